@@ -1,0 +1,88 @@
+"""Writing files so that a kill leaves no half of one, and a user's text stays text."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fedmolar_analysis.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PARTIAL_PREFIX = ".partial-"
+# Text that already starts with apostrophes gains one more, so that escaping can be undone exactly.
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary path with the same suffix, which becomes `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield partial
+        with partial.open("rb+") as written:
+            os.fsync(written.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def escape_cell(value: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
+        return "'" + value
+    return value
+
+
+def unescape_cell(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    """Write UTF-8 CSV at full precision, with missing values as empty cells."""
+    escaped = table.rename(columns=escape_cell)
+    for column in escaped.select_dtypes(exclude=["number", "bool"]):
+        escaped[column] = escaped[column].astype(object).map(escape_cell)
+    with atomic(path) as partial:
+        escaped.to_csv(partial, index=False, lineterminator="\n")
+
+
+def safe_name(text: str) -> str:
+    """A file name for any text. Where characters had to go, a hash keeps different texts apart."""
+    plain = re.sub(r"[^A-Za-z0-9_-]+", "-", text).strip("-")[:48]
+    if plain and plain == text:
+        return plain
+    return f"{plain or 'name'}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+
+
+def claim_folder(folder: Path) -> None:
+    """Create an output folder, refusing one that already holds something."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already holds other files. Choose a new or empty folder.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot create {folder}: {error.strerror}.") from error

@@ -1,0 +1,3 @@
+from fedmolar.cli.main import main
+
+main()

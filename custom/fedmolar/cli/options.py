@@ -1,0 +1,15 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Manifests = Annotated[
+    list[Path], typer.Argument(metavar="MANIFEST...", help="A CSV or xlsx file of images and labels, or one a site.")
+]
+Config = Annotated[str, typer.Option(metavar="PRESET|FILE", help="paper, tuned, demo, or a YAML file of settings.")]
+Overrides = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting; VALUE is YAML. Repeatable.")
+]
+Resume = Annotated[bool, typer.Option("--resume", help="Go on from the last finished round of the run in --out.")]

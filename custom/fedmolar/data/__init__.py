@@ -1,0 +1,1 @@
+"""From files on disk to batches: tables, images, splits, transforms and phantoms."""

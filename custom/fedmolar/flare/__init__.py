@@ -1,0 +1,1 @@
+"""Everything that imports NVFlare: the Learner, Executor, controller and job folders."""

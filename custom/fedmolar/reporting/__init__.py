@@ -1,0 +1,1 @@
+"""From a run folder to its tables, figures, report and model cards."""

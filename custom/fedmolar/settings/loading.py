@@ -1,0 +1,142 @@
+"""Settings from a preset or file, `--set` overrides and named variants, with errors that name the key."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from fedmolar.errors import InputError, suggest
+from fedmolar.settings.schema import Settings
+
+PRESETS = ("paper", "tuned", "demo")
+DEFAULT_VARIANT = "default"
+# Variants are compared case by case, so they share everything that decides which cases there are.
+_VARIABLE = ("arms", "model", "image", "augment", "train", "federation", "strategy", "privacy")
+_FIXED = ("test_only", "sharing", "quorum", "timeout")
+
+Schema = TypeVar("Schema", bound=BaseModel)
+
+
+def load_settings(config: str | Path = "paper", overrides: Sequence[str] = ()) -> Settings:
+    """Read a preset or YAML file, then apply each `KEY=VALUE`. A file may start from a preset with `extends`."""
+    values = _read_config(str(config))
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--set takes KEY=VALUE, such as train.rounds=5, but got {override!r}.")
+        values = merged(values, {key.strip(): _parse_yaml(text, f"--set {key}")})
+    settings = validated(Settings, values)
+    variants_of(settings)
+    return settings
+
+
+def variants_of(settings: Settings) -> dict[str, Settings]:
+    """The full settings of each named variant; without any, the settings themselves as `default`."""
+    base = settings.model_dump(mode="json", exclude={"variants"})
+    resolved = {}
+    for name, changes in (settings.variants or {DEFAULT_VARIANT: {}}).items():
+        try:
+            variant = validated(Settings, merged(base, changes))
+        except InputError as error:
+            raise InputError(f"Variant {name}: {error}") from error
+        for key in differing_keys(settings.model_copy(update={"variants": {}}), variant):
+            section, _, field = key.partition(".")
+            if section not in _VARIABLE or (section == "federation" and field in _FIXED):
+                raise InputError(f"Variant {name} changes {key}, which all variants of a study share.")
+        resolved[name] = variant
+    return resolved
+
+
+def differing_keys(first: Settings, second: Settings) -> list[str]:
+    others = dict(flattened(second))
+    return [key for key, value in flattened(first) if value != others[key]]
+
+
+def flattened(section: BaseModel, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in section:
+        if isinstance(value, BaseModel):
+            yield from flattened(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes` laid over it. Keys may be nested or dotted."""
+    result = copy.deepcopy(dict(base))
+    for key, value in changes.items():
+        head, dot, rest = str(key).partition(".")
+        if dot:
+            value = {rest: value}
+        if isinstance(value, Mapping):
+            below = result.get(head)
+            value = merged(below if isinstance(below, Mapping) else {}, value)
+        result[head] = value
+    return result
+
+
+def validated(schema: type[Schema], values: Mapping[str, Any]) -> Schema:
+    try:
+        return schema.model_validate(values)
+    except ValidationError as error:
+        # A value that fits no branch of a union gives one error a branch; the first is enough.
+        problems: dict[tuple[Any, ...], str] = {}
+        for detail in error.errors():
+            problems.setdefault(detail["loc"][:2], _explain(schema, detail))
+        raise InputError("\n".join(problems.values())) from None
+
+
+def read_yaml_mapping(path: Path) -> dict[str, Any]:
+    try:
+        values = _parse_yaml(path.read_text(encoding="utf-8-sig"), str(path))
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"Cannot read {path} as UTF-8 text: {error}") from error
+    if not isinstance(values, dict | None):
+        raise InputError(f"{path} must hold lines of the form `key: value`.")
+    return values or {}
+
+
+def _read_config(config: str) -> dict[str, Any]:
+    if config in PRESETS:
+        preset = resources.files("fedmolar.presets") / f"{config}.yaml"
+        return merged({}, yaml.safe_load(preset.read_text(encoding="utf-8")))
+    if not Path(config).is_file():
+        raise InputError(f"--config {config} is neither a file nor a preset. {suggest(config, PRESETS)}")
+    values = read_yaml_mapping(Path(config))
+    base = values.pop("extends", "paper")
+    if base not in PRESETS:
+        raise InputError(f"{config}: `extends: {base}` names no preset. {suggest(str(base), PRESETS)}")
+    return merged(_read_config(base), values)
+
+
+def _parse_yaml(text: str, source: str) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise InputError(f"{source} is not valid YAML: {error}") from error
+
+
+def _explain(schema: type[BaseModel], detail: Mapping[str, Any]) -> str:
+    key = ".".join(part for part in detail["loc"][:2] if isinstance(part, str))
+    if detail["type"] == "extra_forbidden":
+        if isinstance(detail["input"], Mapping) and detail["input"]:
+            key += f".{next(iter(detail['input']))}"
+        return f"Unknown setting {key}. {suggest(key, _keys(schema))}"
+    message = detail["msg"].removeprefix("Value error, ")
+    if isinstance(detail["input"], Mapping) or not key:
+        return f"Bad setting{f' in {key}' if key else ''}: {message}."
+    hint = " Write a list as [a,b]." if detail["type"] == "tuple_type" else ""
+    return f"Bad setting {key}={detail['input']}: {message.replace('tuple', 'list')}.{hint}"
+
+
+def _keys(schema: type[BaseModel], prefix: str = "") -> Iterator[str]:
+    for name, field in schema.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            yield from _keys(type(field.default), f"{prefix}{name}.")
+        else:
+            yield prefix + name

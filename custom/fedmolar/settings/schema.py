@@ -1,0 +1,184 @@
+"""Every setting, with its range and meaning. The defaults are the paper's method."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, field_validator, model_validator
+
+from fedmolar_analysis.options import AnalysisOptions
+
+SharingLevel = Literal["summaries", "histograms", "cases"]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+MAX_SITES = 256
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class ModelSettings(Section):
+    name: str = Field("resnet34", description="A torchvision classifier, `small_resnet`, or `module:function`.")
+    weights: str = Field("imagenet", description="`imagenet`, `none`, a safetensors file, or `hf:OWNER/REPO`.")
+
+
+class ImageSettings(Section):
+    size: int = Field(224, ge=32, le=1024, description="Side of the model's input, in pixels.")
+    clahe_clip: float = Field(2.0, ge=0, description="CLAHE clip limit; 0 turns CLAHE off.")
+    clahe_tiles: int = Field(8, ge=1, le=64, description="CLAHE tiles along each side.")
+
+
+class DataSettings(Section):
+    classes: tuple[str, str] | None = Field(
+        None, description="Your own labels as `[negative, positive]`, for a task other than molars."
+    )
+    sites: int | None = Field(None, ge=2, le=MAX_SITES, description="Deal the patients into this many simulated sites.")
+    skew: Literal["none", "label", "size"] = Field("none", description="How the simulated sites differ.")
+    alpha: float = Field(0.5, gt=0, description="Dirichlet concentration of the skew; smaller is more uneven.")
+
+
+class PhantomSettings(Section):
+    sites: int = Field(8, ge=1, le=MAX_SITES, description="Phantom sites; past eight, Table 1's rows repeat.")
+    scale: float = Field(0.4, gt=0, le=20, description="Phantom cases as a multiple of Table 1's counts.")
+    seed: Seed = Field(0, description="Seed of the phantom cohort.")
+
+
+class SplitSettings(Section):
+    seed: Seed = Field(0, description="Seed of the split, and of dealing simulated sites.")
+    folds: int = Field(10, ge=2, le=100, description="The test set is one of this many parts of the patients.")
+    fold: NonNegativeInt | tuple[NonNegativeInt, ...] | Literal["all"] = Field(
+        0, description="Which part is the test set, counted from 0; a list or `all` runs several."
+    )
+    leave_site_out: bool = Field(False, description="Also train without each site in turn, and test there.")
+
+    @property
+    def chosen_folds(self) -> tuple[int, ...]:
+        if self.fold == "all":
+            return tuple(range(self.folds))
+        return (self.fold,) if isinstance(self.fold, int) else self.fold
+
+    @model_validator(mode="after")
+    def _folds_exist(self) -> Self:
+        chosen = self.chosen_folds
+        if not chosen or max(chosen) >= self.folds or len(set(chosen)) < len(chosen):
+            raise ValueError(f"split.fold must name different folds from 0 to {self.folds - 1}")
+        if self.leave_site_out and len(chosen) > 1:
+            raise ValueError("split.leave_site_out tests on a site's every case, so it takes one split.fold")
+        return self
+
+
+class AugmentSettings(Section):
+    images: Literal["copies", "all", "none"] = Field(
+        "copies", description="Which training images are augmented: the upsampled copies, all, or none."
+    )
+    pad: int = Field(16, ge=0, description="Reflected border added before rotating, in pixels.")
+    flip_probability: float = Field(0.5, ge=0, le=1, description="Chance of a horizontal flip.")
+    rotation: float = Field(3.0, ge=0, le=180, description="Largest rotation, in degrees.")
+    shift: float = Field(0.0, ge=0, le=0.5, description="Largest shift, as a share of the side.")
+    scale: float = Field(0.0, ge=0, le=0.5, description="Largest zoom in or out, as a share.")
+    jitter: float = Field(0.1, ge=0, lt=1, description="Largest change of brightness and of contrast, as a share.")
+    blur_probability: float = Field(0.5, ge=0, le=1, description="Chance of a Gaussian blur over 5 pixels.")
+    blur_sigma: float = Field(0.5, gt=0, description="Width of that blur, in pixels.")
+
+
+class TrainSettings(Section):
+    rounds: int = Field(5, ge=1, le=10_000, description="Federated rounds.")
+    local_epochs: int = Field(2, ge=1, le=10_000, description="Epochs a round. Every arm trains rounds x this.")
+    batch_size: int = Field(32, ge=2, description="Images a step.")
+    lr: float = Field(1e-4, gt=0, description="AdamW's learning rate.")
+    weight_decay: float = Field(1e-5, ge=0, description="AdamW's weight decay.")
+    schedule: Literal["constant", "cosine"] = Field("constant", description="The rate across all rounds.")
+    balance: Literal["upsample", "weighted_loss", "none"] = Field(
+        "upsample", description="How the training classes are balanced."
+    )
+    precision: Literal["auto", "fp32", "bf16"] = Field("auto", description="`auto` is bf16 where the hardware has it.")
+    final: Literal["last", "best_validation"] = Field(
+        "last", description="Keep the last round's model, or the round with the best validation AUC."
+    )
+    average_last: int = Field(1, ge=1, description="Average the weights of this many last rounds.")
+
+    @property
+    def epochs(self) -> int:
+        return self.rounds * self.local_epochs
+
+    @model_validator(mode="after")
+    def _one_final_model(self) -> Self:
+        if self.average_last > self.rounds:
+            raise ValueError("train.average_last cannot exceed train.rounds")
+        if self.average_last > 1 and self.final != "last":
+            raise ValueError("choose either train.average_last or train.final=best_validation")
+        return self
+
+
+class FederationSettings(Section):
+    weighting: Literal["size", "equal"] = Field("size", description="Weigh sites by training cases, or equally.")
+    fraction: float = Field(1.0, gt=0, le=1, description="Share of the sites that trains in a round.")
+    keep_optimizer: bool = Field(False, description="Keep AdamW's moments between federated rounds.")
+    test_only: tuple[str, ...] = Field((), description="Sites that never train; all their cases are test data.")
+    sharing: SharingLevel = Field("cases", description="What the job asks of sites. A real site may allow less.")
+    quorum: int | None = Field(None, ge=1, description="Go on while this many sites answer. Unset, all must.")
+    timeout: int = Field(7200, ge=1, description="Seconds a site may take over one task.")
+
+
+class StrategySettings(Section):
+    mu: float = Field(0.01, ge=0, description="FedProx: weight of the proximal term.")
+    momentum: float = Field(0.5, ge=0, lt=1, description="FedAvgM: server momentum.")
+    momentum_lr: float = Field(1.0, gt=0, description="FedAvgM: server learning rate.")
+    adaptive_lr: float = Field(0.01, gt=0, description="FedAdam, FedYogi, FedAdagrad: server learning rate.")
+    beta1: float = Field(0.9, ge=0, lt=1, description="FedAdam, FedYogi: decay of the first moment.")
+    beta2: float = Field(0.99, ge=0, lt=1, description="FedAdam, FedYogi: decay of the second moment.")
+    tau: float = Field(1e-3, gt=0, description="FedAdam, FedYogi, FedAdagrad: adaptivity floor.")
+    trim: float = Field(0.2, ge=0, lt=0.5, description="Trimmed mean: share of sites dropped at each end.")
+    freeze_after: float = Field(0.5, gt=0, le=1, description="FixBN: share of the rounds before statistics freeze.")
+    finetune_rounds: int = Field(1, ge=0, description="Fine-tuning: how many of the last rounds each site trains alone.")
+    ditto_lambda: float = Field(0.1, ge=0, description="Ditto: pull of a site's own model towards the global one.")
+    options: dict[str, Any] = Field({}, description="Free values for a strategy of your own.")
+
+
+class PrivacySettings(Section):
+    filter: Literal["none", "percentile", "svt"] = Field(
+        "none", description="NVFlare's PercentilePrivacy or SVTPrivacy, on every federated update."
+    )
+    args: dict[str, int | float] = Field({}, description="That filter's arguments, by NVFlare's names.")
+
+
+class RunSettings(Section):
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$", description="`auto`, `cpu`, `cuda` or `cuda:N`.")
+    processes: int | None = Field(None, ge=1, le=MAX_SITES, description="Site processes. Unset, from cores and memory.")
+    threads: int | None = Field(None, ge=1, description="CPU threads of a site process. Unset, from the cores.")
+    cuda_graphs: bool = Field(False, description="Replay the training step as a CUDA graph.")
+    resident_mb: int = Field(2048, ge=0, description="Images past this size stream from the cache, in MB.")
+    cache: str | None = Field(None, description="A folder that keeps preprocessed images between runs.")
+
+
+class Settings(Section):
+    arms: tuple[str, ...] = Field(
+        ("local", "centralized", "fedavg"), min_length=1, description="What to train; see the list of methods."
+    )
+    seeds: tuple[Seed, ...] = Field((0,), min_length=1, description="One training of every arm for each seed.")
+    variants: dict[str, dict[str, Any]] = Field({}, description="Named changes to these settings, compared in one study.")
+    model: ModelSettings = ModelSettings()
+    image: ImageSettings = ImageSettings()
+    data: DataSettings = DataSettings()
+    phantoms: PhantomSettings = PhantomSettings()
+    split: SplitSettings = SplitSettings()
+    augment: AugmentSettings = AugmentSettings()
+    train: TrainSettings = TrainSettings()
+    federation: FederationSettings = FederationSettings()
+    strategy: StrategySettings = StrategySettings()
+    privacy: PrivacySettings = PrivacySettings()
+    analysis: AnalysisOptions = AnalysisOptions()
+    run: RunSettings = RunSettings()
+
+    @field_validator("arms", "seeds")
+    @classmethod
+    def _no_repeats(cls, values: tuple[Any, ...]) -> tuple[Any, ...]:
+        if len(set(values)) < len(values):
+            raise ValueError("each value may appear once")
+        return values
+
+    @model_validator(mode="after")
+    def _border_fits(self) -> Self:
+        if self.augment.pad >= self.image.size:
+            raise ValueError("augment.pad must be smaller than image.size")
+        return self

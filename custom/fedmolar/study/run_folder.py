@@ -1,0 +1,109 @@
+"""The run folder's layout and its `run.json`, as described in docs/run-folder.md."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from fedmolar.errors import InputError
+from fedmolar.settings.schema import Settings, SharingLevel
+from fedmolar_analysis.files import read_json, unescape_cell, write_json
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT = 1
+_WHOLE_NUMBERS = ("label", "fold", "seed", "round", "epoch")
+_MEASURES = (
+    *("logit", "train_loss", "validation_loss", "validation_accuracy", "validation_auc", "megabytes", "seconds"),
+    *("weight", "update_norm", "cosine_to_aggregate", "cosine_to_others", "cosine"),
+)
+
+
+class SiteInfo(BaseModel):
+    sharing: SharingLevel = "cases"
+    device: str = "cpu"
+    precision: str = "fp32"
+    threads: int = 1
+    counts: list[dict[str, Any]] = []
+
+
+class RunInfo(BaseModel):
+    format: int = FORMAT
+    status: Literal["running", "complete", "failed"] = "running"
+    error: str | None = None
+    settings: Settings
+    versions: dict[str, str] = {}
+    data_hash: str = ""
+    seconds: dict[str, float] = {}
+    rounds_done: int = 0
+    rounds_total: int = 0
+    started: str = ""
+    simulated: bool = True
+    phantoms: bool = False
+    classes: tuple[str, str] = ("no-overlap", "overlap")
+    crop_recipe: str | None = None
+    sites: dict[str, SiteInfo] = {}
+    notes: list[str] = []
+    warnings: list[str] = []
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def info_file(self) -> Path:
+        return self.path / "run.json"
+
+    @property
+    def models(self) -> Path:
+        return self.path / "models"
+
+    @property
+    def work(self) -> Path:
+        return self.path / "work"
+
+    def read_info(self) -> RunInfo:
+        try:
+            values = read_json(self.info_file)
+            if values["format"] != FORMAT:
+                raise InputError(f"{self.info_file} has format {values['format']}. Upgrade fedmolar to open it.")
+            return RunInfo.model_validate(values)
+        except InputError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError, ValidationError) as error:
+            raise InputError(f"{self.info_file} is not a fedmolar run's run.json: {error}") from error
+
+    def write_info(self, info: RunInfo) -> None:
+        write_json(self.info_file, info.model_dump(mode="json"))
+
+    def read_shared(self) -> dict[str, Any] | None:
+        """What each site sent, where the run has no per-case predictions."""
+        path = self.path / "shared.json"
+        return read_json(path) if path.exists() else None
+
+    def read_table(self, name: str) -> pd.DataFrame | None:
+        """One of the run's own CSV files, such as `training/history.csv`; None where the run has none."""
+        import pandas as pd  # The controller uses this module too, and has no need of pandas.
+
+        path = self.path / name
+        if not path.exists():
+            return None
+        # split.csv carries the user's own columns, which stay text whatever they are called.
+        whole, measures = (("label", "fold"), ()) if name == "split.csv" else (_WHOLE_NUMBERS, _MEASURES)
+        try:
+            table = pd.read_csv(path, dtype=str, keep_default_na=False).rename(columns=unescape_cell)
+            for column in table:
+                if column in whole:
+                    table[column] = table[column].astype(int)
+                elif column in measures:
+                    table[column] = table[column].replace("", "nan").map(float).astype(float)
+                else:
+                    table[column] = table[column].map(unescape_cell)
+        except ValueError as error:
+            raise InputError(f"{path} is no longer as fedmolar wrote it: {error}") from error
+        return table

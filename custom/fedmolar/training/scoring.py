@@ -1,0 +1,31 @@
+"""A network's scores for preprocessed images."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import nn
+
+from fedmolar.data.preprocessing import model_input
+from fedmolar.training.networks import CLASSES, POSITIVE_UNIT
+
+BATCH_SIZE = 32
+
+
+@torch.no_grad()
+def outputs(network: nn.Module, images: np.ndarray | torch.Tensor, bf16: bool = False) -> torch.Tensor:
+    """Both units' logits (N, 2), on the CPU, for preprocessed bytes (N, H, W)."""
+    network.eval()
+    device = next(network.parameters()).device
+    batches = [torch.empty(0, CLASSES, device=device)]
+    for start in range(0, len(images), BATCH_SIZE):
+        batch = images[start : start + BATCH_SIZE]
+        batch = batch if isinstance(batch, torch.Tensor) else torch.tensor(batch)
+        with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
+            batches.append(network(model_input(batch.to(device))).float())
+    return torch.cat(batches).cpu()
+
+
+def logits(network: nn.Module, images: np.ndarray | torch.Tensor) -> np.ndarray:
+    """The overlap unit's logit for each image. Always fp32: bf16's 8 bits would turn scores into ties."""
+    return outputs(network, images)[:, POSITIVE_UNIT].numpy()
