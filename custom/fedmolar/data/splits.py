@@ -1,0 +1,46 @@
+"""Train, validation and test: whole patients, stratified, and computed by each site from its own rows."""
+
+from __future__ import annotations
+
+import pandas as pd
+
+from fedmolar.seeds import derive_seed
+from fedmolar.settings.schema import Settings, SplitSettings
+
+TRAIN, VALIDATION, TEST = "train", "validation", "test"
+_VALIDATION_EVERY = 9
+
+
+def assign_splits(cases: pd.DataFrame, settings: Settings, fold: int) -> pd.Series:
+    """Each row's split. A site's result depends on no other site's rows, nor on the order of its own."""
+    splits = pd.Series(TEST, index=cases.index, dtype=object)
+    for site, rows in cases.groupby("site", sort=False):
+        if site not in settings.federation.test_only:
+            splits[rows.index] = rows["patient"].map(_split_patients(rows, str(site), settings.split, fold))
+    return splits
+
+
+def _split_patients(rows: pd.DataFrame, site: str, settings: SplitSettings, fold: int) -> dict[str, str]:
+    given = {patient: split for patient, split in zip(rows["patient"], rows["split"], strict=True) if split}
+    free = _in_dealing_order(rows[~rows["patient"].isin(given)], site, settings.seed)
+    # Starting the deal at a random place keeps any one fold from always getting the odd patients.
+    start = derive_seed(settings.seed, site, "start")
+    rest = [patient for place, patient in enumerate(free, start) if place % settings.folds != fold]
+    splits = dict.fromkeys(free, TEST) | dict.fromkeys(rest, TRAIN) | given
+    if VALIDATION not in given.values():
+        # A manifest that gives only train and test still needs data to choose thresholds on.
+        rest = _in_dealing_order(rows[rows["patient"].map(splits) == TRAIN], site, settings.seed)
+    first = derive_seed(settings.seed, site, "validation", fold) % _VALIDATION_EVERY
+    return splits | dict.fromkeys(rest[first::_VALIDATION_EVERY], VALIDATION)
+
+
+def _in_dealing_order(rows: pd.DataFrame, site: str, seed: int) -> list[str]:
+    """Patients shuffled within each (positives, cases) stratum, so that dealing them out in turn stratifies.
+
+    scikit-learn's StratifiedGroupKFold refuses small sites and differs between releases, which sites need not share.
+    """
+    strata = rows.groupby("patient")["label"].agg(["sum", "size"])
+    order = sorted(
+        (positives, size, derive_seed(seed, site, patient), patient) for patient, positives, size in strata.itertuples()
+    )
+    return [patient for *_, patient in order]
