@@ -1,0 +1,1 @@
+"""The report: a generic document, and the sections that fill it."""

@@ -1,0 +1,64 @@
+"""What a report is made of; `writing.write_report` writes it. All text is plain: the writers escape it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    import matplotlib.figure
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    """`lead` is set in bold before the text. An "answer" stands out, a "warning" is boxed and a "note" is small."""
+
+    text: str
+    lead: str = ""
+    kind: Literal["plain", "answer", "warning", "note"] = "plain"
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`frame` is saved at full precision as tables/NAME.csv.
+
+    The page and tables/NAME.tex show `shown`, or `frame` when there is none, with floats at three decimals. A column
+    called `note` becomes footnotes there, and empty columns are dropped. A "folded" table opens on a click, and a
+    "file" is only saved.
+    """
+
+    frame: pd.DataFrame
+    name: str
+    caption: str
+    shown: pd.DataFrame | None = None
+    display: Literal["open", "folded", "file"] = "open"
+
+
+@dataclass(frozen=True, eq=False)
+class Figure:
+    """Saved as figures/NAME.png and figures/NAME.pdf. Draw it with the `style` module."""
+
+    figure: matplotlib.figure.Figure
+    name: str
+    caption: str
+
+
+Block = Heading | Paragraph | Bullets | Table | Figure
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]

@@ -1,0 +1,90 @@
+"""A table as rows of text with footnotes, ready for the page or for LaTeX."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from fedmolar_analysis.report.document import Table
+from fedmolar_analysis.report.wording import cell
+
+_NUMERIC = re.compile(r"([<+−-]?[\d∞][\d.,%/]*( \(.*\))?)?")
+_LATEX = {
+    **{character: "\\" + character for character in "&%$#_{}"},
+    **{character: "{" + character + "}" for character in "[]*"},  # After a row's end these would be its arguments.
+    **dict.fromkeys("\n\r\t", " "),
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "−": "$-$",
+    "×": r"$\times$",
+    "α": r"$\alpha$",
+    "κ": r"$\kappa$",
+    "∞": r"$\infty$",
+    "≥": r"$\geq$",
+    "≤": r"$\leq$",
+    "–": "--",
+}
+
+
+@dataclass(frozen=True)
+class Grid:
+    header: list[str]
+    rows: list[list[str]]
+    numeric: list[bool]
+    marks: list[int | None]  # For each row, the number of its footnote.
+    notes: list[str]
+
+
+def to_grid(table: Table) -> Grid:
+    frame = table.frame if table.shown is None else table.shown
+    columns = [(str(name), [cell(value) for value in column.astype(object)]) for name, column in frame.items()]
+    row_notes = next((texts for name, texts in columns if name == "note"), [""] * len(frame))
+    columns = [(name, texts) for name, texts in columns if name != "note" and (any(texts) or not texts)]
+    numbers = {note: place for place, note in enumerate(dict.fromkeys(filter(None, row_notes)), 1)}
+    return Grid(
+        header=[name.replace("_", " ") if table.shown is None else name for name, _ in columns],
+        rows=[list(row) for row in zip(*(texts for _, texts in columns), strict=True)],
+        numeric=[place > 0 and all(map(_NUMERIC.fullmatch, texts)) for place, (_, texts) in enumerate(columns)],
+        marks=[numbers.get(note) for note in row_notes],
+        notes=[note[0].upper() + note[1:].rstrip(".") + "." for note in numbers],
+    )
+
+
+def escape_latex(text: str) -> str:
+    return text.translate(str.maketrans(_LATEX))
+
+
+def to_latex(grid: Grid, caption: str, name: str) -> str:
+    """A booktabs table, shrunk to the line's width where it is wider."""
+
+    def line(texts: list[str], mark: int | None = None) -> str:
+        cells = [escape_latex(text) for text in texts]
+        if mark:
+            cells[0] += rf"\textsuperscript{{{mark}}}"
+        return " & ".join(cells) + r" \\"
+
+    lines = [
+        r"% Needs \usepackage{adjustbox,booktabs}",
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{escape_latex(caption)}}}\label{{tab:{name}}}",
+        r"\begin{adjustbox}{max width=\linewidth}",
+        rf"\begin{{tabular}}{{{''.join('r' if numeric else 'l' for numeric in grid.numeric)}}}",
+        r"\toprule",
+        line(grid.header),
+        r"\midrule",
+        *map(line, grid.rows, grid.marks),
+        r"\bottomrule",
+        r"\end{tabular}",
+        r"\end{adjustbox}",
+        *(
+            rf"\par{{\footnotesize\textsuperscript{{{mark}}}{escape_latex(note)}}}"
+            for mark, note in enumerate(grid.notes, 1)
+        ),
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,119 @@
+"""One look for every figure. Decorate a function that draws with `@styled`, and start from `new_figure`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+import matplotlib
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+PAGE_WIDTH = 7.2  # Inches: two columns of a journal.
+INK, MUTED, FAINT = "#1a1a1a", "#666666", "#d9d9d9"
+_RESERVED = {"local": ("#009E73", "^"), "centralized": ("#0072B2", "s")}
+# From Okabe and Ito's and Paul Tol's schemes. No 18 colours stay apart for every reader, so markers and dashes differ too.
+_COLOURS = (
+    *("#D55E00", "#AA4499", "#E69F00", "#332288", "#56B4E9", "#882255", "#999933", "#000000"),
+    *("#CC6677", "#117733", "#EE3377", "#44AA99", "#997700", "#6699CC", "#663333", "#777777"),
+)
+_MARKERS = "oDvPX<>h*"
+_DASHES = ("-", "--", "-.", ":")
+_RC: dict[Any, Any] = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "font.family": "DejaVu Sans",
+    "font.size": 8,
+    "axes.titlesize": 8.5,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    "axes.titley": 1.0,  # A fixed place spares a slow search on every draw.
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": MUTED,
+    "axes.linewidth": 0.6,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#ebebeb",
+    "grid.linewidth": 0.6,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "xtick.labelcolor": INK,
+    "ytick.labelcolor": INK,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 4,
+    "legend.frameon": False,
+    "figure.facecolor": "white",
+    "pdf.fonttype": 42,  # Journals refuse Type 3 fonts.
+}
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def styled(draw: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Run `draw` under the report's style, in which text is never parsed as mathematics."""
+
+    @wraps(draw)
+    def in_style(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        with matplotlib.rc_context(_RC):
+            return draw(*args, **kwargs)
+
+    return in_style
+
+
+def new_figure(height: float, width: float = PAGE_WIDTH, constrained: bool = True) -> Figure:
+    """A figure that pyplot does not know of. Its layout is worked out once, when it is saved."""
+    figure = Figure(figsize=(width, height), layout="constrained" if constrained else None)
+    FigureCanvasAgg(figure)
+    return figure
+
+
+def arm_of(model: str) -> str:
+    return "local" if model.startswith("local:") else model
+
+
+def shorten(text: str, length: int = 24) -> str:
+    """A label that fits an axis. The middle goes, since names that share a stem differ at the end."""
+    text = " ".join(text.split())
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[-(length - length // 2 - 1) :]}"
+
+
+class Palette:
+    """A colour, marker and dash for each arm. The same set of models or arms gives the same palette, in any order."""
+
+    def __init__(self, models: Iterable[str]) -> None:
+        arms = {arm_of(model) for model in models} - set(_RESERVED)
+        self._places = {arm: place for place, arm in enumerate(sorted(arms, key=lambda arm: (arm != "fedavg", arm)))}
+
+    def colour(self, model: str) -> str:
+        arm = arm_of(model)
+        return _RESERVED[arm][0] if arm in _RESERVED else _COLOURS[self._places[arm] % len(_COLOURS)]
+
+    def marker(self, model: str) -> str:
+        arm = arm_of(model)
+        return _RESERVED[arm][1] if arm in _RESERVED else _MARKERS[self._places[arm] % len(_MARKERS)]
+
+    def dash(self, model: str) -> str:
+        return _DASHES[self._places.get(arm_of(model), 0) % len(_DASHES)]
+
+    def line(self, model: str) -> dict[str, Any]:
+        """Keywords for `plot`. Local models are many, so they are thin and lie behind the rest."""
+        if arm_of(model) == "local":
+            return {"color": self.colour(model), "linewidth": 0.8, "alpha": 0.6, "zorder": 2}
+        return {"color": self.colour(model), "linestyle": self.dash(model), "linewidth": 1.5, "zorder": 3}
+
+    def legend(
+        self, figure: Figure, models: Iterable[str], markers: bool = False, extra: Mapping[str, Line2D] | None = None
+    ) -> None:
+        """One entry an arm, under a constrained figure."""
+        handles = {}
+        for arm in dict.fromkeys(map(arm_of, models)):
+            look: dict[str, Any] = {"marker": self.marker(arm), "linestyle": ""} if markers else {}
+            handles[shorten(arm)] = Line2D([], [], **{"color": self.colour(arm), "linestyle": self.dash(arm), **look})
+        handles |= extra or {}
+        legend = figure.legend(handles.values(), ["-"] * len(handles), loc="outside lower center", ncols=5)
+        # Set afterwards, because matplotlib can drop a label that starts with an underscore.
+        for text, label in zip(legend.get_texts(), handles, strict=True):
+            text.set_text(label)

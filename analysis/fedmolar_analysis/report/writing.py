@@ -1,0 +1,86 @@
+"""Writing sections to tables/, figures/ and one self-contained report.html."""
+
+from __future__ import annotations
+
+import base64
+import re
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+from matplotlib.text import Text
+
+from fedmolar_analysis.files import atomic, write_csv, write_text
+from fedmolar_analysis.report.document import Figure, Section, Table
+from fedmolar_analysis.report.grid import to_grid, to_latex
+from fedmolar_analysis.report.style import styled
+
+DPI = 200
+# The list of what the last build wrote, so that the next can remove its stale files and nobody else's.
+LEDGER = ".report-files"
+_OWN_FILE = re.compile(r"tables/[\w-]+\.(csv|tex)|figures/[\w-]+\.(png|pdf)")
+
+
+def write_report(sections: Sequence[Section], folder: Path, title: str, subtitle: str = "") -> Path:
+    """Write every table and figure and the page, and return the page's path. Empty sections are left out."""
+    sections = [section for section in sections if section.blocks]
+    blocks = [block for section in sections for block in section.blocks]
+    tables = [block for block in blocks if isinstance(block, Table)]
+    figures = [block for block in blocks if isinstance(block, Figure)]
+    files = [f"tables/{table.name}.{suffix}" for table in tables for suffix in ("csv", "tex")]
+    files += [f"figures/{figure.name}.{suffix}" for figure in figures for suffix in ("png", "pdf")]
+    _replace_ledger(folder, files)
+
+    grids = {table.name: to_grid(table) for table in tables}
+    for table in tables:
+        write_csv(folder / "tables" / f"{table.name}.csv", table.frame)
+        write_text(folder / "tables" / f"{table.name}.tex", to_latex(grids[table.name], table.caption, table.name))
+    images = {figure.name: _save_figure(figure, folder / "figures") for figure in figures}
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("fedmolar_analysis.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = environment.get_template("page.html.j2").render(
+        title=title,
+        subtitle=subtitle,
+        sections=sections,
+        grids=grids,
+        images=images,
+        type_of=lambda x: type(x).__name__,
+    )
+    write_text(folder / "report.html", page)
+    return folder / "report.html"
+
+
+def _replace_ledger(folder: Path, files: list[str]) -> None:
+    if len(set(files)) < len(files) or not all(map(_OWN_FILE.fullmatch, files)):
+        raise ValueError(f"Tables and figures need plain, different names: {files}")
+    ledger = folder / LEDGER
+    earlier = ledger.read_text(encoding="utf-8").splitlines() if ledger.exists() else []
+    for stale in filter(_OWN_FILE.fullmatch, set(earlier) - set(files)):
+        (folder / stale).unlink(missing_ok=True)
+    write_text(ledger, "\n".join(files) + "\n")
+
+
+@styled
+def _save_figure(block: Figure, folder: Path) -> str:
+    """Save the PNG and the PDF, and return the PNG in base 64."""
+    figure, png = block.figure, folder / f"{block.name}.png"
+    for text in figure.findobj(Text):
+        text.set_parse_math(False)
+    with warnings.catch_warnings():
+        # A name in a script that the font lacks is drawn as boxes; the tables still have it right.
+        warnings.filterwarnings("ignore", r"Glyph \d+|Matplotlib currently does not support")
+        if engine := figure.get_layout_engine():
+            engine.execute(figure)
+            figure.set_layout_engine(None)
+        with atomic(png) as partial:
+            figure.savefig(partial, dpi=DPI, metadata={"Software": None})
+        with atomic(png.with_suffix(".pdf")) as partial:
+            figure.savefig(partial, dpi=DPI, metadata={"CreationDate": None})
+    return base64.b64encode(png.read_bytes()).decode()
