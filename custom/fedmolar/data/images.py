@@ -75,6 +75,12 @@ def is_image(path: Path) -> bool:
         return not path.suffix  # Reading it will give the cause.
 
 
+def looks_uncropped(image: np.ndarray) -> bool:
+    """A panoramic radiograph is large and about twice as wide as it is high; a crop is nearly square."""
+    height, width = image.shape
+    return width >= 500 and width >= 1.55 * height
+
+
 def refuse_size(height: int, width: int, frames: int) -> None:
     if height * width > MAX_PIXELS:
         raise ValueError(f"its {width} x {height} pixels are past the limit of {MAX_PIXELS:,}")

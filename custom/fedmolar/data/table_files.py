@@ -175,6 +175,4 @@ def too_many_rows(path: Path, max_rows: int) -> InputError:
 
 
 def _too_many_cells(path: Path, row: int, delimiter: str) -> InputError:
-    return InputError(
-        f"{path}, row {row}: more cells than the header has. Put quotation marks around a value that holds {delimiter!r}."
-    )
+    return InputError(f"{path}, row {row}: more cells than the header has. Quote any value that holds {delimiter!r}.")

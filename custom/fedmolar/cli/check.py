@@ -1,0 +1,45 @@
+"""`fedmolar check`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import typer
+
+from fedmolar.cli.options import Config, Manifests, Overrides
+
+if TYPE_CHECKING:
+    from fedmolar.data.manifest import Manifest
+
+
+def check(manifests: Manifests, config: Config = "paper", overrides: Overrides = None) -> None:
+    """Count a manifest's cases by site and class, and list every problem. Exits 2 if any would stop a run."""
+    from fedmolar.data.checks import check_manifest
+    from fedmolar.settings.loading import load_settings
+
+    checked = check_manifest(manifests, load_settings(config, overrides or ()))
+    for note in checked.manifest.notes:
+        typer.echo(note)
+    if not checked.manifest.cases.empty:
+        typer.echo(f"\n{_counts(checked.manifest)}\n")
+    for warning in checked.warnings:
+        typer.echo(f"Warning: {warning}")
+    for error in checked.errors:
+        typer.echo(f"Error: {error}", err=True)
+    errors, warnings = len(checked.errors), len(checked.warnings)
+    verdict = "Mend the errors before a run." if errors else "The data can be run."
+    typer.echo(f"{errors} error{'s' * (errors != 1)}, {warnings} warning{'s' * (warnings != 1)}. {verdict}")
+    if errors:
+        raise typer.Exit(2)
+
+
+def _counts(manifest: Manifest) -> str:
+    from fedmolar.data.checks import count_cases
+
+    counts = count_cases(manifest.cases)
+    rows = [["site", "patients", "images", *manifest.classes]]
+    rows += [list(map(str, row)) for row in [*counts.itertuples(), ("total", *counts.sum())]]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([site.ljust(widths[0]), *map(str.rjust, numbers, widths[1:])]) for site, *numbers in rows
+    )

@@ -1,0 +1,105 @@
+"""What only the pixels show: unreadable, blank, uncropped and repeated images."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from fedmolar.data.images import UnreadableImage, looks_uncropped, read_image
+from fedmolar.data.labels import MOLAR_CLASSES, UNKNOWN
+from fedmolar.data.manifest import Checked
+
+_THUMBNAIL = 24
+_BLOCKS = 4
+_ALIKE = 0.9995  # Correlation of two thumbnails.
+_NEIGHBOURS = 4
+
+
+@dataclass(frozen=True)
+class _Sight:
+    digest: bytes
+    thumbnail: np.ndarray  # Of zero mean and unit length.
+    blank: bool
+    uncropped: bool
+
+
+def check_images(checked: Checked) -> None:
+    """Decode each image once, and add what is wrong to `checked`."""
+    manifest = checked.manifest
+    images = manifest.cases["image"][manifest.cases["image"] != ""]
+    paths = images.unique()
+    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+        by_path = dict(zip(paths, pool.map(_look, paths), strict=True))
+    sights = {}
+    for case, path in images.items():
+        if isinstance(sight := by_path[path], str):
+            checked.errors.append(f"{manifest.where([case])}: cannot read {path}: {sight}.")
+        else:
+            sights[case] = sight
+    if blank := [case for case, sight in sights.items() if sight.blank]:
+        checked.warnings.append(f"{manifest.where(blank)}: the image is blank, with every pixel the same.")
+    if manifest.classes == MOLAR_CLASSES and (whole := [case for case, sight in sights.items() if sight.uncropped]):
+        checked.warnings.append(
+            f"{manifest.where(whole)}: the image looks like a whole radiograph. `fedmolar crop` cuts the molars out."
+        )
+    _check_repeats(checked, {case: sight for case, sight in sights.items() if not sight.blank})
+
+
+def _look(path: str) -> _Sight | str:
+    try:
+        image = read_image(Path(path))
+    except UnreadableImage as error:
+        return error.reason
+    # On the scale that the model sees, a picture is the same in every format and bit depth.
+    values = image.astype(np.float32) - np.float32(image.min())
+    span = float(values.max())
+    levels = np.rint(values * (255 / (span or 1)))
+    digest = hashlib.sha256(repr(image.shape).encode() + levels.astype(np.uint8).tobytes()).digest()
+    small = np.asarray(Image.fromarray(levels).resize((_THUMBNAIL, _THUMBNAIL), Image.Resampling.BOX))
+    small = small - small.mean()
+    return _Sight(digest, (small / (np.linalg.norm(small) or 1)).astype(np.float16), not span, looks_uncropped(image))
+
+
+def _check_repeats(checked: Checked, sights: dict[int, _Sight]) -> None:
+    manifest = checked.manifest
+    groups: dict[bytes, list[int]] = {}
+    for case, sight in sights.items():
+        groups.setdefault(sight.digest, []).append(case)
+    for group in (group for group in groups.values() if len(group) > 1):
+        rows, same = manifest.cases.loc[group], f"{manifest.where(group)}: the same picture"
+        if rows["label"][rows["label"] != UNKNOWN].nunique() > 1:
+            checked.errors.append(f"{same} is there twice, with different labels. Keep one row.")
+        elif len(rows.groupby(["site", "patient"])) > 1:
+            who = "at different sites" if rows["site"].nunique() > 1 else "as different patients"
+            checked.errors.append(f"{same} is there twice, {who}, so could be trained and tested on. Keep one row.")
+        else:
+            checked.warnings.append(f"{same} is there twice, so counts double. Keep one row.")
+    firsts = [group[0] for group in groups.values()]
+    if alike := _alike_pairs([sights[case].thumbnail for case in firsts]):
+        pairs = "; ".join(manifest.where([firsts[first], firsts[second]]) for first, second in alike[:10])
+        more = f"; and {len(alike) - 10:,} more pairs" if len(alike) > 10 else ""
+        checked.warnings.append(f"{pairs}{more}: nearly the same picture, as if saved twice or resized. Look at them.")
+
+
+def _alike_pairs(thumbnails: list[np.ndarray]) -> list[tuple[int, int]]:
+    """Block sums bring no two thumbnails further apart, so a search among them finds the few pairs worth comparing."""
+    from scipy.spatial import KDTree
+
+    if len(thumbnails) < 2:
+        return []
+    side, reach = _THUMBNAIL // _BLOCKS, np.sqrt(2 * (1 - _ALIKE))
+    blocks = np.stack(thumbnails).reshape(-1, _BLOCKS, side, _BLOCKS, side).sum(axis=(2, 4), dtype=np.float32) / side
+    points = blocks.reshape(len(blocks), -1)
+    distances, nearest = KDTree(points).query(points, k=_NEIGHBOURS, distance_upper_bound=reach)
+    candidates = {(int(one), int(nearest[one, rank])) for one, rank in np.argwhere(np.isfinite(distances))}
+    return [
+        (first, second)
+        for first, second in sorted({(min(pair), max(pair)) for pair in candidates if pair[0] != pair[1]})
+        if np.linalg.norm(thumbnails[first].astype(np.float32) - thumbnails[second]) < reach
+    ]
