@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 PAGE_WIDTH = 7.2  # Inches: two columns of a journal.
 INK, MUTED, FAINT = "#1a1a1a", "#666666", "#d9d9d9"
 _RESERVED = {"local": ("#009E73", "^"), "centralized": ("#0072B2", "s")}
-# From Okabe and Ito's and Paul Tol's schemes. No 18 colours stay apart for every reader, so markers and dashes differ too.
+# Okabe and Ito's and Paul Tol's colours. No 18 stay apart for every reader, so markers and dashes differ too.
 _COLOURS = (
     *("#D55E00", "#AA4499", "#E69F00", "#332288", "#56B4E9", "#882255", "#999933", "#000000"),
     *("#CC6677", "#117733", "#EE3377", "#44AA99", "#997700", "#6699CC", "#663333", "#777777"),

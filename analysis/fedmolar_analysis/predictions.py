@@ -1,0 +1,155 @@
+"""Checking a long table of predictions, and parting it into replicates."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from fedmolar_analysis.errors import InputError, suggest
+from fedmolar_analysis.replicates import KEY, Replicate
+from fedmolar_analysis.roles import LOCAL, POOLED, Roles, home_of, natural_key
+
+SPLITS = ("train", "validation", "test")
+MAX_MODELS = 300
+MAX_SITES = 256
+_DEFAULTS = {"site": POOLED, "patient": "", "split": "test", "variant": "default", "fold": 0, "seed": 0}
+
+
+def to_replicates(
+    predictions: pd.DataFrame, kinds: Mapping[str, str] | None = None, keep: Sequence[str] = (), own_run: bool = False
+) -> list[Replicate]:
+    """One replicate for each variant, fold and seed. Messages name rows by the table's index.
+
+    `keep` names further columns that describe a case. In `own_run`, a run's own predictions, sites number their cases
+    apart and any model may lack a whole site.
+    """
+    table, units = _tidy(predictions, keep)
+    groups = sorted(table.groupby(list(KEY), sort=False), key=lambda group: _replicate_order(*group[0]))
+    return [_replicate(rows, key, units, kinds or {}, keep, own_run) for key, rows in groups]
+
+
+def _replicate_order(variant: str, fold: int, seed: int) -> tuple[Any, ...]:
+    return "without:" in variant, variant != "default", natural_key(variant), fold, seed
+
+
+def _tidy(predictions: pd.DataFrame, keep: Sequence[str]) -> tuple[pd.DataFrame, Literal["logit", "score"]]:
+    units: Literal["logit", "score"] = "logit" if "logit" in predictions else "score"
+    for name in ("case", "label", "model", units, *keep):
+        if name not in predictions:
+            wanted = "logit or score" if name == units else name
+            raise InputError(f"The predictions have no column {wanted}. {suggest(name, map(str, predictions))}")
+    if predictions.empty:
+        raise InputError("The predictions have no rows.")
+    names = dict.fromkeys(["case", "label", "model", units, *_DEFAULTS, *keep])
+    table = pd.DataFrame({name: predictions.get(name, _DEFAULTS.get(name)) for name in names})
+    for name in names.keys() - {"label", units, "fold", "seed"}:
+        table[name] = _as_text(table[name])
+    for name in ("case", "model", "site", "split", "variant"):
+        _refuse(table, table[name] == "", name, "is empty. Fill it in")
+    _refuse(table, ~table["split"].isin(SPLITS), "split", "is {}. Write train, validation or test")
+    _refuse(table, table["model"].isin([LOCAL, f"{LOCAL}:"]), "model", "is {}. Name a local model local:SITE")
+    if table["site"].nunique() > 1:
+        _refuse(table, table["site"] == POOLED, "site", "is {}, which stands for the pooled sites. Rename that site")
+    _read_numbers(table, units)
+    for name, limit in (("model", MAX_MODELS), ("site", MAX_SITES)):
+        if (found := table[name].nunique()) > limit:
+            raise InputError(f"The predictions name {found:,} {name}s, and the limit is {limit}.")
+    return table, units
+
+
+def _as_text(column: pd.Series) -> np.ndarray:
+    codes, distinct = pd.factorize(column)
+    return np.array([*map(str, distinct), ""], dtype=object)[codes]
+
+
+def _read_numbers(table: pd.DataFrame, units: str) -> None:
+    numbers = {
+        name: pd.to_numeric(table[name], errors="coerce").astype(float) for name in (units, "label", "fold", "seed")
+    }
+    _refuse(table, table[units].isna(), units, "is missing. Every model must score every case")
+    _refuse(table, ~np.isfinite(numbers[units]), units, "is {}. It must be a finite number")
+    if units == "score":
+        _refuse(table, ~numbers[units].between(0, 1), units, "is {}, not a probability. Call a column of logits logit")
+    _refuse(table, ~numbers["label"].isin([0, 1]), "label", "is {}. It must be 0 or 1")
+    for name in ("fold", "seed"):
+        _refuse(table, ~(numbers[name].abs() < 2**53) | (numbers[name] % 1 != 0), name, "is {}, not a whole number")
+    for name, values in numbers.items():
+        table[name] = values if name == units else values.astype(int)
+
+
+def _refuse(table: pd.DataFrame, bad: pd.Series, column: str, problem: str) -> None:
+    if bad.any():
+        value, more = table[column][bad].iloc[0], int(bad.sum()) - 1
+        where = f"Row {table.index[bad][0]}" + (f" and {more:,} more" if more else "")
+        raise InputError(f"{where}: {column} {problem.format('empty' if pd.isna(value) else repr(str(value)))}.")
+
+
+def _replicate(
+    rows: pd.DataFrame,
+    key: tuple[Any, ...],
+    units: Literal["logit", "score"],
+    kinds: Mapping[str, str],
+    keep: Sequence[str],
+    own_run: bool,
+) -> Replicate:
+    roles = Roles.of(rows["model"].unique(), kinds)
+    # Sorted, so that the order of the rows changes nothing.
+    case = rows.groupby(["case", "site"] if own_run else "case").ngroup().to_numpy()
+    model = pd.Index(roles.models, dtype=object).get_indexer(rows["model"])
+    first_row = np.unique(case, return_index=True)[1]
+    _refuse_repeats(rows, case * len(roles.models) + model)
+    described = list(dict.fromkeys(["label", "site", "split", "patient", *keep]))
+    for column in described:
+        _refuse_conflicts(rows, column, first_row[case])
+    scores = np.full((len(first_row), len(roles.models)), np.nan)
+    scores[case, model] = rows[units].to_numpy()
+    cases = rows.iloc[first_row][list(dict.fromkeys(["case", *described]))].reset_index(drop=True)
+    replicate = Replicate(key[0], int(key[1]), int(key[2]), roles, cases, scores, units)
+    if not own_run:
+        _refuse_different_cases(replicate)
+    return replicate
+
+
+def _refuse_repeats(rows: pd.DataFrame, cells: np.ndarray) -> None:
+    repeated = pd.Series(cells).duplicated().to_numpy()
+    if repeated.any():
+        twins = rows[cells == cells[repeated][0]]
+        raise InputError(
+            f"Rows {twins.index[0]} and {twins.index[1]}: case {twins['case'].iloc[0]} is repeated for model "
+            f"{twins['model'].iloc[0]}. Give each case its own id, or tell runs apart with a seed, fold or variant column."
+        )
+
+
+def _refuse_conflicts(rows: pd.DataFrame, column: str, first_row: np.ndarray) -> None:
+    values = pd.factorize(rows[column])[0]
+    if (conflicts := np.flatnonzero(values != values[first_row])).size:
+        pair = rows.iloc[[first_row[conflicts[0]], conflicts[0]]]
+        one, other = (repr(str(value)) for value in pair[column])
+        raise InputError(
+            f"Rows {pair.index[0]} and {pair.index[1]}: case {pair['case'].iloc[0]} has conflicting values of {column}, "
+            f"{one} and {other}. They must be the same for every model."
+        )
+
+
+def _refuse_different_cases(replicate: Replicate) -> None:
+    if "test" not in replicate.splits:
+        raise InputError(f"There are no test cases in {replicate.name}. Mark some as test in the split column.")
+    for model in replicate.roles.models:
+        scored, home = ~np.isnan(replicate.column(model)), home_of(model)
+        if home is not None and replicate.sites and home not in replicate.sites:
+            raise InputError(
+                f"Model {model} names the site {home}, which has no cases. {suggest(home, replicate.sites)}"
+            )
+        for split in SPLITS:
+            wanted = replicate.mask((split,))
+            at_home = replicate.mask((split,), home) if home in replicate.sites else wanted
+            missing = wanted & ~scored
+            if missing.any() and not np.array_equal(wanted & scored, at_home):
+                raise InputError(
+                    f"The models were scored on different cases: {model} lacks {missing.sum():,} of the "
+                    f"{wanted.sum():,} {split} cases, such as {replicate.cases['case'][missing].iloc[0]}. "
+                    "Paired tests need every model on the same cases; only local:SITE may keep to its own site's."
+                )

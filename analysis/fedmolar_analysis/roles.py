@@ -1,0 +1,76 @@
+"""What each model is, which sets the comparisons that answer the study's question."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+LOCAL = "local"
+POOLED = "all"  # The `site` of a row that pools the sites.
+FEDERATED_KINDS = ("federated", "personalised")
+
+
+def home_of(model: str) -> str | None:
+    """The site that trained a local model."""
+    return model.removeprefix(f"{LOCAL}:") if model.startswith(f"{LOCAL}:") else None
+
+
+def natural_key(text: str) -> tuple[list[tuple[int, str]], str]:
+    """Sorts site-2 before site-10."""
+    parts = re.split(r"([0-9]+)", text.casefold())
+    return [
+        (len(part.lstrip("0")), part.lstrip("0")) if place % 2 else (0, part) for place, part in enumerate(parts)
+    ], text
+
+
+@dataclass(frozen=True)
+class Roles:
+    """`federated` starts with the primary arm. `local` maps a site to its model. `other` models have no known role."""
+
+    centralized: str | None
+    federated: tuple[str, ...]
+    personalised: frozenset[str]
+    other: tuple[str, ...]
+    local: Mapping[str, str]
+
+    @classmethod
+    def of(cls, models: Iterable[str], kinds: Mapping[str, str]) -> Roles:
+        """`kinds` gives models their kind, in order of priority. Any other model's kind follows from its name."""
+        names = sorted(models, key=lambda model: (model != "fedavg", natural_key(model)))
+        local = {site: model for model in names if (site := home_of(model)) is not None}
+        kind_of = {model: kind for model, kind in kinds.items() if model in names}
+        kind_of |= {model: _kind_from_name(model) for model in names if model not in kind_of}
+        centralized = next((model for model, kind in kind_of.items() if kind == "centralized"), None)
+        federated = tuple(model for model, kind in kind_of.items() if kind in FEDERATED_KINDS)
+        personalised = frozenset(model for model in federated if kind_of[model] == "personalised")
+        other = tuple(model for model in names if model not in (centralized, *federated, *local.values()))
+        return cls(centralized, federated, personalised, other, local)
+
+    @property
+    def primary(self) -> str | None:
+        return self.federated[0] if self.federated else None
+
+    @property
+    def shared(self) -> list[str]:
+        """Every model that is not a local one."""
+        return [*filter(None, [self.centralized]), *self.federated, *self.other]
+
+    @property
+    def models(self) -> list[str]:
+        return [*self.shared, *self.local.values()]
+
+    @property
+    def arms(self) -> list[str]:
+        return [*self.shared, *([LOCAL] if self.local else [])]
+
+    def model_at(self, arm: str, site: str) -> str | None:
+        """The model that stands for an arm at a site: for the local arm, the site's own."""
+        return self.local.get(site) if arm == LOCAL else arm
+
+
+def _kind_from_name(model: str) -> str:
+    name = model.casefold()
+    return (
+        "centralized" if name in ("centralized", "centralised") else "federated" if name.startswith("fed") else "other"
+    )
