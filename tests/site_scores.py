@@ -1,0 +1,53 @@
+"""Seeded predictions tables, and what their sites would send."""
+
+import json
+
+import numpy as np
+import pandas as pd
+
+from fedmolar_analysis.unpooled.exchange import placement_sums, pool_histograms, site_histograms, summarize_site
+
+
+def cohort(seed=0, sites=4, cases=60, splits=("validation", "test"), molars=1):
+    """Cases with a `difficulty` that every model shares, as do the molars of one patient."""
+    rng = np.random.default_rng(seed)
+    rows = pd.MultiIndex.from_product([range(sites), splits, range(cases)], names=["site", "split", "place"])
+    table = rows.to_frame(index=False)
+    patient = np.arange(len(table)) // molars
+    return table.assign(
+        case=[f"secret-case-{place}" for place in range(len(table))],
+        patient=[f"secret-patient-{place}" for place in patient],
+        site=[f"site-{site + 1}" for site in table["site"]],
+        label=(rng.random(len(table))[patient] + rng.normal(0, 0.15, len(table)) < 0.4).astype(int),
+        difficulty=rng.normal(size=len(table))[patient],
+    ).drop(columns="place")
+
+
+def score(cases, skills, variant="default", fold=0, seed=0, scale=1.0):
+    """One model for each skill. `local` becomes one model for each site, scored only at home."""
+    tables = []
+    for model, skill in skills.items():
+        rng = np.random.default_rng([seed, fold, *f"{model}{variant}".encode()])
+        logit = scale * (skill * (cases["label"] - 0.5) + 0.8 * cases["difficulty"] + rng.normal(0, 0.6, len(cases)))
+        name = "local:" + cases["site"] if model == "local" else model
+        tables.append(cases.assign(model=name, variant=variant, fold=fold, seed=seed, logit=logit))
+    return pd.concat(tables, ignore_index=True).drop(columns="difficulty")
+
+
+def over_the_wire(message):
+    return json.loads(json.dumps(message, allow_nan=False))
+
+
+def share(predictions, level="histograms", min_cases=5, levels=None):
+    """The whole exchange, as shared.json records it. `levels` sets single sites apart."""
+    sites = dict(list(predictions.groupby("site")))
+    shared = {
+        site: {"level": (levels or {}).get(site, level), "summaries": summarize_site(rows, min_cases)}
+        for site, rows in sites.items()
+    }
+    open_sites = [site for site in sites if shared[site]["level"] != "summaries"]
+    histograms = {site: over_the_wire(site_histograms(sites[site], min_cases)) for site in open_sites}
+    pooled = over_the_wire(pool_histograms(histograms))
+    for site in open_sites:
+        shared[site] |= {"histograms": histograms[site], "placements": placement_sums(sites[site], pooled, min_cases)}
+    return over_the_wire(shared)
