@@ -18,7 +18,7 @@ PRESETS = ("paper", "tuned", "demo")
 DEFAULT_VARIANT = "default"
 # Variants are compared case by case, so they share everything that decides which cases there are.
 _VARIABLE = ("arms", "model", "image", "augment", "train", "federation", "strategy", "privacy")
-_FIXED = ("test_only", "sharing", "quorum", "timeout")
+_FIXED = ("test_only", "sharing", "share_local_models", "quorum", "timeout")
 
 Schema = TypeVar("Schema", bound=BaseModel)
 

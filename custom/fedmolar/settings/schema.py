@@ -116,8 +116,9 @@ class FederationSettings(Section):
     keep_optimizer: bool = Field(False, description="Keep AdamW's moments between federated rounds.")
     test_only: tuple[str, ...] = Field((), description="Sites that never train; all their cases are test data.")
     sharing: SharingLevel = Field("cases", description="What the job asks of sites. A real site may allow less.")
+    share_local_models: bool = Field(True, description="Ask sites for their own models, to score them elsewhere.")
     quorum: int | None = Field(None, ge=1, description="Go on while this many sites answer. Unset, all must.")
-    timeout: int = Field(7200, ge=1, description="Seconds a site may take over one task.")
+    timeout: int = Field(600, ge=10, description="Seconds without a sign of life before a site counts as lost.")
 
 
 class StrategySettings(Section):

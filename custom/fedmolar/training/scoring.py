@@ -6,14 +6,16 @@ import numpy as np
 import torch
 from torch import nn
 
+from fedmolar.data.cache import ImageStack
 from fedmolar.data.preprocessing import model_input
 from fedmolar.training.networks import CLASSES, POSITIVE_UNIT
 
 BATCH_SIZE = 32
+Images = np.ndarray | torch.Tensor | ImageStack
 
 
 @torch.no_grad()
-def outputs(network: nn.Module, images: np.ndarray | torch.Tensor, bf16: bool = False) -> torch.Tensor:
+def outputs(network: nn.Module, images: Images, bf16: bool = False) -> torch.Tensor:
     """Both units' logits (N, 2), on the CPU, for preprocessed bytes (N, H, W)."""
     network.eval()
     device = next(network.parameters()).device
@@ -26,6 +28,6 @@ def outputs(network: nn.Module, images: np.ndarray | torch.Tensor, bf16: bool = 
     return torch.cat(batches).cpu()
 
 
-def logits(network: nn.Module, images: np.ndarray | torch.Tensor) -> np.ndarray:
+def logits(network: nn.Module, images: Images) -> np.ndarray:
     """The overlap unit's logit for each image. Always fp32: bf16's 8 bits would turn scores into ties."""
     return outputs(network, images)[:, POSITIVE_UNIT].numpy()

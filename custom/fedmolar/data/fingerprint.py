@@ -1,0 +1,28 @@
+"""Hashes that tell whether data have changed, wherever the files have been moved."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def content_hash(files: Iterable[str]) -> str:
+    return digest([hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in files])
+
+
+def site_hash(cases: pd.DataFrame) -> str:
+    return digest([content_hash(cases["image"]), cases[["label", "patient", "split"]].to_numpy().tolist()])
+
+
+def study_hash(site_hashes: Mapping[str, str]) -> str:
+    return digest(dict(site_hashes))

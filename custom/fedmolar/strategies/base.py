@@ -1,0 +1,95 @@
+"""What a strategy is given, and the verbs it may change. Left as they are, they make FedAvg."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar, Protocol
+
+import numpy as np
+
+from fedmolar.settings.schema import Settings
+from fedmolar.strategies.arithmetic import moved, weighted_mean
+from fedmolar.training.layout import Layout
+from fedmolar.training.tensor_files import Arrays
+
+if TYPE_CHECKING:
+    import torch
+
+    from fedmolar.training.loop import AfterStep
+    from fedmolar.training.step import Penalty
+
+
+@dataclass(frozen=True)
+class Update:
+    site: str
+    change: Arrays  # The site's trained weights minus those it was sent.
+    weight: float  # The site's share of all training sites, by cases or equal.
+    extras: Arrays = field(default_factory=dict)
+
+
+class SiteRound(Protocol):
+    """One round at one site."""
+
+    round: int  # Counted from 0.
+    received: Arrays  # The global model.
+    extras: Arrays  # What `Strategy.broadcast` sent.
+    state: Arrays  # Stays on the site's disk between rounds. Change it in place.
+    reply_extras: Arrays  # Sent back beside the update; it must have the keys and shapes of `extras`.
+
+    def fit(
+        self,
+        weights: Arrays,
+        *,
+        penalty: Penalty | None = None,
+        after_step: AfterStep | None = None,
+        freeze_batchnorm: bool = False,
+        optimizer: str = "main",
+    ) -> Arrays:
+        """Train from `weights` for one round, and return the result."""
+
+    def tensors(self, arrays: Mapping[str, np.ndarray]) -> dict[str, torch.Tensor]:
+        """The trainable entries of `arrays`, on the training device."""
+
+
+class Strategy:
+    description: ClassVar[str] = "A strategy of the user's own."
+    personalised: ClassVar[bool] = False  # Each site's cases are scored by that site's own model.
+    sequential: ClassVar[bool] = False  # Sites train one after another, and `aggregate` sees one update at a time.
+
+    def __init__(self, settings: Settings, layout: Layout) -> None:
+        self.settings, self.layout = settings, layout
+
+    # At the server. `state` is checkpointed with each round; change it in place.
+
+    def broadcast(self, weights: Arrays, state: Arrays) -> Arrays:
+        """Arrays to send beside the global model."""
+        return {}
+
+    def aggregate(self, weights: Arrays, updates: Sequence[Update], state: Arrays) -> Arrays:
+        """The next global model. Updates have been checked, and come sorted by site."""
+        return moved(weights, mean_change(updates))
+
+    # At a site.
+
+    def train(self, site: SiteRound) -> Arrays:
+        """The trained weights."""
+        return site.fit(site.received)
+
+    def site_model(self, received: Arrays, state: Arrays) -> Arrays:
+        """The weights that this site validates and scores with."""
+        return received
+
+    # At both.
+
+    def kept_at_site(self) -> tuple[str, ...]:
+        """Entries of the model that updates leave out."""
+        return ()
+
+    def is_federated(self, round: int) -> bool:
+        """Whether sites send updates in this round."""
+        return True
+
+
+def mean_change(updates: Sequence[Update]) -> Arrays:
+    return weighted_mean([update.change for update in updates], [update.weight for update in updates])

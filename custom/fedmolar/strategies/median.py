@@ -1,0 +1,17 @@
+"""The coordinate-wise median (Yin et al., 2018). Sites count equally, since a bad site could claim any size."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fedmolar.strategies.arithmetic import across_sites, moved
+from fedmolar.strategies.base import Strategy, Update
+from fedmolar.training.tensor_files import Arrays
+
+
+class Median(Strategy):
+    description = "The median rule takes the median of each weight across sites."
+
+    def aggregate(self, weights: Arrays, updates: Sequence[Update], state: Arrays) -> Arrays:
+        changes = [update.change for update in updates]
+        return moved(weights, across_sites(changes, lambda values: np.median(values, axis=0)))

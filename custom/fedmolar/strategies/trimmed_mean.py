@@ -1,0 +1,18 @@
+"""The coordinate-wise trimmed mean (Yin et al., 2018): floor(trim * sites) values are dropped at each end."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from fedmolar.strategies.arithmetic import across_sites, moved
+from fedmolar.strategies.base import Strategy, Update
+from fedmolar.training.tensor_files import Arrays
+
+
+class TrimmedMean(Strategy):
+    description = "The trimmed mean drops the highest and lowest sites' values of each weight and averages the rest."
+
+    def aggregate(self, weights: Arrays, updates: Sequence[Update], state: Arrays) -> Arrays:
+        from scipy.stats import trim_mean  # A second to import, which no other arm should pay.
+
+        rule = partial(trim_mean, proportiontocut=self.settings.strategy.trim, axis=0)
+        return moved(weights, across_sites([update.change for update in updates], rule))

@@ -1,0 +1,25 @@
+"""Which weights a training ends with: the last round's, the best round's, or the mean of the last few."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fedmolar.settings.schema import TrainSettings
+from fedmolar.strategies.arithmetic import weighted_mean
+from fedmolar.training.tensor_files import Arrays, prefixed, under
+
+
+def consider(kept: Arrays, weights: Arrays, rounds_done: int, auc: float | None, settings: TrainSettings) -> Arrays:
+    """What to keep after seeing the model of one more round. Start from an empty `kept`."""
+    if settings.final == "best_validation":
+        if auc is not None and auc >= kept.get("auc", 0):
+            return prefixed("weights", weights) | {"auc": np.array(auc)}
+    elif settings.average_last > 1 and rounds_done > settings.rounds - settings.average_last:
+        count = int(kept.get("count", 0))
+        mean = weighted_mean([under("weights", kept), weights], [count, 1]) if count else weights
+        return prefixed("weights", mean) | {"count": np.array(count + 1)}
+    return kept
+
+
+def final_weights(kept: Arrays, last: Arrays) -> Arrays:
+    return under("weights", kept) or last
