@@ -14,7 +14,7 @@ from fedmolar.errors import InputError
 
 # Only these of Pillow's decoders see a user's file; some of the others start outside programs.
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "JPEG2000", "WEBP", "GIF", "PPM")
-_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".jp2", ".webp", ".gif", ".pgm", ".dcm", ".dicom"}
+IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".jp2", ".webp", ".gif", ".pgm", ".dcm", ".dicom"}
 _TIFF_PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0
 
 # Our own, lower pixel limit gives the message.
@@ -70,7 +70,7 @@ def find_files(folder: Path) -> list[Path]:
 def is_image(path: Path) -> bool:
     """Whether a file is meant as an image: by its suffix or, as DICOM often has none, by its first bytes."""
     try:
-        return path.suffix.lower() in _SUFFIXES or (path.name != "DICOMDIR" and path.is_file() and _is_dicom(path))
+        return path.suffix.lower() in IMAGE_SUFFIXES or (path.name != "DICOMDIR" and path.is_file() and _is_dicom(path))
     except OSError:
         return not path.suffix  # Reading it will give the cause.
 

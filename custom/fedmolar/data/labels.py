@@ -1,4 +1,4 @@
-"""A table's label column as 0 and 1. "1" is overlap in 0/1 but no overlap in the paper's scheme, so each file is judged."""
+"""A table's labels as 0 and 1. "1" is overlap in 0/1 but no overlap in the paper's scheme, so each file is judged."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from fedmolar.data.tables import Table, name_rows, plain_integer
+from fedmolar.data.tables import Table, identifier, name_rows
 from fedmolar.errors import InputError
 
 MOLAR_CLASSES = ("no-overlap", "overlap")
@@ -46,7 +46,7 @@ def read_labels(table: Table, classes: tuple[str, str] | None = None) -> Labels:
 
 
 def _key(text: str) -> str:
-    return re.sub(r"(?<=\w)[\s_-]+(?=[^\W\d])", "", plain_integer(text).casefold())
+    return re.sub(r"(?<=\w)[\s_-]+(?=[^\W\d])", "", identifier(text).casefold())
 
 
 def _own_scheme(classes: tuple[str, str], present: set[str]) -> tuple[dict[str, int], str]:

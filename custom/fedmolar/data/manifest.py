@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +12,7 @@ import pandas as pd
 from fedmolar.data.labels import MOLAR_CLASSES, read_labels
 from fedmolar.data.limits import MAX_MANIFEST_ROWS
 from fedmolar.data.simulated_sites import deal_sites
-from fedmolar.data.tables import Table, column_key, name_rows, plain_integer, read_table
+from fedmolar.data.tables import Table, column_key, identifier, name_rows, read_table
 from fedmolar.errors import InputError
 from fedmolar.settings.schema import MAX_SITES, Settings
 
@@ -133,11 +132,6 @@ def _read_cases(table: Table, default_site: str, settings: Settings, checked: Ch
     return cases.join(_other_columns(table, checked, subclass_read=labels.subclasses.ne("").any()))
 
 
-def identifier(text: str) -> str:
-    """One spelling for names that look alike: accents composed, single spaces, and 12 for 12.0."""
-    return plain_integer(unicodedata.normalize("NFC", " ".join(text.split())))
-
-
 def _absolute(text: str, folder: str) -> str:
     if not text:
         return ""
@@ -163,7 +157,7 @@ def _splits(table: Table, checked: Checked) -> pd.Series:
     splits = typed.str.lower().map(_SPLITS)
     if (bad := typed[splits.isna()]).size:
         checked.errors.append(
-            f"{table.where(bad.index)}: unknown split {bad.iloc[0]!r}. Use train, validation or test, or leave it empty."
+            f"{table.where(bad.index)}: unknown split {bad.iloc[0]!r}. Use train, validation, test or nothing."
         )
     return splits.fillna("")
 
@@ -226,9 +220,10 @@ def _check_patients(checked: Checked) -> None:
         if rows["site"].groupby(pd.Series(files, rows.index), sort=False).nunique().max() == 1:
             across_files += list(rows.index)
             continue
+        sites = " and ".join(rows["site"].unique())
         checked.errors.append(
-            f"{manifest.where(rows.index)}: patient {patient} is at sites {' and '.join(rows['site'].unique())}, so could "
-            "be trained on at one and tested at another. Choose one site or, for different people, use different ids."
+            f"{manifest.where(rows.index)}: patient {patient} is at two sites ({sites}), "
+            "so could be trained on at one and tested at another. Choose one site, or give two people two ids."
         )
     if across_files:
         checked.warnings.append(

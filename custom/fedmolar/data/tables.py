@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -89,6 +90,11 @@ def name_rows(rows: Iterable[int]) -> str:
 def plain_integer(text: str) -> str:
     """`1` for `1.0` or `1,00`, as spreadsheets write whole numbers. Other text is unchanged."""
     return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", text)
+
+
+def identifier(text: str) -> str:
+    """One spelling for names that look alike: accents composed, single spaces, and whole numbers plain."""
+    return plain_integer(unicodedata.normalize("NFC", " ".join(text.split())))
 
 
 def _read_grid(path: Path, required: Sequence[str], max_rows: int) -> pd.DataFrame:

@@ -1,0 +1,29 @@
+"""`fedmolar export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedmolar.cli.predict import AllowImport, Force, ModelFile
+
+
+def export(
+    model: ModelFile,
+    out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")],
+    allow_import: AllowImport = None,
+    force: Force = False,
+) -> None:
+    """Write a model as ONNX, with its preprocessing, calibration and threshold in the metadata."""
+    from fedmolar.inference.onnx_export import export_onnx
+    from fedmolar.inference.outputs import cautions, claim_file
+    from fedmolar.training.model_file import load_model
+
+    claim_file(out, ".onnx", force)
+    network, info = load_model(model, allow_import)
+    for caution in cautions(info):
+        typer.echo(f"Warning: {caution}", err=True)
+    export_onnx(network, info, out)
+    typer.echo(
+        f"Wrote {out}: input `image` (batch, 3, {info.image.size}, {info.image.size}), output `logits` (batch, 2)."
+    )

@@ -1,0 +1,1 @@
+"""Using a trained model file: scoring new images, and exporting to ONNX."""

@@ -1,0 +1,85 @@
+"""A model file as ONNX, with all that is needed to use it in its metadata."""
+
+from __future__ import annotations
+
+import json
+import logging
+import warnings
+from pathlib import Path
+
+import onnx
+import torch
+from torch import nn
+
+from fedmolar import __version__
+from fedmolar.data.preprocessing import IMAGENET_MEAN, IMAGENET_STD
+from fedmolar.errors import InputError
+from fedmolar.training.model_file import ModelInfo
+from fedmolar.training.networks import POSITIVE_UNIT
+from fedmolar_analysis.files import atomic
+
+_OPSET = 18
+_USE = (
+    "Input `image`: float32 (batch, 3, size, size), prepared as `preprocessing` says. Output `logits`: (batch, 2). "
+    "With logit = logits[:, positive_unit], probability = sigmoid(slope * logit + intercept), and the decision is "
+    "classes[1] when logit >= threshold. Metadata values are JSON. For research; not a medical device."
+)
+
+
+def export_onnx(network: nn.Module, info: ModelInfo, path: Path) -> None:
+    model = _trace(network, info)
+    _drop_tracing_records(model)
+    model.doc_string = _USE
+    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in _metadata(info).items()})
+    with atomic(path) as partial:
+        onnx.save_model(model, partial)
+
+
+def _trace(network: nn.Module, info: ModelInfo) -> onnx.ModelProto:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    example = torch.zeros(2, 3, info.image.size, info.image.size)  # A batch of one would be taken for a constant.
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                network.to(memory_format=torch.contiguous_format),  # type: ignore[call-overload]
+                (example,),
+                input_names=["image"],
+                output_names=["logits"],
+                dynamic_shapes=({0: "batch"},),
+                opset_version=_OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise InputError(f"PyTorch cannot export {info.architecture} to ONNX: {error.__cause__ or error}") from error
+    assert program is not None
+    return program.model_proto
+
+
+def _drop_tracing_records(model: onnx.ModelProto) -> None:
+    """PyTorch notes a stack trace on every node, with this machine's paths in it."""
+    graph = model.graph
+    nodes = [*graph.node, *(node for function in model.functions for node in function.node)]
+    for part in (graph, *nodes, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        del part.metadata_props[:]
+
+
+def _metadata(info: ModelInfo) -> dict[str, object]:
+    preprocessing = {
+        "steps": [
+            "grey, scaled from its own minimum to its maximum into 0-255, rounded",
+            "OpenCV CLAHE with clahe_clip and clahe_tiles x clahe_tiles, unless clahe_clip is 0",
+            "OpenCV resize to size x size: INTER_AREA, or INTER_LINEAR if either side is below size",
+            "divided by 255, repeated into 3 channels, less mean, over std",
+        ],
+        **info.image.model_dump(),
+        "mean": IMAGENET_MEAN,
+        "std": IMAGENET_STD,
+    }
+    calibrated = info.slope is not None and info.intercept is not None
+    return info.model_dump(mode="json", exclude={"format", "image", "slope", "intercept"}) | {
+        "preprocessing": preprocessing,
+        "calibration": {"slope": info.slope, "intercept": info.intercept} if calibrated else None,
+        "positive_unit": POSITIVE_UNIT,
+        "fedmolar_version": __version__,
+    }
