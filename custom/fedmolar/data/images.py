@@ -60,9 +60,11 @@ def find_files(folder: Path) -> list[Path]:
     """Every file below a folder, in order, less hidden ones. Linked folders are followed, once each."""
     found, seen = [], set()
     for parent, folders, names in os.walk(folder, followlinks=True):
-        seen.add(Path(parent).resolve())
-        visible = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
-        folders[:] = [name for name in visible if Path(parent, name).resolve() not in seen]
+        if (real := Path(parent).resolve()) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
         found += [Path(parent, name) for name in names if not name.startswith(".")]
     return sorted(found)
 
@@ -101,7 +103,8 @@ def _is_dicom(path: Path) -> bool:
 
 
 def _read_picture(path: Path) -> np.ndarray:
-    with Image.open(path, formats=_FORMATS) as opened:
+    # Given a path, Pillow maps a plain TIFF into memory, and then scrambles one that has an orientation.
+    with path.open("rb") as file, Image.open(file, formats=_FORMATS) as opened:
         # A camera's JPEG may carry a preview as a second frame.
         refuse_size(opened.height, opened.width, 1 if opened.format == "MPO" else getattr(opened, "n_frames", 1))
         white_is_zero = getattr(opened, "tag_v2", {}).get(_TIFF_PHOTOMETRIC) == _WHITE_IS_ZERO

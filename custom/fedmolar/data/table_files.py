@@ -43,14 +43,14 @@ def read_csv_grid(path: Path, required: Sequence[str], max_rows: int = MAX_TABLE
             header = _find_header(head, required)
             if header is None:
                 return pd.DataFrame()
-            width = _allowed_width(path, len(head[header]))
+            width = len(head[header])
             file.seek(0)
             for _ in islice(csv.reader(file, delimiter=delimiter, skipinitialspace=True), header):
                 pass
             grid = pd.read_csv(
                 file,
                 sep=delimiter,
-                names=range(width + _SPARE_COLUMNS),
+                names=range(_allowed_width(path, max(map(len, head[header:]))) + _SPARE_COLUMNS),
                 dtype=object,
                 na_filter=False,
                 skip_blank_lines=False,

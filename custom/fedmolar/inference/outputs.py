@@ -26,10 +26,6 @@ def cautions(info: ModelInfo) -> list[str]:
         found.append("This model was trained on phantoms, so its scores say nothing about a patient.")
     if info.slope is None or info.intercept is None:
         found.append("This model has no calibration, so its probability is the network's own and may be far off.")
-    elif info.slope <= 0:
-        found.append(
-            "This model was no better than chance on its validation data: its calibration has no upward slope."
-        )
     if info.threshold is None:
         found.append("This model has no threshold, so it makes no decision.")
     return found + ([f"The model file says: {info.note}"] if info.note else [])

@@ -79,9 +79,9 @@ def _example(finding: Finding) -> str:
 
 def _manifest_row(radiograph: Radiograph, crop: Crop, sheet: LabelSheet) -> dict[str, str]:
     image = f"crops/{safe_name(radiograph.name)}_{crop.tooth}.png"
-    own = {"patient": sheet.patients.get(radiograph.name, radiograph.name), "tooth": str(crop.tooth)}
-    row = {"image": image, "label": "", **own, "radiograph": radiograph.name}
-    return row | sheet.cells.get((radiograph.name, crop.tooth), {}) | own
+    owners = {"patient": radiograph.name} | sheet.owners.get(radiograph.name, {})
+    row = {"image": image, "label": "", "patient": "", "tooth": str(crop.tooth), "radiograph": radiograph.name}
+    return row | sheet.cells.get((radiograph.name, crop.tooth), {}) | owners
 
 
 def _caption(row: dict[str, str], classes: tuple[str, str]) -> str:

@@ -24,7 +24,7 @@ Molar = tuple[str, int]  # A radiograph's name, and 38 or 48.
 class LabelSheet:
     cells: dict[Molar, dict[str, str]] = field(default_factory=dict)  # The molar's cells of the manifest.
     rows: dict[Molar, int] = field(default_factory=dict)
-    patients: dict[str, str] = field(default_factory=dict)  # By radiograph.
+    owners: dict[str, dict[str, str]] = field(default_factory=dict)  # Each radiograph's patient and site.
     skipped: list[Finding] = field(default_factory=list)
     reading: str = ""
 
@@ -91,6 +91,8 @@ def _add(sheet: LabelSheet, molar: Molar, values: dict[str, str], row: int, tabl
             f"{table.where([sheet.rows[molar], row])}: tooth {tooth} of {name} is given twice, differently. Keep one."
         ]
     sheet.rows.setdefault(molar, row)
-    if (patient := identifier(values.get("patient", ""))) and sheet.patients.setdefault(name, patient) != patient:
-        return [f"{table.where([row])}: radiograph {name} belongs to both {sheet.patients[name]} and {patient}."]
+    owners = sheet.owners.setdefault(name, {})
+    for column in ("patient", "site"):
+        if (owner := identifier(values.get(column, ""))) and owners.setdefault(column, owner) != owner:
+            return [f"{table.where([row])}: radiograph {name} belongs to both {owners[column]} and {owner}."]
     return []

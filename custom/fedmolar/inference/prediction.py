@@ -1,0 +1,84 @@
+"""New images through a model file: the run's own preprocessing, calibration and threshold."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from torch import nn
+
+from fedmolar.data.images import UnreadableImage, find_files, is_image, looks_uncropped, read_image
+from fedmolar.data.labels import MOLAR_CLASSES
+from fedmolar.data.preprocessing import preprocess
+from fedmolar.errors import InputError
+from fedmolar.training.model_file import ModelInfo
+from fedmolar.training.scoring import BATCH_SIZE, logits
+
+
+def list_images(inputs: Sequence[Path]) -> list[Path]:
+    """Files as they are named, and the images below each folder, once each."""
+    paths = []
+    for path in inputs:
+        found = list(filter(is_image, find_files(path))) if path.is_dir() else [path]
+        if not found:
+            raise InputError(f"{path} holds no images.")
+        paths += found
+    return list(dict.fromkeys(paths))
+
+
+def predict_images(
+    network: nn.Module, info: ModelInfo, paths: Sequence[Path], overlays: Path | None = None
+) -> pd.DataFrame:
+    """One row an image. One that cannot be scored has empty cells, and the reason in `note`."""
+    scores, notes, drawn = np.full(len(paths), np.nan, np.float32), [""] * len(paths), [""] * len(paths)
+    for start in range(0, len(paths), BATCH_SIZE):
+        batch = {}
+        for row, path in enumerate(paths[start : start + BATCH_SIZE], start):
+            try:
+                image = read_image(path)
+            except UnreadableImage as error:
+                notes[row] = f"not scored: {error.reason}"
+                continue
+            batch[row], notes[row] = preprocess(image, info.image), _doubt(image, info)
+        if not batch:
+            continue
+        scores[list(batch)] = logits(network, np.stack(list(batch.values())))
+        if not np.isfinite(scores[list(batch)]).all():
+            raise InputError("The model's scores are NaN or infinite, so its weights are damaged.")
+        if overlays:
+            from fedmolar.inference.overlays import write_overlay
+
+            for row, prepared in batch.items():
+                drawn[row] = str(write_overlay(network, prepared, overlays, row + 1, paths[row]))
+    table = _decide(scores, info).assign(note=notes, **({"gradcam": drawn} if overlays else {}))
+    # A file's name need not be valid UTF-8, but the table must be.
+    table.insert(0, "image", [str(path).encode(errors="replace").decode() for path in paths])
+    return table
+
+
+def _doubt(image: np.ndarray, info: ModelInfo) -> str:
+    if image.min() == image.max():
+        return "the image is blank, so its score means nothing"
+    if looks_uncropped(image) and (info.crop_recipe or info.classes == MOLAR_CLASSES):
+        recipe = f" --recipe {info.crop_recipe}" if info.crop_recipe else ""
+        return f"looks like a whole radiograph, not a crop; cut the molars out with `fedmolar crop{recipe}`"
+    return ""
+
+
+def _decide(scores: np.ndarray, info: ModelInfo) -> pd.DataFrame:
+    slope, intercept = (1.0, 0.0) if info.slope is None or info.intercept is None else (info.slope, info.intercept)
+    decision = pd.Series(pd.NA, index=range(len(scores)), dtype="Int64")
+    if info.threshold is not None:
+        # The threshold is one of the run's float32 logits, so a case exactly on it must compare equal.
+        decision = pd.Series(scores >= np.float32(info.threshold), dtype="Int64").mask(np.isnan(scores))
+    return pd.DataFrame(
+        {
+            "probability": expit(slope * scores.astype(float) + intercept),
+            "decision": decision,
+            "class": decision.map(dict(enumerate(info.classes))),
+            "logit": scores,
+        }
+    )

@@ -1,0 +1,29 @@
+from PIL import Image
+
+from image_forms import picture
+
+
+def test_counts_and_problems_are_printed_and_only_errors_exit_2(cli, tmp_path):
+    for n in range(12):
+        Image.fromarray(picture(n)).save(tmp_path / f"{n}.png")
+    rows = "".join(f"{n}.png,{int(n < 4)},{['[bold]', 'NA'][n % 2]},{n % 2}-{n // 4}{n % 8 > 5}\n" for n in range(12))
+    (tmp_path / "m.csv").write_text(f"image,label,site,patient\n{rows}")
+
+    sound = cli("check", tmp_path / "m.csv")
+    lines = [line.split() for line in sound.out.splitlines()]
+    assert sound.code == 0
+    assert ["[bold]", "4", "6", "4", "2"] in lines
+    assert ["total", "8", "12", "8", "4"] in lines
+    assert "0 = no overlap" in sound.out
+    assert "Warning: Site NA is too small" in sound.out
+
+    (tmp_path / "3.png").unlink()
+    broken = cli("check", tmp_path / "m.csv")
+    assert broken.code == 2
+    assert "row 5: cannot read" in broken.err
+
+
+def test_a_missing_manifest_exits_2(cli, tmp_path):
+    outcome = cli("check", tmp_path / "none.csv")
+    assert outcome.code == 2
+    assert "none.csv does not exist" in outcome.err

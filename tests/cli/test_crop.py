@@ -1,0 +1,233 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from fedmolar.data.images import read_image
+from fedmolar.data.manifest import read_manifest
+from fedmolar.settings.schema import Settings
+from image_forms import FORMS, picture
+
+RADIOGRAPH = picture(0, 512, 1024)
+LEFT, RIGHT, OTHER = (760, 300, 820, 380), (200, 310, 270, 370), (400, 100, 450, 160)  # 38, 48 and a decoy.
+EXPECTED = {38: RADIOGRAPH[290:450, 750:890], 48: RADIOGRAPH[300:440, 130:280][:, ::-1]}
+
+
+def corners(box):
+    return [list(box[:2]), list(box[2:])]
+
+
+def xywh(box):
+    return [box[0], box[1], box[2] - box[0], box[3] - box[1]]
+
+
+def labelme(*shapes, **fields):
+    shapes = shapes or [("38 - 3rd Molar", LEFT), ("48", RIGHT), ("17", OTHER), ("32", OTHER), ("91", OTHER)]
+    return {"shapes": [{"label": label, "points": corners(box)} for label, box in shapes], **fields}
+
+
+def coco(name="7.png", first=LEFT):
+    marks = [
+        {"image_id": 5, "category_id": 1, "bbox": xywh(first)},
+        {"image_id": 5, "category_id": 2, "segmentation": [[200, 310, 270, 330, 230, 370]]},
+        {"image_id": 5, "category_id": 38, "bbox": xywh(OTHER)},
+    ]
+    categories = [{"id": 1, "name": "38"}, {"id": 2, "name": 48}, {"id": 38, "name": "17"}]
+    return {"images": [{"id": 5, "file_name": name}], "annotations": marks, "categories": categories}
+
+
+DENTEX = {
+    "images": [{"id": 1, "file_name": "7.png", "width": 1024, "height": 512}],
+    "annotations": [
+        {"image_id": 1, "category_id_1": quadrant, "category_id_2": place, "bbox": xywh(box)}
+        for quadrant, place, box in [(2, 7, LEFT), (3, 7, RIGHT), (1, 7, OTHER)]
+    ],
+    "categories_1": [{"id": n, "name": n + 1} for n in range(4)],
+    "categories_2": [{"id": n, "name": str(n + 1)} for n in range(8)],
+}
+SUPERVISELY = {
+    "objects": [
+        {"classTitle": title, "points": {"exterior": corners(box)}}
+        for title, box in [("17", LEFT), ("32", RIGHT), ("13(polygon)", OTHER)]
+    ]
+}
+TUFTS_OBJECTS = [
+    {"title": title, "bounding box": [box[1], box[0], box[3], box[2]]}
+    for title, box in [("17", LEFT), ("32", RIGHT), ("17", (990, 10, 991, 11)), ("K", OTHER)]
+]
+LAYOUTS = {
+    "labelme": {"images1/7.png": RADIOGRAPH, "labels/7.json": labelme(imagePath="..\\old name.jpg")},
+    "dentex": {"xrays/7.png": RADIOGRAPH, "train_quadrant_enumeration.json": DENTEX},
+    "supervisely": {"ds/img/7.png": RADIOGRAPH, "ds/ann/7.png.json": SUPERVISELY, "meta.json": {"classes": []}},
+    "tufts": {
+        "Radiographs/7.PNG": RADIOGRAPH,
+        "Segmentation/teeth_mask/7.png": 255 - RADIOGRAPH,
+        "Segmentation/maxillomandibular/7.png": 255 - RADIOGRAPH,
+        "Segmentation/teeth_bbox.json": [{"External ID": "7.png", "Label": {"objects": TUFTS_OBJECTS}}],
+    },
+    "coco": {"images/7.png": RADIOGRAPH, "annotations/teeth_fdi_labels.json": coco()},
+}
+
+
+@pytest.fixture
+def crop(cli, tmp_path):
+    def run(files, *options, annotation_format="labelme", labels=None):
+        for name, content in files.items():
+            path = tmp_path / "in" / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(content, np.ndarray):
+                Image.fromarray(content).save(path, compress_level=0)
+            else:
+                path.write_text(content if isinstance(content, str) else json.dumps(content))
+        if labels:
+            (tmp_path / "labels.csv").write_text(labels)
+            options += ("--labels", tmp_path / "labels.csv")
+        return cli("crop", tmp_path / "in", "--format", annotation_format, "--out", tmp_path / "out", *options)
+
+    return run
+
+
+@pytest.fixture
+def written(tmp_path):
+    def read(name):
+        path = tmp_path / "out" / name
+        return pd.read_csv(path, dtype=str, na_filter=False) if path.suffix == ".csv" else read_image(path)
+
+    return read
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_each_format_gives_the_authors_crops(crop, written, name):
+    outcome = crop(LAYOUTS[name], annotation_format=name)
+    assert outcome.code == 0
+    assert "Fill in the label column" in outcome.out
+    assert written("manifest.csv").to_numpy().tolist() == [
+        [f"crops/7_{tooth}.png", "", "7", tooth, "7", "authors"] for tooth in ("38", "48")
+    ]
+    for tooth, expected in EXPECTED.items():
+        np.testing.assert_array_equal(written(f"crops/7_{tooth}.png"), expected)
+    assert written("contact-sheet.png").std() > 0
+
+
+def test_the_papers_recipe_is_centred_and_not_mirrored(crop, written):
+    crop(LAYOUTS["labelme"], "--recipe", "paper")
+    np.testing.assert_array_equal(written("crops/7_48.png"), RADIOGRAPH[270:410, 165:305])
+    assert set(written("manifest.csv")["crop_recipe"]) == {"paper"}
+
+
+def test_the_authors_margins_grow_with_the_radiograph_and_stop_at_its_edge(crop, written):
+    large = picture(0, 1536, 2048)
+    crop({"7.png": large, "7.json": labelme(("38", (1500, 900, 1600, 1000)), ("48", (50, 1400, 150, 1500)))})
+    np.testing.assert_array_equal(written("crops/7_38.png"), large[870:1210, 1480:1740])
+    np.testing.assert_array_equal(written("crops/7_48.png"), large[1370:, :170][:, ::-1])
+
+
+def test_dicom_keeps_its_depth_and_none_of_its_header(crop, written, tmp_path):
+    (tmp_path / "in").mkdir()
+    FORMS["monochrome1.dcm"](tmp_path / "in/1.2.3", RADIOGRAPH)
+    outcome = crop({"1.2.3.json": labelme()})
+    cut = written(written("manifest.csv")["image"][0])
+    assert cut.max() == 65535
+    assert np.corrcoef(cut.ravel(), EXPECTED[38].ravel())[0, 1] > 0.9999
+    assert "MARKER" not in outcome.text
+    assert not any(b"MARKER" in path.read_bytes() for path in (tmp_path / "out").rglob("*.*"))
+
+
+def test_everything_skipped_has_its_reason(crop, written):
+    annotations = {
+        "pieces": labelme(("38", (760, 300, 820, 340)), ("38", (770, 345, 810, 380)), ("38", RIGHT)),
+        "mirrored": labelme(("38", RIGHT)),
+        "none": labelme(("37", LEFT)),
+        "tiny": labelme(("38", (800, 300, 801, 301))),
+        "outside": labelme(("38", (2000, 300, 2100, 400))),
+        "twice": labelme(("38", LEFT), ("38", (600, 50, 650, 100))),
+        "pointless": {"shapes": [{"label": "38", "points": []}]},
+        "resized": labelme(imageWidth=2048, imageHeight=1024),
+    }
+    files = {f"{name}.json": content for name, content in annotations.items()}
+    files |= {f"{name}.png": RADIOGRAPH for name in [*annotations, "alone"]}
+    files |= {"lost.json": labelme(imagePath="pieces.png"), "cut.json": "{", "bad.json": labelme(), "bad.png": "text"}
+    outcome = crop(files)
+    reasons = {file.rsplit("/", 1)[1]: reason for file, reason, *_ in written("skipped.csv").to_numpy()}
+    assert reasons == {
+        "alone.png": "no annotation names this image",
+        "bad.png": "unreadable image",
+        "cut.json": "unreadable annotation file",
+        "lost.json": "the annotated image was not found",
+        "mirrored.png": "cut, but on the wrong side: is the image mirrored?",
+        "none.png": "no lower third molar is marked",
+        "outside.png": "the tooth's box lies outside the image",
+        "pointless.png": "the tooth has no box or outline",
+        "resized.png": "the annotation is for an image of another size",
+        "tiny.png": "the tooth's box is under 5 pixels",
+        "twice.png": "the tooth is marked in two places",
+    }
+    assert all(reason in outcome.out for reason in reasons.values())
+    np.testing.assert_array_equal(written("crops/pieces_38.png"), EXPECTED[38])
+
+
+@pytest.mark.parametrize(
+    ("image", "annotation"), [("{}/images/7.png", "{}/teeth.json"), ("images/{}/7.png", "annotations/{}.json")]
+)
+def test_subsets_that_reuse_names_stay_apart(crop, written, image, annotation):
+    files = {image.format("a"): RADIOGRAPH, image.format("b"): 255 - RADIOGRAPH}
+    files |= {annotation.format(subset): coco() for subset in "ab"} | {annotation.format("c"): coco(first=OTHER)}
+    refused = crop(files, annotation_format="coco", labels="radiograph,tooth,label\n7,38,0\n")
+    assert refused.code == 2
+    assert "row 2: 7 could be" in refused.err
+
+    crop(files, annotation_format="coco", labels="radiograph,tooth,label\na/7.png,38,0\nb\\7,38,1\n")
+    manifest = written("manifest.csv")
+    assert (manifest["label"].tolist(), manifest["patient"].nunique()) == (["0", "1"], 2)
+    np.testing.assert_array_equal(written(manifest["image"][0]), EXPECTED[38])
+    np.testing.assert_array_equal(written(manifest["image"][1]), 255 - EXPECTED[38])
+
+
+def test_labels_join_by_radiograph_and_tooth(crop, written, tmp_path):
+    files = {f"{name}.png": RADIOGRAPH for name in ("007", "b")} | {"007.json": labelme()}
+    labels = (
+        "Labels\nFile;Tooth;Label;Patient;Site\n7;48.0;2a;P1;=1+1\nB.JPG;38;1;;NA\nb;48;1;;NA\nz;38;1;;NA\nb;17;1;;NA"
+    )
+    assert crop(files | {"b.json": labelme(("38", LEFT))}, labels=labels).code == 0
+    manifest = read_manifest([tmp_path / "out/manifest.csv"], Settings())
+    assert manifest.cases[["radiograph", "tooth", "label", "subclass", "patient", "site"]].to_numpy().tolist() == [
+        ["007", "48", 1, "2A", "P1", "=1+1"],
+        ["b", "38", 0, "1", "b", "NA"],
+    ]
+    assert manifest.crop_recipe == "authors"
+    assert written("unlabelled.csv")[["image", "patient", "site"]].to_numpy().tolist() == [
+        ["crops/007_38.png", "P1", "'=1+1"]
+    ]
+    assert written("skipped.csv")["detail"].tolist() == ["row 6: z", "row 7: tooth '17'", "row 5: b"]
+
+
+def test_labels_may_use_the_formats_own_numbering(crop, written):
+    labels = "radiograph,tooth,label\n7,17,erupted\n7,32,impacted\n"
+    crop(LAYOUTS["tufts"], "--classes", "erupted", "impacted", annotation_format="tufts", labels=labels)
+    assert written("manifest.csv")[["tooth", "label"]].to_numpy().tolist() == [["38", "0"], ["48", "1"]]
+
+
+@pytest.mark.parametrize(
+    ("labels", "cause"),
+    [
+        ("radiograph,tooth,label\n7,38,0\n7.png,38,1\n", "rows 2, 3: tooth 38 of 7 is given twice"),
+        ("radiograph,tooth,label\n7,38,1\n", "ambiguous"),
+        ("radiograph,tooth,label,patient\n7,38,0,a\n7,48,0,b\n", "belongs to both a and b"),
+        ("name,tooth,label\n7,38,0\n", "no column named radiograph"),
+    ],
+)
+def test_bad_labels_are_refused_before_anything_is_written(crop, tmp_path, labels, cause):
+    outcome = crop(LAYOUTS["labelme"], labels=labels)
+    assert (outcome.code, (tmp_path / "out").exists()) == (2, False)
+    assert cause in outcome.err
+
+
+def test_a_wrong_format_or_numbering_gets_the_right_one_named(crop, written):
+    files = {"7.png": RADIOGRAPH, "7.json": labelme(("17", LEFT))}
+    assert "fit --format labelme" in crop(files, annotation_format="coco").err
+    assert "add --numbering universal" in crop(files).err
+    assert crop(files, "--numbering", "universal").code == 0
+    np.testing.assert_array_equal(written("crops/7_38.png"), EXPECTED[38])
+    assert "already holds other files" in crop(files, "--numbering", "universal").err
