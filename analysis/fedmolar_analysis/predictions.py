@@ -27,11 +27,11 @@ def to_replicates(
     apart and any model may lack a whole site.
     """
     table, units = _tidy(predictions, keep)
-    groups = sorted(table.groupby(list(KEY), sort=False), key=lambda group: _replicate_order(*group[0]))
+    groups = sorted(table.groupby(list(KEY), sort=False), key=lambda group: replicate_order(*group[0]))
     return [_replicate(rows, key, units, kinds or {}, keep, own_run) for key, rows in groups]
 
 
-def _replicate_order(variant: str, fold: int, seed: int) -> tuple[Any, ...]:
+def replicate_order(variant: str, fold: int, seed: int) -> tuple[Any, ...]:
     return "without:" in variant, variant != "default", natural_key(variant), fold, seed
 
 
@@ -119,7 +119,7 @@ def _refuse_repeats(rows: pd.DataFrame, cells: np.ndarray) -> None:
         twins = rows[cells == cells[repeated][0]]
         raise InputError(
             f"Rows {twins.index[0]} and {twins.index[1]}: case {twins['case'].iloc[0]} is repeated for model "
-            f"{twins['model'].iloc[0]}. Give each case its own id, or tell runs apart with a seed, fold or variant column."
+            f"{twins['model'].iloc[0]}. Give each case its own id, or add a seed, fold or variant column."
         )
 
 
@@ -129,7 +129,7 @@ def _refuse_conflicts(rows: pd.DataFrame, column: str, first_row: np.ndarray) ->
         pair = rows.iloc[[first_row[conflicts[0]], conflicts[0]]]
         one, other = (repr(str(value)) for value in pair[column])
         raise InputError(
-            f"Rows {pair.index[0]} and {pair.index[1]}: case {pair['case'].iloc[0]} has conflicting values of {column}, "
+            f"Rows {pair.index[0]} and {pair.index[1]}: case {pair['case'].iloc[0]} has conflicting {column} values, "
             f"{one} and {other}. They must be the same for every model."
         )
 

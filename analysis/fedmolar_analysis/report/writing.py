@@ -39,7 +39,7 @@ def write_report(sections: Sequence[Section], folder: Path, title: str, subtitle
     images = {figure.name: _save_figure(figure, folder / "figures") for figure in figures}
 
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("fedmolar_analysis.report"),
+        loader=jinja2.PackageLoader("fedmolar_analysis.report", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

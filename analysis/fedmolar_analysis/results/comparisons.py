@@ -68,7 +68,7 @@ def _wilcoxon_rows(replicate: Replicate) -> Iterator[Row]:
         hopeless = ""
         if test.smallest_p is not None and test.smallest_p >= alpha:
             hopeless = (
-                f"this test cannot succeed: with {test.n} differing site{'s' * (test.n > 1)} its smallest possible p is "
+                f"this test cannot succeed: with n = {test.n} sites that differ, its smallest possible p is "
                 f"{test.smallest_p:.3g}, which can never reach alpha = {alpha:.3g}"
             )
         yield {

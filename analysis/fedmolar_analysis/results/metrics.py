@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from fedmolar_analysis.calibration import brier_score, calibration_error
-from fedmolar_analysis.errors import InputError
 from fedmolar_analysis.estimates import Estimate, mean_of_independent
 from fedmolar_analysis.operating_points import THRESHOLD_SPLITS, OperatingPoint, fit_threshold
 from fedmolar_analysis.options import AnalysisOptions
@@ -41,6 +40,14 @@ def metric_rows(replicate: Replicate, points: Points, options: AnalysisOptions) 
                     "auc_low_clustered": None if sample.patients is None else clustered.low,
                     "auc_high_clustered": None if sample.patients is None else clustered.high,
                 }
+
+
+def pooled_rows(replicate: Replicate, points: Points) -> Iterator[Row]:
+    """The paper's Table 5. Intervals are clustered where patients repeat."""
+    sample = replicate.sample("test")
+    for model in sample.scores:
+        cells = performance_cells(replicate, sample, model, points[model].threshold, points[model].threshold_note)
+        yield {"model": model, **replicate.key, **cells}
 
 
 def site_threshold_rows(replicate: Replicate, options: AnalysisOptions) -> Iterator[Row]:
@@ -114,15 +121,19 @@ def auc_summary_rows(replicate: Replicate) -> Iterator[Row]:
         }
 
 
+def subgroup_problem(replicate: Replicate, column: str) -> str:
+    """Why there can be no results by a column, or ""."""
+    if column not in replicate.cases:
+        return f"There are no results by {column}: that column did not reach the analysis."
+    if (values := replicate.cases[column].nunique()) > MAX_SUBGROUPS:
+        return f"The subgroup column {column} has {values:,} values, and the limit is {MAX_SUBGROUPS}. Band them first."
+    return ""
+
+
 def subgroup_rows(replicate: Replicate, points: Points, column: str) -> Iterator[Row]:
     """Test metrics for each value of a column, at each model's default threshold."""
     in_test, values = replicate.mask(("test",)), replicate.cases[column].astype(str).to_numpy()
     groups = sorted(set(values[in_test]), key=natural_key)
-    if len(groups) > MAX_SUBGROUPS:
-        raise InputError(
-            f"The subgroup column {column} has {len(groups):,} values, and the limit is {MAX_SUBGROUPS}. "
-            "Group them into bands first."
-        )
     for group in groups:
         sample = replicate.subset(in_test & (values == group))
         for model in sample.scores:

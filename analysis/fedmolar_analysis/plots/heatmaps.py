@@ -1,0 +1,63 @@
+"""Grad-CAM tiles, joined into one picture."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.cm import ScalarMappable
+from matplotlib.figure import Figure
+
+from fedmolar_analysis.plots.parts import place, sheet
+from fedmolar_analysis.report.style import MUTED, new_figure, shorten, styled
+
+_COLOURS = "inferno"
+
+
+@dataclass(frozen=True, eq=False)
+class Tile:
+    """A grey image and its map, both (H, W) in [0, 1], or neither when there is no such case."""
+
+    image: np.ndarray | None = None
+    heat: np.ndarray | None = None
+    text: str = ""
+
+
+def overlay(image: np.ndarray, heat: np.ndarray) -> np.ndarray:
+    """RGB in [0, 1]. The colour fades out with the heat, so that the anatomy stays visible."""
+    opacity = 0.6 * np.sqrt(heat)[..., None]
+    return (1 - opacity) * image[..., None] + opacity * colormaps[_COLOURS](heat)[..., :3]
+
+
+@styled
+def mosaic(rows: Mapping[str, Sequence[Tile]], headings: Sequence[str]) -> Figure:
+    """A row for each model. Each heading spans an equal share of the columns."""
+    columns, side, left, top = len(next(iter(rows.values()))), 0.74, 1.2, 0.25
+    pixels = max((len(tile.image) for tiles in rows.values() for tile in tiles if tile.image is not None), default=8)
+    gap = max(1, pixels // 40)
+    picture = np.ones((len(rows), pixels + gap, columns, pixels + gap, 3))
+    figure = new_figure(top + side * len(rows) + 0.5, left + side * columns + 0.08, constrained=False)
+    axes, page = place(figure, left, top, side * columns, side * len(rows)), sheet(figure)
+    for row, (model, tiles) in enumerate(rows.items()):
+        page.text(left - 0.06, top + side * (row + 0.5), shorten(model, 17), ha="right", va="center")
+        for column, tile in enumerate(tiles):
+            empty = tile.image is None or tile.heat is None
+            picture[row, :pixels, column, :pixels] = 0.93 if empty else overlay(tile.image, tile.heat)  # type: ignore[arg-type]
+            box = None if empty else {"facecolor": "black", "edgecolor": "none", "pad": 1}
+            corner = left + side * (column + 0.93), top + side * (row + 0.94)
+            page.text(
+                *corner, tile.text, ha="right", va="bottom", fontsize=6, color=MUTED if empty else "white", bbox=box
+            )
+    for position, heading in enumerate(headings):
+        centre = left + side * columns * (position + 0.5) / len(headings)
+        page.text(centre, top - 0.05, heading, ha="center", va="bottom", fontweight="bold", fontsize=7.5)
+    axes.imshow(
+        (255 * picture.reshape(len(rows) * (pixels + gap), -1, 3)).astype(np.uint8), interpolation="none", aspect="auto"
+    )
+    axes.set_axis_off()
+    scale = place(figure, left, top + side * len(rows) + 0.1, 1.6, 0.08)
+    figure.colorbar(ScalarMappable(cmap=_COLOURS), scale, orientation="horizontal", ticks=[0, 0.5, 1])
+    page.text(left + 1.7, top + side * len(rows) + 0.14, "Relative heat", va="center", fontsize=7.5)
+    return figure

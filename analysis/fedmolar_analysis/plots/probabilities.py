@@ -1,0 +1,83 @@
+"""Reliability plots, decision curves and the sites' J-curves."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from fedmolar_analysis.calibration import reliability_groups
+from fedmolar_analysis.plots.parts import GUIDE
+from fedmolar_analysis.replicates import Sample
+from fedmolar_analysis.report.style import INK, MUTED, Palette, new_figure, shorten, styled
+from fedmolar_analysis.results.probabilities import REFER_ALL, REFER_NONE
+from fedmolar_analysis.roles import home_of
+from fedmolar_analysis.thresholds import proportion_interval
+
+_POLICIES = {REFER_ALL: {"color": MUTED, "linestyle": "--"}, REFER_NONE: {"color": INK, "linewidth": 0.8}}
+
+
+@styled
+def reliability(sample: Sample, probabilities: Mapping[str, Mapping[str, np.ndarray]], palette: Palette) -> Figure:
+    """`probabilities` are by model, then by scaling."""
+    titles = {"raw": "As trained", "platt": "After Platt scaling"}
+    scalings = [scaling for scaling in titles if any(scaling in found for found in probabilities.values())]
+    figure = new_figure(3.5, 3.5 * len(scalings))
+    groups = int(np.clip(len(sample.labels) // 30, 3, 10))
+    for axes, scaling in zip(figure.subplots(1, len(scalings), squeeze=False)[0], scalings, strict=True):
+        axes.plot([0, 1], [0, 1], **GUIDE)
+        for model, values in ((model, found[scaling]) for model, found in probabilities.items() if scaling in found):
+            masks = reliability_groups(values, groups)
+            predicted, observed = ([column[mask].mean() for mask in masks] for column in (values, sample.labels))
+            local = home_of(model) is not None
+            axes.plot(
+                predicted, observed, marker=palette.marker(model), markersize=2 if local else 4, **palette.line(model)
+            )
+            if not local:
+                patients = [None if sample.patients is None else sample.patients[mask] for mask in masks]
+                limits = np.array([*map(proportion_interval, (sample.labels[mask] for mask in masks), patients)])
+                axes.vlines(predicted, *limits.T, palette.colour(model), linewidth=0.7, zorder=3)
+        axes.set(title=titles[scaling], xlabel="Predicted probability", ylabel="Observed share positive")
+        axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    palette.legend(figure, probabilities)
+    return figure
+
+
+@styled
+def decision_curves(curves: pd.DataFrame, palette: Palette, avoided: str, missed: str) -> Figure:
+    figure = new_figure(3.3)
+    benefit, trade = figure.subplots(1, 2)
+    for model, rows in curves.groupby("model", sort=False):
+        look = _POLICIES.get(model) or palette.line(model)
+        benefit.plot(rows["risk"], rows["net_benefit"], **look)
+        if model not in _POLICIES:
+            trade.plot(rows["avoided_per_100"], rows["missed_per_100"], **look)
+    positives = max(curves["missed_per_100"].max(), 1)
+    trade.plot([0, 100], [0, positives], **GUIDE)
+    benefit.set(title="Decision curve", xlabel="Risk at which a case is referred", ylabel="Net benefit")
+    benefit.set(xlim=(0, curves["risk"].max()), ylim=(-0.002 * positives, 0.0108 * positives))
+    trade.set(title="Per 100 cases", xlabel=avoided, ylabel=shorten(missed, 40), xlim=(0, 100))
+    policies = {name.strip("()"): Line2D([], [], **look) for name, look in _POLICIES.items()}  # type: ignore[arg-type]
+    palette.legend(figure, [model for model in curves["model"].unique() if model not in _POLICIES], extra=policies)
+    return figure
+
+
+@styled
+def j_curves(
+    thresholds: np.ndarray, curves: np.ndarray, chosen: Mapping[str, float], colour: str, units: str
+) -> Figure:
+    """`curves` is (sites, thresholds). `chosen` gives the threshold of `mean_j`, `median_j` and `worst_j`."""
+    figure = new_figure(2.7, 5.4)
+    axes = figure.subplots()
+    axes.plot(thresholds, curves.T, color="#c4c4c4", linewidth=0.6, drawstyle="steps-pre")[0].set_label("each site")
+    for name, summarise, dash in (("mean", np.mean, "-"), ("median", np.median, "--"), ("worst", np.min, ":")):
+        summary = summarise(curves, axis=0)  # type: ignore[operator]
+        axes.plot(thresholds, summary, color=colour, linestyle=dash, drawstyle="steps-pre", label=name)
+        peak = chosen[f"{name}_j"]
+        axes.plot(peak, summary[np.searchsorted(thresholds, peak)], "o", color=INK, zorder=4)
+    axes.set(xlabel=f"Threshold ({units})", ylabel="Youden's J")
+    figure.legend(loc="outside right center")
+    return figure

@@ -1,0 +1,116 @@
+"""ROC curves beside confusion matrices. The matrices are drawn on one sheet, since separate axes are slow."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
+
+from fedmolar_analysis.plots.parts import GUIDE, place, sheet
+from fedmolar_analysis.replicates import Replicate, Sample
+from fedmolar_analysis.report.style import INK, MUTED, PAGE_WIDTH, Palette, arm_of, new_figure, shorten, styled
+from fedmolar_analysis.report.wording import number
+from fedmolar_analysis.roc import roc_curve
+from fedmolar_analysis.thresholds import has_both_classes
+
+_MOST_POINTS = 2000
+
+
+@styled
+def pooled_roc(replicate: Replicate, metrics: pd.DataFrame) -> Figure:
+    """`metrics` has a row for each model to draw."""
+    palette, sample, rows = Palette(replicate.roles.models), replicate.sample("test"), metrics.to_dict("records")
+    matrices = [row for row in rows if not pd.isna(row["tp"])]
+    arms = list(dict.fromkeys(map(arm_of, metrics["model"])))
+    height = max(3.55 + 0.17 * math.ceil(len(arms) / 2), 0.35 + 0.88 * math.ceil(len(matrices) / 4))
+    figure = new_figure(height, PAGE_WIDTH if matrices else 3.7, constrained=False)
+    axes, page = place(figure, 0.55, 0.15, 2.85, 2.85), sheet(figure)
+    _frame(axes, [0, 0.2, 0.4, 0.6, 0.8, 1])
+    axes.set(xlabel="1 − specificity", ylabel="Sensitivity")
+    for row in rows:
+        _curve(axes, sample, row, palette)
+    for position, arm in enumerate(arms):
+        left, top = 0.3 + 1.65 * (position % 2), 3.55 + 0.17 * (position // 2)
+        page.add_line(Line2D([left, left + 0.25], [top, top], **palette.line(arm)))
+        page.text(left + 0.3, top, f"{shorten(arm, 15)} {number(sample.auc(arm).value)}", va="center", fontsize=7.5)
+    for position, row in enumerate(matrices):
+        left, top = 3.75 + 0.86 * (position % 4), 0.3 + 0.88 * (position // 4)
+        page.text(left + 0.38, top - 0.04, shorten(row["model"], 14), ha="center", va="bottom", fontsize=7)
+        _confusion(page, left, top, (0.38, 0.3), row, palette.colour(row["model"]), named=True)
+    return figure
+
+
+@styled
+def site_rocs(replicate: Replicate, split: str, sites: Sequence[str], metrics: pd.DataFrame) -> Figure:
+    """A panel for each site, over one matrix an arm. `metrics` has a row for each site and each of up to three arms."""
+    palette, columns = Palette(replicate.roles.models), min(len(sites), 4)
+    height = 0.25 + 2.28 * math.ceil(len(sites) / columns)
+    figure = new_figure(height, max(4.0, 0.2 + 1.75 * columns), constrained=False)
+    corners = {site: (0.5 + 1.75 * (k % columns), 0.22 + 2.28 * (k // columns)) for k, site in enumerate(sites)}
+    panels = {site: place(figure, *corner, 1.35, 1.2) for site, corner in corners.items()}
+    page, arms = sheet(figure), list(metrics["arm"].unique())
+    for site, axes in panels.items():
+        left, top = corners[site]
+        _frame(axes, [0, 0.5, 1])
+        axes.set(title=shorten(site, 18), ylabel="Sensitivity" if left < 1 else "")
+        axes.set_xlabel("1 − specificity", labelpad=1)
+        for row in metrics[metrics["site"] == site].to_dict("records"):
+            _curve(axes, replicate.sample(split, site), row, palette, {"alpha": 1, "linewidth": 1.1})
+            if not pd.isna(row["tp"]):
+                corner = left - 0.12 + 0.52 * arms.index(row["arm"]), top + 1.6
+                _confusion(page, *corner, (0.24, 0.18), row, palette.colour(row["model"]))
+    for position, arm in enumerate(arms):
+        left, top = 0.3 + 1.25 * position, height - 0.14
+        page.add_line(Line2D([left, left + 0.2], [top, top], color=palette.colour(arm), linestyle=palette.dash(arm)))
+        page.text(left + 0.25, top, shorten(arm, 15), va="center")
+    return figure
+
+
+def _frame(axes: Axes, ticks: list[float]) -> None:
+    axes.plot([0, 1], [0, 1], **GUIDE)
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_ticks(ticks, [f"{tick:g}" for tick in ticks])
+
+
+def _curve(axes: Axes, sample: Sample, row: Mapping[Any, Any], palette: Palette, look: dict | None = None) -> None:
+    if not has_both_classes(sample.labels):
+        axes.text(0.5, 0.6, "one class only", ha="center", color=MUTED)
+        return
+    model = row["model"]
+    false, true = roc_curve(sample.labels, sample.scores[model])
+    kept = np.linspace(0, len(true) - 1, min(len(true), _MOST_POINTS)).round().astype(int)
+    axes.plot(false[kept], true[kept], **palette.line(model) | (look or {}))
+    if not pd.isna(row["tp"]):
+        point = {"marker": palette.marker(model), "color": palette.colour(model), "markeredgecolor": "white"}
+        axes.plot(1 - row["specificity"], row["sensitivity"], markersize=5.5, markeredgewidth=0.5, zorder=4, **point)
+
+
+def _confusion(
+    page: Axes,
+    left: float,
+    top: float,
+    cell: tuple[float, float],
+    row: Mapping[Any, Any],
+    colour: str,
+    named: bool = False,
+) -> None:
+    """The truth goes down and the call across, negative first. Shading is the share of the true class."""
+    width, height = cell
+    for down, names in enumerate((("tn", "fp"), ("fn", "tp"))):
+        total = max(1, sum(row[name] for name in names))
+        for across, name in enumerate(names):
+            x, y, strength = left + across * width, top + down * height, 0.06 + 0.5 * row[name] / total
+            face = 1 - strength * (1 - np.array(to_rgb(colour)))
+            page.add_artist(Rectangle((x, y), width, height, facecolor=face, edgecolor="white", linewidth=0.6))
+            text = f"{name.upper()}\n{row[name]}" if named else str(row[name])
+            size = 6.5 if named or row[name] < 1000 else 5
+            page.text(x + width / 2, y + height / 2, text, ha="center", va="center", color=INK, fontsize=size)

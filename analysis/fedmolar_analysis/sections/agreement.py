@@ -1,0 +1,59 @@
+"""The report on agreement between raters (the paper's Figure 8)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from fedmolar_analysis.kappa import pairwise_kappas
+from fedmolar_analysis.plots.matrix import heatmap
+from fedmolar_analysis.report.document import Block, Figure, Paragraph, Section, Table
+from fedmolar_analysis.report.wording import count, listing, number, with_interval
+
+
+def agreement_sections(ratings: pd.DataFrame, categories: Sequence[str], reading: str) -> list[Section]:
+    """`ratings` holds places in `categories`, with -1 for no rating. `reading` says how they were read."""
+    pairs = pairwise_kappas(ratings, len(categories))
+    matrix = pd.DataFrame(np.nan, ratings.columns, ratings.columns)
+    for pair in pairs.itertuples():
+        matrix.loc[pair.first, pair.second] = matrix.loc[pair.second, pair.first] = pair.kappa
+    raters = pd.DataFrame({"rater": ratings.columns, "images": (ratings >= 0).sum(), "mean_kappa": matrix.mean()})
+    raters["note"] = np.where(raters["mean_kappa"].isna(), "no pair with this rater has a kappa", "")
+    shown = {
+        **{"First": pairs["first"], "Second": pairs["second"], "Images": pairs["n"]},
+        **{"κ (95% CI)": [*map(with_interval, pairs["kappa"], pairs["low"], pairs["high"])], "note": pairs["note"]},
+    }
+    summary = pairs["kappa"].agg(["count", "mean", "median", "min", "max"]).to_frame().T
+    summary = summary.rename(columns={"count": "pairs"}).astype({"pairs": int})
+    methods = (
+        f"Agreement was measured by Cohen's κ with quadratic weights for each pair of raters, on the images that both "
+        f"rated. {reading} Neighbouring categories count as one step apart. The 95% intervals use the large-sample "
+        "variance of Fleiss, Cohen and Everitt (1969), treat images as independent, and are rough below about "
+        f"{16 * len(categories) ** 2} images."
+    )
+    answer: list[Block] = [*_answer(pairs, matrix.mean(), len(ratings))]
+    if pairs["kappa"].notna().any():
+        answer.append(Figure(heatmap(matrix, "Quadratic-weighted κ", 0.4), "agreement", "κ for each pair of raters."))
+    tables = [
+        Table(summary, "agreement-summary", "κ over all pairs."),
+        Table(raters, "agreement-raters", "Each rater's mean κ with the others."),
+        Table(pairs, "agreement", "Each pair of raters.", pd.DataFrame(shown)),
+    ]
+    return [Section("Answer", answer), Section("Results", tables), Section("Methods", [Paragraph(methods)])]
+
+
+def _answer(pairs: pd.DataFrame, means: pd.Series, images: int) -> list[Paragraph]:
+    kappas, start = pairs["kappa"].dropna(), f"{count(len(means), 'rater')} rated {count(images, 'image')}."
+    if kappas.empty:
+        return [Paragraph(f"{start} No pair has a kappa: {pairs['note'].iloc[0]}.", kind="answer")]
+    text = (
+        f"{start} Over {count(len(kappas), 'pair')}, the quadratic-weighted kappa has a mean of {number(kappas.mean())}, "
+        f"a median of {number(kappas.median())} and a range of {number(kappas.min())} to {number(kappas.max())}."
+    )
+    if missing := len(pairs) - len(kappas):
+        text += f" There is no kappa for {count(missing, 'other pair')}."
+    lowest = means.index[np.isclose(means, means.min())]
+    least = f"Agrees least with the others: {listing(lowest)}, with a mean kappa of {number(means.min())}."
+    return [Paragraph(each, kind="answer") for each in [text, least][: 1 + (len(lowest) < means.count())]]

@@ -1,0 +1,75 @@
+"""Which cases there are and where they went: the paper's Table 1, and the split."""
+
+from __future__ import annotations
+
+import pandas as pd
+
+from fedmolar_analysis.predictions import SPLITS
+from fedmolar_analysis.report.document import Block, Paragraph, Table
+from fedmolar_analysis.report.wording import count, listing, percent
+from fedmolar_analysis.roles import POOLED, natural_key
+
+_PURPOSES = {"train": "training", "validation": "validation", "test": "testing"}
+
+
+def data_blocks(cases: pd.DataFrame, classes: tuple[str, str]) -> list[Block]:
+    """`cases` has `site`, `split` and `label`, and may have `patient`, `subclass`, and `n` for the cases a row counts."""
+    if cases.empty:
+        return [Paragraph("No site shared its counts.")]
+    cases = cases.assign(n=cases.get("n", 1), patient=cases.get("patient", ""), subclass=cases.get("subclass", ""))
+    sites = sorted(set(cases["site"]) - {POOLED}, key=natural_key)
+    groups = {**dict(iter(cases.groupby("site"))), POOLED: cases}
+    counts = pd.DataFrame([{"site": site, **_counts(groups[site], cases)} for site in [*sites, POOLED]])
+    splits = pd.DataFrame([{"site": site, **_split_counts(groups[site], cases)} for site in [*sites, POOLED]])
+    headings = {"negatives": f"{classes[0]} (0)", "positives": f"{classes[1]} (1)"}
+    shown = counts.assign(percent_positive=[percent(value / 100, 1) for value in counts["percent_positive"]])
+    shown = shown.rename(columns=lambda name: headings.get(name) or _heading(name))
+    return [
+        Paragraph(_flow(cases, len(sites), classes[1])),
+        Table(counts, "counts", "Cases by site and class.", shown),
+        Table(splits, "split-counts", "Cases by site and split.", splits.rename(columns=_heading), "folded"),
+    ]
+
+
+def _heading(name: str) -> str:
+    return (name[0].upper() + name[1:]).replace("_", " ")
+
+
+def _patients(cases: pd.DataFrame) -> int | None:
+    known = cases["patient"][cases["patient"] != ""]
+    return known.nunique() + len(cases) - len(known) if len(known) else None
+
+
+def _counts(rows: pd.DataFrame, cases: pd.DataFrame) -> dict[str, object]:
+    total, positives = int(rows["n"].sum()), int(rows["n"][rows["label"] == 1].sum())
+    subclasses = sorted(set(cases["subclass"].unique()) - {""})
+    return {
+        **{f"class_{name}": int(rows["n"][rows["subclass"] == name].sum()) for name in subclasses},
+        **{"negatives": total - positives, "positives": positives, "total": total},
+        "percent_positive": 100 * positives / total if total else float("nan"),
+        **({"patients": _patients(rows) or total} if cases["patient"].ne("").any() else {}),
+    }
+
+
+def _split_counts(rows: pd.DataFrame, cases: pd.DataFrame) -> dict[str, int]:
+    found = {}
+    for split in (split for split in SPLITS if cases["split"].eq(split).any()):
+        part = rows[rows["split"] == split]
+        found |= {
+            f"{split}_cases": int(part["n"].sum()),
+            f"{split}_positives": int(part["n"][part["label"] == 1].sum()),
+        }
+    return found
+
+
+def _flow(cases: pd.DataFrame, sites: int, positive: str) -> str:
+    patients = _patients(cases)
+    source = (f" from {count(patients, 'patient')}" if patients else "") + (
+        f" at {count(sites, 'site')}" if sites else ""
+    )
+    parts = [
+        f"{part['n'].sum():,} for {purpose} ({part['n'][part['label'] == 1].sum():,} {positive})"
+        for split, purpose in _PURPOSES.items()
+        if len(part := cases[cases["split"] == split])
+    ]
+    return f"There are {count(int(cases['n'].sum()), 'case')}{source}: {listing(parts)}."

@@ -1,0 +1,107 @@
+"""Building a run's tables, figures, report and model card."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from fedmolar.errors import InputError
+from fedmolar.reporting.context import PHANTOMS, data_section, provenance_section, run_limits
+from fedmolar.reporting.methods import training_methods
+from fedmolar.reporting.model_card import model_card
+from fedmolar.reporting.pictures import gradcam_section, no_pictures
+from fedmolar.reporting.run_data import RunData
+from fedmolar.study.run_folder import RunFolder
+from fedmolar.training.model_file import ModelInfo, read_model_info
+from fedmolar_analysis.analysis import answer_and_results
+from fedmolar_analysis.files import PARTIAL_PREFIX, write_text
+from fedmolar_analysis.monitoring.section import alerts, monitoring_section
+from fedmolar_analysis.report.document import Block, Bullets, Figure, Paragraph, Section
+from fedmolar_analysis.report.wording import count
+from fedmolar_analysis.report.writing import write_report
+from fedmolar_analysis.sections.statement import statistical_limits, statistical_methods
+from fedmolar_analysis.sections.training import training_section
+
+_MOST_ALERTS = 2
+
+
+def build_report(run: Path, pictures: bool | None = None, *, allow_imports: Collection[str] = ()) -> Path:
+    """Rebuild tables/, figures/, report.html and model-card.md in a run folder, and return the report's path.
+
+    `pictures` overrides `analysis.pictures`. `allow_imports` lists architectures, given by import path, that may load.
+    """
+    data = RunData.read(RunFolder(run))
+    files = _model_files(data.folder)
+    answer, results, statistics, limits = _evaluation(data)
+    limits = [*limits, *run_limits(data)]
+    wanted = data.info.settings.analysis.pictures if pictures is None else pictures
+    gradcam = gradcam_section(data, files, allow_imports) if wanted else no_pictures("pictures were switched off.")
+    sections = [
+        Section("Answer", [*_notices(data, gradcam), *answer]),
+        data_section(data),
+        *results,
+        training_section(data.of_shown(data.history), data.roles),
+        monitoring_section(data.history, data.updates, data.similarity),
+        gradcam,
+        Section("Methods", [Paragraph(training_methods(data.info, data.settings)), Paragraph(statistics)]),
+        provenance_section(data),
+        Section("Limits", [Bullets(limits)]),
+    ]
+    report = write_report(sections, run, *_titles(data, gradcam))
+    write_text(run / "model-card.md", model_card(data, results, files, limits))
+    return report
+
+
+def _evaluation(data: RunData) -> tuple[list[Block], list[Section], str, list[str]]:
+    """The answer, the results, the statistical methods and their limits, from cases or from what sites shared."""
+    options = data.info.settings.analysis
+    if data.findings is None or data.predictions is None:
+        from fedmolar_analysis.unpooled import sections as unpooled
+
+        shared = data.shared or {}
+        answer, results = unpooled.answer(shared, options), unpooled.results(shared, options)
+        return answer, results, unpooled.method(shared, options), unpooled.limits(shared)
+    filters = {name: settings.privacy.filter for name, settings in data.variants.items()}
+    answer, results = answer_and_results(data.findings, data.predictions, data.models, filters)
+    return answer, results, statistical_methods(data.findings), statistical_limits(data.findings)
+
+
+def _model_files(folder: RunFolder) -> dict[Path, ModelInfo]:
+    files = {}
+    for path in sorted(folder.models.glob("*.safetensors")):
+        # A damaged or foreign file costs only its own Grad-CAM, and that section names the models that have none.
+        with suppress(InputError):
+            if not path.name.startswith(PARTIAL_PREFIX):
+                files[path] = read_model_info(path)
+    return files
+
+
+def _has_pictures(gradcam: Section) -> bool:
+    return any(isinstance(block, Figure) for block in gradcam.blocks)
+
+
+def _titles(data: RunData, gradcam: Section) -> tuple[str, str]:
+    roles, (negative, positive) = data.roles, data.info.classes
+    kinds = [name for name in ("local", "federated", "centralized") if getattr(roles, name)] or ["federated"]
+    title = " and ".join(filter(None, [", ".join(kinds[:-1]), kinds[-1]])).capitalize() + " training"
+    pictures = "The pictures are of phantoms" if data.info.phantoms else "Holds pictures of patients"
+    facts = [f"{positive} against {negative}", data.settings.model.name, data.info.started[:10]]
+    facts.append(pictures if _has_pictures(gradcam) else "No pictures of patients")
+    return title + " compared" * (len(kinds) > 1), " · ".join(filter(None, facts))
+
+
+def _notices(data: RunData, gradcam: Section) -> list[Block]:
+    notices = [PHANTOMS] * data.info.phantoms
+    if _has_pictures(gradcam) and not data.info.phantoms:
+        notices.append(
+            "This report and its figures folder hold pictures of patients. Before you share them, rebuild with "
+            "fedmolar report --no-pictures."
+        )
+    if data.info.status == "failed":
+        notices.append(f"The run failed, so these results may be incomplete: {data.info.error}")
+    flagged = alerts(data.history, data.updates)
+    notices += flagged if len(flagged) <= _MOST_ALERTS else [f"There are {len(flagged)} alerts under Monitoring."]
+    if data.info.warnings:
+        notices.append(f"The data checks gave {count(len(data.info.warnings), 'warning')}; see Data.")
+    return [Paragraph(" ".join(notices), kind="warning")] if notices else []

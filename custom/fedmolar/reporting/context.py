@@ -1,0 +1,98 @@
+"""What a reader must know about a run besides its results: exclusions, provenance and limits."""
+
+from __future__ import annotations
+
+import json
+
+import pandas as pd
+
+from fedmolar import __version__
+from fedmolar.reporting.run_data import RunData
+from fedmolar.settings.loading import flattened
+from fedmolar_analysis.report.document import Block, Bullets, Heading, Paragraph, Section, Table
+from fedmolar_analysis.report.wording import count, listing
+from fedmolar_analysis.results.findings import MOLAR_CLASSES
+from fedmolar_analysis.sections.data_flow import data_blocks
+
+NOT_A_DEVICE = "This is a research tool, not a medical device. Its models must not guide the care of a patient."
+PHANTOMS = (
+    "These results come from phantoms, drawn by code. They show that the software works and say nothing about patients."
+)
+
+
+def data_section(run: RunData) -> Section:
+    info, cases = run.info, run.cases
+    blocks = [*data_blocks(cases, info.classes), Heading("Exclusions and checks")]
+    if uncounted := [site for site in info.sites if site not in set(cases.get("site", ()))]:
+        blocks.append(Paragraph(f"The counts leave out {listing(uncounted)}, which withheld them."))
+    blocks.append(Paragraph(_exclusions(run)))
+    blocks += [Paragraph(warning, "Warning.", "warning") for warning in info.warnings]
+    return Section("Data", [*blocks, *([Bullets(info.notes)] if info.notes else [])])
+
+
+def _exclusions(run: RunData) -> str:
+    if run.findings is None:
+        return "Sites shared no single cases. What each one sent, and what it withheld, is listed below."
+    cases = run.cases
+    planned = cases.assign(n=cases.get("n", 1)).query("split == 'test'").groupby("site")["n"].sum()
+    scored = run.findings.shown.cases.query("split == 'test'")["site"].value_counts()
+    missing = planned.sub(scored, fill_value=0).loc[lambda gap: gap > 0]
+    if len(missing):
+        return f"{count(int(missing.sum()), 'test case')} at {listing(missing.index)} had no scores and were excluded."
+    return "No test case was excluded from the analysis. Cases left out before the manifest was written are not known."
+
+
+def provenance_section(run: RunData) -> Section:
+    info = run.info
+    hardware = dict.fromkeys(
+        f"{site.device}, {site.precision}, {count(site.threads, 'thread')}" for site in info.sites.values()
+    )
+    facts = {
+        "Started (UTC)": info.started,
+        "Sites": "simulated on one machine" if info.simulated else "provisioned, in separate processes",
+        "Hardware at the sites": "; ".join(hardware),
+        "Data (SHA-256)": info.data_hash,
+        "Crop recipe": info.crop_recipe,
+        "Trained with": ", ".join(f"{name} {version}" for name, version in info.versions.items()),
+        "Report built with": f"fedmolar {__version__}",
+        "Wall time": ", ".join(f"{phase} {seconds:,.0f} s" for phase, seconds in info.seconds.items()),
+    }
+    settings = [
+        (key, value if isinstance(value, str) else json.dumps(value)) for key, value in flattened(info.settings)
+    ]
+    blocks: list[Block] = [
+        Bullets([f"{name}: {value}" for name, value in facts.items() if value]),
+        Table(pd.DataFrame(settings, columns=["setting", "value"]), "settings", "Every setting.", display="folded"),
+    ]
+    return Section("Provenance", blocks)
+
+
+def run_limits(run: RunData) -> list[str]:
+    """The limits that follow from the run's data and settings."""
+    info, settings = run.info, run.info.settings
+    filters = any(variant.privacy.filter != "none" for variant in run.variants.values())
+    limits = [
+        (info.phantoms, PHANTOMS),
+        (
+            info.classes == MOLAR_CLASSES,
+            "The label is overlap as seen on a panoramic radiograph. It is not contact with the canal on CBCT, nor "
+            "injury to the nerve.",
+        ),
+        (settings.data.sites, "The sites were dealt from one dataset, so they differ less than real clinics do."),
+        (
+            info.simulated,
+            "The federation was simulated on one machine, so it shows nothing of real networks or of data staying at "
+            "its site.",
+        ),
+        (
+            not settings.federation.test_only and not settings.split.leave_site_out,
+            "Test cases come from the sites that gave the training data. This is internal validation.",
+        ),
+        (
+            run.settings.train.final == "best_validation",
+            "The final weights were chosen on validation data, so every validation figure is optimistic.",
+        ),
+        (filters, "A privacy filter was used, but no privacy budget was accounted, and none is claimed."),
+        (True, NOT_A_DEVICE),
+    ]
+    return [text for applies, text in limits if applies]

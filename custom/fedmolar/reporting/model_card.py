@@ -1,0 +1,102 @@
+"""model-card.md: what the files in models/ are, how well they did, and what they must not be used for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from fedmolar.reporting.context import NOT_A_DEVICE, PHANTOMS
+from fedmolar.reporting.methods import training_methods
+from fedmolar.reporting.run_data import RunData
+from fedmolar.training.model_file import ModelInfo
+from fedmolar_analysis.report.document import Paragraph, Section, Table
+from fedmolar_analysis.report.grid import to_grid
+from fedmolar_analysis.report.wording import number
+from fedmolar_analysis.roles import POOLED
+from fedmolar_analysis.sections.columns import interval_column
+from fedmolar_analysis.sections.data_flow import data_blocks
+
+
+def model_card(run: RunData, results: Sequence[Section], files: dict[Path, ModelInfo], limits: Sequence[str]) -> str:
+    """`results` are the report's sections, whose tables the card repeats."""
+    info, (negative, positive) = run.info, run.info.classes
+    tables = {block.name: block for section in results for block in section.blocks if isinstance(block, Table)}
+    data = data_blocks(run.cases, info.classes)[:2]
+    shown = "variant {variant}, fold {fold}, seed {seed}".format(**run.shown)
+    parts = [
+        "# Model card",
+        f"**{NOT_A_DEVICE}**",
+        PHANTOMS * info.phantoms,
+        "## Task",
+        _text(f"Each model tells {positive} (1) from {negative} (0) in one cropped image. It is meant for research on ")
+        + "images like its training data. [The report](report.html) has the full results.",
+        _text(f"The crops were cut with the recipe {info.crop_recipe}; cut new ones the same way.")
+        * bool(info.crop_recipe),
+        "## Data",
+        *(_text(block.text) if isinstance(block, Paragraph) else _table(block) for block in data),  # type: ignore[arg-type]
+        "## Arms and training",
+        _text(training_methods(info, run.settings)),
+        "## Test results",
+        _text(f"For {shown}."),
+        _table(tables["pooled-test"]) if "pooled-test" in tables else _site_results(run, tables.get("metrics")),
+        "## Files, thresholds and calibration",
+        _files(files),
+        "## Limits",
+        "\n".join(f"- {_text(limit)}" for limit in limits),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _site_results(run: RunData, metrics: Table | None) -> str:
+    """Where no test set was pooled: the pooled rows that the sites' messages allow, or else each site's."""
+    rows = pd.DataFrame() if metrics is None else run.of_shown(metrics.frame)
+    if rows.empty or (rows := rows[rows["split"] == "test"]).empty:
+        return "No site shared test results."
+    pooled = rows.loc[(rows["site"] == POOLED) & rows["auc"].notna(), "model"]
+    rows = rows[(rows["site"] == POOLED) == rows["model"].isin(pooled)]
+    shown = {
+        "Model": rows["model"],
+        "Site": rows["site"],
+        "Cases": rows["n"],
+        "AUC (95% CI)": interval_column(rows, "auc"),
+    }
+    shown |= {"Sensitivity": rows["sensitivity"], "Specificity": rows["specificity"], "note": rows["note"]}
+    return _table(Table(pd.DataFrame(shown), "sites", "Each model on the test cases that were reported."))
+
+
+def _files(files: dict[Path, ModelInfo]) -> str:
+    if not files:
+        return "This folder holds no model files."
+    rows = [
+        {
+            **{"File in models/": path.name, "Model": info.model, "Site": info.site},
+            **{"Threshold (logit)": number(info.threshold, 4), "Platt slope": number(info.slope, 4)},
+            **{"Platt intercept": number(info.intercept, 4), "note": info.note},
+        }
+        for path, info in files.items()
+    ]
+    caption = (
+        "A case is positive when its raw logit is at or above the threshold. Its probability is "
+        "sigmoid(slope × logit + intercept). Neither was fitted on test data. Check both again at a new site."
+    )
+    return _table(Table(pd.DataFrame(rows), "files", caption))
+
+
+def _text(text: str) -> str:
+    """Plain text on one line, with nothing that Markdown or HTML would act on."""
+    escaped = re.sub(r"[\\`*\[\]|#$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _table(table: Table) -> str:
+    grid = to_grid(table)
+    header = [*map(_text, grid.header), *(["Note"] if grid.notes else [])]
+    rule = ["--:" if numeric else "---" for numeric in grid.numeric] + ["---"] * bool(grid.notes)
+    rows = [
+        [*map(_text, row), *([_text(grid.notes[mark - 1]) if mark else ""] if grid.notes else [])]
+        for row, mark in zip(grid.rows, grid.marks, strict=True)
+    ]
+    return _text(table.caption) + "\n\n" + "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rule, *rows))

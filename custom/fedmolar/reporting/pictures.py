@@ -1,0 +1,167 @@
+"""The report's Grad-CAM section (the paper's Figures 6 and 7), the only one that needs images and models."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fedmolar.data.images import read_image
+from fedmolar.data.preprocessing import preprocess
+from fedmolar.errors import InputError
+from fedmolar.reporting.explanations import EXAMPLES, KINDS, RANDOMISED_CASES, Cases, Explanation, Kind, explain
+from fedmolar.reporting.run_data import RunData
+from fedmolar.settings.schema import ImageSettings
+from fedmolar.training.hardware import choose_hardware
+from fedmolar.training.model_file import ModelInfo, load_model
+from fedmolar_analysis.plots.heatmaps import Tile, mosaic
+from fedmolar_analysis.plots.parts import pages
+from fedmolar_analysis.report.document import Block, Figure, Paragraph, Section, Table
+from fedmolar_analysis.report.wording import count, listing, number, percent
+from fedmolar_analysis.results.findings import Findings
+
+TITLE = "Grad-CAM"
+MOST_CASES = 1000
+_BOX = ["roi_left", "roi_top", "roi_right", "roi_bottom"]
+
+
+def no_pictures(reason: str) -> Section:
+    return Section(TITLE, [Paragraph(f"There is no Grad-CAM: {reason}")])
+
+
+def gradcam_section(run: RunData, files: Mapping[Path, ModelInfo], allow_imports: Collection[str]) -> Section:
+    files = {path: info for path, info in files.items() if run.shown.items() <= info.model_dump().items()}
+    if run.findings is None or run.split is None or not run.split["image"].any():
+        return no_pictures("the images stayed at their sites.")
+    if not files:
+        return no_pictures("the run folder has no readable model files.")
+    rows, cases, remarks = _read_cases(run, run.findings, next(iter(files.values())).image)
+    if not len(rows):
+        return no_pictures("the test images are no longer where split.csv says, or cannot be read.")
+    try:
+        found = _explain_models(run, run.findings, files, allow_imports, rows, cases)
+    except InputError as error:
+        return no_pictures(str(error))
+    if not found:
+        return no_pictures("none of the model files belongs to a model with test scores.")
+    points = run.findings.points[run.findings.shown]
+    if unset := [model for model in found if points[model].threshold is None]:
+        remarks.append(f"With no threshold, {listing(unset)} decided at a probability of 0.5.")
+    if absent := [model for model in run.roles.models if model not in found]:
+        remarks.append(f"There is no model file for {listing(absent)}.")
+    text = (
+        "Each map comes from the last convolutional block and explains the class that the model called at its "
+        "threshold. A map shows where a model looked, not that it was right to."
+    )
+    return Section(TITLE, [Paragraph(" ".join([text, *remarks])), *_figures(found), _checks(found, cases)])
+
+
+def _read_cases(run: RunData, findings: Findings, settings: ImageSettings) -> tuple[np.ndarray, Cases, list[str]]:
+    """The replicate's rows that have an image, those images, and what was left out."""
+    replicate, test = findings.shown, findings.shown.sample("test").rows
+    chosen = np.random.default_rng(0).permutation(test)[:MOST_CASES]
+    listed = run.split[run.split["fold"] == replicate.fold]  # type: ignore[index]
+    described = replicate.cases.iloc[chosen][["case", "site"]].merge(listed, "left", ["case", "site"])
+    images = {}
+    for place, name in enumerate(described["image"].fillna("")):
+        try:
+            images[place] = preprocess(read_image(run.folder.path / name), settings)
+        except InputError:
+            continue
+    boxes = described.reindex(columns=_BOX).apply(pd.to_numeric, errors="coerce").to_numpy(float)[list(images)]
+    boxes[~((boxes >= 0) & (boxes <= 1)).all(axis=1) | (boxes[:, 2:] <= boxes[:, :2]).any(axis=1)] = np.nan
+    remarks = [f"The maps cover a random {MOST_CASES:,} of the {len(test):,} test cases."] * (len(test) > MOST_CASES)
+    if lost := len(chosen) - len(images):
+        remarks.append(f"{count(lost, 'test image')} could not be read and had to be left out.")
+    rows = chosen[list(images)]
+    return rows, Cases(np.array(list(images.values())), replicate.labels[rows], boxes), remarks
+
+
+def _explain_models(
+    run: RunData,
+    findings: Findings,
+    files: Mapping[Path, ModelInfo],
+    allow_imports: Collection[str],
+    rows: np.ndarray,
+    cases: Cases,
+) -> dict[str, Explanation]:
+    replicate, found = findings.shown, {}
+    device = choose_hardware("cpu" if run.info.settings.run.device == "cpu" else "auto", "fp32").device
+    sites = replicate.cases["site"].to_numpy()[rows]
+    for model in replicate.roles.models:
+        scores, networks = replicate.column(model)[rows], {}
+        own = {info.site: path for path, info in files.items() if info.model == model}
+        for site, path in own.items():
+            # A personalised arm has a file for each site, and perhaps one for sites that never trained.
+            scored = ~np.isnan(scores) & (sites == site if site else ~np.isin(sites, list(filter(None, own))))
+            if scored.any():
+                architecture = files[path].architecture
+                network, _ = load_model(path, architecture if architecture in allow_imports else None)
+                networks[network.to(device)] = np.flatnonzero(scored)
+        if networks:
+            threshold = findings.points[replicate][model].threshold or 0.0
+            found[model] = explain(networks, cases, (scores >= threshold).astype(int))
+    return found
+
+
+def _figures(found: Mapping[str, Explanation]) -> list[Block]:
+    examples = "Two test cases of each kind for each model, picked at random. Each map is scaled to its own peak."
+    means = "The mean map of each kind over its mean image, scaled to its own peak. N is the number of test cases."
+    blocks: list[Block] = []
+    for name, caption, tiles_of in (("examples", examples, _example_tiles), ("means", means, _mean_tile)):
+        for suffix, models in pages(list(found), 11):
+            rows = {
+                model: [tile for kind in found[model].kinds.values() for tile in tiles_of(kind)] for model in models
+            }
+            headings = [kind.replace(" ", "\n") if name == "means" else kind for kind in KINDS]
+            blocks.append(Figure(mosaic(rows, headings), f"gradcam-{name}{suffix}", caption))
+    return blocks
+
+
+def _example_tiles(kind: Kind) -> list[Tile]:
+    tiles = [Tile(image, heat, "" if heat.any() else "no heat") for _, image, heat in kind.examples]
+    return tiles + [Tile(text=f"N={kind.count}")] * (EXAMPLES - len(tiles))
+
+
+def _mean_tile(kind: Kind) -> list[Tile]:
+    if not kind.count:
+        return [Tile(text="N=0")]
+    heat = np.asarray(kind.heat_sum)
+    return [Tile(np.asarray(kind.image_sum) / kind.count, heat / (heat.max() or 1), f"N={kind.count}")]
+
+
+def _checks(found: Mapping[str, Explanation], cases: Cases) -> Table:
+    areas = pd.Series(np.prod(cases.boxes[:, 2:] - cases.boxes[:, :2], axis=1))
+    table = pd.DataFrame(
+        {
+            "model": model,
+            **{name.lower().replace(" ", "_") + "s": kind.count for name, kind in each.kinds.items()},
+            "flat_maps": each.flat,
+            "heat_in_region": pd.Series(each.share).mean(),
+            "region_area": areas[~np.isnan(each.share)].mean(),
+            "heat_in_region_randomised": pd.Series(each.share_randomised).mean(),
+            "correlation_with_randomised": pd.Series(each.correlation).mean(),
+            "randomised_maps": int(np.sum(~np.isnan(each.correlation))),
+            "note": "; ".join(
+                ["no region of interest is known"] * bool(areas.isna().all())
+                + ["no pair of maps had heat to compare"] * bool(np.isnan(each.correlation).all())
+            ),
+        }
+        for model, each in found.items()
+    )
+    shown = {
+        **{"Model": table["model"], "Maps with no heat": table["flat_maps"]},
+        "Heat in the region": table["heat_in_region"].map(percent),
+        "Region's area": table["region_area"].map(percent),
+        "Heat in the region, random weights": table["heat_in_region_randomised"].map(percent),
+        "Correlation with random weights": table["correlation_with_randomised"].map(lambda value: number(value, 2)),
+        **{"Maps compared": table["randomised_maps"], "note": table["note"]},
+    }
+    caption = (
+        "Checks on the maps that have any heat. Heat spread evenly would put a share in the region of interest equal "
+        f"to its area. For up to {RANDOMISED_CASES} cases, every weight was drawn afresh: a Spearman correlation near "
+        "1 would mean that the maps reflect the image and not what the model learned."
+    )
+    return Table(table, "gradcam-checks", caption, pd.DataFrame(shown))
