@@ -51,3 +51,15 @@ def share(predictions, level="histograms", min_cases=5, levels=None):
     for site in open_sites:
         shared[site] |= {"histograms": histograms[site], "placements": placement_sums(sites[site], pooled, min_cases)}
     return over_the_wire(shared)
+
+
+def folded(cases, folds=3):
+    """Each fold's cases: one part of the patients is test data, and the next is validation data."""
+    part = pd.factorize(cases["patient"])[0] % folds
+    for fold in range(folds):
+        split = np.select([part == fold, part == (fold + 1) % folds], ["test", "validation"], "train")
+        yield fold, cases.assign(split=split)[split != "train"]
+
+
+def without(cases, site):
+    return cases.assign(split=cases["split"].mask(cases["site"] == site, "test"))

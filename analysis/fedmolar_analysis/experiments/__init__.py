@@ -4,7 +4,7 @@
 
 - `study.is_experiment(predictions) -> bool`: whether there is more to say than one variant, fold and seed hold.
 - `sections.answer(predictions, models, options) -> list[Block]`: the first screen, over all folds and seeds.
-- `sections.results(predictions, models, filters) -> list[Section]`: leaderboard, folds and seeds, sites left out, and
-  the cost of privacy filters. `filters` maps a variant to its filter's name. A section that does not apply is empty.
+- `sections.results(predictions, models, filters, options) -> list[Section]`: leaderboard, folds and seeds, sites left
+  out, and the cost of privacy filters. `filters` maps a variant to its filter's name. Unused sections are empty.
 - `leaderboard.leaderboard(predictions, models=None) -> DataFrame`, and `leaderboard.readable(table)` for print.
 """

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from fedmolar_analysis.operating_points import THRESHOLD_SPLITS
 from fedmolar_analysis.options import AnalysisOptions
+from fedmolar_analysis.roles import home_of
 from fedmolar_analysis.unpooled.scores import Key
 from fedmolar_analysis.unpooled.summaries import CANDIDATES, Summary, read_summaries
 
 ModelKey = tuple[str, str, int, int]  # model, variant, fold, seed
-THRESHOLD_SPLITS = {"validation": ("validation",), "train": ("train",), "both": ("train", "validation")}
 ACROSS_SITES: dict[str, Any] = {"mean_j": np.mean, "median_j": np.median, "worst_j": np.min}
 
 
@@ -48,8 +49,7 @@ def threshold_counts(
         for site, summary in sites.items():
             for model in summary.models:
                 by_site = counts.setdefault((model, key.variant, key.fold, key.seed), {})
-                away = model.startswith("local:") and model != f"local:{site}"
-                if key.split in THRESHOLD_SPLITS[options.threshold_data] and not away:
+                if key.split in THRESHOLD_SPLITS[options.threshold_data] and home_of(model) in (None, site):
                     by_site[site] = by_site.get(site, 0) + summary.counts(model)
     return counts
 

@@ -28,11 +28,22 @@ class Pooled:
     def models(self) -> list[str]:
         return self.histograms.models
 
-    def auc(self, model: str) -> Estimate:
-        aucs = self.paired
-        if min(self.histograms.class_sizes) >= 2:
+    @property
+    def cases(self) -> int:
+        return sum(self.histograms.class_sizes)
+
+    def auc(self, model: str, clustered: bool = True) -> Estimate:
+        """With the clustered variance where patients repeat and round two says how, unless `clustered` is False."""
+        aucs = self._aucs(clustered)
+        if aucs.covariance is None and min(self.histograms.class_sizes) >= 2:
             aucs = Aucs(aucs.values, np.diag(placements.variances(self.histograms)))
         return aucs.auc(self.models.index(model))
+
+    def difference(self, first: str, second: str, clustered: bool = True) -> Estimate:
+        return self._aucs(clustered).difference(self.models.index(first), self.models.index(second))
+
+    def _aucs(self, clustered: bool) -> Aucs:
+        return self.clustered if clustered and self.clustered else self.paired
 
     def error_bound(self, model: str) -> float:
         return float(self.histograms.error_bound[self.models.index(model)])

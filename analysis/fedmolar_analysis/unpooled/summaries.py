@@ -9,7 +9,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from fedmolar_analysis.estimates import Estimate
 from fedmolar_analysis.roc import ONE_CLASS, TOO_FEW, Aucs, counts_at, estimate_aucs
+from fedmolar_analysis.roles import natural_key
 from fedmolar_analysis.unpooled.scores import Key, SiteScores, groups_by_key, site_scores
 
 # Logits, for probabilities from 0.002 to 0.998. Fixed here, so that no job can ask for a finer grid.
@@ -79,6 +81,16 @@ class Summary:
     def cases(self) -> int:
         return self.negatives + self.positives
 
+    def auc(self, model: str, clustered: bool = True) -> Estimate:
+        """With the clustered variance where patients repeat, unless `clustered` is False."""
+        return self._aucs(clustered).auc(self.models.index(model))
+
+    def difference(self, first: str, second: str, clustered: bool = True) -> Estimate:
+        return self._aucs(clustered).difference(self.models.index(first), self.models.index(second))
+
+    def _aucs(self, clustered: bool) -> Aucs:
+        return self.clustered if clustered and self.clustered else self.aucs
+
     def counts(self, model: str) -> np.ndarray:
         """Rows tp, fp, tn and fn, with a column for each candidate threshold."""
         true, false = (counts[self.models.index(model)] for counts in (self.true_positives, self.false_positives))
@@ -88,7 +100,7 @@ class Summary:
 def read_summaries(shared: Mapping[str, Mapping[str, Any]]) -> dict[Key, dict[str, Summary]]:
     """What the sites sent, by site. A key that every site withheld has no sites."""
     summaries: dict[Key, dict[str, Summary]] = {}
-    for site in sorted(shared):
+    for site in sorted(shared, key=natural_key):
         for key, group in groups_by_key(shared[site].get("summaries")).items():
             by_site = summaries.setdefault(key, {})
             if "withheld" not in group:

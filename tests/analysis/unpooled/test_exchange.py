@@ -10,6 +10,7 @@ from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.roc import estimate_aucs
 from fedmolar_analysis.unpooled import exchange
 from fedmolar_analysis.unpooled.histograms import EDGES, bin_of
+from fedmolar_analysis.unpooled.placements import variances
 from fedmolar_analysis.unpooled.pooled import read_pooled
 from site_scores import cohort, score, share
 
@@ -97,7 +98,7 @@ def test_two_rounds_are_exact_on_binned_scores():
     assert pooled.clustered.covariance == pytest.approx(
         pooled_directly(binned, pooled.models, clustered=True).covariance, rel=1e-9
     )
-    assert pooled.auc("fedprox").variance == pytest.approx(pooled.paired.covariance[1, 1])
+    assert variances(pooled.histograms) == pytest.approx(np.diag(pooled.paired.covariance))
     false, true = pooled.roc_curve("fedavg")
     assert np.trapezoid(true, false) == pytest.approx(pooled.auc("fedavg").value)
 
