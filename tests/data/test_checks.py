@@ -17,6 +17,7 @@ def folder(tmp_path_factory):
     Image.fromarray(picture(0, 48, 48)).resize((96, 96)).save(folder / "resaved-0.jpg", quality=90)
     Image.fromarray(picture(999, 300, 600)).save(folder / "whole.png")
     Image.fromarray(np.full((9, 9), 7, np.uint8)).save(folder / "blank.png")
+    Image.fromarray(picture(998)).save(folder / "other.png")
     (folder / "broken.png").write_text("text")
     return folder
 
@@ -46,6 +47,8 @@ def test_sound_data_has_no_problem(check):
         (("gone.png", 0, "a", "x"), "errors", "gone.png: there is no such file"),
         (("broken.png", 0, "a", "x"), "errors", "row 162: cannot read"),
         (("blank.png", 0, "a", "x"), "warnings", "row 162: the image is blank"),
+        (("other.png", 0, "a", "1.23457E+11"), "warnings", "row 162: patient 1.23457E+11 looks like a long id"),
+        (("other.png", 0, "a", "0P1"), "warnings", "rows 3, 162: 'p1' and '0P1' differ only in case or leading zeros"),
         (("whole.png", 0, "a", "x"), "warnings", "row 162: the image looks like a whole radiograph"),
         (("copy-of-0", 0, "b", "x"), "errors", "rows 2, 162: the same picture is there twice, at different sites"),
         (("copy-of-0", 0, "a", "x"), "errors", "rows 2, 162: the same picture is there twice, as different patients"),

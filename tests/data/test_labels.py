@@ -17,7 +17,7 @@ def labels(tmp_path):
 @pytest.mark.parametrize(
     ("cells", "classes", "values", "subclasses"),
     [
-        (["0", "1", "1.0", "0,0"], None, [0, 1, 1, 0], ["", "", "", ""]),
+        (["0", "1E+00", "1.000", "0,0"], None, [0, 1, 1, 0], ["", "", "", ""]),
         (["1", "2a", "3 C", "1.0"], None, [0, 1, 1, 0], ["1", "2A", "3C", "1"]),
         (["No overlap", "OVERLAP", "no_overlap", "no-overlap"], None, [0, 1, 0, 0], ["", "", "", ""]),
         (["Benign", "malignant"], ("benign", "malignant"), [0, 1], ["", ""]),

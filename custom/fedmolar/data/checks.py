@@ -61,12 +61,18 @@ def _check_spellings(checked: Checked) -> None:
     cases = checked.manifest.cases
     for column in ("site", "patient"):
         names = cases[column].drop_duplicates()
-        keys = names.str.casefold()
+        keys = names.str.casefold().str.lstrip("0")
         for _, alike in names[keys.duplicated(keep=False)].groupby(keys):
             spellings = " and ".join(map(repr, alike))
             checked.warnings.append(
-                f"{checked.manifest.where(alike.index)}: {spellings} differ only in case, but count as two {column}s."
+                f"{checked.manifest.where(alike.index)}: {spellings} differ only in case or leading zeros, "
+                f"but count as two {column}s."
             )
+    if (rounded := cases["patient"][cases["patient"].str.fullmatch(r"\d[.,]\d+E\+\d+")]).size:
+        checked.warnings.append(
+            f"{checked.manifest.where(rounded.index)}: patient {rounded.iloc[0]} looks like a long id that a "
+            "spreadsheet rounded, which merges patients. Format the column as text, and enter the ids again."
+        )
     if "crop_recipe" in cases and cases["crop_recipe"].nunique() > 1:
         checked.warnings.append("The crop_recipe column differs between rows, so the images may not be cut alike.")
 

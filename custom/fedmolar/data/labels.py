@@ -46,6 +46,9 @@ def read_labels(table: Table, classes: tuple[str, str] | None = None) -> Labels:
 
 
 def _key(text: str) -> str:
+    """A label as it is matched: `1` for `1.00` or `1E+00`, `2a` for `2 A`, `nooverlap` for `No-overlap`."""
+    if digit := re.fullmatch(r"(\d)([.,]0*)?([eE]\+?0+)?", text):
+        return digit[1]
     return re.sub(r"(?<=\w)[\s_-]+(?=[^\W\d])", "", identifier(text).casefold())
 
 

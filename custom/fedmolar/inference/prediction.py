@@ -15,7 +15,9 @@ from fedmolar.data.labels import MOLAR_CLASSES
 from fedmolar.data.preprocessing import preprocess
 from fedmolar.errors import InputError
 from fedmolar.training.model_file import ModelInfo
+from fedmolar.training.networks import POSITIVE_UNIT
 from fedmolar.training.scoring import BATCH_SIZE, logits
+from fedmolar_analysis.files import safe_name
 
 
 def list_images(inputs: Sequence[Path]) -> list[Path]:
@@ -33,30 +35,37 @@ def predict_images(
     network: nn.Module, info: ModelInfo, paths: Sequence[Path], overlays: Path | None = None
 ) -> pd.DataFrame:
     """One row an image. One that cannot be scored has empty cells, and the reason in `note`."""
-    scores, notes, drawn = np.full(len(paths), np.nan, np.float32), [""] * len(paths), [""] * len(paths)
+    scores, notes = np.full(len(paths), np.nan, np.float32), [""] * len(paths)
+    pictures = [f"{number}-{safe_name(_text(path.stem))}.png" for number, path in enumerate(paths, 1)]
     for start in range(0, len(paths), BATCH_SIZE):
-        batch = {}
+        prepared = {}
         for row, path in enumerate(paths[start : start + BATCH_SIZE], start):
             try:
                 image = read_image(path)
+                prepared[row], notes[row] = preprocess(image, info.image), _doubt(image, info)
             except UnreadableImage as error:
-                notes[row] = f"not scored: {error.reason}"
-                continue
-            batch[row], notes[row] = preprocess(image, info.image), _doubt(image, info)
-        if not batch:
+                notes[row] = f"not scored: {_text(error.reason)}"
+        if not prepared:
             continue
-        scores[list(batch)] = logits(network, np.stack(list(batch.values())))
-        if not np.isfinite(scores[list(batch)]).all():
+        rows, batch = list(prepared), np.stack(list(prepared.values()))
+        scores[rows] = logits(network, batch)
+        if not np.isfinite(scores[rows]).all():
             raise InputError("The model's scores are NaN or infinite, so its weights are damaged.")
         if overlays:
-            from fedmolar.inference.overlays import write_overlay
+            from fedmolar.inference.overlays import write_overlays
 
-            for row, prepared in batch.items():
-                drawn[row] = str(write_overlay(network, prepared, overlays, row + 1, paths[row]))
-    table = _decide(scores, info).assign(note=notes, **({"gradcam": drawn} if overlays else {}))
-    # A file's name need not be valid UTF-8, but the table must be.
-    table.insert(0, "image", [str(path).encode(errors="replace").decode() for path in paths])
+            units = _decide(scores[rows], info)["decision"].fillna(POSITIVE_UNIT).to_numpy(int)
+            write_overlays(network, batch, units, [overlays / pictures[row] for row in rows])
+    table = _decide(scores, info).assign(note=notes)
+    table.insert(0, "image", [_text(str(path)) for path in paths])
+    if overlays:
+        table["gradcam"] = pd.Series([_text(str(overlays / name)) for name in pictures]).mask(np.isnan(scores))
     return table
+
+
+def _text(name: str) -> str:
+    """A file's name need not be valid UTF-8, but the table must be."""
+    return name.encode(errors="replace").decode()
 
 
 def _doubt(image: np.ndarray, info: ModelInfo) -> str:

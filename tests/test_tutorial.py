@@ -1,0 +1,42 @@
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+DOCS = Path(__file__).parent.parent / "docs"
+# Later settings win, so these shrink the tutorial's own.
+SHORTER = {
+    "phantoms --out clinic": ["--set", "phantoms.sites=2", "--set", "phantoms.scale=0.1"],
+    "run": ["--set", "train.rounds=1", "--set", "train.local_epochs=1"],
+}
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.mark.nvflare
+def test_the_tutorial_ends_in_predictions_that_match_its_run(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for line in "".join(blocks("tutorial.md", "sh")).splitlines():
+        shorter = [word for start, words in SHORTER.items() if line.startswith(f"fedmolar {start} ") for word in words]
+        outcome = cli(*shlex.split(line.removeprefix("fedmolar ")), *shorter)
+        assert outcome.code == 0, f"{line}\n{outcome.text}"
+
+    scores = pd.read_csv("scores.csv")
+    assert len(scores) == len(pd.read_csv("new/labels.csv")) == len(list(Path("heat").iterdir()))
+    assert scores["probability"].between(0, 1).all()
+    assert Path("study/report.html").is_file()
+
+    run = pd.read_csv("study/predictions.csv").query("model == 'fedavg'")
+    run = run.merge(pd.read_csv("study/split.csv")[["case", "image"]], on="case")
+    again = cli("predict", "study/models/fedavg-default-fold0-seed0.safetensors", *run["image"], "--out", "again.csv")
+    assert "trained on phantoms" in again.err
+    np.testing.assert_allclose(pd.read_csv("again.csv")["logit"], run["logit"], atol=1e-5)
+
+    example = {}
+    exec(blocks("predict.md", "python")[0].replace("crop.png", scores["image"][0]), example)
+    assert example["logit"] == pytest.approx(scores["logit"][0], abs=1e-4)
