@@ -147,11 +147,12 @@ def test_everything_skipped_has_its_reason(crop, written):
         "resized": labelme(imageWidth=2048, imageHeight=1024),
     }
     files = {f"{name}.json": content for name, content in annotations.items()}
-    files |= {f"{name}.png": RADIOGRAPH for name in [*annotations, "alone"]}
+    files |= {f"{name}.png": RADIOGRAPH for name in [*annotations, "alone", "S\udcf8ren"]}
     files |= {"lost.json": labelme(imagePath="pieces.png"), "cut.json": "{", "bad.json": labelme(), "bad.png": "text"}
     outcome = crop(files)
     reasons = {file.rsplit("/", 1)[1]: reason for file, reason, *_ in written("skipped.csv").to_numpy()}
     assert reasons == {
+        "S?ren.png": "the file's name is not UTF-8",
         "alone.png": "no annotation names this image",
         "bad.png": "unreadable image",
         "cut.json": "unreadable annotation file",

@@ -66,7 +66,7 @@ def test_every_form_of_one_picture_gets_the_same_probability(predict, model_file
 
 
 def test_an_unreadable_image_gets_an_empty_row_and_the_others_are_scored(predict, model_file, folder, tmp_path):
-    (folder / "00-broken.png").write_text("text")
+    (folder / "00-\udcf8.png").write_text("text")
     (folder / "notes.txt").write_text("not an image")
     outcome, table = predict(model_file(), tmp_path / "gone.png", "--gradcam", tmp_path / "heat", pictures=[picture()])
     assert outcome.code == 2
@@ -114,7 +114,7 @@ def test_a_cut_or_foreign_model_and_an_empty_folder_are_refused(predict, model_f
 
 
 def test_a_models_own_code_runs_only_when_allowed(predict, model_file, tmp_path, monkeypatch):
-    code = "from fedmolar.training.networks import build_network as named\nbuild = lambda num_classes: named('small_resnet')"
+    code = "from fedmolar.training.networks import *\nbuild = lambda num_classes: build_network('small_resnet')"
     (tmp_path / "own_network.py").write_text(code)
     monkeypatch.syspath_prepend(tmp_path)
     model = model_file(architecture="own_network:build")

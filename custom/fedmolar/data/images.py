@@ -69,6 +69,11 @@ def find_files(folder: Path) -> list[Path]:
     return sorted(found)
 
 
+def as_text(name: Path | str) -> str:
+    """A file's name need not be valid UTF-8, but the tables that list it must be."""
+    return str(name).encode(errors="replace").decode()
+
+
 def is_image(path: Path) -> bool:
     """Whether a file is meant as an image: by its suffix or, as DICOM often has none, by its first bytes."""
     try:

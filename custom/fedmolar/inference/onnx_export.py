@@ -41,7 +41,7 @@ def _trace(network: nn.Module, info: ModelInfo) -> onnx.ModelProto:
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
-                network.to(memory_format=torch.contiguous_format),  # type: ignore[call-overload]
+                network.to(memory_format=torch.contiguous_format),
                 (example,),
                 input_names=["image"],
                 output_names=["logits"],

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import expit
 from torch import nn
 
-from fedmolar.data.images import UnreadableImage, find_files, is_image, looks_uncropped, read_image
+from fedmolar.data.images import UnreadableImage, as_text, find_files, is_image, looks_uncropped, read_image
 from fedmolar.data.labels import MOLAR_CLASSES
 from fedmolar.data.preprocessing import preprocess
 from fedmolar.errors import InputError
@@ -36,7 +36,7 @@ def predict_images(
 ) -> pd.DataFrame:
     """One row an image. One that cannot be scored has empty cells, and the reason in `note`."""
     scores, notes = np.full(len(paths), np.nan, np.float32), [""] * len(paths)
-    pictures = [f"{number}-{safe_name(_text(path.stem))}.png" for number, path in enumerate(paths, 1)]
+    pictures = [f"{number}-{safe_name(as_text(path.stem))}.png" for number, path in enumerate(paths, 1)]
     for start in range(0, len(paths), BATCH_SIZE):
         prepared = {}
         for row, path in enumerate(paths[start : start + BATCH_SIZE], start):
@@ -44,7 +44,7 @@ def predict_images(
                 image = read_image(path)
                 prepared[row], notes[row] = preprocess(image, info.image), _doubt(image, info)
             except UnreadableImage as error:
-                notes[row] = f"not scored: {_text(error.reason)}"
+                notes[row] = f"not scored: {as_text(error.reason)}"
         if not prepared:
             continue
         rows, batch = list(prepared), np.stack(list(prepared.values()))
@@ -57,15 +57,10 @@ def predict_images(
             units = _decide(scores[rows], info)["decision"].fillna(POSITIVE_UNIT).to_numpy(int)
             write_overlays(network, batch, units, [overlays / pictures[row] for row in rows])
     table = _decide(scores, info).assign(note=notes)
-    table.insert(0, "image", [_text(str(path)) for path in paths])
+    table.insert(0, "image", [as_text(path) for path in paths])
     if overlays:
-        table["gradcam"] = pd.Series([_text(str(overlays / name)) for name in pictures]).mask(np.isnan(scores))
+        table["gradcam"] = pd.Series([as_text(overlays / name) for name in pictures]).mask(np.isnan(scores))
     return table
-
-
-def _text(name: str) -> str:
-    """A file's name need not be valid UTF-8, but the table must be."""
-    return name.encode(errors="replace").decode()
 
 
 def _doubt(image: np.ndarray, info: ModelInfo) -> str:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from fedmolar.data.crops import coco, dentex, labelme, supervisely, tufts
 from fedmolar.data.crops.annotations import Annotation
-from fedmolar.data.images import IMAGE_SUFFIXES, find_files, is_image
+from fedmolar.data.images import IMAGE_SUFFIXES, as_text, find_files, is_image
 from fedmolar.data.limits import MAX_ANNOTATION_BYTES
 from fedmolar.data.tables import identifier
 from fedmolar.errors import InputError
@@ -39,8 +39,10 @@ def find_radiographs(folder: Path, format_name: str) -> tuple[list[Radiograph], 
     """Each annotated image, and what was left over."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Name the one that holds the radiographs and their annotations.")
-    files = find_files(folder)
+    found = find_files(folder)
+    files = [path for path in found if as_text(path) == str(path)]
     annotations, skipped = _read_annotations(folder, files, format_name)
+    skipped += [Finding(as_text(path), "the file's name is not UTF-8") for path in sorted(set(found) - set(files))]
     images = list(filter(is_image, files))
     paired, unpaired = _pair(annotations, images, folder, FORMATS[format_name].IMAGE_FOLDER)
     skipped += unpaired + [

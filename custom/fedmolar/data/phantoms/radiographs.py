@@ -57,7 +57,7 @@ def draw_radiograph(molars: Sequence[Phantom], rng: np.random.Generator) -> tupl
 
 
 def _jaw(bone: float, rng: np.random.Generator) -> np.ndarray:
-    image = np.full((HEIGHT, WIDTH), 0.35 * bone, np.float32)
+    image: np.ndarray = np.full((HEIGHT, WIDTH), 0.35 * bone, np.float32)
     cv2.ellipse(image, (WIDTH // 2, 230), (500, 275), 0, 0, 360, bone, cv2.FILLED)
     image = cv2.blur(image, (41, 41))
     for x in range(WIDTH // 2 - 156, WIDTH // 2 + 157, 39):
