@@ -1,10 +1,13 @@
 """Seeded predictions tables, and what their sites would send."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
 
+from fedmolar_analysis.report.document import Table
+from fedmolar_analysis.report.grid import to_grid
 from fedmolar_analysis.unpooled.exchange import placement_sums, pool_histograms, site_histograms, summarize_site
 
 
@@ -63,3 +66,21 @@ def folded(cases, folds=3):
 
 def without(cases, site):
     return cases.assign(split=cases["split"].mask(cases["site"] == site, "test"))
+
+
+def page_text(*sections):
+    """All that a reader would see of these sections, or lists of blocks, bar the figures."""
+    texts = []
+    for block in (block for section in sections for block in getattr(section, "blocks", section)):
+        texts += [getattr(block, name, "") for name in ("lead", "text", "caption")] + list(getattr(block, "items", []))
+        if isinstance(block, Table):
+            grid = to_grid(block)
+            texts += [*map(" | ".join, grid.rows), *map(str, grid.notes)]
+    text = " ".join(filter(None, texts))
+    assert not re.search(r"\b(nan|NaN|None|inf)\b|<NA>", text)
+    return text
+
+
+def table_named(name, sections):
+    (table,) = (b.frame for section in sections for b in section.blocks if isinstance(b, Table) and b.name == name)
+    return table

@@ -55,7 +55,7 @@ def _overview(best: Entry, featured: list[Entry], rivals: list[Entry]) -> Paragr
         text += f" With no validation data to choose by, {best.name} stands for the {len(rivals)} federated entries."
     elif alike > 1:
         kind = "personalised" if best.personalised else "single-model federated"
-        text += f" Of {alike} {kind} entries, {best.name} did best on validation data; test data had no say."
+        text += f" Of {alike} {kind} entries, {best.name} is named here because it did best on validation data."
     return Paragraph(text + (f" For {best.name}, {PERSONALISED}." if best.personalised and rivals else ""))
 
 

@@ -80,6 +80,7 @@ def difference_cells(difference: Estimate) -> Row:
 def _row(entry: Entry, study: Study) -> Row:
     auc = mean_auc(entry.test)
     reference, difference = from_centralized(entry, study)
+    borrowed = reference.variant if reference and reference.variant != entry.variant else ""
     by_site = {site: mean_auc(at_site(entry.test, site)).value for site in sites_of(entry.test)}
     known = {site: value for site, value in by_site.items() if value is not None}
     worst = min(known, key=known.__getitem__, default=None)
@@ -94,7 +95,7 @@ def _row(entry: Entry, study: Study) -> Row:
         "note": notes(
             PERSONALISED if entry.personalised else "the mean of the local models" if entry.kind == LOCAL else "",
             f"not ranked: {entry.validation.note}" if entry.validation.value is None else "",
-            f"held against {reference.name}" if reference and reference.variant != entry.variant else "",
+            f"held against the centralized model of variant {borrowed}" if borrowed else "",
             auc.note,
             difference.note,
         ),

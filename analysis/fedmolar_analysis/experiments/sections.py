@@ -57,7 +57,10 @@ def _leaderboard(study: Study, margin: float) -> list[Block]:
         )
     if table["seconds"].notna().any():
         caption += " Megabytes and seconds are for one fold and seed."
-    blocks: list[Block] = [Table(table, "leaderboard", caption, readable(table))]
+    # Footnote marks go on the first cell, where one after a rank would read as a power.
+    shown = readable(table)
+    shown.insert(0, "Arm", shown.pop("Arm"))
+    blocks: list[Block] = [Table(table, "leaderboard", caption, shown)]
     for suffix, part in pages(study.ranked, _ROWS_A_PAGE) if len(table) > MOST_ROWS_ON_FIRST_SCREEN else ():
         caption = "Test AUCs with 95% confidence intervals, in the leaderboard's order."
         blocks.append(Figure(ranking_figure(study, part, margin), f"leaderboard{suffix}", caption))

@@ -41,7 +41,7 @@ def monitoring_section(
     blocks.append(
         Figure(
             signals_figure(_of(signals, shown), [flag.site for flag in flags]),
-            "monitoring_signals",
+            "monitoring-signals",
             f"What the server saw of each site in {name}. Validation figures are taken after each aggregation, "
             "accuracy at a probability of 0.5. Loss and accuracy also depend on a site's share of positive cases, "
             "and the update norm on its number of cases.",
@@ -52,10 +52,10 @@ def monitoring_section(
         caption = (
             f"Cosine between the updates of each pair of sites in {name}. Below zero, they pull against each other."
         )
-        blocks.append(Figure(similarity_figure(pairs), "monitoring_similarity", caption))
+        blocks.append(Figure(similarity_figure(pairs), "monitoring-similarity", caption))
     caption = f"Each site's signals in {name}: mean (standard deviation) across rounds."
-    blocks.append(Table(summaries, "monitoring_sites", caption, _readable(_of(summaries, shown)), "folded"))
-    blocks.append(Table(signals, "monitoring_rounds", "Each site's signals in every round.", display="file"))
+    blocks.append(Table(summaries, "monitoring-sites", caption, _readable(_of(summaries, shown)), "folded"))
+    blocks.append(Table(signals, "monitoring-rounds", "Each site's signals in every round.", display="file"))
     return Section(TITLE, blocks)
 
 

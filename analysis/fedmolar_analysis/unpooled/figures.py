@@ -12,8 +12,8 @@ from fedmolar_analysis.estimates import Estimate
 from fedmolar_analysis.plots.forests import grouped_forest
 from fedmolar_analysis.plots.parts import GUIDE
 from fedmolar_analysis.report.style import INK, Palette, new_figure, shorten, styled
-from fedmolar_analysis.report.wording import number
-from fedmolar_analysis.roles import LOCAL
+from fedmolar_analysis.report.wording import count, number
+from fedmolar_analysis.roles import LOCAL, home_of
 from fedmolar_analysis.unpooled.evidence import Evidence
 from fedmolar_analysis.unpooled.j_curves import ACROSS_SITES, choose, j_curve
 from fedmolar_analysis.unpooled.pooled import Pooled
@@ -36,7 +36,9 @@ def site_forest(evidence: Evidence, arms: Sequence[str], sites: Sequence[str]) -
     if primary in arms and LOCAL in arms:
         by_site = evidence.differences(primary, LOCAL)
         differences = primary, rows(by_site, evidence.mean_difference(primary, LOCAL), absent)
-    names = [*sites, "Mean within sites", *["Pooled"] * pooled]
+    names = [*sites, "Mean within sites"]
+    if evidence.pooled is not None:
+        names.append(f"Pooled, {count(len(evidence.pooled.sites), 'site')}")
     return grouped_forest(names, aucs, Palette(evidence.roles.models), differences)
 
 
@@ -48,8 +50,7 @@ def pooled_roc(pooled: Pooled, palette: Palette) -> Figure:
     lines = {}
     for model in pooled.models:
         (line,) = axes.plot(*pooled.roc_curve(model), **palette.line(model))
-        local = model.startswith(f"{LOCAL}:")
-        lines["local models" if local else f"{shorten(model)}, AUC {number(pooled.auc(model).value)}"] = line
+        lines["local models" if home_of(model) else f"{shorten(model)}, AUC {number(pooled.auc(model).value)}"] = line
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel="1 − specificity", ylabel="Sensitivity", aspect="equal")
     figure.legend(lines.values(), [f" {label}" for label in lines], loc="outside right center")
     return figure

@@ -42,10 +42,11 @@ def answer_blocks(evidence: Evidence, margin: float) -> list[Block]:
 
 def _overview(evidence: Evidence) -> Paragraph:
     sites, pooled, arm = evidence.summaries["test"], evidence.pooled, evidence.roles.primary
-    means = [
-        f"{in_prose(evidence.mean_auc(each))} for {'the local models' if each == LOCAL else each}"
-        for each in featured_arms(evidence)
-    ]
+    means = []
+    for each in featured_arms(evidence):
+        scored = len(evidence.aucs(each))
+        where = f" (at {count(scored, 'site')})" if scored < len(sites) else ""
+        means.append(f"{in_prose(evidence.mean_auc(each))} for {'the local models' if each == LOCAL else each}{where}")
     positives = sum(summary.positives for summary in sites.values())
     text = (
         f"On {count(evidence.test_cases, 'test case')} ({positives:,} positive) that stayed at "

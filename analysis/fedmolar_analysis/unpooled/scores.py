@@ -55,8 +55,16 @@ def site_scores(predictions: pd.DataFrame) -> Iterator[SiteScores]:
             models=[str(model) for model in logits.index],
             logits=logits.to_numpy(float),
             positive=cases["label"].to_numpy() == 1,
-            patients=pd.factorize(cases["patient"], use_na_sentinel=False)[0],
+            patients=_patient_numbers(cases["patient"]),
         )
+
+
+def _patient_numbers(patients: pd.Series) -> np.ndarray:
+    """A case with no patient id is a patient of its own."""
+    numbers = pd.factorize(patients.mask(patients == ""))[0]
+    unknown = numbers < 0
+    numbers[unknown] = numbers.max() + 1 + np.arange(unknown.sum())
+    return numbers
 
 
 def groups_by_key(message: Mapping[str, Any] | None) -> dict[Key, dict[str, Any]]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import pandas as pd
 
 from fedmolar_analysis.report.wording import number
@@ -42,7 +44,9 @@ def performance(table: pd.DataFrame) -> pd.DataFrame:
             "Model": table["model"],
             "Pos./neg.": _classes(table, "positives", "n"),
             "AUC (95% CI)": interval_column(table.assign(**limits), "auc"),
-            "Binning bound": text_column(table, "auc_error_bound", lambda bound: number(bound, 4)),
+            "Binning bound": text_column(
+                table, "auc_error_bound", lambda bound: number(math.ceil(bound * 1e4) / 1e4, 4)
+            ),
             **_at_threshold(table),
             "note": [note.removesuffix(NO_CALIBRATION).removesuffix("; ") for note in table["note"]],
         }

@@ -179,3 +179,10 @@ def test_thresholds_can_use_training_data():
     shared = share(pd.concat(rows), "summaries", min_cases=2)
     for data, expected in [("validation", 0.25), ("train", 3), ("both", 3)]:
         assert list(exchange.shared_thresholds(shared, AnalysisOptions(threshold_data=data)).values()) == [expected]
+
+
+def test_cases_without_patient_ids_are_independent():
+    predictions = score(cohort(), SKILLS)
+    assert share(predictions.assign(patient="")) == share(predictions.assign(patient=None))
+    (pooled,) = read_pooled(share(predictions.assign(patient=""))).values()
+    assert pooled.clustered is None
