@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -149,8 +149,8 @@ def pooled_out_of_fold(folds: Folds) -> Estimate:
     columns = {(tuple(part.seeds), tuple(part.models)) for part in parts}
     if len(columns) > 1:
         return Estimate(None, note="the folds hold different models or seeds")
-    joined = replace(parts[0], **{name: np.concatenate([getattr(part, name) for part in parts]) for name in _BY_CASE})
-    return Estimate(None, note=OVERLAP) if _overlap(folds) else mean_auc({0: replace(joined, dropped=0)})
+    joined: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _BY_CASE}
+    return Estimate(None, note=OVERLAP) if _overlap(folds) else mean_auc({0: replace(parts[0], dropped=0, **joined)})
 
 
 def _over_folds(arms: Sequence[Folds]) -> tuple[Aucs, str]:
@@ -164,10 +164,10 @@ def _over_folds(arms: Sequence[Folds]) -> tuple[Aucs, str]:
         f"{one_class} of {len(each)} folds left out for having one class" if one_class else "",
         f"{count(dropped, 'case')} left out for want of a score under every seed" if dropped else "",
     )
-    values = np.mean([aucs.values for aucs in usable], axis=0)
+    values = np.array([aucs.values for aucs in usable]).mean(axis=0)
     if reason := notes(*(aucs.note for aucs in usable), OVERLAP if _overlap(arms[0]) else ""):
         return Aucs(values, note=reason), note
-    return Aucs(values, np.sum([aucs.covariance for aucs in usable], axis=0) / len(usable) ** 2), note
+    return Aucs(values, np.array([aucs.covariance for aucs in usable]).sum(axis=0) / len(usable) ** 2), note
 
 
 def _overlap(folds: Folds) -> bool:

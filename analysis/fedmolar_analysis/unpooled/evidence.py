@@ -17,6 +17,7 @@ from fedmolar_analysis.unpooled.scores import Key, groups_by_key
 from fedmolar_analysis.unpooled.summaries import Summary, read_summaries
 
 Shared = Mapping[str, Mapping[str, Any]]
+Kinds = Mapping[str, str] | None  # By model, as in training/models.csv. The first federated one is primary.
 SPLITS = ("validation", "test")
 
 
@@ -80,7 +81,7 @@ class Evidence:
         return Estimate(None, note="a model that was not scored at every site has no pooled AUC")
 
 
-def read_evidence(shared: Shared, options: AnalysisOptions) -> list[Evidence]:
+def read_evidence(shared: Shared, options: AnalysisOptions, kinds: Kinds = None) -> list[Evidence]:
     """The default variant comes first, and variants that leave a site out last."""
     summaries, pooled = read_summaries(shared), read_pooled(shared)
     counts = threshold_counts(summaries, options)
@@ -98,7 +99,7 @@ def read_evidence(shared: Shared, options: AnalysisOptions) -> list[Evidence]:
             for split, key in keys.items()
         }
         by_split = {split: summaries.get(key, {}) for split, key in keys.items()}
-        roles = Roles.of(choosing, dict.fromkeys(_federated(choosing), "federated"))
+        roles = Roles.of(choosing, kinds or dict.fromkeys(_federated(choosing), "federated"))
         result.append(Evidence(*replicate, roles, by_split, withheld, choosing, pooled.get(keys["test"])))
     return result
 

@@ -33,7 +33,7 @@ def site_forest(evidence: Evidence, arms: Sequence[str], sites: Sequence[str]) -
 
     aucs = {arm: rows(evidence.aucs(arm), evidence.mean_auc(arm), evidence.pooled_auc(arm)) for arm in arms}
     differences = None
-    if primary in arms and LOCAL in arms:
+    if primary is not None and LOCAL in arms:
         by_site = evidence.differences(primary, LOCAL)
         differences = primary, rows(by_site, evidence.mean_difference(primary, LOCAL), absent)
     names = [*sites, "Mean within sites"]
@@ -66,10 +66,10 @@ def j_curves(by_site: Mapping[str, np.ndarray], colour: str) -> Figure:
     handles = {"one site": Line2D([], [], color=_SITE_LINE, linewidth=0.7)}
     for rule, (label, dash) in _J_LINES.items():
         combined, place = ACROSS_SITES[rule](curves, axis=0), choose(by_site, rule, 1).place
-        look = {"color": colour if rule == "mean_j" else INK, "linestyle": dash}
-        (handles[label],) = axes.plot(CANDIDATES, combined, **look)
+        ink = colour if rule == "mean_j" else INK
+        (handles[label],) = axes.plot(CANDIDATES, combined, color=ink, linestyle=dash)
         if place is not None:
-            axes.plot(CANDIDATES[place], combined[place], "o", color=look["color"], markeredgecolor="white", ms=6)
+            axes.plot(CANDIDATES[place], combined[place], "o", color=ink, markeredgecolor="white", ms=6)
     axes.set(xlabel="Threshold on the logit", ylabel="Youden's J")
     axes.grid(axis="y")
     Palette([]).legend(figure, [], extra=handles)

@@ -32,6 +32,8 @@ def answer_blocks(evidence: Evidence, margin: float) -> list[Block]:
     blocks: list[Block] = [_overview(evidence)]
     if arm is not None:
         blocks += [_at_home(evidence, arm), *_away(evidence, arm), _pooling(evidence, arm, margin)]
+    if personalised := sorted(evidence.roles.personalised):
+        blocks.append(Paragraph(f"For {listing(personalised)}, each site's cases were scored by its own model."))
     if withheld := evidence.withheld["test"]:
         text = f"Left out of these results: {listing(withheld)}, with {listing(dict.fromkeys(withheld.values()))}."
         blocks.append(Paragraph(text, kind="warning"))

@@ -17,7 +17,7 @@ from fedmolar_analysis.results.rows import Row, to_frame
 from fedmolar_analysis.roles import POOLED
 from fedmolar_analysis.unpooled import figures, metrics, shown
 from fedmolar_analysis.unpooled.comparisons import comparison_rows
-from fedmolar_analysis.unpooled.evidence import Evidence, Shared, read_evidence
+from fedmolar_analysis.unpooled.evidence import Evidence, Kinds, Shared, read_evidence
 from fedmolar_analysis.unpooled.first_screen import (
     MOST_SITES_ON_FIRST_SCREEN,
     NOTHING_SHARED,
@@ -32,8 +32,8 @@ _SITES_A_PAGE = 32
 _LONG_TABLE = 24
 
 
-def answer(shared: Shared, options: AnalysisOptions) -> list[Block]:
-    study = read_evidence(shared, options)
+def answer(shared: Shared, options: AnalysisOptions, kinds: Kinds = None) -> list[Block]:
+    study = read_evidence(shared, options, kinds)
     if not study:
         return [Paragraph(NOTHING_SHARED, kind="answer")]
     blocks = answer_blocks(study[0], options.margin)
@@ -46,8 +46,8 @@ def answer(shared: Shared, options: AnalysisOptions) -> list[Block]:
     return blocks
 
 
-def results(shared: Shared, options: AnalysisOptions) -> list[Section]:
-    study = read_evidence(shared, options)
+def results(shared: Shared, options: AnalysisOptions, kinds: Kinds = None) -> list[Section]:
+    study = read_evidence(shared, options, kinds)
     first = study[0] if study else None
     sharing = to_frame(sharing_rows(shared, first))
     caption = "Each site's sharing level, and the cases behind its summaries."

@@ -108,3 +108,9 @@ def test_hostile_site_names_stay_text(tmp_path):
     assert "&lt;script&gt;" in page
     assert "<script>" not in page
     assert ",'=1+1," in (tmp_path / "tables" / "metrics.csv").read_text()
+
+
+def test_a_personalised_arm_is_named_as_such():
+    shared = share(score(CASES, {"ditto": 2, "local": 1}))
+    text = page_text(sections.answer(shared, OPTIONS, {"ditto": "personalised"}))
+    assert "For ditto, each site's cases were scored by its own model." in text
