@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from fedmolar_analysis.errors import InputError, suggest
+from fedmolar_analysis.experiments import sections as experiments
 from fedmolar_analysis.files import claim_folder
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.predictions import to_replicates
@@ -104,9 +105,7 @@ def answer_and_results(
     details = [section(findings) for section in _DETAILS]
     if len(findings.replicates) == 1 and len(findings.shown.roles.federated) < 2:
         return answer_blocks(findings), details
-    from fedmolar_analysis.experiments import sections as experiments
-
-    overall = experiments.results(predictions, models, filters)
+    overall = experiments.results(predictions, models, filters, findings.options)
     if len(findings.replicates) == 1:
         return answer_blocks(findings), [*overall, *details]
     scope = (

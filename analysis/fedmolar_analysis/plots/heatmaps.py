@@ -34,7 +34,7 @@ def overlay(image: np.ndarray, heat: np.ndarray) -> np.ndarray:
 @styled
 def mosaic(rows: Mapping[str, Sequence[Tile]], headings: Sequence[str]) -> Figure:
     """A row for each model. Each heading spans an equal share of the columns."""
-    columns, side, left, top = len(next(iter(rows.values()))), 0.74, 1.2, 0.25
+    columns, side, left, top = len(next(iter(rows.values()))), 0.74, 1.2, 0.36
     pixels = max((len(tile.image) for tiles in rows.values() for tile in tiles if tile.image is not None), default=8)
     gap = max(1, pixels // 40)
     picture = np.ones((len(rows), pixels + gap, columns, pixels + gap, 3))

@@ -17,14 +17,13 @@ _MOST_NUMBERED, _MOST_NAMED = 16, 48
 
 @styled
 def heatmap(table: pd.DataFrame, label: str, floor: float, outlined: Iterable[tuple[int, int]] = ()) -> Figure:
-    """Values up to 1. The colour scale starts at `floor`, or lower where the values do. Empty cells are grey."""
+    """Values up to 1. The colour scale starts at `floor`, or lower where the values do. Empty cells are blank."""
     values = table.to_numpy(float, na_value=np.nan)
     rows, columns = values.shape
     figure = new_figure(min(8.5, max(2.2, 1.1 + 0.24 * rows)), min(PAGE_WIDTH, 2.6 + 0.55 * columns))
     axes = figure.subplots()
-    axes.set_facecolor("#e6e6e6")
     lowest = float(np.nanmin(values, initial=floor))
-    mesh = axes.pcolormesh(values, cmap="cividis", vmin=lowest, vmax=1, edgecolors="white", linewidth=0.3)
+    mesh = axes.pcolormesh(values, cmap="viridis", vmin=lowest, vmax=1, edgecolors="white", linewidth=0.3)
     if columns <= _MOST_NUMBERED and rows <= _MOST_NAMED:
         for row, column in np.argwhere(~np.isnan(values)):
             value = values[row, column]

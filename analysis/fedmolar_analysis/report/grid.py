@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from dataclasses import dataclass
+from itertools import count, product
+from string import ascii_lowercase
 
 from fedmolar_analysis.report.document import Table
 from fedmolar_analysis.report.wording import cell
 
-_NUMERIC = re.compile(r"([<+−-]?[\d∞][\d.,%/]*( \(.*\))?)?")
+_NUMERIC = re.compile(r"([<+−-]?[\d∞][\d.,%/]*( \(.*\)| to .*)?)?")
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
     **{character: "{" + character + "}" for character in "[]*"},  # After a row's end these would be its arguments.
@@ -35,8 +38,8 @@ class Grid:
     header: list[str]
     rows: list[list[str]]
     numeric: list[bool]
-    marks: list[int | None]  # For each row, the number of its footnote.
-    notes: list[str]
+    marks: list[str]  # For each row, the letters of its footnotes.
+    notes: list[tuple[str, str]]  # Letter and text. A note on every row has no letter.
 
 
 def to_grid(table: Table) -> Grid:
@@ -44,14 +47,24 @@ def to_grid(table: Table) -> Grid:
     columns = [(str(name), [cell(value) for value in column.astype(object)]) for name, column in frame.items()]
     row_notes = next((texts for name, texts in columns if name == "note"), [""] * len(frame))
     columns = [(name, texts) for name, texts in columns if name != "note" and (any(texts) or not texts)]
-    numbers = {note: place for place, note in enumerate(dict.fromkeys(filter(None, row_notes)), 1)}
+    marks, notes = _footnotes(row_notes)
     return Grid(
         header=[name.replace("_", " ") if table.shown is None else name for name, _ in columns],
         rows=[list(row) for row in zip(*(texts for _, texts in columns), strict=True)],
         numeric=[place > 0 and all(map(_NUMERIC.fullmatch, texts)) for place, (_, texts) in enumerate(columns)],
-        marks=[numbers.get(note) for note in row_notes],
-        notes=[note[0].upper() + note[1:].rstrip(".") + "." for note in numbers],
+        marks=marks,
+        notes=notes,
     )
+
+
+def _footnotes(row_notes: list[str]) -> tuple[list[str], list[tuple[str, str]]]:
+    """Letters, because a raised number would run into a name such as site-1."""
+    rows = [dict.fromkeys(filter(None, text.split("; "))) for text in row_notes]
+    uses = Counter(note for row in rows for note in row)
+    letters = ("".join(each) for length in count(1) for each in product(ascii_lowercase, repeat=length))
+    marks = {note: "" if used == len(rows) else next(letters) for note, used in uses.items()}
+    notes = [(mark, note[0].upper() + note[1:].rstrip(".") + ".") for note, mark in marks.items()]
+    return [",".join(sorted(filter(None, map(marks.get, row)))) for row in rows], sorted(notes)
 
 
 def escape_latex(text: str) -> str:
@@ -61,7 +74,7 @@ def escape_latex(text: str) -> str:
 def to_latex(grid: Grid, caption: str, name: str) -> str:
     """A booktabs table, shrunk to the line's width where it is wider."""
 
-    def line(texts: list[str], mark: int | None = None) -> str:
+    def line(texts: list[str], mark: str = "") -> str:
         cells = [escape_latex(text) for text in texts]
         if mark:
             cells[0] += rf"\textsuperscript{{{mark}}}"
@@ -81,10 +94,7 @@ def to_latex(grid: Grid, caption: str, name: str) -> str:
         r"\bottomrule",
         r"\end{tabular}",
         r"\end{adjustbox}",
-        *(
-            rf"\par{{\footnotesize\textsuperscript{{{mark}}}{escape_latex(note)}}}"
-            for mark, note in enumerate(grid.notes, 1)
-        ),
+        *(rf"\par{{\footnotesize\textsuperscript{{{mark}}}{escape_latex(note)}}}" for mark, note in grid.notes),
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

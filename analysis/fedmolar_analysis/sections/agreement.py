@@ -49,7 +49,7 @@ def _answer(pairs: pd.DataFrame, means: pd.Series, images: int) -> list[Paragrap
     if kappas.empty:
         return [Paragraph(f"{start} No pair has a kappa: {pairs['note'].iloc[0]}.", kind="answer")]
     text = (
-        f"{start} Over {count(len(kappas), 'pair')}, the quadratic-weighted kappa has a mean of {number(kappas.mean())}, "
+        f"{start} Over {count(len(kappas), 'pair')}, quadratic-weighted kappa has a mean of {number(kappas.mean())}, "
         f"a median of {number(kappas.median())} and a range of {number(kappas.min())} to {number(kappas.max())}."
     )
     if missing := len(pairs) - len(kappas):

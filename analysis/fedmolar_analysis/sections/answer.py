@@ -92,7 +92,8 @@ def _answer(question: str, verdict: Verdict, text: str) -> Paragraph:
 
 
 def _at_home(found: Hypotheses, verdict: Verdict) -> Paragraph:
-    text = f"Against each site's own model on that site's test cases, the mean difference in AUC was {in_prose(verdict.estimate, True)}."
+    text = "Against each site's own model on that site's test cases, the mean difference in AUC was "
+    text += f"{in_prose(verdict.estimate, True)}."
     if verdict.estimate.note and verdict.low is not None:
         text += f" ({verdict.estimate.note}.)"
     return _answer(f"Is {found.arm} better than local training at home?", verdict, text)
@@ -133,10 +134,9 @@ def _plain_comparisons(findings: Findings) -> list[Paragraph]:
         text = f"{pairs['significant'].sum()} of {len(pairs)} pairs of models differ after Bonferroni correction."
         paragraphs.append(Paragraph(text, kind="answer"))
     for pair in pairs.itertuples() if len(pairs) <= _MOST_NAMED else ():
-        text = (
-            f"The first minus the second was {number(pair.difference, signed=True)} (95% CI "
-            f"{number(pair.low, signed=True)} to {number(pair.high, signed=True)}; p {p_value(pair.p)}, α {pair.alpha:.3g})."
-        )
+        difference, low, high = (number(value, signed=True) for value in (pair.difference, pair.low, pair.high))
+        p = p_value(pair.p).replace("<", "< ") if pair.p < 0.0001 else f"= {p_value(pair.p)}"
+        text = f"The first minus the second was {difference} (95% CI {low} to {high}; p {p}, α = {pair.alpha:.3g})."
         lead = f"Do {pair.first} and {pair.second} differ in AUC? {'Yes.' if pair.significant else 'Inconclusive.'}"
         paragraphs.append(Paragraph(text, lead, "answer"))
     note = "No model is known to be federated, so federated training is not tested against local or centralized."

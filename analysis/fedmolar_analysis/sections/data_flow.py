@@ -13,7 +13,7 @@ _PURPOSES = {"train": "training", "validation": "validation", "test": "testing"}
 
 
 def data_blocks(cases: pd.DataFrame, classes: tuple[str, str]) -> list[Block]:
-    """`cases` has `site`, `split` and `label`, and may have `patient`, `subclass`, and `n` for the cases a row counts."""
+    """`cases` has `site`, `split` and `label`, and may have `patient`, `subclass`, and `n` where a row is a count."""
     if cases.empty:
         return [Paragraph("No site shared its counts.")]
     cases = cases.assign(n=cases.get("n", 1), patient=cases.get("patient", ""), subclass=cases.get("subclass", ""))

@@ -46,7 +46,9 @@ def _two_aucs(findings: Findings) -> list[Block]:
         "AUC does not, and is closer to what one site would see."
     )
     if (baseline := prevalence_auc(findings.shown)) is not None:
-        text += f" Here each site's prevalence alone, with no image, has a pooled AUC of {number(baseline)}."
+        text += (
+            f" Here each site's share of positive test cases, with no image, has a pooled AUC of {number(baseline)}."
+        )
     shown = {
         "Model": rows["model"],
         "Pooled AUC (95% CI)": interval_column(rows, "pooled_auc"),
@@ -86,7 +88,7 @@ def _matrix(findings: Findings) -> list[Block]:
     aucs = {site: [sample.auc(model).value for model in roles.models] for site, sample in samples.items()}
     matrix = pd.DataFrame(aucs, roles.models, dtype=float)
     homes = [(roles.models.index(roles.local[site]), k) for k, site in enumerate(samples) if site in roles.local]
-    caption = "Test AUC of each model (rows) at each site (columns). Grey cells have one class or were not scored."
+    caption = "Test AUC of each model (rows) at each site (columns). Blank cells have one class or were not scored."
     caption += " Outlined cells are local models at home." * bool(homes)
     table = matrix.rename_axis("model").reset_index(allow_duplicates=True)
     return [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +23,7 @@ from fedmolar_analysis.report.wording import count
 from fedmolar_analysis.report.writing import write_report
 from fedmolar_analysis.sections.statement import statistical_limits, statistical_methods
 from fedmolar_analysis.sections.training import training_section
+from fedmolar_analysis.unpooled import sections as unpooled
 
 _MOST_ALERTS = 2
 
@@ -48,6 +50,7 @@ def build_report(run: Path, pictures: bool | None = None, *, allow_imports: Coll
         provenance_section(data),
         Section("Limits", [Bullets(limits)]),
     ]
+    _remove_pictures(run)
     report = write_report(sections, run, *_titles(data, gradcam))
     write_text(run / "model-card.md", model_card(data, results, files, limits))
     return report
@@ -57,8 +60,6 @@ def _evaluation(data: RunData) -> tuple[list[Block], list[Section], str, list[st
     """The answer, the results, the statistical methods and their limits, from cases or from what sites shared."""
     options = data.info.settings.analysis
     if data.findings is None or data.predictions is None:
-        from fedmolar_analysis.unpooled import sections as unpooled
-
         shared = data.shared or {}
         answer, results = unpooled.answer(shared, options), unpooled.results(shared, options)
         return answer, results, unpooled.method(shared, options), unpooled.limits(shared)
@@ -75,6 +76,13 @@ def _model_files(folder: RunFolder) -> dict[Path, ModelInfo]:
             if not path.name.startswith(PARTIAL_PREFIX):
                 files[path] = read_model_info(path)
     return files
+
+
+def _remove_pictures(run: Path) -> None:
+    """By name as well as by the writer's list, since a copied folder may have lost that hidden file."""
+    for path in (run / "figures").glob("gradcam-*"):
+        if re.fullmatch(r"gradcam-(examples|means)(-\d+)?\.(png|pdf)", path.name):
+            path.unlink()
 
 
 def _has_pictures(gradcam: Section) -> bool:

@@ -93,10 +93,10 @@ def _text(text: str) -> str:
 
 def _table(table: Table) -> str:
     grid = to_grid(table)
-    header = [*map(_text, grid.header), *(["Note"] if grid.notes else [])]
-    rule = ["--:" if numeric else "---" for numeric in grid.numeric] + ["---"] * bool(grid.notes)
-    rows = [
-        [*map(_text, row), *([_text(grid.notes[mark - 1]) if mark else ""] if grid.notes else [])]
-        for row, mark in zip(grid.rows, grid.marks, strict=True)
-    ]
-    return _text(table.caption) + "\n\n" + "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rule, *rows))
+    rows = [list(map(_text, row)) for row in grid.rows]
+    for row, mark in zip(rows, grid.marks, strict=True):
+        row[0] += f" ({mark})" if mark else ""
+    rule = ["--:" if numeric else "---" for numeric in grid.numeric]
+    lines = "\n".join(f"| {' | '.join(cells)} |" for cells in (list(map(_text, grid.header)), rule, *rows))
+    notes = [(f"({mark}) " if mark else "") + _text(note) for mark, note in grid.notes]
+    return "\n\n".join([_text(table.caption), lines, *notes])

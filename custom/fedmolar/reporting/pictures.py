@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 
 from fedmolar.data.images import read_image
 from fedmolar.data.preprocessing import preprocess
@@ -14,7 +15,6 @@ from fedmolar.errors import InputError
 from fedmolar.reporting.explanations import EXAMPLES, KINDS, RANDOMISED_CASES, Cases, Explanation, Kind, explain
 from fedmolar.reporting.run_data import RunData
 from fedmolar.settings.schema import ImageSettings
-from fedmolar.training.hardware import choose_hardware
 from fedmolar.training.model_file import ModelInfo, load_model
 from fedmolar_analysis.plots.heatmaps import Tile, mosaic
 from fedmolar_analysis.plots.parts import pages
@@ -88,7 +88,8 @@ def _explain_models(
     cases: Cases,
 ) -> dict[str, Explanation]:
     replicate, found = findings.shown, {}
-    device = choose_hardware("cpu" if run.info.settings.run.device == "cpu" else "auto", "fp32").device
+    # Not the run's own device, which this machine may lack.
+    device = "cuda" if run.info.settings.run.device != "cpu" and torch.cuda.is_available() else "cpu"
     sites = replicate.cases["site"].to_numpy()[rows]
     for model in replicate.roles.models:
         scores, networks = replicate.column(model)[rows], {}
