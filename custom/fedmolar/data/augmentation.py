@@ -6,7 +6,7 @@ They draw nothing themselves. Each image comes with its own uniform numbers, so 
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import torch
 from monai.transforms import Compose, Transform
@@ -18,7 +18,8 @@ from fedmolar.settings.schema import AugmentSettings
 _BLUR_RADIUS = 2
 
 
-class Batch(NamedTuple):
+@dataclass(frozen=True)
+class Batch:
     images: torch.Tensor  # (N, 1, H, W), in [0, 1]
     draws: torch.Tensor  # (N, len(Draw)), uniform in [0, 1)
 
@@ -35,7 +36,7 @@ class BatchTransform(Transform):
         self.settings = settings
 
     def __call__(self, batch: Batch) -> Batch:
-        return batch._replace(images=self.apply(batch))
+        return Batch(self.apply(batch), batch.draws)
 
     def apply(self, batch: Batch) -> torch.Tensor:
         raise NotImplementedError
@@ -99,4 +100,4 @@ class GaussianBlur(BatchTransform):
 
 def augmentations(settings: AugmentSettings) -> Compose:
     steps = (ReflectPad, HorizontalFlip, RotateShiftScale, CenterCrop, Jitter, GaussianBlur)
-    return Compose([step(settings) for step in steps], map_items=False)
+    return Compose([step(settings) for step in steps])

@@ -131,7 +131,9 @@ class StrategySettings(Section):
     tau: float = Field(1e-3, gt=0, description="FedAdam, FedYogi, FedAdagrad: adaptivity floor.")
     trim: float = Field(0.2, ge=0, lt=0.5, description="Trimmed mean: share of sites dropped at each end.")
     freeze_after: float = Field(0.5, gt=0, le=1, description="FixBN: share of the rounds before statistics freeze.")
-    finetune_rounds: int = Field(1, ge=0, description="Fine-tuning: how many of the last rounds each site trains alone.")
+    finetune_rounds: int = Field(
+        1, ge=0, description="Fine-tuning: how many of the last rounds each site trains alone."
+    )
     ditto_lambda: float = Field(0.1, ge=0, description="Ditto: pull of a site's own model towards the global one.")
     options: dict[str, Any] = Field({}, description="Free values for a strategy of your own.")
 
@@ -143,13 +145,18 @@ class PrivacySettings(Section):
     args: dict[str, int | float] = Field({}, description="That filter's arguments, by NVFlare's names.")
 
 
-class RunSettings(Section):
+class ComputeSettings(Section):
+    """At a real site these come from the site's own file, and the job's are ignored."""
+
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$", description="`auto`, `cpu`, `cuda` or `cuda:N`.")
-    processes: int | None = Field(None, ge=1, le=MAX_SITES, description="Site processes. Unset, from cores and memory.")
     threads: int | None = Field(None, ge=1, description="CPU threads of a site process. Unset, from the cores.")
     cuda_graphs: bool = Field(False, description="Replay the training step as a CUDA graph.")
     resident_mb: int = Field(2048, ge=0, description="Images past this size stream from the cache, in MB.")
     cache: str | None = Field(None, description="A folder that keeps preprocessed images between runs.")
+
+
+class RunSettings(ComputeSettings):
+    processes: int | None = Field(None, ge=1, le=MAX_SITES, description="Site processes. Unset, from cores and memory.")
 
 
 class Settings(Section):
@@ -157,7 +164,9 @@ class Settings(Section):
         ("local", "centralized", "fedavg"), min_length=1, description="What to train; see the list of methods."
     )
     seeds: tuple[Seed, ...] = Field((0,), min_length=1, description="One training of every arm for each seed.")
-    variants: dict[str, dict[str, Any]] = Field({}, description="Named changes to these settings, compared in one study.")
+    variants: dict[str, dict[str, Any]] = Field(
+        {}, description="Named changes to these settings, compared in one study."
+    )
     model: ModelSettings = ModelSettings()
     image: ImageSettings = ImageSettings()
     data: DataSettings = DataSettings()

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 
 class Scaffold(Strategy):
-    description = "SCAFFOLD corrects each AdamW step for the site's drift, using control variates of the step direction."
+    description = (
+        "SCAFFOLD corrects each AdamW step for the site's drift, using control variates of the step direction."
+    )
 
     def broadcast(self, weights: Arrays, state: Arrays) -> Arrays:
         return dict(state) or {name: np.zeros_like(weights[name]) for name in self.layout.trainable}

@@ -1,6 +1,6 @@
 """Server optimizers treat the sites' mean change as a step direction (Reddi et al., 2021).
 
-Only trainable weights pass through them. BatchNorm statistics are averaged, since momentum can drive a variance below 0.
+Only trainable weights pass through them. BatchNorm statistics are averaged: momentum can drive a variance below 0.
 """
 
 from __future__ import annotations

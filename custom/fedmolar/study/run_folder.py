@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 1
+JOB_RESULTS = "fedmolar-results"  # An unfinished run folder inside an NVFlare job's own folder.
 _WHOLE_NUMBERS = ("label", "fold", "seed", "round", "epoch")
 _MEASURES = (
     *("logit", "train_loss", "validation_loss", "validation_accuracy", "validation_auc", "megabytes", "seconds"),
@@ -29,6 +30,14 @@ class SiteInfo(BaseModel):
     precision: str = "fp32"
     threads: int = 1
     counts: list[dict[str, Any]] = []
+    data_hash: str = ""
+
+
+class Deployment(BaseModel):
+    """What `submit --resume` needs to find its study again on the server."""
+
+    id: str
+    sites: list[str]
 
 
 class RunInfo(BaseModel):
@@ -42,6 +51,7 @@ class RunInfo(BaseModel):
     rounds_done: int = 0
     rounds_total: int = 0
     started: str = ""
+    deployment: Deployment | None = None
     simulated: bool = True
     phantoms: bool = False
     classes: tuple[str, str] = ("no-overlap", "overlap")
@@ -64,8 +74,20 @@ class RunFolder:
         return self.path / "models"
 
     @property
+    def tensorboard(self) -> Path:
+        return self.path / "tensorboard"
+
+    @property
     def work(self) -> Path:
         return self.path / "work"
+
+    @property
+    def lock_file(self) -> Path:
+        return self.work / "command.lock"
+
+    @property
+    def progress_file(self) -> Path:
+        return self.work / "progress.jsonl"
 
     def read_info(self) -> RunInfo:
         try:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import torch
 
 from fedmolar.errors import InputError
+from fedmolar.settings.schema import ComputeSettings
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
@@ -16,7 +17,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 @dataclass(frozen=True)
 class Hardware:
     device: torch.device
-    bf16: bool
+    bf16: bool = False
+    cuda_graphs: bool = False
 
     @property
     def name(self) -> str:
@@ -27,8 +29,9 @@ class Hardware:
         return "bf16" if self.bf16 else "fp32"
 
 
-def choose_hardware(device: str, precision: str, process_index: int = 0) -> Hardware:
+def choose_hardware(compute: ComputeSettings, precision: str, process_index: int = 0) -> Hardware:
     """`auto` takes a GPU when there is one, and spreads numbered processes over all of them."""
+    device = compute.device
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if device == "cpu" or (device == "auto" and not gpus):
         chosen = torch.device("cpu")
@@ -37,7 +40,8 @@ def choose_hardware(device: str, precision: str, process_index: int = 0) -> Hard
         if index >= gpus:
             raise InputError(f"The device {device} was asked for, but PyTorch finds {gpus} GPUs. Use auto or cpu.")
         chosen = torch.device("cuda", index)
-    return Hardware(chosen, precision == "bf16" or (precision == "auto" and has_native_bf16(chosen)))
+    bf16 = precision == "bf16" or (precision == "auto" and has_native_bf16(chosen))
+    return Hardware(chosen, bf16, cuda_graphs=compute.cuda_graphs and chosen.type == "cuda")
 
 
 def has_native_bf16(device: torch.device) -> bool:

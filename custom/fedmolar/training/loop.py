@@ -54,11 +54,15 @@ class Trainer:
         self._after_step, self._freeze_batchnorm = after_step, freeze_batchnorm
         self._parameters: dict[str, torch.Tensor] = dict(network.named_parameters())
         self._augment = augmentations(settings.augment)
-        graphed = settings.run.cuda_graphs and self._device.type == "cuda"
+        graphed = hardware.cuda_graphs
         # A graph reads the rate from the tensor that it captured, so the rate is a tensor changed in place.
         self._rate = torch.tensor(settings.train.lr, device=self._device)
         self._optimizer = torch.optim.AdamW(
-            self._parameters.values(), self._rate, weight_decay=settings.train.weight_decay, fused=True, capturable=graphed
+            self._parameters.values(),
+            self._rate,
+            weight_decay=settings.train.weight_decay,
+            fused=True,
+            capturable=graphed,
         )
         step = eager_step(network, self._optimizer, hardware, penalty)
         self.step: Step = GraphedStep(step, settings.train.batch_size) if graphed else step

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import nn
@@ -15,7 +17,9 @@ Images = np.ndarray | torch.Tensor | ImageStack
 
 
 @torch.no_grad()
-def outputs(network: nn.Module, images: Images, bf16: bool = False) -> torch.Tensor:
+def outputs(
+    network: nn.Module, images: Images, bf16: bool = False, tick: Callable[[], None] = lambda: None
+) -> torch.Tensor:
     """Both units' logits (N, 2), on the CPU, for preprocessed bytes (N, H, W)."""
     network.eval()
     device = next(network.parameters()).device
@@ -25,9 +29,10 @@ def outputs(network: nn.Module, images: Images, bf16: bool = False) -> torch.Ten
         batch = batch if isinstance(batch, torch.Tensor) else torch.tensor(batch)
         with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
             batches.append(network(model_input(batch.to(device))).float())
+        tick()
     return torch.cat(batches).cpu()
 
 
-def logits(network: nn.Module, images: Images) -> np.ndarray:
+def logits(network: nn.Module, images: Images, tick: Callable[[], None] = lambda: None) -> np.ndarray:
     """The overlap unit's logit for each image. Always fp32: bf16's 8 bits would turn scores into ties."""
-    return outputs(network, images)[:, POSITIVE_UNIT].numpy()
+    return outputs(network, images, tick=tick)[:, POSITIVE_UNIT].numpy()

@@ -1,0 +1,31 @@
+# Every target sets itself up in .venv. Pass options with ARGS, as in: make demo ARGS="--set train.rounds=5"
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: setup demo test lint poc bench jobs
+
+setup: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --no-cache-dir --editable ".[dev]"
+	touch $@
+
+demo: setup
+	$(BIN)/fedmolar demo $(ARGS)
+
+test: setup
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+poc: setup
+	$(BIN)/fedmolar poc $(ARGS)
+
+jobs: setup
+	rm -rf jobs
+	$(BIN)/fedmolar jobs --config demo --out jobs

@@ -1,0 +1,63 @@
+"""Live progress and the closing table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+from fedmolar.study.progress import Event
+from fedmolar.study.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _console() -> Console:
+    return Console(markup=False, highlight=False, emoji=False)
+
+
+@contextmanager
+def live_progress() -> Iterator[Callable[[Event], None]]:
+    """A bar in a terminal, and a line for each step in a log."""
+    console = _console()
+    columns = BarColumn(24), TaskProgressColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Starting", total=1)
+
+        def show(event: Event) -> None:
+            if not event.get("is_step"):
+                console.print(event["text"], soft_wrap=True)
+                return
+            text = event["text"] + _time_left(event["seconds_left"])
+            bar.update(task, completed=event["done"], description=text)
+            if not console.is_terminal:
+                console.print(f"[{event['done']:4.0%}] {text}", soft_wrap=True)
+
+        yield show
+
+
+def _time_left(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    return f", about {seconds / 60:.0f} min left" if seconds >= 90 else f", about {seconds:.0f} s left"
+
+
+def show_results(run: RunFolder) -> None:
+    from fedmolar.study.closing import closing_table
+
+    console = _console()
+    title, rows = closing_table(run)
+    console.print(_table(title, rows))
+    console.print(f"Report: {run.path / 'report.html'}", soft_wrap=True)
+
+
+def _table(title: str, rows: pd.DataFrame) -> Table:
+    table = Table(*rows.columns, title=title, title_justify="left")
+    for row in rows.itertuples(index=False):
+        table.add_row(*row)
+    return table

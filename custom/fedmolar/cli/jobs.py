@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedmolar.cli.options import Config, Overrides
+
+
+def jobs(
+    out: Annotated[Path, typer.Option(help="A new or empty folder.")],
+    manifests: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[MANIFEST]...", help="Without one, each site draws its own phantoms."),
+    ] = None,
+    config: Config = "paper",
+    overrides: Overrides = None,
+) -> None:
+    """Write one NVFlare job folder for each arm, for `nvflare simulator`."""
+    from fedmolar.settings import load_settings
+
+    settings = load_settings(config, overrides or [])
+
+    from fedmolar.study.job_folders import write_job_folders
+
+    for folder in write_job_folders(manifests or [], out, settings, warn=typer.echo):
+        typer.echo(f"Wrote {folder}")

@@ -1,0 +1,56 @@
+"""The `fedmolar` command: its subcommands and exit statuses."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from fedmolar import __version__
+from fedmolar.cli import (
+    agreement,
+    analyze,
+    check,
+    crop,
+    demo,
+    export,
+    jobs,
+    phantoms,
+    poc,
+    predict,
+    provision,
+    report,
+    run,
+    site,
+    submit,
+)
+from fedmolar.errors import InputError, RunFailed
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (
+    *(demo.demo, run.run, report.report, jobs.jobs),
+    *(crop.crop, check.check, phantoms.phantoms, predict.predict, export.export),
+    *(analyze.analyze, agreement.agreement),
+    *(poc.poc, provision.provision, site.site, submit.submit),
+):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Compare local, federated and pooled training of an image classifier, on NVFlare."""
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, RunFailed, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,21 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedmolar.cli.demo import new_folder
+from fedmolar.cli.options import Overrides
+
+
+def poc(
+    out: Annotated[Path | None, typer.Option(help="A new or empty folder. Without it, a new one under runs/.")] = None,
+    sharing: Annotated[str, typer.Option(help="The sites' level: summaries, histograms or cases.")] = "histograms",
+    overrides: Overrides = None,
+) -> None:
+    """Try a real federation on this machine: a server and three phantom sites on loopback, with mutual TLS."""
+    from fedmolar.cli.display import live_progress, show_results
+    from fedmolar.deployment.trial import run_trial
+
+    with live_progress() as show:
+        run = run_trial(out or new_folder(Path("runs"), "poc"), sharing, overrides or [], show)
+    show_results(run)

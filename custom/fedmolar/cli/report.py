@@ -1,0 +1,21 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def report(
+    run: Annotated[Path, typer.Argument(help="A run folder, a simulator workspace or a downloaded job.")],
+    pictures: Annotated[
+        bool | None,
+        typer.Option(help="Show Grad-CAM, which holds pictures of patients. Unset, as the run's settings say."),
+    ] = None,
+    allow_import: Annotated[
+        list[str] | None, typer.Option(metavar="MODULE:NAME", help="A model of your own that Grad-CAM may import.")
+    ] = None,
+) -> None:
+    """Build the tables, figures and report again."""
+    from fedmolar.cli.display import show_results
+    from fedmolar.study.reports import rebuild_report
+
+    show_results(rebuild_report(run, pictures, allow_import or []))

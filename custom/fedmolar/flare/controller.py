@@ -1,0 +1,101 @@
+"""The controller: it gives a study its folder and its federation, and makes every failure a visible one."""
+
+from __future__ import annotations
+
+import shutil
+
+from filelock import FileLock, Timeout
+from nvflare.apis.client import Client
+from nvflare.apis.event_type import EventType
+from nvflare.apis.fl_constant import FLContextKey, ReservedKey
+from nvflare.apis.fl_context import FLContext
+from nvflare.apis.impl.controller import Controller
+from nvflare.apis.shareable import Shareable
+from nvflare.apis.signal import Signal
+from nvflare.widgets.info_collector import InfoCollector
+
+from fedmolar.errors import InputError, RunFailed
+from fedmolar.flare.federation import FlareFederation
+from fedmolar.flare.job_context import JobContext
+from fedmolar.flare.wire import ALIVE_EVENT
+from fedmolar.study.coordinator import Coordinator
+from fedmolar.study.messages import SiteFailure
+from fedmolar.study.progress import Progress
+from fedmolar.study.provenance import new_run_info, resumed_run_info
+from fedmolar.study.records import Records
+from fedmolar.study.run_folder import RunFolder
+
+STATS_GROUP = "fedmolar"
+_LOCK_SECONDS = 30  # The server of a killed run needs a moment to notice, and let go.
+_EVENTS_IN_STATS = 200
+
+
+class StudyController(Controller):
+    def __init__(self) -> None:
+        super().__init__(task_check_period=0.05)
+        self._federation: FlareFederation | None = None
+        self._progress: Progress | None = None
+
+    def start_controller(self, fl_ctx: FLContext) -> None:
+        pass
+
+    def stop_controller(self, fl_ctx: FLContext) -> None:
+        pass
+
+    def process_result_of_unknown_task(
+        self, client: Client, task_name: str, task_id: str, result: Shareable, fl_ctx: FLContext
+    ) -> None:
+        self.log_warning(fl_ctx, f"The answer of {client.name} to {task_name} came too late, and is dropped.")
+
+    def control_flow(self, abort_signal: Signal, fl_ctx: FLContext) -> None:
+        job = JobContext.of(fl_ctx)
+        job.run.work.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(job.run.work / "server.lock", timeout=_LOCK_SECONDS):
+                failure = self._run(job, abort_signal, fl_ctx)
+                if job.run != job.download:
+                    _copy_for_download(job.run, job.download)
+        except Timeout:
+            failure = "Another job is running this study."
+        if failure:
+            self.system_panic(failure, fl_ctx)
+        elif not job.study.folder:
+            self.logger.info("Training is complete. `fedmolar report` builds the report from this job's workspace.")
+
+    def handle_event(self, event_type: str, fl_ctx: FLContext) -> None:
+        if event_type == ALIVE_EVENT and self._federation:
+            sender = fl_ctx.get_prop(FLContextKey.EVENT_DATA).get_peer_prop(ReservedKey.IDENTITY_NAME, "")
+            self._federation.clients.heard_from(sender)
+        elif event_type == EventType.BEFORE_PROCESS_TASK_REQUEST and self._federation:
+            self._federation.clients.heard_from(fl_ctx.get_peer_context().get_identity_name())
+        elif event_type == InfoCollector.EVENT_TYPE_GET_STATS and self._progress:
+            stats = {
+                "events": self._progress.events[-_EVENTS_IN_STATS:],
+                "rounds_done": self._progress.info.rounds_done,
+            }
+            fl_ctx.get_prop(InfoCollector.CTX_KEY_STATS_COLLECTOR).set_info(STATS_GROUP, stats)
+
+    def _run(self, job: JobContext, abort_signal: Signal, fl_ctx: FLContext) -> str | None:
+        """Returns the cause if the study failed."""
+        run, study = job.run, job.study
+        info = run.read_info() if run.info_file.exists() else new_run_info(study.settings, job.simulated)
+        progress = self._progress = Progress(run, info)
+        try:
+            progress.info = resumed_run_info(info, study.settings)
+            Records(run).completion_mark.unlink(missing_ok=True)
+            self._federation = FlareFederation(self, study, job.simulated, fl_ctx, abort_signal)
+            Coordinator(study, run, self._federation, progress).run()
+        except Exception as error:
+            expected = isinstance(error, SiteFailure | RunFailed | InputError)
+            if not expected:
+                self.logger.exception("The study failed.")
+            with progress.updating() as info:
+                info.status, info.error = "failed", str(error) if expected else f"{type(error).__name__}: {error}"
+            return info.error
+        return None
+
+
+def _copy_for_download(run: RunFolder, download: RunFolder) -> None:
+    """NVFlare keeps only a job's own folder, while checkpoints must outlive the job."""
+    left_out = shutil.ignore_patterns("checkpoint.safetensors", "initial", "*.lock", ".*")
+    shutil.copytree(run.path, download.path, ignore=left_out, dirs_exist_ok=True)

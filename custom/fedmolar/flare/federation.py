@@ -1,0 +1,122 @@
+"""The study's `Federation` on NVFlare: one task to one client, with every way of failing turned into SiteFailure."""
+
+from __future__ import annotations
+
+import logging
+import time
+from threading import Event
+
+from nvflare.apis.analytix import AnalyticsDataType
+from nvflare.apis.controller_spec import ClientTask
+from nvflare.apis.controller_spec import Task as FlareTask
+from nvflare.apis.fl_constant import FLContextKey, ReturnCode
+from nvflare.apis.fl_context import FLContext
+from nvflare.apis.impl.controller import Controller
+from nvflare.apis.shareable import Shareable
+from nvflare.apis.signal import Signal
+from nvflare.apis.utils.analytix_utils import create_analytic_dxo, send_analytic_dxo
+
+from fedmolar.errors import RunFailed
+from fedmolar.flare.clients import Clients, SimulatorProcesses
+from fedmolar.flare.wire import pack, unpack
+from fedmolar.study.messages import Answer, Reply, Request, SiteFailure, Task
+from fedmolar.study.plan import Study
+from fedmolar.training.tensor_files import Arrays
+
+_WATCH_SECONDS = 0.25
+_DIED = "lost its process, which crashed or was killed. If memory ran out, lower run.processes or train.batch_size."
+
+logger = logging.getLogger(__name__)
+
+
+class FlareFederation:
+    def __init__(self, controller: Controller, study: Study, simulated: bool, fl_ctx: FLContext, abort: Signal) -> None:
+        self._controller, self._study, self._abort = controller, study, abort
+        self._engine = fl_ctx.get_engine()
+        self._stopped = Event()
+        self._processes = SimulatorProcesses() if simulated else None
+        # With fewer threads than clients, the simulator runs clients in turn, each time in a new process.
+        self._take_turns = simulated and fl_ctx.get_prop(FLContextKey.ARGS).threads != len(study.clients)
+        self.clients = Clients(study.clients)
+
+    def ask(self, task: Task, request: Request, arrays: Arrays | None = None) -> Answer:
+        self._raise_if_stopped()
+        candidates = self._study.workers or request.sites
+        with self.clients.reserve(candidates, self._raise_if_stopped) as client:
+            if client is None:
+                raise SiteFailure(request.sites, self.clients.lost.get(candidates[0], "is lost."))
+            result = self._exchange(task, pack(request.model_dump(mode="json"), arrays), client, request.sites)
+        return _read(result, request.sites)
+
+    def log_scalars(self, run: str, figures: dict[str, float], step: int) -> None:
+        with self._engine.new_context() as fl_ctx:
+            for name, value in figures.items():
+                dxo = create_analytic_dxo(name, value, AnalyticsDataType.SCALAR, global_step=step, run=run)
+                send_analytic_dxo(self._controller, dxo, fl_ctx)
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _raise_if_stopped(self) -> None:
+        if self._stopped.is_set():
+            raise RunFailed("The study was stopped.")
+
+    def _exchange(self, name: Task, data: Shareable, client: str, sites: list[str]) -> Shareable:
+        results: list[Shareable] = []
+        arrived = Event()
+
+        def receive(client_task: ClientTask, fl_ctx: FLContext) -> None:
+            results.append(client_task.result)
+            client_task.result = None
+            arrived.set()
+
+        if client not in {connected.name for connected in self._engine.get_clients()}:
+            raise SiteFailure(sites, "is not connected to this job.")
+        task, since = FlareTask(name.value, data, result_received_cb=receive), time.monotonic()
+        with self._engine.new_context() as fl_ctx:
+            self._controller.send(task, fl_ctx, targets=[client])
+        try:
+            while not arrived.wait(_WATCH_SECONDS):
+                self._raise_if_stopped()
+                if (cause := self._why_lost(client, task, since)) and not arrived.is_set():
+                    self.clients.lost[client] = cause
+                    raise SiteFailure(sites, cause)
+                if self._abort.triggered:
+                    raise RunFailed(f"NVFlare aborted the job while it was waiting for site {', '.join(sites)}.")
+        finally:
+            if not arrived.is_set():
+                self._controller.cancel_task(task)
+            # NVFlare's tasks refer to themselves in a cycle, which would keep a model alive for each.
+            task.data = Shareable()
+        self.clients.heard_from(client)
+        return results.pop()
+
+    def _why_lost(self, client: str, task: FlareTask, since: float) -> str | None:
+        awaits_turn = self._take_turns and not task.client_tasks
+        if self._processes and not awaits_turn and self._processes.has_died(client):
+            return _DIED
+        if task.completion_status is not None or self._controller.get_client_disconnect_time(client):
+            return "lost its connection."
+        timeout = self._study.settings.federation.timeout
+        if min(time.monotonic() - since, self.clients.silent_seconds(None if awaits_turn else client)) > timeout:
+            return f"gave no sign of life for {timeout} s (federation.timeout)."
+        return None
+
+
+def _read(result: Shareable, sites: list[str]) -> Answer:
+    if (code := result.get_return_code()) != ReturnCode.OK:
+        raise SiteFailure(sites, f"failed with NVFlare's code {code}. Its log has the cause.")
+    try:
+        record, arrays = unpack(result)
+        replies = {site: Reply.model_validate(reply) for site, reply in record.items() if site in sites}
+    except (ValueError, TypeError, AttributeError) as error:
+        logger.exception("An unreadable reply from %s", sites)
+        raise SiteFailure(
+            sites, "sent a reply that fedmolar cannot read. Is its version the same?", "rejected"
+        ) from error
+    for site, reply in replies.items():
+        if reply.error:
+            raise SiteFailure([site], f"failed: {reply.error}")
+    if len(replies) < len(sites):
+        raise SiteFailure(sites, "sent an empty reply.", "rejected")
+    return Answer(replies, arrays)

@@ -1,0 +1,89 @@
+"""NVFlare job folders. They hold configuration only: the code is the installed package."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from fedmolar.settings.schema import Settings
+from fedmolar.strategies import CENTRALIZED, LOCAL, model_name
+from fedmolar.study.messages import Task
+from fedmolar.study.plan import STUDY_FILE, Study
+from fedmolar_analysis.files import safe_name, write_json, write_text
+
+CONTROLLER = "fedmolar.flare.controller.StudyController"
+RECEIVER = "fedmolar.flare.tensorboard.RunReceiver"
+EXECUTOR = "fedmolar.flare.executor.StudyExecutor"
+LEARNER = "fedmolar.flare.learner.StudyLearner"
+WRITER = "nvflare.app_opt.tracking.tb.tb_writer.TBWriter"
+CONVERTER = "nvflare.app_common.widgets.convert_to_fed_event.ConvertToFedEvent"
+CLASSES = (CONTROLLER, RECEIVER, EXECUTOR, LEARNER, WRITER, CONVERTER)
+STANDARD_ARMS = ("fedavg", "fedprox", LOCAL, CENTRALIZED)
+_CUSTOM_README = """NVFlare's simulator refuses installed classes unless a job has this folder. It holds no code.
+A job for real sites must not have it; `fedmolar submit` writes those.
+"""
+
+
+def write_job(folder: Path, study: Study, simulated: bool) -> None:
+    clients = list(study.clients)
+    least = min(study.settings.federation.quorum or len(clients), len(clients))
+    meta = {"name": folder.name, "resource_spec": {}, "min_clients": least, "deploy_map": {"app": ["server", *clients]}}
+    write_json(folder / "meta.json", meta)
+    config = folder / "app" / "config"
+    write_json(config / "config_fed_server.json", _server_config(poll_seconds=0.05 if simulated else 0.5))
+    write_json(config / "config_fed_client.json", _client_config())
+    write_json(config / STUDY_FILE, study.model_dump(mode="json"))
+    if simulated:
+        write_text(folder / "app" / "custom" / "README", _CUSTOM_README)
+
+
+def single_arm_studies(settings: Settings, sites: Sequence[str], manifests: Sequence[str]) -> dict[str, Study]:
+    """By folder name: the four standard arms, and any other that the settings name."""
+    studies = {}
+    for arm in dict.fromkeys([*STANDARD_ARMS, *settings.arms]):
+        variants = {name: {**changes, "arms": [arm]} for name, changes in settings.variants.items()}
+        first = next(site for site in sites if site not in settings.federation.test_only)
+        studies[safe_name(model_name(arm))] = Study(
+            settings=settings.model_copy(update={"arms": (arm,), "variants": variants}),
+            sites=tuple(sites),
+            manifests=tuple(manifests),
+            local_site=first if arm == LOCAL else None,
+            workers=_workers(arm, sites),
+        )
+    return studies
+
+
+def _workers(arm: str, sites: Sequence[str]) -> tuple[str, ...]:
+    """Single-site jobs have one client, which also scores the other sites' cases."""
+    if arm in (LOCAL, CENTRALIZED):
+        return ("site-1",)
+    if all(site == safe_name(site) and site != "server" for site in sites):
+        return ()
+    return tuple(f"site-{number}" for number in range(1, len(sites) + 1))  # NVFlare cannot take these names.
+
+
+def _server_config(poll_seconds: float) -> dict[str, Any]:
+    return {
+        "format_version": 2,
+        "server": {"task_request_interval": poll_seconds},
+        "workflows": [{"id": "study", "path": CONTROLLER, "args": {}}],
+        "components": [{"id": "receiver", "path": RECEIVER, "args": {}}],
+        "task_data_filters": [],
+        "task_result_filters": [],
+    }
+
+
+def _client_config() -> dict[str, Any]:
+    executor = {"path": EXECUTOR, "args": {"learner_id": "learner", "writer_id": "writer"}}
+    return {
+        "format_version": 2,
+        "executors": [{"tasks": [task.value for task in Task], "executor": executor}],
+        "components": [
+            {"id": "learner", "path": LEARNER, "args": {}},
+            {"id": "writer", "path": WRITER, "args": {}},
+            {"id": "to_server", "path": CONVERTER, "args": {"events_to_convert": ["analytix_log_stats"]}},
+        ],
+        "task_data_filters": [],
+        "task_result_filters": [],
+    }

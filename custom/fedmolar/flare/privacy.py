@@ -1,0 +1,35 @@
+"""NVFlare's own privacy filters, chosen by the settings. They run at the site, before the update is logged and sent."""
+
+from __future__ import annotations
+
+import numpy as np
+from nvflare.apis.dxo import DXO, DataKind, MetaKey
+from nvflare.apis.dxo_filter import DXOFilter
+from nvflare.apis.fl_context import FLContext
+from nvflare.apis.shareable import Shareable
+from nvflare.app_common.filters.percentile_privacy import PercentilePrivacy
+from nvflare.app_common.filters.svt_privacy import SVTPrivacy
+
+from fedmolar.errors import InputError
+from fedmolar.settings.schema import PrivacySettings
+from fedmolar.strategies.arithmetic import like
+from fedmolar.training.tensor_files import Arrays
+
+_FILTERS: dict[str, type[DXOFilter]] = {"percentile": PercentilePrivacy, "svt": SVTPrivacy}
+
+
+def filtered(update: Arrays, steps: int, settings: PrivacySettings, fl_ctx: FLContext) -> Arrays:
+    if settings.filter == "none" or not update:
+        return update
+    dxo = DXO(DataKind.WEIGHT_DIFF, data=dict(update), meta={MetaKey.NUM_STEPS_CURRENT_ROUND: steps})
+    result = _FILTERS[settings.filter](**settings.args).process_dxo(dxo, Shareable(), fl_ctx)
+    if result is None:  # NVFlare's way of passing an update on untouched.
+        raise ValueError("with these values the filter would change nothing")
+    return {name: like(update[name], array) for name, array in result.data.items()}
+
+
+def check_filter(settings: PrivacySettings) -> None:
+    try:
+        filtered({"probe": np.linspace(-1, 1, 10)}, 1, settings, FLContext())
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"Bad privacy.args for the {settings.filter} filter: {error}.") from error

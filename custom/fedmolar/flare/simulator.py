@@ -1,0 +1,65 @@
+"""Running a study in NVFlare's simulator, and following it."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fedmolar.errors import RunFailed
+from fedmolar.flare.jobs import write_job
+from fedmolar.processes import Supervised
+from fedmolar.study.plan import Study
+from fedmolar.study.progress import Event
+from fedmolar.study.records import Records
+from fedmolar.study.run_folder import RunFolder
+
+_POLL_SECONDS = 0.2
+_SHUTDOWN_SECONDS = 5
+
+
+@contextmanager
+def simulate(study: Study, run: RunFolder, show: Callable[[Event], None]) -> Iterator[None]:
+    """Enters once every model is trained and scored, so that the caller works on while NVFlare shuts down."""
+    log = run.work / "nvflare.log"
+    Records(run).completion_mark.unlink(missing_ok=True)
+    run.progress_file.write_text("")
+    # The simulator wipes its workspace and cannot take a path with spaces, so it never gets the user's folder.
+    with tempfile.TemporaryDirectory(prefix="fedmolar-", ignore_cleanup_errors=True) as scratch:
+        job, clients = Path(scratch) / "study", str(len(study.clients))
+        write_job(job, study, simulated=True)
+        command = [sys.executable, "-m", "nvflare.cli", "simulator", str(job), "-w", str(Path(scratch) / "workspace")]
+        with Supervised([*command, "-t", clients, "-m", clients], log, Path(scratch), _environment(study)) as simulator:
+            _follow(simulator, run, log, show)
+            yield
+            simulator.wait(_SHUTDOWN_SECONDS)
+
+
+def _environment(study: Study) -> dict[str, str]:
+    # Sites run in folders of their own, where a relative PYTHONPATH would no longer find a user's strategy or model.
+    paths = [str(Path(path).resolve()) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
+    threads = str(study.settings.run.threads or 1)
+    return {"PYTHONPATH": os.pathsep.join(paths), "OMP_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": "1"}
+
+
+def _follow(simulator: Supervised, run: RunFolder, log: Path, show: Callable[[Event], None]) -> None:
+    """NVFlare's exit status says little, so only the controller's own mark counts as success."""
+    unread = ""
+    with run.progress_file.open(encoding="utf-8") as progress:
+        while True:
+            running, complete = simulator.running, Records(run).completion_mark.exists()
+            *lines, unread = (unread + progress.read()).split("\n")
+            for line in lines:
+                show(json.loads(line))
+            if complete:
+                return
+            if error := run.read_info().error:
+                raise RunFailed(f"{error}\nNVFlare's log is {log}.")
+            if not running:
+                raise RunFailed(f"NVFlare stopped before the study was finished. Its log is {log}.")
+            time.sleep(_POLL_SECONDS)

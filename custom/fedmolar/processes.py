@@ -1,0 +1,92 @@
+"""Child processes that never outlive the command that started them, even if it is killed."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import psutil
+
+_WATCH_SECONDS = 0.2
+
+
+class Supervised:
+    """Runs a command under a keeper process, which ends the command's whole family when our pipe to it closes."""
+
+    def __init__(self, command: Sequence[str], log: Path, cwd: Path, env: Mapping[str, str] | None = None) -> None:
+        with log.open("ab") as output:
+            self._keeper = subprocess.Popen(
+                [sys.executable, "-m", __name__, *command],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                cwd=cwd,
+                env=os.environ | dict(env or {}),
+                start_new_session=True,  # Ctrl-C is ours to handle.
+            )
+        self._family = _Family(self._keeper.pid)
+
+    @property
+    def running(self) -> bool:
+        self._family.refresh()
+        return self._keeper.poll() is None
+
+    def wait(self, seconds: float) -> None:
+        with suppress(subprocess.TimeoutExpired):
+            self._keeper.wait(seconds)
+
+    def stop(self) -> None:
+        self._family.refresh()
+        assert self._keeper.stdin is not None
+        self._keeper.stdin.close()
+        self.wait(10)
+        self._family.kill()  # In case the keeper itself was killed.
+        self._keeper.kill()
+        self._keeper.wait()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+class _Family:
+    """Every descendant seen so far. NVFlare puts its processes in sessions of their own, so no one signal ends them."""
+
+    def __init__(self, pid: int) -> None:
+        self._root = psutil.Process(pid)
+        self._members: set[psutil.Process] = set()
+
+    def refresh(self) -> None:
+        self._members = {member for member in self._members if member.is_running()}
+        with suppress(psutil.Error):
+            self._members.update(self._root.children(recursive=True))
+
+    def kill(self) -> None:
+        # Frozen first, so that none starts another process while the rest are being killed.
+        for end in (psutil.Process.suspend, psutil.Process.suspend, psutil.Process.kill):
+            self.refresh()
+            for member in self._members:
+                with suppress(psutil.Error):
+                    end(member)
+
+
+def _keep(command: Sequence[str]) -> None:
+    family, orphaned = _Family(os.getpid()), threading.Event()
+    child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+    threading.Thread(target=lambda: (os.read(0, 1), orphaned.set()), daemon=True).start()
+    while child.poll() is None and not orphaned.wait(_WATCH_SECONDS):
+        family.refresh()
+    family.kill()
+    child.wait()
+
+
+if __name__ == "__main__":
+    _keep(sys.argv[1:])

@@ -1,0 +1,38 @@
+"""A site's own file: where its data are, what it computes on, and what it lets out. No job can change it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from pydantic import Field
+
+from fedmolar.errors import InputError
+from fedmolar.settings.loading import read_yaml_mapping, validated
+from fedmolar.settings.schema import ComputeSettings, SharingLevel
+
+SITE_FILE = Path("local") / "fedmolar.yaml"  # NVFlare signs a kit's startup/ folder, and leaves local/ to the site.
+
+
+class SitePolicy(ComputeSettings):
+    manifest: str = Field("", description="The site's manifest: absolute, or relative to this file.")
+    folder: str = Field("../fedmolar", description="Where the site keeps its log, reports, models and cache.")
+    sharing: SharingLevel = Field("summaries", description="The most that may leave the site.")
+    share_local_models: bool = Field(False, description="Whether models trained here alone may leave.")
+    min_cases: int = Field(5, ge=0, description="Figures on fewer cases of a class than this are withheld.")
+    test_only: bool = Field(False, description="Never train; all cases are test data.")
+    allow_imports: tuple[str, ...] = Field((), description="Models and strategies a job may name as module:name.")
+
+
+def read_policy(path: Path) -> SitePolicy:
+    """The policy, with its paths made absolute."""
+    if not path.is_file():
+        raise InputError(f"{path} does not exist. Give the folder of a site's startup kit.")
+    try:
+        policy = validated(SitePolicy, read_yaml_mapping(path))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    if not policy.manifest:
+        raise InputError(f"{path}: set `manifest` to the site's manifest file.")
+    paths = {name: getattr(policy, name) for name in ("manifest", "folder", "cache")}
+    absolute = {name: str((path.parent / Path(text).expanduser()).resolve()) for name, text in paths.items() if text}
+    return policy.model_copy(update=absolute)

@@ -1,0 +1,94 @@
+"""The one way out of a site. Every reply and streamed figure is cut down to the sharing level here, and logged."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+
+from fedmolar.settings.schema import FederationSettings, SharingLevel
+from fedmolar.site.policy import SitePolicy
+from fedmolar.study.messages import CurvePoint, Reply
+from fedmolar.training.tensor_files import Arrays
+
+LEVELS: tuple[SharingLevel, ...] = get_args(SharingLevel)
+# Each part of a reply: the level it needs, and what it is in plain words. A part not listed here never leaves.
+PARTS: dict[str, tuple[SharingLevel, str]] = {
+    "description": (
+        "summaries",
+        "The sharing level, number of training cases, class names and one hash of all the data",
+    ),
+    "counts": ("summaries", "The number of cases of each class in each split"),
+    "curve": ("summaries", "Training loss, and validation loss, accuracy and AUC, by epoch"),
+    "effort": ("summaries", "The device's model name, precision, threads, images trained on and seconds spent"),
+    "error": ("summaries", "After a fault, its kind; the full text stays in the site's errors.log"),
+    "summaries": ("summaries", "Each model's AUC, their covariance, and confusion counts at fixed thresholds"),
+    "histograms": ("histograms", "A histogram of each model's scores for each class"),
+    "placements": ("histograms", "Sums and cross-products of placement values for each class"),
+    "cases": ("cases", "Each case's label, subclass, split and a number for its patient, without names or ids"),
+    "scores": ("cases", "Each model's logit for each case"),
+}
+
+
+@dataclass
+class Outgoing:
+    """What a task would like to send for one site."""
+
+    reply: Reply
+    update: Arrays = field(default_factory=dict)  # The change to a federated model.
+    own_model: Arrays = field(default_factory=dict)
+    rarer_class: Mapping[str, int] = field(default_factory=dict)  # By split: the cases behind the curve.
+
+
+class Gate:
+    def __init__(self, policy: SitePolicy, asked: FederationSettings, log: Path | None) -> None:
+        self.level = min(policy.sharing, asked.sharing, key=LEVELS.index)
+        self.shares_models = policy.share_local_models and asked.share_local_models
+        self.min_cases = 0 if self.level == "cases" else policy.min_cases
+        self._log = log
+
+    def allows(self, part: str) -> bool:
+        return part in PARTS and LEVELS.index(PARTS[part][0]) <= LEVELS.index(self.level)
+
+    def release(self, outgoing: Outgoing, context: Mapping[str, object], pooled: bool = False) -> tuple[Reply, Arrays]:
+        """`pooled` marks the simulated site of centralized learning, whose model is nobody's own."""
+        reply = Reply(**{part: value for part, value in outgoing.reply if self.allows(part)})
+        if reply.counts:
+            small = {(count.fold, count.split) for count in reply.counts if count.n < self.min_cases}
+            reply.counts = [count for count in reply.counts if (count.fold, count.split) not in small]
+        if reply.curve:
+            reply.curve = [self._without_small_splits(point, outgoing.rarer_class) for point in reply.curve]
+        arrays = outgoing.update | (outgoing.own_model if self.shares_models or pooled else {})
+        self._record(context, reply, arrays)
+        return reply, arrays
+
+    def _without_small_splits(self, point: CurvePoint, rarer_class: Mapping[str, int]) -> CurvePoint:
+        enough = tuple(split for split, cases in rarer_class.items() if cases >= self.min_cases)
+        return CurvePoint(
+            epoch=point.epoch, **{name: v for name, v in point.figures.items() if name.startswith(enough)}
+        )
+
+    def _record(self, context: Mapping[str, object], reply: Reply, arrays: Arrays) -> None:
+        if self._log is None:
+            return
+        entry = {"time": datetime.now(UTC).isoformat(timespec="seconds"), **context}
+        entry["sent"] = reply.model_dump(mode="json", exclude_none=True)
+        if arrays:
+            entry["weights"] = _describe_arrays(arrays)
+        self._log.parent.mkdir(parents=True, exist_ok=True)
+        with self._log.open("a", encoding="utf-8") as log:
+            log.write(json.dumps(entry, ensure_ascii=False) + "\n")
+
+
+def _describe_arrays(arrays: Arrays) -> dict[str, object]:
+    checksum = hashlib.sha256()
+    for name in sorted(arrays):
+        checksum.update(np.ascontiguousarray(arrays[name]).data)
+    size = sum(array.nbytes for array in arrays.values())
+    return {"arrays": len(arrays), "bytes": size, "sha256": checksum.hexdigest()}

@@ -1,0 +1,136 @@
+"""What a study trains: one model for each variant, fold, seed and arm, and for each site in the local arm."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from fedmolar.errors import InputError
+from fedmolar.settings.loading import DEFAULT_VARIANT, variants_of
+from fedmolar.settings.schema import Settings
+from fedmolar.strategies import ARMS, CENTRALIZED, LOCAL, model_name, strategy_class
+from fedmolar_analysis.files import read_json, safe_name
+
+POOLED = "all"  # The one site of centralized learning, which holds every site's training cases.
+STUDY_FILE = "study.json"
+
+
+class Training(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    arm: str
+    variant: str
+    fold: int
+    seed: int
+    home: str | None = None  # The one site that trains a local or centralized model.
+
+    @property
+    def model(self) -> str:
+        return f"{LOCAL}:{self.home}" if self.arm == LOCAL else model_name(self.arm)
+
+    @property
+    def replicate(self) -> str:
+        return f"{safe_name(self.variant)}-fold{self.fold}-seed{self.seed}"
+
+    @property
+    def key(self) -> str:
+        """A folder name that no other training of the study has."""
+        return f"{safe_name(self.model)}-{self.replicate}"
+
+    @property
+    def columns(self) -> dict[str, str | int]:
+        return {"model": self.model, "variant": self.variant, "fold": self.fold, "seed": self.seed}
+
+
+class Study(BaseModel):
+    """A job's `config/study.json`. It is a file of its own because NVFlare expands braces in its own config files."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    local_site: str | None = None  # If set, the local arm trains at this site only.
+    sites: tuple[str, ...] = Field(min_length=1)
+    # Simulated clients that each stand in for any site. Without them, each site is a client of its own name.
+    workers: tuple[str, ...] = ()
+    id: str | None = None  # Names the checkpoints of a deployed study, so that a later job can resume it.
+    # The simulator alone obeys these two. Without manifests, each site draws phantoms.
+    manifests: tuple[str, ...] = ()
+    folder: str | None = None
+    settings: Settings
+
+    @classmethod
+    def read(cls, config_folder: Path) -> Study:
+        return cls.model_validate(read_json(config_folder / STUDY_FILE))
+
+    @property
+    def clients(self) -> tuple[str, ...]:
+        return self.workers or self.sites
+
+    @cached_property
+    def variants(self) -> dict[str, Settings]:
+        """The named variants and, for leave-one-site-out, each of them again without each site."""
+        named = variants_of(self.settings)
+        variants = dict(named)
+        for name, settings in named.items() if self.settings.split.leave_site_out else ():
+            for site in self.sites:
+                if site not in settings.federation.test_only:
+                    prefix = "" if name == DEFAULT_VARIANT else f"{name}/"
+                    variants[f"{prefix}without:{site}"] = testing_only(settings, site)
+        return variants
+
+    @property
+    def has_replicates(self) -> bool:
+        return len(self.variants) * len(self.settings.split.chosen_folds) * len(self.settings.seeds) > 1
+
+    def tensorboard_run(self, training: Training, site: str) -> str:
+        run = f"{safe_name(model_name(training.arm))}/{safe_name(site)}"
+        return f"{training.replicate}/{run}" if self.has_replicates else run
+
+    def training_sites(self, variant: str, available: Sequence[str]) -> list[str]:
+        return [site for site in available if site not in self.variants[variant].federation.test_only]
+
+    def trainings(self, available: Sequence[str]) -> list[Training]:
+        """Within a replicate the longest come first, so that short local ones fill the processes at the end."""
+        planned = []
+        for seed in self.settings.seeds:
+            for fold in self.settings.split.chosen_folds:
+                for variant, settings in self.variants.items():
+                    local_sites = [s for s in self.training_sites(variant, available) if self.local_site in (None, s)]
+                    homes: dict[str, Sequence[str | None]] = {CENTRALIZED: [POOLED], LOCAL: local_sites}
+                    for arm in sorted(settings.arms, key=lambda arm: (arm != CENTRALIZED, arm == LOCAL)):
+                        planned += [
+                            Training(arm=arm, variant=variant, fold=fold, seed=seed, home=home)
+                            for home in homes.get(arm, [None])
+                        ]
+        return planned
+
+    def check(self) -> None:
+        """Refuse what could only fail once training has begun."""
+        if self.local_site not in (None, *self.sites):
+            raise InputError(f"local_site is {self.local_site}, but the sites are {', '.join(self.sites)}.")
+        for variant, settings in self.variants.items():
+            names = [model_name(arm) for arm in settings.arms]
+            for arm in settings.arms:
+                strategy_class(arm)
+                if names.count(model_name(arm)) > 1 or (arm not in ARMS and model_name(arm) in ARMS):
+                    raise InputError(f"The arm {arm} would share the name {model_name(arm)}. Rename its class.")
+            training = self.training_sites(variant, self.sites)
+            if not training:
+                raise InputError("No site is left to train. Change federation.test_only or split.leave_site_out.")
+            if (settings.federation.quorum or 0) > len(training):
+                raise InputError(f"federation.quorum is {settings.federation.quorum}, but {len(training)} sites train.")
+            if "fedbn" in settings.arms and settings.federation.test_only:
+                raise InputError(
+                    "fedbn has no BatchNorm layers for a site that never trains. Leave out one of the two."
+                )
+            if "finetune" in settings.arms and settings.strategy.finetune_rounds >= settings.train.rounds:
+                raise InputError("strategy.finetune_rounds must be below train.rounds, or nothing is federated.")
+            if CENTRALIZED in settings.arms and not self.workers:
+                raise InputError("Real sites cannot pool their images. Take centralized out of arms.")
+
+
+def testing_only(settings: Settings, site: str) -> Settings:
+    federation = settings.federation.model_copy(update={"test_only": (*settings.federation.test_only, site)})
+    return settings.model_copy(update={"federation": federation})

@@ -1,0 +1,43 @@
+"""`fedmolar report`: a run folder's report again, or the first one of a simulator workspace or downloaded job."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path
+
+from fedmolar.errors import InputError, RunFailed
+from fedmolar.reporting.build import build_report
+from fedmolar.study.finishing import finish
+from fedmolar.study.ownership import locked
+from fedmolar.study.records import Records
+from fedmolar.study.run_folder import JOB_RESULTS, RunFolder
+
+
+def rebuild_report(folder: Path, pictures: bool | None, allow_imports: Collection[str]) -> RunFolder:
+    run = RunFolder(folder.resolve())
+    if run.info_file.exists() and run.read_info().status == "complete":
+        with locked(run):
+            build_report(run.path, pictures, allow_imports=allow_imports)
+        return run
+    if run.lock_file.exists() and run.info_file.exists() and not _job_results(folder):
+        raise InputError(f"The run in {folder} is not complete. Finish it by repeating its command with --resume.")
+    source = completed_job(folder)
+    with locked(run):
+        finish(source, run, source.read_info(), pictures=pictures)
+    return run
+
+
+def completed_job(folder: Path) -> RunFolder:
+    found = _job_results(folder)
+    if len(found) != 1:
+        holds = f"holds {len(found)} jobs; name one" if found else "holds no run, simulator workspace or downloaded job"
+        raise InputError(f"{folder} {holds}.")
+    source = RunFolder(found[0].parent.resolve())
+    if not Records(source).completion_mark.exists():
+        raise RunFailed(f"The job in {folder} did not finish. {source.read_info().error or ''}".strip())
+    return source
+
+
+def _job_results(folder: Path) -> list[Path]:
+    """The depths cover a simulator workspace, and a downloaded job or the folder above it."""
+    return [path for depth in range(4) for path in folder.glob("*/" * depth + f"{JOB_RESULTS}/run.json")]

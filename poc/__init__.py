@@ -1,0 +1,1 @@
+"""The project and site templates, installed as `fedmolar.templates`."""

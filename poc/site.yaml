@@ -1,0 +1,26 @@
+# This site's own settings. The file is not signed, so change it freely; each job reads it when it starts.
+# No job can override it. `fedmolar site KIT` checks it, and prints what would leave the site.
+
+# The table of this site's images and labels: absolute, or relative to this file.
+manifest: ""
+
+# The most that may leave: summaries, histograms or cases.
+sharing: summaries
+
+# Figures that rest on fewer cases of a class than this are withheld, except at the level `cases`.
+min_cases: 5
+
+# Whether a model trained on this site's cases alone may leave, to be scored at the other sites.
+share_local_models: false
+
+# With true, the site never trains, and all its cases are test data.
+test_only: false
+
+# auto, cpu, cuda or cuda:N.
+device: auto
+
+# Where the site keeps its log of what it sent, its reports, models and cache.
+folder: ../fedmolar
+
+# Installed models and strategies that a job may name, each as module:name.
+allow_imports: []
