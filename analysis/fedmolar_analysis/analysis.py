@@ -112,5 +112,7 @@ def answer_and_results(
         f"From here on, figures and tables show only {findings.shown.name}: the first of {len(findings.replicates)}, "
         "not the best. metrics.csv and comparisons.csv have all of them, each analysed apart."
     )
-    first = Section("One training in detail", [Paragraph(scope, kind="warning"), *answer_blocks(findings)])
+    first = Section(
+        "One training in detail", [Paragraph(scope, kind="warning"), *answer_blocks(findings, "first-training")]
+    )
     return experiments.answer(predictions, models, findings.options), [*overall, first, *details]

@@ -25,14 +25,14 @@ _ANSWERS = {
 _MOST_NAMED = 4
 
 
-def answer_blocks(findings: Findings) -> list[Block]:
+def answer_blocks(findings: Findings, figure_name: str = "answer") -> list[Block]:
     replicate, found, aucs = findings.shown, findings.hypotheses, pooled_aucs(findings.shown)
     blocks: list[Block] = [*answers(findings)]
     if any(auc.value is not None for auc in aucs.values()):
         caption = "Test AUCs with 95% confidence intervals." + " Ticks are single local models." * (LOCAL in aucs)
         if found and (found.home or found.away_mean or found.pooling):
             caption += f" In the right panel, values above zero favour {found.arm}."
-        blocks.append(Figure(answer_figure(replicate, aucs, found, findings.options.margin), "answer", caption))
+        blocks.append(Figure(answer_figure(replicate, aucs, found, findings.options.margin), figure_name, caption))
     return blocks
 
 

@@ -54,6 +54,8 @@ def read_ratings(path: Path, categories: Sequence[str] = ()) -> Ratings:
         )
     _refuse_cells(table, ~merged.isin([*scale, ""]), f"is not among the categories {', '.join(scale)}")
     reading = f"The categories, in order, are {', '.join(scale)}."
+    if not categories and len(scale) > 2 and not _NUMBER.fullmatch(scale[0]):
+        reading += " That order is alphabetical, and kappa depends on it: if it is wrong, give --categories."
     reading += " 2A-2C count as 2, and 3A-3C as 3." * bool(((plain != merged) & (merged != "")).any(axis=None))
     places = merged.apply(pd.Index(scale, dtype=object).get_indexer)
     return Ratings(places.rename(columns=table.titles), scale, reading)

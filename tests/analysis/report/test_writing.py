@@ -1,0 +1,59 @@
+import csv
+
+import numpy as np
+import pandas as pd
+from matplotlib.colors import to_hex
+
+from fedmolar_analysis.report.document import Figure, Paragraph, Section, Table
+from fedmolar_analysis.report.grid import to_grid
+from fedmolar_analysis.report.style import Palette, new_figure
+from fedmolar_analysis.report.writing import LEDGER, write_report
+
+HOSTILE = ["<script>alert(1)</script>", "=1+1", r"\input{x} 5% & $\bad{$ _#", "[1]"]
+
+
+def hostile_section():
+    figure = new_figure(1.5, 4)
+    axes = figure.subplots()
+    axes.set_yticks(range(4), HOSTILE)
+    axes.set_title(HOSTILE[2])
+    table = pd.DataFrame({"site": HOSTILE, HOSTILE[1]: [0.1 + 0.2, np.nan, -1, 2]})
+    return Section(
+        HOSTILE[0], [Paragraph(*HOSTILE[:2]), Table(table, "t", HOSTILE[0]), Figure(figure, "f", '"><script>')]
+    )
+
+
+def test_a_users_text_stays_text_and_every_file_is_the_same_each_time(tmp_path):
+    for name in ("first", "second"):
+        page = write_report([hostile_section()], tmp_path / name, HOSTILE[0]).read_text()
+    assert "<script" not in page and "&lt;script&gt;alert(1)" in page
+    rows = list(csv.reader((tmp_path / "first/tables/t.csv").read_text().splitlines()))
+    assert rows[:3] == [["site", "'=1+1"], [HOSTILE[0], "0.30000000000000004"], ["'=1+1", ""]]
+    latex = (tmp_path / "first/tables/t.tex").read_text()
+    assert r"\textbackslash{}input\{x\} 5\% \& \$\textbackslash{}bad\{\$ \_\# & $-$1.000 \\" in latex
+    assert "\n{[}1{]} &" in latex and r"\textless{}script" in latex
+    for name in ("report.html", "figures/f.pdf", "figures/f.png"):
+        assert (tmp_path / "first" / name).read_bytes() == (tmp_path / "second" / name).read_bytes()
+
+
+def test_a_rebuild_removes_its_own_stale_files_and_no_others(tmp_path):
+    table = pd.DataFrame({"a": [1]})
+    write_report([Section("s", [Table(table, "old", "")])], tmp_path, "")
+    for name in ("tables/mine.csv", "notes.txt"):
+        (tmp_path / name).write_text("keep")
+    (tmp_path / LEDGER).write_text((tmp_path / LEDGER).read_text() + "notes.txt\ntables/../notes.txt\n")
+    write_report([Section("s", [Table(table, "new", "")])], tmp_path, "")
+    assert sorted(path.name for path in (tmp_path / "tables").iterdir()) == ["mine.csv", "new.csv", "new.tex"]
+    assert (tmp_path / "notes.txt").exists()
+
+
+def test_notes_become_footnotes_and_empty_columns_go():
+    grid = to_grid(Table(pd.DataFrame({"n": [1, 2], "p": [None, None], "note": ["both; one", "both"]}), "t", ""))
+    assert (grid.header, grid.marks, grid.notes) == (["n"], ["a", ""], [("", "Both."), ("a", "One.")])
+
+
+def test_eighteen_arms_get_eighteen_colours_in_any_order():
+    arms = ["local:a", "centralized", "fedavg", *(f"arm{number}" for number in range(15))]
+    colours = [to_hex(Palette(arms).colour(arm)) for arm in arms]
+    assert len(set(colours)) == 18 and colours == [to_hex(Palette(arms[::-1]).colour(arm)) for arm in arms]
+    assert Palette(["fedavg"]).colour("fedavg") == Palette(arms).colour("fedavg")

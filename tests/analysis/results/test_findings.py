@@ -1,0 +1,141 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from fedmolar_analysis import AnalysisOptions, choose_threshold
+from fedmolar_analysis.operating_points import fit_operating_points
+from fedmolar_analysis.predictions import to_replicates
+from fedmolar_analysis.results.findings import Findings
+from fedmolar_analysis.results.metrics import mean_within_site_auc, prevalence_auc, rule_rows, site_threshold_rows
+from fedmolar_analysis.results.probabilities import decision_curve_rows
+from fedmolar_analysis.thresholds import RULES
+from references import EXPECTED, FIXTURES, TOLERANCE, long_scores
+from synthetic_run import cases_at, predictions_for
+
+TABLE = predictions_for(cases_at(["a", "b", "c"], 120))
+
+
+def find(table=TABLE, **options):
+    return Findings(to_replicates(table), AnalysisOptions(**options))
+
+
+def auc_of(model, site):
+    rows = TABLE.query("model == @model and site == @site and split == 'test'")
+    return roc_auc_score(rows.label, rows.logit)
+
+
+def test_the_tables_carry_procs_values_and_the_papers_families():
+    names = {"CL": "centralized", "FL": "fedavg"} | {f"LL{k}": f"local:site{k}" for k in range(8)}
+    expected, found = EXPECTED["scores"]["paper_shaped"], find(long_scores("paper_shaped").replace({"model": names}))
+    metrics = found.metrics.query("site == 'all'").set_index("model")
+    for model, values in expected["models"].items():
+        cells = metrics.loc[names[model], ["auc", "auc_low", "auc_high", "brier"]]
+        assert list(cells) == pytest.approx([values["auc"], *values["ci95"], values["brier"]], abs=TOLERANCE)
+    rows = found.comparisons.set_index(["test", "first", "second"]).sort_index()
+    assert len(rows.loc["delong"]) == len(rows.loc["obuchowski"]) == 45
+    for pair in expected["pairs"]:
+        key = names[pair["first"]], names[pair["second"]]
+        cells = rows.loc[("delong", *key), ["difference", "statistic", "p"]]
+        assert list(cells) == pytest.approx([pair["diff"], pair["z"], pair["p"]], abs=TOLERANCE)
+        assert rows.loc[("obuchowski", *key), "statistic"] == pytest.approx(
+            pair["diff"] / pair["obuchowski_var_diff"] ** 0.5
+        )
+    names["LL"] = "local"
+    for row in pd.read_csv(FIXTURES / "paper/significance.csv").itertuples():
+        assert rows.loc[(row.test.lower(), names[row.first], names[row.second]), "alpha"] == pytest.approx(row.alpha)
+
+
+def test_site_prevalence_alone_scores_0_58_on_the_papers_table_1():
+    counts = pd.read_csv(FIXTURES / "paper/table1_counts.csv").head(8)
+    cases = pd.DataFrame(
+        {"site": site, "label": label}
+        for site, *sizes in counts[["client", "no_overlap", "overlap"]].itertuples(index=False)
+        for label in np.repeat([0, 1], sizes)
+    )
+    table = cases.assign(case=cases.index, model="m", score=cases.groupby("site").label.transform("mean"))
+    (replicate,) = to_replicates(table)
+    assert round(prevalence_auc(replicate), 2) == 0.58
+    assert mean_within_site_auc(replicate, "m").value == 0.5
+
+
+def test_home_and_away_compare_the_right_models_on_the_right_cases():
+    found = find().hypotheses
+    assert found.home.estimate.value == pytest.approx(
+        np.mean([auc_of("fedavg", s) - auc_of(f"local:{s}", s) for s in "abc"])
+    )
+    pooled = {
+        model: roc_auc_score(rows.label, rows.logit) for model, rows in TABLE.query("split == 'test'").groupby("model")
+    }
+    assert found.away["local:b"].estimate.value == pytest.approx(pooled["fedavg"] - pooled["local:b"])
+    assert found.away["local:b"].alpha == 0.05 / 3
+    assert found.pooling.estimate.value == pytest.approx(pooled["centralized"] - pooled["fedavg"])
+
+
+def test_wilcoxon_says_when_it_cannot_succeed():
+    for sites, hopeless in ((6, True), (7, False)):
+        rows = find(predictions_for(cases_at(list("abcdefg")[:sites], 150))).comparisons.query("test == 'wilcoxon'")
+        assert list(rows.note.str.contains("cannot succeed")) == [hopeless] * 3
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_nothing_is_fitted_on_test_data(rule):
+    options, is_test = AnalysisOptions(threshold_rule=rule), TABLE.split == "test"
+    spoiled = TABLE.assign(logit=TABLE.logit.mask(is_test, -TABLE.logit), label=TABLE.label.mask(is_test, 0))
+    assert fit_operating_points(spoiled, options) == fit_operating_points(TABLE, options)
+
+
+def test_thresholds_come_from_the_stated_data_and_match_the_model_files():
+    found, points = find(), fit_operating_points(TABLE, AnalysisOptions())
+    validation = TABLE.query("split == 'validation'")
+    for model, rows in (("fedavg", validation), ("local:b", validation.query("site == 'b'"))):
+        expected = choose_threshold(*rows.loc[rows.model == model, ["label", "logit"]].to_numpy().T)
+        assert (
+            set(found.metrics.query("model == @model").threshold)
+            == {expected}
+            == {points[model, "default", 0, 0].threshold}
+        )
+    own = found.table(lambda each: site_threshold_rows(each, found.options)).query("arm == 'fedavg' and site == 'c'")
+    rows = validation.query("model == 'fedavg' and site == 'c'")
+    assert set(own.threshold) == {choose_threshold(rows.label, rows.logit)}
+    optimistic = found.metrics[found.metrics.note.str.contains("optimistic")]
+    assert set(optimistic.split) == {"validation"} and set(optimistic.query("model == 'local:b'").site) == {"all", "b"}
+
+
+def test_training_rows_set_thresholds_when_asked():
+    training = TABLE.query("split == 'validation'").assign(
+        split="train", case=lambda t: "t" + t.case, logit=lambda t: t.logit + 9
+    )
+    shifted = find(pd.concat([TABLE, training], ignore_index=True), threshold_data="train").metrics
+    assert list(shifted.threshold) == pytest.approx(list(find().metrics.threshold + 9))
+    assert not shifted.note.str.contains("optimistic").any()
+
+
+def test_with_no_validation_data_there_is_no_threshold():
+    found = find(TABLE.query("split == 'test'"))
+    assert found.metrics.threshold.isna().all() and found.metrics.note.str.contains("no validation cases").all()
+    rules = found.table(lambda each: rule_rows(each, found.options))
+    assert set(rules.dropna(subset="threshold").rule) == {"probability_0.5"}
+
+
+def test_row_order_changes_no_table_and_a_monotone_change_no_comparison():
+    shuffled = TABLE.sample(frac=1, random_state=0)
+    pd.testing.assert_frame_equal(find(shuffled).metrics, find().metrics, check_exact=True)
+    changed, ranked = find(shuffled.assign(logit=np.sinh(shuffled.logit) + 1)), ["auc", "auc_low", "tp", "fp", "f1"]
+    pd.testing.assert_frame_equal(changed.comparisons, find().comparisons, check_exact=True)
+    pd.testing.assert_frame_equal(changed.metrics[ranked], find().metrics[ranked], check_exact=True)
+
+
+def test_seeds_are_never_stacked_as_patients():
+    stacked = find(pd.concat([TABLE, TABLE.assign(seed=1)], ignore_index=True))
+    for name in ("metrics", "comparisons"):
+        second = getattr(stacked, name).query("seed == 1").assign(seed=0).reset_index(drop=True)
+        pd.testing.assert_frame_equal(second, getattr(find(), name))
+
+
+def test_the_decision_curve_counts_referrals_and_misses():
+    table = pd.DataFrame({"case": range(4), "model": "m", "label": [0, 1, 0, 1], "score": [0.1, 0.2, 0.6, 0.9]})
+    found = find(table)
+    rows = found.table(lambda each: decision_curve_rows(each, found.points[each])).query("risk == 0.25")
+    assert list(rows.net_benefit) == pytest.approx([(2 - 2 / 3) / 4, 0, (1 - 1 / 3) / 4])
+    assert rows[["avoided_per_100", "missed_per_100"]].to_numpy().tolist() == [[0, 0], [100, 50], [50, 25]]

@@ -1,0 +1,152 @@
+import json
+import re
+import shutil
+
+import pandas as pd
+import pytest
+
+from fedmolar.errors import InputError
+from fedmolar.reporting.build import build_report
+from fedmolar.reporting.context import data_section
+from fedmolar.reporting.pictures import gradcam_section
+from fedmolar.reporting.run_data import RunData
+from fedmolar.study.run_folder import RunFolder
+from fedmolar.training.model_file import read_model_info
+from fedmolar_analysis.report.document import Figure, Paragraph
+from site_scores import share
+from synthetic_run import write_run
+
+SITES = ("<script>alert(1)</script>", "=1+1 $\\x$ |")
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    path = write_run(tmp_path_factory.mktemp("run"), SITES, overrides=["analysis.subgroups=[Age_Group]"], images=True)
+    build_report(path)
+    return path
+
+
+@pytest.fixture
+def copy(run, tmp_path):
+    return shutil.copytree(run, tmp_path / "run")
+
+
+def visible_text(run):
+    return re.sub(r"<style>.*</style>|<[^>]*>", " ", (run / "report.html").read_text(), flags=re.DOTALL)
+
+
+def gradcam_of(run, **changes):
+    files = {path: read_model_info(path).model_copy(update=changes) for path in (run / "models").iterdir()}
+    return gradcam_section(RunData.read(RunFolder(run)), files, ()).blocks
+
+
+def test_the_report_is_whole(run):
+    text = visible_text(run)
+    assert "hold pictures of patients" in text and "Is it non-inferior" in text and "32 × 32 pixels" in text
+    assert not re.search(r"\b(nan|NaN|None)\b", text)
+    figures = {"answer", "roc-pooled", "roc-by-site", "forest-by-site", "model-by-site", "training-curves"}
+    figures |= {"j-curves", "calibration", "decision-curve", "gradcam-examples", "gradcam-means"}
+    for suffix in ("png", "pdf"):
+        assert figures <= {path.stem for path in run.glob(f"figures/*.{suffix}")}
+    assert {path.stem for path in run.glob("tables/*.csv")} == {path.stem for path in run.glob("tables/*.tex")}
+    assert list(pd.read_csv(run / "tables/counts.csv").total) == [60, 60, 120]
+    assert set(pd.read_csv(run / "tables/subgroups-age_group.csv").group) == {"young", "old"}
+
+
+def test_gradcam_sorts_the_cases_as_the_confusion_matrix_does(run):
+    checks, pooled = (pd.read_csv(run / f"tables/{name}.csv") for name in ("gradcam-checks", "pooled-test"))
+    kinds = ["true_positives", "false_positives", "true_negatives", "false_negatives"]
+    assert checks[kinds].to_numpy().tolist() == pooled[["tp", "fp", "tn", "fn"]].to_numpy().tolist()
+    assert set(checks.region_area.dropna()) == {0.25} and checks.heat_in_region.dropna().between(0, 1).all()
+
+
+def test_the_model_card_has_the_results_and_the_limits(run):
+    card, first = (run / "model-card.md").read_text(), pd.read_csv(run / "tables/pooled-test.csv").iloc[0]
+    assert f"{first.auc:.3f} ({first.auc_low:.3f} to {first.auc_high:.3f})" in card
+    assert all(text in card for text in ("not a medical device", "CBCT", "fedavg-default-fold0-seed0.safetensors"))
+    assert "<script>" not in card and r"=1+1 \$\\x\$ \|" in card
+
+
+def test_the_page_loads_in_a_browser_with_no_error_and_no_request(run):
+    playwright = pytest.importorskip("playwright.sync_api")
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or pytest.skip("chromium is not on PATH")
+    with playwright.sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1280, "height": 800})
+        events, address = [], (run / "report.html").as_uri()
+        for name in ("console", "pageerror", "dialog", "requestfailed"):
+            page.on(name, lambda event: events.append(event))
+        page.on("request", lambda request: events.append(request.url))
+        page.goto(address)
+        assert events == [address]
+        assert page.evaluate("document.images.length > 9 && [...document.images].every(image => image.naturalWidth)")
+        assert page.evaluate("document.scripts.length") == 0 and SITES[0] in page.inner_text("#table-counts")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 1280
+        assert page.evaluate("document.images[0].getBoundingClientRect().bottom") < 800
+
+
+def test_a_rebuild_without_pictures_removes_them_and_changes_no_result(run, copy):
+    (copy / "figures/gradcam-mine.png").write_text("keep")
+    (copy / ".report-files").unlink()
+    build_report(copy, pictures=False)
+    assert [path.name for path in copy.glob("figures/gradcam*")] == ["gradcam-mine.png"]
+    assert (
+        "No pictures of patients" in visible_text(copy) and "figure-gradcam" not in (copy / "report.html").read_text()
+    )
+    for name in ("tables/metrics.csv", "tables/comparisons.csv", "figures/roc-pooled.pdf", "model-card.md"):
+        assert (copy / name).read_bytes() == (run / name).read_bytes()
+
+
+def test_lost_images_are_counted_and_never_stop_the_report(copy):
+    next((copy / "crops").iterdir()).write_text("not an image")
+    assert "1 test image could not be read" in gradcam_of(copy)[0].text
+    shutil.rmtree(copy / "crops")
+    (only,) = gradcam_of(copy)
+    assert "no longer where" in only.text
+
+
+def test_an_empty_kind_shows_n_0_and_a_sites_own_model_explains_only_its_cases(copy):
+    predictions = pd.read_csv(copy / "predictions.csv")
+    predictions.assign(logit=predictions.label).to_csv(copy / "predictions.csv", index=False)
+    blocks = gradcam_of(copy, site=SITES[0])
+    means = next(block for block in blocks if isinstance(block, Figure) and block.name == "gradcam-means")
+    assert [text.get_text() for text in means.figure.axes[1].texts].count("N=0") == 2 * 4
+    assert set(blocks[-1].frame.true_positives + blocks[-1].frame.true_negatives) == {20}
+
+
+def test_test_cases_that_got_no_score_are_reported_as_excluded(tmp_path):
+    predictions = pd.read_csv(write_run(tmp_path) / "predictions.csv")
+    predictions.query("site == 'north'").to_csv(tmp_path / "predictions.csv", index=False)
+    texts = [
+        each.text for each in data_section(RunData.read(RunFolder(tmp_path))).blocks if isinstance(each, Paragraph)
+    ]
+    assert "20 test cases at south had no scores and were excluded." in texts
+
+
+def test_the_first_federated_arm_in_the_settings_is_primary(tmp_path):
+    data = RunData.read(RunFolder(write_run(tmp_path, overrides=["arms=[local,ditto,fedavg]"])))
+    assert (data.roles.primary, data.roles.personalised) == ("ditto", {"ditto"})
+
+
+def test_a_run_that_shared_only_summaries_has_a_report_and_a_card(tmp_path):
+    write_run(
+        tmp_path,
+        each=150,
+        overrides=["arms=[local,fedavg]", "data.classes=[healthy,sick]"],
+        classes=("healthy", "sick"),
+    )
+    predictions = RunFolder(tmp_path).read_table("predictions.csv")
+    predictions = predictions[(predictions.model == "fedavg") | (predictions.model == "local:" + predictions.site)]
+    (tmp_path / "shared.json").write_text(json.dumps(share(predictions, "summaries")))
+    for name in ("predictions.csv", "split.csv"):
+        (tmp_path / name).unlink()
+    build_report(tmp_path)
+    text, card = visible_text(tmp_path), (tmp_path / "model-card.md").read_text()
+    assert "the images stayed at their sites" in text and (tmp_path / "figures/training-curves.pdf").exists()
+    assert re.search(r"\| local:north.* \| north \| 50 \| 0\.\d{3} \(", card)
+    assert not re.search(r"CBCT|overlap|\bnan\b", text + card)
+
+
+def test_an_unfinished_run_is_refused_with_the_cause(tmp_path):
+    (write_run(tmp_path) / "predictions.csv").unlink()
+    with pytest.raises(InputError, match="status is running"):
+        build_report(tmp_path)

@@ -1,0 +1,37 @@
+import pytest
+
+from fedmolar.reporting.methods import training_methods
+from fedmolar.settings.loading import load_settings
+from fedmolar.strategies import ARMS
+from fedmolar.study.run_folder import RunInfo
+
+
+def methods(*overrides):
+    settings = load_settings("paper", overrides)
+    return training_methods(RunInfo(settings=settings), settings)
+
+
+@pytest.mark.parametrize(
+    ("override", "before", "after"),
+    [
+        ("train.lr=0.003", "learning rate 0.0001", "learning rate 0.003"),
+        ("train.rounds=3", "10 epochs", "3 rounds of 2 local epochs"),
+        ("model.weights=none", "ImageNet weights", "random weights"),
+        ("image.clahe_clip=0", "CLAHE", "8 bits, resized"),
+        ("train.balance=none", "added copies were augmented", "No augmentation"),
+        ("augment.flip_probability=0", "flips", "augmented by rotations"),
+        ("federation.weighting=equal", "by their training cases", "weighted equally"),
+        ("split.fold=all", "part 0", "10 of them in turn"),
+        ("train.final=best_validation", "last weights", "best validation AUC"),
+        ("arms=[fedprox]", "Centralized learning", "(mu = 0.01)"),
+        ("arms=[local]", "Federated training", "Local learning"),
+    ],
+)
+def test_the_paragraph_follows_the_settings(override, before, after):
+    assert before in methods()
+    assert after in methods(override) and before not in methods(override)
+
+
+def test_every_arm_is_described():
+    text = methods(f"arms=[{','.join(ARMS)}]")
+    assert all(strategy.description.rstrip(".") in text for strategy in ARMS.values())
