@@ -131,7 +131,7 @@ def _pooled_blocks(evidence: Evidence, table: pd.DataFrame) -> list[Block]:
         return []
     caption = "The sites' confusion counts, added up."
     if evidence.pooled is None:
-        return [Table(rows, "pooled-test", caption, shown.performance(rows))]
+        return [Table(rows, "pooled-counts", caption, shown.performance(rows))]
     caption += " The AUC comes from histograms, and binning can have moved it by at most the bound."
     roc = figures.pooled_roc(evidence.pooled, Palette(evidence.roles.models))
     return [

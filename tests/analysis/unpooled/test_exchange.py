@@ -1,8 +1,11 @@
 import json
+from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import logit
 from sklearn.metrics import roc_auc_score
 
 from fedmolar_analysis.errors import InputError
@@ -186,3 +189,18 @@ def test_cases_without_patient_ids_are_independent():
     assert share(predictions.assign(patient="")) == share(predictions.assign(patient=None))
     (pooled,) = read_pooled(share(predictions.assign(patient=""))).values()
     assert pooled.clustered is None
+
+
+def test_two_rounds_agree_with_pooling_on_scores_shaped_like_the_papers():
+    wide = pd.read_csv(Path(__file__).parents[2] / "fixtures" / "stats" / "scores" / "paper_shaped.csv")
+    long = wide.rename(columns={"case_id": "case"}).melt(["case", "site", "patient", "label"], var_name="model")
+    predictions = long.assign(logit=logit(long["value"]), split="test", variant="default", fold=0, seed=0)
+    (pooled,) = read_pooled(share(predictions)).values()
+    assert (pooled.cases, len(pooled.sites), len(pooled.models)) == (545, 8, 10)
+    assert pooled.paired.values == pytest.approx(
+        [roc_auc_score(wide["label"], wide[m]) for m in pooled.models], abs=0.001
+    )
+    for two_rounds, clustered in [(pooled.paired, False), (pooled.clustered, True)]:
+        direct = pooled_directly(predictions, pooled.models, clustered)
+        for pair in combinations(range(10), 2):
+            assert two_rounds.difference(*pair).z == pytest.approx(direct.difference(*pair).z, abs=0.05)
