@@ -88,7 +88,7 @@ def _contrary_updates(own: pd.Series, others: pd.DataFrame) -> float:
 
 def _poor_fit(own: pd.Series, others: pd.DataFrame) -> float:
     usual = others["first_epoch_loss"]
-    return robust_distance(own["first_epoch_loss"], usual, max(usual.median() / 4, 0.02))
+    return robust_distance(own["first_epoch_loss"], usual, max(usual.median() / 4, 0.1))
 
 
 def _large_updates(own: pd.Series, others: pd.DataFrame) -> float:
