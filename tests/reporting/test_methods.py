@@ -1,7 +1,7 @@
 import pytest
 
 from fedmolar.reporting.methods import training_methods
-from fedmolar.settings.loading import load_settings
+from fedmolar.settings.loading import load_settings, variants_of
 from fedmolar.strategies import ARMS
 from fedmolar.study.run_folder import RunInfo
 
@@ -30,6 +30,12 @@ def methods(*overrides):
 def test_the_paragraph_follows_the_settings(override, before, after):
     assert before in methods()
     assert after in methods(override) and before not in methods(override)
+
+
+def test_variants_are_described_by_what_they_change():
+    settings = load_settings("paper", ["variants={plain: {}, fast: {train.lr: 0.01}}"])
+    text = training_methods(RunInfo(settings=settings), variants_of(settings)["plain"])
+    assert "The variant fast instead had train.lr = 0.01." in text and "variant plain" not in text
 
 
 def test_every_arm_is_described():

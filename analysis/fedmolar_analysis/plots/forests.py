@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from fedmolar_analysis.estimates import Estimate
 from fedmolar_analysis.plots.parts import GUIDE, intervals, limit_to_aucs, name_rows
 from fedmolar_analysis.replicates import Replicate
-from fedmolar_analysis.report.style import INK, MUTED, Palette, new_figure, styled
+from fedmolar_analysis.report.style import INK, MUTED, Palette, new_figure, shorten, styled
 from fedmolar_analysis.results.hypotheses import Hypotheses
 from fedmolar_analysis.roles import LOCAL
 
@@ -23,14 +23,14 @@ def answer_figure(
     """Each arm's pooled AUC, beside the differences that answer the question."""
     palette, pooled = Palette(replicate.roles.models), replicate.sample("test")
     verdicts = found and (found.home or found.away_mean or found.pooling)
-    figure = new_figure(max(2.0, 0.9 + 0.2 * len(aucs)), 7.2 if verdicts else 4.5)
+    figure = new_figure(max(1.9, 1.0 + 0.2 * len(aucs)), 7.2 if verdicts else 4.5)
     left, *right = figure.subplots(1, 2 if verdicts else 1, squeeze=False)[0]
     for row, (arm, auc) in enumerate(aucs.items()):
         intervals(left, [auc], [row], arm, palette)
     if LOCAL in aucs:
         each = np.array([pooled.auc(model).value for model in replicate.roles.local.values()], float)
-        left.plot(each, np.full(len(each), len(aucs) - 0.75), "|", color=palette.colour(LOCAL), markersize=5)
-    name_rows(left, ["local (mean)" if arm == LOCAL else arm for arm in aucs])
+        left.plot(each, np.full(len(each), len(aucs)), "|", color=palette.colour(LOCAL), markersize=7)
+    name_rows(left, ["local (mean)" if arm == LOCAL else arm for arm in aucs] + ["local (each)"] * (LOCAL in aucs))
     limit_to_aucs(left)
     left.set(title="Pooled test set", xlabel="AUC")
     if found and verdicts:
@@ -50,7 +50,7 @@ def _differences(axes: Axes, found: Hypotheses, margin: float, palette: Palette)
     name_rows(axes, [f"minus {name}" for name in rows])
     axes.axvline(0, **GUIDE)
     axes.locator_params(axis="x", nbins=5)
-    axes.set(title="Federated against the others", xlabel="Difference in AUC")
+    axes.set(title=f"{shorten(found.arm, 12)} against the others", xlabel="Difference in AUC")
 
 
 @styled

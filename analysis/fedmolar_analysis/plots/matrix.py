@@ -35,7 +35,7 @@ def heatmap(table: pd.DataFrame, label: str, floor: float, outlined: Iterable[tu
         places = np.arange(0, len(names), -(-len(names) // _MOST_NAMED))
         axis.set_ticks(places + 0.5, [shorten(str(name)) for name in names[places]])
     for text in axes.get_xticklabels():
-        text.set(rotation=45, ha="right", rotation_mode="anchor")
+        text.set(rotation=45 if columns <= _MOST_NUMBERED else 90, ha="right", va="center", rotation_mode="anchor")
     axes.invert_yaxis()
     axes.tick_params(length=0, labelsize=7)
     axes.spines[:].set_visible(False)

@@ -43,9 +43,12 @@ def name_rows(axes: Axes, names: Sequence[str], length: int = 24) -> None:
 
 
 def limit_to_aucs(axes: Axes) -> None:
-    axes.axvline(0.5, **GUIDE)
+    """Chance is marked where it is near. Far away, it would squeeze the intervals out of sight."""
+    if axes.get_xlim()[0] < 0.65:
+        axes.axvline(0.5, **GUIDE)
     low, high = axes.get_xlim()
     axes.set_xlim(max(low, 0), min(max(high, 0.6), 1))
+    axes.locator_params(axis="x", nbins=6, steps=[1, 2, 5])
 
 
 def place(figure: Figure, left: float, top: float, width: float, height: float) -> Axes:

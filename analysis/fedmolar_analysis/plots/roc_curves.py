@@ -30,7 +30,9 @@ def pooled_roc(replicate: Replicate, metrics: pd.DataFrame) -> Figure:
     palette, sample, rows = Palette(replicate.roles.models), replicate.sample("test"), metrics.to_dict("records")
     matrices = [row for row in rows if not pd.isna(row["tp"])]
     arms = list(dict.fromkeys(map(arm_of, metrics["model"])))
-    height = max(3.55 + 0.17 * math.ceil(len(arms) / 2), 0.35 + 0.88 * math.ceil(len(matrices) / 4))
+    columns = 2 if len(matrices) <= 4 else 3 if len(matrices) <= 9 else 4
+    side = 3.44 / columns
+    height = max(3.55 + 0.17 * math.ceil(len(arms) / 2), 0.15 + side * math.ceil(len(matrices) / columns))
     figure = new_figure(height, PAGE_WIDTH if matrices else 3.7, constrained=False)
     axes, page = place(figure, 0.55, 0.15, 2.85, 2.85), sheet(figure)
     _frame(axes, [0, 0.2, 0.4, 0.6, 0.8, 1])
@@ -42,9 +44,10 @@ def pooled_roc(replicate: Replicate, metrics: pd.DataFrame) -> Figure:
         page.add_line(Line2D([left, left + 0.25], [top, top], **palette.line(arm)))
         page.text(left + 0.3, top, f"{shorten(arm, 15)} {number(sample.auc(arm).value)}", va="center", fontsize=7.5)
     for position, row in enumerate(matrices):
-        left, top = 3.75 + 0.86 * (position % 4), 0.3 + 0.88 * (position // 4)
-        page.text(left + 0.38, top - 0.04, shorten(row["model"], 14), ha="center", va="bottom", fontsize=7)
-        _confusion(page, left, top, (0.38, 0.3), row, palette.colour(row["model"]), named=True)
+        left, top = 3.75 + side * (position % columns), 0.3 + side * (position // columns)
+        name = shorten(row["model"], 56 // columns)
+        page.text(left + 0.44 * side, top - 0.04, name, ha="center", va="bottom", fontsize=7)
+        _confusion(page, left, top, (0.44 * side, 0.35 * side), row, palette.colour(row["model"]), named=True)
     return figure
 
 
@@ -112,5 +115,5 @@ def _confusion(
             face = 1 - strength * (1 - np.array(to_rgb(colour)))
             page.add_artist(Rectangle((x, y), width, height, facecolor=face, edgecolor="white", linewidth=0.6))
             text = f"{name.upper()}\n{row[name]}" if named else str(row[name])
-            size = 6.5 if named or row[name] < 1000 else 5
+            size = 5 if row[name] >= 1000 and not named else 6.5 if width < 0.45 else 8
             page.text(x + width / 2, y + height / 2, text, ha="center", va="center", color=INK, fontsize=size)

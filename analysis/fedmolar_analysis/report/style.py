@@ -77,6 +77,8 @@ def arm_of(model: str) -> str:
 def shorten(text: str, length: int = 24) -> str:
     """A label that fits an axis. The middle goes, since names that share a stem differ at the end."""
     text = " ".join(text.split())
+    if len(text) > length and text.startswith("local:"):
+        return shorten("L:" + text.removeprefix("local:"), length)
     return text if len(text) <= length else f"{text[: length // 2]}…{text[-(length - length // 2 - 1) :]}"
 
 
@@ -84,7 +86,9 @@ class Palette:
     """A colour, marker and dash for each arm. The same set of models or arms gives the same palette, in any order."""
 
     def __init__(self, models: Iterable[str]) -> None:
+        models = set(models)
         arms = {arm_of(model) for model in models} - set(_RESERVED)
+        self._faint = sum(arm_of(model) == "local" for model in models) > 12
         self._places = {arm: place for place, arm in enumerate(sorted(arms, key=lambda arm: (arm != "fedavg", arm)))}
 
     def colour(self, model: str) -> str:
@@ -101,7 +105,7 @@ class Palette:
     def line(self, model: str) -> dict[str, Any]:
         """Keywords for `plot`. Local models are many, so they are thin and lie behind the rest."""
         if arm_of(model) == "local":
-            return {"color": self.colour(model), "linewidth": 0.8, "alpha": 0.6, "zorder": 2}
+            return {"color": self.colour(model), "linewidth": 0.8, "alpha": 0.3 if self._faint else 0.6, "zorder": 2}
         return {"color": self.colour(model), "linestyle": self.dash(model), "linewidth": 1.5, "zorder": 3}
 
     def legend(

@@ -29,7 +29,7 @@ def answer_blocks(findings: Findings, figure_name: str = "answer") -> list[Block
     replicate, found, aucs = findings.shown, findings.hypotheses, pooled_aucs(findings.shown)
     blocks: list[Block] = [*answers(findings)]
     if any(auc.value is not None for auc in aucs.values()):
-        caption = "Test AUCs with 95% confidence intervals." + " Ticks are single local models." * (LOCAL in aucs)
+        caption = "Test AUCs with 95% confidence intervals."
         if found and (found.home or found.away_mean or found.pooling):
             caption += f" In the right panel, values above zero favour {found.arm}."
         blocks.append(Figure(answer_figure(replicate, aucs, found, findings.options.margin), figure_name, caption))
@@ -103,16 +103,16 @@ def _away(found: Hypotheses, mean: Verdict) -> Paragraph:
     outcomes = [verdict.outcome for verdict in found.away.values()]
     total, better, worse = len(outcomes), outcomes.count("better"), outcomes.count("worse")
     question = "Is it better than local models away from home?"
-    text = (
-        f"On the pooled test set it beat {better} of {count(total, 'local model')}"
-        f"{f' and lost to {worse}' if worse else ''} after Bonferroni correction. "
-        f"Its difference from their mean AUC was {in_prose(mean.estimate, True)}."
+    singly = (
+        f" Tested singly, with Bonferroni correction, it was better than {better} of the {total}"
+        f"{f' and worse than {worse}' if worse else ''}."
     )
-    if better < total and mean.outcome == "better":
-        return Paragraph(text, f"{question} On average, yes.", "answer")
-    if worse < total and mean.outcome == "worse":
-        return Paragraph(text, f"{question} No, it is worse on average.", "answer")
-    return _answer(question, mean, text)
+    text = f"On the pooled test set, its difference from their mean AUC was {in_prose(mean.estimate, True)}."
+    if mean.outcome in ("better", "worse") and outcomes.count(mean.outcome) < total:
+        lead = "On average; not shown for every one." if mean.outcome == "better" else "No, it is worse on average."
+        return Paragraph(text + singly, f"{question} {lead}", "answer")
+    answer = _answer(question, mean, text)
+    return replace(answer, text=answer.text + singly * (mean.p is not None))
 
 
 def _against_pooling(arm: str, verdict: Verdict, margin: float) -> Paragraph:

@@ -9,6 +9,7 @@ from fedmolar_analysis.roles import home_of
 
 # Below this many test cases of a class, Wald intervals on an AUC cover less often than they claim.
 FEW_CASES = 30
+_NEAR_PERFECT = 0.95
 _RULES = {
     "youden": "maximised Youden's J",
     "mean_j": "maximised the mean of the sites' Youden's J",
@@ -85,6 +86,11 @@ def statistical_limits(findings: Findings) -> list[str]:
         limits.append(
             f"There are fewer than {FEW_CASES} test cases of a class at {listing(small, 5)}. Intervals and tests "
             "for a single one of these sites are rough, and tend to be too narrow."
+        )
+    if any((pooled.auc(model).value or 0) > _NEAR_PERFECT for model in pooled.scores):
+        limits.append(
+            f"Some AUCs are above {_NEAR_PERFECT}. So close to 1, intervals and tests rest on a few wrongly ranked "
+            "cases, and the intervals tend to be too narrow."
         )
     if len(replicate.sites) > 1:
         limits.append("Sites are treated as fixed: the intervals speak for these sites, not for a new one.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fedmolar.imports import is_import_path
+from fedmolar.settings.loading import differing_keys, flattened, variants_of
 from fedmolar.settings.schema import AugmentSettings, Settings
 from fedmolar.strategies import CENTRALIZED, LOCAL, describe
 from fedmolar.study.run_folder import RunInfo
@@ -28,7 +29,7 @@ def training_methods(info: RunInfo, settings: Settings) -> str:
         *_training(settings),
         *(describe_arm(settings, arm) for arm in settings.arms),
     ]
-    return " ".join(filter(None, [*parts, *_federation(info, settings), _software(info)]))
+    return " ".join(filter(None, [*parts, *_federation(info, settings), *_variants(info, settings), _software(info)]))
 
 
 def _data(info: RunInfo, settings: Settings) -> list[str]:
@@ -119,6 +120,15 @@ def _federation(info: RunInfo, settings: Settings) -> list[str]:
         f"A round went ahead if at least {federation.quorum} of the sites answered." * bool(federation.quorum),
         f"Updates passed through NVFlare's {privacy.filter} privacy filter ({arguments})." * (privacy.filter != "none"),
     ]
+
+
+def _variants(info: RunInfo, shown: Settings) -> list[str]:
+    sentences = []
+    for name, variant in variants_of(info.settings).items():
+        values = dict(flattened(variant))
+        if changes := [f"{key} = {values[key]}" for key in differing_keys(shown, variant)]:
+            sentences.append(f"The variant {name} instead had {listing(changes, len(changes))}.")
+    return sentences
 
 
 def _software(info: RunInfo) -> str:

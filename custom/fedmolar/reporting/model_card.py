@@ -31,8 +31,8 @@ def model_card(run: RunData, results: Sequence[Section], files: dict[Path, Model
         f"**{NOT_A_DEVICE}**",
         PHANTOMS * info.phantoms,
         "## Task",
-        _text(f"Each model tells {positive} (1) from {negative} (0) in one cropped image. It is meant for research on ")
-        + "images like its training data. [The report](report.html) has the full results.",
+        _text(f"Each model tells {positive} (1) from {negative} (0) in one cropped image. It is meant for research on")
+        + " images like its training data. [The report](report.html) has the full results.",
         _text(f"The crops were cut with the recipe {info.crop_recipe}; cut new ones the same way.")
         * bool(info.crop_recipe),
         "## Data",

@@ -162,7 +162,8 @@ def _checks(found: Mapping[str, Explanation], cases: Cases) -> Table:
     }
     caption = (
         "Checks on the maps that have any heat. Heat spread evenly would put a share in the region of interest equal "
-        f"to its area. For up to {RANDOMISED_CASES} cases, every weight was drawn afresh: a Spearman correlation near "
-        "1 would mean that the maps reflect the image and not what the model learned."
+        f"to its area. For up to {RANDOMISED_CASES} cases, the maps were made again with one draw of random weights: "
+        "a Spearman correlation near 1 "
+        "would mean that the maps reflect the image and not what the model learned."
     )
     return Table(table, "gradcam-checks", caption, pd.DataFrame(shown))
