@@ -64,7 +64,8 @@ def _check_sites(sites: Sequence[str], connected: Sequence[str], settings: Setti
     absent = [site for site in sites if site not in connected]
     if not sites or len(sites) - len(absent) < (settings.federation.quorum or len(sites)):
         raise InputError(
-            f"Too few sites are connected. Absent: {', '.join(absent) or 'none'}. Connected: {', '.join(connected) or 'none'}."
+            f"Too few sites are connected. Absent: {', '.join(absent) or 'none'}. "
+            f"Connected: {', '.join(connected) or 'none'}."
         )
     if unknown := [site for site in settings.federation.test_only if site not in sites]:
         raise InputError(f"federation.test_only names {', '.join(unknown)}, but the sites are {', '.join(sites)}.")

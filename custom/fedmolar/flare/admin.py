@@ -67,7 +67,7 @@ class Admin:
 
     def _events(self, job_id: str) -> list[Event]:
         """None while the job's process is starting or ending."""
-        with suppress(api_spec.JobNotRunning, api_spec.InternalError, api_spec.NoReply, AttributeError):
+        with suppress(*_FLARE_ERRORS, AttributeError):
             return self._session.show_stats(job_id, "server").get("server", {}).get(STATS_GROUP, {}).get("events", [])
         return []
 

@@ -1,4 +1,4 @@
-"""Startup kits from NVFlare's own provisioning, with each participant's unsigned `local/` folder set up for fedmolar."""
+"""Startup kits from NVFlare's own provisioning, with each kit's unsigned `local/` folder set up for fedmolar."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ from fedmolar_analysis.files import claim_folder, read_json, write_json, write_t
 
 # By default NVFlare lets a project's administrator run code of their own at a site, and read files in its kit.
 DENIED_AT_SITES = ("byoc", "shell_commands")
+_KIT_STORAGE = "fedmolar.flare.storage.KitStorage"
 _SITE_RIGHTS = {"submit_job": "any", "clone_job": "any", "manage_job": "any", "view": "any", "operate": "any"}
 
 
@@ -68,9 +69,10 @@ def _set_up_server(kit: Path) -> None:
     settings = read_json(kit / "local" / "resources.json.default")
     settings["class_allow_list"] += [name for name in CLASSES if name not in settings["class_allow_list"]]
     # Both default to a temporary folder, which a restart of the machine may empty.
-    settings["snapshot_persistor"]["args"]["storage"]["args"]["root_dir"] = "{WORKSPACE}/snapshots"
-    job_manager = next(component for component in settings["components"] if component["id"] == "job_manager")
-    job_manager["args"]["uri_root"] = "{WORKSPACE}/job-store"
+    settings["snapshot_persistor"]["args"]["storage"] = {"path": _KIT_STORAGE, "args": {"folder": "snapshots"}}
+    components = {component["id"]: component for component in settings["components"]}
+    components["job_manager"]["args"]["uri_root"] = "job-store"
+    components["job_store"]["path"] = _KIT_STORAGE
     write_json(kit / "local" / "resources.json", settings)
 
 

@@ -10,7 +10,7 @@ from fedmolar.errors import InputError
 from fedmolar.settings.loading import read_yaml_mapping, validated
 from fedmolar.settings.schema import ComputeSettings, SharingLevel
 
-SITE_FILE = Path("local") / "fedmolar.yaml"  # NVFlare signs a kit's startup/ folder, and leaves local/ to the site.
+SITE_FILE = Path("local") / "fedmolar.yaml"  # NVFlare leaves a kit's local/ folder to the site, unsigned.
 
 
 class SitePolicy(ComputeSettings):

@@ -45,7 +45,7 @@ class Session:
         stream: Callable[[Outgoing], None],
     ) -> None:
         self._started = time.perf_counter()
-        self._bench, self._training, self._site, self._request, self._stream = bench, training, site, request, stream
+        self._bench, self._training, self.name, self._request, self._stream = bench, training, site, request, stream
         self._settings = bench.host.settings(training.variant)
         self._network, self._hardware = bench.network(training), bench.hardware(training)
         self._strategy = strategy_class(training.arm)(self._settings, layout_of(self._network))
@@ -59,7 +59,7 @@ class Session:
 
     @cached_property
     def _saved(self) -> SiteState:
-        return SiteState.load(self._bench.host.state_folder / self._training.key, self._site, self._request.state_round)
+        return SiteState.load(self._bench.host.state_folder / self._training.key, self.name, self._request.state_round)
 
     @property
     def state(self) -> Arrays:
@@ -108,7 +108,7 @@ class Session:
         for epoch in range(self.round * epochs, (self.round + 1) * epochs):
             renewal = epoch // _RENEW_COPIES_EVERY if alone else self.round
             seed, tick = self._training.seed, self._bench.host.tick
-            figures = {"train_loss": trainer.train_epoch(self._train_set, seed, self._site, epoch, renewal, tick)}
+            figures = {"train_loss": trainer.train_epoch(self._train_set, seed, self.name, epoch, renewal, tick)}
             if optimizer == "main":
                 self._record(epoch + 1, figures | (self._validation_figures() if alone else {}))
         if keeps_optimizer:
@@ -131,7 +131,7 @@ class Session:
         return self._examples(VALIDATION)
 
     def _examples(self, split: str) -> Examples:
-        examples = self._bench.examples(self._training, self._site, split)
+        examples = self._bench.examples(self._training, self.name, split)
         self._rarer_class[split] = int(np.bincount(examples.labels, minlength=2).min())
         return examples
 
@@ -162,7 +162,7 @@ class Session:
             self._stream(Outgoing(Reply(curve=[CurvePoint(epoch=epoch, **figures)]), rarer_class=self._rarer_class))
 
     def _score(self, weights: Arrays) -> Scores:
-        bench, training, site = self._bench, self._training, self._site
+        bench, training, site = self._bench, self._training, self.name
         splits = [VALIDATION, TEST] + [TRAIN] * (self._settings.analysis.threshold_data != "validation")
         values = logits(self._network, bench.examples(training, site, *splits).images, bench.host.tick)
         if not np.isfinite(values).all():
@@ -191,10 +191,10 @@ class Session:
 
     def _keep_own_record(self, curve: list[CurvePoint], scores: Scores | None, effort: Effort) -> None:
         """The site's summaries and its own report are made from this."""
-        records = Records(self._bench.host.run_folder(self._site))
+        records = Records(self._bench.host.run_folder(self.name))
         result = records.read_result(self._training) or Result.begin(self._training, self._settings)
-        result.add_curve(self._site, curve)
+        result.add_curve(self.name, curve)
         result.seconds += effort.seconds
         if scores:
-            result.scores[self._site] = scores
+            result.scores[self.name] = scores
         records.write_result(result)

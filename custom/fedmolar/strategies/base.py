@@ -31,6 +31,7 @@ class Update:
 class SiteRound(Protocol):
     """One round at one site."""
 
+    name: str
     round: int  # Counted from 0.
     received: Arrays  # The global model.
     extras: Arrays  # What `Strategy.broadcast` sent.

@@ -17,8 +17,8 @@ from fedmolar_analysis.files import write_csv
 
 # The depths (see Anatomy) that each of the paper's classes spans.
 DEPTHS = {
-    "1": (-1.8, -0.1),
-    "2A": (0.1, 0.7),
+    "1": (-1.4, 0.0),
+    "2A": (0.0, 0.7),
     "2B": (0.7, 0.85),
     "2C": (0.85, 1.0),
     "3A": (1.0, 1.2),
@@ -82,10 +82,10 @@ def draw_site(index: int, settings: PhantomSettings) -> Iterator[Phantom]:
         gamma=rng.uniform(0.7, 1.4),
         noise=rng.uniform(0.015, 0.05),
         blur=rng.uniform(0.6, 1.4),
-        canal_contrast=rng.uniform(0.1, 0.18),
+        canal_contrast=rng.uniform(0.07, 0.14),
     )
     # Each site draws the line of overlap a little elsewhere, and not always in the same place.
-    reading_bias, reading_noise = rng.uniform(-0.2, 0.2), rng.uniform(0.1, 0.3)
+    reading_bias, reading_noise = rng.uniform(-0.3, 0.3), rng.uniform(0.2, 0.45)
     labels = _labels(TABLE_1[index % len(TABLE_1)], settings.scale)
     molars = _molars(len(labels), rng)
     for rank, (patient, tooth) in zip(_depth_ranks(molars, rng), molars, strict=True):

@@ -45,17 +45,17 @@ class Scanner:
 
 
 def random_anatomy(depth: float, rng: np.random.Generator) -> Anatomy:
-    width = rng.uniform(0.09, 0.13)
+    width = rng.uniform(0.08, 0.11)
     return Anatomy(
         depth=depth,
         apex_x=rng.uniform(0.4, 0.6),
         # Tooth and canal wander together and share the depth, so that the place of either alone says little.
-        apex_y=rng.uniform(0.54, 0.76) + depth * width / 2,
-        root_length=rng.uniform(0.22, 0.32),
+        apex_y=rng.uniform(0.48, 0.76) + depth * width / 2,
+        root_length=rng.uniform(0.2, 0.28),
         root_spread=rng.uniform(0.04, 0.08),
         tilt=rng.uniform(-0.3, 0.3),
         canal_width=width,
-        canal_slope=rng.uniform(-0.35, 0.05),
+        canal_slope=rng.uniform(-0.25, 0.05),
         canal_bend=rng.uniform(-0.3, 0.0),
     )
 
@@ -64,18 +64,19 @@ def draw_molar(anatomy: Anatomy, scanner: Scanner, rng: np.random.Generator, siz
     """An 8-bit crop. Layers add up, as attenuation does, so overlap changes where brightness is and not how much."""
     y, x = (np.mgrid[:size, :size].astype(np.float32) + 0.5) / size
     bone = 0.4 + rng.uniform(-0.1, 0.1) * (x - 0.5) + rng.uniform(-0.1, 0.1) * (y - 0.5) + _texture(rng, size)
-    image = bone + rng.uniform(0.2, 0.28) * _tooth(anatomy, x, y) + scanner.canal_contrast * _canal(anatomy, x, y)
+    tooth = rng.uniform(0.16, 0.26) * _tooth(anatomy, x, y, enamel=rng.uniform(0.3, 1.2))
+    image = bone + tooth + rng.uniform(0.75, 1.35) * scanner.canal_contrast * _canal(anatomy, x, y)
     image = cv2.GaussianBlur(image.astype(np.float32), (0, 0), scanner.blur * size / SIZE)
     exposed = rng.uniform(0.8, 1.1) * np.clip(image, 0, 1) ** scanner.gamma + rng.normal(0, scanner.noise, image.shape)
     return np.rint(255 * np.clip(exposed, 0, 1)).astype(np.uint8)
 
 
 def _texture(rng: np.random.Generator, size: int) -> np.ndarray:
-    coarse, fine = (rng.normal(0, 0.03, (cells, cells)).astype(np.float32) for cells in (5, 24))
+    coarse, fine = (rng.normal(0, 0.035, (cells, cells)).astype(np.float32) for cells in (5, 24))
     return sum(cv2.resize(layer, (size, size), interpolation=cv2.INTER_CUBIC) for layer in (coarse, fine))  # type: ignore[return-value]
 
 
-def _tooth(anatomy: Anatomy, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _tooth(anatomy: Anatomy, x: np.ndarray, y: np.ndarray, enamel: float = 0.5) -> np.ndarray:
     # Shearing along the canal's slope keeps both root tips at the same depth.
     up = anatomy.apex_y - y + anatomy.canal_slope * (x - anatomy.apex_x)
     across = x - anatomy.apex_x - anatomy.tilt * up
@@ -85,7 +86,7 @@ def _tooth(anatomy: Anatomy, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     above_neck = up - anatomy.root_length - 0.06
     crown = np.abs(across / 0.15) ** 3 + np.abs(above_neck / 0.095) ** 3 < 1
     pulp = (across / 0.06) ** 2 + ((above_neck + 0.04) / 0.03) ** 2 < 1
-    return (roots | crown) + 0.5 * (crown & (above_neck > 0.02)) - 0.6 * pulp
+    return (roots | crown) + enamel * (crown & (above_neck > 0.02)) - 0.6 * pulp
 
 
 def _canal(anatomy: Anatomy, x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -1,0 +1,30 @@
+"""A smaller `make poc`, and the same study in the simulator."""
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from support.commands import Command, flags, run_info, table
+
+pytestmark = pytest.mark.nvflare
+
+
+def test_the_poc_reports_leaves_nothing_behind_and_equals_the_simulator(tmp_path):
+    settings = flags(arms=["local", "fedavg"], phantoms__sites=2, phantoms__scale=0.3, train__rounds=2)
+    home, work = tmp_path / "home", tmp_path / "work"
+    home.mkdir()
+    work.mkdir()
+    output = Command("poc", *settings, cwd=work, HOME=home).finish()
+    (run,) = work.glob("runs/poc-*/run")
+    assert "fedavg: round" in output and list(home.iterdir()) == []
+    assert (run_info(run)["status"], run_info(run)["simulated"]) == ("complete", False)
+    assert not (run / "predictions.csv").exists() and (run / "report.html").exists()
+
+    Command("demo", "--out", tmp_path / "simulated", *settings).finish()
+    model = "models/fedavg-default-fold0-seed0.safetensors"
+    np.testing.assert_equal(load_file(run / model), load_file(tmp_path / "simulated" / model))
+    binned, exact = (
+        table(folder, "tables/metrics.csv").query("model == 'fedavg' and split == 'test' and site == 'all'").iloc[0]
+        for folder in (run, tmp_path / "simulated")
+    )
+    assert abs(binned["auc"] - exact["auc"]) <= binned["auc_error_bound"] + 1e-12

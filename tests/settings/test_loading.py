@@ -1,0 +1,59 @@
+import pytest
+
+from fedmolar.errors import InputError
+from fedmolar.settings import Settings, load_settings
+from fedmolar.settings.loading import flattened, variants_of
+from support.commands import REPOSITORY
+
+
+def test_paper_preset_is_section_2_4_and_the_default():
+    paper = load_settings("paper")
+    assert (paper.model.name, paper.model.weights, paper.image.size) == ("resnet34", "imagenet", 224)
+    assert (paper.train.rounds, paper.train.local_epochs, paper.train.batch_size) == (5, 2, 32)
+    assert (paper.train.lr, paper.train.weight_decay) == (1e-4, 1e-5)
+    assert paper.arms == ("local", "centralized", "fedavg")
+    assert paper == Settings()
+
+
+def test_values_are_yaml():
+    settings = load_settings("demo", ["arms=[local,fedavg]", "train.lr=1e-3", "split.fold=[0, 2]", "split.folds=5"])
+    assert (settings.arms, settings.train.lr, settings.split.chosen_folds) == (("local", "fedavg"), 0.001, (0, 2))
+
+
+def test_a_file_extends_a_preset_and_may_mix_dotted_and_nested_keys(tmp_path):
+    path = tmp_path / "mine.yaml"
+    path.write_text("\ufeffextends: demo\r\ntrain.rounds: 7\r\ntrain: {lr: 0.5}\r\n", encoding="utf-8")
+    settings = load_settings(path)
+    assert (settings.train.rounds, settings.train.lr, settings.model.name) == (7, 0.5, "small_resnet")
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("train.round=3", "Unknown setting train.round. Did you mean train.rounds?"),
+        ("trian.rounds=3", "Unknown setting trian.rounds. Did you mean train.rounds?"),
+        ("train.rounds=0", "train.rounds=0"),
+        ("train.lr=.nan", "train.lr"),
+        ("train.rounds", "KEY=VALUE"),
+        ("arms=fedavg", r"Write a list as \[a,b\]"),
+        ("arms=[fedavg", "not valid YAML"),
+        ("seeds=[1,1]", "each value may appear once"),
+        ("split.fold=10", "from 0 to 9"),
+        ("variants={a: {split.seed: 1}}", "Variant a changes split.seed"),
+        ("variants={a: {train.lrr: 1}}", "Variant a: Unknown setting train.lrr"),
+    ],
+)
+def test_a_bad_setting_is_named(override, message):
+    with pytest.raises(InputError, match=message):
+        load_settings("paper", [override])
+
+
+def test_variants_change_only_what_they_name():
+    variants = variants_of(load_settings("demo", ["variants={slow: {train.lr: 1.0e-5}, plain: {}}"]))
+    assert (variants["slow"].train.lr, variants["slow"].train.schedule) == (1e-5, "cosine")
+    assert variants["plain"] == load_settings("demo")
+
+
+def test_every_setting_is_documented():
+    page = (REPOSITORY / "docs" / "settings.md").read_text()
+    assert [key for key, _ in flattened(Settings()) if f"`{key}`" not in page] == []

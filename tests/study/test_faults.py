@@ -1,0 +1,56 @@
+"""Real simulator runs in which a site misbehaves. Stock NVFlare exits 0 or hangs in these."""
+
+import signal
+
+import pytest
+
+from support.commands import Command, flags, logits, run_info, table
+
+pytestmark = pytest.mark.nvflare
+
+
+def start(out, *arms, environment=None, **settings):
+    arguments = flags(arms=[f"support.own_code:{arm}" for arm in arms], **settings)
+    return Command("demo", "--out", out, *arguments, **(environment or {}))
+
+
+@pytest.mark.parametrize(
+    ("arm", "cause", "settings"),
+    [
+        ("Raises", "the disk is on fire", {}),
+        ("Dies", "lost its process", {"run__processes": 2}),
+        ("ReturnsNan", "NaN or infinity", {}),
+        ("Hangs", "no sign of life for 10 s", {"federation__timeout": 10}),
+    ],
+)
+def test_a_faulty_site_fails_the_run_and_is_named(tmp_path, arm, cause, settings):
+    output = start(tmp_path, arm, **settings).finish(expected=1)
+    info = run_info(tmp_path)
+    assert (info["status"], info["rounds_done"]) == ("failed", 1)
+    assert info["error"].startswith("Site site-2 ") and cause in info["error"]
+    assert info["error"] in output and "Traceback" not in output
+
+
+def test_ctrl_c_leaves_no_process_and_no_second_command_gets_in(tmp_path, cli):
+    hold, out = tmp_path / "hold", tmp_path / "run"
+    hold.touch()
+    command = start(out, "Waits", environment={"HOLD": hold})
+    command.wait_for_rounds(out, 1)
+    second = cli("demo", "--out", out, "--resume", *flags(arms=["support.own_code:Waits"]))
+    assert (second.code, "Another fedmolar command" in second.err) == (2, True)
+    command.process.send_signal(signal.SIGINT)
+    assert "--resume" in command.finish(expected=1)
+    assert run_info(out)["status"] == "failed"
+
+
+def test_with_a_quorum_the_study_goes_on_and_a_bad_update_touches_nothing(tmp_path):
+    start(tmp_path, "Raises", "ReturnsNan", "DropsKey", federation__quorum=2).finish()
+    absent = table(tmp_path, "training/updates.csv").query("status != 'ok'")
+    assert absent[["model", "round", "site", "status"]].to_numpy().tolist() == [
+        ["dropskey", 2, "site-2", "rejected"],
+        ["raises", 2, "site-2", "missing"],
+        ["returnsnan", 2, "site-2", "rejected"],
+    ]
+    assert logits(tmp_path, "returnsnan").equals(logits(tmp_path, "raises"))
+    assert logits(tmp_path, "dropskey").equals(logits(tmp_path, "raises"))
+    assert "Round 2 of raises went on without it" in (tmp_path / "report.html").read_text()

@@ -1,0 +1,147 @@
+import copy
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from fedmolar.data.cache import ImageStack
+from fedmolar.data.preprocessing import model_input
+from fedmolar.settings import load_settings
+from fedmolar.settings.schema import ComputeSettings
+from fedmolar.training.hardware import Hardware, choose_hardware, has_native_bf16
+from fedmolar.training.loop import Examples, Trainer, learning_rate
+from fedmolar.training.networks import build_network
+from fedmolar.training.scoring import logits
+from fedmolar.training.step import case_losses
+from fedmolar.training.weights import layout_of, to_arrays
+
+CPU = Hardware(torch.device("cpu"))
+SETTINGS = load_settings("demo", ["image.size=32", "train.batch_size=8", "augment.images=copies"])
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+
+def examples(labels):
+    images = np.random.default_rng(0).integers(0, 256, (len(labels), 32, 32), dtype=np.uint8)
+    return Examples(ImageStack([(images, np.arange(len(labels)))]), np.array(labels))
+
+
+def new_network(device="cpu"):
+    torch.manual_seed(0)
+    return build_network("small_resnet").to(device, memory_format=torch.channels_last)
+
+
+def train(trainer, data, epochs):
+    return [trainer.train_epoch(data, 0, "site", epoch, epoch // 2, lambda: None) for epoch in epochs]
+
+
+def test_the_loss_is_one_hot_bce_over_both_units():
+    losses = case_losses(torch.tensor([[0.0, math.log(3)], [0.0, math.log(3)]]), torch.tensor([1, 0]))
+    assert losses.tolist() == pytest.approx([-(math.log(1 / 2) + math.log(p)) / 2 for p in (3 / 4, 1 / 4)])
+
+
+def test_the_cosine_schedule_spans_all_rounds():
+    train_settings = load_settings("paper", ["train.schedule=cosine", "train.lr=2"]).train
+    assert [learning_rate(train_settings, epoch) for epoch in (0, 5, 10)] == pytest.approx([2, 1, 0])
+
+
+def test_an_epoch_equals_a_textbook_adamw_step():
+    settings = load_settings("paper", ["train.balance=none", "train.lr=0.01", "train.weight_decay=0.5"])
+    data, network = examples([0, 1, 1, 0]), torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3 * 32 * 32, 2))
+    reference = copy.deepcopy(network)
+    train(Trainer(network, CPU, settings), data, [0])
+    targets = torch.eye(2)[data.labels]
+    torch.nn.BCEWithLogitsLoss()(reference(model_input(data.images[:])), targets).backward()
+    torch.optim.AdamW(reference.parameters(), 0.01, weight_decay=0.5).step()
+    assert torch.allclose(network[1].weight, reference[1].weight, atol=1e-4)
+
+
+def test_only_training_copies_are_augmented():
+    data, network, seen = examples([0] * 9 + [1] * 3), new_network(), []
+    network.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[0]))
+    plain = model_input(data.images[:])
+
+    def changed():
+        return sum(not any(torch.equal(image, original) for original in plain) for image in seen)
+
+    train(Trainer(network, CPU, SETTINGS), data, [0])
+    assert (len(seen), changed()) == (18, 6)
+    seen.clear()
+    logits(network, data.images)
+    assert (len(seen), changed()) == (12, 0)
+
+
+@pytest.mark.parametrize("labels", [[0, 1], [0] * 9, [1] * 17], ids=["below a batch", "last of one", "one class"])
+def test_awkward_sites_train(labels):
+    torch.manual_seed(0)
+    network = build_network("resnet18")  # Its last maps are 1 x 1 here, where BatchNorm refuses a single image.
+    before = to_arrays(network.state_dict())
+    assert math.isfinite(train(Trainer(network, CPU, SETTINGS), examples(labels), [0])[0])
+    assert not np.array_equal(before["fc.weight"], to_arrays(network.state_dict())["fc.weight"])
+
+
+def test_a_restored_optimizer_goes_on_exactly():
+    data, unbroken, broken = examples([0, 0, 1] * 6), new_network(), new_network()
+    train(Trainer(unbroken, CPU, SETTINGS), data, range(3))
+    first = Trainer(broken, CPU, SETTINGS)
+    train(first, data, [0])
+    second = Trainer(broken, CPU, SETTINGS)
+    second.restore_optimizer(first.optimizer_state())
+    train(second, data, [1, 2])
+    np.testing.assert_equal(to_arrays(broken.state_dict()), to_arrays(unbroken.state_dict()))
+
+
+def test_frozen_batchnorm_keeps_its_statistics():
+    network = new_network()
+    train(Trainer(network, CPU, SETTINGS, freeze_batchnorm=True), examples([0, 1] * 4), [0])
+    assert all((network.state_dict()[name] == 1).all() for name in layout_of(network).variances)
+
+
+def test_bf16_trains_and_keeps_fp32_weights():
+    data, network = examples([0, 1] * 4), new_network()
+    (exact,) = train(Trainer(new_network(), CPU, SETTINGS), data, [0])
+    (rounded,) = train(Trainer(network, Hardware(CPU.device, bf16=True), SETTINGS), data, [0])
+    assert rounded != exact and rounded == pytest.approx(exact, abs=0.02)
+    assert {parameter.dtype for parameter in network.parameters()} == {torch.float32}
+
+
+def test_auto_precision_follows_the_processors_flags():
+    flags = pytest.importorskip("numpy._core._multiarray_umath").__cpu_features__
+    if not flags.get("AVX512F"):
+        assert not has_native_bf16(CPU.device)
+    assert choose_hardware(ComputeSettings(device="cpu"), "auto").bf16 == has_native_bf16(CPU.device)
+    assert not choose_hardware(ComputeSettings(device="cpu"), "fp32").bf16
+
+
+def pull_to_zero(parameters):
+    return sum(parameter.square().sum() for parameter in parameters.values()) / 100
+
+
+def shrink(parameters, rate):
+    for parameter in parameters.values():
+        parameter.mul_(1 - rate)
+
+
+def synchronising(parameters):
+    return pull_to_zero(parameters) * (pull_to_zero(parameters).item() > 0)
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    ("hooks", "captured"),
+    [
+        ({}, True),
+        ({"penalty": pull_to_zero}, True),
+        ({"after_step": shrink}, True),
+        ({"penalty": synchronising}, False),
+    ],
+)
+def test_the_graphed_step_equals_the_eager_one(hooks, captured):
+    """With a short last batch and a changing rate, and with a step that cannot be captured."""
+    torch.backends.cudnn.deterministic = True
+    data, losses = examples([0, 1] * 22), {}
+    for graphs in (False, True):
+        trainer = Trainer(new_network("cuda"), Hardware(torch.device("cuda", 0), cuda_graphs=graphs), SETTINGS, **hooks)
+        losses[graphs] = train(trainer, data, range(3))
+    assert trainer.step.captured == captured
+    assert losses[True] == pytest.approx(losses[False], rel=1e-3)
