@@ -36,7 +36,7 @@ def threshold_by_rule(
 
 
 def has_both_classes(labels: np.ndarray) -> bool:
-    return 0 < np.count_nonzero(labels) < len(labels)
+    return 0 < int(np.count_nonzero(labels)) < len(labels)
 
 
 def j_curve(labels: np.ndarray, scores: np.ndarray, thresholds: np.ndarray) -> np.ndarray:

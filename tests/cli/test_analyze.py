@@ -46,6 +46,12 @@ def test_a_spreadsheets_spelling_reads_as_the_clean_file(tmp_path):
     assert list(clean.case) == ["007", "7"] and list(clean.site) == ["NA", "NA"]
 
 
+def test_the_papers_classes_become_labels_and_subclasses(tmp_path):
+    (tmp_path / "in.csv").write_text("case,label,model,score\nw,3a,m,1\nx,1,m,0\ny,3A,m,1\nz,1,m,0\n")
+    found, _ = read_predictions(tmp_path / "in.csv")
+    assert (list(found.label), list(found.subclass)) == ([1, 0, 1, 0], ["3A", "1", "3A", "1"])
+
+
 @pytest.mark.parametrize(
     ("text", "options", "cause"),
     [

@@ -14,7 +14,7 @@ from fedmolar.study.run_folder import RunFolder
 from fedmolar.training.model_file import read_model_info
 from fedmolar_analysis.report.document import Figure, Paragraph
 from site_scores import share
-from synthetic_run import write_run
+from synthetic_run import cases_at, predictions_for, write_run
 
 SITES = ("<script>alert(1)</script>", "=1+1 $\\x$ |")
 
@@ -82,6 +82,9 @@ def test_the_page_loads_in_a_browser_with_no_error_and_no_request(run):
         assert page.evaluate("document.scripts.length") == 0 and SITES[0] in page.inner_text("#table-counts")
         assert page.evaluate("document.documentElement.scrollWidth") <= 1280
         assert page.evaluate("document.images[0].getBoundingClientRect().bottom") < 800
+        page.emulate_media(media="print")
+        page.set_viewport_size({"width": 688, "height": 1000})  # A4, less the margins.
+        assert page.evaluate("document.documentElement.scrollWidth") <= 688
 
 
 def test_a_rebuild_without_pictures_removes_them_and_changes_no_result(run, copy):
@@ -125,6 +128,22 @@ def test_test_cases_that_got_no_score_are_reported_as_excluded(tmp_path):
 def test_the_first_federated_arm_in_the_settings_is_primary(tmp_path):
     data = RunData.read(RunFolder(write_run(tmp_path, overrides=["arms=[local,ditto,fedavg]"])))
     assert (data.roles.primary, data.roles.personalised) == ("ditto", {"ditto"})
+
+
+def test_a_study_with_variants_folds_and_sites_left_out_keeps_them_apart(tmp_path):
+    overrides = ["variants={slow: {}, fast: {train.lr: 0.1, arms: [fedprox]}}", "analysis.subgroups=[age_group]"]
+    cases, arms = cases_at(["north", "south"]), {"slow": ["centralized", "fedavg"], "fast": ["fedprox"]}
+    tables = [predictions_for(cases, arms[name], 0, name, fold) for name in arms for fold in (0, 1)]
+    tables.append(
+        predictions_for(cases.query("site == 'south'").assign(split="test"), ["fedavg"], 0, "slow/without:south")
+    )
+    pd.concat(tables).to_csv(write_run(tmp_path, overrides=overrides) / "predictions.csv", index=False)
+    build_report(tmp_path)
+    pooled = pd.read_csv(tmp_path / "tables/metrics.csv").query("site == 'all' and split == 'test'")
+    assert list(pooled.n) == [40] * 6 + [60]
+    text = visible_text(tmp_path)
+    assert "only variant slow, fold 0, seed 0" in text and "The variant fast instead had" in text
+    assert not re.search(r"\b(nan|NaN|None)\b", text)
 
 
 def test_a_run_that_shared_only_summaries_has_a_report_and_a_card(tmp_path):

@@ -39,5 +39,5 @@ def heatmap(table: pd.DataFrame, label: str, floor: float, outlined: Iterable[tu
     axes.invert_yaxis()
     axes.tick_params(length=0, labelsize=7)
     axes.spines[:].set_visible(False)
-    figure.colorbar(mesh, label=label, aspect=30).outline.set_visible(False)  # type: ignore[operator]
+    figure.colorbar(mesh, label=label, aspect=30).outline.set_visible(False)
     return figure

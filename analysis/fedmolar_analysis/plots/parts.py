@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,7 +13,7 @@ from fedmolar_analysis.estimates import Estimate
 from fedmolar_analysis.report.style import MUTED, Palette, shorten
 
 _Item = TypeVar("_Item")
-GUIDE = {"color": MUTED, "linewidth": 0.7, "linestyle": ":", "zorder": 1}
+GUIDE: dict[str, Any] = {"color": MUTED, "linewidth": 0.7, "linestyle": ":", "zorder": 1}
 
 
 def pages(items: Sequence[_Item], size: int) -> list[tuple[str, Sequence[_Item]]]:
@@ -29,7 +29,12 @@ def intervals(axes: Axes, estimates: Sequence[Estimate], rows: Sequence[float], 
     axes.hlines(heights[bounded], lows[bounded], highs[bounded], colour, linewidth=1.3)
     for chosen, face in ((bounded, colour), (~bounded & ~np.isnan(values), "white")):
         if chosen.any():
-            look = {"marker": palette.marker(model), "color": colour, "markerfacecolor": face, "markersize": 4.5}
+            look: dict[str, Any] = {
+                "marker": palette.marker(model),
+                "color": colour,
+                "markerfacecolor": face,
+                "markersize": 4.5,
+            }
             axes.plot(values[chosen], heights[chosen], linestyle="", clip_on=False, zorder=3, **look)
 
 

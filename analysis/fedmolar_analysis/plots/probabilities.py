@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,10 @@ from fedmolar_analysis.results.probabilities import REFER_ALL, REFER_NONE
 from fedmolar_analysis.roles import home_of
 from fedmolar_analysis.thresholds import proportion_interval
 
-_POLICIES = {REFER_ALL: {"color": MUTED, "linestyle": "--"}, REFER_NONE: {"color": INK, "linewidth": 0.8}}
+_POLICIES: dict[str, dict[str, Any]] = {
+    REFER_ALL: {"color": MUTED, "linestyle": "--"},
+    REFER_NONE: {"color": INK, "linewidth": 0.8},
+}
 
 
 @styled
@@ -60,7 +64,7 @@ def decision_curves(curves: pd.DataFrame, palette: Palette, avoided: str, missed
     benefit.set(title="Decision curve", xlabel="Risk at which a case is referred", ylabel="Net benefit")
     benefit.set(xlim=(0, curves["risk"].max()), ylim=(-0.002 * positives, 0.0108 * positives))
     trade.set(title="Per 100 cases", xlabel=avoided, ylabel=shorten(missed, 40), xlim=(0, 100))
-    policies = {name.strip("()"): Line2D([], [], **look) for name, look in _POLICIES.items()}  # type: ignore[arg-type]
+    policies = {name.strip("()"): Line2D([], [], **look) for name, look in _POLICIES.items()}
     palette.legend(figure, [model for model in curves["model"].unique() if model not in _POLICIES], extra=policies)
     return figure
 
@@ -74,7 +78,7 @@ def j_curves(
     axes = figure.subplots()
     axes.plot(thresholds, curves.T, color="#c4c4c4", linewidth=0.6, drawstyle="steps-pre")[0].set_label("each site")
     for name, summarise, dash in (("mean", np.mean, "-"), ("median", np.median, "--"), ("worst", np.min, ":")):
-        summary = summarise(curves, axis=0)  # type: ignore[operator]
+        summary = summarise(curves, axis=0)
         axes.plot(thresholds, summary, color=colour, linestyle=dash, drawstyle="steps-pre", label=name)
         peak = chosen[f"{name}_j"]
         axes.plot(peak, summary[np.searchsorted(thresholds, peak)], "o", color=INK, zorder=4)

@@ -22,6 +22,8 @@ from fedmolar_analysis.roc import roc_curve
 from fedmolar_analysis.thresholds import has_both_classes
 
 _MOST_POINTS = 2000
+# At its own site a local model is one line, not a crowd.
+_SOLID: dict[str, Any] = {"alpha": 1, "linewidth": 1.1}
 
 
 @styled
@@ -66,13 +68,13 @@ def site_rocs(replicate: Replicate, split: str, sites: Sequence[str], metrics: p
         axes.set(title=shorten(site, 18), ylabel="Sensitivity" if left < 1 else "")
         axes.set_xlabel("1 − specificity", labelpad=1)
         for row in metrics[metrics["site"] == site].to_dict("records"):
-            _curve(axes, replicate.sample(split, site), row, palette, {"alpha": 1, "linewidth": 1.1})
+            _curve(axes, replicate.sample(split, site), row, palette, _SOLID)
             if not pd.isna(row["tp"]):
                 corner = left - 0.12 + 0.52 * arms.index(row["arm"]), top + 1.6
                 _confusion(page, *corner, (0.24, 0.18), row, palette.colour(row["model"]))
     for position, arm in enumerate(arms):
         left, top = 0.3 + 1.25 * position, height - 0.14
-        page.add_line(Line2D([left, left + 0.2], [top, top], color=palette.colour(arm), linestyle=palette.dash(arm)))
+        page.add_line(Line2D([left, left + 0.2], [top, top], **palette.line(arm) | _SOLID))
         page.text(left + 0.25, top, shorten(arm, 15), va="center")
     return figure
 
@@ -93,7 +95,11 @@ def _curve(axes: Axes, sample: Sample, row: Mapping[Any, Any], palette: Palette,
     kept = np.linspace(0, len(true) - 1, min(len(true), _MOST_POINTS)).round().astype(int)
     axes.plot(false[kept], true[kept], **palette.line(model) | (look or {}))
     if not pd.isna(row["tp"]):
-        point = {"marker": palette.marker(model), "color": palette.colour(model), "markeredgecolor": "white"}
+        point: dict[str, Any] = {
+            "marker": palette.marker(model),
+            "color": palette.colour(model),
+            "markeredgecolor": "white",
+        }
         axes.plot(1 - row["specificity"], row["sensitivity"], markersize=5.5, markeredgewidth=0.5, zorder=4, **point)
 
 

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
 from fedmolar_analysis.report.wording import number, p_value, with_interval
+
+
+def folded_if_long(table: pd.DataFrame, most: int = 24) -> Literal["open", "folded"]:
+    return "open" if len(table) <= most else "folded"
 
 
 def interval_column(table: pd.DataFrame, name: str, digits: int = 3) -> list[str]:

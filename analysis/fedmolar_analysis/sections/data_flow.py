@@ -52,7 +52,7 @@ def _counts(rows: pd.DataFrame, cases: pd.DataFrame) -> dict[str, object]:
 
 
 def _split_counts(rows: pd.DataFrame, cases: pd.DataFrame) -> dict[str, int]:
-    found = {}
+    found: dict[str, int] = {}
     for split in (split for split in SPLITS if cases["split"].eq(split).any()):
         part = rows[rows["split"] == split]
         found |= {

@@ -22,7 +22,7 @@ from fedmolar_analysis.results.probabilities import (
     scaled_probabilities,
 )
 from fedmolar_analysis.roles import home_of
-from fedmolar_analysis.sections.columns import interval_column, text_column, threshold_columns
+from fedmolar_analysis.sections.columns import folded_if_long, interval_column, text_column, threshold_columns
 from fedmolar_analysis.thresholds import has_both_classes, j_curve
 
 _TABLED_RISKS = (0.1, 0.2, 0.3, 0.5)
@@ -124,13 +124,13 @@ def calibration_section(findings: Findings) -> Section:
     caption = (
         "Reliability on the pooled test set, in groups of equal size. Bars are 95% intervals; the diagonal is ideal."
     )
-    display = "open" if len(rows) <= 24 else "folded"
+    display = folded_if_long(rows)
     return Section(
         "Calibration",
         [
             Figure(figure, "calibration", caption),
             Table(table, "calibration", table_caption, pd.DataFrame(shown), display),
-        ],  # type: ignore[arg-type]
+        ],
     )
 
 

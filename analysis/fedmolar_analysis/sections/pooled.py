@@ -12,9 +12,14 @@ from fedmolar_analysis.results.comparisons import OTHER_PAIRS
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.hypotheses import hypothesis_rows
 from fedmolar_analysis.results.metrics import pooled_rows
-from fedmolar_analysis.sections.columns import interval_column, performance_table, significance_columns, text_column
+from fedmolar_analysis.sections.columns import (
+    folded_if_long,
+    interval_column,
+    performance_table,
+    significance_columns,
+    text_column,
+)
 
-LONG_TABLE = 24
 _MOST_DRAWN = 40
 
 
@@ -74,7 +79,7 @@ def _hypotheses(findings: Findings) -> list[Block]:
         "local models have Bonferroni's α; the intervals are not widened for it. The p for non-inferiority is "
         f"one-sided, against a margin of {findings.options.margin:g}."
     )
-    return [Table(table, "hypotheses", caption, shown, "open" if len(rows) <= LONG_TABLE else "folded")]
+    return [Table(table, "hypotheses", caption, shown, folded_if_long(rows))]
 
 
 def _delong(findings: Findings) -> list[Block]:
@@ -96,8 +101,8 @@ def _delong(findings: Findings) -> list[Block]:
         shown["Clustered 95% CI"] = [text.partition(" (")[2][:-1] for text in interval_column(clustered, "difference")]
         shown["Clustered p"] = text_column(clustered, "p", p_value)
         shown["Significant, clustered"] = list(clustered["significant"])
-    display = "open" if len(rows) <= LONG_TABLE else "folded"
-    return [Table(pd.concat([rows, clustered]), "delong", caption, pd.DataFrame(shown), display)]  # type: ignore[arg-type]
+    display = folded_if_long(rows)
+    return [Table(pd.concat([rows, clustered]), "delong", caption, pd.DataFrame(shown), display)]
 
 
 def _wilcoxon(findings: Findings) -> list[Block]:
@@ -120,6 +125,6 @@ def _wilcoxon(findings: Findings) -> list[Block]:
     )
     blocks: list[Block] = [Table(rows, "wilcoxon", caption, pd.DataFrame(shown))]
     if rows["note"].str.contains("cannot succeed").any():
-        text = "With so few sites, even a difference in the same direction at every one can never reach α."
-        blocks.append(Paragraph(text, "The Wilcoxon test cannot succeed where marked.", "warning"))
+        text = "So few sites differ that even the same direction at every one can never reach α."
+        blocks.append(Paragraph(text, "The Wilcoxon test cannot succeed where the notes say so.", "warning"))
     return blocks

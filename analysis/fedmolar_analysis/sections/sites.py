@@ -26,7 +26,7 @@ from fedmolar_analysis.results.metrics import (
     subgroup_rows,
 )
 from fedmolar_analysis.roles import LOCAL
-from fedmolar_analysis.sections.columns import interval_column, performance_table
+from fedmolar_analysis.sections.columns import folded_if_long, interval_column, performance_table
 
 _MOST_ROC_PANELS = 64
 
@@ -109,9 +109,9 @@ def _own_thresholds(findings: Findings) -> list[Block]:
         caption = (
             f"{subject} on each site's {split} data. The threshold maximises Youden's J on that site's {data} data."
         )
-        display = "open" if arm in findings.featured and len(part) <= 12 else "folded"
+        display = folded_if_long(part, 12 if arm in findings.featured else 0)
         shown = performance_table(part, Site="site")
-        blocks.append(Table(part, f"by-site-{safe_name(arm)}", caption, shown, display))  # type: ignore[arg-type]
+        blocks.append(Table(part, f"by-site-{safe_name(arm)}", caption, shown, display))
     sites = [site for site, _ in replicate.by_site(split)]
     caption = (
         f"ROC curves on each site's {split} data. Markers and confusion matrices are at that site's threshold. Each "

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from fedmolar.data.labels import UNKNOWN, read_labels
+from fedmolar.data.labels import UNKNOWN, Labels, read_labels
 from fedmolar.data.manifest import _SPLITS
-from fedmolar.data.tables import identifier, read_table
+from fedmolar.data.tables import Table, identifier, read_table
 from fedmolar.errors import InputError, suggest
 
 _NAMES = ("case", "model", "site", "patient", "variant")
@@ -25,7 +26,7 @@ def read_predictions(
         raise InputError(f"{path} has no column {missing[0]} for subgroups. {suggest(missing[0], cells)}")
     if "logit" not in cells and "score" not in cells:
         raise InputError(f"{path} has no column named logit or score. The columns are: {', '.join(cells)}.")
-    labels = read_labels(table, classes)
+    labels = _read_labels_once(table, classes)
     if labels.problems:
         raise InputError("\n".join(labels.problems))
     if (empty := cells.index[labels.values == UNKNOWN]).size:
@@ -39,6 +40,15 @@ def read_predictions(
     if "split" in cells:
         columns["split"] = _mapped(cells["split"], lambda text: _SPLITS.get(text.lower(), text))
     return pd.DataFrame(columns | {"label": labels.values, "subclass": labels.subclasses}), labels.reading
+
+
+def _read_labels_once(table: Table, classes: tuple[str, str] | None) -> Labels:
+    """Each distinct spelling is read once, not once a row."""
+    spellings = table.cells[[name for name in ("label", "subclass") if name in table.cells]]
+    labels = read_labels(replace(table, cells=spellings.drop_duplicates()), classes)
+    place = spellings.groupby(list(spellings), sort=False).ngroup().to_numpy()
+    values, subclasses = (each.iloc[place].set_axis(spellings.index) for each in (labels.values, labels.subclasses))
+    return replace(labels, values=values, subclasses=subclasses)
 
 
 def _mapped(column: pd.Series, change: Callable[[str], str]) -> pd.Series:

@@ -58,7 +58,8 @@ def read_ratings(path: Path, categories: Sequence[str] = ()) -> Ratings:
         reading += " That order is alphabetical, and kappa depends on it: if it is wrong, give --categories."
     reading += " 2A-2C count as 2, and 3A-3C as 3." * bool(((plain != merged) & (merged != "")).any(axis=None))
     places = merged.apply(pd.Index(scale, dtype=object).get_indexer)
-    return Ratings(places.rename(columns=table.titles), scale, reading)
+    # An image that nobody rated is not counted.
+    return Ratings(places[(places >= 0).any(axis=1)].rename(columns=table.titles), scale, reading)
 
 
 def _plain(text: str) -> str:

@@ -74,6 +74,9 @@ class RunData:
             replicates = to_replicates(predictions.set_axis(predictions.index + 2), self.kinds, keep, own_run=True)
         except InputError as error:
             raise InputError(f"{self.folder.path / 'predictions.csv'}: {error}") from error
+        # The first variant in the settings is the one shown in detail.
+        places = {name: place for place, name in enumerate(self.variants)}
+        replicates.sort(key=lambda replicate: places.get(replicate.variant, len(places)))
         return Findings(replicates, options, self.info.classes)
 
     @cached_property
