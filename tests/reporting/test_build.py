@@ -158,10 +158,17 @@ def test_a_run_that_shared_only_summaries_has_a_report_and_a_card(tmp_path):
     (tmp_path / "shared.json").write_text(json.dumps(share(predictions, "summaries")))
     for name in ("predictions.csv", "split.csv"):
         (tmp_path / name).unlink()
+    info = RunFolder(tmp_path).read_info()
+    for site, splits in (("north", ["train", "validation", "test"]), ("south", ["train"])):
+        info.sites[site].counts = [
+            {"fold": 0, "split": split, "label": 1, "n": 20 if site == "north" else 10} for split in splits
+        ]
+    RunFolder(tmp_path).write_info(info)
     build_report(tmp_path)
     text, card = visible_text(tmp_path), (tmp_path / "model-card.md").read_text()
     assert "the images stayed at their sites" in text and (tmp_path / "figures/training-curves.pdf").exists()
-    assert re.search(r"\| local:north.* \| north \| 50 \| 0\.\d{3} \(", card)
+    assert re.search(r"\| north.* \| local:north \| \d+/\d+ \| 0\.\d{3} \(", card)
+    assert "There are 70 cases at 2 sites" in text and "incomplete: south sent none" in text and "incomplete" in card
     assert not re.search(r"CBCT|overlap|\bnan\b", text + card)
 
 

@@ -49,6 +49,7 @@ def _differences(axes: Axes, found: Hypotheses, margin: float, palette: Palette)
     intervals(axes, list(rows.values()), range(len(rows)), found.arm, palette)
     name_rows(axes, [f"minus {name}" for name in rows])
     axes.axvline(0, **GUIDE)
+    axes.margins(x=0.12)
     axes.locator_params(axis="x", nbins=5)
     axes.set(title=f"{shorten(found.arm, 12)} against the others", xlabel="Difference in AUC")
 

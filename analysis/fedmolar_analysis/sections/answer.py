@@ -104,12 +104,13 @@ def _away(found: Hypotheses, mean: Verdict) -> Paragraph:
     total, better, worse = len(outcomes), outcomes.count("better"), outcomes.count("worse")
     question = "Is it better than local models away from home?"
     singly = (
-        f" Tested singly, with Bonferroni correction, it was better than {better} of the {total}"
+        f" Tested singly, with Bonferroni correction, it was significantly better than {better or 'none'} "
+        f"of the {total}"
         f"{f' and worse than {worse}' if worse else ''}."
     )
     text = f"On the pooled test set, its difference from their mean AUC was {in_prose(mean.estimate, True)}."
     if mean.outcome in ("better", "worse") and outcomes.count(mean.outcome) < total:
-        lead = "On average; not shown for every one." if mean.outcome == "better" else "No, it is worse on average."
+        lead = f"{mean.outcome.capitalize()} than their average."
         return Paragraph(text + singly, f"{question} {lead}", "answer")
     answer = _answer(question, mean, text)
     return replace(answer, text=answer.text + singly * (mean.p is not None))

@@ -90,7 +90,7 @@ def _matrix(findings: Findings) -> list[Block]:
     homes = [(roles.models.index(roles.local[site]), k) for k, site in enumerate(samples) if site in roles.local]
     caption = "Test AUC of each model (rows) at each site (columns). Blank cells have one class or were not scored."
     caption += " Outlined cells are local models at home." * bool(homes)
-    table = matrix.rename_axis("model").reset_index(allow_duplicates=True)
+    table = matrix.add_prefix("AUC at ").rename_axis("model").reset_index()
     return [
         Figure(heatmap(matrix, "Test AUC", 0.5, homes), "model-by-site", caption),
         Table(table, "model-by-site", "The same matrix. metrics.csv has each cell's interval.", display="file"),

@@ -9,6 +9,7 @@ import pandas as pd
 from fedmolar import __version__
 from fedmolar.reporting.run_data import RunData
 from fedmolar.settings.loading import flattened
+from fedmolar_analysis.predictions import SPLITS
 from fedmolar_analysis.report.document import Block, Bullets, Heading, Paragraph, Section, Table
 from fedmolar_analysis.report.wording import count, listing
 from fedmolar_analysis.results.findings import MOLAR_CLASSES
@@ -23,11 +24,25 @@ PHANTOMS = (
 def data_section(run: RunData) -> Section:
     info, cases = run.info, run.cases
     blocks = [*data_blocks(cases, info.classes), Heading("Exclusions and checks")]
-    if uncounted := [site for site in info.sites if site not in set(cases.get("site", ()))]:
-        blocks.append(Paragraph(f"The counts leave out {listing(uncounted)}, which withheld them."))
+    if withheld := withheld_counts(run):
+        blocks.insert(1, Paragraph(withheld, kind="warning"))
     blocks.append(Paragraph(_exclusions(run)))
     blocks += [Paragraph(warning, "Warning.", "warning") for warning in info.warnings]
     return Section("Data", [*blocks, *([Bullets(info.notes)] if info.notes else [])])
+
+
+def withheld_counts(run: RunData) -> str:
+    """A sentence on the sites whose counts are missing for some split, or ""."""
+    if run.split is not None:
+        return ""
+    cases, test_only = run.cases, run.info.settings.federation.test_only
+    sent = set(zip(cases.get("site", ()), cases.get("split", ()), strict=True))
+    sites = [
+        site
+        for site in run.info.sites
+        if any((site, split) not in sent for split in (["test"] if site in test_only else SPLITS))
+    ]
+    return f"These counts are incomplete: {listing(sites)} sent none for one or more splits." if sites else ""
 
 
 def _exclusions(run: RunData) -> str:

@@ -8,15 +8,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from fedmolar.reporting.context import NOT_A_DEVICE, PHANTOMS
+from fedmolar.reporting.context import NOT_A_DEVICE, PHANTOMS, withheld_counts
 from fedmolar.reporting.methods import training_methods
 from fedmolar.reporting.run_data import RunData
 from fedmolar.training.model_file import ModelInfo
 from fedmolar_analysis.report.document import Paragraph, Section, Table
 from fedmolar_analysis.report.grid import to_grid
 from fedmolar_analysis.report.wording import number
-from fedmolar_analysis.roles import POOLED
-from fedmolar_analysis.sections.columns import interval_column
 from fedmolar_analysis.sections.data_flow import data_blocks
 
 
@@ -24,6 +22,7 @@ def model_card(run: RunData, results: Sequence[Section], files: dict[Path, Model
     """`results` are the report's sections, whose tables the card repeats."""
     info, (negative, positive) = run.info, run.info.classes
     tables = {block.name: block for section in results for block in section.blocks if isinstance(block, Table)}
+    tested = [tables[name] for name in ("pooled-test", "sites-test") if name in tables]
     data = data_blocks(run.cases, info.classes)[:2]
     shown = "variant {variant}, fold {fold}, seed {seed}".format(**run.shown)
     parts = [
@@ -36,35 +35,20 @@ def model_card(run: RunData, results: Sequence[Section], files: dict[Path, Model
         _text(f"The crops were cut with the recipe {info.crop_recipe}; cut new ones the same way.")
         * bool(info.crop_recipe),
         "## Data",
-        *(_text(block.text) if isinstance(block, Paragraph) else _table(block) for block in data),  # type: ignore[arg-type]
+        *(_text(block.text) for block in data if isinstance(block, Paragraph)),
+        *(_table(block) for block in data if isinstance(block, Table)),
+        _text(withheld_counts(run)),
         "## Arms and training",
         _text(training_methods(info, run.settings)),
         "## Test results",
         _text(f"For {shown}."),
-        _table(tables["pooled-test"]) if "pooled-test" in tables else _site_results(run, tables.get("metrics")),
+        *(map(_table, tested) if tested else ["There is no pooled test set. The report has the results by site."]),
         "## Files, thresholds and calibration",
         _files(files),
         "## Limits",
         "\n".join(f"- {_text(limit)}" for limit in limits),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
-
-
-def _site_results(run: RunData, metrics: Table | None) -> str:
-    """Where no test set was pooled: the pooled rows that the sites' messages allow, or else each site's."""
-    rows = pd.DataFrame() if metrics is None else run.of_shown(metrics.frame)
-    if rows.empty or (rows := rows[rows["split"] == "test"]).empty:
-        return "No site shared test results."
-    pooled = rows.loc[(rows["site"] == POOLED) & rows["auc"].notna(), "model"]
-    rows = rows[(rows["site"] == POOLED) == rows["model"].isin(pooled)]
-    shown = {
-        "Model": rows["model"],
-        "Site": rows["site"],
-        "Cases": rows["n"],
-        "AUC (95% CI)": interval_column(rows, "auc"),
-    }
-    shown |= {"Sensitivity": rows["sensitivity"], "Specificity": rows["specificity"], "note": rows["note"]}
-    return _table(Table(pd.DataFrame(shown), "sites", "Each model on the test cases that were reported."))
 
 
 def _files(files: dict[Path, ModelInfo]) -> str:
