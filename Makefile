@@ -26,6 +26,13 @@ lint: setup
 poc: setup
 	$(BIN)/fedmolar poc $(ARGS)
 
+# Flower pins other versions of libraries that fedmolar uses, so it gets a folder of its own.
+.venv-flower: | setup
+	$(BIN)/pip install --quiet --target $@ "flwr[simulation]"
+
+bench: setup .venv-flower
+	$(BIN)/python benchmarks/speed/compare.py $(ARGS)
+
 jobs: setup
 	rm -rf jobs
 	$(BIN)/fedmolar jobs --config demo --out jobs

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Self
 import psutil
 
 _WATCH_SECONDS = 0.2
+_REFRESH_SECONDS = 1
 
 
 class Supervised:
@@ -34,7 +36,7 @@ class Supervised:
 
     @property
     def running(self) -> bool:
-        self._family.refresh()
+        self._family.watch()
         return self._keeper.poll() is None
 
     def wait(self, seconds: float) -> None:
@@ -63,6 +65,13 @@ class _Family:
     def __init__(self, pid: int) -> None:
         self._root = psutil.Process(pid)
         self._members: set[psutil.Process] = set()
+        self._looked = 0.0
+
+    def watch(self) -> None:
+        """Refresh, but not so often that reading the process table takes time from training."""
+        if time.monotonic() - self._looked > _REFRESH_SECONDS:
+            self._looked = time.monotonic()
+            self.refresh()
 
     def refresh(self) -> None:
         self._members = {member for member in self._members if member.is_running()}
@@ -83,7 +92,7 @@ def _keep(command: Sequence[str]) -> None:
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
     threading.Thread(target=lambda: (os.read(0, 1), orphaned.set()), daemon=True).start()
     while child.poll() is None and not orphaned.wait(_WATCH_SECONDS):
-        family.refresh()
+        family.watch()
     family.kill()
     child.wait()
 

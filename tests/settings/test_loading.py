@@ -49,8 +49,8 @@ def test_a_bad_setting_is_named(override, message):
 
 
 def test_variants_change_only_what_they_name():
-    variants = variants_of(load_settings("demo", ["variants={slow: {train.lr: 1.0e-5}, plain: {}}"]))
-    assert (variants["slow"].train.lr, variants["slow"].train.schedule) == (1e-5, "cosine")
+    variants = variants_of(load_settings("demo", ["variants={lr0.1: {train.lr: 1.0e-5}, plain: {}}"]))
+    assert (variants["lr0.1"].train.lr, variants["lr0.1"].train.schedule) == (1e-5, "cosine")
     assert variants["plain"] == load_settings("demo")
 
 

@@ -6,7 +6,7 @@ import pytest
 from fedmolar.settings.schema import FederationSettings
 from fedmolar.site.policy import SitePolicy
 from fedmolar.site.sharing import PARTS, Gate, Outgoing
-from fedmolar.study.messages import Count, CurvePoint, Reply, Scores
+from fedmolar.study.messages import Count, CurvePoint, Effort, Reply, Scores
 
 EVERYTHING = Reply(
     summaries={"a": 1}, histograms={"b": 1}, placements={"c": 1}, scores=Scores(case=[], split=[], logit=[])
@@ -54,3 +54,9 @@ def test_the_log_holds_what_was_sent_and_no_more(tmp_path):
     release(Outgoing(EVERYTHING, update=WEIGHTS), log=tmp_path / "sent.jsonl")
     entry = json.loads((tmp_path / "sent.jsonl").read_text())
     assert (entry["task"], entry["sent"], entry["weights"]["bytes"]) == ("test", {"summaries": {"a": 1}}, 8)
+
+
+@pytest.mark.parametrize(("positives", "images"), [(2, 0), (5, 100)])
+def test_the_number_of_images_does_not_give_withheld_counts_away(positives, images):
+    effort = Effort(device="cpu", precision="fp32", threads=1, seconds=1, images=100)
+    assert release(Outgoing(Reply(effort=effort), rarer_class={"train": positives}))[0].effort.images == images

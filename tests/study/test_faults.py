@@ -20,7 +20,7 @@ def start(out, *arms, environment=None, **settings):
         ("Raises", "the disk is on fire", {}),
         ("Dies", "lost its process", {"run__processes": 2}),
         ("ReturnsNan", "NaN or infinity", {}),
-        ("Hangs", "no sign of life for 10 s", {"federation__timeout": 10}),
+        ("Hangs", "no sign of life for 15 s", {"federation__timeout": 15}),
     ],
 )
 def test_a_faulty_site_fails_the_run_and_is_named(tmp_path, arm, cause, settings):

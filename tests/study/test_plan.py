@@ -36,6 +36,7 @@ def test_a_left_out_site_trains_nothing():
         (["federation.quorum=3"], "2 sites train"),
         (["federation.test_only=[a,b]"], "No site is left"),
         (["arms=[fedbn]", "split.leave_site_out=true"], "never trains"),
+        (["arms=[fedbn]", "federation.fraction=0.5"], "never trains"),
         (["arms=[finetune]", "strategy.finetune_rounds=3"], "nothing is federated"),
     ],
 )

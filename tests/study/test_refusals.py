@@ -60,3 +60,17 @@ def test_a_folder_with_other_files_is_left_alone(cli, tmp_path, command):
 def test_report_on_a_folder_that_is_no_run(cli, tmp_path):
     outcome = cli("report", tmp_path)
     assert (outcome.code, "holds no run" in outcome.err, list(tmp_path.iterdir())) == (2, True, [])
+
+
+def test_a_refused_demo_leaves_its_folder_free(cli, tmp_path):
+    outcome = cli("demo", "--out", tmp_path, "--set=phantoms.scale=0.02", "--set=analysis.subgroups=[sex]")
+    assert (outcome.code, list(tmp_path.iterdir())) == (2, [])
+
+
+def test_report_on_the_folder_above_a_workspace_overwrites_nothing(cli, tmp_path):
+    records = tmp_path / "simulator_workspace/server/simulate_job/fedmolar-results/work/records"
+    records.mkdir(parents=True)
+    for path in (records / "complete.json", records.parents[1] / "run.json", tmp_path / "predictions.csv"):
+        path.write_text("mine")
+    outcome = cli("report", tmp_path)
+    assert (outcome.code, "already holds predictions.csv" in outcome.err) == (2, True)

@@ -85,7 +85,7 @@ def run_info(run):
 
 
 def table(run, name):
-    return pd.read_csv(run / name, keep_default_na=False, na_values=[""], float_precision="round_trip")
+    return pd.read_csv(run / name, keep_default_na=False, na_values=[""])
 
 
 def logits(run, model, variant="default"):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -24,13 +24,28 @@ def check_manifest(paths: Sequence[Path], settings: Settings) -> Checked:
     """Read the manifests and every image. Errors must stop a run; warnings belong in its report."""
     checked = parse_manifests(paths, settings)
     cases = checked.manifest.cases
-    if cases.empty or cases["site"].nunique() > MAX_SITES:
-        return checked
-    _check_named_in_settings(checked, settings)
+    if not cases.empty and cases["site"].nunique() <= MAX_SITES:
+        _check_named_in_settings(checked, settings)
+        if (cases["site"].isin(settings.federation.test_only) | cases["split"].eq(TEST)).all():
+            checked.errors.append("Every site is for testing only, so nothing can train.")
+        check_cases(checked, settings)
+    return checked
+
+
+def check_cases(checked: Checked, settings: Settings) -> None:
+    """The checks that also hold for one site of a federation, which cannot see the others."""
     _check_spellings(checked)
-    if cases["label"].ne(UNKNOWN).any():
+    if checked.manifest.cases["label"].ne(UNKNOWN).any():
         _check_sizes(checked, settings)
     check_images(checked)
+
+
+def usable_manifest(paths: Sequence[Path], settings: Settings, say: Callable[[str], None]) -> Checked:
+    """Raise the errors, and `say` how the manifest was read and what the warnings are."""
+    checked = check_manifest(paths, settings)
+    checked.raise_errors()
+    for text in [*checked.manifest.notes, *(f"Warning: {warning}" for warning in checked.warnings)]:
+        say(text)
     return checked
 
 
@@ -80,11 +95,9 @@ def _check_spellings(checked: Checked) -> None:
 def _check_sizes(checked: Checked, settings: Settings) -> None:
     cases = checked.manifest.cases[checked.manifest.cases["site"] != ""]
     splits = {fold: assign_splits(cases, settings, fold) for fold in settings.split.chosen_folds}
-    trains = False
     for site, rows in cases.groupby("site", sort=False):
         labels = {fold: rows["label"].groupby(split[rows.index]).agg(list) for fold, split in splits.items()}
         tests_only = site in settings.federation.test_only or rows["split"].eq(TEST).all()
-        trains |= not tests_only
         if not tests_only:
             _check_training(checked, str(site), min(len(fold.get(TRAIN, [])) for fold in labels.values()), settings)
         if len(present := set(rows["label"]) - {UNKNOWN}) == 1:
@@ -92,8 +105,6 @@ def _check_sizes(checked: Checked, settings: Settings) -> None:
             checked.warnings.append(f"Site {site} has only one class, {only}, so it has no AUC of its own.")
         else:
             _check_evaluation(checked, str(site), labels, (TEST,) if tests_only else (VALIDATION, TEST))
-    if not trains and not cases.empty:
-        checked.errors.append("Every site is for testing only, so nothing can train.")
 
 
 def _check_training(checked: Checked, site: str, size: int, settings: Settings) -> None:

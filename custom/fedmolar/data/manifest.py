@@ -15,9 +15,9 @@ from fedmolar.data.simulated_sites import deal_sites
 from fedmolar.data.tables import Table, column_key, identifier, name_rows, read_table
 from fedmolar.errors import InputError
 from fedmolar.settings.schema import MAX_SITES, Settings
+from fedmolar_analysis.roles import POOLED
 
 COLUMNS = ("image", "label", "site", "patient", "split", "subclass")
-POOLED_SITE = "all"
 # Columns of the run folder's tables. A user's column of such a name is kept as manifest_NAME.
 _RESERVED = ("case", "fold", "model", "variant", "seed", "logit", "score", "subclass")
 _SPLITS = {
@@ -199,11 +199,9 @@ def _deal(checked: Checked, settings: Settings) -> None:
 
 def _check_sites(checked: Checked) -> None:
     sites = checked.manifest.cases["site"]
-    if (pooled := sites.index[sites.str.lower() == POOLED_SITE]).size:
+    if (pooled := sites.index[sites.str.lower() == POOLED]).size:
         where = checked.manifest.where(pooled)
-        checked.errors.append(
-            f"{where}: the site name {POOLED_SITE!r} is reserved for pooled results. Rename the site."
-        )
+        checked.errors.append(f"{where}: the site name {POOLED!r} is reserved for pooled results. Rename the site.")
     if sites.nunique() > MAX_SITES:
         checked.errors.append(f"The site column names {sites.nunique():,} sites; the limit is {MAX_SITES}.")
 

@@ -6,12 +6,14 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from fedmolar.data.checks import check_manifest, count_cases
+from fedmolar.data.checks import check_cases, count_cases
+from fedmolar.data.manifest import parse_manifests
 from fedmolar.errors import InputError
 from fedmolar.flare.kits import kit_weaknesses, site_name
-from fedmolar.settings.schema import DataSettings, Settings
+from fedmolar.settings.schema import Settings
 from fedmolar.site.description import describe
-from fedmolar.site.host import Host, SiteFault
+from fedmolar.site.faults import SiteFault
+from fedmolar.site.host import Host, as_one_site, rename_site
 from fedmolar.site.policy import SITE_FILE, read_policy
 from fedmolar.site.sharing import PARTS, Gate
 from fedmolar.study.plan import Study
@@ -23,7 +25,10 @@ def check_site(kit: Path, settings: Settings) -> Iterator[str]:
     name, policy = site_name(kit), read_policy(kit / SITE_FILE)
     hardware = choose_hardware(policy, settings.train.precision)
     host = Host(name, Study(sites=(name,), settings=settings), policy, False, Path(policy.folder))
-    checked = check_manifest([Path(policy.manifest)], _as_one_site(settings, policy.test_only))
+    checked = parse_manifests([Path(policy.manifest)], as_one_site(settings))
+    rename_site(checked.manifest, name)
+    if not checked.manifest.cases.empty:
+        check_cases(checked, host.settings())
     checked.raise_errors()
     try:
         description = describe(host, name)
@@ -54,9 +59,3 @@ def check_site(kit: Path, settings: Settings) -> Iterator[str]:
     yield "\nWith these settings, the site's first message would be exactly:"
     yield json.dumps(reply.model_dump(mode="json", exclude_none=True))
     yield f"\nEvery message that is sent is added to {Path(policy.folder) / 'sent.jsonl'}."
-
-
-def _as_one_site(settings: Settings, test_only: bool) -> Settings:
-    """The job's settings, without those that speak of other sites."""
-    federation = settings.federation.model_copy(update={"test_only": ()})
-    return settings.model_copy(update={"data": DataSettings(classes=settings.data.classes), "federation": federation})

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import time
 import traceback
-from datetime import UTC, datetime
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -15,18 +14,15 @@ from nvflare.apis.fl_context import FLContext
 from nvflare.apis.shareable import Shareable
 from nvflare.apis.signal import Signal
 
+from fedmolar.flare.heartbeat import heartbeat
 from fedmolar.flare.wire import ALIVE_EVENT, pack, unpack
-from fedmolar.site.host import Host, SiteFault
+from fedmolar.site.faults import SiteFault, keep_details, sendable_cause
+from fedmolar.site.host import Host
 from fedmolar.site.sharing import Outgoing
 from fedmolar.study.messages import Reply, Request, Task
-from fedmolar.study.plan import POOLED, Study
-
-_SIGN_OF_LIFE_SECONDS = 2
-_MEMORY_WORDS = ("MemoryError", "out of memory", "can't allocate memory")  # Python's, CUDA's and PyTorch's words.
-_OUT_OF_MEMORY = (
-    "it ran out of memory. Lower train.batch_size or image.size; in a simulation also run.processes; "
-    "on a GPU also run.resident_mb."
-)
+from fedmolar.study.plan import Study
+from fedmolar.training.tensor_files import Arrays
+from fedmolar_analysis.roles import POOLED
 
 
 class StudyExecutor(Executor):
@@ -34,37 +30,33 @@ class StudyExecutor(Executor):
         super().__init__()
         self._learner_id, self._writer_id = learner_id, writer_id
         self._host: Host | None = None
-        self._last_sign_of_life = 0.0
 
     def execute(self, task_name: str, shareable: Shareable, fl_ctx: FLContext, abort_signal: Signal) -> Shareable:
         record, arrays = unpack(shareable)
         replies: dict[str, Reply] = {}
-        sent = {}
-        site = record["sites"][0]
+        sent: Arrays = {}
+        site, context = record["sites"][0], {"job": fl_ctx.get_job_id(), "task": task_name}
         # Nothing may escape from here: NVFlare copies the text of an exception to the server.
         try:
-            host = self._host = self._host or _open_host(fl_ctx)
-            host.tick = partial(self._tick, fl_ctx, abort_signal)
-            request, learner = Request.model_validate(record), fl_ctx.get_engine().get_component(self._learner_id)
-            for site in request.sites:
-                context = {"job": fl_ctx.get_job_id(), "task": task_name}
-                if request.training:
-                    context |= request.training.columns
-                stream = partial(self._stream, host, request, site, context, fl_ctx)
-                outgoing = learner.perform(host, Task(task_name), site, request, arrays, stream, fl_ctx)
-                replies[site], sent = host.gate.release(outgoing, context, pooled=site == POOLED)
+            with heartbeat(partial(self._beat, fl_ctx)) as progressed:
+                host = self._host = self._host or _open_host(fl_ctx)
+                host.tick = partial(_tick, progressed, abort_signal)
+                request = Request.model_validate(record)
+                host.admit(request)
+                context |= request.training.columns if request.training else {}
+                learner = fl_ctx.get_engine().get_component(self._learner_id)
+                for site in request.sites:
+                    stream = partial(self._stream, host, request, site, context, fl_ctx)
+                    outgoing = learner.perform(host, Task(task_name), site, request, arrays, stream, fl_ctx)
+                    replies[site], sent = host.gate.release(outgoing, context, pooled=host.simulated and site == POOLED)
         except Exception as error:
-            replies, sent = {site: self._fault(error, task_name, fl_ctx)}, {}
+            replies, sent = {site: self._fault(error, context, fl_ctx)}, {}
         kind = DataKind.WEIGHT_DIFF if task_name == Task.TRAIN else DataKind.WEIGHTS
         return pack({site: r.model_dump(mode="json", exclude_none=True) for site, r in replies.items()}, sent, kind)
 
-    def _tick(self, fl_ctx: FLContext, abort_signal: Signal) -> None:
-        if abort_signal.triggered:
-            raise SiteFault("the job was aborted.")
-        if time.monotonic() - self._last_sign_of_life > _SIGN_OF_LIFE_SECONDS:
-            self._last_sign_of_life = time.monotonic()
-            with fl_ctx.get_engine().new_context() as context:
-                self.fire_fed_event(ALIVE_EVENT, Shareable(), context)
+    def _beat(self, fl_ctx: FLContext) -> None:
+        with fl_ctx.get_engine().new_context() as own_context:
+            self.fire_fed_event(ALIVE_EVENT, Shareable(), own_context)
 
     def _stream(
         self, host: Host, request: Request, site: str, context: dict[str, object], fl_ctx: FLContext, outgoing: Outgoing
@@ -76,30 +68,23 @@ class StudyExecutor(Executor):
             for name, value in point.figures.items():
                 writer.add_scalar(name, value, point.epoch, run=host.study.tensorboard_run(request.training, site))
 
-    def _fault(self, error: Exception, task_name: str, fl_ctx: FLContext) -> Reply:
-        """An error's text may name a file or a patient, so a real site keeps it and sends only its kind."""
-        details = "".join(traceback.format_exception(error))
-        if isinstance(error, SiteFault):
-            cause = str(error)
-        elif any(words in details for words in _MEMORY_WORDS):
-            cause = _OUT_OF_MEMORY
-        elif _is_simulated(fl_ctx):
-            cause = f"{type(error).__name__}: {error}"
-        else:
-            cause = f"{type(error).__name__}. The site has the details in its errors.log."
-        folder = Path(self._host.policy.folder) if self._host else _workspace(fl_ctx) / "fedmolar"
+    def _fault(self, error: Exception, context: dict[str, object], fl_ctx: FLContext) -> Reply:
+        reply = Reply(error=sendable_cause(error, _is_simulated(fl_ctx)))
         if _is_simulated(fl_ctx):
-            self.logger.error(details)
-            return Reply(error=cause)
+            self.logger.error("".join(traceback.format_exception(error)))
+            return reply
         try:
-            folder.mkdir(parents=True, exist_ok=True)
-            with (folder / "errors.log").open("a", encoding="utf-8") as log:
-                log.write(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} task {task_name}\n{details}\n")
-            if self._host:
-                self._host.gate.release(Outgoing(Reply(error=cause)), {"job": fl_ctx.get_job_id(), "task": task_name})
+            # Without a host, the site's file could not be read, so its default folder is all there is.
+            keep_details(error, Path(self._host.policy.folder) if self._host else _workspace(fl_ctx) / "fedmolar")
+            return self._host.gate.release(Outgoing(reply), context)[0] if self._host else reply
         except OSError:
-            cause = "it cannot write to its own folder."
-        return Reply(error=cause)
+            return Reply(error="it cannot write to its own folder.")
+
+
+def _tick(progressed: Callable[[], None], abort_signal: Signal) -> None:
+    if abort_signal.triggered:
+        raise SiteFault("the job was aborted.")
+    progressed()
 
 
 def _is_simulated(fl_ctx: FLContext) -> bool:

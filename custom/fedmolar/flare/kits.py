@@ -17,8 +17,8 @@ from nvflare.lighter.provisioner import Provisioner
 from fedmolar.errors import InputError
 from fedmolar.flare.jobs import CLASSES
 from fedmolar.site.policy import SITE_FILE
-from fedmolar.study.plan import POOLED
 from fedmolar_analysis.files import claim_folder, read_json, write_json, write_text
+from fedmolar_analysis.roles import POOLED
 
 # By default NVFlare lets a project's administrator run code of their own at a site, and read files in its kit.
 DENIED_AT_SITES = ("byoc", "shell_commands")

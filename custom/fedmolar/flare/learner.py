@@ -11,7 +11,7 @@ from nvflare.app_common.abstract.learner_spec import Learner
 
 from fedmolar.flare.privacy import filtered
 from fedmolar.site.description import describe
-from fedmolar.site.host import Host, SiteFault
+from fedmolar.site.host import Host
 from fedmolar.site.sharing import Outgoing
 from fedmolar.study.messages import Request, Task
 from fedmolar.study.run_folder import SiteInfo
@@ -58,8 +58,7 @@ class StudyLearner(Learner):
         from fedmolar.site.session import Session
         from fedmolar.site.workbench import Workbench
 
-        if request.training is None or request.training.arm not in host.settings(request.training.variant).arms:
-            raise SiteFault("the task names no model of this study.")
+        assert request.training is not None
         self._bench = self._bench or Workbench(host)
         session = Session(self._bench, request.training, site, request, arrays, stream)
         outgoing = {Task.TRAIN: session.train, Task.SUBMIT_MODEL: session.submit_model}.get(task, session.validate)()

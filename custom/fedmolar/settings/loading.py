@@ -66,16 +66,16 @@ def flattened(section: BaseModel, prefix: str = "") -> Iterator[tuple[str, Any]]
             yield prefix + name, value
 
 
-def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`base` with `changes` laid over it. Keys may be nested or dotted."""
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any], names: bool = False) -> dict[str, Any]:
+    """`base` with `changes` laid over it. Keys may be nested or dotted, unless they are variants' `names`."""
     result = copy.deepcopy(dict(base))
     for key, value in changes.items():
-        head, dot, rest = str(key).partition(".")
+        head, dot, rest = (str(key), "", "") if names else str(key).partition(".")
         if dot:
             value = {rest: value}
         if isinstance(value, Mapping):
             below = result.get(head)
-            value = merged(below if isinstance(below, Mapping) else {}, value)
+            value = merged(below if isinstance(below, Mapping) else {}, value, names=key == "variants")
         result[head] = value
     return result
 

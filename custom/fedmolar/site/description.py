@@ -5,9 +5,11 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from fedmolar.data.crops.recipes import RECIPES
 from fedmolar.data.fingerprint import site_hash
 from fedmolar.data.splits import TRAIN
-from fedmolar.site.host import Host, SiteFault
+from fedmolar.site.faults import SiteFault
+from fedmolar.site.host import Host
 from fedmolar.site.sharing import Outgoing
 from fedmolar.study.messages import CaseList, Count, Description, Reply
 
@@ -19,13 +21,14 @@ def describe(host: Host, site: str) -> Outgoing:
     training_cases = {fold: int(np.sum(split == TRAIN)) for fold, split in splits.items()}
     if 1 in training_cases.values():
         raise SiteFault("it has one training case, and BatchNorm needs two. Let it take part for testing only.")
+    recipe = host.manifest.crop_recipe
     description = Description(
         sharing=host.gate.level,
         training_cases=training_cases if any(training_cases.values()) else {},
         data_hash=site_hash(cases),
         classes=host.manifest.classes,
         phantoms=host.manifest.phantoms,
-        crop_recipe=host.manifest.crop_recipe,
+        crop_recipe=recipe if recipe in RECIPES else None,  # Any other text in that column is the site's own.
     )
     counts = [
         Count(fold=fold, split=name, label=label, n=int(np.sum(labels[split == name] == label)))

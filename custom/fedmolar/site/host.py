@@ -14,16 +14,14 @@ from fedmolar.data.manifest import Manifest, read_manifest
 from fedmolar.data.splits import assign_splits
 from fedmolar.errors import InputError
 from fedmolar.imports import is_import_path
-from fedmolar.settings.schema import Settings
+from fedmolar.settings.schema import DataSettings, Settings
+from fedmolar.site.faults import SiteFault
 from fedmolar.site.policy import SITE_FILE, SitePolicy, read_policy
 from fedmolar.site.sharing import Gate
+from fedmolar.study.messages import Request
 from fedmolar.study.plan import Study, testing_only
 from fedmolar.study.run_folder import RunFolder
 from fedmolar_analysis.files import safe_name
-
-
-class SiteFault(Exception):
-    """A fault whose text holds nothing of the site's own, and so may be sent to the server."""
 
 
 @dataclass
@@ -34,7 +32,7 @@ class Host:
     simulated: bool
     study_folder: Path
     tick: Callable[[], None] = lambda: None  # Called during long work; it raises if the job was aborted.
-    _splits: dict[tuple[str, str, int], np.ndarray] = field(default_factory=dict)
+    _splits: dict[tuple[str, str | None, int], np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def open(cls, client: str, study: Study, workspace: Path, job_id: str, simulated: bool) -> Host:
@@ -45,11 +43,21 @@ class Host:
             policy = SitePolicy(folder=str(folder), sharing="cases", share_local_models=True, **compute)
             return cls(client, study, policy, simulated, folder)
         policy = read_policy(workspace / SITE_FILE)
-        for settings in study.variants.values():
-            for name in filter(is_import_path, (settings.model.name, *settings.arms)):
-                if name not in policy.allow_imports:
-                    raise SiteFault(f"the job names the code {name}, which is not in the site's allow_imports.")
         return cls(client, study, policy, simulated, Path(policy.folder) / "studies" / safe_name(study.id or job_id))
+
+    def admit(self, request: Request) -> None:
+        """Refuse a task that is not part of this study, or that a real site has not agreed to."""
+        training, variants = request.training, self.study.variants
+        if training and (training.variant not in variants or training.arm not in variants[training.variant].arms):
+            raise SiteFault("the task names no model of this study.")
+        if self.simulated:
+            return
+        if request.sites != [self.client] or self.study.workers:
+            raise SiteFault("a real site answers only for itself.")
+        for settings in variants.values():
+            for name in filter(is_import_path, (settings.model.name, *settings.arms)):
+                if name not in self.policy.allow_imports:
+                    raise SiteFault(f"the job names the code {name}, which is not in the site's allow_imports.")
 
     @cached_property
     def gate(self) -> Gate:
@@ -60,7 +68,9 @@ class Host:
     def manifest(self) -> Manifest:
         settings = self.study.settings
         if not self.simulated:
-            return read_site_manifest(self.policy, self.client, settings)
+            manifest = read_manifest([Path(self.policy.manifest)], as_one_site(settings))
+            rename_site(manifest, self.client)
+            return manifest
         if self.study.manifests:
             return read_manifest([Path(path) for path in self.study.manifests], settings)
         drawn = self.study_folder / "phantoms" / "manifest.csv"
@@ -79,7 +89,7 @@ class Host:
         return RunFolder(self.study_folder / safe_name(site) if self.simulated else self.study_folder)
 
     def settings(self, variant: str | None = None) -> Settings:
-        settings = self.study.variants[variant] if variant else self.study.settings
+        settings = self.study.variants[variant] if variant is not None else self.study.settings
         return testing_only(settings, self.client) if self.policy.test_only else settings
 
     def cases(self, site: str) -> pd.DataFrame:
@@ -90,18 +100,19 @@ class Host:
         return own
 
     def splits(self, site: str, fold: int, variant: str | None = None) -> np.ndarray:
-        key = (site, variant or "", fold)
+        key = (site, variant, fold)
         if key not in self._splits:
             self._splits[key] = assign_splits(self.cases(site), self.settings(variant), fold).to_numpy(dtype=str)
         return self._splits[key]
 
 
-def read_site_manifest(policy: SitePolicy, site: str, settings: Settings) -> Manifest:
-    """A real site's own cases, under the name that the federation knows it by."""
-    undealt = settings.model_copy(update={"data": settings.data.model_copy(update={"sites": None})})
-    manifest = read_manifest([Path(policy.manifest)], undealt)
-    named = manifest.cases["site"].unique()
-    if len(named) > 1:
-        raise InputError(f"{policy.manifest} holds {len(named)} sites. Keep only the rows of {site}.")
+def as_one_site(settings: Settings) -> Settings:
+    """The settings for reading a real site's manifest, which is never dealt into simulated sites."""
+    return settings.model_copy(update={"data": DataSettings(classes=settings.data.classes)})
+
+
+def rename_site(manifest: Manifest, site: str) -> None:
+    """A real site's cases go by the name that the federation knows it by."""
+    if (named := manifest.cases["site"].nunique()) > 1:
+        raise InputError(f"The site's manifest holds {named} sites. Keep only the rows of {site}.")
     manifest.cases["site"] = site
-    return manifest

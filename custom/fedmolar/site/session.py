@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from fedmolar.data.splits import TEST, TRAIN, VALIDATION
-from fedmolar.site.host import SiteFault
+from fedmolar.site.faults import SiteFault
 from fedmolar.site.sharing import Outgoing
 from fedmolar.site.state import SiteState
 from fedmolar.site.workbench import Workbench

@@ -22,7 +22,7 @@ LEVELS: tuple[SharingLevel, ...] = get_args(SharingLevel)
 PARTS: dict[str, tuple[SharingLevel, str]] = {
     "description": (
         "summaries",
-        "The sharing level, number of training cases, class names and one hash of all the data",
+        "The sharing level, number of training cases, class names, crop recipe and one hash of all the data",
     ),
     "counts": ("summaries", "The number of cases of each class in each split"),
     "curve": ("summaries", "Training loss, and validation loss, accuracy and AUC, by epoch"),
@@ -64,6 +64,9 @@ class Gate:
             reply.counts = [count for count in reply.counts if (count.fold, count.split) not in small]
         if reply.curve:
             reply.curve = [self._without_small_splits(point, outgoing.rarer_class) for point in reply.curve]
+        if reply.effort and outgoing.rarer_class.get("train", self.min_cases) < self.min_cases:
+            # After upsampling, the number of images would give the withheld class counts away.
+            reply.effort = reply.effort.model_copy(update={"images": 0})
         arrays = outgoing.update | (outgoing.own_model if self.shares_models or pooled else {})
         self._record(context, reply, arrays)
         return reply, arrays

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fedmolar.site.host import SiteFault
+from fedmolar.site.faults import SiteFault
 from fedmolar.training.tensor_files import Arrays, load_arrays, prefixed, save_arrays, under
 from fedmolar_analysis.files import safe_name
 

@@ -9,7 +9,7 @@ from typing import Any
 from fedmolar.data.fingerprint import study_hash
 from fedmolar.errors import InputError, RunFailed
 from fedmolar.study.evaluation import evaluate
-from fedmolar.study.messages import Federation, Reply, SiteFailure, Task
+from fedmolar.study.messages import Description, Federation, Reply, SiteFailure, Task
 from fedmolar.study.plan import Study, Training
 from fedmolar.study.progress import Progress
 from fedmolar.study.records import Records
@@ -56,12 +56,11 @@ class Coordinator:
         sites = self._roster.sites = {site: reply.description for site, reply in replies.items() if reply.description}
         if len(self._roster.trainers) < (self._roster.quorum or 1):
             raise RunFailed(f"Too few sites are ready to train: {', '.join(self._roster.trainers) or 'none'}.")
+        if len(self._roster.trainers) < len(sites):
+            self._study.check_for_untrained_sites()
         with self._progress.updating() as info:
             for site, description in sites.items():
-                if site in info.sites and info.sites[site].data_hash != description.data_hash:
-                    raise InputError(f"The data of site {site} have changed since this study began. Start a new one.")
-                known = info.sites.setdefault(site, SiteInfo(data_hash=description.data_hash))
-                known.sharing = description.sharing
+                known = info.sites[site] = _unchanged(site, info.sites.get(site), description)
                 known.counts = [count.model_dump() for count in replies[site].counts or ()]
             recipes = {description.crop_recipe for description in sites.values()}
             info.crop_recipe = recipes.pop() if len(recipes) == 1 else None
@@ -84,7 +83,8 @@ class Coordinator:
             else:
                 done = load_record(checkpoint)["rounds_done"] if checkpoint.exists() else 0
                 pending.append(training)
-            work = sum(self._roster.training_cases(training).values()) * train.local_epochs
+            share = 1 if training.home else self._study.variants[training.variant].federation.fraction
+            work = round(sum(self._roster.training_cases(training).values()) * train.local_epochs * share)
             rounds_total, rounds_done = rounds_total + train.rounds, rounds_done + done
             work_total, work_done = work_total + work * train.rounds, work_done + work * done
         self._progress.plan(work_total, work_done)
@@ -133,3 +133,17 @@ class Coordinator:
 
         self._progress.say("Each site is writing its own report.")
         self._roster.at_once(ask, list(self._roster.sites))
+
+
+def _unchanged(site: str, known: SiteInfo | None, description: Description) -> SiteInfo:
+    """A resumed study must meet each site as it left it, or models would be scored on cases they were trained on."""
+    now = SiteInfo(
+        sharing=description.sharing, data_hash=description.data_hash, trains=bool(description.training_cases)
+    )
+    if known and known.data_hash != now.data_hash:
+        raise InputError(f"The data of site {site} have changed since this study began. Start a new one.")
+    if known and (known.sharing, known.trains) != (now.sharing, now.trains):
+        raise InputError(
+            f"Site {site} has changed its `sharing` or `test_only` since this study began. Start a new one."
+        )
+    return known or now

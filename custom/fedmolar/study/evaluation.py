@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from fedmolar.study.messages import MODEL, Task
-from fedmolar.study.plan import POOLED
 from fedmolar.study.records import Records
 from fedmolar.study.rounds import Rounds
 from fedmolar.study.updates import checked
 from fedmolar.training.final_model import final_weights
 from fedmolar.training.tensor_files import Arrays, prefixed, under
+from fedmolar_analysis.roles import POOLED
 
 
 def evaluate(rounds: Rounds, records: Records) -> None:

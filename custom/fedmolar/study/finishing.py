@@ -24,10 +24,10 @@ def finish(
     from fedmolar.reporting.build import build_report
 
     started = time.monotonic()
+    target.write_info(info)
     assemble(source, target, info, split)
     if source != target and source.tensorboard.exists():
         shutil.copytree(source.tensorboard, target.tensorboard, dirs_exist_ok=True)
-    target.write_info(info)
     report = build_report(target.path, pictures, allow_imports=allow_imports)
     info.seconds["report"] = time.monotonic() - started
     info.status = "complete"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from fedmolar.data.checks import check_manifest
+from fedmolar.data.checks import usable_manifest
 from fedmolar.data.phantoms import site_names
 from fedmolar.flare.jobs import single_arm_studies, write_job
 from fedmolar.settings.schema import Settings
@@ -19,11 +19,7 @@ def write_job_folders(
 ) -> list[Path]:
     sites = site_names(settings.phantoms)
     if manifests:
-        checked = check_manifest(manifests, settings)
-        checked.raise_errors()
-        for text in [*checked.manifest.notes, *(f"Warning: {warning}" for warning in checked.warnings)]:
-            warn(text)
-        sites = list(checked.manifest.cases["site"].unique())
+        sites = list(usable_manifest(manifests, settings, warn).manifest.cases["site"].unique())
     settings = with_absolute_paths(settings)
     Study(settings=settings, sites=sites, workers=["any"]).check()
     # The job may run on another machine, so its server is left to fetch the weights.

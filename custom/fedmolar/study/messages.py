@@ -9,8 +9,9 @@ from typing import Any, Literal, Protocol
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
 from fedmolar.settings.schema import SharingLevel
-from fedmolar.study.plan import POOLED, Training
+from fedmolar.study.plan import Training
 from fedmolar.training.tensor_files import Arrays
+from fedmolar_analysis.roles import POOLED
 
 Split = Literal["train", "validation", "test"]
 # The prefixes under which arrays travel in one message.

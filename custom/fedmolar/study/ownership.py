@@ -54,7 +54,8 @@ def owning(run: RunFolder, resume: bool) -> Iterator[None]:
 
 @contextmanager
 def recording_failure(run: RunFolder) -> Iterator[None]:
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # SIGINT too, because a shell starts background commands with it ignored.
+    previous = {number: signal.signal(number, signal.default_int_handler) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
     except BaseException as error:
@@ -66,7 +67,8 @@ def recording_failure(run: RunFolder) -> Iterator[None]:
             raise RunFailed("Interrupted. Repeat the command with --resume to go on.") from None
         raise
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
 def discard_work(run: RunFolder) -> None:

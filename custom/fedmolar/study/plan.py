@@ -13,8 +13,8 @@ from fedmolar.settings.loading import DEFAULT_VARIANT, variants_of
 from fedmolar.settings.schema import Settings
 from fedmolar.strategies import ARMS, CENTRALIZED, LOCAL, model_name, strategy_class
 from fedmolar_analysis.files import read_json, safe_name
+from fedmolar_analysis.roles import POOLED
 
-POOLED = "all"  # The one site of centralized learning, which holds every site's training cases.
 STUDY_FILE = "study.json"
 
 
@@ -121,14 +121,25 @@ class Study(BaseModel):
                 raise InputError("No site is left to train. Change federation.test_only or split.leave_site_out.")
             if (settings.federation.quorum or 0) > len(training):
                 raise InputError(f"federation.quorum is {settings.federation.quorum}, but {len(training)} sites train.")
-            if "fedbn" in settings.arms and settings.federation.test_only:
-                raise InputError(
-                    "fedbn has no BatchNorm layers for a site that never trains. Leave out one of the two."
-                )
+            if settings.federation.test_only or settings.federation.fraction < 1:
+                _refuse_fedbn(settings)
             if "finetune" in settings.arms and settings.strategy.finetune_rounds >= settings.train.rounds:
                 raise InputError("strategy.finetune_rounds must be below train.rounds, or nothing is federated.")
             if CENTRALIZED in settings.arms and not self.workers:
                 raise InputError("Real sites cannot pool their images. Take centralized out of arms.")
+
+    def check_for_untrained_sites(self) -> None:
+        """For when a site turns out to have no training cases."""
+        for settings in self.variants.values():
+            _refuse_fedbn(settings)
+
+
+def _refuse_fedbn(settings: Settings) -> None:
+    if "fedbn" in settings.arms:
+        raise InputError(
+            "fedbn has no BatchNorm layers for a site that never trains, so it cannot go with sites that only test, "
+            "split.leave_site_out or federation.fraction."
+        )
 
 
 def testing_only(settings: Settings, site: str) -> Settings:

@@ -13,7 +13,6 @@ from fedmolar.errors import InputError
 from fedmolar.flare.privacy import check_filter
 from fedmolar.settings.loading import merged, validated, variants_of
 from fedmolar.settings.schema import Settings
-from fedmolar.strategies import strategy_class
 from fedmolar.training.hardware import choose_hardware
 from fedmolar.training.networks import CLASSES, build_network
 from fedmolar.training.weights import initial_network
@@ -27,8 +26,6 @@ def check_settings(settings: Settings, fetch_weights: bool = True) -> None:
     tried = set()
     for variant in variants_of(settings).values():
         check_filter(variant.privacy)
-        for arm in variant.arms:
-            strategy_class(arm)
         if (variant.model, variant.image.size) not in tried:
             tried.add((variant.model, variant.image.size))
             network = initial_network(variant.model, 0) if fetch_weights else build_network(variant.model.name)

@@ -10,7 +10,7 @@ from fedmolar.reporting.build import build_report
 from fedmolar.study.finishing import finish
 from fedmolar.study.ownership import locked
 from fedmolar.study.records import Records
-from fedmolar.study.run_folder import JOB_RESULTS, RunFolder
+from fedmolar.study.run_folder import JOB_RESULTS, OUTPUTS, RunFolder
 
 
 def rebuild_report(folder: Path, pictures: bool | None, allow_imports: Collection[str]) -> RunFolder:
@@ -22,6 +22,8 @@ def rebuild_report(folder: Path, pictures: bool | None, allow_imports: Collectio
     if run.lock_file.exists() and run.info_file.exists() and not _job_results(folder):
         raise InputError(f"The run in {folder} is not complete. Finish it by repeating its command with --resume.")
     source = completed_job(folder)
+    if not run.info_file.exists() and (taken := [name for name in OUTPUTS if (run.path / name).exists()]):
+        raise InputError(f"{folder} already holds {', '.join(taken)}. Name the workspace or job folder itself.")
     with locked(run):
         finish(source, run, source.read_info(), pictures=pictures)
     return run

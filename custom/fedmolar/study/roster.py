@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from fedmolar.study.messages import Answer, Description, Federation, Request, SiteFailure, Task
-from fedmolar.study.plan import POOLED, Study, Training
+from fedmolar.study.plan import Study, Training
 from fedmolar.study.progress import Progress
 from fedmolar.training.tensor_files import Arrays
+from fedmolar_analysis.roles import POOLED
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -45,8 +46,11 @@ class Roster:
         return self.federation.ask(task, Request(sites=list(sites), finished=list(self.finished), **request), arrays)
 
     def groups(self, sites: Sequence[str]) -> list[list[str]]:
-        """Sites that one process can answer for, so that a model is sent to them once."""
-        return [list(sites)] if self.study.workers and sites else [[site] for site in sites]
+        """Sites that one process can answer for, so that a model is sent to them once.
+
+        With a quorum each is asked alone, since one site's fault must not cost the others' answers.
+        """
+        return [list(sites)] if self.study.workers and sites and self.quorum is None else [[site] for site in sites]
 
     def tolerating(self, call: Callable[[], Outcome], consequence: str) -> Outcome | None:
         """With a quorum set, a site's failure becomes a warning that ends in `consequence`."""

@@ -42,11 +42,13 @@ class Rounds:
             self.result = Result.model_validate(load_record(self._checkpoint))
 
     def run(self) -> None:
+        if self.training.arm == "trimmed_mean" and self.settings.strategy.trim * len(self._participants(0)) < 1:
+            self.roster.progress.warn("With so few sites, trimmed_mean drops none at this strategy.trim.")
         for round in range(self.result.rounds_done, self.settings.train.rounds):
             self._round(round)
             self.result.rounds_done = round + 1
             if not self.strategy.personalised:
-                auc = self._validation_auc() if self._chooses_by_validation else None
+                auc = self._validation_auc() if self._validates_apart else None
                 self.kept = consider(self.kept, self.weights, round + 1, auc, self.settings.train)
             self._save()
 
@@ -65,9 +67,10 @@ class Rounds:
         for site, reply in answer.replies.items():
             with self._lock:
                 self.result.add_curve(site, reply.curve)
-                self.result.seconds += reply.effort.seconds if reply.effort else 0
-            if reply.effort:
-                self.roster.progress.note_effort(site, reply.effort)
+                if reply.effort:
+                    self.result.seconds += reply.effort.seconds
+                    self.result.images += reply.effort.images
+                    self.roster.progress.note_effort(site, reply.effort)
         return answer
 
     def weights_for(self, site: str) -> Arrays:
@@ -79,11 +82,13 @@ class Rounds:
     def needs_curve_point(self) -> bool:
         """Whether the last aggregate has yet to be validated. The next task does that, which saves a task."""
         done = self.result.rounds_done
-        return done > 0 and self.strategy.is_federated(done - 1) and not self._chooses_by_validation
+        return done > 0 and self.strategy.is_federated(done - 1) and not self._validates_apart
 
     @property
-    def _chooses_by_validation(self) -> bool:
-        return self.settings.train.final == "best_validation" and not self.strategy.personalised
+    def _validates_apart(self) -> bool:
+        """In a task of its own, where the server needs the result at once or the next round would not give it."""
+        next_round_differs = self.strategy.sequential or self.settings.federation.fraction < 1
+        return (self.settings.train.final == "best_validation" or next_round_differs) and not self.strategy.personalised
 
     def _round(self, round: int) -> None:
         sites, before = self._participants(round), self.weights

@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 JOB_RESULTS = "fedmolar-results"  # An unfinished run folder inside an NVFlare job's own folder.
-_WHOLE_NUMBERS = ("label", "fold", "seed", "round", "epoch")
+OUTPUTS = (
+    *("split.csv", "predictions.csv", "shared.json", "report.html", "model-card.md"),
+    *("models", "training", "tensorboard", "tables", "figures"),
+)
+_WHOLE_NUMBERS = ("label", "fold", "seed", "round", "epoch", "images")
 _MEASURES = (
     *("logit", "train_loss", "validation_loss", "validation_accuracy", "validation_auc", "megabytes", "seconds"),
     *("weight", "update_norm", "cosine_to_aggregate", "cosine_to_others", "cosine"),
@@ -31,6 +35,7 @@ class SiteInfo(BaseModel):
     threads: int = 1
     counts: list[dict[str, Any]] = []
     data_hash: str = ""
+    trains: bool = True
 
 
 class Deployment(BaseModel):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import shutil
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from fedmolar.data.checks import check_manifest
+from fedmolar.data.checks import usable_manifest
 from fedmolar.data.fingerprint import site_hash, study_hash
 from fedmolar.data.manifest import Checked
 from fedmolar.data.phantoms import site_names, write_cohort
@@ -24,30 +25,32 @@ from fedmolar.study.run_folder import RunFolder, RunInfo
 from fedmolar.study.tables import split_table
 
 Show = Callable[[Event], None]
+_COHORT = Path("cohort") / "manifest.csv"
 
 
 def run_study(manifests: Sequence[Path], out: Path, settings: Settings, resume: bool, show: Show) -> RunFolder:
     """Without manifests, the study runs on phantoms drawn into `out/cohort`."""
+
+    def say(text: str) -> None:
+        show({"text": text})
+
     started, run = time.monotonic(), RunFolder(out.resolve())
     refuse_if_taken(run, resume)
     earlier = run.read_info() if run.info_file.exists() else None
-    checked = _checked(manifests, settings, show) if manifests else None
+    checked = usable_manifest(manifests, settings, say) if manifests else None
     sites = tuple(checked.manifest.cases["site"].unique() if checked else site_names(settings.phantoms))
     settings = with_resources(with_absolute_paths(settings), len(sites), earlier and earlier.settings.run.threads)
-    paths = [path.resolve() for path in manifests] or [run.path / "cohort" / "manifest.csv"]
+    paths = [path.resolve() for path in manifests] or [run.path / _COHORT]
     workers = tuple(f"worker-{number + 1}" for number in range(settings.run.processes or 1))
     study = Study(settings=settings, sites=sites, workers=workers, manifests=map(str, paths), folder=str(run.path))
     study.check()
     info = resumed_run_info(earlier, settings) if earlier else new_run_info(settings, simulated=True)
     check_settings(settings, fetch_weights=not earlier)
     with owning(run, resume):
-        if checked is None:
-            if not paths[0].exists():
-                write_cohort(paths[0].parent, settings.phantoms)
-            checked = _checked(paths, settings, show)
+        checked = checked or _phantom_cohort(run, settings, earlier is not None, say)
         _note_data(info, checked, resumed=earlier is not None)
         if earlier and earlier.status == "complete":
-            show({"text": "This run is already complete."})
+            say("This run is already complete.")
             return run
         for variant in study.variants.values():
             for seed in settings.seeds:
@@ -55,19 +58,25 @@ def run_study(manifests: Sequence[Path], out: Path, settings: Settings, resume: 
         info.seconds["checks"] = time.monotonic() - started
         run.write_info(info)
         with recording_failure(run), simulate(study, run, show):
-            show({"text": "Writing the models and the report."})
+            say("Writing the models and the report.")
             architectures = {variant.model.name for variant in study.variants.values()}
             finish(run, run, run.read_info(), split_table(checked.manifest.cases, settings), architectures)
         discard_work(run)
     return run
 
 
-def _checked(manifests: Sequence[Path], settings: Settings, show: Show) -> Checked:
-    checked = check_manifest(manifests, settings)
-    checked.raise_errors()
-    for text in [*checked.manifest.notes, *(f"Warning: {warning}" for warning in checked.warnings)]:
-        show({"text": text})
-    return checked
+def _phantom_cohort(run: RunFolder, settings: Settings, resumed: bool, say: Callable[[str], None]) -> Checked:
+    """A refused cohort is removed again, so that the corrected command finds its folder empty."""
+    manifest = run.path / _COHORT
+    if resumed:
+        return usable_manifest([manifest], settings, say)
+    shutil.rmtree(manifest.parent, ignore_errors=True)
+    try:
+        return usable_manifest([write_cohort(manifest.parent, settings.phantoms)], settings, say)
+    except InputError:
+        shutil.rmtree(manifest.parent)
+        shutil.rmtree(run.work, ignore_errors=True)
+        raise
 
 
 def _note_data(info: RunInfo, checked: Checked, resumed: bool) -> None:

@@ -15,6 +15,7 @@ from fedmolar.study.records import Result
 _SPLIT_COLUMNS = ["case", "image", "site", "patient", "label", "split", "fold", "subclass"]
 _PREDICTION_COLUMNS = ["case", "site", "patient", "split", "label", "model", "variant", "fold", "seed", "logit"]
 _KEY = ["model", "variant", "fold", "seed"]
+_COSTS = ["kind", "megabytes", "seconds", "images"]
 _SIGNALS = ["weight", "update_norm", "cosine_to_aggregate", "cosine_to_others"]
 
 
@@ -75,10 +76,10 @@ def training_tables(results: Sequence[Result]) -> dict[str, pd.DataFrame]:
             ]
         updates += [key | row for row in result.updates]
         similarity += [key | row for row in result.similarity]
-        models.append(key | {"arm": result.training.arm} | result.model_dump(include={"kind", "megabytes", "seconds"}))
+        models.append(key | {"arm": result.training.arm} | result.model_dump(include=set(_COSTS)))
     return {
         "history": pd.DataFrame(history, columns=[*_KEY, "site", "round", *CurvePoint.model_fields]),
         "updates": pd.DataFrame(updates, columns=[*_KEY, "round", "site", "status", "note", *_SIGNALS]),
         "similarity": pd.DataFrame(similarity, columns=[*_KEY, "round", "first", "second", "cosine"]),
-        "models": pd.DataFrame(models, columns=[*_KEY, "arm", "kind", "megabytes", "seconds"]),
+        "models": pd.DataFrame(models, columns=[*_KEY, "arm", *_COSTS]),
     }

@@ -1,0 +1,49 @@
+"""How often monitoring flags a faulty site, and how often a sound one.
+
+Each seed draws its own eight phantom sites and trains FedAvg twice at demo size: as drawn, which is the control, and
+with one site's labels flipped and another's images inverted. Which sites those are moves on with the seed.
+"""
+
+import argparse
+from pathlib import Path
+
+import pandas as pd
+
+from faulty_sites import write_faulty_cohort
+from fedmolar.data.phantoms import site_names
+from fedmolar.settings import load_settings
+from fedmolar.study.simulation import run_study
+from fedmolar_analysis.monitoring.flags import flag_sites
+
+
+def trial(out: Path, seed: int, faulty: bool) -> list[dict[str, object]]:
+    overrides = ["arms=[fedavg]", f"seeds=[{seed}]", f"phantoms.seed={seed}", "analysis.pictures=false"]
+    settings = load_settings("demo", overrides)
+    sites = site_names(settings.phantoms)
+    flip, invert = (sites[seed % 8], sites[(seed + 3) % 8]) if faulty else (None, None)
+    folder = out / f"seed-{seed}-{'faulty' if faulty else 'control'}"
+    manifest = write_faulty_cohort(folder / "cohort", settings.phantoms, flip, invert)
+    run = run_study([manifest], folder / "run", settings, resume=True, show=lambda event: None)
+    flags = flag_sites(run.read_table("training/history.csv"), run.read_table("training/updates.csv"))
+    print(folder.name, f"flipped: {flip}, inverted: {invert}", *(flag.sentence for flag in flags), sep="\n  ")
+    sound = "sound, beside faulty sites" if faulty else "sound, in the control"
+    return [
+        {
+            "site is": {flip: "flipped labels", invert: "inverted images"}.get(site, sound),
+            "flagged": site in {flag.site for flag in flags},
+        }
+        for site in sites
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path("runs/monitoring"), help="finished runs here are reused")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
+    arguments = parser.parse_args()
+    rows = [row for seed in arguments.seeds for faulty in (True, False) for row in trial(arguments.out, seed, faulty)]
+    print(pd.DataFrame(rows).groupby("site is")["flagged"].agg(flagged="sum", of="size"))
+
+
+if __name__ == "__main__":
+    main()

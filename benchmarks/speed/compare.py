@@ -1,0 +1,138 @@
+"""One study, side by side: fedmolar, stock NVFlare, Flower, and a bare loop. Linux only.
+
+Eight phantom sites; local, centralized and FedAvg; the same split, initial weights, passes and scoring. Only fedmolar
+also writes checkpoints, model files and a report. Finished measurements in --out are reused.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pandas as pd
+from measure import measure, processor
+
+from fedmolar.data.manifest import read_manifest
+from fedmolar.data.phantoms import write_cohort
+from fedmolar.settings import load_settings
+from fedmolar.study.tables import split_table
+from fedmolar.training.hardware import choose_hardware, has_native_bf16
+from fedmolar.training.tensor_files import save_arrays
+from fedmolar.training.weights import initial_network, to_arrays
+
+HERE = Path(__file__).resolve().parent
+SCRIPTS = {"nvflare": "peer_nvflare.py", "flower": "peer_flower.py", "bare": "bare_loop.py"}
+WAYS = ("fedmolar", *SCRIPTS)
+MODEL = ("model.name=resnet18", "model.weights=hf:timm/resnet18.a1_in1k", "split.folds=5", "train.lr=1e-3")
+LONG = ("phantoms.scale=0.08", "train.rounds=2", "train.local_epochs=2")
+SHORT = ("phantoms.scale=0.04", "train.rounds=1", "train.local_epochs=1")
+
+
+def prepare(folder: Path, overrides: list[str]) -> dict:
+    """The cohort, split and initial weights, which every way shares and none is timed for."""
+    settings = load_settings("paper", overrides)
+    manifest = write_cohort(folder / "cohort", settings.phantoms)
+    split_table(read_manifest([manifest], settings).cases, settings).to_csv(folder / "split.csv", index=False)
+    weights = folder / "initial.safetensors"
+    save_arrays(weights, to_arrays(initial_network(settings.model, settings.seeds[0]).state_dict()))
+    cores, on_gpu = len(os.sched_getaffinity(0)), choose_hardware(settings.run, "auto").device.type == "cuda"
+    return settings.train.model_dump(include={"rounds", "local_epochs", "batch_size", "lr"}) | {
+        "manifest": str(manifest),
+        "split": str(folder / "split.csv"),
+        "weights": str(weights),
+        "model": settings.model.name,
+        "size": settings.image.size,
+        "seed": settings.seeds[0],
+        "overrides": [*overrides, f"model.weights={weights}"],
+        "cores": cores,
+        "workers": min(4, cores // 2) if on_gpu else 0,  # On a CPU, loader workers only take cores from training.
+    }
+
+
+def run_way(way: str, study: dict, folder: Path, flower: Path, mixed_precision: bool = False) -> dict:
+    name = way + " with bf16" * mixed_precision
+    folder = folder / name.replace(" ", "-")
+    if not (folder / "row.json").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        row = (
+            run_fedmolar(study, folder)
+            if way == "fedmolar"
+            else run_script(way, study, folder, flower, mixed_precision)
+        )
+        (folder / "row.json").write_text(json.dumps({"way": name} | row))
+    row = json.loads((folder / "row.json").read_text())
+    print(row, flush=True)
+    return row
+
+
+def run_fedmolar(study: dict, folder: Path) -> dict:
+    run, sets = folder / "run", [f"--set={override}" for override in study["overrides"]]
+    cost = measure([sys.executable, "-m", "fedmolar", "run", study["manifest"], "--out", run, *sets], folder / "log")
+    metrics = pd.read_csv(run / "tables" / "metrics.csv").query("split == 'test' and site == 'all'")
+    phases = json.loads((run / "run.json").read_text())["seconds"]
+    return summary(cost.seconds, cost.peak_gb, dict(zip(metrics["model"], metrics["auc"], strict=True))) | {
+        "images": int(pd.read_csv(run / "training" / "models.csv")["images"].sum()),
+        "phases": phases,
+    }
+
+
+def run_script(way: str, study: dict, folder: Path, flower: Path, mixed_precision: bool) -> dict:
+    files = {name: str(folder / name) for name in ("result", "epochs_log", "scratch")}
+    (folder / "study.json").write_text(json.dumps(study | files | {"mixed_precision": mixed_precision}))
+    env = {"BENCH_STUDY": str(folder / "study.json")}
+    if way == "flower":
+        env |= {"PYTHONPATH": str(flower), "FLWR_TELEMETRY_ENABLED": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+        env |= {"FLWR_HOME": files["scratch"]}
+    cost = measure([sys.executable, HERE / SCRIPTS[way]], folder / "log", env)
+    images = sum(int(line.split()[0]) for line in (folder / "epochs_log").read_text().splitlines())
+    return summary(cost.seconds, cost.peak_gb, json.loads((folder / "result").read_text())) | {"images": images}
+
+
+def summary(seconds: float, peak_gb: float, aucs: dict[str, float]) -> dict:
+    local = [auc for model, auc in aucs.items() if model.startswith("local:")]
+    row = {"seconds": seconds, "peak GB": peak_gb, "AUC local": sum(local) / len(local)}
+    return row | {"AUC fedavg": aucs["fedavg"], "AUC centralized": aucs["centralized"]}
+
+
+def compare(folder: Path, overrides: list[str], ways: list[str], flower: Path, with_bf16: bool) -> pd.DataFrame:
+    study = prepare(folder, overrides)
+    rows = [run_way(way, study, folder, flower) for way in ways]
+    if with_bf16 and (peers := [row for row in rows if row["way"] in ("nvflare", "flower")]):
+        rows.append(run_way(min(peers, key=lambda row: row["seconds"])["way"], study, folder, flower, True))
+    table = pd.DataFrame(rows).set_index("way").drop(columns="phases", errors="ignore")
+    return table.assign(**{"images/s": table["images"] / table["seconds"]})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path("runs/bench"))
+    parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS))
+    parser.add_argument("--flower", type=Path, default=Path(".venv-flower"), help="where Flower is installed")
+    parser.add_argument("--repeats", type=int, default=3, help="short studies, each with its own seed, for the spread")
+    parser.add_argument("--no-long", action="store_true", help="run only the short studies")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    arguments = parser.parse_args()
+    out, flower = arguments.out.resolve(), arguments.flower.resolve()
+    hardware = choose_hardware(load_settings("paper", arguments.set).run, "auto")
+    bf16 = has_native_bf16(hardware.device)
+    print(f"{processor()}; device {hardware.name}; {'with' if bf16 else 'without'} native bf16.")
+    if not bf16:
+        print("No peer runs in mixed precision, because emulated bf16 is far slower than fp32.")
+    if not arguments.no_long:
+        print(compare(out / "long", [*MODEL, *LONG, *arguments.set], arguments.ways, flower, bf16).round(3).to_string())
+    short = [
+        compare(
+            out / f"short-{seed}", [*MODEL, *SHORT, f"seeds=[{seed}]", *arguments.set], arguments.ways, flower, bf16
+        )
+        for seed in range(arguments.repeats)
+    ]
+    if short:
+        spread = pd.concat(short).groupby("way", sort=False)[["seconds", "peak GB", "AUC fedavg"]]
+        print(spread.agg(["min", "median", "max"]).round(2).to_string())
+
+
+if __name__ == "__main__":
+    main()
