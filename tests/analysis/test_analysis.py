@@ -63,6 +63,8 @@ def test_the_answer_follows_the_data():
     assert good.count("? Yes.") == 3 and "margin of 0.15" in good
     bad = text_of(blocks_of(table.assign(logit=table.logit.mask(table.model == "fedavg", -table.logit)))[:4])
     assert bad.count("? No, it is") == 3
+    assert "not shown to beat chance" in bad and "chance" not in good
+    assert "Yes. Centralized minus" in good and "centralized is significantly ahead" in good
 
 
 def test_another_task_is_not_described_in_terms_of_teeth():

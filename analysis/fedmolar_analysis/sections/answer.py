@@ -77,15 +77,19 @@ def _overview(findings: Findings) -> Paragraph:
         for arm in named
         if arm in aucs
     ]
-    return Paragraph(f"On {start}, the AUC was {listing(parts)}.")
+    primary = aucs.get(replicate.roles.primary or "")
+    at_chance = primary is not None and primary.low is not None and primary.low <= 0.5
+    caution = f" So {replicate.roles.primary} is not shown to beat chance." * at_chance
+    return Paragraph(f"On {start}, the AUC was {listing(parts)}.{caution}")
 
 
-def _answer(question: str, verdict: Verdict, text: str) -> Paragraph:
+def _answer(question: str, verdict: Verdict, text: str, behind: bool = False) -> Paragraph:
     if verdict.cases_needed:
         # Two significant figures, rounded up: the estimate bears no more.
         step = 10 ** max(0, len(str(verdict.cases_needed)) - 2)
         size = -(-verdict.cases_needed // step) * step
-        text += f" If that is the true value, about {size:,} test cases would decide it (80% power)."
+        result = "show it to be worse" if behind else "decide it"
+        text += f" If that is the true value, about {size:,} test cases would {result} (80% power)."
     elif verdict.outcome == "inconclusive":
         text += f" {verdict.note.capitalize()}, so a larger test set is unlikely to give a yes."
     return Paragraph(text, f"{question} {_ANSWERS[verdict.outcome]}", "answer")
@@ -96,7 +100,9 @@ def _at_home(found: Hypotheses, verdict: Verdict) -> Paragraph:
     text += f"{in_prose(verdict.estimate, True)}."
     if verdict.estimate.note and verdict.low is not None:
         text += f" ({verdict.estimate.note}.)"
-    return _answer(f"Is {found.arm} better than local training at home?", verdict, text)
+    return _answer(
+        f"Is {found.arm} better than local training at home?", verdict, text, (verdict.estimate.value or 0) < 0
+    )
 
 
 def _away(found: Hypotheses, mean: Verdict) -> Paragraph:
@@ -112,7 +118,7 @@ def _away(found: Hypotheses, mean: Verdict) -> Paragraph:
     if mean.outcome in ("better", "worse") and outcomes.count(mean.outcome) < total:
         lead = f"{mean.outcome.capitalize()} than their average."
         return Paragraph(text + singly, f"{question} {lead}", "answer")
-    answer = _answer(question, mean, text)
+    answer = _answer(question, mean, text, (mean.estimate.value or 0) < 0)
     return replace(answer, text=answer.text + singly * (mean.p is not None))
 
 
@@ -123,7 +129,10 @@ def _against_pooling(arm: str, verdict: Verdict, margin: float) -> Paragraph:
         "inferior": f"; the whole interval is above the margin of {margin:g}",
         "inconclusive": f"; the interval includes the margin of {margin:g}",
     }
-    return _answer("Is it non-inferior to centralized training?", verdict, f"{text}{limit.get(verdict.outcome, '')}.")
+    text += f"{limit.get(verdict.outcome, '')}."
+    if verdict.outcome != "inferior" and (verdict.low or 0) > 0:
+        text += " It excludes zero, so centralized is significantly ahead."
+    return _answer("Is it non-inferior to centralized training?", verdict, text)
 
 
 def _plain_comparisons(findings: Findings) -> list[Paragraph]:
