@@ -20,7 +20,7 @@ test_only: false
 device: auto
 
 # Where the site keeps its log of what it sent, its reports, models and cache.
-folder: ../fedmolar
+folder: ../fedmolar-data
 
 # Installed models and strategies that a job may name, each as module:name.
 allow_imports: []

@@ -91,7 +91,8 @@ class Replicate:
 
     @cached_property
     def _patients(self) -> np.ndarray:
-        numbers = pd.factorize(self.cases["patient"], sort=True)[0]
+        # Two sites may each number their patients from 1.
+        numbers = self.cases.groupby(["site", "patient"]).ngroup().to_numpy()
         unknown = (self.cases["patient"] == "").to_numpy()
         return np.where(unknown, len(numbers) + np.arange(len(numbers)), numbers)
 

@@ -90,7 +90,12 @@ class _Family:
 def _keep(command: Sequence[str]) -> None:
     family, orphaned = _Family(os.getpid()), threading.Event()
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
-    threading.Thread(target=lambda: (os.read(0, 1), orphaned.set()), daemon=True).start()
+
+    def await_end_of_input() -> None:
+        os.read(0, 1)
+        orphaned.set()
+
+    threading.Thread(target=await_end_of_input, daemon=True).start()
     while child.poll() is None and not orphaned.wait(_WATCH_SECONDS):
         family.watch()
     family.kill()

@@ -13,7 +13,7 @@ from fedmolar.deployment.loopback import LoopbackFederation
 from fedmolar.flare.kits import kit_weaknesses
 from fedmolar.settings.schema import PhantomSettings
 from fedmolar.training.model_file import read_model_info
-from support.commands import REPOSITORY, Command, flags, run_info, table, wait_until
+from support.commands import REPOSITORY, Command, flags, run_info, table
 
 pytestmark = pytest.mark.nvflare
 MARKER = "zq7marker"
@@ -93,7 +93,7 @@ def test_a_failing_job_names_the_site_and_leaks_nothing(federation, cli, tmp_pat
     outcome = cli(*submit(federation, tmp_path, "--site", "site-2", arms=["support.own_code:Raises"]))
     assert (outcome.code, "Site site-2 failed: OSError" in outcome.err) == (1, True)
     assert run_info(tmp_path)["status"] == "failed"
-    assert MARKER in (federation.kits.sites[1] / "fedmolar" / "errors.log").read_text()
+    assert MARKER in (federation.kits.sites[1] / "fedmolar-data" / "errors.log").read_text()
     assert_nothing_leaked(federation, tmp_path)
 
 
@@ -101,7 +101,9 @@ def test_a_study_outlives_a_restart_and_gets_no_more_than_the_sites_allow(federa
     (federation.folder / "hold").touch()
     study = {"arms": ["local", "centralized", "support.own_code:Waits"], "analysis__pictures": True}
     command = Command(*submit(federation, tmp_path, federation__sharing="cases", **study))
-    wait_until(lambda: list(federation.kits.server.glob("fedmolar/studies/*/work/records/waits-*/checkpoint*")))
+    command.wait_until(
+        lambda: list(federation.kits.server.glob("fedmolar-data/studies/*/work/records/waits-*/checkpoint*"))
+    )
     federation.stop()
     command.process.kill()
     command.finish(expected=-9)
@@ -120,7 +122,7 @@ def test_a_study_outlives_a_restart_and_gets_no_more_than_the_sites_allow(federa
     assert set(table(tmp_path, "training/updates.csv")["site"]) == {"site-1", "site-2"}
     assert_nothing_leaked(federation, tmp_path)
 
-    own = federation.kits.sites[0] / "fedmolar"
+    own = federation.kits.sites[0] / "fedmolar-data"
     (report,) = own.glob("studies/*/report.html")
     assert report.parent / "predictions.csv" in files_with_marker(own)  # The search can find what it looks for.
     assert (report.parent / "figures" / "gradcam-means.png").exists()

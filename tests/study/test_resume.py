@@ -3,7 +3,7 @@ import signal
 import pytest
 from PIL import Image
 
-from support.commands import Command, flags, run_info, wait_until
+from support.commands import Command, flags, run_info
 
 pytestmark = pytest.mark.nvflare
 # Between them these arms keep every kind of state: at the server, at sites, and in the optimizer.
@@ -36,7 +36,7 @@ def test_a_run_killed_again_and_again_resumes_to_the_same_bytes(tmp_path, cli):
     image.write_bytes(original)
 
     command = Command(*resume, *flags(**STUDY))
-    wait_until((killed / "work" / "records" / "complete.json").exists)
+    command.wait_until((killed / "work" / "records" / "complete.json").exists)
     command.process.kill()
     assert "resuming after" in command.finish(expected=-signal.SIGKILL)
     assert ": round " not in Command(*resume, *flags(**STUDY)).finish()

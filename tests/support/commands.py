@@ -65,12 +65,15 @@ class Command:
         processes = psutil.process_iter(["environ"])
         return [process for process in processes if (process.info["environ"] or {}).get("TEST_MARK") == self.mark]
 
-    def wait_for_rounds(self, run, rounds):
+    def wait_until(self, condition):
         def reached():
             assert self.process.poll() is None, self.process.stdout.read()
-            return (run / "run.json").exists() and run_info(run)["rounds_done"] >= rounds
+            return condition()
 
         wait_until(reached)
+
+    def wait_for_rounds(self, run, rounds):
+        self.wait_until(lambda: (run / "run.json").exists() and run_info(run)["rounds_done"] >= rounds)
 
 
 def wait_until(condition, seconds=300):

@@ -10,7 +10,7 @@ from fedmolar_analysis.experiments.study import Entry, Study, counterpart
 from fedmolar_analysis.report.document import Block, Figure, Paragraph
 from fedmolar_analysis.report.wording import count, in_prose, listing
 from fedmolar_analysis.roles import FEDERATED_KINDS, LOCAL
-from fedmolar_analysis.sections.answer import _against_pooling, _answer
+from fedmolar_analysis.sections.answer import against_pooling, answer_paragraph
 from fedmolar_analysis.verdicts import non_inferiority, superiority
 
 MOST_ROWS_ON_FIRST_SCREEN = 10
@@ -29,7 +29,7 @@ def answer_blocks(study: Study, margin: float) -> list[Block]:
         blocks += _against_local(best, local) if local else []
         if centralized:
             verdict = non_inferiority(paired_difference(centralized.test, best.test), margin, _cases(best))
-            blocks.append(_against_pooling(best.name, verdict, margin))
+            blocks.append(against_pooling(best.name, verdict, margin))
         if absent := [name for name, entry in ((LOCAL, local), ("centralized", centralized)) if entry is None]:
             blocks.append(Paragraph(f"There is no {' or '.join(absent)} model to compare {best.name} with."))
     kept = list(dict.fromkeys([*featured, *study.ranked]))[:MOST_ROWS_ON_FIRST_SCREEN]
@@ -81,9 +81,9 @@ def _against_local(best: Entry, local: Entry) -> list[Paragraph]:
             f"{in_prose(verdict.estimate, signed=True)}."
         )
         text += f" ({verdict.estimate.note}.)" if verdict.estimate.note and verdict.low is not None else ""
-        paragraphs.append(_answer(f"Is {best.name} better than local training at home?", verdict, text))
+        paragraphs.append(answer_paragraph(f"Is {best.name} better than local training at home?", verdict, text))
     if not local.personalised and len(homes) != 1:
         verdict = superiority(paired_difference(best.test, local.test), _cases(best))
         text = f"On the pooled test cases, its difference from their mean AUC was {in_prose(verdict.estimate, True)}."
-        paragraphs.append(_answer("Is it better than the average local model away from home?", verdict, text))
+        paragraphs.append(answer_paragraph("Is it better than the average local model away from home?", verdict, text))
     return paragraphs

@@ -55,7 +55,7 @@ def answers(findings: Findings) -> list[Paragraph]:
     if found.away_mean:
         paragraphs.append(_away(found, found.away_mean))
     if found.pooling:
-        paragraphs.append(_against_pooling(found.arm, found.pooling, findings.options.margin))
+        paragraphs.append(against_pooling(found.arm, found.pooling, findings.options.margin))
     if absent := [name for name, arm in (("local", roles.local), ("centralized", roles.centralized)) if not arm]:
         paragraphs.append(Paragraph(f"There is no {' or '.join(absent)} model to compare {found.arm} with."))
     if found.arm in roles.personalised:
@@ -83,7 +83,7 @@ def _overview(findings: Findings) -> Paragraph:
     return Paragraph(f"On {start}, the AUC was {listing(parts)}.{caution}")
 
 
-def _answer(question: str, verdict: Verdict, text: str, behind: bool = False) -> Paragraph:
+def answer_paragraph(question: str, verdict: Verdict, text: str, behind: bool = False) -> Paragraph:
     if verdict.cases_needed:
         # Two significant figures, rounded up: the estimate bears no more.
         step = 10 ** max(0, len(str(verdict.cases_needed)) - 2)
@@ -100,7 +100,7 @@ def _at_home(found: Hypotheses, verdict: Verdict) -> Paragraph:
     text += f"{in_prose(verdict.estimate, True)}."
     if verdict.estimate.note and verdict.low is not None:
         text += f" ({verdict.estimate.note}.)"
-    return _answer(
+    return answer_paragraph(
         f"Is {found.arm} better than local training at home?", verdict, text, (verdict.estimate.value or 0) < 0
     )
 
@@ -118,11 +118,11 @@ def _away(found: Hypotheses, mean: Verdict) -> Paragraph:
     if mean.outcome in ("better", "worse") and outcomes.count(mean.outcome) < total:
         lead = f"{mean.outcome.capitalize()} than their average."
         return Paragraph(text + singly, f"{question} {lead}", "answer")
-    answer = _answer(question, mean, text, (mean.estimate.value or 0) < 0)
+    answer = answer_paragraph(question, mean, text, (mean.estimate.value or 0) < 0)
     return replace(answer, text=answer.text + singly * (mean.p is not None))
 
 
-def _against_pooling(arm: str, verdict: Verdict, margin: float) -> Paragraph:
+def against_pooling(arm: str, verdict: Verdict, margin: float) -> Paragraph:
     text = f"Centralized minus {arm} was {in_prose(verdict.estimate, True)}"
     limit = {
         "non-inferior": f"; the upper limit is below the margin of {margin:g}",
@@ -132,7 +132,7 @@ def _against_pooling(arm: str, verdict: Verdict, margin: float) -> Paragraph:
     text += f"{limit.get(verdict.outcome, '')}."
     if verdict.outcome != "inferior" and (verdict.low or 0) > 0:
         text += " It excludes zero, so centralized is significantly ahead."
-    return _answer("Is it non-inferior to centralized training?", verdict, text)
+    return answer_paragraph("Is it non-inferior to centralized training?", verdict, text)
 
 
 def _plain_comparisons(findings: Findings) -> list[Paragraph]:

@@ -8,7 +8,7 @@ from fedmolar_analysis.estimates import ALPHA
 from fedmolar_analysis.report.document import Block, Figure, Paragraph
 from fedmolar_analysis.report.wording import count, in_prose, listing
 from fedmolar_analysis.roles import LOCAL
-from fedmolar_analysis.sections.answer import _against_pooling, _answer
+from fedmolar_analysis.sections.answer import against_pooling, answer_paragraph
 from fedmolar_analysis.unpooled.evidence import Evidence
 from fedmolar_analysis.unpooled.figures import site_forest
 from fedmolar_analysis.verdicts import non_inferiority, superiority
@@ -73,7 +73,7 @@ def _at_home(evidence: Evidence, arm: str) -> Paragraph:
     )
     if verdict.estimate.note and verdict.low is not None:
         text += f" ({verdict.estimate.note}.)"
-    return _answer(f"Is {arm} better than local training at home?", verdict, text)
+    return answer_paragraph(f"Is {arm} better than local training at home?", verdict, text)
 
 
 def _away(evidence: Evidence, arm: str) -> list[Paragraph]:
@@ -103,5 +103,5 @@ def _pooling(evidence: Evidence, arm: str, margin: float) -> Paragraph:
     gap, cases, basis = evidence.mean_difference(centralized, arm), evidence.test_cases, "the mean AUC within sites"
     if evidence.pooled is not None and (overall := evidence.pooled_difference(centralized, arm)).variance is not None:
         gap, cases, basis = overall, evidence.pooled.cases, "the pooled AUC"
-    paragraph = _against_pooling(arm, non_inferiority(gap, margin, cases), margin)
+    paragraph = against_pooling(arm, non_inferiority(gap, margin, cases), margin)
     return replace(paragraph, text=f"{paragraph.text} This compares {basis}.")

@@ -20,7 +20,7 @@ from fedmolar_analysis.roles import POOLED
 COLUMNS = ("image", "label", "site", "patient", "split", "subclass")
 # Columns of the run folder's tables. A user's column of such a name is kept as manifest_NAME.
 _RESERVED = ("case", "fold", "model", "variant", "seed", "logit", "score", "subclass")
-_SPLITS = {
+SPLIT_SPELLINGS = {
     "": "",
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "valid", "val"), "validation"),
@@ -154,7 +154,7 @@ def _patients(table: Table, own_patient: pd.Series, checked: Checked) -> pd.Seri
 
 def _splits(table: Table, checked: Checked) -> pd.Series:
     typed = table.cells["split"]
-    splits = typed.str.lower().map(_SPLITS)
+    splits = typed.str.lower().map(SPLIT_SPELLINGS)
     if (bad := typed[splits.isna()]).size:
         checked.errors.append(
             f"{table.where(bad.index)}: unknown split {bad.iloc[0]!r}. Use train, validation, test or nothing."

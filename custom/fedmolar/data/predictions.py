@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from fedmolar.data.labels import UNKNOWN, Labels, read_labels
-from fedmolar.data.manifest import _SPLITS
+from fedmolar.data.manifest import SPLIT_SPELLINGS
 from fedmolar.data.tables import Table, identifier, read_table
 from fedmolar.errors import InputError, suggest
 
@@ -38,7 +38,7 @@ def read_predictions(
         if name in cells
     }
     if "split" in cells:
-        columns["split"] = _mapped(cells["split"], lambda text: _SPLITS.get(text.lower(), text))
+        columns["split"] = _mapped(cells["split"], lambda text: SPLIT_SPELLINGS.get(text.lower(), text))
     return pd.DataFrame(columns | {"label": labels.values, "subclass": labels.subclasses}), labels.reading
 
 

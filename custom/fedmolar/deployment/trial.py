@@ -11,7 +11,7 @@ from joblib import cpu_count
 from fedmolar.settings.loading import load_settings, validated
 from fedmolar.site.policy import SitePolicy
 from fedmolar.study.progress import Event
-from fedmolar.study.run_folder import RunFolder
+from fedmolar.study.run_folder import DATA_FOLDER, RunFolder
 from fedmolar_analysis.files import claim_folder
 
 _SETTINGS = ("arms=[local,fedavg]", "phantoms.sites=3", "phantoms.scale=1")
@@ -33,5 +33,5 @@ def run_trial(out: Path, sharing: str, overrides: Sequence[str], show: Callable[
         federation.start()
         run = submit_study(federation.kits.admins[0], out / "run", settings, [], False, show)
         for kit in federation.kits.sites:
-            show({"text": f"{kit.name} keeps its log, models and own report in {kit / 'fedmolar'}."})
+            show({"text": f"{kit.name} keeps its log, models and own report in {kit / DATA_FOLDER}."})
     return run

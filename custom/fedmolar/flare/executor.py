@@ -21,6 +21,7 @@ from fedmolar.site.host import Host
 from fedmolar.site.sharing import Outgoing
 from fedmolar.study.messages import Reply, Request, Task
 from fedmolar.study.plan import Study
+from fedmolar.study.run_folder import DATA_FOLDER
 from fedmolar.training.tensor_files import Arrays
 from fedmolar_analysis.roles import POOLED
 
@@ -75,7 +76,7 @@ class StudyExecutor(Executor):
             return reply
         try:
             # Without a host, the site's file could not be read, so its default folder is all there is.
-            keep_details(error, Path(self._host.policy.folder) if self._host else _workspace(fl_ctx) / "fedmolar")
+            keep_details(error, Path(self._host.policy.folder) if self._host else _workspace(fl_ctx) / DATA_FOLDER)
             return self._host.gate.release(Outgoing(reply), context)[0] if self._host else reply
         except OSError:
             return Reply(error="it cannot write to its own folder.")

@@ -9,7 +9,7 @@ from nvflare.apis.fl_constant import FLContextKey
 from nvflare.apis.fl_context import FLContext
 
 from fedmolar.study.plan import Study
-from fedmolar.study.run_folder import JOB_RESULTS, RunFolder
+from fedmolar.study.run_folder import DATA_FOLDER, JOB_RESULTS, RunFolder
 from fedmolar_analysis.files import safe_name
 
 _SIMULATOR_JOB_ID = "simulate_job"  # A real server gives each job a UUID.
@@ -30,5 +30,5 @@ class JobContext:
         if job_id == _SIMULATOR_JOB_ID:
             run = RunFolder(Path(study.folder)) if study.folder else in_job
             return cls(study, True, run, run)
-        lasting = Path(workspace.get_root_dir()).resolve() / "fedmolar" / "studies" / safe_name(study.id or job_id)
+        lasting = Path(workspace.get_root_dir()).resolve() / DATA_FOLDER / "studies" / safe_name(study.id or job_id)
         return cls(study, False, RunFolder(lasting), in_job)

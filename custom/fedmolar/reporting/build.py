@@ -61,7 +61,7 @@ def _evaluation(data: RunData) -> tuple[list[Block], list[Section], str, list[st
     options = data.info.settings.analysis
     if data.findings is None or data.predictions is None:
         shared = data.shared or {}
-        answer, results = unpooled.answer(shared, options), unpooled.results(shared, options)
+        answer, results = unpooled.answer(shared, options, data.kinds), unpooled.results(shared, options, data.kinds)
         return answer, results, unpooled.method(shared, options), unpooled.limits(shared)
     filters = {name: settings.privacy.filter for name, settings in data.variants.items()}
     answer, results = answer_and_results(data.findings, data.predictions, data.models, filters)

@@ -20,7 +20,7 @@ from fedmolar.site.policy import SITE_FILE, SitePolicy, read_policy
 from fedmolar.site.sharing import Gate
 from fedmolar.study.messages import Request
 from fedmolar.study.plan import Study, testing_only
-from fedmolar.study.run_folder import RunFolder
+from fedmolar.study.run_folder import DATA_FOLDER, RunFolder
 from fedmolar_analysis.files import safe_name
 
 
@@ -38,7 +38,7 @@ class Host:
     def open(cls, client: str, study: Study, workspace: Path, job_id: str, simulated: bool) -> Host:
         """Only a simulator may take its data and policy from the job."""
         if simulated:
-            folder = RunFolder(Path(study.folder)).work / "sites" if study.folder else workspace / "fedmolar-site"
+            folder = RunFolder(Path(study.folder)).work / "sites" if study.folder else workspace / DATA_FOLDER
             compute = study.settings.run.model_dump(exclude={"processes"})
             policy = SitePolicy(folder=str(folder), sharing="cases", share_local_models=True, **compute)
             return cls(client, study, policy, simulated, folder)

@@ -9,13 +9,14 @@ from pydantic import Field
 from fedmolar.errors import InputError
 from fedmolar.settings.loading import read_yaml_mapping, validated
 from fedmolar.settings.schema import ComputeSettings, SharingLevel
+from fedmolar.study.run_folder import DATA_FOLDER
 
 SITE_FILE = Path("local") / "fedmolar.yaml"  # NVFlare leaves a kit's local/ folder to the site, unsigned.
 
 
 class SitePolicy(ComputeSettings):
     manifest: str = Field("", description="The site's manifest: absolute, or relative to this file.")
-    folder: str = Field("../fedmolar", description="Where the site keeps its log, reports, models and cache.")
+    folder: str = Field(f"../{DATA_FOLDER}", description="Where the site keeps its log, reports, models and cache.")
     sharing: SharingLevel = Field("summaries", description="The most that may leave the site.")
     share_local_models: bool = Field(False, description="Whether models trained here alone may leave.")
     min_cases: int = Field(5, ge=0, description="Figures on fewer cases of a class than this are withheld.")

@@ -35,8 +35,11 @@ class SiteRound(Protocol):
     round: int  # Counted from 0.
     received: Arrays  # The global model.
     extras: Arrays  # What `Strategy.broadcast` sent.
-    state: Arrays  # Stays on the site's disk between rounds. Change it in place.
     reply_extras: Arrays  # Sent back beside the update; it must have the keys and shapes of `extras`.
+
+    @property
+    def state(self) -> Arrays:
+        """Stays on the site's disk between rounds. Change it in place."""
 
     def fit(
         self,

@@ -36,7 +36,7 @@ def completed_job(folder: Path) -> RunFolder:
         raise InputError(f"{folder} {holds}.")
     source = RunFolder(found[0].parent.resolve())
     if not Records(source).completion_mark.exists():
-        raise RunFailed(f"The job in {folder} did not finish. {source.read_info().error or ''}".strip())
+        raise RunFailed(source.read_info().error or f"The job in {folder} did not finish.")
     return source
 
 

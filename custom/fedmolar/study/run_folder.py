@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 JOB_RESULTS = "fedmolar-results"  # An unfinished run folder inside an NVFlare job's own folder.
+# In a startup kit. The kit is on NVFlare's import path, where a folder named `fedmolar` would hide this package.
+DATA_FOLDER = "fedmolar-data"
 OUTPUTS = (
     *("split.csv", "predictions.csv", "shared.json", "report.html", "model-card.md"),
     *("models", "training", "tensorboard", "tables", "figures"),

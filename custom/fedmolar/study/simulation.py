@@ -39,7 +39,8 @@ def run_study(manifests: Sequence[Path], out: Path, settings: Settings, resume: 
     earlier = run.read_info() if run.info_file.exists() else None
     checked = usable_manifest(manifests, settings, say) if manifests else None
     sites = tuple(checked.manifest.cases["site"].unique() if checked else site_names(settings.phantoms))
-    settings = with_resources(with_absolute_paths(settings), len(sites), earlier and earlier.settings.run.threads)
+    threads = earlier.settings.run.threads if earlier else None
+    settings = with_resources(with_absolute_paths(settings), len(sites), threads)
     paths = [path.resolve() for path in manifests] or [run.path / _COHORT]
     workers = tuple(f"worker-{number + 1}" for number in range(settings.run.processes or 1))
     study = Study(settings=settings, sites=sites, workers=workers, manifests=map(str, paths), folder=str(run.path))

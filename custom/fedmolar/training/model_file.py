@@ -80,4 +80,4 @@ def load_model(path: Path, allow_import: str | None = None) -> tuple[nn.Module, 
         network.load_state_dict({name: torch.from_numpy(array) for name, array in load_arrays(path).items()})
     except (RuntimeError, TypeError) as error:
         raise InputError(f"The weights in {path} do not fit its architecture, {info.architecture}.") from error
-    return network.to(memory_format=torch.channels_last).eval(), info  # type: ignore[call-overload]
+    return network.to(memory_format=torch.channels_last).eval(), info
