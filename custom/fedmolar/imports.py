@@ -1,5 +1,9 @@
-"""A user's own code, named as `module:attribute`."""
+"""Imports that need care: a user's own code, named as `module:attribute`, and the libraries that are slow to load."""
 
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -16,3 +20,16 @@ def import_object(path: str) -> Any:
         return getattr(import_module(module), attribute)
     except (ImportError, AttributeError, ValueError, TypeError, SyntaxError) as error:
         raise InputError(f"Cannot import {path}: {error}. Install it, or put its folder on PYTHONPATH.") from error
+
+
+@contextmanager
+def slow_imports() -> Iterator[None]:
+    """Around imports of torch and MONAI, which otherwise spend a fifth of their time in the garbage collector."""
+    first_time = "monai" not in sys.modules
+    gc.disable()
+    try:
+        yield
+    finally:
+        if first_time:
+            gc.freeze()  # Modules live for ever, so later collections need not look at them either.
+        gc.enable()

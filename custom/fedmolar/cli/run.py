@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from fedmolar.cli.options import Config, Manifests, Overrides, Resume
+from fedmolar.imports import slow_imports
 
 
 def run(
@@ -30,7 +31,8 @@ def simulate(manifests: Sequence[Path], out: Path, config: str, overrides: Seque
     from fedmolar.cli.display import live_progress, show_results
 
     with live_progress() as show:
-        from fedmolar.study.simulation import run_study
+        with slow_imports():
+            from fedmolar.study.simulation import run_study
 
         finished = run_study(manifests, out, settings, resume, show)
     show_results(finished)

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from fedmolar.cli.options import Config, Overrides, Resume
+from fedmolar.imports import slow_imports
 
 
 def submit(
@@ -22,7 +23,8 @@ def submit(
 
     settings = load_settings(config, overrides or [])
     with live_progress() as show:
-        from fedmolar.deployment.submission import submit_study
+        with slow_imports():
+            from fedmolar.deployment.submission import submit_study
 
         run = submit_study(kit, out, settings, site or [], resume, show)
     show_results(run)

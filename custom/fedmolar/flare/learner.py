@@ -10,6 +10,7 @@ from nvflare.apis.fl_context import FLContext
 from nvflare.app_common.abstract.learner_spec import Learner
 
 from fedmolar.flare.privacy import filtered
+from fedmolar.imports import slow_imports
 from fedmolar.site.description import describe
 from fedmolar.site.host import Host
 from fedmolar.site.sharing import Outgoing
@@ -55,8 +56,9 @@ class StudyLearner(Learner):
     def _compute(
         self, host: Host, task: Task, site: str, request: Request, arrays: Arrays, stream: Stream, fl_ctx: FLContext
     ) -> Outgoing:
-        from fedmolar.site.session import Session
-        from fedmolar.site.workbench import Workbench
+        with slow_imports():
+            from fedmolar.site.session import Session
+            from fedmolar.site.workbench import Workbench
 
         assert request.training is not None
         self._bench = self._bench or Workbench(host)

@@ -24,6 +24,8 @@ def closing_table(run: RunFolder) -> tuple[str, pd.DataFrame]:
     test = pd.read_csv(run.path / "tables" / "metrics.csv", converters=_TEXT).query("split == 'test'")
     pooled = test[test["site"] == POOLED]
     rows = pd.concat([pooled, test[~test["model"].isin(pooled["model"])]])
+    for limit in ("auc_low", "auc_high"):  # The report gives the clustered interval wherever patients repeat.
+        rows[limit] = rows[f"{limit}_clustered"].fillna(rows[limit])
     keys = ["model", *(key for key in ("variant", "fold", "seed", "site") if rows[key].nunique() > 1)]
     columns = {key.capitalize(): [str(value) for value in rows[key]] for key in keys}
     columns |= {"Cases": [number(n, 0) for n in rows["n"]], "AUC (95% CI)": interval_column(rows, "auc")}
