@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from fedmolar.strategies import Update
 from fedmolar.study.messages import SiteFailure
-from fedmolar.study.updates import checked, update_signals, with_valid_variances
+from fedmolar.study.updates import checked, with_valid_variances
 from fedmolar.training.layout import Layout
 
 EXPECTED = {"w": np.zeros(2, np.float32), "count": np.array(0)}
@@ -33,12 +32,3 @@ def test_a_counter_that_a_filter_made_a_float_is_an_integer_again():
 def test_noise_cannot_leave_a_negative_variance():
     weights = with_valid_variances({"bn.running_var": np.float32([-1, 2])}, Layout((), ("bn.running_var",)))
     assert weights["bn.running_var"].tolist() == [0, 2]
-
-
-def test_norms_and_cosines_cover_the_trainable_weights_only():
-    changes = {"a": [3, 0], "b": [0, 4], "c": [-5, 0], "still": [0, 0]}
-    updates = [Update(site, {"w": np.float32(w), "stat": np.float32([99])}, 1) for site, w in changes.items()]
-    by_site, pairs = update_signals(updates, {"w": np.float32([3, 4])}, Layout(("w",)))
-    assert by_site["a"] == pytest.approx({"update_norm": 3, "cosine_to_aggregate": 0.6, "cosine_to_others": -0.5})
-    assert by_site["still"] == {"update_norm": 0, "cosine_to_aggregate": None, "cosine_to_others": None}
-    assert {"first": "a", "second": "c", "cosine": -1} in pairs

@@ -18,7 +18,8 @@ from fedmolar.study.plan import Training
 from fedmolar.study.records import Records, Result
 from fedmolar.study.roster import Roster
 from fedmolar.study.run_folder import RunFolder
-from fedmolar.study.updates import checked, update_signals, with_valid_variances
+from fedmolar.study.signals import latest_signals, record_signals
+from fedmolar.study.updates import checked, with_valid_variances
 from fedmolar.training.final_model import consider
 from fedmolar.training.tensor_files import Arrays, load_arrays, load_record, prefixed, save_arrays, under
 
@@ -158,21 +159,13 @@ class Rounds:
             raise RunFailed(f"The rule of {self.training.model} gave {problem}") from None
 
     def _monitor(self, updates: Sequence[Update], aggregate: Arrays, round: int) -> None:
-        by_site, pairs = update_signals(updates, aggregate, self.layout)
-        self.result.similarity += [{"round": round} | pair for pair in pairs]
-        total = sum(update.weight for update in updates)
-        for update in updates:
-            signals = by_site[update.site]
-            row = {"round": round, "site": update.site, "status": "ok", "note": "", "weight": update.weight / total}
-            self.result.updates.append(row | signals)
-            figures = {name: value for name, value in signals.items() if value is not None}
-            own_rows = [row for row in self.result.updates if row["site"] == update.site]
-            for name in list(figures):
-                so_far = [row[name] for row in own_rows if row.get(name) is not None]
-                if len(so_far) > 1:
-                    figures[f"{name}_sd_across_rounds"] = float(np.std(so_far, ddof=1))
-            run = self.roster.study.tensorboard_run(self.training, update.site)
-            self.roster.federation.log_scalars(run, figures, round * self.settings.train.local_epochs)
+        record_signals(self.result, round, updates, aggregate, self.layout)
+        for site in (update.site for update in updates):
+            run, epoch = (
+                self.roster.study.tensorboard_run(self.training, site),
+                round * self.settings.train.local_epochs,
+            )
+            self.roster.federation.log_scalars(run, latest_signals(self.result, site), epoch)
 
     def _validation_auc(self) -> float | None:
         """The mean of the sites' validation AUCs, weighted by their size."""

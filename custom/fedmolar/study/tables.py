@@ -11,12 +11,12 @@ from fedmolar.errors import RunFailed
 from fedmolar.settings.schema import Settings
 from fedmolar.study.messages import CaseList, CurvePoint
 from fedmolar.study.records import Result
+from fedmolar.study.signals import SIGNALS
 
 _SPLIT_COLUMNS = ["case", "image", "site", "patient", "label", "split", "fold", "subclass"]
 _PREDICTION_COLUMNS = ["case", "site", "patient", "split", "label", "model", "variant", "fold", "seed", "logit"]
 _KEY = ["model", "variant", "fold", "seed"]
 _COSTS = ["kind", "megabytes", "seconds", "images"]
-_SIGNALS = ["weight", "update_norm", "cosine_to_aggregate", "cosine_to_others"]
 
 
 def case_id(site: str, place: int) -> str:
@@ -79,7 +79,7 @@ def training_tables(results: Sequence[Result]) -> dict[str, pd.DataFrame]:
         models.append(key | {"arm": result.training.arm} | result.model_dump(include=set(_COSTS)))
     return {
         "history": pd.DataFrame(history, columns=[*_KEY, "site", "round", *CurvePoint.model_fields]),
-        "updates": pd.DataFrame(updates, columns=[*_KEY, "round", "site", "status", "note", *_SIGNALS]),
+        "updates": pd.DataFrame(updates, columns=[*_KEY, "round", "site", "status", "note", "weight", *SIGNALS]),
         "similarity": pd.DataFrame(similarity, columns=[*_KEY, "round", "first", "second", "cosine"]),
         "models": pd.DataFrame(models, columns=[*_KEY, "arm", *_COSTS]),
     }
