@@ -39,7 +39,7 @@ def trial(out: Path, seed: int, faulty: bool) -> list[dict[str, object]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("runs/monitoring"), help="finished runs here are reused")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11, 12, 13, 14], help="0 to 3 shaped the rule")
     arguments = parser.parse_args()
     rows = [row for seed in arguments.seeds for faulty in (True, False) for row in trial(arguments.out, seed, faulty)]
     print(pd.DataFrame(rows).groupby("site is")["flagged"].agg(flagged="sum", of="size"))

@@ -99,9 +99,15 @@ def _large_updates(own: pd.Series, others: pd.DataFrame) -> float:
         return float(np.min([robust_distance(mine, theirs, np.log(3)) for mine, theirs in (per_weight, plain)]))
 
 
+def _other_images(own: pd.Series, others: pd.DataFrame) -> float:
+    usual = others["input_shift"]
+    return robust_distance(own["input_shift"], usual, max(2 * usual.median(), 0.25))
+
+
 CHECKS = (
     Check("validation_auc", _reversed_ranking, "the model ranks its cases worse than chance, by validation AUC", 2),
     Check("cosine_to_others", _contrary_updates, "its updates agree less with the others', by cosine"),
     Check("first_epoch_loss", _poor_fit, "the shared model fits its training data worse, by loss"),
+    Check("input_shift", _other_images, "its images look different to the network, by input shift"),
     Check("update_norm", _large_updates, "its updates are larger, by norm"),
 )

@@ -11,7 +11,7 @@ from fedmolar_analysis.roles import natural_key
 
 TRAINING = ["model", "variant", "fold", "seed"]
 VALIDATION = ["validation_loss", "validation_accuracy", "validation_auc"]
-UPDATE = ["update_norm", "cosine_to_others", "cosine_to_aggregate"]
+UPDATE = ["update_norm", "cosine_to_others", "cosine_to_aggregate", "input_shift"]
 SIGNALS = ["train_loss", "first_epoch_loss", *VALIDATION, *UPDATE]
 
 

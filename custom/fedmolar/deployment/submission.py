@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fedmolar.errors import InputError, RunFailed
 from fedmolar.flare.admin import Admin, connect
+from fedmolar.flare.federation import JOB_ABORTED
 from fedmolar.settings.schema import Settings
 from fedmolar.strategies import CENTRALIZED
 from fedmolar.study.finishing import finish
@@ -21,6 +22,11 @@ from fedmolar.study.reports import completed_job
 from fedmolar.study.run_folder import Deployment, RunFolder
 
 Show = Callable[[Event], None]
+_TAKEOVERS = 3
+
+
+class JobCrashed(RunFailed):
+    """NVFlare ended the job although no person aborted it."""
 
 
 def submit_study(kit: Path, out: Path, settings: Settings, sites: Sequence[str], resume: bool, show: Show) -> RunFolder:
@@ -44,7 +50,7 @@ def submit_study(kit: Path, out: Path, settings: Settings, sites: Sequence[str],
         with owning(run, resume):
             run.write_info(info.model_copy(update={"deployment": deployment}))
             with recording_failure(run):
-                source = _run_job(admin, study, run, show)
+                source = _run_study(admin, study, run, show)
                 show({"text": "Writing the models and the report."})
                 finish(source, run, source.read_info().model_copy(update={"deployment": deployment}))
             discard_work(run)
@@ -71,6 +77,16 @@ def _check_sites(sites: Sequence[str], connected: Sequence[str], settings: Setti
         raise InputError(f"federation.test_only names {', '.join(unknown)}, but the sites are {', '.join(sites)}.")
 
 
+def _run_study(admin: Admin, study: Study, run: RunFolder, show: Show) -> RunFolder:
+    """NVFlare fails a whole job when one site's job process crashes. With a quorum, a new job takes over."""
+    for _ in range(_TAKEOVERS if study.settings.federation.quorum else 0):
+        try:
+            return _run_job(admin, study, run, show)
+        except JobCrashed as crash:
+            show({"text": f"{crash} A new job goes on from the last finished round."})
+    return _run_job(admin, study, run, show)
+
+
 def _run_job(admin: Admin, study: Study, run: RunFolder, show: Show) -> RunFolder:
     admin.abort_earlier_jobs(study)
     job_id = admin.submit(study)
@@ -84,6 +100,10 @@ def _run_job(admin: Admin, study: Study, run: RunFolder, show: Show) -> RunFolde
     shutil.rmtree(downloads, ignore_errors=True)
     try:
         return completed_job(admin.download(job_id, downloads))
+    except RunFailed as failure:
+        if str(failure).startswith(JOB_ABORTED) and not status.startswith("FINISHED:ABORTED"):
+            raise JobCrashed(failure) from None
+        raise
     except InputError:
         raise RunFailed(
             f"Job {job_id} ended as {status} and left no results. The server's log has the cause."

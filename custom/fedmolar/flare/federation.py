@@ -23,6 +23,7 @@ from fedmolar.study.messages import Answer, Reply, Request, SiteFailure, Task
 from fedmolar.study.plan import Study
 from fedmolar.training.tensor_files import Arrays
 
+JOB_ABORTED = "NVFlare aborted the job"
 _WATCH_SECONDS = 0.25
 _DIED = "lost its process, which crashed or was killed. If memory ran out, lower run.processes or train.batch_size."
 
@@ -82,7 +83,7 @@ class FlareFederation:
                     self.clients.lost[client] = cause
                     raise SiteFailure(sites, cause)
                 if self._abort.triggered:
-                    raise RunFailed(f"NVFlare aborted the job while it was waiting for site {', '.join(sites)}.")
+                    raise RunFailed(f"{JOB_ABORTED} while it was waiting for site {', '.join(sites)}.")
         finally:
             if not arrived.is_set():
                 self._controller.cancel_task(task)

@@ -11,7 +11,6 @@ import numpy as np
 from fedmolar.errors import RunFailed
 from fedmolar.seeds import generator
 from fedmolar.strategies import Update, strategy_class
-from fedmolar.strategies.arithmetic import difference
 from fedmolar.study.initial import initial_model
 from fedmolar.study.messages import EXTRAS, MODEL, Answer, SiteFailure, Task
 from fedmolar.study.plan import Training
@@ -115,7 +114,8 @@ class Rounds:
             )
             self.roster.progress.warn(f"{failure} Round {round + 1} of {self.training.model} went on without it.")
         if updates:
-            self._monitor(updates, difference(self.weights, before), round + 1)
+            record_signals(self.result, updates, before, self.weights, self.strategy)
+            self._log_signals([update.site for update in updates], round + 1)
 
     def _participants(self, round: int) -> list[str]:
         """A seeded sample of the sites, in a seeded order."""
@@ -158,14 +158,10 @@ class Rounds:
             problem = failure.cause.removeprefix("sent ")
             raise RunFailed(f"The rule of {self.training.model} gave {problem}") from None
 
-    def _monitor(self, updates: Sequence[Update], aggregate: Arrays, round: int) -> None:
-        record_signals(self.result, round, updates, aggregate, self.layout)
-        for site in (update.site for update in updates):
-            run, epoch = (
-                self.roster.study.tensorboard_run(self.training, site),
-                round * self.settings.train.local_epochs,
-            )
-            self.roster.federation.log_scalars(run, latest_signals(self.result, site), epoch)
+    def _log_signals(self, sites: Sequence[str], round: int) -> None:
+        for site in sites:
+            run, figures = self.roster.study.tensorboard_run(self.training, site), latest_signals(self.result, site)
+            self.roster.federation.log_scalars(run, figures, round * self.settings.train.local_epochs)
 
     def _validation_auc(self) -> float | None:
         """The mean of the sites' validation AUCs, weighted by their size."""

@@ -7,22 +7,29 @@ from typing import Any
 
 import numpy as np
 
-from fedmolar.strategies import Update
+from fedmolar.strategies import Strategy, Update
+from fedmolar.strategies.arithmetic import difference
 from fedmolar.study.records import Result
 from fedmolar.training.layout import Layout
+from fedmolar.training.tensor_files import Arrays
 
-SIGNALS = ("update_norm", "cosine_to_aggregate", "cosine_to_others")
+_EPSILON = 1e-5  # BatchNorm's own.
+SIGNALS = ("update_norm", "cosine_to_aggregate", "cosine_to_others", "input_shift")
 
 
 def record_signals(
-    result: Result, round: int, updates: Sequence[Update], aggregate: Mapping[str, np.ndarray], layout: Layout
+    result: Result, updates: Sequence[Update], before: Arrays, after: Arrays, strategy: Strategy
 ) -> None:
-    by_site, pairs = update_signals(updates, aggregate, layout)
+    """For the round in progress, which took the global model from `before` to `after`."""
+    round = result.rounds_done + 1
+    by_site, pairs = update_signals(updates, difference(after, before), strategy.layout)
+    # In a sequential round each site starts from the one before it, so their changes cannot be compared.
+    shifts = {} if strategy.sequential else input_shifts(updates, before, strategy.layout)
     total = sum(update.weight for update in updates)
     result.similarity += [{"round": round} | pair for pair in pairs]
     for update in updates:
         row = {"round": round, "site": update.site, "status": "ok", "note": "", "weight": update.weight / total}
-        result.updates.append(row | by_site[update.site])
+        result.updates.append(row | by_site[update.site] | {"input_shift": shifts.get(update.site)})
 
 
 def latest_signals(result: Result, site: str) -> dict[str, float]:
@@ -35,6 +42,20 @@ def latest_signals(result: Result, site: str) -> dict[str, float]:
         if len(values) > 1:
             figures[f"{name}_sd_across_rounds"] = float(np.std(values, ddof=1))
     return figures
+
+
+def input_shifts(updates: Sequence[Update], weights: Arrays, layout: Layout) -> dict[str, float]:
+    """How far each site's means in the first BatchNorm layer lie from the median site's, in standard deviations.
+
+    That layer sees the images almost directly, so this shows other images and hardly any difference in labels.
+    """
+    variance = next(iter(layout.variances), "")
+    mean = variance.replace("running_var", "running_mean")
+    if mean not in updates[0].change:
+        return {}
+    changes = np.stack([update.change[mean] for update in updates], dtype=np.float64)
+    squared = (changes - np.median(changes, axis=0)) ** 2 / (weights[variance] + _EPSILON)
+    return {update.site: float(np.sqrt(own.mean())) for update, own in zip(updates, squared, strict=True)}
 
 
 def update_signals(
