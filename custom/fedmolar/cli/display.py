@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-from rich.table import Table
+from rich.table import Column, Table
 
 from fedmolar.study.progress import Event
 from fedmolar.study.run_folder import RunFolder
@@ -57,7 +57,7 @@ def show_results(run: RunFolder) -> None:
 
 
 def _table(title: str, rows: pd.DataFrame) -> Table:
-    table = Table(*rows.columns, title=title, title_justify="left")
+    table = Table(*(Column(name, overflow="fold") for name in rows), title=title, title_justify="left", box=None)
     for row in rows.itertuples(index=False):
         table.add_row(*row)
     return table

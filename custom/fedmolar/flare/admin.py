@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ from nvflare.fuel.flare_api import api_spec
 from nvflare.fuel.flare_api.flare_api import Session, new_secure_session
 
 from fedmolar.errors import InputError, RunFailed
-from fedmolar.flare.controller import STATS_GROUP
+from fedmolar.flare.controller import ALL_DONE, STATS_GROUP
 from fedmolar.flare.jobs import write_job
 from fedmolar.study.plan import Study
 from fedmolar.study.progress import Event
@@ -20,6 +21,7 @@ from fedmolar_analysis.files import read_json
 
 _POLL_SECONDS = 1
 _LOGIN_SECONDS = 30
+_CLOSING_SECONDS = 45
 _FLARE_ERRORS = tuple(
     kind for kind in vars(api_spec).values() if isinstance(kind, type) and issubclass(kind, Exception)
 )
@@ -50,7 +52,7 @@ class Admin:
 
     def follow(self, job_id: str, start_seconds: float, show: Callable[[Event], None]) -> str:
         """Returns NVFlare's last status of the job."""
-        shown, submitted = 0, time.monotonic()
+        shown, submitted, deadline = 0, time.monotonic(), math.inf
         while not (status := (meta := self._session.get_job_meta(job_id))["status"]).startswith("FINISHED"):
             if status == "SUBMITTED" and time.monotonic() - submitted > start_seconds:
                 raise RunFailed(f"The job did not start. {' '.join(meta.get('schedule_history', [])[-1:])}")
@@ -58,6 +60,9 @@ class Admin:
                 if event["number"] >= shown:
                     show(event)
                     shown = event["number"] + 1
+                    deadline = time.monotonic() + _CLOSING_SECONDS if event["text"] == ALL_DONE else math.inf
+            if time.monotonic() > deadline:
+                self.abort(job_id)  # The results are whole, but NVFlare would wait 15 minutes to hear from a lost site.
             time.sleep(_POLL_SECONDS)
         refusals = [line for line in meta.get("job_deploy_detail", []) if not line.endswith(": OK")]
         return " ".join([status, *refusals])

@@ -26,6 +26,7 @@ from fedmolar.study.records import Records
 from fedmolar.study.run_folder import RunFolder
 
 STATS_GROUP = "fedmolar"
+ALL_DONE = "Every model is trained and scored."
 _LOCK_SECONDS = 30  # The server of a killed run needs a moment to notice, and let go.
 _EVENTS_IN_STATS = 200
 
@@ -59,8 +60,9 @@ class StudyController(Controller):
             failure = "Another job is running this study."
         if failure:
             self.system_panic(failure, fl_ctx)
-        elif not job.study.folder:
-            self.logger.info("Training is complete. `fedmolar report` builds the report from this job's workspace.")
+        elif self._progress and not job.study.folder:
+            self._progress.say(ALL_DONE)
+            self.logger.info("`fedmolar report` builds the report from this job's workspace.")
 
     def handle_event(self, event_type: str, fl_ctx: FLContext) -> None:
         if event_type == ALIVE_EVENT and self._federation:

@@ -22,7 +22,7 @@ def closing_table(run: RunFolder) -> tuple[str, pd.DataFrame]:
         shown = board.drop(columns=["Worst site", "MB sent", "Seconds", "p (Holm)", "note"], errors="ignore")
         return f"Leaderboard{data}", shown
     test = pd.read_csv(run.path / "tables" / "metrics.csv", converters=_TEXT).query("split == 'test'")
-    pooled = test[test["site"] == POOLED]
+    pooled = test[(test["site"] == POOLED) & test["auc"].notna()]
     rows = pd.concat([pooled, test[~test["model"].isin(pooled["model"])]])
     for limit in ("auc_low", "auc_high"):  # The report gives the clustered interval wherever patients repeat.
         rows[limit] = rows[f"{limit}_clustered"].fillna(rows[limit])
