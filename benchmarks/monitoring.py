@@ -8,12 +8,25 @@ import argparse
 from pathlib import Path
 
 import pandas as pd
+from PIL import Image, ImageOps
 
-from faulty_sites import write_faulty_cohort
-from fedmolar.data.phantoms import site_names
+from fedmolar.data.phantoms import site_names, write_cohort
 from fedmolar.settings import load_settings
+from fedmolar.settings.schema import PhantomSettings
 from fedmolar.study.simulation import run_study
 from fedmolar_analysis.monitoring.flags import flag_sites
+
+
+def write_faulty_cohort(folder: Path, phantoms: PhantomSettings, flip: str | None, invert: str | None) -> Path:
+    manifest = write_cohort(folder, phantoms)
+    cases = pd.read_csv(manifest, dtype=str)
+    cases["label"] = ((cases["label"] != "1") ^ (cases["site"] == flip)).astype(int)
+    for image in cases.loc[cases["site"] == invert, "image"]:
+        with Image.open(folder / image) as picture:
+            inverted = ImageOps.invert(picture)
+        inverted.save(folder / image)
+    cases.to_csv(manifest, index=False)
+    return manifest
 
 
 def trial(out: Path, seed: int, faulty: bool) -> list[dict[str, object]]:

@@ -1,0 +1,39 @@
+"""Every arm on the eight phantom sites at demo size, and the robust rules again with one site's labels flipped."""
+
+import argparse
+from pathlib import Path
+
+import pandas as pd
+
+from fedmolar.data.phantoms import write_cohort
+from fedmolar.settings import load_settings
+from fedmolar.strategies import ARMS
+from fedmolar.study.run_folder import RunFolder
+from fedmolar.study.simulation import run_study
+from fedmolar_analysis.experiments.leaderboard import readable
+
+FLIPPED_SITE = "site-5"  # The largest.
+
+
+def leaderboard(manifest: Path, out: Path, arms: list[str]) -> RunFolder:
+    settings = load_settings("demo", [f"arms={arms}", "analysis.pictures=false"])
+    run = run_study([manifest], out, settings, resume=True, show=lambda event: None)
+    print(readable(pd.read_csv(run.path / "tables" / "leaderboard.csv")).drop(columns="note").to_string(index=False))
+    return run
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path("runs/methods"), help="finished rounds here are reused")
+    out = parser.parse_args().out
+    run = leaderboard(write_cohort(out / "cohort", load_settings("demo").phantoms), out / "sound", list(ARMS))
+
+    # The same split, and true labels on every test case, so that the two boards can be compared.
+    cases = run.read_table("split.csv")[["image", "site", "patient", "label", "split", "source"]]
+    flipped = (cases["site"] == FLIPPED_SITE) & (cases["split"] != "test")
+    cases.assign(label=cases["label"] ^ flipped).to_csv(out / "flipped.csv", index=False)
+    leaderboard(out / "flipped.csv", out / "flipped", ["centralized", "fedavg", "median", "trimmed_mean"])
+
+
+if __name__ == "__main__":
+    main()
