@@ -31,7 +31,7 @@ def main() -> None:
     # The same split, and true labels on every test case, so that the two boards can be compared.
     cases = run.read_table("split.csv")[["image", "site", "patient", "label", "split", "source"]]
     flipped = (cases["site"] == FLIPPED_SITE) & (cases["split"] != "test")
-    cases.assign(label=cases["label"] ^ flipped).to_csv(out / "flipped.csv", index=False)
+    cases.assign(label=cases["label"] ^ flipped.astype(int)).to_csv(out / "flipped.csv", index=False)
     leaderboard(out / "flipped.csv", out / "flipped", ["centralized", "fedavg", "median", "trimmed_mean"])
 
 
