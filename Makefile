@@ -16,7 +16,7 @@ demo: setup
 	$(BIN)/fedmolar demo $(ARGS)
 
 test: setup
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

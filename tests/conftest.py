@@ -6,6 +6,12 @@ import pytest
 from fedmolar.cli.main import main
 
 
+def pytest_collection_modifyitems(items):
+    """Files with real NVFlare runs go first, so that the quick tests can even out the workers at the end."""
+    slow = {item.path for item in items if item.get_closest_marker("nvflare")}
+    items.sort(key=lambda item: item.path not in slow)
+
+
 @dataclass
 class Outcome:
     code: int

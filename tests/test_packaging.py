@@ -49,3 +49,15 @@ def test_imports_run_one_way():
 
     assert importers("custom", "nvflare") == {"flare"}
     assert importers("analysis", "nvflare") == importers("analysis", "fedmolar") == set()
+
+
+def test_links_in_the_manual_lead_somewhere():
+    for page in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]:
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            path = page.parent / target if target else page
+            assert path.exists(), (page.name, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], (
+                    page.name
+                )

@@ -16,7 +16,7 @@ VARIANTS = {
     "default": {"arms": [*ARMS, "support.own_code:Staggered"], "strategy": {"trim": 0.34, "mu": 1}},
     "reduced": {"arms": ["fedprox", "fedavgm", "fixbn"], "strategy": {"mu": 0, "momentum": 0, "freeze_after": 1}},
     "one-round": {"arms": ["centralized"], "train": {"rounds": 1, "local_epochs": 3}},
-    "best": {"arms": ["centralized", "fedavg"], "train.final": "best_validation"},
+    "best": {"arms": ["centralized", "fedavg"], "train": {"final": "best_validation", "precision": "fp32"}},
     "averaged": {"arms": ["fedavg"], "train.average_last": 2},
     "equal": {"arms": ["fedavg"], "federation": {"weighting": "equal", "fraction": 0.67}},
     "kept": {"arms": ["fedavg"], "federation.keep_optimizer": True},
@@ -92,7 +92,7 @@ def test_the_best_round_is_kept(run):
     history, metrics = table(run, "training/history.csv"), table(run, "tables/metrics.csv")
     best = history.query("model == 'centralized' and variant == 'best'")["validation_auc"].max()
     final = metrics.query("model == 'centralized' and variant == 'best' and split == 'validation' and site == 'all'")
-    assert final["auc"].item() == pytest.approx(best, abs=0.01)  # The curve may have been computed in bf16.
+    assert final["auc"].item() == pytest.approx(best)
 
 
 def test_saved_models_have_sound_batchnorm_statistics(run):
