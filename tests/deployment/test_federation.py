@@ -104,6 +104,7 @@ def test_a_study_outlives_a_restart_and_gets_no_more_than_the_sites_allow(federa
     command.wait_until(
         lambda: list(federation.kits.server.glob("fedmolar-data/studies/*/work/records/waits-*/checkpoint*"))
     )
+    command.wait_for_rounds(tmp_path, 1)
     federation.stop()
     command.process.kill()
     command.finish(expected=-9)

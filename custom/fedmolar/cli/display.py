@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
-from fedmolar.study.progress import Event
+from fedmolar.study.progress import Event, Show
 from fedmolar.study.run_folder import RunFolder
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def _console() -> Console:
 
 
 @contextmanager
-def live_progress() -> Iterator[Callable[[Event], None]]:
+def live_progress() -> Iterator[Show]:
     """A bar in a terminal, and a line for each step in a log."""
     console = _console()
     columns = BarColumn(24), TaskProgressColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import shutil
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from fedmolar.errors import InputError, RunFailed
@@ -16,12 +17,11 @@ from fedmolar.study.finishing import finish
 from fedmolar.study.ownership import discard_work, owning, recording_failure, refuse_if_taken
 from fedmolar.study.plan import Study
 from fedmolar.study.preflight import check_settings
-from fedmolar.study.progress import Event
+from fedmolar.study.progress import Show
 from fedmolar.study.provenance import new_run_info, resumed_run_info
 from fedmolar.study.reports import completed_job
 from fedmolar.study.run_folder import Deployment, RunFolder
 
-Show = Callable[[Event], None]
 _TAKEOVERS = 3
 
 
@@ -87,12 +87,17 @@ def _run_study(admin: Admin, study: Study, run: RunFolder, show: Show) -> RunFol
     return _run_job(admin, study, run, show)
 
 
+def _count_rounds(run: RunFolder, rounds_done: int) -> None:
+    if (info := run.read_info()).rounds_done < rounds_done:
+        run.write_info(info.model_copy(update={"rounds_done": rounds_done}))
+
+
 def _run_job(admin: Admin, study: Study, run: RunFolder, show: Show) -> RunFolder:
     admin.abort_earlier_jobs(study)
     job_id = admin.submit(study)
     show({"text": f"Submitted job {job_id} to {', '.join(study.sites)}."})
     try:
-        status = admin.follow(job_id, study.settings.federation.timeout, show)
+        status = admin.follow(job_id, study.settings.federation.timeout, show, partial(_count_rounds, run))
     except (KeyboardInterrupt, RunFailed):
         admin.abort(job_id)
         raise

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from joblib import cpu_count
 
 from fedmolar.settings.loading import load_settings, validated
 from fedmolar.site.policy import SitePolicy
-from fedmolar.study.progress import Event
+from fedmolar.study.progress import Show
 from fedmolar.study.run_folder import DATA_FOLDER, RunFolder
 from fedmolar_analysis.files import claim_folder
 
 _SETTINGS = ("arms=[local,fedavg]", "phantoms.sites=3", "phantoms.scale=1")
 
 
-def run_trial(out: Path, sharing: str, overrides: Sequence[str], show: Callable[[Event], None]) -> RunFolder:
+def run_trial(out: Path, sharing: str, overrides: Sequence[str], show: Show) -> RunFolder:
     settings = load_settings("demo", [*_SETTINGS, *overrides])
     threads = settings.run.threads or max(1, cpu_count(only_physical_cores=True) // settings.phantoms.sites)
     policy = {"sharing": sharing, "threads": threads, "device": settings.run.device}

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from nvflare.fuel.flare_api import api_spec
 from nvflare.fuel.flare_api.flare_api import Session, new_secure_session
@@ -16,7 +17,7 @@ from fedmolar.errors import InputError, RunFailed
 from fedmolar.flare.controller import ALL_DONE, STATS_GROUP
 from fedmolar.flare.jobs import write_job
 from fedmolar.study.plan import Study
-from fedmolar.study.progress import Event
+from fedmolar.study.progress import Show
 from fedmolar_analysis.files import read_json
 
 _POLL_SECONDS = 1
@@ -50,13 +51,16 @@ class Admin:
             write_job(job, study, simulated=False)
             return self._session.submit_job(str(job))
 
-    def follow(self, job_id: str, start_seconds: float, show: Callable[[Event], None]) -> str:
+    def follow(self, job_id: str, start_seconds: float, show: Show, count_rounds: Callable[[int], None]) -> str:
         """Returns NVFlare's last status of the job."""
         shown, submitted, deadline = 0, time.monotonic(), math.inf
         while not (status := (meta := self._session.get_job_meta(job_id))["status"]).startswith("FINISHED"):
             if status == "SUBMITTED" and time.monotonic() - submitted > start_seconds:
                 raise RunFailed(f"The job did not start. {' '.join(meta.get('schedule_history', [])[-1:])}")
-            for event in self._events(job_id) if status == "RUNNING" else ():
+            stats = self._stats(job_id) if status == "RUNNING" else {}
+            if stats:
+                count_rounds(stats["rounds_done"])
+            for event in stats.get("events", ()):
                 if event["number"] >= shown:
                     show(event)
                     shown = event["number"] + 1
@@ -70,11 +74,11 @@ class Admin:
     def download(self, job_id: str, folder: Path) -> Path:
         return Path(self._session.download_job_result(job_id, str(folder)))
 
-    def _events(self, job_id: str) -> list[Event]:
-        """None while the job's process is starting or ending."""
+    def _stats(self, job_id: str) -> dict[str, Any]:
+        """Empty while the job's process is starting or ending."""
         with suppress(*_FLARE_ERRORS, AttributeError):
-            return self._session.show_stats(job_id, "server").get("server", {}).get(STATS_GROUP, {}).get("events", [])
-        return []
+            return self._session.show_stats(job_id, "server").get("server", {}).get(STATS_GROUP, {})
+        return {}
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from fedmolar.errors import RunFailed
 from fedmolar.flare.jobs import write_job
 from fedmolar.processes import Supervised
 from fedmolar.study.plan import Study
-from fedmolar.study.progress import Event
+from fedmolar.study.progress import Show
 from fedmolar.study.records import Records
 from fedmolar.study.run_folder import RunFolder
 
@@ -24,7 +24,7 @@ _SHUTDOWN_SECONDS = 5
 
 
 @contextmanager
-def simulate(study: Study, run: RunFolder, show: Callable[[Event], None]) -> Iterator[None]:
+def simulate(study: Study, run: RunFolder, show: Show) -> Iterator[None]:
     """Enters once every model is trained and scored, so that the caller works on while NVFlare shuts down."""
     log = run.work / "nvflare.log"
     Records(run).completion_mark.unlink(missing_ok=True)
@@ -47,7 +47,7 @@ def _environment(study: Study) -> dict[str, str]:
     return {"PYTHONPATH": os.pathsep.join(paths), "OMP_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": "1"}
 
 
-def _follow(simulator: Supervised, run: RunFolder, log: Path, show: Callable[[Event], None]) -> None:
+def _follow(simulator: Supervised, run: RunFolder, log: Path, show: Show) -> None:
     """NVFlare's exit status says little, so only the controller's own mark counts as success."""
     unread = ""
     with run.progress_file.open(encoding="utf-8") as progress:

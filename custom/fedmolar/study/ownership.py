@@ -61,8 +61,9 @@ def recording_failure(run: RunFolder) -> Iterator[None]:
     except BaseException as error:
         interrupted = isinstance(error, KeyboardInterrupt)
         info = run.read_info()
-        info.status, info.error = "failed", info.error or ("Interrupted." if interrupted else str(error))
-        run.write_info(info)
+        if info.status != "complete":
+            info.status, info.error = "failed", info.error or ("Interrupted." if interrupted else str(error))
+            run.write_info(info)
         if interrupted:
             raise RunFailed("Interrupted. Repeat the command with --resume to go on.") from None
         raise

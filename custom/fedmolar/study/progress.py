@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import Lock
 from typing import Any
@@ -16,6 +16,7 @@ from fedmolar.study.run_folder import RunFolder, RunInfo
 logger = logging.getLogger(__name__)
 # Always `text`. A step of training also has `is_step`, `done` (a share) and `seconds_left` (None until it can be told).
 Event = dict[str, Any]
+Show = Callable[[Event], None]
 
 
 class Progress:

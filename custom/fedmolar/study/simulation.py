@@ -19,12 +19,11 @@ from fedmolar.study.initial import initial_model
 from fedmolar.study.ownership import discard_work, owning, recording_failure, refuse_if_taken
 from fedmolar.study.plan import Study
 from fedmolar.study.preflight import check_settings, with_absolute_paths, with_resources
-from fedmolar.study.progress import Event
+from fedmolar.study.progress import Show
 from fedmolar.study.provenance import new_run_info, resumed_run_info
 from fedmolar.study.run_folder import RunFolder, RunInfo
 from fedmolar.study.tables import split_table
 
-Show = Callable[[Event], None]
 _COHORT = Path("cohort") / "manifest.csv"
 
 
@@ -50,7 +49,7 @@ def run_study(manifests: Sequence[Path], out: Path, settings: Settings, resume: 
     with owning(run, resume):
         checked = checked or _phantom_cohort(run, settings, earlier is not None, say)
         _note_data(info, checked, resumed=earlier is not None)
-        if earlier and earlier.status == "complete":
+        if earlier and run.read_info().status == "complete":  # Read again, now that no other command can finish it.
             say("This run is already complete.")
             return run
         for variant in study.variants.values():
