@@ -11,8 +11,8 @@ import pandas as pd
 
 from fedmolar_analysis.unpooled.scores import Key, SiteScores, groups_by_key, site_scores
 
-# About 0.012 wide near a logit of 0, and wider in proportion out to 200, where saturated scores lie.
-EDGES = np.sinh(np.linspace(-6, 6, 1025))
+# About 0.0015 wide near a logit of 0, where a weak model puts every case, and wider in proportion out to 200.
+EDGES = np.sinh(np.linspace(-6, 6, 8193))
 BINS = len(EDGES) + 1
 MAX_POOLED_CASES = 10**7
 

@@ -81,7 +81,7 @@ def test_broken_predictions_are_refused_without_naming_a_case(damage):
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("scale", [1, 20])
+@pytest.mark.parametrize("scale", [0.15, 1, 20])
 def test_two_rounds_agree_with_pooling(seed, scale):
     predictions = score(cohort(seed, sites=8, cases=68, splits=["test"], molars=2), SKILLS, scale=scale)
     (pooled,) = read_pooled(share(predictions)).values()
@@ -127,7 +127,7 @@ def test_sums_tell_nothing_of_where_a_score_lies_within_its_bin():
         {"negatives": [[[500, -1]]]},
         {"negatives": [[[500.5, 3]]]},
         {"negatives": [[[5000, 3]]]},
-        {"negatives": [[[index, 10**7] for index in range(1026)]]},
+        {"negatives": [[[index, 10**7] for index in range(len(EDGES) + 1)]]},
         {"negatives": [[[0, 100]]]},
         {"negatives": []},
         {"negatives": None},
