@@ -107,7 +107,7 @@ def test_two_rounds_are_exact_on_binned_scores():
 
 
 def test_the_bound_is_reached_when_all_scores_share_a_bin():
-    predictions = table("a", "test", [0.001, 0.002], [0.003, 0.004])
+    predictions = table("a", "test", [0.0001, 0.0002], [0.0003, 0.0004])
     (pooled,) = read_pooled(share(predictions, min_cases=2)).values()
     assert roc_auc_score(predictions["label"], predictions["logit"]) == 1
     assert (pooled.auc("fedavg").value, pooled.error_bound("fedavg")) == (0.5, 0.5)
