@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.errors import InputError, suggest
 from fedmolar_analysis.experiments import sections as experiments
 from fedmolar_analysis.files import claim_folder
@@ -15,7 +16,7 @@ from fedmolar_analysis.predictions import to_replicates
 from fedmolar_analysis.replicates import KEY, Replicate
 from fedmolar_analysis.report.document import Block, Bullets, Paragraph, Section
 from fedmolar_analysis.report.writing import write_report
-from fedmolar_analysis.results.findings import MOLAR_CLASSES, Findings
+from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.metrics import subgroup_problem
 from fedmolar_analysis.roles import home_of
 from fedmolar_analysis.sections.answer import answer_blocks

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.operating_points import operating_points
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.replicates import Replicate
@@ -15,8 +16,6 @@ from fedmolar_analysis.results.comparisons import COLUMNS, comparison_rows
 from fedmolar_analysis.results.hypotheses import Hypotheses, judge
 from fedmolar_analysis.results.metrics import Points, metric_rows
 from fedmolar_analysis.results.rows import Row, to_frame
-
-MOLAR_CLASSES = ("no-overlap", "overlap")
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,9 @@ import numpy as np
 from PIL import Image
 
 from fedmolar.data.images import UnreadableImage, looks_uncropped, read_image
-from fedmolar.data.labels import MOLAR_CLASSES, UNKNOWN
+from fedmolar.data.labels import UNKNOWN
 from fedmolar.data.manifest import Checked
+from fedmolar_analysis.classes import MOLAR_CLASSES
 
 _THUMBNAIL = 24
 _BLOCKS = 4

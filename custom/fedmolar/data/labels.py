@@ -10,7 +10,6 @@ import pandas as pd
 from fedmolar.data.tables import Table, identifier, name_rows
 from fedmolar.errors import InputError
 
-MOLAR_CLASSES = ("no-overlap", "overlap")
 UNKNOWN = -1
 _LETTERED = dict.fromkeys(("2a", "2b", "2c", "3a", "3b", "3c"), 1)
 _PAPER = {"1": 0} | _LETTERED

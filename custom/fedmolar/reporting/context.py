@@ -9,10 +9,10 @@ import pandas as pd
 from fedmolar import __version__
 from fedmolar.reporting.run_data import RunData
 from fedmolar.settings.loading import flattened
+from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.predictions import SPLITS
 from fedmolar_analysis.report.document import Block, Bullets, Heading, Paragraph, Section, Table
 from fedmolar_analysis.report.wording import count, listing
-from fedmolar_analysis.results.findings import MOLAR_CLASSES
 from fedmolar_analysis.sections.data_flow import data_blocks
 
 NOT_A_DEVICE = "This is a research tool, not a medical device. Its models must not guide the care of a patient."

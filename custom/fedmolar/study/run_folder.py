@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from fedmolar.errors import InputError
 from fedmolar.settings.schema import Settings, SharingLevel
+from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.files import read_json, unescape_cell, write_json
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ class RunInfo(BaseModel):
     deployment: Deployment | None = None
     simulated: bool = True
     phantoms: bool = False
-    classes: tuple[str, str] = ("no-overlap", "overlap")
+    classes: tuple[str, str] = MOLAR_CLASSES
     crop_recipe: str | None = None
     sites: dict[str, SiteInfo] = {}
     notes: list[str] = []

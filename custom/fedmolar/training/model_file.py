@@ -16,6 +16,7 @@ from fedmolar.imports import is_import_path
 from fedmolar.settings.schema import ImageSettings
 from fedmolar.training.networks import build_network
 from fedmolar.training.tensor_files import load_arrays, load_record, save_arrays
+from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.files import safe_name
 
 FORMAT = 1
@@ -32,7 +33,7 @@ class ModelInfo(BaseModel):
     site: str | None = None  # Set for one site's model of a personalised arm.
     architecture: str
     image: ImageSettings
-    classes: tuple[str, str] = ("no-overlap", "overlap")
+    classes: tuple[str, str] = MOLAR_CLASSES
     crop_recipe: str | None = None
     phantoms: bool = False
     threshold: float | None = None  # On the raw logit; positive when logit >= threshold.

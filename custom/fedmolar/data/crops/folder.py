@@ -14,8 +14,8 @@ from fedmolar.data.crops.contact_sheet import ContactSheet
 from fedmolar.data.crops.cutting import Crop, cut_molars
 from fedmolar.data.crops.finding import FORMATS, Finding, Radiograph, find_radiographs
 from fedmolar.data.crops.label_sheet import LabelSheet, read_label_sheet
-from fedmolar.data.labels import MOLAR_CLASSES
 from fedmolar.errors import InputError
+from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.files import atomic, claim_folder, safe_name, write_csv
 
 
