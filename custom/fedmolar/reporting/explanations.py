@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import compress
 
 import cv2
 import numpy as np
@@ -55,7 +56,27 @@ class Explanation:
     correlation: np.ndarray
 
 
-def explain(networks: Mapping[nn.Module, np.ndarray], cases: Cases, calls: np.ndarray) -> Explanation:
+class ChanceMaps:
+    """The maps of one draw of random weights. Every model is held against the same draw, so each is made once."""
+
+    def __init__(self, images: np.ndarray) -> None:
+        self._images = images
+        self._network: nn.Module | None = None
+        self._made: dict[tuple[int, int], np.ndarray] = {}
+
+    def of(self, like: nn.Module, cases: np.ndarray, units: np.ndarray) -> np.ndarray:
+        if self._network is None:
+            self._network = randomised(like)
+        wanted = list(zip(cases, units, strict=True))
+        if (new := np.array([key not in self._made for key in wanted])).any():
+            maps = _maps(self._network, self._images[cases[new]], units[new])
+            self._made.update(zip(compress(wanted, new), maps, strict=True))
+        return np.stack([self._made[key] for key in wanted])
+
+
+def explain(
+    networks: Mapping[nn.Module, np.ndarray], cases: Cases, calls: np.ndarray, chance_maps: ChanceMaps
+) -> Explanation:
     """`networks` gives the cases that each one scores. `calls` is the model's decision, and the unit explained."""
     found = Explanation({name: Kind() for name in KINDS}, 0, *np.full((3, len(calls)), np.nan))
     kind_of = {truth_and_call: found.kinds[name] for name, truth_and_call in KINDS.items()}
@@ -69,7 +90,7 @@ def explain(networks: Mapping[nn.Module, np.ndarray], cases: Cases, calls: np.nd
             for case, heat in zip(batch, maps, strict=True):
                 kind_of[cases.labels[case], calls[case]].add(case, _tile(cases.images[case] / 255), _tile(heat))
             if (some := np.isin(batch, checked)).any():
-                chance = _maps(randomised(network), cases.images[batch[some]], calls[batch[some]])
+                chance = chance_maps.of(network, batch[some], calls[batch[some]])
                 found.share_randomised[batch[some]] = heat_in_boxes(chance, cases.boxes[batch[some]])
                 found.correlation[batch[some]] = rank_correlations(maps[some], chance)
     return found

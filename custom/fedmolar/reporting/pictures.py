@@ -12,7 +12,16 @@ import torch
 from fedmolar.data.images import read_image
 from fedmolar.data.preprocessing import preprocess
 from fedmolar.errors import InputError
-from fedmolar.reporting.explanations import EXAMPLES, KINDS, RANDOMISED_CASES, Cases, Explanation, Kind, explain
+from fedmolar.reporting.explanations import (
+    EXAMPLES,
+    KINDS,
+    RANDOMISED_CASES,
+    Cases,
+    ChanceMaps,
+    Explanation,
+    Kind,
+    explain,
+)
 from fedmolar.reporting.run_data import RunData
 from fedmolar.settings.schema import ImageSettings
 from fedmolar.training.model_file import ModelInfo, load_model
@@ -87,7 +96,7 @@ def _explain_models(
     rows: np.ndarray,
     cases: Cases,
 ) -> dict[str, Explanation]:
-    replicate, found = findings.shown, {}
+    replicate, found, chance_maps = findings.shown, {}, ChanceMaps(cases.images)
     # Not the run's own device, which this machine may lack.
     device = "cuda" if run.info.settings.run.device != "cpu" and torch.cuda.is_available() else "cpu"
     sites = replicate.cases["site"].to_numpy()[rows]
@@ -103,7 +112,7 @@ def _explain_models(
                 networks[network.to(device)] = np.flatnonzero(scored)
         if networks:
             threshold = findings.points[replicate][model].threshold or 0.0
-            found[model] = explain(networks, cases, (scores >= threshold).astype(int))
+            found[model] = explain(networks, cases, (scores >= threshold).astype(int), chance_maps)
     return found
 
 

@@ -1,0 +1,18 @@
+import numpy as np
+import torch
+
+from fedmolar.data.preprocessing import model_input
+from fedmolar.reporting.explanations import ChanceMaps
+from fedmolar.training.networks import build_network
+from fedmolar_analysis.gradcam import grad_cam, randomised
+
+
+def test_shared_chance_maps_are_those_of_each_models_own_randomised_copy():
+    torch.manual_seed(0)
+    images = np.random.default_rng(0).integers(0, 256, (5, 32, 32), dtype=np.uint8)
+    shared = ChanceMaps(images)
+    for cases, units in [([0, 1, 2], [0, 1, 1]), ([1, 2, 4], [0, 1, 0]), ([2], [1])]:
+        network = build_network("small_resnet")
+        expected = grad_cam(randomised(network), model_input(torch.tensor(images[cases])), units)
+        assert expected.any()
+        np.testing.assert_allclose(shared.of(network, np.array(cases), np.array(units)), expected, atol=1e-5)
