@@ -25,11 +25,11 @@ def import_object(path: str) -> Any:
 @contextmanager
 def slow_imports() -> Iterator[None]:
     """Around imports of torch and MONAI, which otherwise spend a fifth of their time in the garbage collector."""
-    first_time = "monai" not in sys.modules
+    known = len(sys.modules)
     gc.disable()
     try:
         yield
     finally:
-        if first_time:
+        if len(sys.modules) > known:
             gc.freeze()  # Modules live for ever, so later collections need not look at them either.
         gc.enable()

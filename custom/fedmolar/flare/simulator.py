@@ -7,7 +7,7 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -24,8 +24,11 @@ _SHUTDOWN_SECONDS = 5
 
 
 @contextmanager
-def simulate(study: Study, run: RunFolder, show: Show) -> Iterator[None]:
-    """Enters once every model is trained and scored, so that the caller works on while NVFlare shuts down."""
+def simulate(study: Study, run: RunFolder, show: Show, meanwhile: Callable[[], object]) -> Iterator[None]:
+    """Enters once every model is trained and scored, so that the caller works on while NVFlare shuts down.
+
+    `meanwhile` is called while NVFlare starts, when cores are idle.
+    """
     log = run.work / "nvflare.log"
     Records(run).completion_mark.unlink(missing_ok=True)
     run.progress_file.write_text("")
@@ -35,6 +38,7 @@ def simulate(study: Study, run: RunFolder, show: Show) -> Iterator[None]:
         write_job(job, study, simulated=True)
         command = [sys.executable, "-m", "nvflare.cli", "simulator", str(job), "-w", str(Path(scratch) / "workspace")]
         with Supervised([*command, "-t", clients, "-m", clients], log, Path(scratch), _environment(study)) as simulator:
+            meanwhile()
             _follow(simulator, run, log, show)
             yield
             simulator.wait(_SHUTDOWN_SECONDS)

@@ -5,12 +5,20 @@ from __future__ import annotations
 import shutil
 import time
 from collections.abc import Collection
+from importlib import import_module
 from pathlib import Path
 
 import pandas as pd
 
+from fedmolar.imports import slow_imports
 from fedmolar.study.assembly import assemble
 from fedmolar.study.run_folder import RunFolder, RunInfo
+
+
+def import_reporting() -> None:
+    """Takes seconds, which `finish` need not spend if they can be had earlier."""
+    with slow_imports():
+        import_module("fedmolar.reporting.build")
 
 
 def finish(

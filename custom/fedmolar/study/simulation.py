@@ -14,7 +14,7 @@ from fedmolar.data.phantoms import site_names, write_cohort
 from fedmolar.errors import InputError
 from fedmolar.flare.simulator import simulate
 from fedmolar.settings.schema import Settings
-from fedmolar.study.finishing import finish
+from fedmolar.study.finishing import finish, import_reporting
 from fedmolar.study.initial import initial_model
 from fedmolar.study.ownership import discard_work, owning, recording_failure, refuse_if_taken
 from fedmolar.study.plan import Study
@@ -57,7 +57,7 @@ def run_study(manifests: Sequence[Path], out: Path, settings: Settings, resume: 
                 initial_model(run, variant.model, seed)
         info.seconds["checks"] = time.monotonic() - started
         run.write_info(info)
-        with recording_failure(run), simulate(study, run, show):
+        with recording_failure(run), simulate(study, run, show, meanwhile=import_reporting):
             say("Writing the models and the report.")
             architectures = {variant.model.name for variant in study.variants.values()}
             finish(run, run, run.read_info(), split_table(checked.manifest.cases, settings), architectures)
