@@ -32,6 +32,17 @@ def test_the_paragraph_follows_the_settings(override, before, after):
     assert after in methods(override) and before not in methods(override)
 
 
+@pytest.mark.parametrize(
+    ("override", "sentence"),
+    [
+        ("train.freeze=[conv1, layer1]", "The weights of conv1 and layer1 were not trained."),
+        ("train.epoch_images=64", "Each epoch was cut to at most 64 random images."),
+    ],
+)
+def test_a_departure_from_full_training_is_stated(override, sentence):
+    assert methods(override).replace(f" {sentence}", "") == methods() != methods(override)
+
+
 def test_variants_are_described_by_what_they_change():
     settings = load_settings("paper", ["variants={plain: {}, fast: {train.lr: 0.01}}"])
     text = training_methods(RunInfo(settings=settings), variants_of(settings)["plain"])

@@ -7,8 +7,10 @@ import torch
 
 from fedmolar.data.cache import ImageStack
 from fedmolar.data.preprocessing import model_input
+from fedmolar.errors import InputError
 from fedmolar.settings import load_settings
 from fedmolar.settings.schema import ComputeSettings
+from fedmolar.study.preflight import check_settings
 from fedmolar.training.hardware import Hardware, choose_hardware, has_native_bf16
 from fedmolar.training.loop import Examples, Trainer, learning_rate
 from fedmolar.training.networks import build_network
@@ -95,6 +97,48 @@ def test_frozen_batchnorm_keeps_its_statistics():
     network = new_network()
     train(Trainer(network, CPU, SETTINGS, freeze_batchnorm=True), examples([0, 1] * 4), [0])
     assert all((network.state_dict()[name] == 1).all() for name in layout_of(network).variances)
+
+
+def test_frozen_layers_keep_their_weights_and_the_network_is_left_trainable():
+    settings = load_settings("demo", ["train.freeze=[0, 1, 3.conv1]", "train.weight_decay=0.5"])
+    network = new_network()
+    before, layout = to_arrays(network.state_dict()), layout_of(network)
+    train(Trainer(network, CPU, settings, penalty=pull_to_zero), examples([0, 1] * 4), [0])
+    same = {name for name, array in to_arrays(network.state_dict()).items() if np.array_equal(array, before[name])}
+    assert same == {"0.weight", "1.weight", "1.bias", "3.conv1.weight"}
+    assert layout_of(network) == layout
+
+
+@pytest.mark.parametrize(
+    ("layers", "message"),
+    [
+        ("[layer_1]", "layer_1, which is no layer.*layer1"),
+        ("[conv1, bn1, layer1, layer2, layer3, layer4, fc]", "no layer to"),
+    ],
+)
+def test_layers_that_cannot_be_frozen_are_refused_before_training(layers, message):
+    settings = load_settings("demo", ["model.name=resnet18", f"variants={{a: {{}}, b: {{train.freeze: {layers}}}}}"])
+    with pytest.raises(InputError, match=message):
+        check_settings(settings)
+
+
+def test_a_trial_epoch_stops_at_its_number_of_images():
+    trainer = Trainer(new_network(), CPU, load_settings("demo", ["train.batch_size=4", "train.epoch_images=10"]))
+    train(trainer, examples([0, 0, 1] * 6), [0])
+    assert (trainer.images_seen, trainer.steps_taken) == (10, 3)
+
+
+def test_winograd_is_the_default_for_fp32_on_a_cpu_and_gives_the_same_loss():
+    def loss(hardware):
+        torch.manual_seed(0)
+        wide = [torch.nn.Conv2d(3, 128, 4, 4), torch.nn.Conv2d(128, 128, 3, padding=1, bias=False)]
+        network = torch.nn.Sequential(*wide, torch.nn.Flatten(), torch.nn.Linear(128 * 8 * 8, 2))
+        return train(Trainer(network, hardware, SETTINGS), examples([0, 1] * 4), [0])[0], network[1].weight.grad
+
+    fast, plain = (choose_hardware(ComputeSettings(device="cpu", **off), "fp32") for off in ({}, {"winograd": False}))
+    assert not torch.equal(loss(fast)[1], loss(plain)[1])
+    torch.testing.assert_close(loss(fast), loss(plain), rtol=1e-4, atol=1e-6)
+    assert not choose_hardware(ComputeSettings(device="cpu"), "bf16").winograd
 
 
 def test_bf16_trains_and_keeps_fp32_weights():

@@ -29,7 +29,7 @@ def plan_epoch(labels: np.ndarray, settings: Settings, seed: int, site: str, epo
     augmented = np.arange(len(rows)) >= {"all": 0, "copies": len(labels), "none": len(rows)}[which]
     looks = generator(seed, site, "augment", epoch if which == "all" else renewal)
     draws = looks.random((len(rows), len(Draw)), dtype=np.float32)
-    order = generator(seed, site, "order", epoch).permutation(len(rows))
+    order = generator(seed, site, "order", epoch).permutation(len(rows))[: settings.train.epoch_images]
     return EpochPlan(rows[order], augmented[order], draws[order])
 
 

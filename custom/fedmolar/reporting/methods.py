@@ -96,6 +96,8 @@ def _training(settings: Settings) -> list[str]:
         f"cross-entropy and AdamW (learning rate {train.lr:g}{' with cosine decay' * (train.schedule == 'cosine')}, "
         f"weight decay {train.weight_decay:g}, batches of {train.batch_size}), with "
         f"{'seed' if len(settings.seeds) == 1 else 'each of the seeds'} {listing(settings.seeds, 20)}.",
+        f"Each epoch was cut to at most {train.epoch_images:,} random images." if train.epoch_images else "",
+        f"The weights of {listing(train.freeze, len(train.freeze))} were not trained." if train.freeze else "",
         f"{final}.",
     ]
 

@@ -84,6 +84,7 @@ class AugmentSettings(Section):
 class TrainSettings(Section):
     rounds: int = Field(5, ge=1, le=10_000, description="Federated rounds.")
     local_epochs: int = Field(2, ge=1, le=10_000, description="Epochs a round. Every arm trains rounds x this.")
+    epoch_images: int | None = Field(None, ge=2, description="Cut each epoch to this many images, for a quick trial.")
     batch_size: int = Field(32, ge=2, description="Images a step.")
     lr: float = Field(1e-4, gt=0, description="AdamW's learning rate.")
     weight_decay: float = Field(1e-5, ge=0, description="AdamW's weight decay.")
@@ -95,6 +96,7 @@ class TrainSettings(Section):
     final: Literal["last", "best_validation"] = Field(
         "last", description="Keep the last round's model, or the round with the best validation AUC."
     )
+    freeze: tuple[str, ...] = Field((), description="Layers whose weights stay as they began, as in `[conv1, layer1]`.")
     average_last: int = Field(1, ge=1, description="Average the weights of this many last rounds.")
 
     @property
@@ -151,6 +153,7 @@ class ComputeSettings(Section):
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$", description="`auto`, `cpu`, `cuda` or `cuda:N`.")
     threads: int | None = Field(None, ge=1, description="CPU threads of a site process. Unset, from the cores.")
     cuda_graphs: bool = Field(False, description="Replay the training step as a CUDA graph.")
+    winograd: bool = Field(True, description="Train wide 3x3 convolutions by Winograd's method, on a CPU in fp32.")
     resident_mb: int = Field(2048, ge=0, description="Images past this size stream from the cache, in MB.")
     cache: str | None = Field(None, description="A folder that keeps preprocessed images between runs.")
 

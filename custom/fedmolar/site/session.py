@@ -52,6 +52,7 @@ class Session:
         self._curve: dict[int, dict[str, float]] = {}
         self._rarer_class: dict[str, int] = {}
         self._images = self.steps = 0
+        self._training_seconds = 0.0
         self._graph_failed = False
         self.round = request.round
         self.received, self.extras = under(MODEL, arrays), under(EXTRAS, arrays)
@@ -114,6 +115,7 @@ class Session:
         if keeps_optimizer:
             self._saved.optimizers |= prefixed(optimizer, trainer.optimizer_state())
         self._images, self.steps = self._images + trainer.images_seen, trainer.steps_taken
+        self._training_seconds += trainer.seconds
         self._graph_failed |= isinstance(trainer.step, GraphedStep) and trainer.step.failure is not None
         return to_arrays(self._network.state_dict())
 
@@ -181,6 +183,7 @@ class Session:
             precision=self._hardware.precision,
             threads=torch.get_num_threads(),
             seconds=time.perf_counter() - self._started,
+            training_seconds=self._training_seconds,
             images=self._images,
             graph_failed=self._graph_failed,
         )

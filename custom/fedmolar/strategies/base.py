@@ -60,9 +60,18 @@ class Strategy:
     description: ClassVar[str] = "A strategy of the user's own."
     personalised: ClassVar[bool] = False  # Each site's cases are scored by that site's own model.
     sequential: ClassVar[bool] = False  # Sites train one after another, and `aggregate` sees one update at a time.
+    needs_every_site: ClassVar[bool] = False  # It has no model for a site that never trains.
 
     def __init__(self, settings: Settings, layout: Layout) -> None:
         self.settings, self.layout = settings, layout
+
+    @classmethod
+    def refuse_settings(cls, settings: Settings) -> None:
+        """Raise InputError for settings under which the rule makes no sense."""
+
+    def warning_for(self, sites: int) -> str | None:
+        """What a user should know about the rule with this many sites a round."""
+        return None
 
     # At the server. `state` is checkpointed with each round; change it in place.
 

@@ -7,6 +7,7 @@ from fedmolar.training.tensor_files import Arrays
 class FedBN(Strategy):
     description = "FedBN averages all weights except the BatchNorm layers, which each site keeps for itself."
     personalised = True
+    needs_every_site = True
 
     def kept_at_site(self) -> tuple[str, ...]:
         return self.layout.batchnorm

@@ -1,5 +1,7 @@
 """Fine-tuning: FedAvg, then each site trains alone. The rounds alone come out of the same budget."""
 
+from fedmolar.errors import InputError
+from fedmolar.settings.schema import Settings
 from fedmolar.strategies.base import SiteRound, Strategy
 from fedmolar.training.tensor_files import Arrays
 
@@ -7,6 +9,12 @@ from fedmolar.training.tensor_files import Arrays
 class FineTune(Strategy):
     description = "Fine-tuning runs FedAvg, then each site trains its own copy alone for the last rounds."
     personalised = True
+
+    @classmethod
+    def refuse_settings(cls, settings: Settings) -> None:
+        # A subclass may have its own idea of which rounds are federated.
+        if cls is FineTune and settings.strategy.finetune_rounds >= settings.train.rounds:
+            raise InputError("strategy.finetune_rounds must be below train.rounds, or nothing is federated.")
 
     def is_federated(self, round: int) -> bool:
         return round < self.settings.train.rounds - self.settings.strategy.finetune_rounds

@@ -11,6 +11,10 @@ from fedmolar.training.tensor_files import Arrays
 class TrimmedMean(Strategy):
     description = "The trimmed mean drops the highest and lowest sites' values of each weight and averages the rest."
 
+    def warning_for(self, sites: int) -> str | None:
+        drops_none = self.settings.strategy.trim * sites < 1
+        return "With so few sites, trimmed_mean drops none at this strategy.trim." if drops_none else None
+
     def aggregate(self, weights: Arrays, updates: Sequence[Update], state: Arrays) -> Arrays:
         from scipy.stats import trim_mean  # A second to import, which no other arm should pay.
 

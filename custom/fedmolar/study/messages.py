@@ -76,6 +76,7 @@ class Effort(Message):
     precision: str
     threads: int
     seconds: float
+    training_seconds: float = 0  # The part of `seconds` spent in the training loop.
     images: int = 0
     graph_failed: bool = False
 

@@ -113,7 +113,7 @@ class Study(BaseModel):
         for variant, settings in self.variants.items():
             names = [model_name(arm) for arm in settings.arms]
             for arm in settings.arms:
-                strategy_class(arm)
+                strategy_class(arm).refuse_settings(settings)
                 if names.count(model_name(arm)) > 1 or (arm not in ARMS and model_name(arm) in ARMS):
                     raise InputError(f"The arm {arm} would share the name {model_name(arm)}. Rename its class.")
             training = self.training_sites(variant, self.sites)
@@ -122,24 +122,23 @@ class Study(BaseModel):
             if (settings.federation.quorum or 0) > len(training):
                 raise InputError(f"federation.quorum is {settings.federation.quorum}, but {len(training)} sites train.")
             if settings.federation.test_only or settings.federation.fraction < 1:
-                _refuse_fedbn(settings)
-            if "finetune" in settings.arms and settings.strategy.finetune_rounds >= settings.train.rounds:
-                raise InputError("strategy.finetune_rounds must be below train.rounds, or nothing is federated.")
+                _refuse_arms_that_need_every_site(settings)
             if CENTRALIZED in settings.arms and not self.workers:
                 raise InputError("Real sites cannot pool their images. Take centralized out of arms.")
 
     def check_for_untrained_sites(self) -> None:
         """For when a site turns out to have no training cases."""
         for settings in self.variants.values():
-            _refuse_fedbn(settings)
+            _refuse_arms_that_need_every_site(settings)
 
 
-def _refuse_fedbn(settings: Settings) -> None:
-    if "fedbn" in settings.arms:
-        raise InputError(
-            "fedbn has no BatchNorm layers for a site that never trains, so it cannot go with sites that only test, "
-            "split.leave_site_out or federation.fraction."
-        )
+def _refuse_arms_that_need_every_site(settings: Settings) -> None:
+    for arm in settings.arms:
+        if strategy_class(arm).needs_every_site:
+            raise InputError(
+                f"{arm} has no model for a site that never trains, so it cannot go with sites that only test, "
+                "split.leave_site_out or federation.fraction."
+            )
 
 
 def testing_only(settings: Settings, site: str) -> Settings:

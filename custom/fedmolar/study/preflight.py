@@ -8,11 +8,11 @@ import psutil
 import torch
 from joblib import cpu_count
 
-from fedmolar.data.preprocessing import model_input
 from fedmolar.errors import InputError
 from fedmolar.flare.privacy import check_filter
 from fedmolar.settings.loading import merged, validated, variants_of
 from fedmolar.settings.schema import Settings
+from fedmolar.training.freezing import frozen_parameters
 from fedmolar.training.hardware import choose_hardware
 from fedmolar.training.networks import CLASSES, build_network
 from fedmolar.training.weights import initial_network
@@ -23,20 +23,20 @@ _ARMS_AT_ONCE = 3  # Centralized learning is a third of the paper's study and ca
 
 
 def check_settings(settings: Settings, fetch_weights: bool = True) -> None:
-    tried = set()
+    networks = {}
     for variant in variants_of(settings).values():
         check_filter(variant.privacy)
-        if (variant.model, variant.image.size) not in tried:
-            tried.add((variant.model, variant.image.size))
-            network = initial_network(variant.model, 0) if fetch_weights else build_network(variant.model.name)
-            _check_network(network, variant)
+        if (key := (variant.model, variant.image.size)) not in networks:
+            networks[key] = initial_network(variant.model, 0) if fetch_weights else build_network(variant.model.name)
+            _check_network(networks[key], variant)
+        frozen_parameters(networks[key], variant.train.freeze)
 
 
 def _check_network(network: torch.nn.Module, settings: Settings) -> None:
     name, size = settings.model.name, settings.image.size
     try:
         with torch.no_grad():
-            output = network.train()(model_input(torch.zeros(2, size, size, dtype=torch.uint8)))
+            output = network.train()(torch.zeros(2, 3, size, size).contiguous(memory_format=torch.channels_last))
     except (RuntimeError, ValueError, AssertionError) as error:
         raise InputError(f"model.name={name} cannot take images of image.size={size}: {error}") from error
     if not isinstance(output, torch.Tensor) or output.shape != (2, CLASSES):

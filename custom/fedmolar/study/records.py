@@ -33,6 +33,7 @@ class Result(BaseModel):
     scores: dict[str, Scores] = {}
     megabytes: float = 0
     seconds: float = 0
+    training_seconds: float = 0
     images: int = 0
 
     @classmethod

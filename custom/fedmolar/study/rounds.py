@@ -42,8 +42,8 @@ class Rounds:
             self.result = Result.model_validate(load_record(self._checkpoint))
 
     def run(self) -> None:
-        if self.training.arm == "trimmed_mean" and self.settings.strategy.trim * len(self._participants(0)) < 1:
-            self.roster.progress.warn("With so few sites, trimmed_mean drops none at this strategy.trim.")
+        if warning := self.strategy.warning_for(len(self._participants(0))):
+            self.roster.progress.warn(warning)
         for round in range(self.result.rounds_done, self.settings.train.rounds):
             self._round(round)
             self.result.rounds_done = round + 1
@@ -69,6 +69,7 @@ class Rounds:
                 self.result.add_curve(site, reply.curve)
                 if reply.effort:
                     self.result.seconds += reply.effort.seconds
+                    self.result.training_seconds += reply.effort.training_seconds
                     self.result.images += reply.effort.images
                     self.roster.progress.note_effort(site, reply.effort)
         return answer

@@ -16,7 +16,7 @@ from fedmolar.study.signals import SIGNALS
 _SPLIT_COLUMNS = ["case", "image", "site", "patient", "label", "split", "fold", "subclass"]
 _PREDICTION_COLUMNS = ["case", "site", "patient", "split", "label", "model", "variant", "fold", "seed", "logit"]
 _KEY = ["model", "variant", "fold", "seed"]
-_COSTS = ["kind", "megabytes", "seconds", "images"]
+_COSTS = ["kind", "megabytes", "seconds", "images", "training_seconds"]
 
 
 def case_id(site: str, place: int) -> str:

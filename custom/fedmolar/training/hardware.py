@@ -19,6 +19,7 @@ class Hardware:
     device: torch.device
     bf16: bool = False
     cuda_graphs: bool = False
+    winograd: bool = False
 
     @property
     def name(self) -> str:
@@ -41,7 +42,8 @@ def choose_hardware(compute: ComputeSettings, precision: str, process_index: int
             raise InputError(f"The device {device} was asked for, but PyTorch finds {gpus} GPUs. Use auto or cpu.")
         chosen = torch.device("cuda", index)
     bf16 = precision == "bf16" or (precision == "auto" and has_native_bf16(chosen))
-    return Hardware(chosen, bf16, cuda_graphs=compute.cuda_graphs and chosen.type == "cuda")
+    on_gpu = chosen.type == "cuda"
+    return Hardware(chosen, bf16, compute.cuda_graphs and on_gpu, winograd=compute.winograd and not (on_gpu or bf16))
 
 
 def has_native_bf16(device: torch.device) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from fedmolar.data.preprocessing import NormalizeBatch, to_unit
 from fedmolar.data.sampling import EpochPlan, batches, case_weights, plan_epoch
 from fedmolar.seeds import derive_seed
 from fedmolar.settings.schema import Settings, TrainSettings
+from fedmolar.training.freezing import frozen_parameters, without_gradients
 from fedmolar.training.hardware import Hardware
 from fedmolar.training.step import GraphedStep, Penalty, Step, eager_step
 from fedmolar.training.tensor_files import Arrays, prefixed, under
@@ -53,6 +55,7 @@ class Trainer:
         self._network, self._device, self._settings = network, hardware.device, settings
         self._after_step, self._freeze_batchnorm = after_step, freeze_batchnorm
         self._parameters: dict[str, torch.Tensor] = dict(network.named_parameters())
+        self._frozen = frozen_parameters(network, settings.train.freeze)
         self._augment = augmentations(settings.augment)
         graphed = hardware.cuda_graphs
         # A graph reads the rate from the tensor that it captured, so the rate is a tensor changed in place.
@@ -67,11 +70,13 @@ class Trainer:
         step = eager_step(network, self._optimizer, hardware, penalty)
         self.step: Step = GraphedStep(step, settings.train.batch_size) if graphed else step
         self.steps_taken = self.images_seen = 0
+        self.seconds = 0.0
 
     def train_epoch(
         self, examples: Examples, seed: int, site: str, epoch: int, renewal: int, tick: Callable[[], None]
     ) -> float:
         """Returns the mean training loss. `tick` is called after each step, and may raise to stop."""
+        started = time.perf_counter()
         torch.manual_seed(derive_seed(seed, site, "dropout", epoch))
         self._network.train()
         if self._freeze_batchnorm:
@@ -82,14 +87,17 @@ class Trainer:
         for share_done, inputs, labels, weights in self._batches(examples, plan):
             rate = learning_rate(self._settings.train, epoch + share_done)
             self._rate.fill_(rate)
-            total += self.step(inputs, labels, weights) * len(labels)
+            with without_gradients(self._frozen):
+                total += self.step(inputs, labels, weights) * len(labels)
             if self._after_step:
                 with torch.no_grad():
                     self._after_step(self._parameters, rate)
             self.steps_taken += 1
             tick()
+        loss = total.item() / len(plan.rows)  # Waits for a GPU, so it comes before the clock is read.
         self.images_seen += len(plan.rows)
-        return total.item() / len(plan.rows)
+        self.seconds += time.perf_counter() - started
+        return loss
 
     def _batches(
         self, examples: Examples, plan: EpochPlan

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import torch
 from torch import nn
@@ -11,6 +12,7 @@ from torch.nn import functional
 
 from fedmolar.training.hardware import Hardware
 from fedmolar.training.networks import CLASSES
+from fedmolar.training.winograd import WinogradWhereFaster
 
 Penalty = Callable[[dict[str, torch.Tensor]], torch.Tensor]
 Step = Callable[[torch.Tensor, torch.Tensor, torch.Tensor], torch.Tensor]
@@ -33,7 +35,10 @@ def eager_step(
 
     def step(inputs: torch.Tensor, labels: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
         optimizer.zero_grad()
-        with torch.autocast(hardware.device.type, torch.bfloat16, enabled=hardware.bf16, cache_enabled=False):
+        with (
+            torch.autocast(hardware.device.type, torch.bfloat16, enabled=hardware.bf16, cache_enabled=False),
+            WinogradWhereFaster() if hardware.winograd else nullcontext(),
+        ):
             outputs = network(inputs)
         loss = (case_losses(outputs, labels) * weights).mean()
         (loss + penalty(parameters) if penalty else loss).backward()
