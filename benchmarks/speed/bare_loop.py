@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from epochs import log_epoch
 from sklearn.metrics import roc_auc_score
 
 from fedmolar.data.cache import ImageStack, cached_images
@@ -47,10 +48,9 @@ def train(weights: Arrays, site: str, epochs: range, alone: bool) -> Arrays:
     if not alone:
         outputs(NETWORK, validation.images, HARDWARE.bf16)
     for epoch in epochs:
-        started, before = time.perf_counter(), trainer.images_seen
+        started, before = time.time(), trainer.images_seen
         trainer.train_epoch(data, STUDY["seed"], site, epoch, epoch // 2, lambda: None)
-        with Path(STUDY["epochs_log"]).open("a") as log:
-            print(trainer.images_seen - before, time.perf_counter() - started, file=log)
+        log_epoch(STUDY, trainer.images_seen - before, started)
         if alone:
             outputs(NETWORK, validation.images, HARDWARE.bf16)
     return to_arrays(NETWORK.state_dict())

@@ -12,7 +12,8 @@ import sys
 from pathlib import Path
 
 import pandas as pd
-from measure import measure, processor
+from epochs import read_epochs
+from measure import Measurement, measure, processor
 
 from fedmolar.data.manifest import read_manifest
 from fedmolar.data.phantoms import write_cohort
@@ -26,8 +27,9 @@ HERE = Path(__file__).resolve().parent
 SCRIPTS = {"nvflare": "peer_nvflare.py", "flower": "peer_flower.py", "bare": "bare_loop.py"}
 WAYS = ("fedmolar", *SCRIPTS)
 MODEL = ("model.name=resnet18", "model.weights=hf:timm/resnet18.a1_in1k", "split.folds=5", "train.lr=1e-3")
+SAME_WORK = ("analysis.pictures=false",)  # Grad-CAM runs every model over the test set again, which no peer does.
 LONG = ("phantoms.scale=0.08", "train.rounds=2", "train.local_epochs=2")
-SHORT = ("phantoms.scale=0.04", "train.rounds=1", "train.local_epochs=1")
+SHORT = ("phantoms.scale=0.02", "train.rounds=1", "train.local_epochs=1")
 
 
 def prepare(folder: Path, overrides: list[str]) -> dict:
@@ -69,14 +71,25 @@ def run_way(way: str, study: dict, folder: Path, flower: Path, mixed_precision: 
 
 
 def run_fedmolar(study: dict, folder: Path) -> dict:
-    run, sets = folder / "run", [f"--set={override}" for override in study["overrides"]]
+    run, cache = folder / "run", folder / "cache"
+    sets = [f"--set={override}" for override in [*study["overrides"], f"run.cache={cache}"]]
     cost = measure([sys.executable, "-m", "fedmolar", "run", study["manifest"], "--out", run, *sets], folder / "log")
     metrics = pd.read_csv(run / "tables" / "metrics.csv").query("split == 'test' and site == 'all'")
-    phases = json.loads((run / "run.json").read_text())["seconds"]
-    return summary(cost.seconds, cost.peak_gb, dict(zip(metrics["model"], metrics["auc"], strict=True))) | {
-        "images": int(pd.read_csv(run / "training" / "models.csv")["images"].sum()),
-        "phases": phases,
+    info, spent = json.loads((run / "run.json").read_text()), pd.read_csv(run / "training" / "models.csv")
+    threads, processes = (info["settings"]["run"][name] for name in ("threads", "processes"))
+    # A site's first step follows straight on its cache.
+    first_step = min(path.stat().st_mtime for path in cache.glob("*.npy"))
+    row = summary(cost, first_step, spent["images"].sum(), spent["training_seconds"].sum() * threads)
+    in_loop, in_tasks = (spent[column].sum() / processes for column in ("training_seconds", "seconds"))
+    breakdown = {
+        "checks": info["seconds"]["checks"],
+        "training steps": in_loop,
+        "validation, scoring and site state": in_tasks - in_loop,
+        "site start-up, transfer, aggregation and idling": info["seconds"]["training"] - in_tasks,
+        "model files and report": info["seconds"]["report"],
+        "imports, and starting and stopping NVFlare": cost.seconds - sum(info["seconds"].values()),
     }
+    return row | auc_columns(dict(zip(metrics["model"], metrics["auc"], strict=True))) | {"breakdown": breakdown}
 
 
 def run_script(way: str, study: dict, folder: Path, flower: Path, mixed_precision: bool) -> dict:
@@ -87,14 +100,26 @@ def run_script(way: str, study: dict, folder: Path, flower: Path, mixed_precisio
         env |= {"PYTHONPATH": str(flower), "FLWR_TELEMETRY_ENABLED": "0", "RAY_USAGE_STATS_ENABLED": "0"}
         env |= {"FLWR_HOME": files["scratch"]}
     cost = measure([sys.executable, HERE / SCRIPTS[way]], folder / "log", env)
-    images = sum(int(line.split()[0]) for line in (folder / "epochs_log").read_text().splitlines())
-    return summary(cost.seconds, cost.peak_gb, json.loads((folder / "result").read_text())) | {"images": images}
+    epochs = read_epochs(folder / "epochs_log")
+    row = summary(cost, epochs["started"].min(), epochs["images"].sum(), epochs["thread_seconds"].sum())
+    return row | auc_columns(json.loads((folder / "result").read_text()))
 
 
-def summary(seconds: float, peak_gb: float, aucs: dict[str, float]) -> dict:
+def summary(cost: Measurement, first_step: float, images: int, thread_seconds: float) -> dict:
+    """The training rate is by thread, because the ways divide the same cores among processes differently."""
+    return {
+        "seconds": cost.seconds,
+        "start-up": first_step - cost.started,
+        "images": int(images),
+        "images/s": images / cost.seconds,
+        "training images/s a thread": images / thread_seconds,
+        "peak GB": cost.peak_gb,
+    }
+
+
+def auc_columns(aucs: dict[str, float]) -> dict:
     local = [auc for model, auc in aucs.items() if model.startswith("local:")]
-    row = {"seconds": seconds, "peak GB": peak_gb, "AUC local": sum(local) / len(local)}
-    return row | {"AUC fedavg": aucs["fedavg"], "AUC centralized": aucs["centralized"]}
+    return {"AUC local": sum(local) / len(local), "AUC fedavg": aucs["fedavg"], "AUC centralized": aucs["centralized"]}
 
 
 def compare(folder: Path, overrides: list[str], ways: list[str], flower: Path, with_bf16: bool) -> pd.DataFrame:
@@ -102,8 +127,7 @@ def compare(folder: Path, overrides: list[str], ways: list[str], flower: Path, w
     rows = [run_way(way, study, folder, flower) for way in ways]
     if with_bf16 and (peers := [row for row in rows if row["way"] in ("nvflare", "flower")]):
         rows.append(run_way(min(peers, key=lambda row: row["seconds"])["way"], study, folder, flower, True))
-    table = pd.DataFrame(rows).set_index("way").drop(columns="phases", errors="ignore")
-    return table.assign(**{"images/s": table["images"] / table["seconds"]})
+    return pd.DataFrame(rows).set_index("way").drop(columns="breakdown", errors="ignore")
 
 
 def main() -> None:
@@ -122,15 +146,23 @@ def main() -> None:
     if not bf16:
         print("No peer runs in mixed precision, because emulated bf16 is far slower than fp32.")
     if not arguments.no_long:
-        print(compare(out / "long", [*MODEL, *LONG, *arguments.set], arguments.ways, flower, bf16).round(3).to_string())
+        print(
+            compare(out / "long", [*MODEL, *SAME_WORK, *LONG, *arguments.set], arguments.ways, flower, bf16)
+            .round(3)
+            .to_string()
+        )
     short = [
         compare(
-            out / f"short-{seed}", [*MODEL, *SHORT, f"seeds=[{seed}]", *arguments.set], arguments.ways, flower, bf16
+            out / f"short-{seed}",
+            [*MODEL, *SAME_WORK, *SHORT, f"seeds=[{seed}]", *arguments.set],
+            arguments.ways,
+            flower,
+            bf16,
         )
         for seed in range(arguments.repeats)
     ]
     if short:
-        spread = pd.concat(short).groupby("way", sort=False)[["seconds", "peak GB", "AUC fedavg"]]
+        spread = pd.concat(short).groupby("way", sort=False)[["seconds", "start-up", "AUC fedavg", "AUC centralized"]]
         print(spread.agg(["min", "median", "max"]).round(2).to_string())
 
 

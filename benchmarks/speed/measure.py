@@ -16,6 +16,7 @@ _SAMPLE_SECONDS = 2  # Reading PSS walks page tables, so sampling faster would s
 
 @dataclass(frozen=True)
 class Measurement:
+    started: float  # By the clock that files and other processes go by.
     seconds: float
     memory_gb: list[float]  # Summed PSS, which counts each shared page once, over time.
 
@@ -25,7 +26,7 @@ class Measurement:
 
 
 def measure(command: Sequence[object], log: Path, env: Mapping[str, str] | None = None) -> Measurement:
-    started, samples = time.monotonic(), []
+    started, samples = time.time(), []
     with log.open("w") as output:
         process = psutil.Popen(
             list(map(str, command)), stdout=output, stderr=subprocess.STDOUT, env=os.environ | dict(env or {})
@@ -35,7 +36,7 @@ def measure(command: Sequence[object], log: Path, env: Mapping[str, str] | None 
             with suppress(psutil.TimeoutExpired):
                 if process.wait(_SAMPLE_SECONDS):
                     raise SystemExit(f"This failed; see {log}: {' '.join(map(str, command))}")
-                return Measurement(time.monotonic() - started, samples)
+                return Measurement(started, time.time() - started, samples)
 
 
 def _summed_pss(root: psutil.Process) -> int:

@@ -11,10 +11,11 @@ from pathlib import Path
 from measure import Measurement, measure, processor
 
 
-def demo(*overrides: str) -> tuple[Measurement, dict[str, float]]:
+def demo(*overrides: str, config: str = "demo") -> tuple[Measurement, dict[str, float]]:
     with tempfile.TemporaryDirectory() as scratch:
         run = Path(scratch) / "run"
-        command = [sys.executable, "-m", "fedmolar", "demo", "--out", run, *(f"--set={text}" for text in overrides)]
+        command = [sys.executable, "-m", "fedmolar", "demo", "--config", config, "--out", run]
+        command += [f"--set={text}" for text in overrides]
         return measure(command, Path(scratch) / "log"), json.loads((run / "run.json").read_text())["seconds"]
 
 
@@ -39,6 +40,13 @@ def rounds() -> str:
     return "30 rounds of ResNet-18, peak GB in each fifth of the run: " + ", ".join(f"{peak:.2f}" for peak in peaks)
 
 
+def full_study() -> str:
+    """The paper's cases, network and ten models. Memory does not depend on the number of steps, so there are few."""
+    study = ["phantoms.scale=1", "model.weights=none", "train.rounds=1", "train.local_epochs=1"]
+    cost, _ = demo(*study, "train.epoch_images=64", config="paper")
+    return f"The paper's study, one round of two steps a model: {cost.seconds:.0f} s, peak {cost.peak_gb:.1f} GB"
+
+
 def start_up() -> str:
     def once() -> float:
         started = time.monotonic()
@@ -49,7 +57,7 @@ def start_up() -> str:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (start_up, cases, sites, rounds)}
+    parts = {part.__name__: part for part in (start_up, cases, sites, rounds, full_study)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     names = parser.parse_args().only

@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 import pandas as pd
 import torch
+from epochs import log_epoch
 from PIL import Image
 from safetensors.torch import load_file
 from sklearn.metrics import roc_auc_score
@@ -84,7 +85,7 @@ def train(network: nn.Module, site: str | None, epochs: int, validate: bool) -> 
         if epoch % 2 == 0:
             batches = loader(cases_of(site, "train"), training=True)
         network.train()
-        started = time.perf_counter()
+        started = time.time()
         for images, targets in batches:
             optimizer.zero_grad()
             with autocast():
@@ -92,8 +93,7 @@ def train(network: nn.Module, site: str | None, epochs: int, validate: bool) -> 
             loss.backward()
             optimizer.step()
         loss.item()
-        with Path(STUDY["epochs_log"]).open("a") as log:
-            print(len(batches.dataset), time.perf_counter() - started, file=log)
+        log_epoch(STUDY, len(batches.dataset), started)
         if validate:
             predict(network, cases_of(site, "validation"))
 

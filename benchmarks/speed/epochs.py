@@ -1,0 +1,16 @@
+"""The log of epochs that the peers and the bare loop write, from whichever process trains."""
+
+import time
+from pathlib import Path
+
+import pandas as pd
+import torch
+
+
+def log_epoch(study: dict, images: int, started: float) -> None:
+    with Path(study["epochs_log"]).open("a") as log:
+        print(images, started, (time.time() - started) * torch.get_num_threads(), sep=",", file=log)
+
+
+def read_epochs(path: Path) -> pd.DataFrame:
+    return pd.read_csv(path, names=["images", "started", "thread_seconds"])
