@@ -28,13 +28,21 @@ SCRIPTS = {"nvflare": "peer_nvflare.py", "flower": "peer_flower.py", "bare": "ba
 WAYS = ("fedmolar", *SCRIPTS)
 MODEL = ("model.name=resnet18", "model.weights=hf:timm/resnet18.a1_in1k", "split.folds=5", "train.lr=1e-3")
 SAME_WORK = ("analysis.pictures=false",)  # Grad-CAM runs every model over the test set again, which no peer does.
+SHARED_SETTINGS = (
+    *("model", "phantoms", "split.folds", "split.seed", "image.size"),
+    *("train.rounds", "train.local_epochs", "train.batch_size", "train.lr"),
+)
 LONG = ("phantoms.scale=0.08", "train.rounds=2", "train.local_epochs=2")
 SHORT = ("phantoms.scale=0.02", "train.rounds=1", "train.local_epochs=1")
 
 
 def prepare(folder: Path, overrides: list[str]) -> dict:
     """The cohort, split and initial weights, which every way shares and none is timed for."""
-    settings = load_settings("paper", overrides)
+    settings, asked = load_settings("paper", overrides), folder / "overrides.json"
+    if asked.exists() and json.loads(asked.read_text()) != overrides:
+        raise SystemExit(f"{folder} holds measurements with other settings. Give another --out.")
+    folder.mkdir(parents=True, exist_ok=True)
+    asked.write_text(json.dumps(overrides))
     manifest = write_cohort(folder / "cohort", settings.phantoms)
     split_table(read_manifest([manifest], settings).cases, settings).to_csv(folder / "split.csv", index=False)
     weights = folder / "initial.safetensors"
@@ -49,6 +57,7 @@ def prepare(folder: Path, overrides: list[str]) -> dict:
         "seed": settings.seeds[0],
         "overrides": [*overrides, f"model.weights={weights}"],
         "cores": cores,
+        "on_gpu": on_gpu,
         "workers": min(4, cores // 2) if on_gpu else 0,  # On a CPU, loader workers only take cores from training.
     }
 
@@ -77,14 +86,14 @@ def run_fedmolar(study: dict, folder: Path) -> dict:
     metrics = pd.read_csv(run / "tables" / "metrics.csv").query("split == 'test' and site == 'all'")
     info, spent = json.loads((run / "run.json").read_text()), pd.read_csv(run / "training" / "models.csv")
     threads, processes = (info["settings"]["run"][name] for name in ("threads", "processes"))
-    # A site's first step follows straight on its cache.
-    first_step = min(path.stat().st_mtime for path in cache.glob("*.npy"))
-    row = summary(cost, first_step, spent["images"].sum(), spent["training_seconds"].sum() * threads)
+    # Centralized learning comes first, and takes its first step once every site's cache is written.
+    first_step = max(path.stat().st_mtime for path in cache.glob("*.npy"))
+    row = summary(study, cost, first_step, spent.assign(seconds=spent["training_seconds"], threads=threads))
     in_loop, in_tasks = (spent[column].sum() / processes for column in ("training_seconds", "seconds"))
     breakdown = {
         "checks": info["seconds"]["checks"],
         "training steps": in_loop,
-        "validation, scoring and site state": in_tasks - in_loop,
+        "preprocessing, validation, scoring and site state": in_tasks - in_loop,
         "site start-up, transfer, aggregation and idling": info["seconds"]["training"] - in_tasks,
         "model files and report": info["seconds"]["report"],
         "imports, and starting and stopping NVFlare": cost.seconds - sum(info["seconds"].values()),
@@ -101,18 +110,22 @@ def run_script(way: str, study: dict, folder: Path, flower: Path, mixed_precisio
         env |= {"FLWR_HOME": files["scratch"]}
     cost = measure([sys.executable, HERE / SCRIPTS[way]], folder / "log", env)
     epochs = read_epochs(folder / "epochs_log")
-    row = summary(cost, epochs["started"].min(), epochs["images"].sum(), epochs["thread_seconds"].sum())
+    row = summary(study, cost, epochs["started"].min(), epochs)
     return row | auc_columns(json.loads((folder / "result").read_text()))
 
 
-def summary(cost: Measurement, first_step: float, images: int, thread_seconds: float) -> dict:
-    """The training rate is by thread, because the ways divide the same cores among processes differently."""
+def summary(study: dict, cost: Measurement, first_step: float, training: pd.DataFrame) -> dict:
+    """On a CPU the training rate is for one core, as the ways divide the cores among processes differently."""
+    images, busy = (
+        training["images"].sum(),
+        (training["seconds"] * (1 if study["on_gpu"] else training["threads"])).sum(),
+    )
     return {
         "seconds": cost.seconds,
         "start-up": first_step - cost.started,
         "images": int(images),
         "images/s": images / cost.seconds,
-        "training images/s a thread": images / thread_seconds,
+        "training rate": images / busy,
         "peak GB": cost.peak_gb,
     }
 
@@ -127,6 +140,8 @@ def compare(folder: Path, overrides: list[str], ways: list[str], flower: Path, w
     rows = [run_way(way, study, folder, flower) for way in ways]
     if with_bf16 and (peers := [row for row in rows if row["way"] in ("nvflare", "flower")]):
         rows.append(run_way(min(peers, key=lambda row: row["seconds"])["way"], study, folder, flower, True))
+    if len({row["images"] for row in rows}) > 1:
+        raise SystemExit(f"The ways trained on different numbers of images; see the logs in {folder}.")
     return pd.DataFrame(rows).set_index("way").drop(columns="breakdown", errors="ignore")
 
 
@@ -139,6 +154,8 @@ def main() -> None:
     parser.add_argument("--no-long", action="store_true", help="run only the short studies")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
+    if unshared := [text for text in arguments.set if not text.startswith(SHARED_SETTINGS)]:
+        parser.error(f"Not every way obeys {unshared[0]}. They share {', '.join(SHARED_SETTINGS)}.")
     out, flower = arguments.out.resolve(), arguments.flower.resolve()
     hardware = choose_hardware(load_settings("paper", arguments.set).run, "auto")
     bf16 = has_native_bf16(hardware.device)

@@ -9,8 +9,9 @@ import torch
 
 def log_epoch(study: dict, images: int, started: float) -> None:
     with Path(study["epochs_log"]).open("a") as log:
-        print(images, started, (time.time() - started) * torch.get_num_threads(), sep=",", file=log)
+        # Not print, which NVFlare's Client API redirects.
+        log.write(f"{images},{started},{time.time() - started},{torch.get_num_threads()}\n")
 
 
 def read_epochs(path: Path) -> pd.DataFrame:
-    return pd.read_csv(path, names=["images", "started", "thread_seconds"])
+    return pd.read_csv(path, names=["images", "started", "seconds", "threads"])

@@ -13,9 +13,8 @@ from textbook import SITES, STUDY
 def federate() -> textbook.State:
     here = Path(__file__).parent
     os.environ["PYTHONPATH"] = os.pathsep.join([str(here), os.environ.get("PYTHONPATH", "")])
-    # As many sites at once as Flower runs. More than there are cores would only multiply the memory.
-    at_once = min(len(SITES), STUDY["cores"])
-    os.environ["OMP_NUM_THREADS"] = str(STUDY["cores"] // at_once)
+    # All sites compute at once and share the cores. With fewer at once, NVFlare would start a process for every task.
+    os.environ["OMP_NUM_THREADS"] = str(max(1, STUDY["cores"] // len(SITES)))
     recipe = FedAvgRecipe(
         name="peer",
         min_clients=len(SITES),
@@ -23,7 +22,7 @@ def federate() -> textbook.State:
         model={"class_path": "peer_nvflare_client.Network", "args": {}},
         train_script=str(here / "peer_nvflare_client.py"),
     )
-    run = recipe.execute(SimEnv(clients=SITES, num_threads=at_once, workspace_root=STUDY["scratch"]))
+    run = recipe.execute(SimEnv(clients=SITES, workspace_root=STUDY["scratch"]))
     saved = torch.load(next(Path(run.get_result()).rglob("FL_global_model.pt")), weights_only=True)["model"]
     return {name.removeprefix("network."): tensor for name, tensor in saved.items()}
 
