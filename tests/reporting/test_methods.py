@@ -36,7 +36,10 @@ def test_the_paragraph_follows_the_settings(override, before, after):
     ("override", "sentence"),
     [
         ("train.freeze=[conv1, layer1]", "The weights of conv1 and layer1 were not trained."),
-        ("train.epoch_images=64", "Each epoch was cut to at most 64 random images."),
+        (
+            "train.epoch_images=64",
+            "Each site's epoch was cut to 64 random images, so the arms did not see equally many.",
+        ),
     ],
 )
 def test_a_departure_from_full_training_is_stated(override, sentence):

@@ -60,6 +60,16 @@ def test_any_other_convolution_is_left_to_pytorch(change):
     assert torch.equal(result, layer(images))
 
 
+@pytest.mark.parametrize("side", [7, 8])
+def test_the_next_layer_may_work_in_place(side):
+    torch.manual_seed(0)
+    layer = nn.Conv2d(128, 128, 3, padding=1, bias=False).double()
+    images = torch.randn(4, 128, side, side, dtype=torch.float64)
+    with WinogradWhereFaster():
+        ours = with_gradients(layer(images).relu_(), [layer.weight])
+    torch.testing.assert_close(ours, with_gradients(layer(images).relu(), [layer.weight]))
+
+
 def test_a_resnet_gets_the_same_gradients():
     torch.manual_seed(0)
     network = build_network("resnet18").double().to(memory_format=torch.channels_last)

@@ -65,7 +65,7 @@ class StudyLearner(Learner):
         session = Session(self._bench, request.training, site, request, arrays, stream)
         outgoing = {Task.TRAIN: session.train, Task.SUBMIT_MODEL: session.submit_model}.get(task, session.validate)()
         privacy = host.settings(request.training.variant).privacy
-        outgoing.update = filtered(outgoing.update, session.steps, privacy, fl_ctx)
+        outgoing.update = filtered(outgoing.update, session.steps, privacy, fl_ctx, session.frozen_entries)
         if effort := outgoing.reply.effort:
             self._about = SiteInfo(device=effort.device, precision=effort.precision, threads=effort.threads)
         return outgoing

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import numpy as np
 from nvflare.apis.dxo import DXO, DataKind, MetaKey
 from nvflare.apis.dxo_filter import DXOFilter
@@ -18,14 +20,20 @@ from fedmolar.training.tensor_files import Arrays
 _FILTERS: dict[str, type[DXOFilter]] = {"percentile": PercentilePrivacy, "svt": SVTPrivacy}
 
 
-def filtered(update: Arrays, steps: int, settings: PrivacySettings, fl_ctx: FLContext) -> Arrays:
+def filtered(
+    update: Arrays, steps: int, settings: PrivacySettings, fl_ctx: FLContext, frozen: Collection[str] = ()
+) -> Arrays:
+    """Frozen entries go as zeros. In the filter they would gain noise, or use up the share that it holds back."""
     if settings.filter == "none" or not update:
         return update
-    dxo = DXO(DataKind.WEIGHT_DIFF, data=dict(update), meta={MetaKey.NUM_STEPS_CURRENT_ROUND: steps})
+    moving = {name: array for name, array in update.items() if name not in frozen}
+    dxo = DXO(DataKind.WEIGHT_DIFF, data=moving, meta={MetaKey.NUM_STEPS_CURRENT_ROUND: steps})
     result = _FILTERS[settings.filter](**settings.args).process_dxo(dxo, Shareable(), fl_ctx)
     if result is None:  # NVFlare's way of passing an update on untouched.
         raise ValueError("with these values the filter would change nothing")
-    return {name: like(update[name], array) for name, array in result.data.items()}
+    return {
+        name: like(old, result.data[name]) if name in moving else np.zeros_like(old) for name, old in update.items()
+    }
 
 
 def check_filter(settings: PrivacySettings) -> None:

@@ -85,6 +85,7 @@ def network_sentence(settings: Settings) -> str:
 
 def _training(settings: Settings) -> list[str]:
     train = settings.train
+    cut = f"Each site's epoch was cut to {train.epoch_images} random images, so the arms did not see equally many."
     final = "The last weights were kept"
     if train.final == "best_validation":
         final = "The weights with the best validation AUC were kept"
@@ -96,7 +97,7 @@ def _training(settings: Settings) -> list[str]:
         f"cross-entropy and AdamW (learning rate {train.lr:g}{' with cosine decay' * (train.schedule == 'cosine')}, "
         f"weight decay {train.weight_decay:g}, batches of {train.batch_size}), with "
         f"{'seed' if len(settings.seeds) == 1 else 'each of the seeds'} {listing(settings.seeds, 20)}.",
-        f"Each epoch was cut to at most {train.epoch_images:,} random images." if train.epoch_images else "",
+        cut * bool(train.epoch_images),
         f"The weights of {listing(train.freeze, len(train.freeze))} were not trained." if train.freeze else "",
         f"{final}.",
     ]

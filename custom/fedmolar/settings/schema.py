@@ -84,7 +84,9 @@ class AugmentSettings(Section):
 class TrainSettings(Section):
     rounds: int = Field(5, ge=1, le=10_000, description="Federated rounds.")
     local_epochs: int = Field(2, ge=1, le=10_000, description="Epochs a round. Every arm trains rounds x this.")
-    epoch_images: int | None = Field(None, ge=2, description="Cut each epoch to this many images, for a quick trial.")
+    epoch_images: int | None = Field(
+        None, ge=2, description="Cut each epoch to this many images, for a quick trial. Arms are then not comparable."
+    )
     batch_size: int = Field(32, ge=2, description="Images a step.")
     lr: float = Field(1e-4, gt=0, description="AdamW's learning rate.")
     weight_decay: float = Field(1e-5, ge=0, description="AdamW's weight decay.")
@@ -102,6 +104,10 @@ class TrainSettings(Section):
     @property
     def epochs(self) -> int:
         return self.rounds * self.local_epochs
+
+    def cases_a_round(self, cases: int) -> int:
+        """How many of a site's training cases a round goes through, counting each epoch."""
+        return min(cases, self.epoch_images or cases) * self.local_epochs
 
     @model_validator(mode="after")
     def _one_final_model(self) -> Self:

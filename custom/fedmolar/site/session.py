@@ -21,6 +21,7 @@ from fedmolar.study.messages import EXTRAS, MODEL, CurvePoint, Effort, Reply, Re
 from fedmolar.study.plan import Training
 from fedmolar.study.records import Records, Result
 from fedmolar.training.final_model import consider, final_weights
+from fedmolar.training.freezing import frozen_parameters
 from fedmolar.training.loop import AfterStep, Examples, Trainer
 from fedmolar.training.scoring import logits, outputs
 from fedmolar.training.step import GraphedStep, Penalty
@@ -65,6 +66,12 @@ class Session:
     @property
     def state(self) -> Arrays:
         return self._saved.strategy
+
+    @property
+    def frozen_entries(self) -> set[str]:
+        """The names, within an update, of the weights that `train.freeze` holds still."""
+        frozen = frozen_parameters(self._network, self._settings.train.freeze)
+        return {f"{part}/{name}" for part in (MODEL, EXTRAS) for name in frozen}
 
     def train(self) -> Outgoing:
         self._validate_arrival()
@@ -135,6 +142,9 @@ class Session:
     def _examples(self, split: str) -> Examples:
         examples = self._bench.examples(self._training, self.name, split)
         self._rarer_class[split] = int(np.bincount(examples.labels, minlength=2).min())
+        if split == TRAIN and (cut := self._settings.train.epoch_images):
+            # The loss of a cut epoch speaks of no more images than that.
+            self._rarer_class[split] = min(self._rarer_class[split], cut // 2)
         return examples
 
     def _validate_arrival(self) -> None:

@@ -84,7 +84,7 @@ class Coordinator:
                 done = load_record(checkpoint)["rounds_done"] if checkpoint.exists() else 0
                 pending.append(training)
             share = 1 if training.home else self._study.variants[training.variant].federation.fraction
-            work = round(sum(self._roster.training_cases(training).values()) * train.local_epochs * share)
+            work = round(sum(map(train.cases_a_round, self._roster.training_cases(training).values())) * share)
             rounds_total, rounds_done = rounds_total + train.rounds, rounds_done + done
             work_total, work_done = work_total + work * train.rounds, work_done + work * done
         self._progress.plan(work_total, work_done)

@@ -149,7 +149,7 @@ class Rounds:
         text = f"{training.model.partition(':')[0]}: round {round + 1}/{train.rounds}, site {site}"
         if self.roster.study.has_replicates:
             text += f" ({training.variant}, fold {training.fold}, seed {training.seed})"
-        self.roster.progress.say(text, work=self.cases[site] * train.local_epochs)
+        self.roster.progress.say(text, work=train.cases_a_round(self.cases[site]))
 
     def _aggregate(self, updates: Sequence[Update]) -> None:
         aggregate = self.strategy.aggregate(self.weights, updates, self._state)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 from torch import nn
@@ -10,7 +10,7 @@ from torch import nn
 from fedmolar.errors import InputError, suggest
 
 
-def frozen_parameters(network: nn.Module, layers: Sequence[str]) -> list[nn.Parameter]:
+def frozen_parameters(network: nn.Module, layers: Sequence[str]) -> dict[str, nn.Parameter]:
     known = dict(network.named_modules())
     for layer in layers:
         if layer not in known:
@@ -19,14 +19,14 @@ def frozen_parameters(network: nn.Module, layers: Sequence[str]) -> list[nn.Para
                 "To train every layer, set train.freeze=[]."
             )
     frozen = {parameter for layer in layers for parameter in known[layer].parameters()}
-    trainable = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    if frozen.issuperset(trainable):
+    trainable = {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
+    if frozen.issuperset(trainable.values()):
         raise InputError("train.freeze leaves no layer to train.")
-    return [parameter for parameter in trainable if parameter in frozen]
+    return {name: parameter for name, parameter in trainable.items() if parameter in frozen}
 
 
 @contextmanager
-def without_gradients(parameters: Sequence[nn.Parameter]) -> Iterator[None]:
+def without_gradients(parameters: Collection[nn.Parameter]) -> Iterator[None]:
     """For a while only, because one network serves every variant of a study."""
     for parameter in parameters:
         parameter.requires_grad_(False)

@@ -59,6 +59,7 @@ def configure_process(device: torch.device, threads: int | None) -> None:
     if device.type == "cuda":
         torch.cuda.set_device(device)
         torch.backends.cudnn.deterministic = True
+        torch.backends.cudnn.allow_tf32 = False  # Or what is called fp32 would have 10 bits, scores included.
     elif platform.libc_ver()[0] == "glibc":
         # glibc hands each large activation back to the kernel, and every step then faults the pages in again.
         mallopt = ctypes.CDLL(None).mallopt

@@ -87,7 +87,7 @@ class Trainer:
         for share_done, inputs, labels, weights in self._batches(examples, plan):
             rate = learning_rate(self._settings.train, epoch + share_done)
             self._rate.fill_(rate)
-            with without_gradients(self._frozen):
+            with without_gradients(self._frozen.values()):
                 total += self.step(inputs, labels, weights) * len(labels)
             if self._after_step:
                 with torch.no_grad():

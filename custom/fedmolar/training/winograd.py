@@ -71,7 +71,8 @@ class Convolution(torch.autograd.Function):
         filters = _transform(_KERNEL, kernel.permute(0, 2, 3, 1).flatten(1, 2))
         ctx.save_for_backward(tiles, filters)
         products = _multiply(tiles.transpose(0, 1), filters.permute(1, 2, 0))
-        return _join_tiles(_transform(_OUTPUT, products), images)
+        # Detached, because autograd lets no later layer work in place on a view that was made here.
+        return _join_tiles(_transform(_OUTPUT, products), images).detach()
 
     @staticmethod
     @once_differentiable
