@@ -100,6 +100,8 @@ def train(network: nn.Module, site: str | None, epochs: int, validate: bool) -> 
 
 @torch.no_grad()
 def predict(network: nn.Module, cases: pd.DataFrame) -> np.ndarray:
+    if cases.empty:  # A short study leaves its smallest sites no validation cases.
+        return np.empty(0)
     network.eval()
     with autocast():
         return torch.cat([network(images.to(DEVICE))[:, 1].float().cpu() for images, _ in loader(cases)]).numpy()
