@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from fedmolar.data.phantoms import write_cohort
+from fedmolar.runs.folder import RunFolder
 from fedmolar.settings import load_settings
 from fedmolar.strategies import ARMS
-from fedmolar.study.run_folder import RunFolder
-from fedmolar.study.simulation import run_study
+from fedmolar.workflows.run import run_study
 from fedmolar_analysis.experiments.leaderboard import readable
 
 FLIPPED_SITE = "site-5"  # The largest.

@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 from fedmolar.data.phantoms import site_names, write_cohort
 from fedmolar.settings import load_settings
 from fedmolar.settings.schema import PhantomSettings
-from fedmolar.study.simulation import run_study
+from fedmolar.workflows.run import run_study
 from fedmolar_analysis.monitoring.flags import flag_sites
 
 

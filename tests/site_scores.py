@@ -6,9 +6,9 @@ import re
 import numpy as np
 import pandas as pd
 
+from fedmolar_analysis.exchange import placement_sums, pool_histograms, site_histograms, summarize_site
 from fedmolar_analysis.report.document import Table
 from fedmolar_analysis.report.grid import to_grid
-from fedmolar_analysis.unpooled.exchange import placement_sums, pool_histograms, site_histograms, summarize_site
 
 
 def cohort(seed=0, sites=4, cases=60, splits=("validation", "test"), molars=1):

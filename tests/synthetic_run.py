@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from fedmolar.runs.folder import RunFolder, RunInfo, SiteInfo
 from fedmolar.settings.loading import load_settings
-from fedmolar.study.run_folder import RunFolder, RunInfo, SiteInfo
 from fedmolar_analysis.files import write_csv
 
 SKILL = {"centralized": 1.6, "local": 0.9}
@@ -90,8 +90,8 @@ def _with_images(path, cases):
 def _save_models(path, predictions, settings):
     import torch
 
-    from fedmolar.training.model_file import ModelInfo, save_model
-    from fedmolar.training.networks import build_network
+    from fedmolar.models.model_file import ModelInfo, save_model
+    from fedmolar.models.networks import build_network
 
     torch.manual_seed(0)
     for model in predictions["model"].unique():

@@ -11,15 +11,15 @@ import torch
 from epochs import log_epoch
 from sklearn.metrics import roc_auc_score
 
-from fedmolar.data.cache import ImageStack, cached_images
+from fedmolar.data.images.cache import ImageStack, cached_images
+from fedmolar.models.arithmetic import weighted_mean
+from fedmolar.models.networks import build_network
+from fedmolar.models.tensor_files import Arrays, load_arrays
+from fedmolar.models.weights import load_weights, to_arrays
 from fedmolar.settings import load_settings
-from fedmolar.strategies.arithmetic import weighted_mean
 from fedmolar.training.hardware import choose_hardware, configure_process
 from fedmolar.training.loop import Examples, Trainer
-from fedmolar.training.networks import build_network
 from fedmolar.training.scoring import logits, outputs
-from fedmolar.training.tensor_files import Arrays, load_arrays
-from fedmolar.training.weights import load_weights, to_arrays
 
 STUDY = json.loads(Path(os.environ["BENCH_STUDY"]).read_text())
 CASES = pd.read_csv(STUDY["split"])

@@ -17,11 +17,11 @@ from measure import Measurement, measure, processor
 
 from fedmolar.data.manifest import read_manifest
 from fedmolar.data.phantoms import write_cohort
+from fedmolar.models.tensor_files import save_arrays
+from fedmolar.models.weights import initial_network, to_arrays
+from fedmolar.runs.tables import split_table
 from fedmolar.settings import load_settings
-from fedmolar.study.tables import split_table
 from fedmolar.training.hardware import choose_hardware, has_native_bf16
-from fedmolar.training.tensor_files import save_arrays
-from fedmolar.training.weights import initial_network, to_arrays
 
 HERE = Path(__file__).resolve().parent
 SCRIPTS = {"nvflare": "peer_nvflare.py", "flower": "peer_flower.py", "bare": "bare_loop.py"}

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from fedmolar.data.ratings import read_ratings
+from fedmolar.data.tables.ratings import read_ratings
 from references import EXPECTED, FIXTURES, TOLERANCE
 
 

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from fedmolar.data.predictions import read_predictions
+from fedmolar.data.tables.predictions import read_predictions
 from references import EXPECTED, TOLERANCE, long_scores
 
 METRICS = (

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from fedmolar.data.images import read_image
+from fedmolar.data.images.reading import read_image
 from fedmolar.data.manifest import read_manifest
 from fedmolar.settings.schema import Settings
 from image_forms import FORMS, picture

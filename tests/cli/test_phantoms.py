@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 
-from fedmolar.data.images import read_image
+from fedmolar.data.images.reading import read_image
 from fedmolar.data.manifest import read_manifest
 from fedmolar.settings.schema import Settings
 

@@ -7,10 +7,11 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from fedmolar.data.images.preprocessing import preprocess
 from fedmolar.data.phantoms import write_cohort
 from fedmolar.data.phantoms.cohort import draw_site
-from fedmolar.data.preprocessing import preprocess
-from fedmolar.settings.schema import ImageSettings, PhantomSettings
+from fedmolar.settings.image import ImageSettings
+from fedmolar.settings.schema import PhantomSettings
 
 
 @pytest.fixture(scope="module")

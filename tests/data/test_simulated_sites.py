@@ -4,7 +4,7 @@ import pytest
 
 from fedmolar.data.simulated_sites import deal_sites
 from fedmolar.errors import InputError
-from fedmolar.settings.schema import DataSettings
+from fedmolar.settings.data import DataSettings
 
 PATIENTS = np.repeat(np.arange(600), 2)
 CASES = pd.DataFrame({"patient": PATIENTS.astype(str), "label": (PATIENTS % 3 == 0).astype(int)})

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from fedmolar.data.preprocessing import model_input, preprocess
-from fedmolar.settings.schema import ImageSettings
-from fedmolar.training.model_file import ModelInfo, save_model
-from fedmolar.training.networks import build_network
+from fedmolar.data.images.preprocessing import model_input, preprocess
+from fedmolar.models.model_file import ModelInfo, save_model
+from fedmolar.models.networks import build_network
+from fedmolar.settings.image import ImageSettings
 from image_forms import picture
 
 IMAGE = ImageSettings(size=48, clahe_clip=3.0, clahe_tiles=4)

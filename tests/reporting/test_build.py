@@ -6,12 +6,12 @@ import pandas as pd
 import pytest
 
 from fedmolar.errors import InputError
+from fedmolar.models.model_file import read_model_info
 from fedmolar.reporting.build import build_report
 from fedmolar.reporting.context import data_section
 from fedmolar.reporting.pictures import gradcam_section
 from fedmolar.reporting.run_data import RunData
-from fedmolar.study.run_folder import RunFolder
-from fedmolar.training.model_file import read_model_info
+from fedmolar.runs.folder import RunFolder
 from fedmolar_analysis.report.document import Figure, Paragraph
 from site_scores import share
 from synthetic_run import cases_at, predictions_for, write_run

@@ -1,9 +1,9 @@
 import numpy as np
 import torch
 
-from fedmolar.data.preprocessing import model_input
+from fedmolar.data.images.preprocessing import model_input
+from fedmolar.models.networks import build_network
 from fedmolar.reporting.explanations import ChanceMaps
-from fedmolar.training.networks import build_network
 from fedmolar_analysis.gradcam import grad_cam, randomised
 
 

@@ -1,9 +1,9 @@
 import pytest
 
 from fedmolar.reporting.methods import training_methods
+from fedmolar.runs.folder import RunInfo
 from fedmolar.settings.loading import load_settings, variants_of
 from fedmolar.strategies import ARMS
-from fedmolar.study.run_folder import RunInfo
 
 
 def methods(*overrides):

@@ -3,13 +3,13 @@ import pytest
 import torch
 
 from fedmolar.data.phantoms import write_cohort
+from fedmolar.protocol.messages import Request
+from fedmolar.protocol.plan import Study, Training
 from fedmolar.settings import load_settings
 from fedmolar.settings.schema import PhantomSettings
 from fedmolar.site.description import describe
 from fedmolar.site.faults import SiteFault, sendable_cause
 from fedmolar.site.host import Host
-from fedmolar.study.messages import Request
-from fedmolar.study.plan import Study, Training
 
 
 def real_host(kit, *overrides, **study):

@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pytest
 
+from fedmolar.protocol.messages import Count, CurvePoint, Effort, Reply, Scores
 from fedmolar.settings.schema import FederationSettings
 from fedmolar.site.policy import SitePolicy
 from fedmolar.site.sharing import PARTS, Gate, Outgoing
-from fedmolar.study.messages import Count, CurvePoint, Effort, Reply, Scores
 
 EVERYTHING = Reply(
     summaries={"a": 1}, histograms={"b": 1}, placements={"c": 1}, scores=Scores(case=[], split=[], logit=[])

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from fedmolar.models.arithmetic import difference
+from fedmolar.models.layout import Layout
 from fedmolar.settings import load_settings
 from fedmolar.strategies import ARMS, Update
-from fedmolar.strategies.arithmetic import difference
-from fedmolar.training.layout import Layout
 
 LAYOUT = Layout(trainable=("w",), batchnorm=("bn.running_var", "bn.num_batches_tracked"))
 AGGREGATING = [arm for arm in ARMS if arm not in ("local", "centralized")]

@@ -5,18 +5,18 @@ import numpy as np
 import pytest
 import torch
 
-from fedmolar.data.cache import ImageStack
-from fedmolar.data.preprocessing import model_input
+from fedmolar.data.images.cache import ImageStack
+from fedmolar.data.images.preprocessing import model_input
 from fedmolar.errors import InputError
+from fedmolar.models.networks import build_network
+from fedmolar.models.weights import layout_of, to_arrays
 from fedmolar.settings import load_settings
 from fedmolar.settings.schema import ComputeSettings
-from fedmolar.study.preflight import check_settings
 from fedmolar.training.hardware import Hardware, choose_hardware, has_native_bf16
 from fedmolar.training.loop import Examples, Trainer, learning_rate
-from fedmolar.training.networks import build_network
 from fedmolar.training.scoring import logits
 from fedmolar.training.step import case_losses
-from fedmolar.training.weights import layout_of, to_arrays
+from fedmolar.workflows.preflight import check_settings
 
 CPU = Hardware(torch.device("cpu"))
 SETTINGS = load_settings("demo", ["image.size=32", "train.batch_size=8", "augment.images=copies"])

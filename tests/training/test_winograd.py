@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional
 
-from fedmolar.training.networks import build_network
+from fedmolar.models.networks import build_network
 from fedmolar.training.winograd import Convolution, WinogradWhereFaster
 
 SIZES = st.integers(1, 4)

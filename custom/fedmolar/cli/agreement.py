@@ -17,6 +17,6 @@ def agreement(
     ] = None,
 ) -> None:
     """Measure how well raters agree: quadratic-weighted kappa for each pair."""
-    from fedmolar.reporting.from_tables import report_agreement
+    from fedmolar.workflows.from_tables import report_agreement
 
     typer.echo("\n".join(report_agreement(ratings, out, categories.split(",") if categories else ())))

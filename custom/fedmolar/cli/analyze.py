@@ -21,6 +21,6 @@ def analyze(
     ] = None,
 ) -> None:
     """Compare models from their predictions, whatever trained them: AUCs, tests, thresholds and calibration."""
-    from fedmolar.reporting.from_tables import report_predictions
+    from fedmolar.workflows.from_tables import report_predictions
 
     typer.echo("\n".join(report_predictions(predictions, out, federated or (), centralized, overrides or ())))

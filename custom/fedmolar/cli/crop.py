@@ -31,7 +31,7 @@ def crop(
     ] = None,
 ) -> None:
     """Cut the lower third molars from whole radiographs, and write their manifest."""
-    from fedmolar.data.crops.folder import crop_folder, summarise
+    from fedmolar.radiographs.folder import crop_folder, summarise
 
     cropped = crop_folder(folder, out, annotation_format, labels, recipe, numbering, classes)
     molars, manifest = cropped.molars, out / "manifest.csv"

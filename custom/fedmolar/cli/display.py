@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
-from fedmolar.study.progress import Event, Show
-from fedmolar.study.run_folder import RunFolder
+from fedmolar.runs.folder import RunFolder
+from fedmolar.server.progress import Event, Show
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,7 +48,7 @@ def _time_left(seconds: float | None) -> str:
 
 
 def show_results(run: RunFolder) -> None:
-    from fedmolar.study.closing import closing_table
+    from fedmolar.reporting.headline import closing_table
 
     console = _console()
     title, rows = closing_table(run)

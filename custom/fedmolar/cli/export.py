@@ -17,7 +17,7 @@ def export(
     """Write a model as ONNX, with its preprocessing, calibration and threshold in the metadata."""
     from fedmolar.inference.onnx_export import export_onnx
     from fedmolar.inference.outputs import cautions, claim_file
-    from fedmolar.training.model_file import load_model
+    from fedmolar.models.model_file import load_model
 
     claim_file(out, ".onnx", force)
     network, info = load_model(model, allow_import)

@@ -20,7 +20,7 @@ def jobs(
 
     settings = load_settings(config, overrides or [])
 
-    from fedmolar.study.job_folders import write_job_folders
+    from fedmolar.workflows.jobs import write_job_folders
 
     for folder in write_job_folders(manifests or [], out, settings, warn=typer.echo):
         typer.echo(f"Wrote {folder}")

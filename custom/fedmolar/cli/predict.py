@@ -25,7 +25,7 @@ def predict(
     """Give each crop a calibrated probability and a decision. Exits 2 if an image could not be scored."""
     from fedmolar.inference.outputs import cautions, claim_file
     from fedmolar.inference.prediction import list_images, predict_images
-    from fedmolar.training.model_file import load_model
+    from fedmolar.models.model_file import load_model
     from fedmolar_analysis.files import claim_folder, write_csv
 
     claim_file(out, ".csv", force)

@@ -16,6 +16,6 @@ def report(
 ) -> None:
     """Build the tables, figures and report again."""
     from fedmolar.cli.display import show_results
-    from fedmolar.study.reports import rebuild_report
+    from fedmolar.workflows.report import rebuild_report
 
     show_results(rebuild_report(run, pictures, allow_import or []))

@@ -20,9 +20,9 @@ def run(
 
 
 def simulate(manifests: Sequence[Path], out: Path, config: str, overrides: Sequence[str], resume: bool) -> None:
+    from fedmolar.runs.folder import RunFolder
+    from fedmolar.runs.ownership import refuse_if_taken
     from fedmolar.settings import load_settings
-    from fedmolar.study.ownership import refuse_if_taken
-    from fedmolar.study.run_folder import RunFolder
 
     # Both before the slow imports, so that a slip of the hand is answered at once.
     settings = load_settings(config, overrides)
@@ -32,7 +32,7 @@ def simulate(manifests: Sequence[Path], out: Path, config: str, overrides: Seque
 
     with live_progress() as show:
         with slow_imports():
-            from fedmolar.study.simulation import run_study
+            from fedmolar.workflows.run import run_study
 
         finished = run_study(manifests, out, settings, resume, show)
     show_results(finished)

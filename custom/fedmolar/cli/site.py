@@ -12,8 +12,8 @@ def site(
     overrides: Overrides = None,
 ) -> None:
     """Check a real site before it joins, and print what would leave it. Sends nothing."""
-    from fedmolar.deployment.site_check import check_site
     from fedmolar.settings import load_settings
+    from fedmolar.workflows.site_check import check_site
 
     for line in check_site(kit, load_settings(config, overrides or [])):
         typer.echo(line)

@@ -8,11 +8,12 @@ from pathlib import Path
 import pandas as pd
 
 from fedmolar.data.image_checks import check_images
-from fedmolar.data.labels import UNKNOWN
 from fedmolar.data.manifest import Checked, parse_manifests
 from fedmolar.data.splits import TEST, TRAIN, VALIDATION, assign_splits
+from fedmolar.data.tables.labels import UNKNOWN
 from fedmolar.errors import suggest
-from fedmolar.settings.schema import MAX_SITES, Settings
+from fedmolar.settings.schema import Settings
+from fedmolar.settings.section import MAX_SITES
 
 __all__ = ["Checked", "check_manifest", "count_cases"]
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from fedmolar.data.images import UnreadableImage, looks_uncropped, read_image
-from fedmolar.data.labels import UNKNOWN
+from fedmolar.data.images.reading import UnreadableImage, looks_uncropped, read_image
 from fedmolar.data.manifest import Checked
+from fedmolar.data.tables.labels import UNKNOWN
 from fedmolar_analysis.classes import MOLAR_CLASSES
 
 _THUMBNAIL = 24

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from fedmolar.data.labels import read_labels
 from fedmolar.data.limits import MAX_MANIFEST_ROWS
 from fedmolar.data.simulated_sites import deal_sites
-from fedmolar.data.tables import Table, column_key, identifier, name_rows, read_table
+from fedmolar.data.tables.labels import read_labels
+from fedmolar.data.tables.reading import Table, column_key, identifier, name_rows, read_table
 from fedmolar.errors import InputError
-from fedmolar.settings.schema import MAX_SITES, Settings
+from fedmolar.settings.schema import Settings
+from fedmolar.settings.section import MAX_SITES
 from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.roles import POOLED
 

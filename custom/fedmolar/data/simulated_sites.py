@@ -7,7 +7,7 @@ import pandas as pd
 
 from fedmolar.errors import InputError
 from fedmolar.seeds import generator
-from fedmolar.settings.schema import DataSettings
+from fedmolar.settings.data import DataSettings
 
 # A Dirichlet draw often leaves a site next to nothing, and a site needs a few patients to train at all.
 _LEAST_PATIENTS = 5

@@ -16,8 +16,8 @@ from nvflare.fuel.flare_api.flare_api import Session, new_secure_session
 from fedmolar.errors import InputError, RunFailed
 from fedmolar.flare.controller import ALL_DONE, STATS_GROUP
 from fedmolar.flare.jobs import write_job
-from fedmolar.study.plan import Study
-from fedmolar.study.progress import Show
+from fedmolar.protocol.plan import Study
+from fedmolar.server.progress import Show
 from fedmolar_analysis.files import read_json
 
 _POLL_SECONDS = 1

@@ -18,12 +18,12 @@ from fedmolar.errors import InputError, RunFailed
 from fedmolar.flare.federation import FlareFederation
 from fedmolar.flare.job_context import JobContext
 from fedmolar.flare.wire import ALIVE_EVENT
-from fedmolar.study.coordinator import Coordinator
-from fedmolar.study.messages import SiteFailure
-from fedmolar.study.progress import Progress
-from fedmolar.study.provenance import new_run_info, resumed_run_info
-from fedmolar.study.records import Records
-from fedmolar.study.run_folder import RunFolder
+from fedmolar.protocol.messages import SiteFailure
+from fedmolar.runs.folder import RunFolder
+from fedmolar.runs.provenance import new_run_info, resumed_run_info
+from fedmolar.runs.records import Records
+from fedmolar.server.coordinator import Coordinator
+from fedmolar.server.progress import Progress
 
 STATS_GROUP = "fedmolar"
 ALL_DONE = "Every model is trained and scored."

@@ -16,13 +16,13 @@ from nvflare.apis.signal import Signal
 
 from fedmolar.flare.heartbeat import heartbeat
 from fedmolar.flare.wire import ALIVE_EVENT, pack, unpack
+from fedmolar.models.tensor_files import Arrays
+from fedmolar.protocol.messages import Reply, Request, Task
+from fedmolar.protocol.plan import Study
+from fedmolar.runs.folder import DATA_FOLDER
 from fedmolar.site.faults import SiteFault, keep_details, sendable_cause
 from fedmolar.site.host import Host
 from fedmolar.site.sharing import Outgoing
-from fedmolar.study.messages import Reply, Request, Task
-from fedmolar.study.plan import Study
-from fedmolar.study.run_folder import DATA_FOLDER
-from fedmolar.training.tensor_files import Arrays
 from fedmolar_analysis.roles import POOLED
 
 

@@ -19,9 +19,9 @@ from nvflare.apis.utils.analytix_utils import create_analytic_dxo, send_analytic
 from fedmolar.errors import RunFailed
 from fedmolar.flare.clients import Clients, SimulatorProcesses
 from fedmolar.flare.wire import pack, unpack
-from fedmolar.study.messages import Answer, Reply, Request, SiteFailure, Task
-from fedmolar.study.plan import Study
-from fedmolar.training.tensor_files import Arrays
+from fedmolar.models.tensor_files import Arrays
+from fedmolar.protocol.messages import Answer, Reply, Request, SiteFailure, Task
+from fedmolar.protocol.plan import Study
 
 JOB_ABORTED = "NVFlare aborted the job"
 _WATCH_SECONDS = 0.25

@@ -8,8 +8,8 @@ from pathlib import Path
 from nvflare.apis.fl_constant import FLContextKey
 from nvflare.apis.fl_context import FLContext
 
-from fedmolar.study.plan import Study
-from fedmolar.study.run_folder import DATA_FOLDER, JOB_RESULTS, RunFolder
+from fedmolar.protocol.plan import Study
+from fedmolar.runs.folder import DATA_FOLDER, JOB_RESULTS, RunFolder
 from fedmolar_analysis.files import safe_name
 
 _SIMULATOR_JOB_ID = "simulate_job"  # A real server gives each job a UUID.

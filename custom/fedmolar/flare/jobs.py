@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from fedmolar.protocol.messages import Task
+from fedmolar.protocol.plan import STUDY_FILE, Study
 from fedmolar.settings.schema import Settings
 from fedmolar.strategies import CENTRALIZED, LOCAL, model_name
-from fedmolar.study.messages import Task
-from fedmolar.study.plan import STUDY_FILE, Study
 from fedmolar_analysis.files import safe_name, write_json, write_text
 
 CONTROLLER = "fedmolar.flare.controller.StudyController"

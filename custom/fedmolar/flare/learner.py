@@ -11,12 +11,12 @@ from nvflare.app_common.abstract.learner_spec import Learner
 
 from fedmolar.flare.privacy import filtered
 from fedmolar.imports import slow_imports
+from fedmolar.models.tensor_files import Arrays
+from fedmolar.protocol.messages import Request, Task
+from fedmolar.runs.folder import SiteInfo
 from fedmolar.site.description import describe
 from fedmolar.site.host import Host
 from fedmolar.site.sharing import Outgoing
-from fedmolar.study.messages import Request, Task
-from fedmolar.study.run_folder import SiteInfo
-from fedmolar.training.tensor_files import Arrays
 
 if TYPE_CHECKING:
     from fedmolar.site.workbench import Workbench

@@ -13,9 +13,9 @@ from nvflare.app_common.filters.percentile_privacy import PercentilePrivacy
 from nvflare.app_common.filters.svt_privacy import SVTPrivacy
 
 from fedmolar.errors import InputError
+from fedmolar.models.arithmetic import like
+from fedmolar.models.tensor_files import Arrays
 from fedmolar.settings.schema import PrivacySettings
-from fedmolar.strategies.arithmetic import like
-from fedmolar.training.tensor_files import Arrays
 
 _FILTERS: dict[str, type[DXOFilter]] = {"percentile": PercentilePrivacy, "svt": SVTPrivacy}
 

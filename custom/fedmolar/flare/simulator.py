@@ -14,10 +14,10 @@ from pathlib import Path
 from fedmolar.errors import RunFailed
 from fedmolar.flare.jobs import write_job
 from fedmolar.processes import Supervised
-from fedmolar.study.plan import Study
-from fedmolar.study.progress import Show
-from fedmolar.study.records import Records
-from fedmolar.study.run_folder import RunFolder
+from fedmolar.protocol.plan import Study
+from fedmolar.runs.folder import RunFolder
+from fedmolar.runs.records import Records
+from fedmolar.server.progress import Show
 
 _POLL_SECONDS = 0.2
 _SHUTDOWN_SECONDS = 5

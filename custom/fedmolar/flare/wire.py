@@ -7,7 +7,7 @@ from typing import Any
 from nvflare.apis.dxo import DXO, DataKind, from_shareable
 from nvflare.apis.shareable import Shareable
 
-from fedmolar.training.tensor_files import Arrays
+from fedmolar.models.tensor_files import Arrays
 
 ALIVE_EVENT = "fedmolar.alive"
 _RECORD = "fedmolar"

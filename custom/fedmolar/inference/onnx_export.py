@@ -12,10 +12,10 @@ import torch
 from torch import nn
 
 from fedmolar import __version__
-from fedmolar.data.preprocessing import IMAGENET_MEAN, IMAGENET_STD
+from fedmolar.data.images.preprocessing import IMAGENET_MEAN, IMAGENET_STD
 from fedmolar.errors import InputError
-from fedmolar.training.model_file import ModelInfo
-from fedmolar.training.networks import POSITIVE_UNIT
+from fedmolar.models.model_file import ModelInfo
+from fedmolar.models.networks import POSITIVE_UNIT
 from fedmolar_analysis.files import atomic
 
 _OPSET = 18

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from fedmolar.errors import InputError
-from fedmolar.training.model_file import ModelInfo
+from fedmolar.models.model_file import ModelInfo
 
 
 def claim_file(path: Path, suffix: str, force: bool) -> None:

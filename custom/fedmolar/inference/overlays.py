@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from torch import nn
 
-from fedmolar.data.preprocessing import model_input
+from fedmolar.data.images.preprocessing import model_input
 from fedmolar_analysis.files import atomic
 from fedmolar_analysis.gradcam import grad_cam
 from fedmolar_analysis.plots.heatmaps import overlay

@@ -10,11 +10,11 @@ import pandas as pd
 from scipy.special import expit
 from torch import nn
 
-from fedmolar.data.images import UnreadableImage, as_text, find_files, is_image, looks_uncropped, read_image
-from fedmolar.data.preprocessing import preprocess
+from fedmolar.data.images.preprocessing import preprocess
+from fedmolar.data.images.reading import UnreadableImage, as_text, find_files, is_image, looks_uncropped, read_image
 from fedmolar.errors import InputError
-from fedmolar.training.model_file import ModelInfo
-from fedmolar.training.networks import POSITIVE_UNIT
+from fedmolar.models.model_file import ModelInfo
+from fedmolar.models.networks import POSITIVE_UNIT
 from fedmolar.training.scoring import BATCH_SIZE, logits
 from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.files import safe_name

@@ -8,13 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from fedmolar.errors import InputError
+from fedmolar.models.model_file import ModelInfo, read_model_info
 from fedmolar.reporting.context import PHANTOMS, data_section, provenance_section, run_limits
 from fedmolar.reporting.methods import training_methods
 from fedmolar.reporting.model_card import model_card
 from fedmolar.reporting.pictures import gradcam_section, no_pictures
 from fedmolar.reporting.run_data import RunData
-from fedmolar.study.run_folder import RunFolder
-from fedmolar.training.model_file import ModelInfo, read_model_info
+from fedmolar.runs.folder import RunFolder
 from fedmolar_analysis.analysis import answer_and_results
 from fedmolar_analysis.files import PARTIAL_PREFIX, write_text
 from fedmolar_analysis.monitoring.section import alerts, monitoring_section

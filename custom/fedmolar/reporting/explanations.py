@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from fedmolar.data.preprocessing import model_input
+from fedmolar.data.images.preprocessing import model_input
 from fedmolar.training.scoring import BATCH_SIZE
 from fedmolar_analysis.gradcam import grad_cam, heat_in_boxes, randomised, rank_correlations
 

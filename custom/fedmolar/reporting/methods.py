@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from fedmolar.imports import is_import_path
+from fedmolar.runs.folder import RunInfo
 from fedmolar.settings.loading import differing_keys, flattened, variants_of
 from fedmolar.settings.schema import AugmentSettings, Settings
 from fedmolar.strategies import CENTRALIZED, LOCAL, describe
-from fedmolar.study.run_folder import RunInfo
 from fedmolar_analysis.report.wording import count, listing
 
 _ADAPTIVE = ("adaptive_lr", "beta1", "beta2", "tau")

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from fedmolar.models.model_file import ModelInfo
 from fedmolar.reporting.context import NOT_A_DEVICE, PHANTOMS, withheld_counts
 from fedmolar.reporting.methods import training_methods
 from fedmolar.reporting.run_data import RunData
-from fedmolar.training.model_file import ModelInfo
 from fedmolar_analysis.report.document import Paragraph, Section, Table
 from fedmolar_analysis.report.grid import to_grid
 from fedmolar_analysis.report.wording import number

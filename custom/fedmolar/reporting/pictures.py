@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from fedmolar.data.images import read_image
-from fedmolar.data.preprocessing import preprocess
+from fedmolar.data.images.preprocessing import preprocess
+from fedmolar.data.images.reading import read_image
 from fedmolar.errors import InputError
+from fedmolar.models.model_file import ModelInfo, load_model
 from fedmolar.reporting.explanations import (
     EXAMPLES,
     KINDS,
@@ -23,8 +24,7 @@ from fedmolar.reporting.explanations import (
     explain,
 )
 from fedmolar.reporting.run_data import RunData
-from fedmolar.settings.schema import ImageSettings
-from fedmolar.training.model_file import ModelInfo, load_model
+from fedmolar.settings.image import ImageSettings
 from fedmolar_analysis.plots.heatmaps import Tile, mosaic
 from fedmolar_analysis.plots.parts import pages
 from fedmolar_analysis.report.document import Block, Figure, Paragraph, Section, Table

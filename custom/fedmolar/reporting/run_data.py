@@ -8,12 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from fedmolar.data.tables import column_key
+from fedmolar.data.tables.reading import column_key
 from fedmolar.errors import InputError
+from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.settings.loading import variants_of
 from fedmolar.settings.schema import Settings
 from fedmolar.strategies import ARMS, CENTRALIZED, LOCAL, model_name
-from fedmolar.study.run_folder import RunFolder, RunInfo
 from fedmolar_analysis.experiments.study import split_variant
 from fedmolar_analysis.predictions import replicate_order, to_replicates
 from fedmolar_analysis.replicates import KEY

@@ -4,37 +4,16 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, field_validator, model_validator
 
+from fedmolar.settings.data import DataSettings
+from fedmolar.settings.image import ImageSettings
+from fedmolar.settings.model import ModelSettings
+from fedmolar.settings.section import MAX_SITES, Section
 from fedmolar_analysis.options import AnalysisOptions
 
 SharingLevel = Literal["summaries", "histograms", "cases"]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
-MAX_SITES = 256
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
-
-
-class ModelSettings(Section):
-    name: str = Field("resnet34", description="A torchvision classifier, `small_resnet`, or `module:function`.")
-    weights: str = Field("imagenet", description="`imagenet`, `none`, a safetensors file, or `hf:OWNER/REPO`.")
-
-
-class ImageSettings(Section):
-    size: int = Field(224, ge=32, le=1024, description="Side of the model's input, in pixels.")
-    clahe_clip: float = Field(2.0, ge=0, description="CLAHE clip limit; 0 turns CLAHE off.")
-    clahe_tiles: int = Field(8, ge=1, le=64, description="CLAHE tiles along each side.")
-
-
-class DataSettings(Section):
-    classes: tuple[str, str] | None = Field(
-        None, description="Your own labels as `[negative, positive]`, for a task other than molars."
-    )
-    sites: int | None = Field(None, ge=2, le=MAX_SITES, description="Deal the patients into this many simulated sites.")
-    skew: Literal["none", "label", "size"] = Field("none", description="How the simulated sites differ.")
-    alpha: float = Field(0.5, gt=0, description="Dirichlet concentration of the skew; smaller is more uneven.")
 
 
 class PhantomSettings(Section):

@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from fedmolar.data.crops.recipes import RECIPES
 from fedmolar.data.fingerprint import site_hash
 from fedmolar.data.splits import TRAIN
+from fedmolar.protocol.messages import CaseList, Count, Description, Reply
+from fedmolar.radiographs.recipes import RECIPES
 from fedmolar.site.faults import SiteFault
 from fedmolar.site.host import Host
 from fedmolar.site.sharing import Outgoing
-from fedmolar.study.messages import CaseList, Count, Description, Reply
 
 
 def describe(host: Host, site: str) -> Outgoing:

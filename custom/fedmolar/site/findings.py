@@ -6,15 +6,15 @@ from typing import Any
 
 import pandas as pd
 
+from fedmolar.protocol.messages import Reply
+from fedmolar.runs.folder import SiteInfo
+from fedmolar.runs.provenance import new_run_info
+from fedmolar.runs.records import Records
+from fedmolar.runs.tables import predictions_table, split_table
 from fedmolar.site.description import describe
 from fedmolar.site.host import Host
 from fedmolar.site.sharing import Outgoing
-from fedmolar.study.messages import Reply
-from fedmolar.study.provenance import new_run_info
-from fedmolar.study.records import Records
-from fedmolar.study.run_folder import SiteInfo
-from fedmolar.study.tables import predictions_table, split_table
-from fedmolar_analysis.unpooled.exchange import placement_sums, site_histograms, summarize_site
+from fedmolar_analysis.exchange import placement_sums, site_histograms, summarize_site
 
 
 def summarize(host: Host, site: str) -> Outgoing:
@@ -29,7 +29,7 @@ def placements(host: Host, site: str, pooled: dict[str, Any]) -> Outgoing:
 
 def write_own_report(host: Host, site: str, about: SiteInfo) -> Outgoing:
     """The site's copy of each model is calibrated, and its threshold chosen, on the site's own validation cases."""
-    from fedmolar.study.finishing import finish
+    from fedmolar.reporting.completion import finish
 
     manifest, run = host.manifest, host.run_folder(site)
     description = describe(host, site).reply.description

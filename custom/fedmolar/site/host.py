@@ -14,13 +14,14 @@ from fedmolar.data.manifest import Manifest, read_manifest
 from fedmolar.data.splits import assign_splits
 from fedmolar.errors import InputError
 from fedmolar.imports import is_import_path
-from fedmolar.settings.schema import DataSettings, Settings
+from fedmolar.protocol.messages import Request
+from fedmolar.protocol.plan import Study, testing_only
+from fedmolar.runs.folder import DATA_FOLDER, RunFolder
+from fedmolar.settings.data import DataSettings
+from fedmolar.settings.schema import Settings
 from fedmolar.site.faults import SiteFault
 from fedmolar.site.policy import SITE_FILE, SitePolicy, read_policy
 from fedmolar.site.sharing import Gate
-from fedmolar.study.messages import Request
-from fedmolar.study.plan import Study, testing_only
-from fedmolar.study.run_folder import DATA_FOLDER, RunFolder
 from fedmolar_analysis.files import safe_name
 
 

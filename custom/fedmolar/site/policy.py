@@ -7,9 +7,9 @@ from pathlib import Path
 from pydantic import Field
 
 from fedmolar.errors import InputError
+from fedmolar.runs.folder import DATA_FOLDER
 from fedmolar.settings.loading import read_yaml_mapping, validated
 from fedmolar.settings.schema import ComputeSettings, SharingLevel
-from fedmolar.study.run_folder import DATA_FOLDER
 
 SITE_FILE = Path("local") / "fedmolar.yaml"  # NVFlare leaves a kit's local/ folder to the site, unsigned.
 

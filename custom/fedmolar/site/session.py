@@ -11,23 +11,23 @@ import numpy as np
 import torch
 
 from fedmolar.data.splits import TEST, TRAIN, VALIDATION
+from fedmolar.models.arithmetic import difference
+from fedmolar.models.tensor_files import Arrays, load_arrays, prefixed, save_arrays, under
+from fedmolar.models.weights import layout_of, load_weights, to_arrays
+from fedmolar.protocol.messages import EXTRAS, MODEL, CurvePoint, Effort, Reply, Request, Scores
+from fedmolar.protocol.plan import Training
+from fedmolar.runs.records import Records, Result
 from fedmolar.site.faults import SiteFault
 from fedmolar.site.sharing import Outgoing
 from fedmolar.site.state import SiteState
 from fedmolar.site.workbench import Workbench
 from fedmolar.strategies import strategy_class
-from fedmolar.strategies.arithmetic import difference
-from fedmolar.study.messages import EXTRAS, MODEL, CurvePoint, Effort, Reply, Request, Scores
-from fedmolar.study.plan import Training
-from fedmolar.study.records import Records, Result
 from fedmolar.training.final_model import consider, final_weights
 from fedmolar.training.freezing import frozen_parameters
 from fedmolar.training.loop import AfterStep, Examples, Trainer
 from fedmolar.training.scoring import logits, outputs
 from fedmolar.training.step import GraphedStep, Penalty
-from fedmolar.training.tensor_files import Arrays, load_arrays, prefixed, save_arrays, under
 from fedmolar.training.validation import validation_figures
-from fedmolar.training.weights import layout_of, load_weights, to_arrays
 
 _RENEW_COPIES_EVERY = 2  # Epochs, where a site trains alone; a federated site renews them each round.
 _DIVERGED = "its model gives NaN or infinity. Lower train.lr, or try train.precision=fp32."

@@ -12,10 +12,10 @@ from typing import get_args
 
 import numpy as np
 
+from fedmolar.models.tensor_files import Arrays
+from fedmolar.protocol.messages import CurvePoint, Reply
 from fedmolar.settings.schema import FederationSettings, SharingLevel
 from fedmolar.site.policy import SitePolicy
-from fedmolar.study.messages import CurvePoint, Reply
-from fedmolar.training.tensor_files import Arrays
 
 LEVELS: tuple[SharingLevel, ...] = get_args(SharingLevel)
 # Each part of a reply: the level it needs, and what it is in plain words. A part not listed here never leaves.

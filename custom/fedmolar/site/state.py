@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from fedmolar.models.tensor_files import Arrays, load_arrays, prefixed, save_arrays, under
 from fedmolar.site.faults import SiteFault
-from fedmolar.training.tensor_files import Arrays, load_arrays, prefixed, save_arrays, under
 from fedmolar_analysis.files import safe_name
 
 

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from fedmolar.data.cache import ImageStack, cached_images
-from fedmolar.settings.schema import ImageSettings
+from fedmolar.data.images.cache import ImageStack, cached_images
+from fedmolar.models.networks import build_network
+from fedmolar.protocol.plan import Training
+from fedmolar.settings.image import ImageSettings
 from fedmolar.site.host import Host
-from fedmolar.study.plan import Training
 from fedmolar.training.hardware import Hardware, choose_hardware, configure_process
 from fedmolar.training.loop import Examples
-from fedmolar.training.networks import build_network
 from fedmolar_analysis.roles import POOLED
 
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, ClassVar, Protocol
 
 import numpy as np
 
+from fedmolar.models.arithmetic import moved, weighted_mean
+from fedmolar.models.layout import Layout
+from fedmolar.models.tensor_files import Arrays
 from fedmolar.settings.schema import Settings
-from fedmolar.strategies.arithmetic import moved, weighted_mean
-from fedmolar.training.layout import Layout
-from fedmolar.training.tensor_files import Arrays
 
 if TYPE_CHECKING:
     import torch

@@ -5,9 +5,9 @@ Each of the two models gets the study's number of passes, so this arm computes t
 
 from functools import partial
 
+from fedmolar.models.tensor_files import Arrays
 from fedmolar.strategies.base import SiteRound, Strategy
 from fedmolar.strategies.fedprox import proximal_term
-from fedmolar.training.tensor_files import Arrays
 
 
 class Ditto(Strategy):

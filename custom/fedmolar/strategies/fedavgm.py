@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fedmolar.models.tensor_files import Arrays
 from fedmolar.strategies.server_optimizer import ServerOptimizer
-from fedmolar.training.tensor_files import Arrays
 
 
 class FedAvgM(ServerOptimizer):

@@ -1,7 +1,7 @@
 """FedBN (Li et al., 2021): BatchNorm layers, statistics and affine weights alike, never leave the site."""
 
+from fedmolar.models.tensor_files import Arrays
 from fedmolar.strategies.base import SiteRound, Strategy
-from fedmolar.training.tensor_files import Arrays
 
 
 class FedBN(Strategy):

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
+from fedmolar.models.tensor_files import Arrays
 from fedmolar.strategies.base import SiteRound, Strategy
-from fedmolar.training.tensor_files import Arrays
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -1,9 +1,9 @@
 """Fine-tuning: FedAvg, then each site trains alone. The rounds alone come out of the same budget."""
 
 from fedmolar.errors import InputError
+from fedmolar.models.tensor_files import Arrays
 from fedmolar.settings.schema import Settings
 from fedmolar.strategies.base import SiteRound, Strategy
-from fedmolar.training.tensor_files import Arrays
 
 
 class FineTune(Strategy):

@@ -2,8 +2,8 @@
 
 import math
 
+from fedmolar.models.tensor_files import Arrays
 from fedmolar.strategies.base import SiteRound, Strategy
-from fedmolar.training.tensor_files import Arrays
 
 
 class FixBN(Strategy):

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedmolar.strategies.arithmetic import across_sites, moved
+from fedmolar.models.arithmetic import across_sites, moved
+from fedmolar.models.tensor_files import Arrays
 from fedmolar.strategies.base import Strategy, Update
-from fedmolar.training.tensor_files import Arrays
 
 
 class Median(Strategy):

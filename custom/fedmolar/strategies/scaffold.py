@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedmolar.strategies.arithmetic import difference, moved
+from fedmolar.models.arithmetic import difference, moved
+from fedmolar.models.tensor_files import Arrays
 from fedmolar.strategies.base import SiteRound, Strategy, Update
-from fedmolar.training.tensor_files import Arrays
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedmolar.strategies.arithmetic import moved
+from fedmolar.models.arithmetic import moved
+from fedmolar.models.tensor_files import Arrays
 from fedmolar.strategies.base import Strategy, Update, mean_change
-from fedmolar.training.tensor_files import Arrays
 
 
 class ServerOptimizer(Strategy):

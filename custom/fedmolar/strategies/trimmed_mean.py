@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from functools import partial
 
-from fedmolar.strategies.arithmetic import across_sites, moved
+from fedmolar.models.arithmetic import across_sites, moved
+from fedmolar.models.tensor_files import Arrays
 from fedmolar.strategies.base import Strategy, Update
-from fedmolar.training.tensor_files import Arrays
 
 
 class TrimmedMean(Strategy):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from fedmolar.models.arithmetic import weighted_mean
+from fedmolar.models.tensor_files import Arrays, prefixed, under
 from fedmolar.settings.schema import TrainSettings
-from fedmolar.strategies.arithmetic import weighted_mean
-from fedmolar.training.tensor_files import Arrays, prefixed, under
 
 
 def consider(kept: Arrays, weights: Arrays, rounds_done: int, auc: float | None, settings: TrainSettings) -> Arrays:

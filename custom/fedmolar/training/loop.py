@@ -11,17 +11,17 @@ import numpy as np
 import torch
 from torch import nn
 
-from fedmolar.data.augmentation import Batch, augmentations
-from fedmolar.data.cache import ImageStack
-from fedmolar.data.preprocessing import NormalizeBatch, to_unit
-from fedmolar.data.sampling import EpochPlan, batches, case_weights, plan_epoch
+from fedmolar.data.images.cache import ImageStack
+from fedmolar.data.images.preprocessing import NormalizeBatch, to_unit
+from fedmolar.models.tensor_files import Arrays, prefixed, under
+from fedmolar.models.weights import batchnorm_layers, to_arrays
 from fedmolar.seeds import derive_seed
 from fedmolar.settings.schema import Settings, TrainSettings
+from fedmolar.training.augmentation import Batch, augmentations
 from fedmolar.training.freezing import frozen_parameters, without_gradients
 from fedmolar.training.hardware import Hardware
+from fedmolar.training.sampling import EpochPlan, batches, case_weights, plan_epoch
 from fedmolar.training.step import GraphedStep, Penalty, Step, eager_step
-from fedmolar.training.tensor_files import Arrays, prefixed, under
-from fedmolar.training.weights import batchnorm_layers, to_arrays
 
 AfterStep = Callable[[dict[str, torch.Tensor], float], None]
 

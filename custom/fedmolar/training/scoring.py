@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from fedmolar.data.cache import ImageStack
-from fedmolar.data.preprocessing import model_input
-from fedmolar.training.networks import CLASSES, POSITIVE_UNIT
+from fedmolar.data.images.cache import ImageStack
+from fedmolar.data.images.preprocessing import model_input
+from fedmolar.models.networks import CLASSES, POSITIVE_UNIT
 
 BATCH_SIZE = 32
 Images = np.ndarray | torch.Tensor | ImageStack

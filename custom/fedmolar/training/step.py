@@ -10,8 +10,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from fedmolar.models.networks import CLASSES
 from fedmolar.training.hardware import Hardware
-from fedmolar.training.networks import CLASSES
 from fedmolar.training.winograd import WinogradWhereFaster
 
 Penalty = Callable[[dict[str, torch.Tensor]], torch.Tensor]

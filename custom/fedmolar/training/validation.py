@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from sklearn.metrics import roc_auc_score
 
-from fedmolar.training.networks import POSITIVE_UNIT
+from fedmolar.models.networks import POSITIVE_UNIT
 from fedmolar.training.step import case_losses
 
 

@@ -1,0 +1,1 @@
+"""From an image file to the bytes that a network is shown."""

@@ -1,1 +1,0 @@
-"""Real federations: startup kits, the check before a site joins, submitting a study, and the trial on loopback."""

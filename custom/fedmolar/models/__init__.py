@@ -1,0 +1,1 @@
+"""Networks, their weights as plain arrays, and the model file."""

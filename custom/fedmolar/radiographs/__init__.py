@@ -1,0 +1,1 @@
+"""From whole radiographs to labelled crops of the lower third molars."""

@@ -1,0 +1,43 @@
+"""The last step of every study, wherever it ran: assemble the run folder, build its report, and mark it complete."""
+
+from __future__ import annotations
+
+import shutil
+import time
+from collections.abc import Collection
+from importlib import import_module
+from pathlib import Path
+
+import pandas as pd
+
+from fedmolar.imports import slow_imports
+from fedmolar.runs.assembly import assemble
+from fedmolar.runs.folder import RunFolder, RunInfo
+
+
+def import_reporting() -> None:
+    """Takes seconds, which `finish` need not spend if they can be had earlier."""
+    with slow_imports():
+        import_module("fedmolar.reporting.build")
+
+
+def finish(
+    source: RunFolder,
+    target: RunFolder,
+    info: RunInfo,
+    split: pd.DataFrame | None = None,
+    allow_imports: Collection[str] = (),
+    pictures: bool | None = None,
+) -> Path:
+    from fedmolar.reporting.build import build_report
+
+    started = time.monotonic()
+    target.write_info(info)
+    assemble(source, target, info, split)
+    if source != target and source.tensorboard.exists():
+        shutil.copytree(source.tensorboard, target.tensorboard, dirs_exist_ok=True)
+    report = build_report(target.path, pictures, allow_imports=allow_imports)
+    info.seconds["report"] = time.monotonic() - started
+    info.status = "complete"
+    target.write_info(info)
+    return report

@@ -1,0 +1,61 @@
+"""From a job's records to the run folder's tables and model files."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from fedmolar.models.model_file import ModelInfo, save_model
+from fedmolar.runs.folder import RunFolder, RunInfo
+from fedmolar.runs.records import Records, Result
+from fedmolar.runs.tables import opaque_split_table, predictions_table, training_tables
+from fedmolar_analysis.exchange import shared_thresholds
+from fedmolar_analysis.files import write_csv, write_json
+from fedmolar_analysis.operating_points import fit_operating_points
+
+Key = tuple[str, str, int, int]
+
+
+def assemble(source: RunFolder, target: RunFolder, info: RunInfo, split: pd.DataFrame | None = None) -> None:
+    """`split` names the cases where the data are on this machine; without it they keep their opaque ids."""
+    records = Records(source)
+    results = records.results()
+    for name, table in training_tables(results).items():
+        write_csv(target.path / "training" / f"{name}.csv", table)
+    if (shared := source.read_shared()) is not None:
+        write_json(target.path / "shared.json", shared)
+        note = "Nothing was pooled, so each site calibrates its own copy."
+        thresholds = shared_thresholds(shared, info.settings.analysis)
+        decisions = {key: {"threshold": threshold, "note": note} for key, threshold in thresholds.items()}
+    else:
+        split = opaque_split_table(records.read_cases()) if split is None else split
+        predictions = predictions_table(results, split)
+        write_csv(target.path / "split.csv", split)
+        write_csv(target.path / "predictions.csv", predictions)
+        decisions = {
+            key: {"threshold": point.threshold, "slope": point.slope, "intercept": point.intercept, "note": point.note}
+            for key, point in fit_operating_points(predictions, info.settings.analysis).items()
+        }
+    _write_models(records, results, decisions, target, info)
+
+
+def _write_models(
+    records: Records, results: Sequence[Result], decisions: Mapping[Key, Any], target: RunFolder, info: RunInfo
+) -> None:
+    for result in results:
+        training = result.training
+        decision = decisions.get((training.model, training.variant, training.fold, training.seed), {})
+        for site, weights in records.models(training):
+            described = ModelInfo(
+                **training.columns,
+                **decision,
+                site=site,
+                architecture=result.architecture,
+                image=result.image,
+                classes=info.classes,
+                crop_recipe=info.crop_recipe,
+                phantoms=info.phantoms,
+            )
+            save_model(target.models, weights, described)

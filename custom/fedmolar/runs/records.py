@@ -1,0 +1,86 @@
+"""What a job leaves in `work/`, from which the run folder is then assembled. A site keeps its own the same way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from fedmolar.models.tensor_files import Arrays, load_arrays, load_record, save_arrays
+from fedmolar.protocol.messages import CaseList, CurvePoint, Scores
+from fedmolar.protocol.plan import Training
+from fedmolar.runs.folder import RunFolder
+from fedmolar.settings.image import ImageSettings
+from fedmolar.settings.schema import Settings
+from fedmolar.strategies import strategy_class
+from fedmolar_analysis.files import read_json, safe_name, write_json
+
+
+class Result(BaseModel):
+    """One training's progress and, once it is finished, its scores."""
+
+    training: Training
+    kind: str
+    architecture: str
+    image: ImageSettings
+    local_epochs: int
+    rounds_done: int = 0
+    state_rounds: dict[str, int] = {}
+    curves: dict[str, dict[int, dict[str, float]]] = {}  # By site, then epoch.
+    updates: list[dict[str, Any]] = []
+    similarity: list[dict[str, Any]] = []
+    scores: dict[str, Scores] = {}
+    megabytes: float = 0
+    seconds: float = 0
+    training_seconds: float = 0
+    images: int = 0
+
+    @classmethod
+    def begin(cls, training: Training, settings: Settings) -> Result:
+        personalised = strategy_class(training.arm).personalised
+        return cls(
+            training=training,
+            kind=training.arm if training.home else "personalised" if personalised else "federated",
+            architecture=settings.model.name,
+            image=settings.image,
+            local_epochs=settings.train.local_epochs,
+        )
+
+    def add_curve(self, site: str, points: list[CurvePoint] | None) -> None:
+        for point in points or ():
+            self.curves.setdefault(site, {}).setdefault(point.epoch, {}).update(point.figures)
+
+
+class Records:
+    def __init__(self, run: RunFolder) -> None:
+        self.folder = run.work / "records"
+        self.completion_mark = self.folder / "complete.json"
+
+    def checkpoint(self, training: Training) -> Path:
+        return self.folder / training.key / "checkpoint.safetensors"
+
+    def read_result(self, training: Training) -> Result | None:
+        path = self.folder / training.key / "result.json"
+        return Result.model_validate(read_json(path)) if path.exists() else None
+
+    def write_result(self, result: Result) -> None:
+        write_json(self.folder / result.training.key / "result.json", result.model_dump(mode="json"))
+
+    def results(self) -> list[Result]:
+        return [Result.model_validate(read_json(path)) for path in sorted(self.folder.glob("*/result.json"))]
+
+    def write_model(self, training: Training, weights: Arrays, site: str | None = None) -> None:
+        save_arrays(self.folder / training.key / f"model-{safe_name(site or 'all')}.safetensors", weights, site)
+
+    def models(self, training: Training) -> Iterator[tuple[str | None, Arrays]]:
+        """The final weights, each with its site if the arm is personalised."""
+        for path in sorted((self.folder / training.key).glob("model-*.safetensors")):
+            yield load_record(path), load_arrays(path)
+
+    def write_cases(self, cases: dict[str, CaseList]) -> None:
+        write_json(self.folder / "cases.json", {site: own.model_dump(mode="json") for site, own in cases.items()})
+
+    def read_cases(self) -> dict[str, CaseList]:
+        return {site: CaseList.model_validate(own) for site, own in read_json(self.folder / "cases.json").items()}

@@ -1,0 +1,85 @@
+"""The run folder's tables, built from a job's records. Their order never depends on the order of replies."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from fedmolar.data.splits import assign_splits
+from fedmolar.errors import RunFailed
+from fedmolar.protocol.messages import CaseList, CurvePoint
+from fedmolar.runs.records import Result
+from fedmolar.server.signals import SIGNALS
+from fedmolar.settings.schema import Settings
+
+_SPLIT_COLUMNS = ["case", "image", "site", "patient", "label", "split", "fold", "subclass"]
+_PREDICTION_COLUMNS = ["case", "site", "patient", "split", "label", "model", "variant", "fold", "seed", "logit"]
+_KEY = ["model", "variant", "fold", "seed"]
+_COSTS = ["kind", "megabytes", "seconds", "images", "training_seconds"]
+
+
+def case_id(site: str, place: int) -> str:
+    return f"{site}/{place + 1}"
+
+
+def split_table(cases: pd.DataFrame, settings: Settings) -> pd.DataFrame:
+    """A manifest's cases, once for each fold, under the ids that sites give them."""
+    places = cases.groupby("site").cumcount()
+    named = cases.assign(case=[case_id(site, place) for site, place in zip(cases["site"], places, strict=True)])
+    folds = [named.assign(split=assign_splits(cases, settings, f), fold=f) for f in settings.split.chosen_folds]
+    table = pd.concat(folds, ignore_index=True)
+    return table[_SPLIT_COLUMNS + [column for column in table if column not in _SPLIT_COLUMNS]]
+
+
+def opaque_split_table(cases: Mapping[str, CaseList]) -> pd.DataFrame:
+    rows = [
+        (case_id(site, place), "", site, f"{site}/p{own.patient[place] + 1}", label, splits[place], fold, subclass)
+        for site, own in cases.items()
+        for fold, splits in own.split.items()
+        for place, (label, subclass) in enumerate(zip(own.label, own.subclass, strict=True))
+    ]
+    return pd.DataFrame(rows, columns=_SPLIT_COLUMNS)
+
+
+def predictions_table(results: Sequence[Result], split: pd.DataFrame) -> pd.DataFrame:
+    """A site lost on the way is left out of its whole replicate, since models must be compared on the same cases."""
+    lost = {
+        (result.training.replicate, site)
+        for result in results
+        if len(result.scores) > 1 or (result.scores and result.kind != "local")
+        for site in split["site"].unique()
+        if site not in result.scores
+    }
+    parts = [
+        pd.DataFrame(scores.model_dump()).assign(
+            case=[case_id(site, place) for place in scores.case], **result.training.columns
+        )
+        for result in results
+        for site, scores in sorted(result.scores.items())
+        if (result.training.replicate, site) not in lost
+    ]
+    if not parts:
+        raise RunFailed("No site scored every model, so there is nothing to compare.")
+    cases = split[["case", "site", "patient", "label"]].drop_duplicates("case")
+    return pd.concat(parts).merge(cases, on="case", validate="many_to_one")[_PREDICTION_COLUMNS]
+
+
+def training_tables(results: Sequence[Result]) -> dict[str, pd.DataFrame]:
+    history, updates, similarity, models = [], [], [], []
+    for result in results:
+        key = result.training.columns
+        for site, curve in sorted(result.curves.items()):
+            history += [
+                key | {"site": site, "round": (epoch - 1) // result.local_epochs + 1, "epoch": epoch} | figures
+                for epoch, figures in sorted(curve.items())
+            ]
+        updates += [key | row for row in result.updates]
+        similarity += [key | row for row in result.similarity]
+        models.append(key | {"arm": result.training.arm} | result.model_dump(include=set(_COSTS)))
+    return {
+        "history": pd.DataFrame(history, columns=[*_KEY, "site", "round", *CurvePoint.model_fields]),
+        "updates": pd.DataFrame(updates, columns=[*_KEY, "round", "site", "status", "note", "weight", *SIGNALS]),
+        "similarity": pd.DataFrame(similarity, columns=[*_KEY, "round", "first", "second", "cosine"]),
+        "models": pd.DataFrame(models, columns=[*_KEY, "arm", *_COSTS]),
+    }

@@ -1,0 +1,70 @@
+"""The running study's `run.json` and its progress lines, kept up to date from many threads."""
+
+from __future__ import annotations
+
+import json
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from threading import Lock
+from typing import Any
+
+from fedmolar.protocol.messages import Effort
+from fedmolar.runs.folder import RunFolder, RunInfo
+
+logger = logging.getLogger(__name__)
+# Always `text`. A step of training also has `is_step`, `done` (a share) and `seconds_left` (None until it can be told).
+Event = dict[str, Any]
+Show = Callable[[Event], None]
+
+
+class Progress:
+    def __init__(self, run: RunFolder, info: RunInfo) -> None:
+        self._run, self.info = run, info
+        self._lock = Lock()
+        self._work_total = self._work_done = 0.0
+        self._first_work: tuple[float, float] | None = None
+        self.events: list[Event] = []
+
+    @contextmanager
+    def updating(self) -> Iterator[RunInfo]:
+        with self._lock:
+            yield self.info
+            self._run.write_info(self.info)
+
+    def plan(self, work_total: float, work_done: float) -> None:
+        self._work_total, self._work_done = work_total, work_done
+
+    def say(self, text: str, work: float = 0) -> None:
+        with self._lock:
+            self._work_done += work
+            if work and not self._first_work:
+                self._first_work = (time.monotonic(), self._work_done)  # The first task also pays for start-up.
+            done = min(self._work_done / self._work_total, 1) if self._work_total else 0
+            event = {"number": len(self.events), "text": text, "is_step": work > 0, "done": done}
+            event["seconds_left"] = self._seconds_left()
+            self.events.append(event)
+            with self._run.progress_file.open("a", encoding="utf-8") as lines:
+                lines.write(json.dumps(event) + "\n")
+        logger.info(text)
+
+    def warn(self, text: str) -> None:
+        with self.updating() as info:
+            if text in info.warnings:
+                return
+            info.warnings.append(text)
+        self.say(f"Warning: {text}")
+
+    def note_effort(self, site: str, effort: Effort) -> None:
+        with self._lock:
+            if known := self.info.sites.get(site):
+                known.device, known.precision, known.threads = effort.device, effort.precision, effort.threads
+        if effort.graph_failed:
+            self.warn(f"Site {site} could not capture its training step as a CUDA graph, and ran it eagerly.")
+
+    def _seconds_left(self) -> float | None:
+        if not self._first_work or self._work_done == self._first_work[1]:
+            return None
+        since, done_then = self._first_work
+        return max(self._work_total - self._work_done, 0) * (time.monotonic() - since) / (self._work_done - done_then)

@@ -1,0 +1,45 @@
+"""`fedmolar report`: a run folder's report again, or the first one of a simulator workspace or downloaded job."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path
+
+from fedmolar.errors import InputError, RunFailed
+from fedmolar.reporting.build import build_report
+from fedmolar.reporting.completion import finish
+from fedmolar.runs.folder import JOB_RESULTS, OUTPUTS, RunFolder
+from fedmolar.runs.ownership import locked
+from fedmolar.runs.records import Records
+
+
+def rebuild_report(folder: Path, pictures: bool | None, allow_imports: Collection[str]) -> RunFolder:
+    run = RunFolder(folder.resolve())
+    if run.info_file.exists() and run.read_info().status == "complete":
+        with locked(run):
+            build_report(run.path, pictures, allow_imports=allow_imports)
+        return run
+    if run.lock_file.exists() and run.info_file.exists() and not _job_results(folder):
+        raise InputError(f"The run in {folder} is not complete. Finish it by repeating its command with --resume.")
+    source = completed_job(folder)
+    if not run.info_file.exists() and (taken := [name for name in OUTPUTS if (run.path / name).exists()]):
+        raise InputError(f"{folder} already holds {', '.join(taken)}. Name the workspace or job folder itself.")
+    with locked(run):
+        finish(source, run, source.read_info(), pictures=pictures)
+    return run
+
+
+def completed_job(folder: Path) -> RunFolder:
+    found = _job_results(folder)
+    if len(found) != 1:
+        holds = f"holds {len(found)} jobs; name one" if found else "holds no run, simulator workspace or downloaded job"
+        raise InputError(f"{folder} {holds}.")
+    source = RunFolder(found[0].parent.resolve())
+    if not Records(source).completion_mark.exists():
+        raise RunFailed(source.read_info().error or f"The job in {folder} did not finish.")
+    return source
+
+
+def _job_results(folder: Path) -> list[Path]:
+    """The depths cover a simulator workspace, and a downloaded job or the folder above it."""
+    return [path for depth in range(4) for path in folder.glob("*/" * depth + f"{JOB_RESULTS}/run.json")]

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from fedmolar.data.images.cache import ImageStack, cached_images
+from fedmolar.settings.image import ImageSettings
+
+SETTINGS = ImageSettings(size=32)
+
+
+def save(path, seed):
+    Image.fromarray(np.random.default_rng(seed).integers(0, 256, (40, 50), dtype=np.uint8)).save(path)
+    return str(path)
+
+
+def decodes(files, settings, folder):
+    ticks = []
+    cached_images(files, settings, folder / "cache", lambda: ticks.append(1))
+    return len(ticks)
+
+
+def test_the_key_is_content_and_settings(tmp_path):
+    files = [save(tmp_path / f"{seed}.png", seed) for seed in range(3)]
+    assert decodes(files, SETTINGS, tmp_path) == 3
+    assert decodes([save(tmp_path / "renamed.png", 0), *files[1:]], SETTINGS, tmp_path) == 0
+    assert decodes(files, ImageSettings(size=32, clahe_clip=3), tmp_path) == 3
+    save(files[0], 9)
+    assert decodes(files, SETTINGS, tmp_path) == 3
+
+
+def test_an_interrupted_cache_is_never_read(tmp_path):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    files = [save(tmp_path / f"{seed}.png", seed) for seed in range(3)]
+    with pytest.raises(KeyboardInterrupt):
+        cached_images(files, SETTINGS, tmp_path / "cache", interrupt)
+    assert decodes(files, SETTINGS, tmp_path) == 3
+
+
+def test_streamed_and_resident_images_are_the_same():
+    first, second = (np.arange(start, start + 3, dtype=np.uint8).reshape(3, 1, 1) for start in (0, 10))
+    stack = ImageStack([(first, np.array([0, 2])), (second, np.array([1]))])
+    assert stack[torch.tensor([2, 1])].flatten().tolist() == [11, 2]
+    stack.make_resident(torch.device("cpu"))
+    assert stack[torch.tensor([2, 1])].flatten().tolist() == [11, 2]

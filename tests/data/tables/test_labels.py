@@ -1,0 +1,60 @@
+import pytest
+
+from fedmolar.data.tables.labels import read_labels
+from fedmolar.data.tables.reading import read_table
+from fedmolar.errors import InputError
+
+
+@pytest.fixture
+def labels(tmp_path):
+    def read(cells, classes=None, header="label"):
+        (tmp_path / "t.csv").write_text(f"image;{header}\n" + "".join(f"a;{cell}\n" for cell in cells))
+        return read_labels(read_table(tmp_path / "t.csv", ["label"]), classes)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("cells", "classes", "values", "subclasses"),
+    [
+        (["0", "1E+00", "1.000", "0,0"], None, [0, 1, 1, 0], ["", "", "", ""]),
+        (["1", "2a", "3 C", "1.0"], None, [0, 1, 1, 0], ["1", "2A", "3C", "1"]),
+        (["No overlap", "OVERLAP", "no_overlap", "no-overlap"], None, [0, 1, 0, 0], ["", "", "", ""]),
+        (["Benign", "malignant"], ("benign", "malignant"), [0, 1], ["", ""]),
+        (["1", "0"], ("benign", "malignant"), [1, 0], ["", ""]),
+        (["1", "0"], ("1", "0"), [0, 1], ["", ""]),
+        (["-1", "1"], ("-1", "1"), [0, 1], ["", ""]),
+        (["HER2-", "her2+"], ("HER2-", "HER2+"), [0, 1], ["", ""]),
+    ],
+)
+def test_each_scheme(labels, cells, classes, values, subclasses):
+    read = labels(cells, classes)
+    assert (read.values.tolist(), read.subclasses.tolist(), read.problems) == (values, subclasses, [])
+    assert "labels read as" in read.reading
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (["0", "1", "2A"], "mix 0/1 (row 2) with the paper's classes (row 4)"),
+        (["1", "1"], 'rows 2, 3: label "1" is ambiguous'),
+        (["1", "overlap"], 'row 2: label "1" is ambiguous'),
+        (["0", "maybe", "1", "maybe"], "rows 3, 5: unknown label 'maybe'"),
+        (["0", "1", "2"], "row 4: unknown label '2'"),
+        (["0", "1", "0.5"], "row 4: unknown label '0.5'"),
+    ],
+)
+def test_unclear_labels_are_refused(labels, cells, cause):
+    [problem] = labels(cells).problems
+    assert cause in problem
+
+
+def test_a_subclass_column_counts_only_if_it_agrees(labels):
+    agreeing = labels(["1;2a", "1;3B"], header="label;subclass")
+    assert (agreeing.values.tolist(), agreeing.subclasses.tolist(), agreeing.problems) == ([1, 1], ["2A", "3B"], [])
+    assert labels(["0;2A", "1;1"], header="label;subclass").subclasses.tolist() == ["", ""]
+
+
+def test_two_classes_must_differ(labels):
+    with pytest.raises(InputError, match="two different classes"):
+        labels(["a"], ("a", "A"))

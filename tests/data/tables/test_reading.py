@@ -1,0 +1,139 @@
+import datetime
+
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from openpyxl import Workbook
+
+from fedmolar.data.tables.reading import name_rows, read_table
+from fedmolar.errors import InputError
+from fedmolar_analysis.files import write_csv
+
+CLEAN = {"case": ["007", "8"], "site": ["NA", "São Paulo"], "score": [0.25, 1.0]}
+
+
+@pytest.fixture
+def table(tmp_path):
+    def read(content, required=("case",), name="t.csv", **options):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(tmp_path / name, required, **options)
+
+    return read
+
+
+def contents(table):
+    return table.cells.assign(score=table.numbers("score")).to_dict("list")
+
+
+@pytest.mark.parametrize("required", [("case", "score"), ()])
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("case,site,score\n007,NA,0.25\n8,São Paulo,1\n", [2, 3]),
+        ("case;site;score\r\n007;NA;0,25\r\n8;São Paulo;1,0", [2, 3]),
+        ("case\tsite\tscore\r007\tNA\t0,25\r8\tSão Paulo\t1\r", [2, 3]),
+        ('\ufeff" Case ", SITE\u00a0,Score\n"007", NA ,"0,25"\n8, "São Paulo",1e0\n', [2, 3]),
+        ("Scores, June\n\ncase,site,score\n007,NA,0.25\n\n,,\n8,São Paulo,1\n\n", [4, 7]),
+        ('"Two\nlines";;\ncase;site;score\n007;NA;.25\n8;São Paulo;1\n', [3, 4]),
+        ("sep=;\n;case;site;score;\n;007;NA;0.25;\n;8;São Paulo;1;\n", [3, 4]),
+        ("case,site,score\n007,NA,0.25,\n8,São Paulo,1,,,,,,,\n", [2, 3]),
+    ],
+)
+def test_spreadsheet_forms_give_the_clean_table_and_their_own_row_numbers(table, text, rows, required):
+    read = table(text, required)
+    assert contents(read) == CLEAN
+    assert list(read.cells.index) == rows
+
+
+def test_xlsx_gives_the_same_table_from_the_sheet_that_holds_it(tmp_path):
+    book = Workbook()
+    book.active.append(["Read me", "first"])
+    sheet = book.create_sheet("Data")
+    for row in (["Scores"], [], ["Case", "Site", "Score"], [7, "NA", 0.25], [], [8.0, "São Paulo", 1]):
+        sheet.append(row)
+    sheet["A4"].number_format = "000"
+    book.save(tmp_path / "t.xlsx")
+    read = read_table(tmp_path / "t.xlsx", ["case"])
+    assert contents(read) == CLEAN
+    assert list(read.cells.index) == [4, 6]
+    assert read.titles["site"] == "Site"
+
+    sheet["B4"] = datetime.datetime(2024, 2, 1)
+    book.save(tmp_path / "t.xlsx")
+    assert read_table(tmp_path / "t.xlsx", ["case"]).cells.at[4, "site"] == "2024-02-01"
+
+    book.copy_worksheet(sheet)
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(InputError, match=r"several sheets \(Data, Data Copy\)"):
+        read_table(tmp_path / "t.xlsx", ["case"])
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "is empty"),
+        ("case,score\n", "no rows"),
+        ("id,score\n1,2\n", "no column named case. The columns are: id, score"),
+        ("case,Score,score\n1,2,3\n", "two columns are named score"),
+        ("Title\ncase,score\n1,0,5\n", "row 3: more cells"),
+        ("case,score\n1,0\n1,0,5,6,7,8\n", "row 3: more cells"),
+        ('case,score\n"1,0\n2,1\n', "never closed"),
+        ("case,site\n1,Århus\n".encode("cp1252"), "not UTF-8"),
+        ("case,site\n1,a\n".encode("utf-16"), "not UTF-8"),
+        ("case,site\n1,a\n".encode("utf-16-le"), "not UTF-8"),
+        ("case" + ",x" * 2000 + "\n1\n", "limit is 2,000"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_table_names_the_cause(table, content, cause):
+    with pytest.raises(InputError, match=cause):
+        table(content)
+
+
+@pytest.mark.parametrize(("name", "cause"), [("t.xlsx", "not a whole xlsx"), ("t.xls", "Save it as xlsx")])
+def test_other_workbooks_are_named(table, name, cause):
+    with pytest.raises(InputError, match=cause):
+        table("case\n1\n", name=name)
+
+
+@pytest.mark.parametrize("rows", [4, 500])
+def test_rows_past_the_limit_are_refused(table, rows):
+    assert len(table("case\n" + "1\n" * 3, max_rows=3).cells) == 3
+    with pytest.raises(InputError, match="limit of 3"):
+        table("case\n" + "1\n" * rows, max_rows=3)
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (["0,5", "1.234"], "row 3: score '1.234' is ambiguous"),
+        (["2", "1,234"], "row 3: score '1,234' is ambiguous"),
+        (["1.234,5", "2"], "row 2: score '1.234,5' is ambiguous"),
+        (["85%", "inf", "1_0", "1"], "rows 2, 3, 4: score must be a finite number, but is '85%'"),
+    ],
+)
+def test_unclear_numbers_are_refused(table, cells, cause):
+    with pytest.raises(InputError, match=cause):
+        table("case;score\n" + "".join(f"a;{cell}\n" for cell in cells)).numbers("score")
+
+
+def test_one_clear_decimal_comma_settles_the_column(table):
+    numbers = table("case;score\na;1,234\nb;−0,5\nc;\nd;NA\n").numbers("score")
+    assert numbers.tolist() == pytest.approx([1.234, -0.5, float("nan"), float("nan")], nan_ok=True)
+
+
+TEXT = st.text("ab=+-@'\",;\t\né1", min_size=1, max_size=6).filter(lambda text: text == text.strip())
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.lists(st.tuples(TEXT, st.floats(allow_nan=False, allow_infinity=False)), min_size=1, max_size=5))
+def test_what_fedmolar_writes_it_reads_back(tmp_path_factory, rows):
+    path, written = tmp_path_factory.getbasetemp() / "written.csv", pd.DataFrame(rows, columns=["case", "score"])
+    write_csv(path, written)
+    assert contents(read_table(path, ["case", "score"])) == written.to_dict("list")
+
+
+def test_long_lists_of_rows_are_cut_short():
+    assert name_rows([3]) == "row 3"
+    assert name_rows(range(1, 14)) == "rows 1, 2, 3, 4, 5, 6, 7, 8, 9, 10 and 3 more"

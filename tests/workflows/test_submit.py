@@ -1,0 +1,134 @@
+"""One provisioned federation on loopback, whose file names and patient ids all carry a marker."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from nvflare.fuel.flare_api.api_spec import AuthorizationError
+from nvflare.fuel.flare_api.flare_api import new_secure_session
+
+from fedmolar.flare.kits import kit_weaknesses
+from fedmolar.flare.loopback import LoopbackFederation
+from fedmolar.models.model_file import read_model_info
+from fedmolar.settings.schema import PhantomSettings
+from support.commands import REPOSITORY, Command, flags, run_info, table
+
+pytestmark = pytest.mark.nvflare
+MARKER = "zq7marker"
+
+
+@pytest.fixture(scope="module")
+def federation(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("federation")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(REPOSITORY / "tests"))
+        patch.setenv("SECRET", MARKER)
+        patch.setenv("HOLD", str(folder / "hold"))
+        policy = {"threads": 1, "device": "cpu", "allow_imports": ["support.own_code:Raises", "support.own_code:Waits"]}
+        with LoopbackFederation(folder, PhantomSettings(sites=3, scale=0.3), policy) as running:
+            for manifest in folder.glob("data/*/manifest.csv"):
+                plant_markers(manifest)
+            running.change_policy(running.kits.sites[2], test_only=True)
+            running.start()
+            yield running
+
+
+def plant_markers(manifest):
+    cases = pd.read_csv(manifest, dtype=str)
+    names = [f"{MARKER}-{Path(image).name}" for image in cases["image"]]
+    for old, new in zip(cases["image"], names, strict=True):
+        (manifest.parent / old).rename(manifest.parent / new)
+    cases.assign(image=names, patient=MARKER + cases["patient"]).to_csv(manifest, index=False)
+
+
+def files_with_marker(*folders):
+    found = []
+    for path in (path for folder in folders for path in folder.rglob("*") if path.is_file()):
+        contents = [path.read_bytes()]
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                contents += [archive.read(name) for name in archive.namelist()]
+        found += [path] * any(MARKER.encode() in content for content in contents)
+    return found
+
+
+def assert_nothing_leaked(federation, run):
+    assert files_with_marker(federation.kits.server, federation.kits.admins[0], run) == []
+    assert MARKER not in (federation.folder / "localhost.log").read_text()
+
+
+def submit(federation, out, *more, **settings):
+    return ["submit", federation.kits.admins[0], "--out", out, "--config", "demo", *more, *flags(**settings)]
+
+
+def test_the_site_check_prints_what_would_leave(federation, cli):
+    outcome = cli("site", federation.kits.sites[0], "--config", "demo")
+    leaves, _, stays = outcome.out.partition("These stay here")
+    assert outcome.code == 0 and "confusion counts" in leaves and "histogram of" not in leaves
+    assert "histogram of" in stays and '"training_cases"' in stays and MARKER not in stays
+    assert kit_weaknesses(federation.kits.sites[0]) == []
+
+
+def test_the_coordinator_cannot_read_a_sites_files(federation):
+    session = new_secure_session("coordinator@example.org", str(federation.kits.admins[0]), timeout=30)
+    try:
+        assert "class_allow_list" in session.cat_target("server", file="local/resources.json")
+        try:
+            answer = session.cat_target("site-1", file="local/resources.json")
+        except AuthorizationError:
+            answer = "not authorized"
+        assert "not authorized" in answer.lower()
+    finally:
+        session.close()
+
+
+def test_a_job_cannot_name_code_that_the_site_has_not_allowed(federation, cli, tmp_path):
+    outcome = cli(*submit(federation, tmp_path, "--site", "site-1", arms=["support.own_code:Staggered"]))
+    assert (outcome.code, "allow_imports" in outcome.err) == (1, True)
+
+
+def test_a_failing_job_names_the_site_and_leaks_nothing(federation, cli, tmp_path):
+    outcome = cli(*submit(federation, tmp_path, "--site", "site-2", arms=["support.own_code:Raises"]))
+    assert (outcome.code, "Site site-2 failed: OSError" in outcome.err) == (1, True)
+    assert run_info(tmp_path)["status"] == "failed"
+    assert MARKER in (federation.kits.sites[1] / "fedmolar-data" / "errors.log").read_text()
+    assert_nothing_leaked(federation, tmp_path)
+
+
+def test_a_study_outlives_a_restart_and_gets_no_more_than_the_sites_allow(federation, cli, tmp_path):
+    (federation.folder / "hold").touch()
+    study = {"arms": ["local", "centralized", "support.own_code:Waits"], "analysis__pictures": True}
+    command = Command(*submit(federation, tmp_path, federation__sharing="cases", **study))
+    command.wait_until(
+        lambda: list(federation.kits.server.glob("fedmolar-data/studies/*/work/records/waits-*/checkpoint*"))
+    )
+    command.wait_for_rounds(tmp_path, 1)
+    federation.stop()
+    command.process.kill()
+    command.finish(expected=-9)
+    (federation.folder / "hold").unlink()
+    federation.start()
+    outcome = cli(*submit(federation, tmp_path, "--resume", **study))
+    assert outcome.code == 0, outcome.text
+    assert "resuming after" in outcome.out and "waits: round 1/3" not in outcome.out
+
+    shared = json.loads((tmp_path / "shared.json").read_text())
+    assert {site: set(sent) for site, sent in shared.items()} == {
+        f"site-{n}": {"level", "summaries"} for n in (1, 2, 3)
+    }
+    assert [path.name.partition("-")[0] for path in (tmp_path / "models").iterdir()] == ["waits"]
+    assert not (tmp_path / "predictions.csv").exists()
+    assert set(table(tmp_path, "training/updates.csv")["site"]) == {"site-1", "site-2"}
+    assert_nothing_leaked(federation, tmp_path)
+
+    own = federation.kits.sites[0] / "fedmolar-data"
+    (report,) = own.glob("studies/*/report.html")
+    assert report.parent / "predictions.csv" in files_with_marker(own)  # The search can find what it looks for.
+    assert (report.parent / "figures" / "gradcam-means.png").exists()
+    assert sorted(read_model_info(path).model for path in report.parent.glob("models/*")) == ["local:site-1", "waits"]
+    log = [json.loads(line) for line in (own / "sent.jsonl").read_text().splitlines()]
+    assert [entry["sent"]["summaries"] for entry in log if entry["task"] == "summarize"] == [
+        shared["site-1"]["summaries"]
+    ]
