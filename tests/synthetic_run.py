@@ -90,10 +90,13 @@ def _with_images(path, cases):
 def _save_models(path, predictions, settings):
     import torch
 
+    from fedmolar.models.architecture import Architecture
     from fedmolar.models.model_file import ModelInfo, save_model
     from fedmolar.models.networks import build_network
 
     torch.manual_seed(0)
     for model in predictions["model"].unique():
-        weights = {name: value.numpy() for name, value in build_network("small_resnet").state_dict().items()}
+        weights = {
+            name: value.numpy() for name, value in build_network(Architecture(name="small_resnet")).state_dict().items()
+        }
         save_model(path / "models", weights, ModelInfo(model=model, architecture="small_resnet", image=settings.image))

@@ -11,7 +11,9 @@ import torch
 from epochs import log_epoch
 from sklearn.metrics import roc_auc_score
 
+from fedmolar.data.fingerprint import file_hash
 from fedmolar.data.images.cache import ImageStack, cached_images
+from fedmolar.models.architecture import Architecture
 from fedmolar.models.arithmetic import weighted_mean
 from fedmolar.models.networks import build_network
 from fedmolar.models.tensor_files import Arrays, load_arrays
@@ -27,8 +29,10 @@ SITES = sorted(CASES["site"].unique())
 SETTINGS = load_settings("paper", STUDY["overrides"])
 HARDWARE = choose_hardware(SETTINGS.run, SETTINGS.train.precision)
 configure_process(HARDWARE.device, STUDY["cores"])
-NETWORK = build_network(SETTINGS.model.name).to(HARDWARE.device, memory_format=torch.channels_last)
-IMAGES = cached_images(CASES["image"].tolist(), SETTINGS.image, Path(STUDY["scratch"]))
+NETWORK = build_network(Architecture(name=SETTINGS.model.name)).to(HARDWARE.device, memory_format=torch.channels_last)
+IMAGES = cached_images(
+    CASES["image"].tolist(), list(map(file_hash, CASES["image"])), SETTINGS.image, Path(STUDY["scratch"])
+)
 
 
 def examples(site: str, *splits: str) -> Examples:

@@ -2,8 +2,12 @@
 
 from fedmolar_analysis.errors import InputError, suggest
 
-__all__ = ["InputError", "RunFailed", "suggest"]
+__all__ = ["InputError", "JobAborted", "RunFailed", "suggest"]
 
 
 class RunFailed(RuntimeError):
     """The input was sound but the run did not finish. The message names the site and the cause."""
+
+
+class JobAborted(RunFailed):
+    """NVFlare ended the job, because a person asked or a site's process crashed."""

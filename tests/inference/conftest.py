@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from fedmolar.data.images.preprocessing import model_input, preprocess
+from fedmolar.models.architecture import Architecture
 from fedmolar.models.model_file import ModelInfo, save_model
 from fedmolar.models.networks import build_network
 from fedmolar.settings.image import ImageSettings
@@ -15,7 +16,7 @@ IMAGE = ImageSettings(size=48, clahe_clip=3.0, clahe_tiles=4)
 def network():
     """Untrained, but scaled so that its logits have mean 0 and deviation 1 over pictures: a misread one shows."""
     torch.manual_seed(0)
-    network = build_network("small_resnet")
+    network = build_network(Architecture(name="small_resnet"))
     inputs = model_input(torch.tensor(np.stack([preprocess(picture(seed), IMAGE) for seed in range(16)])))
     with torch.no_grad():
         for _ in range(10):

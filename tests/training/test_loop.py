@@ -8,6 +8,7 @@ import torch
 from fedmolar.data.images.cache import ImageStack
 from fedmolar.data.images.preprocessing import model_input
 from fedmolar.errors import InputError
+from fedmolar.models.architecture import Architecture
 from fedmolar.models.networks import build_network
 from fedmolar.models.weights import layout_of, to_arrays
 from fedmolar.settings import load_settings
@@ -30,7 +31,7 @@ def examples(labels):
 
 def new_network(device="cpu"):
     torch.manual_seed(0)
-    return build_network("small_resnet").to(device, memory_format=torch.channels_last)
+    return build_network(Architecture(name="small_resnet")).to(device, memory_format=torch.channels_last)
 
 
 def train(trainer, data, epochs):
@@ -76,7 +77,9 @@ def test_only_training_copies_are_augmented():
 @pytest.mark.parametrize("labels", [[0, 1], [0] * 9, [1] * 17], ids=["below a batch", "last of one", "one class"])
 def test_awkward_sites_train(labels):
     torch.manual_seed(0)
-    network = build_network("resnet18")  # Its last maps are 1 x 1 here, where BatchNorm refuses a single image.
+    network = build_network(
+        Architecture(name="resnet18")
+    )  # Its last maps are 1 x 1 here, where BatchNorm refuses a single image.
     before = to_arrays(network.state_dict())
     assert math.isfinite(train(Trainer(network, CPU, SETTINGS), examples(labels), [0])[0])
     assert not np.array_equal(before["fc.weight"], to_arrays(network.state_dict())["fc.weight"])

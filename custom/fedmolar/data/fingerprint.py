@@ -16,8 +16,12 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
+def file_hash(file: str | Path) -> str:
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest()
+
+
 def content_hash(files: Iterable[str]) -> str:
-    return digest([hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in files])
+    return digest(list(map(file_hash, files)))
 
 
 def site_hash(cases: pd.DataFrame) -> str:

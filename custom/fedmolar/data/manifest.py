@@ -63,6 +63,7 @@ class Checked:
     manifest: Manifest
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    hashes: dict[str, str] = field(default_factory=dict)  # By image path: the SHA-256 of the bytes that were checked.
 
     def raise_errors(self) -> None:
         if len(self.errors) == 1:

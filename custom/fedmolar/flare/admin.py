@@ -14,7 +14,7 @@ from nvflare.fuel.flare_api import api_spec
 from nvflare.fuel.flare_api.flare_api import Session, new_secure_session
 
 from fedmolar.errors import InputError, RunFailed
-from fedmolar.flare.controller import ALL_DONE, STATS_GROUP
+from fedmolar.flare.controller import STATS_GROUP
 from fedmolar.flare.jobs import write_job
 from fedmolar.protocol.plan import Study
 from fedmolar.server.progress import Show
@@ -64,7 +64,8 @@ class Admin:
                 if event["number"] >= shown:
                     show(event)
                     shown = event["number"] + 1
-                    deadline = time.monotonic() + _CLOSING_SECONDS if event["text"] == ALL_DONE else math.inf
+            if stats.get("complete"):
+                deadline = min(deadline, time.monotonic() + _CLOSING_SECONDS)
             if time.monotonic() > deadline:
                 self.abort(job_id)  # The results are whole, but NVFlare would wait 15 minutes to hear from a lost site.
             time.sleep(_POLL_SECONDS)

@@ -14,7 +14,7 @@ from nvflare.apis.shareable import Shareable
 from nvflare.apis.signal import Signal
 from nvflare.widgets.info_collector import InfoCollector
 
-from fedmolar.errors import InputError, RunFailed
+from fedmolar.errors import InputError, JobAborted, RunFailed
 from fedmolar.flare.federation import FlareFederation
 from fedmolar.flare.job_context import JobContext
 from fedmolar.flare.wire import ALIVE_EVENT
@@ -26,7 +26,6 @@ from fedmolar.server.coordinator import Coordinator
 from fedmolar.server.progress import Progress
 
 STATS_GROUP = "fedmolar"
-ALL_DONE = "Every model is trained and scored."
 _LOCK_SECONDS = 30  # The server of a killed run needs a moment to notice, and let go.
 _EVENTS_IN_STATS = 200
 
@@ -36,6 +35,7 @@ class StudyController(Controller):
         super().__init__(task_check_period=0.05)
         self._federation: FlareFederation | None = None
         self._progress: Progress | None = None
+        self._complete = False
 
     def start_controller(self, fl_ctx: FLContext) -> None:
         pass
@@ -61,7 +61,8 @@ class StudyController(Controller):
         if failure:
             self.system_panic(failure, fl_ctx)
         elif self._progress and not job.study.folder:
-            self._progress.say(ALL_DONE)
+            self._progress.say("Every model is trained and scored.")
+            self._complete = True
             self.logger.info("`fedmolar report` builds the report from this job's workspace.")
 
     def handle_event(self, event_type: str, fl_ctx: FLContext) -> None:
@@ -74,6 +75,7 @@ class StudyController(Controller):
             stats = {
                 "events": self._progress.events[-_EVENTS_IN_STATS:],
                 "rounds_done": self._progress.info.rounds_done,
+                "complete": self._complete,
             }
             fl_ctx.get_prop(InfoCollector.CTX_KEY_STATS_COLLECTOR).set_info(STATS_GROUP, stats)
 
@@ -93,6 +95,7 @@ class StudyController(Controller):
                 self.logger.exception("The study failed.")
             with progress.updating() as info:
                 info.status, info.error = "failed", str(error) if expected else f"{type(error).__name__}: {error}"
+                info.job_aborted = isinstance(error, JobAborted)
             return info.error
         return None
 

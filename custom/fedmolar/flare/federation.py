@@ -16,14 +16,13 @@ from nvflare.apis.shareable import Shareable
 from nvflare.apis.signal import Signal
 from nvflare.apis.utils.analytix_utils import create_analytic_dxo, send_analytic_dxo
 
-from fedmolar.errors import RunFailed
+from fedmolar.errors import JobAborted, RunFailed
 from fedmolar.flare.clients import Clients, SimulatorProcesses
 from fedmolar.flare.wire import pack, unpack
 from fedmolar.models.tensor_files import Arrays
 from fedmolar.protocol.messages import Answer, Reply, Request, SiteFailure, Task
 from fedmolar.protocol.plan import Study
 
-JOB_ABORTED = "NVFlare aborted the job"
 _WATCH_SECONDS = 0.25
 _DIED = "lost its process, which crashed or was killed. If memory ran out, lower run.processes or train.batch_size."
 
@@ -83,7 +82,7 @@ class FlareFederation:
                     self.clients.lost[client] = cause
                     raise SiteFailure(sites, cause)
                 if self._abort.triggered:
-                    raise RunFailed(f"{JOB_ABORTED} while it was waiting for site {', '.join(sites)}.")
+                    raise JobAborted(f"NVFlare aborted the job while it was waiting for site {', '.join(sites)}.")
         finally:
             if not arrived.is_set():
                 self._controller.cancel_task(task)

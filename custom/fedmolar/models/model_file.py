@@ -13,7 +13,9 @@ from torch import nn
 
 from fedmolar.errors import InputError
 from fedmolar.imports import is_import_path
+from fedmolar.models.architecture import Architecture
 from fedmolar.models.networks import build_network
+from fedmolar.models.origin import Origin
 from fedmolar.models.tensor_files import load_arrays, load_record, save_arrays
 from fedmolar.settings.image import ImageSettings
 from fedmolar_analysis.classes import MOLAR_CLASSES
@@ -36,6 +38,7 @@ class ModelInfo(BaseModel):
     classes: tuple[str, str] = MOLAR_CLASSES
     crop_recipe: str | None = None
     phantoms: bool = False
+    origin: Origin | None = None
     threshold: float | None = None  # On the raw logit; positive when logit >= threshold.
     slope: float | None = None  # Platt scaling: probability = sigmoid(slope * logit + intercept).
     intercept: float | None = None
@@ -76,7 +79,7 @@ def load_model(path: Path, allow_import: str | None = None) -> tuple[nn.Module, 
     info = read_model_info(path)
     if is_import_path(info.architecture) and info.architecture != allow_import:
         raise InputError(f"{path} needs the code {info.architecture}. If you trust it, name it with --allow-import.")
-    network = build_network(info.architecture)
+    network = build_network(Architecture(name=info.architecture))
     try:
         network.load_state_dict({name: torch.from_numpy(array) for name, array in load_arrays(path).items()})
     except (RuntimeError, TypeError) as error:

@@ -8,14 +8,16 @@ from torchvision.models.resnet import BasicBlock, conv1x1
 
 from fedmolar.errors import InputError, suggest
 from fedmolar.imports import import_object, is_import_path
+from fedmolar.models.architecture import Architecture
 
 CLASSES = 2
 POSITIVE_UNIT = 1
 SMALL_RESNET = "small_resnet"
 
 
-def build_network(name: str) -> nn.Module:
+def build_network(architecture: Architecture) -> nn.Module:
     """A randomly initialised network. An import path names a function that takes `num_classes`."""
+    name = architecture.name
     if name == SMALL_RESNET:
         return _small_resnet()
     if is_import_path(name):

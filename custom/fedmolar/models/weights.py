@@ -13,6 +13,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torchvision import models
 
 from fedmolar.errors import InputError
+from fedmolar.models.architecture import resolve_architecture
 from fedmolar.models.layout import Layout
 from fedmolar.models.networks import CLASSES, build_network
 from fedmolar.models.tensor_files import Arrays
@@ -45,7 +46,7 @@ def layout_of(network: nn.Module) -> Layout:
 def initial_network(settings: ModelSettings, seed: int) -> nn.Module:
     """The pretrained backbone under a new head drawn from the seed. Not thread-safe: it seeds torch."""
     torch.manual_seed(derive_seed(seed, "initial weights"))
-    network = build_network(settings.name)
+    network = build_network(resolve_architecture(settings))
     if settings.weights == "none":
         return network
     pretrained, wanted = _read_pretrained(settings), network.state_dict()

@@ -52,6 +52,7 @@ class RunInfo(BaseModel):
     format: int = FORMAT
     status: Literal["running", "complete", "failed"] = "running"
     error: str | None = None
+    job_aborted: bool = False  # Whether the failure was NVFlare's ending the job.
     settings: Settings
     versions: dict[str, str] = {}
     data_hash: str = ""
@@ -67,6 +68,7 @@ class RunInfo(BaseModel):
     sites: dict[str, SiteInfo] = {}
     notes: list[str] = []
     warnings: list[str] = []
+    cautions: list[str] = []  # Doubts about the results themselves, which the report's first screen spells out.
 
 
 @dataclass(frozen=True)

@@ -36,4 +36,4 @@ def resumed_run_info(info: RunInfo, settings: Settings) -> RunInfo:
     if changed:
         changes = "; ".join(f"{key} was {before[key]} and is now {now[key]}" for key in changed)
         raise InputError(f"Cannot resume with changed settings: {changes}. Repeat them, or start a new run.")
-    return info.model_copy(update={"settings": settings, "status": "running", "error": None})
+    return info.model_copy(update={"settings": settings, "status": "running", "error": None, "job_aborted": False})

@@ -14,7 +14,11 @@ from pydantic import BaseModel, ValidationError
 from fedmolar.errors import InputError, suggest
 from fedmolar.settings.schema import Settings
 
-PRESETS = ("paper", "tuned", "demo")
+PRESETS = sorted(
+    file.name.removesuffix(".yaml")
+    for file in resources.files("fedmolar.presets").iterdir()
+    if file.name.endswith(".yaml")
+)
 DEFAULT_VARIANT = "default"
 # Variants are compared case by case, so they share everything that decides which cases there are.
 _VARIABLE = ("arms", "model", "image", "augment", "train", "federation", "strategy", "privacy")

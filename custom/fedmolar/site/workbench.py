@@ -8,7 +8,9 @@ import numpy as np
 import torch
 from torch import nn
 
+from fedmolar.data.fingerprint import file_hash
 from fedmolar.data.images.cache import ImageStack, cached_images
+from fedmolar.models.architecture import Architecture
 from fedmolar.models.networks import build_network
 from fedmolar.protocol.plan import Training
 from fedmolar.settings.image import ImageSettings
@@ -35,7 +37,9 @@ class Workbench:
         """Its weights are whatever the last task left; load your own."""
         name = self.host.settings(training.variant).model.name
         if name not in self._networks:
-            self._networks[name] = build_network(name).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self._networks[name] = build_network(Architecture(name=name)).to(
+                self.device, memory_format=torch.channels_last
+            )  # type: ignore[call-overload]
         return self._networks[name]
 
     def examples(self, training: Training, site: str, *splits: str) -> Examples:
@@ -57,5 +61,7 @@ class Workbench:
         if (site, settings) not in self._caches:
             folder = Path(self.host.policy.cache or Path(self.host.policy.folder) / "cache")
             files = self.host.cases(site)["image"].tolist()
-            self._caches[site, settings] = cached_images(files, settings, folder, self.host.tick)
+            self._caches[site, settings] = cached_images(
+                files, list(map(file_hash, files)), settings, folder, self.host.tick
+            )
         return self._caches[site, settings]

@@ -10,6 +10,7 @@ from joblib import cpu_count
 
 from fedmolar.errors import InputError
 from fedmolar.flare.privacy import check_filter
+from fedmolar.models.architecture import resolve_architecture
 from fedmolar.models.networks import CLASSES, build_network
 from fedmolar.models.weights import initial_network
 from fedmolar.settings.loading import merged, validated, variants_of
@@ -27,7 +28,11 @@ def check_settings(settings: Settings, fetch_weights: bool = True) -> None:
     for variant in variants_of(settings).values():
         check_filter(variant.privacy)
         if (key := (variant.model, variant.image.size)) not in networks:
-            networks[key] = initial_network(variant.model, 0) if fetch_weights else build_network(variant.model.name)
+            networks[key] = (
+                initial_network(variant.model, 0)
+                if fetch_weights
+                else build_network(resolve_architecture(variant.model))
+            )
             _check_network(networks[key], variant)
         frozen_parameters(networks[key], variant.train.freeze)
 

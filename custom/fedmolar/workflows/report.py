@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from pathlib import Path
 
-from fedmolar.errors import InputError, RunFailed
+from fedmolar.errors import InputError, JobAborted, RunFailed
 from fedmolar.reporting.build import build_report
 from fedmolar.reporting.completion import finish
 from fedmolar.runs.folder import JOB_RESULTS, OUTPUTS, RunFolder
@@ -36,7 +36,8 @@ def completed_job(folder: Path) -> RunFolder:
         raise InputError(f"{folder} {holds}.")
     source = RunFolder(found[0].parent.resolve())
     if not Records(source).completion_mark.exists():
-        raise RunFailed(source.read_info().error or f"The job in {folder} did not finish.")
+        info = source.read_info()
+        raise (JobAborted if info.job_aborted else RunFailed)(info.error or f"The job in {folder} did not finish.")
     return source
 
 

@@ -8,9 +8,8 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from fedmolar.errors import InputError, RunFailed
+from fedmolar.errors import InputError, JobAborted, RunFailed
 from fedmolar.flare.admin import Admin, connect
-from fedmolar.flare.federation import JOB_ABORTED
 from fedmolar.protocol.plan import Study
 from fedmolar.reporting.completion import finish
 from fedmolar.runs.folder import Deployment, RunFolder
@@ -105,8 +104,8 @@ def _run_job(admin: Admin, study: Study, run: RunFolder, show: Show) -> RunFolde
     shutil.rmtree(downloads, ignore_errors=True)
     try:
         return completed_job(admin.download(job_id, downloads))
-    except RunFailed as failure:
-        if str(failure).startswith(JOB_ABORTED) and not status.startswith("FINISHED:ABORTED"):
+    except JobAborted as failure:
+        if not status.startswith("FINISHED:ABORTED"):
             raise JobCrashed(failure) from None
         raise
     except InputError:

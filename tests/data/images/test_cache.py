@@ -3,6 +3,7 @@ import pytest
 import torch
 from PIL import Image
 
+from fedmolar.data.fingerprint import file_hash
 from fedmolar.data.images.cache import ImageStack, cached_images
 from fedmolar.settings.image import ImageSettings
 
@@ -16,7 +17,7 @@ def save(path, seed):
 
 def decodes(files, settings, folder):
     ticks = []
-    cached_images(files, settings, folder / "cache", lambda: ticks.append(1))
+    cached_images(files, list(map(file_hash, files)), settings, folder / "cache", lambda: ticks.append(1))
     return len(ticks)
 
 
@@ -35,7 +36,7 @@ def test_an_interrupted_cache_is_never_read(tmp_path):
 
     files = [save(tmp_path / f"{seed}.png", seed) for seed in range(3)]
     with pytest.raises(KeyboardInterrupt):
-        cached_images(files, SETTINGS, tmp_path / "cache", interrupt)
+        cached_images(files, list(map(file_hash, files)), SETTINGS, tmp_path / "cache", interrupt)
     assert decodes(files, SETTINGS, tmp_path) == 3
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from filelock import FileLock
 
-from fedmolar.data.fingerprint import content_hash, digest
+from fedmolar.data.fingerprint import digest
 from fedmolar.data.images.preprocessing import preprocess
 from fedmolar.data.images.reading import read_image
 from fedmolar.settings.image import ImageSettings
@@ -19,10 +19,14 @@ _PREPROCESSING_VERSION = 1  # Raise this whenever read_image or preprocess would
 
 
 def cached_images(
-    files: Sequence[str], settings: ImageSettings, folder: Path, tick: Callable[[], None] = lambda: None
+    files: Sequence[str],
+    hashes: Sequence[str],
+    settings: ImageSettings,
+    folder: Path,
+    tick: Callable[[], None] = lambda: None,
 ) -> np.ndarray:
     """Bytes (N, size, size), mapped from disk: processes share the pages, and the data may exceed memory."""
-    path = folder / f"{digest([_PREPROCESSING_VERSION, content_hash(files), settings.model_dump()])}.npy"
+    path = folder / f"{digest([_PREPROCESSING_VERSION, digest(list(hashes)), settings.model_dump()])}.npy"
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
