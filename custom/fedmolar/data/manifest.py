@@ -12,7 +12,7 @@ import pandas as pd
 from fedmolar.data.limits import MAX_MANIFEST_ROWS
 from fedmolar.data.simulated_sites import deal_sites
 from fedmolar.data.tables.labels import read_labels
-from fedmolar.data.tables.reading import Table, column_key, identifier, name_rows, read_table
+from fedmolar.data.tables.reading import InputTable, column_key, identifier, name_rows, read_table
 from fedmolar.errors import InputError
 from fedmolar.settings.schema import Settings
 from fedmolar.settings.section import MAX_SITES
@@ -116,7 +116,9 @@ def _default_sites(paths: Sequence[Path]) -> list[str]:
     return [f"{path.parent.name}-{path.name}" for path in whole]
 
 
-def _read_cases(table: Table, default_site: str, settings: Settings, checked: Checked, several: bool) -> pd.DataFrame:
+def _read_cases(
+    table: InputTable, default_site: str, settings: Settings, checked: Checked, several: bool
+) -> pd.DataFrame:
     cells = table.cells
     for column in ("image", "label", "site"):
         if column in cells and (empty := cells.index[cells[column] == ""]).size:
@@ -142,7 +144,7 @@ def _absolute(text: str, folder: str) -> str:
     return str(path.parent.resolve() / path.name if ".." in path.parts else path)
 
 
-def _patients(table: Table, own_patient: pd.Series, checked: Checked) -> pd.Series:
+def _patients(table: InputTable, own_patient: pd.Series, checked: Checked) -> pd.Series:
     risk = "so each counts as a patient of its own, and one person's images may fall in both training and test data"
     if "patient" not in table.cells:
         near = [title for name, title in table.titles.items() if "patient" in name or "subject" in name]
@@ -155,7 +157,7 @@ def _patients(table: Table, own_patient: pd.Series, checked: Checked) -> pd.Seri
     return patients.where(patients != "", own_patient)
 
 
-def _splits(table: Table, checked: Checked) -> pd.Series:
+def _splits(table: InputTable, checked: Checked) -> pd.Series:
     typed = table.cells["split"]
     splits = typed.str.lower().map(SPLIT_SPELLINGS)
     if (bad := typed[splits.isna()]).size:
@@ -165,7 +167,7 @@ def _splits(table: Table, checked: Checked) -> pd.Series:
     return splits.fillna("")
 
 
-def _other_columns(table: Table, checked: Checked, subclass_read: bool) -> pd.DataFrame:
+def _other_columns(table: InputTable, checked: Checked, subclass_read: bool) -> pd.DataFrame:
     others = table.cells.drop(columns=list(COLUMNS if subclass_read else COLUMNS[:-1]), errors="ignore")
     for name in _RESERVED:
         if name in others and (name != "subclass" or others[name].ne("").any()):

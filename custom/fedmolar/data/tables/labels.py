@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from fedmolar.data.tables.reading import Table, identifier, name_rows
+from fedmolar.data.tables.reading import InputTable, identifier, name_rows
 from fedmolar.errors import InputError
 
 UNKNOWN = -1
@@ -26,7 +26,7 @@ class Labels:
     problems: list[str]
 
 
-def read_labels(table: Table, classes: tuple[str, str] | None = None) -> Labels:
+def read_labels(table: InputTable, classes: tuple[str, str] | None = None) -> Labels:
     """Read the `label` column. Whether an empty cell is a problem is the caller's to say."""
     keys = table.cells["label"].map(_key)
     subclasses = pd.Series("", index=keys.index, dtype=object)
@@ -60,7 +60,7 @@ def _own_scheme(classes: tuple[str, str], present: set[str]) -> tuple[dict[str, 
     return {negative: 0, positive: 1}, f"{classes[0]} = 0 (negative), {classes[1]} = 1 (positive)"
 
 
-def _molar_scheme(table: Table, keys: pd.Series, has_subclasses: bool) -> tuple[dict[str, int], str, list[str]]:
+def _molar_scheme(table: InputTable, keys: pd.Series, has_subclasses: bool) -> tuple[dict[str, int], str, list[str]]:
     zeros, ones, lettered = (keys.index[keys.isin(kind)] for kind in (["0"], ["1"], _LETTERED))
     if zeros.size and lettered.size:
         mixed = (
@@ -81,7 +81,7 @@ def _molar_scheme(table: Table, keys: pd.Series, has_subclasses: bool) -> tuple[
     return _WORDS, "no-overlap = 0, overlap = 1" if keys.isin(_WORDS).any() else "", []
 
 
-def _given_subclasses(table: Table, keys: pd.Series) -> pd.Series:
+def _given_subclasses(table: InputTable, keys: pd.Series) -> pd.Series:
     """A `subclass` column, as fedmolar's own outputs have, if it holds the paper's classes and agrees with 0/1."""
     none = pd.Series("", index=keys.index, dtype=object)
     given = table.cells.get("subclass", none).map(_key)
@@ -90,7 +90,7 @@ def _given_subclasses(table: Table, keys: pd.Series) -> pd.Series:
     return given.str.upper() if agrees else none
 
 
-def _unknown(table: Table, keys: pd.Series, known: dict[str, int], advice: str) -> list[str]:
+def _unknown(table: InputTable, keys: pd.Series, known: dict[str, int], advice: str) -> list[str]:
     typed = table.cells["label"][~keys.isin([*known, ""])]
     values = typed.unique()
     problems = [

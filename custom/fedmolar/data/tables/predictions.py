@@ -10,7 +10,7 @@ import pandas as pd
 
 from fedmolar.data.manifest import SPLIT_SPELLINGS
 from fedmolar.data.tables.labels import UNKNOWN, Labels, read_labels
-from fedmolar.data.tables.reading import Table, identifier, read_table
+from fedmolar.data.tables.reading import InputTable, identifier, read_table
 from fedmolar.errors import InputError, suggest
 
 _NAMES = ("case", "model", "site", "patient", "variant")
@@ -42,7 +42,7 @@ def read_predictions(
     return pd.DataFrame(columns | {"label": labels.values, "subclass": labels.subclasses}), labels.reading
 
 
-def _read_labels_once(table: Table, classes: tuple[str, str] | None) -> Labels:
+def _read_labels_once(table: InputTable, classes: tuple[str, str] | None) -> Labels:
     """Each distinct spelling is read once, not once a row."""
     spellings = table.cells[[name for name in ("label", "subclass") if name in table.cells]]
     labels = read_labels(replace(table, cells=spellings.drop_duplicates()), classes)

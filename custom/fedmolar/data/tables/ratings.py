@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fedmolar.data.tables.reading import Table, plain_integer, read_table
+from fedmolar.data.tables.reading import InputTable, plain_integer, read_table
 from fedmolar.errors import InputError
 from fedmolar_analysis.roles import natural_key
 
@@ -66,7 +66,7 @@ def _plain(text: str) -> str:
     return re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", plain_integer(text.strip())).casefold()
 
 
-def _default_scale(table: Table, ratings: pd.DataFrame) -> list[str]:
+def _default_scale(table: InputTable, ratings: pd.DataFrame) -> list[str]:
     values = set(ratings.to_numpy().ravel()) - {""}
     if not values:
         raise InputError(f"{table.path} holds no ratings.")
@@ -77,7 +77,7 @@ def _default_scale(table: Table, ratings: pd.DataFrame) -> list[str]:
     return sorted(numbers, key=float) or sorted(values, key=natural_key)
 
 
-def _refuse_cells(table: Table, bad: pd.DataFrame, problem: str) -> None:
+def _refuse_cells(table: InputTable, bad: pd.DataFrame, problem: str) -> None:
     for rater, rows in bad.items():
         if rows.any():
             typed = table.cells[rater][rows]

@@ -24,8 +24,8 @@ _LISTED_ROWS = 10
 
 
 @dataclass(frozen=True)
-class Table:
-    """Cells as stripped text, under lower-case column names, indexed by the spreadsheet's own row numbers."""
+class InputTable:
+    """A table that a user brought. Cells are stripped text, under lower-case names and the sheet's row numbers."""
 
     path: Path
     cells: pd.DataFrame
@@ -58,7 +58,10 @@ class Table:
         )
 
 
-def read_table(path: Path, required: Sequence[str] = (), max_rows: int = MAX_TABLE_ROWS) -> Table:
+Table = InputTable  # The name that radiographs/label_sheet.py imports.
+
+
+def read_table(path: Path, required: Sequence[str] = (), max_rows: int = MAX_TABLE_ROWS) -> InputTable:
     """Read the table in a file. `required` names, in lower case, the columns that it must have."""
     grid = _read_grid(path, required, max_rows)
     grid = pd.DataFrame({place: _cleaned(grid[place]) for place in grid}, index=grid.index, dtype=object)
@@ -77,7 +80,7 @@ def read_table(path: Path, required: Sequence[str] = (), max_rows: int = MAX_TAB
         raise InputError(f"{path} has a header but no rows.")
     if len(grid) - 1 > max_rows:
         raise too_many_rows(path, max_rows)
-    return Table(path, grid.iloc[1:].set_axis(names, axis=1), dict(zip(names, titles, strict=True)))
+    return InputTable(path, grid.iloc[1:].set_axis(names, axis=1), dict(zip(names, titles, strict=True)))
 
 
 def name_rows(rows: Iterable[int]) -> str:
