@@ -1,0 +1,26 @@
+"""What an image file's name says about the picture that it came from."""
+
+from __future__ import annotations
+
+import re
+from pathlib import PureWindowsPath
+
+from fedmolar.data.images.reading import IMAGE_SUFFIXES
+
+# Roboflow exports `a.png` as `a_png.rf.HASH.jpg`, with another hash for each augmented copy.
+# An export that is uploaded again gains a second mark, and the dots of the first may become dashes.
+_ROBOFLOW_MARK = re.compile(
+    r"(?:_(?:jpe?g|png|bmp|tiff?|webp|avif|dcm))*(?:\.rf\.[0-9a-z]{6,}|[-_]rf[-_][0-9a-f]{32})", re.IGNORECASE
+)
+
+
+def plain_stem(name: str) -> str:
+    """A file's name without its folders and image suffix. Other suffixes stay: DICOM names may be digits and dots."""
+    path = PureWindowsPath(name)  # Splits at either kind of slash.
+    return path.stem if path.suffix.lower() in IMAGE_SUFFIXES else path.name
+
+
+def source_stem(name: str) -> str:
+    """The stem of the picture that a file came from, which all of that picture's augmented copies share."""
+    stem = plain_stem(name)
+    return _ROBOFLOW_MARK.sub("", stem) or stem
