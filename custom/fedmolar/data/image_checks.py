@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from fedmolar.data.images.reading import UnreadableImage, looks_uncropped, read_image
+from fedmolar.data.images.reading import UnreadableImage, decode_image, looks_uncropped, read_content
 from fedmolar.data.manifest import Checked
 from fedmolar.data.tables.labels import UNKNOWN
 from fedmolar_analysis.classes import MOLAR_CLASSES
@@ -23,38 +23,45 @@ _NEIGHBOURS = 4
 
 
 @dataclass(frozen=True)
-class _Sight:
-    digest: bytes
+class _Summary:
+    """What the checks need of one image, so that its pixels need not be kept."""
+
+    file_hash: str
+    pixel_hash: bytes
     thumbnail: np.ndarray  # Of zero mean and unit length.
     blank: bool
     uncropped: bool
 
 
 def check_images(checked: Checked) -> None:
-    """Decode each image once, and add what is wrong to `checked`."""
+    """Read each image once, and add to `checked` its hash and what is wrong with it."""
     manifest = checked.manifest
     images = manifest.cases["image"][manifest.cases["image"] != ""]
     paths = images.unique()
     with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
-        by_path = dict(zip(paths, pool.map(_look, paths), strict=True))
-    sights = {}
+        by_path = dict(zip(paths, pool.map(_summarise, paths), strict=True))
+    summaries = {}
     for case, path in images.items():
-        if isinstance(sight := by_path[path], str):
-            checked.errors.append(f"{manifest.where([case])}: cannot read {path}: {sight}.")
+        if isinstance(summary := by_path[path], str):
+            checked.errors.append(f"{manifest.where([case])}: cannot read {path}: {summary}.")
         else:
-            sights[case] = sight
-    if blank := [case for case, sight in sights.items() if sight.blank]:
+            summaries[case] = summary
+            checked.hashes[path] = summary.file_hash
+    if blank := [case for case, summary in summaries.items() if summary.blank]:
         checked.warnings.append(f"{manifest.where(blank)}: the image is blank, with every pixel the same.")
-    if manifest.classes == MOLAR_CLASSES and (whole := [case for case, sight in sights.items() if sight.uncropped]):
+    if manifest.classes == MOLAR_CLASSES and (
+        whole := [case for case, summary in summaries.items() if summary.uncropped]
+    ):
         checked.warnings.append(
             f"{manifest.where(whole)}: the image looks like a whole radiograph. `fedmolar crop` cuts the molars out."
         )
-    _check_repeats(checked, {case: sight for case, sight in sights.items() if not sight.blank})
+    _check_repeats(checked, {case: summary for case, summary in summaries.items() if not summary.blank})
 
 
-def _look(path: str) -> _Sight | str:
+def _summarise(path: str) -> _Summary | str:
     try:
-        image = read_image(Path(path))
+        content = read_content(Path(path))
+        image = decode_image(content, Path(path))
     except UnreadableImage as error:
         return error.reason
     # On the scale that the model sees, a picture is the same in every format and bit depth.
@@ -64,14 +71,15 @@ def _look(path: str) -> _Sight | str:
     digest = hashlib.sha256(repr(image.shape).encode() + levels.astype(np.uint8).tobytes()).digest()
     small = np.asarray(Image.fromarray(levels).resize((_THUMBNAIL, _THUMBNAIL), Image.Resampling.BOX))
     small = small - small.mean()
-    return _Sight(digest, (small / (np.linalg.norm(small) or 1)).astype(np.float16), not span, looks_uncropped(image))
+    thumbnail = (small / (np.linalg.norm(small) or 1)).astype(np.float16)
+    return _Summary(hashlib.sha256(content).hexdigest(), digest, thumbnail, not span, looks_uncropped(image))
 
 
-def _check_repeats(checked: Checked, sights: dict[int, _Sight]) -> None:
+def _check_repeats(checked: Checked, summaries: dict[int, _Summary]) -> None:
     manifest = checked.manifest
     groups: dict[bytes, list[int]] = {}
-    for case, sight in sights.items():
-        groups.setdefault(sight.digest, []).append(case)
+    for case, summary in summaries.items():
+        groups.setdefault(summary.pixel_hash, []).append(case)
     for group in (group for group in groups.values() if len(group) > 1):
         rows, same = manifest.cases.loc[group], f"{manifest.where(group)}: the same picture"
         if rows["label"][rows["label"] != UNKNOWN].nunique() > 1:
@@ -82,7 +90,7 @@ def _check_repeats(checked: Checked, sights: dict[int, _Sight]) -> None:
         else:
             checked.warnings.append(f"{same} is there twice, so counts double. Keep one row.")
     firsts = [group[0] for group in groups.values()]
-    if alike := _alike_pairs([sights[case].thumbnail for case in firsts]):
+    if alike := _alike_pairs([summaries[case].thumbnail for case in firsts]):
         pairs = "; ".join(manifest.where([firsts[first], firsts[second]]) for first, second in alike[:10])
         more = f"; and {len(alike) - 10:,} more pairs" if len(alike) > 10 else ""
         checked.warnings.append(f"{pairs}{more}: nearly the same picture, as if saved twice or resized. Look at them.")

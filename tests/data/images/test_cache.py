@@ -5,6 +5,7 @@ from PIL import Image
 
 from fedmolar.data.fingerprint import file_hash
 from fedmolar.data.images.cache import ImageStack, cached_images
+from fedmolar.data.images.reading import ChangedImage
 from fedmolar.settings.image import ImageSettings
 
 SETTINGS = ImageSettings(size=32)
@@ -28,6 +29,17 @@ def test_the_key_is_content_and_settings(tmp_path):
     assert decodes(files, ImageSettings(size=32, clahe_clip=3), tmp_path) == 3
     save(files[0], 9)
     assert decodes(files, SETTINGS, tmp_path) == 3
+
+
+def test_only_the_checked_bytes_are_used(tmp_path):
+    files = [save(tmp_path / f"{seed}.png", seed) for seed in range(3)]
+    hashes = list(map(file_hash, files))
+    checked = cached_images(files, hashes, SETTINGS, tmp_path / "cache")
+    save(files[1], 9)
+    (tmp_path / "2.png").unlink()
+    np.testing.assert_array_equal(cached_images(files, hashes, SETTINGS, tmp_path / "cache"), checked)
+    with pytest.raises(ChangedImage, match=r"1\.png has changed"):
+        cached_images(files, hashes, SETTINGS, tmp_path / "other")
 
 
 def test_an_interrupted_cache_is_never_read(tmp_path):

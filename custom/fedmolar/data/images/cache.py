@@ -25,15 +25,18 @@ def cached_images(
     folder: Path,
     tick: Callable[[], None] = lambda: None,
 ) -> np.ndarray:
-    """Bytes (N, size, size), mapped from disk: processes share the pages, and the data may exceed memory."""
+    """Bytes (N, size, size), mapped from disk: processes share the pages, and the data may exceed memory.
+
+    `hashes` are those of the files as they were checked. A file that no longer has its own raises ChangedImage.
+    """
     path = folder / f"{digest([_PREPROCESSING_VERSION, digest(list(hashes)), settings.model_dump()])}.npy"
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
             with atomic(path) as partial:
                 images = np.lib.format.open_memmap(partial, "w+", np.uint8, (len(files), settings.size, settings.size))
-                for row, file in enumerate(files):
-                    images[row] = preprocess(read_image(Path(file)), settings)
+                for row, (file, sha256) in enumerate(zip(files, hashes, strict=True)):
+                    images[row] = preprocess(read_image(Path(file), sha256), settings)
                     tick()
                 images.flush()
     return np.load(path, mmap_mode="r", allow_pickle=False)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import logging
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pydicom
@@ -20,10 +20,10 @@ warnings.filterwarnings("ignore", module="pydicom")
 logging.getLogger("pydicom").setLevel(logging.CRITICAL)
 
 
-def read_dicom(path: Path) -> np.ndarray:
+def read_dicom(content: bytes) -> np.ndarray:
     """Rescale, window, then invert MONOCHROME1. Raises ValueError with a cause that quotes no header text."""
     try:
-        dataset = pydicom.dcmread(path, force=True, defer_size="64 KB")
+        dataset = pydicom.dcmread(io.BytesIO(content), force=True)
         size = int(dataset.get("Rows") or 0), int(dataset.get("Columns") or 0)
         frames = int(dataset.get("NumberOfFrames") or 1)
     except Exception as error:  # pydicom raises many kinds, and their messages may quote the header.
