@@ -5,8 +5,8 @@ from collections import defaultdict
 import numpy as np
 from scipy.stats import norm
 
-from fedmolar_analysis.estimates import mean_of_independent
-from fedmolar_analysis.roc import estimate_aucs
+from fedmolar_analysis.stats.estimates import mean_of_independent
+from fedmolar_analysis.stats.roc import estimate_aucs
 
 TRUE_AUCS = np.array([0.83, 0.76])
 

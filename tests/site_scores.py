@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from fedmolar_analysis.exchange import placement_sums, pool_histograms, site_histograms, summarize_site
-from fedmolar_analysis.report.document import Table
-from fedmolar_analysis.report.grid import to_grid
+from fedmolar_analysis.render.document import ReportTable
+from fedmolar_analysis.render.grid import to_grid
 
 
 def cohort(seed=0, sites=4, cases=60, splits=("validation", "test"), molars=1):
@@ -73,7 +73,7 @@ def page_text(*sections):
     texts = []
     for block in (block for section in sections for block in getattr(section, "blocks", section)):
         texts += [getattr(block, name, "") for name in ("lead", "text", "caption")] + list(getattr(block, "items", []))
-        if isinstance(block, Table):
+        if isinstance(block, ReportTable):
             grid = to_grid(block)
             texts += [*map(" | ".join, grid.rows), *map(str, grid.notes)]
     text = " ".join(filter(None, texts))
@@ -82,5 +82,7 @@ def page_text(*sections):
 
 
 def table_named(name, sections):
-    (table,) = (b.frame for section in sections for b in section.blocks if isinstance(b, Table) and b.name == name)
+    (table,) = (
+        b.frame for section in sections for b in section.blocks if isinstance(b, ReportTable) and b.name == name
+    )
     return table

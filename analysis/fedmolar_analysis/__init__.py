@@ -8,25 +8,25 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fedmolar_analysis.analysis import analyze as analyze
-    from fedmolar_analysis.arrays import auc as auc
-    from fedmolar_analysis.arrays import auc_difference as auc_difference
-    from fedmolar_analysis.arrays import calibration_metrics as calibration_metrics
-    from fedmolar_analysis.arrays import choose_threshold as choose_threshold
-    from fedmolar_analysis.arrays import fit_platt as fit_platt
-    from fedmolar_analysis.arrays import net_benefit as net_benefit
-    from fedmolar_analysis.arrays import threshold_metrics as threshold_metrics
-    from fedmolar_analysis.arrays import weighted_kappa as weighted_kappa
-    from fedmolar_analysis.arrays import wilcoxon_test as wilcoxon_test
     from fedmolar_analysis.errors import InputError as InputError
     from fedmolar_analysis.gradcam import grad_cam as grad_cam
     from fedmolar_analysis.options import AnalysisOptions as AnalysisOptions
-    from fedmolar_analysis.verdicts import non_inferiority as non_inferiority
-    from fedmolar_analysis.verdicts import superiority as superiority
+    from fedmolar_analysis.stats.arrays import auc as auc
+    from fedmolar_analysis.stats.arrays import auc_difference as auc_difference
+    from fedmolar_analysis.stats.arrays import calibration_metrics as calibration_metrics
+    from fedmolar_analysis.stats.arrays import choose_threshold as choose_threshold
+    from fedmolar_analysis.stats.arrays import fit_platt as fit_platt
+    from fedmolar_analysis.stats.arrays import net_benefit as net_benefit
+    from fedmolar_analysis.stats.arrays import threshold_metrics as threshold_metrics
+    from fedmolar_analysis.stats.arrays import weighted_kappa as weighted_kappa
+    from fedmolar_analysis.stats.arrays import wilcoxon_test as wilcoxon_test
+    from fedmolar_analysis.stats.verdicts import non_inferiority as non_inferiority
+    from fedmolar_analysis.stats.verdicts import superiority as superiority
 
 _MODULES = {
-    **dict.fromkeys(("auc", "auc_difference", "wilcoxon_test", "weighted_kappa", "net_benefit"), "arrays"),
-    **dict.fromkeys(("choose_threshold", "threshold_metrics", "fit_platt", "calibration_metrics"), "arrays"),
-    **dict.fromkeys(("superiority", "non_inferiority"), "verdicts"),
+    **dict.fromkeys(("auc", "auc_difference", "wilcoxon_test", "weighted_kappa", "net_benefit"), "stats.arrays"),
+    **dict.fromkeys(("choose_threshold", "threshold_metrics", "fit_platt", "calibration_metrics"), "stats.arrays"),
+    **dict.fromkeys(("superiority", "non_inferiority"), "stats.verdicts"),
     **{"analyze": "analysis", "AnalysisOptions": "options", "InputError": "errors", "grad_cam": "gradcam"},
 }
 __all__ = sorted(_MODULES)

@@ -13,9 +13,9 @@ from fedmolar_analysis.experiments import sections as experiments
 from fedmolar_analysis.files import claim_folder
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.predictions import to_replicates
+from fedmolar_analysis.render.document import Block, Bullets, Paragraph, Section
+from fedmolar_analysis.render.writing import write_report
 from fedmolar_analysis.replicates import KEY, Replicate
-from fedmolar_analysis.report.document import Block, Bullets, Paragraph, Section
-from fedmolar_analysis.report.writing import write_report
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.metrics import subgroup_problem
 from fedmolar_analysis.roles import home_of

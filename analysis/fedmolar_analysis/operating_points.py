@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fedmolar_analysis.calibration import platt_scaling
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.predictions import to_replicates
 from fedmolar_analysis.replicates import Replicate
 from fedmolar_analysis.roles import POOLED, home_of
-from fedmolar_analysis.thresholds import threshold_by_rule
+from fedmolar_analysis.stats.calibration import platt_scaling
+from fedmolar_analysis.stats.thresholds import threshold_by_rule
 
 THRESHOLD_SPLITS = {"validation": ("validation",), "train": ("train",), "both": ("train", "validation")}
 THRESHOLD_DATA = {"validation": "validation", "train": "training", "both": "training and validation"}

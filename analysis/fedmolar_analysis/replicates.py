@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from fedmolar_analysis.calibration import to_logits
-from fedmolar_analysis.estimates import Estimate
-from fedmolar_analysis.roc import Aucs, estimate_aucs
 from fedmolar_analysis.roles import POOLED, Roles, natural_key
+from fedmolar_analysis.stats.calibration import to_logits
+from fedmolar_analysis.stats.estimates import Estimate
+from fedmolar_analysis.stats.roc import Aucs, estimate_aucs
 
 KEY = ("variant", "fold", "seed")
 NOT_SCORED = "the model was not scored on all of these cases"

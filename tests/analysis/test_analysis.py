@@ -7,8 +7,8 @@ import pytest
 
 from fedmolar_analysis import AnalysisOptions, InputError, analyze
 from fedmolar_analysis.analysis import analysis_sections
-from fedmolar_analysis.report.document import Bullets, Figure, Paragraph, Table
-from fedmolar_analysis.report.grid import to_grid
+from fedmolar_analysis.render.document import Bullets, Figure, Paragraph, ReportTable
+from fedmolar_analysis.render.grid import to_grid
 from references import long_scores
 from synthetic_run import cases_at, predictions_for
 
@@ -38,15 +38,15 @@ def blocks_of(table, classes=("no-overlap", "overlap"), **options):
 def text_of(blocks):
     texts = [f"{block.lead} {block.text}" for block in blocks if isinstance(block, Paragraph)]
     texts += [item for block in blocks if isinstance(block, Bullets) for item in block.items]
-    texts += [block.caption for block in blocks if isinstance(block, Table | Figure)]
-    return "\n".join([*texts, *(repr(to_grid(block)) for block in blocks if isinstance(block, Table))])
+    texts += [block.caption for block in blocks if isinstance(block, ReportTable | Figure)]
+    return "\n".join([*texts, *(repr(to_grid(block)) for block in blocks if isinstance(block, ReportTable))])
 
 
 @pytest.mark.parametrize("name", AWKWARD)
 def test_what_cannot_be_estimated_is_empty_and_has_a_reason(name):
     blocks = blocks_of(AWKWARD[name])
     assert not re.search(r"\b(nan|NaN|None|inf)\b|<NA>", text_of(blocks))
-    tables = {block.name: block.frame for block in blocks if isinstance(block, Table)}
+    tables = {block.name: block.frame for block in blocks if isinstance(block, ReportTable)}
     for table, columns in (
         ("metrics", ["auc", "auc_low", "threshold", "sensitivity", "precision"]),
         ("comparisons", ["p"]),

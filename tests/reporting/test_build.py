@@ -12,7 +12,7 @@ from fedmolar.reporting.context import data_section
 from fedmolar.reporting.pictures import gradcam_section
 from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.folder import RunFolder
-from fedmolar_analysis.report.document import Figure, Paragraph
+from fedmolar_analysis.render.document import Figure, Paragraph
 from site_scores import share
 from synthetic_run import cases_at, predictions_for, write_run
 

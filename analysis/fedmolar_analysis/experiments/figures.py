@@ -11,7 +11,7 @@ from fedmolar_analysis.experiments.folds import mean_auc, of_seed, seeds_of
 from fedmolar_analysis.experiments.leaderboard import from_centralized
 from fedmolar_analysis.experiments.study import Entry, Study
 from fedmolar_analysis.plots.parts import GUIDE, intervals, limit_to_aucs, name_rows
-from fedmolar_analysis.report.style import INK, MUTED, Palette, new_figure, styled
+from fedmolar_analysis.render.style import INK, MUTED, Palette, new_figure, styled
 
 
 def palette_of(study: Study) -> Palette:

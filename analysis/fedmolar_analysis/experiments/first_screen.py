@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from fedmolar_analysis.estimates import mean_of_independent
 from fedmolar_analysis.experiments.figures import ranking_figure
 from fedmolar_analysis.experiments.folds import at_home, at_site, mean_auc, paired_difference, seeds_of, sites_of
 from fedmolar_analysis.experiments.leaderboard import PERSONALISED
 from fedmolar_analysis.experiments.study import Entry, Study, counterpart
-from fedmolar_analysis.report.document import Block, Figure, Paragraph
-from fedmolar_analysis.report.wording import count, in_prose, listing
+from fedmolar_analysis.render.document import Block, Figure, Paragraph
+from fedmolar_analysis.render.wording import count, in_prose, listing
 from fedmolar_analysis.roles import FEDERATED_KINDS, LOCAL
 from fedmolar_analysis.sections.answer import against_pooling, answer_paragraph
-from fedmolar_analysis.verdicts import non_inferiority, superiority
+from fedmolar_analysis.stats.estimates import mean_of_independent
+from fedmolar_analysis.stats.verdicts import non_inferiority, superiority
 
 MOST_ROWS_ON_FIRST_SCREEN = 10
 

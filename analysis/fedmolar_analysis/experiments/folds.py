@@ -14,11 +14,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from fedmolar_analysis.estimates import Estimate
+from fedmolar_analysis.render.wording import count
 from fedmolar_analysis.replicates import Replicate
-from fedmolar_analysis.report.wording import count
 from fedmolar_analysis.results.rows import notes
-from fedmolar_analysis.roc import (
+from fedmolar_analysis.roles import LOCAL, POOLED, natural_key
+from fedmolar_analysis.stats.estimates import Estimate
+from fedmolar_analysis.stats.roc import (
     ONE_CLASS,
     TOO_FEW,
     TOO_FEW_PATIENTS,
@@ -27,7 +28,6 @@ from fedmolar_analysis.roc import (
     obuchowski_covariance,
     placements,
 )
-from fedmolar_analysis.roles import LOCAL, POOLED, natural_key
 
 OVERLAP = "a case is in more than one fold, so the folds are not independent"
 

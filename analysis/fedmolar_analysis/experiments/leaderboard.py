@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from fedmolar_analysis.estimates import ALPHA, Estimate
 from fedmolar_analysis.experiments.folds import at_site, mean_auc, paired_difference, seeds_of, sites_of
 from fedmolar_analysis.experiments.study import Entry, Study, counterpart, read_study
-from fedmolar_analysis.report.wording import number, p_value
+from fedmolar_analysis.render.wording import number, p_value
 from fedmolar_analysis.results.rows import Row, estimate_cells, notes, to_frame
 from fedmolar_analysis.roles import LOCAL
 from fedmolar_analysis.sections.columns import interval_column
+from fedmolar_analysis.stats.estimates import ALPHA, Estimate
 
 COLUMNS = (
     *("rank", "variant", "arm", "kind", "personalised", "folds", "seeds", "validation_auc", "auc", "auc_low"),

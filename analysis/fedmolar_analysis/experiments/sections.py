@@ -6,7 +6,6 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from fedmolar_analysis.estimates import Estimate
 from fedmolar_analysis.experiments import tables
 from fedmolar_analysis.experiments.figures import palette_of, ranking_figure
 from fedmolar_analysis.experiments.first_screen import MOST_ROWS_ON_FIRST_SCREEN, answer_blocks
@@ -16,11 +15,12 @@ from fedmolar_analysis.experiments.study import DEFAULT, Study, read_study
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.plots.forests import grouped_forest
 from fedmolar_analysis.plots.parts import pages
-from fedmolar_analysis.report.document import Block, Figure, Paragraph, Section, Table
-from fedmolar_analysis.report.wording import count, p_value
+from fedmolar_analysis.render.document import Block, Figure, Paragraph, ReportTable, Section
+from fedmolar_analysis.render.wording import count, p_value
 from fedmolar_analysis.results.rows import to_frame
 from fedmolar_analysis.roles import LOCAL, POOLED
 from fedmolar_analysis.sections.columns import interval_column
+from fedmolar_analysis.stats.estimates import Estimate
 
 _ROWS_A_PAGE = 33
 _LONG_TABLE = 24
@@ -60,7 +60,7 @@ def _leaderboard(study: Study, margin: float) -> list[Block]:
     # Footnote marks go on the first cell, where one after a rank would read as a power.
     shown = readable(table)
     shown.insert(0, "Arm", shown.pop("Arm"))
-    blocks: list[Block] = [Table(table, "leaderboard", caption, shown)]
+    blocks: list[Block] = [ReportTable(table, "leaderboard", caption, shown)]
     for suffix, part in pages(study.ranked, _ROWS_A_PAGE) if len(table) > MOST_ROWS_ON_FIRST_SCREEN else ():
         caption = "Test AUCs with 95% confidence intervals, in the leaderboard's order."
         blocks.append(Figure(ranking_figure(study, part, margin), f"leaderboard{suffix}", caption))
@@ -106,8 +106,8 @@ def _folds_and_seeds(study: Study) -> list[Block]:
         "AUC (95% CI)": interval_column(each, "auc"),
     }
     return [
-        Table(table, "out-of-fold", caption, _named(table, shown)),
-        Table(each, "folds", "The test AUC of every fold and seed.", _named(each, apart), "folded"),
+        ReportTable(table, "out-of-fold", caption, _named(table, shown)),
+        ReportTable(each, "folds", "The test AUC of every fold and seed.", _named(each, apart), "folded"),
     ]
 
 
@@ -131,9 +131,9 @@ def _left_out(study: Study) -> list[Block]:
     )
     by_site = "Each arm at each site that it never trained on."
     return [
-        Table(means, "site-left-out-mean", caption, shown[0]),
+        ReportTable(means, "site-left-out-mean", caption, shown[0]),
         *_left_out_figures(study),
-        Table(sites, "site-left-out", by_site, shown[1], "open" if len(sites) <= _LONG_TABLE else "folded"),
+        ReportTable(sites, "site-left-out", by_site, shown[1], "open" if len(sites) <= _LONG_TABLE else "folded"),
     ]
 
 
@@ -172,7 +172,7 @@ def _privacy(study: Study, filters: Mapping[str, str]) -> list[Block]:
         "multiple comparisons. Any other setting in which the two variants differ is part of the difference."
     )
     text = "No privacy budget was accounted for over rounds or sites, so these runs carry no formal guarantee."
-    return [Table(table, "privacy-cost", caption, _named(table, shown)), Paragraph(text, kind="note")]
+    return [ReportTable(table, "privacy-cost", caption, _named(table, shown)), Paragraph(text, kind="note")]
 
 
 def _named(table: pd.DataFrame, columns: Mapping[str, object]) -> pd.DataFrame:

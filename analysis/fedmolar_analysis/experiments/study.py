@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from fedmolar_analysis.estimates import Estimate
 from fedmolar_analysis.experiments.folds import Folds, Scored, mean_auc
 from fedmolar_analysis.predictions import to_replicates
 from fedmolar_analysis.replicates import KEY, Replicate
 from fedmolar_analysis.roles import LOCAL, Roles, home_of
+from fedmolar_analysis.stats.estimates import Estimate
 
 DEFAULT, WITHOUT = "default", "without:"
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from statistics import stdev
 from typing import NamedTuple
 
-from fedmolar_analysis.estimates import Estimate, mean_of_independent
 from fedmolar_analysis.experiments.folds import (
     at_site,
     mean_auc,
@@ -19,6 +18,7 @@ from fedmolar_analysis.experiments.leaderboard import difference_cells
 from fedmolar_analysis.experiments.study import DEFAULT, Entry, Study, counterpart
 from fedmolar_analysis.results.rows import Row, estimate_cells, notes
 from fedmolar_analysis.roles import FEDERATED_KINDS, POOLED, natural_key
+from fedmolar_analysis.stats.estimates import Estimate, mean_of_independent
 
 
 def fold_rows(study: Study) -> Iterator[Row]:

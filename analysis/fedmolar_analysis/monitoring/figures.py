@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from fedmolar_analysis.report.style import FAINT, INK, Palette, new_figure, shorten, styled
-from fedmolar_analysis.report.wording import number
+from fedmolar_analysis.render.style import FAINT, INK, Palette, new_figure, shorten, styled
+from fedmolar_analysis.render.wording import number
 from fedmolar_analysis.roles import natural_key
 
 PANELS = {

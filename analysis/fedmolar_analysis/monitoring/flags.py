@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.stats import median_abs_deviation
 
 from fedmolar_analysis.monitoring.signals import SIGNALS, TRAINING, round_signals
-from fedmolar_analysis.report.wording import listing, number
+from fedmolar_analysis.render.wording import listing, number
 from fedmolar_analysis.roles import natural_key
 
 MIN_SITES = 4

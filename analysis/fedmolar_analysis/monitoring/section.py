@@ -14,8 +14,8 @@ from fedmolar_analysis.monitoring.signals import (
     site_summaries,
     training_name,
 )
-from fedmolar_analysis.report.document import Block, Bullets, Figure, Paragraph, Section, Table
-from fedmolar_analysis.report.wording import number
+from fedmolar_analysis.render.document import Block, Bullets, Figure, Paragraph, ReportTable, Section
+from fedmolar_analysis.render.wording import number
 from fedmolar_analysis.roles import natural_key
 
 TITLE = "Monitoring"
@@ -54,8 +54,8 @@ def monitoring_section(
         )
         blocks.append(Figure(similarity_figure(pairs), "monitoring-similarity", caption))
     caption = f"Each site's signals in {name}: mean (standard deviation) across rounds."
-    blocks.append(Table(summaries, "monitoring-sites", caption, _readable(_of(summaries, shown)), "folded"))
-    blocks.append(Table(signals, "monitoring-rounds", "Each site's signals in every round.", display="file"))
+    blocks.append(ReportTable(summaries, "monitoring-sites", caption, _readable(_of(summaries, shown)), "folded"))
+    blocks.append(ReportTable(signals, "monitoring-rounds", "Each site's signals in every round.", display="file"))
     return Section(TITLE, blocks)
 
 
@@ -90,7 +90,9 @@ def _absence_blocks(signals: pd.DataFrame) -> list[Block]:
     return [
         Paragraph("Some rounds went ahead without a site.", kind="warning"),
         Bullets(list(absence_sentences(signals))),
-        Table(absent.rename(columns={"note": "cause"}), "absences", "Missing and rejected updates.", display="folded"),
+        ReportTable(
+            absent.rename(columns={"note": "cause"}), "absences", "Missing and rejected updates.", display="folded"
+        ),
     ]
 
 

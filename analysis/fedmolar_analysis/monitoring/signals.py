@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from fedmolar_analysis.report.wording import listing
+from fedmolar_analysis.render.wording import listing
 from fedmolar_analysis.roles import natural_key
 
 TRAINING = ["model", "variant", "fold", "seed"]

@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fedmolar_analysis.estimates import Estimate
 from fedmolar_analysis.plots.parts import GUIDE, intervals, limit_to_aucs, name_rows
+from fedmolar_analysis.render.style import INK, MUTED, Palette, new_figure, shorten, styled
 from fedmolar_analysis.replicates import Replicate
-from fedmolar_analysis.report.style import INK, MUTED, Palette, new_figure, shorten, styled
 from fedmolar_analysis.results.hypotheses import Hypotheses
 from fedmolar_analysis.roles import LOCAL
+from fedmolar_analysis.stats.estimates import Estimate
 
 
 @styled

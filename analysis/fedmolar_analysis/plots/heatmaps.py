@@ -11,7 +11,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 
 from fedmolar_analysis.plots.parts import place, sheet
-from fedmolar_analysis.report.style import MUTED, new_figure, shorten, styled
+from fedmolar_analysis.render.style import MUTED, new_figure, shorten, styled
 
 _COLOURS = "inferno"
 

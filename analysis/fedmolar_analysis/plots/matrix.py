@@ -9,8 +9,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from fedmolar_analysis.report.style import INK, PAGE_WIDTH, new_figure, shorten, styled
-from fedmolar_analysis.report.wording import number
+from fedmolar_analysis.render.style import INK, PAGE_WIDTH, new_figure, shorten, styled
+from fedmolar_analysis.render.wording import number
 
 _MOST_NUMBERED, _MOST_NAMED = 16, 48
 

@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fedmolar_analysis.estimates import Estimate
-from fedmolar_analysis.report.style import MUTED, Palette, shorten
+from fedmolar_analysis.render.style import MUTED, Palette, shorten
+from fedmolar_analysis.stats.estimates import Estimate
 
 _Item = TypeVar("_Item")
 GUIDE: dict[str, Any] = {"color": MUTED, "linewidth": 0.7, "linestyle": ":", "zorder": 1}

@@ -10,13 +10,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from fedmolar_analysis.calibration import reliability_groups
 from fedmolar_analysis.plots.parts import GUIDE
+from fedmolar_analysis.render.style import INK, MUTED, Palette, new_figure, shorten, styled
 from fedmolar_analysis.replicates import Sample
-from fedmolar_analysis.report.style import INK, MUTED, Palette, new_figure, shorten, styled
 from fedmolar_analysis.results.probabilities import REFER_ALL, REFER_NONE
 from fedmolar_analysis.roles import home_of
-from fedmolar_analysis.thresholds import proportion_interval
+from fedmolar_analysis.stats.calibration import reliability_groups
+from fedmolar_analysis.stats.thresholds import proportion_interval
 
 _POLICIES: dict[str, dict[str, Any]] = {
     REFER_ALL: {"color": MUTED, "linestyle": "--"},

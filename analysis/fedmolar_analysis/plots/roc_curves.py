@@ -15,11 +15,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
 from fedmolar_analysis.plots.parts import GUIDE, place, sheet
+from fedmolar_analysis.render.style import INK, MUTED, PAGE_WIDTH, Palette, arm_of, new_figure, shorten, styled
+from fedmolar_analysis.render.wording import number
 from fedmolar_analysis.replicates import Replicate, Sample
-from fedmolar_analysis.report.style import INK, MUTED, PAGE_WIDTH, Palette, arm_of, new_figure, shorten, styled
-from fedmolar_analysis.report.wording import number
-from fedmolar_analysis.roc import roc_curve
-from fedmolar_analysis.thresholds import has_both_classes
+from fedmolar_analysis.stats.roc import roc_curve
+from fedmolar_analysis.stats.thresholds import has_both_classes
 
 _MOST_POINTS = 2000
 # At its own site a local model is one line, not a crowd.

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from fedmolar_analysis.report.style import Palette, new_figure, shorten, styled
+from fedmolar_analysis.render.style import Palette, new_figure, shorten, styled
 
 _MEASURES = {
     "train_loss": "Training loss",

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import combinations
 
-from fedmolar_analysis.estimates import ALPHA
 from fedmolar_analysis.replicates import KEY, Replicate
 from fedmolar_analysis.results.rows import Row, notes
 from fedmolar_analysis.roles import LOCAL, POOLED, Roles, home_of
-from fedmolar_analysis.wilcoxon import shapiro_wilk, signed_rank
+from fedmolar_analysis.stats.estimates import ALPHA
+from fedmolar_analysis.stats.wilcoxon import shapiro_wilk, signed_rank
 
 COLUMNS = (
     *("first", "second", *KEY, "split", "site", "test", "difference", "low", "high", "statistic", "p", "alpha"),

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fedmolar_analysis.estimates import ALPHA, mean_of_independent
 from fedmolar_analysis.replicates import Replicate
 from fedmolar_analysis.results.rows import Row, notes
 from fedmolar_analysis.roles import LOCAL, POOLED
-from fedmolar_analysis.verdicts import Verdict, non_inferiority, superiority
+from fedmolar_analysis.stats.estimates import ALPHA, mean_of_independent
+from fedmolar_analysis.stats.verdicts import Verdict, non_inferiority, superiority
 
 
 @dataclass(frozen=True)

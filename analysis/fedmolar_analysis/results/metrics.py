@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from fedmolar_analysis.calibration import brier_score, calibration_error
-from fedmolar_analysis.estimates import Estimate, mean_of_independent
 from fedmolar_analysis.operating_points import THRESHOLD_SPLITS, OperatingPoint, fit_threshold
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.replicates import Replicate
 from fedmolar_analysis.results.rows import OPTIMISTIC, Row, estimate_cells, notes, performance_cells
-from fedmolar_analysis.roc import estimate_aucs
 from fedmolar_analysis.roles import POOLED, home_of, natural_key
-from fedmolar_analysis.thresholds import RULES
+from fedmolar_analysis.stats.calibration import brier_score, calibration_error
+from fedmolar_analysis.stats.estimates import Estimate, mean_of_independent
+from fedmolar_analysis.stats.roc import estimate_aucs
+from fedmolar_analysis.stats.thresholds import RULES
 
 MAX_SUBGROUPS = 50
 FIXED_RULE = "probability_0.5"

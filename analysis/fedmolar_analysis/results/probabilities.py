@@ -7,12 +7,12 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import expit
 
-from fedmolar_analysis.calibration import assess_calibration, net_benefit_at
 from fedmolar_analysis.operating_points import OperatingPoint
 from fedmolar_analysis.replicates import Replicate
 from fedmolar_analysis.results.metrics import Points
 from fedmolar_analysis.results.rows import Row, estimate_cells, notes
-from fedmolar_analysis.roc import counts_at
+from fedmolar_analysis.stats.calibration import assess_calibration, net_benefit_at
+from fedmolar_analysis.stats.roc import counts_at
 
 RISKS = np.arange(1, 81) / 100
 REFER_ALL, REFER_NONE = "(refer all)", "(refer none)"

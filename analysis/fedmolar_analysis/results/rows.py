@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from fedmolar_analysis.estimates import Estimate
 from fedmolar_analysis.replicates import Replicate, Sample
-from fedmolar_analysis.thresholds import Confusion, proportion_interval
+from fedmolar_analysis.stats.estimates import Estimate
+from fedmolar_analysis.stats.thresholds import Confusion, proportion_interval
 
 Row = dict[str, Any]
 OPTIMISTIC = "optimistic, since the threshold was chosen on these cases"

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from fedmolar_analysis.kappa import pairwise_kappas
 from fedmolar_analysis.plots.matrix import heatmap
-from fedmolar_analysis.report.document import Block, Figure, Paragraph, Section, Table
-from fedmolar_analysis.report.wording import count, listing, number, with_interval
+from fedmolar_analysis.render.document import Block, Figure, Paragraph, ReportTable, Section
+from fedmolar_analysis.render.wording import count, listing, number, with_interval
+from fedmolar_analysis.stats.kappa import pairwise_kappas
 
 
 def agreement_sections(ratings: pd.DataFrame, categories: Sequence[str], reading: str) -> list[Section]:
@@ -37,9 +37,9 @@ def agreement_sections(ratings: pd.DataFrame, categories: Sequence[str], reading
     if pairs["kappa"].notna().any():
         answer.append(Figure(heatmap(matrix, "Quadratic-weighted κ", 0.4), "agreement", "κ for each pair of raters."))
     tables = [
-        Table(summary, "agreement-summary", "κ over all pairs."),
-        Table(raters, "agreement-raters", "Each rater's mean κ with the others."),
-        Table(pairs, "agreement", "Each pair of raters.", pd.DataFrame(shown)),
+        ReportTable(summary, "agreement-summary", "κ over all pairs."),
+        ReportTable(raters, "agreement-raters", "Each rater's mean κ with the others."),
+        ReportTable(pairs, "agreement", "Each pair of raters.", pd.DataFrame(shown)),
     ]
     return [Section("Answer", answer), Section("Results", tables), Section("Methods", [Paragraph(methods)])]
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from fedmolar_analysis.estimates import Estimate
 from fedmolar_analysis.plots.forests import answer_figure
+from fedmolar_analysis.render.document import Block, Figure, Paragraph
+from fedmolar_analysis.render.wording import count, in_prose, listing, number, p_value
 from fedmolar_analysis.replicates import Replicate
-from fedmolar_analysis.report.document import Block, Figure, Paragraph
-from fedmolar_analysis.report.wording import count, in_prose, listing, number, p_value
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.hypotheses import Hypotheses
-from fedmolar_analysis.roc import AUC_BOUNDS
 from fedmolar_analysis.roles import LOCAL
-from fedmolar_analysis.verdicts import Verdict
+from fedmolar_analysis.stats.estimates import Estimate
+from fedmolar_analysis.stats.roc import AUC_BOUNDS
+from fedmolar_analysis.stats.verdicts import Verdict
 
 _ANSWERS = {
     **dict.fromkeys(["better", "non-inferior"], "Yes."),

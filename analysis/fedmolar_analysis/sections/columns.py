@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from fedmolar_analysis.report.wording import number, p_value, with_interval
+from fedmolar_analysis.render.wording import number, p_value, with_interval
 
 
 def folded_if_long(table: pd.DataFrame, most: int = 24) -> Literal["open", "folded"]:

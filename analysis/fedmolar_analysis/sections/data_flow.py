@@ -5,8 +5,8 @@ from __future__ import annotations
 import pandas as pd
 
 from fedmolar_analysis.predictions import SPLITS
-from fedmolar_analysis.report.document import Block, Paragraph, Table
-from fedmolar_analysis.report.wording import count, listing, percent
+from fedmolar_analysis.render.document import Block, Paragraph, ReportTable
+from fedmolar_analysis.render.wording import count, listing, percent
 from fedmolar_analysis.roles import POOLED, natural_key
 
 _PURPOSES = {"train": "training", "validation": "validation", "test": "testing"}
@@ -26,8 +26,8 @@ def data_blocks(cases: pd.DataFrame, classes: tuple[str, str]) -> list[Block]:
     shown = shown.rename(columns=lambda name: headings.get(name) or _heading(name))
     return [
         Paragraph(_flow(cases, len(sites), classes[1])),
-        Table(counts, "counts", "Cases by site and class.", shown),
-        Table(splits, "split-counts", "Cases by site and split.", splits.rename(columns=_heading), "folded"),
+        ReportTable(counts, "counts", "Cases by site and class.", shown),
+        ReportTable(splits, "split-counts", "Cases by site and split.", splits.rename(columns=_heading), "folded"),
     ]
 
 

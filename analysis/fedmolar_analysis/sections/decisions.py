@@ -9,9 +9,9 @@ import pandas as pd
 
 from fedmolar_analysis.operating_points import THRESHOLD_DATA, THRESHOLD_SPLITS, fit_threshold
 from fedmolar_analysis.plots.probabilities import decision_curves, j_curves, reliability
-from fedmolar_analysis.report.document import Block, Figure, Paragraph, Section, Table
-from fedmolar_analysis.report.style import Palette
-from fedmolar_analysis.report.wording import listing, number, percent
+from fedmolar_analysis.render.document import Block, Figure, Paragraph, ReportTable, Section
+from fedmolar_analysis.render.style import Palette
+from fedmolar_analysis.render.wording import listing, number, percent
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.metrics import FIXED_RULE, rule_rows
 from fedmolar_analysis.results.probabilities import (
@@ -23,7 +23,7 @@ from fedmolar_analysis.results.probabilities import (
 )
 from fedmolar_analysis.roles import home_of
 from fedmolar_analysis.sections.columns import folded_if_long, interval_column, text_column, threshold_columns
-from fedmolar_analysis.thresholds import has_both_classes, j_curve
+from fedmolar_analysis.stats.thresholds import has_both_classes, j_curve
 
 _TABLED_RISKS = (0.1, 0.2, 0.3, 0.5)
 
@@ -72,7 +72,7 @@ def thresholds_section(findings: Findings) -> Section:
         f"Each rule's threshold, chosen on {THRESHOLD_DATA[options.threshold_data]} data and applied to the pooled "
         "test set. A case at or above the threshold is referred. The CSV file has every model."
     )
-    return Section("Thresholds", [Table(table, "thresholds", caption, pd.DataFrame(shown)), *_j_curves(findings)])
+    return Section("Thresholds", [ReportTable(table, "thresholds", caption, pd.DataFrame(shown)), *_j_curves(findings)])
 
 
 def _j_curves(findings: Findings) -> list[Block]:
@@ -129,7 +129,7 @@ def calibration_section(findings: Findings) -> Section:
         "Calibration",
         [
             Figure(figure, "calibration", caption),
-            Table(table, "calibration", table_caption, pd.DataFrame(shown), display),
+            ReportTable(table, "calibration", table_caption, pd.DataFrame(shown), display),
         ],
     )
 
@@ -167,6 +167,6 @@ def decision_section(findings: Findings) -> Section:
         [
             Paragraph(text),
             Figure(figure, "decision-curve", caption),
-            Table(table, "decision-curve", table_caption, pd.DataFrame(shown)),
+            ReportTable(table, "decision-curve", table_caption, pd.DataFrame(shown)),
         ],
     )

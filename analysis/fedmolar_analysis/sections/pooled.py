@@ -6,8 +6,8 @@ import pandas as pd
 
 from fedmolar_analysis.operating_points import THRESHOLD_DATA
 from fedmolar_analysis.plots.roc_curves import pooled_roc
-from fedmolar_analysis.report.document import Block, Figure, Paragraph, Section, Table
-from fedmolar_analysis.report.wording import number, p_value
+from fedmolar_analysis.render.document import Block, Figure, Paragraph, ReportTable, Section
+from fedmolar_analysis.render.wording import number, p_value
 from fedmolar_analysis.results.comparisons import OTHER_PAIRS
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.hypotheses import hypothesis_rows
@@ -34,7 +34,7 @@ def pooled_section(findings: Findings) -> Section:
             f"Every model on the pooled test set. Each has one threshold, chosen on {data} data by the rule "
             f"{findings.options.threshold_rule} and shown as an uncalibrated probability. AUC intervals are {method}."
         )
-        blocks.append(Table(table, "pooled-test", caption, performance_table(rows, Model="model")))
+        blocks.append(ReportTable(table, "pooled-test", caption, performance_table(rows, Model="model")))
         caption = (
             "ROC curves on the pooled test set. The legend gives the AUC. Markers and confusion matrices are at each "
             "model's threshold: TN and TP are true negatives and positives, FN and FP false ones."
@@ -44,14 +44,14 @@ def pooled_section(findings: Findings) -> Section:
     caption = "Every model at every site, on validation and test data, for every variant, fold and seed."
     shown = findings.select(findings.metrics, split="test", site="all")
     shown = performance_table(shown, Model="model") if len(shown) else findings.metrics.head(0)
-    return Section("Pooled test set", [*blocks, Table(findings.metrics, "metrics", caption, shown, "file")])
+    return Section("Pooled test set", [*blocks, ReportTable(findings.metrics, "metrics", caption, shown, "file")])
 
 
 def tests_section(findings: Findings) -> Section:
     caption = "Every pair of models, for every variant, fold and seed."
     rows = findings.select(findings.comparisons)
     shown = pd.DataFrame({**_pair_columns(rows), "Test": rows["test"], **significance_columns(rows)})
-    everything = Table(findings.comparisons, "comparisons", caption, shown, "file")
+    everything = ReportTable(findings.comparisons, "comparisons", caption, shown, "file")
     return Section("Statistical tests", [*_hypotheses(findings), *_delong(findings), *_wilcoxon(findings), everything])
 
 
@@ -79,7 +79,7 @@ def _hypotheses(findings: Findings) -> list[Block]:
         "local models have Bonferroni's α; the intervals are not widened for it. The p for non-inferiority is "
         f"one-sided, against a margin of {findings.options.margin:g}."
     )
-    return [Table(table, "hypotheses", caption, shown, folded_if_long(rows))]
+    return [ReportTable(table, "hypotheses", caption, shown, folded_if_long(rows))]
 
 
 def _delong(findings: Findings) -> list[Block]:
@@ -102,7 +102,7 @@ def _delong(findings: Findings) -> list[Block]:
         shown["Clustered p"] = text_column(clustered, "p", p_value)
         shown["Significant, clustered"] = list(clustered["significant"])
     display = folded_if_long(rows)
-    return [Table(pd.concat([rows, clustered]), "delong", caption, pd.DataFrame(shown), display)]
+    return [ReportTable(pd.concat([rows, clustered]), "delong", caption, pd.DataFrame(shown), display)]
 
 
 def _wilcoxon(findings: Findings) -> list[Block]:
@@ -123,7 +123,7 @@ def _wilcoxon(findings: Findings) -> list[Block]:
         f"Exact paired Wilcoxon tests across the sites' {rows['split'].iloc[0]} AUCs, with Bonferroni's α. The "
         "difference is the Hodges–Lehmann estimate. Shapiro–Wilk tests whether the differences are normal."
     )
-    blocks: list[Block] = [Table(rows, "wilcoxon", caption, pd.DataFrame(shown))]
+    blocks: list[Block] = [ReportTable(rows, "wilcoxon", caption, pd.DataFrame(shown))]
     if rows["note"].str.contains("cannot succeed").any():
         text = "So few sites differ that even the same direction at every one can never reach α."
         blocks.append(Paragraph(text, "The Wilcoxon test cannot succeed where the notes say so.", "warning"))

@@ -6,16 +6,15 @@ from functools import partial
 
 import pandas as pd
 
-from fedmolar_analysis.estimates import Estimate
 from fedmolar_analysis.files import safe_name
 from fedmolar_analysis.operating_points import THRESHOLD_DATA
 from fedmolar_analysis.plots.forests import grouped_forest
 from fedmolar_analysis.plots.matrix import heatmap
 from fedmolar_analysis.plots.parts import pages
 from fedmolar_analysis.plots.roc_curves import site_rocs
-from fedmolar_analysis.report.document import Block, Figure, Heading, Paragraph, Section, Table
-from fedmolar_analysis.report.style import Palette
-from fedmolar_analysis.report.wording import number
+from fedmolar_analysis.render.document import Block, Figure, Heading, Paragraph, ReportTable, Section
+from fedmolar_analysis.render.style import Palette
+from fedmolar_analysis.render.wording import number
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.metrics import (
     auc_summary_rows,
@@ -27,6 +26,7 @@ from fedmolar_analysis.results.metrics import (
 )
 from fedmolar_analysis.roles import LOCAL
 from fedmolar_analysis.sections.columns import folded_if_long, interval_column, performance_table
+from fedmolar_analysis.stats.estimates import Estimate
 
 _MOST_ROC_PANELS = 64
 
@@ -58,7 +58,7 @@ def _two_aucs(findings: Findings) -> list[Block]:
         "note": rows["note"],
     }
     caption = "Pooled and mean within-site test AUC. Sites count equally in the mean."
-    return [Paragraph(text), Table(table, "auc-summary", caption, pd.DataFrame(shown))]
+    return [Paragraph(text), ReportTable(table, "auc-summary", caption, pd.DataFrame(shown))]
 
 
 def _forests(findings: Findings) -> list[Block]:
@@ -93,7 +93,7 @@ def _matrix(findings: Findings) -> list[Block]:
     table = matrix.add_prefix("AUC at ").rename_axis("model").reset_index()
     return [
         Figure(heatmap(matrix, "Test AUC", 0.5, homes), "model-by-site", caption),
-        Table(table, "model-by-site", "The same matrix. metrics.csv has each cell's interval.", display="file"),
+        ReportTable(table, "model-by-site", "The same matrix. metrics.csv has each cell's interval.", display="file"),
     ]
 
 
@@ -111,7 +111,7 @@ def _own_thresholds(findings: Findings) -> list[Block]:
         )
         display = folded_if_long(part, 12 if arm in findings.featured else 0)
         shown = performance_table(part, Site="site")
-        blocks.append(Table(part, f"by-site-{safe_name(arm)}", caption, shown, display))
+        blocks.append(ReportTable(part, f"by-site-{safe_name(arm)}", caption, shown, display))
     sites = [site for site, _ in replicate.by_site(split)]
     caption = (
         f"ROC curves on each site's {split} data. Markers and confusion matrices are at that site's threshold. Each "
@@ -122,7 +122,10 @@ def _own_thresholds(findings: Findings) -> list[Block]:
         figure = site_rocs(replicate, split, part, rows[rows["arm"].isin(findings.featured)])
         blocks.append(Figure(figure, f"roc-by-site{suffix}", caption))
     caption = "Every arm at each site's own threshold, on validation and on test data."
-    return [*blocks, Table(table, "site-thresholds", caption, performance_table(rows, Arm="arm", Site="site"), "file")]
+    return [
+        *blocks,
+        ReportTable(table, "site-thresholds", caption, performance_table(rows, Arm="arm", Site="site"), "file"),
+    ]
 
 
 def subgroups_section(findings: Findings) -> Section:
@@ -143,4 +146,4 @@ def _subgroup(findings: Findings, column: str) -> list[Block]:
     shared = rows[rows["model"].isin(findings.shown.roles.shared)]
     shown = performance_table(shared if len(shared) else rows, Group="group", Model="model")
     caption = f"Test metrics by {column}, at each model's one threshold. The CSV file has every model."
-    return [Table(table, f"subgroups-{safe_name(column)}", caption, shown)]
+    return [ReportTable(table, f"subgroups-{safe_name(column)}", caption, shown)]

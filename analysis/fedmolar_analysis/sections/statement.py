@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fedmolar_analysis.operating_points import THRESHOLD_DATA
-from fedmolar_analysis.report.wording import count, listing
+from fedmolar_analysis.render.wording import count, listing
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.roles import home_of
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import pandas as pd
 
 from fedmolar_analysis.plots.training import training_curves
-from fedmolar_analysis.report.document import Figure, Section
-from fedmolar_analysis.report.style import Palette, arm_of
+from fedmolar_analysis.render.document import Figure, Section
+from fedmolar_analysis.render.style import Palette, arm_of
 from fedmolar_analysis.roles import LOCAL, Roles
 
 

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import combinations
 
-from fedmolar_analysis.estimates import ALPHA, Estimate
 from fedmolar_analysis.results.comparisons import COLUMNS, OTHER_PAIRS
 from fedmolar_analysis.results.rows import Row, notes
 from fedmolar_analysis.roles import LOCAL, POOLED, home_of
+from fedmolar_analysis.stats.estimates import ALPHA, Estimate
+from fedmolar_analysis.stats.wilcoxon import shapiro_wilk, signed_rank
 from fedmolar_analysis.unpooled.evidence import SPLITS, Evidence
-from fedmolar_analysis.wilcoxon import shapiro_wilk, signed_rank
 
 WITHIN_SITE = "within_site"
 

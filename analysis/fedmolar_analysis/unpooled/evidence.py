@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from fedmolar_analysis.estimates import Estimate, mean_of_independent
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.roles import Roles, natural_key
+from fedmolar_analysis.stats.estimates import Estimate, mean_of_independent
 from fedmolar_analysis.unpooled.j_curves import threshold_counts
 from fedmolar_analysis.unpooled.pooled import Pooled, read_pooled
 from fedmolar_analysis.unpooled.scores import Key, groups_by_key

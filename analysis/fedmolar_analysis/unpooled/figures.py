@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from fedmolar_analysis.estimates import Estimate
 from fedmolar_analysis.plots.forests import grouped_forest
 from fedmolar_analysis.plots.parts import GUIDE
-from fedmolar_analysis.report.style import INK, Palette, new_figure, shorten, styled
-from fedmolar_analysis.report.wording import count, number
+from fedmolar_analysis.render.style import INK, Palette, new_figure, shorten, styled
+from fedmolar_analysis.render.wording import count, number
 from fedmolar_analysis.roles import LOCAL, home_of
+from fedmolar_analysis.stats.estimates import Estimate
 from fedmolar_analysis.unpooled.evidence import Evidence
 from fedmolar_analysis.unpooled.j_curves import ACROSS_SITES, choose, j_curve
 from fedmolar_analysis.unpooled.pooled import Pooled

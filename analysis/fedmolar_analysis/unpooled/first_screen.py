@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from fedmolar_analysis.estimates import ALPHA
-from fedmolar_analysis.report.document import Block, Figure, Paragraph
-from fedmolar_analysis.report.wording import count, in_prose, listing
+from fedmolar_analysis.render.document import Block, Figure, Paragraph
+from fedmolar_analysis.render.wording import count, in_prose, listing
 from fedmolar_analysis.roles import LOCAL
 from fedmolar_analysis.sections.answer import against_pooling, answer_paragraph
+from fedmolar_analysis.stats.estimates import ALPHA
+from fedmolar_analysis.stats.verdicts import non_inferiority, superiority
 from fedmolar_analysis.unpooled.evidence import Evidence
 from fedmolar_analysis.unpooled.figures import site_forest
-from fedmolar_analysis.verdicts import non_inferiority, superiority
 
 MOST_SITES_ON_FIRST_SCREEN = 8
 NOTHING_SHARED = (

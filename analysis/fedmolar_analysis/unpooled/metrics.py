@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from scipy.special import expit
 
-from fedmolar_analysis.estimates import Estimate
 from fedmolar_analysis.operating_points import THRESHOLD_SPLITS
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.results.rows import OPTIMISTIC, Row, estimate_cells, notes
 from fedmolar_analysis.roles import POOLED, home_of
-from fedmolar_analysis.thresholds import RULES, Confusion
+from fedmolar_analysis.stats.estimates import Estimate
+from fedmolar_analysis.stats.thresholds import RULES, Confusion
 from fedmolar_analysis.unpooled.evidence import SPLITS, Evidence
 from fedmolar_analysis.unpooled.j_curves import Choice, choose, j_curve
 from fedmolar_analysis.unpooled.summaries import Summary

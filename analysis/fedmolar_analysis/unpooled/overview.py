@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 
-from fedmolar_analysis.estimates import Estimate
 from fedmolar_analysis.experiments.study import split_variant
 from fedmolar_analysis.results.rows import Row, notes
 from fedmolar_analysis.roles import natural_key
+from fedmolar_analysis.stats.estimates import Estimate
 from fedmolar_analysis.unpooled.evidence import SPLITS, Evidence, Shared
 
 

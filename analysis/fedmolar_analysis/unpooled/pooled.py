@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fedmolar_analysis.estimates import Estimate
-from fedmolar_analysis.roc import TOO_FEW, Aucs
+from fedmolar_analysis.stats.estimates import Estimate
+from fedmolar_analysis.stats.roc import TOO_FEW, Aucs
 from fedmolar_analysis.unpooled import placements
 from fedmolar_analysis.unpooled.histograms import Histograms, add_up, poolable
 from fedmolar_analysis.unpooled.scores import Key, groups_by_key

@@ -9,9 +9,9 @@ import pandas as pd
 from fedmolar_analysis.operating_points import THRESHOLD_DATA
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.plots.parts import pages
-from fedmolar_analysis.report.document import Block, Figure, Paragraph, Section, Table
-from fedmolar_analysis.report.style import Palette
-from fedmolar_analysis.report.wording import count, listing
+from fedmolar_analysis.render.document import Block, Figure, Paragraph, ReportTable, Section
+from fedmolar_analysis.render.style import Palette
+from fedmolar_analysis.render.wording import count, listing
 from fedmolar_analysis.results import comparisons
 from fedmolar_analysis.results.rows import Row, to_frame
 from fedmolar_analysis.roles import POOLED
@@ -51,7 +51,7 @@ def results(shared: Shared, options: AnalysisOptions, kinds: Kinds = None) -> li
     first = study[0] if study else None
     sharing = to_frame(sharing_rows(shared, first))
     caption = "Each site's sharing level, and the cases behind its summaries."
-    sections = [Section("What the sites shared", [Table(sharing, "sharing", caption, shown.sharing(sharing))])]
+    sections = [Section("What the sites shared", [ReportTable(sharing, "sharing", caption, shown.sharing(sharing))])]
     performance = _table(study, lambda each: metrics.metric_rows(each, options), metrics.COLUMNS)
     tests = _table(study, comparison_rows, comparisons.COLUMNS)
     return [
@@ -121,9 +121,9 @@ def _site_blocks(evidence: Evidence | None, table: pd.DataFrame) -> list[Block]:
             )
             brief = split == "test" and len(rows) <= _LONG_TABLE
             blocks.append(
-                Table(rows, f"sites-{split}", caption, shown.performance(rows), "open" if brief else "folded")
+                ReportTable(rows, f"sites-{split}", caption, shown.performance(rows), "open" if brief else "folded")
             )
-    return [*blocks, Table(table, "metrics", "Every model at every site.", shown.performance(table), "file")]
+    return [*blocks, ReportTable(table, "metrics", "Every model at every site.", shown.performance(table), "file")]
 
 
 def _pooled_blocks(evidence: Evidence, table: pd.DataFrame) -> list[Block]:
@@ -131,11 +131,11 @@ def _pooled_blocks(evidence: Evidence, table: pd.DataFrame) -> list[Block]:
         return []
     caption = "The sites' confusion counts, added up."
     if evidence.pooled is None:
-        return [Table(rows, "pooled-counts", caption, shown.performance(rows))]
+        return [ReportTable(rows, "pooled-counts", caption, shown.performance(rows))]
     caption += " The AUC comes from histograms, and binning can have moved it by at most the bound."
     roc = figures.pooled_roc(evidence.pooled, Palette(evidence.roles.models))
     return [
-        Table(rows, "pooled-test", caption, shown.performance(rows)),
+        ReportTable(rows, "pooled-test", caption, shown.performance(rows)),
         Figure(roc, "roc-pooled", f"ROC curves from the histograms of {count(len(evidence.pooled.sites), 'site')}."),
     ]
 
@@ -153,13 +153,13 @@ def _test_blocks(evidence: Evidence | None, table: pd.DataFrame) -> list[Block]:
         "tests-by-site": (rows[rows["site"] != POOLED], "Paired tests on each site's own test cases."),
     }
     blocks: list[Block] = [
-        Table(
+        ReportTable(
             part, name, caption, shown.tests(part), "open" if name == "tests" and len(part) <= _LONG_TABLE else "folded"
         )
         for name, (part, caption) in parts.items()
         if len(part)
     ]
-    return [*blocks, Table(table, "comparisons", "Every paired test.", shown.tests(rows), "file")]
+    return [*blocks, ReportTable(table, "comparisons", "Every paired test.", shown.tests(rows), "file")]
 
 
 def _threshold_blocks(study: Sequence[Evidence], options: AnalysisOptions) -> list[Block]:
@@ -171,7 +171,7 @@ def _threshold_blocks(study: Sequence[Evidence], options: AnalysisOptions) -> li
         f"Each rule's threshold, chosen from the sites' {data} counts, and what it does on their test cases. This "
         f"study uses {options.threshold_rule}; the rule sensitivity aims at {100 * options.sensitivity:g}%."
     )
-    blocks: list[Block] = [Table(table, "thresholds", caption, shown.rules(rows))]
+    blocks: list[Block] = [ReportTable(table, "thresholds", caption, shown.rules(rows))]
     arm = evidence.roles.primary
     if arm is not None and any(j_curve(counts) is not None for counts in evidence.choosing[arm].values()):
         figure = figures.j_curves(evidence.choosing[arm], Palette(evidence.roles.models).colour(arm))
@@ -190,4 +190,4 @@ def _study_blocks(study: Sequence[Evidence]) -> list[Block]:
         "the range of the runs stands in place of an interval."
     )
     table = table.sort_values("validation_auc", ascending=False, kind="stable")
-    return [Table(table, "variants", caption, shown.variants(table))]
+    return [ReportTable(table, "variants", caption, shown.variants(table))]

@@ -6,7 +6,7 @@ import math
 
 import pandas as pd
 
-from fedmolar_analysis.report.wording import number
+from fedmolar_analysis.render.wording import number
 from fedmolar_analysis.roles import POOLED, home_of, natural_key
 from fedmolar_analysis.sections.columns import interval_column, probability_text, significance_columns, text_column
 from fedmolar_analysis.unpooled.comparisons import WITHIN_SITE

@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from fedmolar_analysis.estimates import Estimate
-from fedmolar_analysis.roc import ONE_CLASS, TOO_FEW, Aucs, counts_at, estimate_aucs
 from fedmolar_analysis.roles import natural_key
+from fedmolar_analysis.stats.estimates import Estimate
+from fedmolar_analysis.stats.roc import ONE_CLASS, TOO_FEW, Aucs, counts_at, estimate_aucs
 from fedmolar_analysis.unpooled.scores import Key, SiteScores, groups_by_key, site_scores
 
 # Logits, for probabilities from 0.002 to 0.998. Fixed here, so that no job can ask for a finer grid.

@@ -18,9 +18,9 @@ from fedmolar.runs.folder import RunFolder
 from fedmolar_analysis.analysis import answer_and_results
 from fedmolar_analysis.files import PARTIAL_PREFIX, write_text
 from fedmolar_analysis.monitoring.section import alerts, monitoring_section
-from fedmolar_analysis.report.document import Block, Bullets, Figure, Paragraph, Section
-from fedmolar_analysis.report.wording import count
-from fedmolar_analysis.report.writing import write_report
+from fedmolar_analysis.render.document import Block, Bullets, Figure, Paragraph, Section
+from fedmolar_analysis.render.wording import count
+from fedmolar_analysis.render.writing import write_report
 from fedmolar_analysis.sections.statement import statistical_limits, statistical_methods
 from fedmolar_analysis.sections.training import training_section
 from fedmolar_analysis.unpooled import sections as unpooled

@@ -11,8 +11,8 @@ from fedmolar.reporting.run_data import RunData
 from fedmolar.settings.loading import flattened
 from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.predictions import SPLITS
-from fedmolar_analysis.report.document import Block, Bullets, Heading, Paragraph, Section, Table
-from fedmolar_analysis.report.wording import count, listing
+from fedmolar_analysis.render.document import Block, Bullets, Heading, Paragraph, ReportTable, Section
+from fedmolar_analysis.render.wording import count, listing
 from fedmolar_analysis.sections.data_flow import data_blocks
 
 NOT_A_DEVICE = "This is a research tool, not a medical device. Its models must not guide the care of a patient."
@@ -77,7 +77,9 @@ def provenance_section(run: RunData) -> Section:
     ]
     blocks: list[Block] = [
         Bullets([f"{name}: {value}" for name, value in facts.items() if value]),
-        Table(pd.DataFrame(settings, columns=["setting", "value"]), "settings", "Every setting.", display="folded"),
+        ReportTable(
+            pd.DataFrame(settings, columns=["setting", "value"]), "settings", "Every setting.", display="folded"
+        ),
     ]
     return Section("Provenance", blocks)
 

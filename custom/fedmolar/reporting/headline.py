@@ -7,7 +7,7 @@ import pandas as pd
 from fedmolar.runs.folder import RunFolder
 from fedmolar_analysis.experiments.leaderboard import readable
 from fedmolar_analysis.files import unescape_cell
-from fedmolar_analysis.report.wording import number
+from fedmolar_analysis.render.wording import number
 from fedmolar_analysis.roles import POOLED
 from fedmolar_analysis.sections.columns import interval_column
 

@@ -7,7 +7,7 @@ from fedmolar.runs.folder import RunInfo
 from fedmolar.settings.loading import differing_keys, flattened, variants_of
 from fedmolar.settings.schema import AugmentSettings, Settings
 from fedmolar.strategies import CENTRALIZED, LOCAL, describe
-from fedmolar_analysis.report.wording import count, listing
+from fedmolar_analysis.render.wording import count, listing
 
 _ADAPTIVE = ("adaptive_lr", "beta1", "beta2", "tau")
 _STRATEGY_SETTINGS = {

@@ -12,16 +12,16 @@ from fedmolar.models.model_file import ModelInfo
 from fedmolar.reporting.context import NOT_A_DEVICE, PHANTOMS, withheld_counts
 from fedmolar.reporting.methods import training_methods
 from fedmolar.reporting.run_data import RunData
-from fedmolar_analysis.report.document import Paragraph, Section, Table
-from fedmolar_analysis.report.grid import to_grid
-from fedmolar_analysis.report.wording import number
+from fedmolar_analysis.render.document import Paragraph, ReportTable, Section
+from fedmolar_analysis.render.grid import to_grid
+from fedmolar_analysis.render.wording import number
 from fedmolar_analysis.sections.data_flow import data_blocks
 
 
 def model_card(run: RunData, results: Sequence[Section], files: dict[Path, ModelInfo], limits: Sequence[str]) -> str:
     """`results` are the report's sections, whose tables the card repeats."""
     info, (negative, positive) = run.info, run.info.classes
-    tables = {block.name: block for section in results for block in section.blocks if isinstance(block, Table)}
+    tables = {block.name: block for section in results for block in section.blocks if isinstance(block, ReportTable)}
     tested = [tables[name] for name in ("pooled-test", "sites-test") if name in tables]
     data = data_blocks(run.cases, info.classes)[:2]
     shown = "variant {variant}, fold {fold}, seed {seed}".format(**run.shown)
@@ -36,7 +36,7 @@ def model_card(run: RunData, results: Sequence[Section], files: dict[Path, Model
         * bool(info.crop_recipe),
         "## Data",
         *(_text(block.text) for block in data if isinstance(block, Paragraph)),
-        *(_table(block) for block in data if isinstance(block, Table)),
+        *(_table(block) for block in data if isinstance(block, ReportTable)),
         _text(withheld_counts(run)),
         "## Arms and training",
         _text(training_methods(info, run.settings)),
@@ -66,7 +66,7 @@ def _files(files: dict[Path, ModelInfo]) -> str:
         "A case is positive when its raw logit is at or above the threshold. Its probability is "
         "sigmoid(slope × logit + intercept). Neither was fitted on test data. Check both again at a new site."
     )
-    return _table(Table(pd.DataFrame(rows), "files", caption))
+    return _table(ReportTable(pd.DataFrame(rows), "files", caption))
 
 
 def _text(text: str) -> str:
@@ -75,7 +75,7 @@ def _text(text: str) -> str:
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def _table(table: Table) -> str:
+def _table(table: ReportTable) -> str:
     grid = to_grid(table)
     rows = [list(map(_text, row)) for row in grid.rows]
     for row, mark in zip(rows, grid.marks, strict=True):

@@ -27,8 +27,8 @@ from fedmolar.reporting.run_data import RunData
 from fedmolar.settings.image import ImageSettings
 from fedmolar_analysis.plots.heatmaps import Tile, mosaic
 from fedmolar_analysis.plots.parts import pages
-from fedmolar_analysis.report.document import Block, Figure, Paragraph, Section, Table
-from fedmolar_analysis.report.wording import count, listing, number, percent
+from fedmolar_analysis.render.document import Block, Figure, Paragraph, ReportTable, Section
+from fedmolar_analysis.render.wording import count, listing, number, percent
 from fedmolar_analysis.results.findings import Findings
 
 TITLE = "Grad-CAM"
@@ -142,7 +142,7 @@ def _mean_tile(kind: Kind) -> list[Tile]:
     return [Tile(np.asarray(kind.image_sum) / kind.count, heat / (heat.max() or 1), f"N={kind.count}")]
 
 
-def _checks(found: Mapping[str, Explanation], cases: Cases) -> Table:
+def _checks(found: Mapping[str, Explanation], cases: Cases) -> ReportTable:
     areas = pd.Series(np.prod(cases.boxes[:, 2:] - cases.boxes[:, :2], axis=1))
     table = pd.DataFrame(
         {
@@ -175,4 +175,4 @@ def _checks(found: Mapping[str, Explanation], cases: Cases) -> Table:
         "a Spearman correlation near 1 "
         "would mean that the maps reflect the image and not what the model learned."
     )
-    return Table(table, "gradcam-checks", caption, pd.DataFrame(shown))
+    return ReportTable(table, "gradcam-checks", caption, pd.DataFrame(shown))

@@ -15,8 +15,8 @@ from fedmolar.settings.loading import differing_keys, load_settings
 from fedmolar_analysis.analysis import analysis_sections, write_analysis
 from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.files import claim_folder
-from fedmolar_analysis.report.document import Bullets, Paragraph, Section
-from fedmolar_analysis.report.writing import write_report
+from fedmolar_analysis.render.document import Bullets, Paragraph, Section
+from fedmolar_analysis.render.writing import write_report
 from fedmolar_analysis.sections.agreement import agreement_sections
 
 

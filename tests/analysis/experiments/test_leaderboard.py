@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from fedmolar_analysis.experiments.leaderboard import PERSONALISED, holm, leaderboard, readable
-from fedmolar_analysis.roc import estimate_aucs
+from fedmolar_analysis.stats.roc import estimate_aucs
 from site_scores import cohort, folded, score
 
 CASES = cohort()

@@ -3,8 +3,8 @@ import pytest
 
 from fedmolar_analysis.experiments import sections
 from fedmolar_analysis.options import AnalysisOptions
-from fedmolar_analysis.report.document import Section
-from fedmolar_analysis.report.writing import write_report
+from fedmolar_analysis.render.document import Section
+from fedmolar_analysis.render.writing import write_report
 from site_scores import cohort, folded, page_text, score, without
 
 OPTIONS = AnalysisOptions()

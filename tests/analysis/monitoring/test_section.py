@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from fedmolar_analysis.monitoring.section import alerts, monitoring_section
-from fedmolar_analysis.report.writing import write_report
+from fedmolar_analysis.render.writing import write_report
 from site_scores import page_text, table_named
 from training_signals import change, federation
 

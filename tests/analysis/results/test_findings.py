@@ -9,7 +9,7 @@ from fedmolar_analysis.predictions import to_replicates
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.metrics import mean_within_site_auc, prevalence_auc, rule_rows, site_threshold_rows
 from fedmolar_analysis.results.probabilities import decision_curve_rows
-from fedmolar_analysis.thresholds import RULES
+from fedmolar_analysis.stats.thresholds import RULES
 from references import EXPECTED, FIXTURES, TOLERANCE, long_scores
 from synthetic_run import cases_at, predictions_for
 

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 from fedmolar_analysis import exchange
 from fedmolar_analysis.errors import InputError
 from fedmolar_analysis.options import AnalysisOptions
-from fedmolar_analysis.roc import estimate_aucs
+from fedmolar_analysis.stats.roc import estimate_aucs
 from fedmolar_analysis.unpooled.histograms import EDGES, bin_of
 from fedmolar_analysis.unpooled.placements import variances
 from fedmolar_analysis.unpooled.pooled import read_pooled

@@ -6,8 +6,8 @@ from sklearn.metrics import confusion_matrix, roc_auc_score
 
 from fedmolar_analysis.exchange import shared_thresholds
 from fedmolar_analysis.options import AnalysisOptions
-from fedmolar_analysis.report.document import Section
-from fedmolar_analysis.report.writing import write_report
+from fedmolar_analysis.render.document import Section
+from fedmolar_analysis.render.writing import write_report
 from fedmolar_analysis.unpooled import sections
 from site_scores import cohort, page_text, score, share, table_named, without
 

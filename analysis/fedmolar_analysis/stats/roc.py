@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedmolar_analysis.estimates import Estimate
+from fedmolar_analysis.stats.estimates import Estimate
 
 AUC_BOUNDS = (0.0, 1.0)
 ONE_CLASS = "only one class, so there is no AUC"

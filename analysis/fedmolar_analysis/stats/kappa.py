@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from fedmolar_analysis.estimates import Estimate
+from fedmolar_analysis.stats.estimates import Estimate
 
 
 def quadratic_kappa(first: np.ndarray, second: np.ndarray, categories: int) -> Estimate:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedmolar_analysis.errors import InputError, suggest
-from fedmolar_analysis.estimates import ALPHA, normal_quantile
-from fedmolar_analysis.roc import counts_at
+from fedmolar_analysis.stats.estimates import ALPHA, normal_quantile
+from fedmolar_analysis.stats.roc import counts_at
 
 _SUMMARIES = {"mean_j": np.mean, "median_j": np.median, "worst_j": np.min}
 RULES = ("youden", "sensitivity", *_SUMMARIES)

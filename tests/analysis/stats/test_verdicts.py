@@ -1,7 +1,7 @@
 import pytest
 
 from fedmolar_analysis import non_inferiority, superiority
-from fedmolar_analysis.estimates import Estimate, mean_of_independent
+from fedmolar_analysis.stats.estimates import Estimate, mean_of_independent
 
 
 @pytest.mark.parametrize(

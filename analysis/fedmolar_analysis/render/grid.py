@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import count, product
 from string import ascii_lowercase
 
-from fedmolar_analysis.report.document import Table
-from fedmolar_analysis.report.wording import cell
+from fedmolar_analysis.render.document import ReportTable
+from fedmolar_analysis.render.wording import cell
 
 _NUMERIC = re.compile(r"([<+−-]?[\d∞][\d.,%/]*( \(.*\)| to .*)?)?")
 _LATEX = {
@@ -42,7 +42,7 @@ class Grid:
     notes: list[tuple[str, str]]  # Letter and text. A note on every row has no letter.
 
 
-def to_grid(table: Table) -> Grid:
+def to_grid(table: ReportTable) -> Grid:
     frame = table.frame if table.shown is None else table.shown
     columns = [(str(name), [cell(value) for value in column.astype(object)]) for name, column in frame.items()]
     row_notes = next((texts for name, texts in columns if name == "note"), [""] * len(frame))

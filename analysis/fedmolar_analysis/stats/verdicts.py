@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from fedmolar_analysis.estimates import ALPHA, Estimate, normal_quantile
+from fedmolar_analysis.stats.estimates import ALPHA, Estimate, normal_quantile
 
 POWER = 0.8
 Outcome = Literal["better", "worse", "non-inferior", "inferior", "inconclusive", "not estimable"]

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit
 
-from fedmolar_analysis.estimates import Estimate
-from fedmolar_analysis.thresholds import has_both_classes
+from fedmolar_analysis.stats.estimates import Estimate
+from fedmolar_analysis.stats.thresholds import has_both_classes
 
 BINS = 10
 # Probabilities of exactly 0 and 1 have no logit. This is about float32's step below 1.

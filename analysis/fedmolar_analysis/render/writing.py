@@ -12,9 +12,9 @@ import jinja2
 from matplotlib.text import Text
 
 from fedmolar_analysis.files import atomic, write_csv, write_text
-from fedmolar_analysis.report.document import Figure, Section, Table
-from fedmolar_analysis.report.grid import to_grid, to_latex
-from fedmolar_analysis.report.style import styled
+from fedmolar_analysis.render.document import Figure, ReportTable, Section
+from fedmolar_analysis.render.grid import to_grid, to_latex
+from fedmolar_analysis.render.style import styled
 
 DPI = 200
 # The list of what the last build wrote, so that the next can remove its stale files and nobody else's.
@@ -26,7 +26,7 @@ def write_report(sections: Sequence[Section], folder: Path, title: str, subtitle
     """Write every table and figure and the page, and return the page's path. Empty sections are left out."""
     sections = [section for section in sections if section.blocks]
     blocks = [block for section in sections for block in section.blocks]
-    tables = [block for block in blocks if isinstance(block, Table)]
+    tables = [block for block in blocks if isinstance(block, ReportTable)]
     figures = [block for block in blocks if isinstance(block, Figure)]
     files = [f"tables/{table.name}.{suffix}" for table in tables for suffix in ("csv", "tex")]
     files += [f"figures/{figure.name}.{suffix}" for figure in figures for suffix in ("png", "pdf")]
@@ -39,7 +39,7 @@ def write_report(sections: Sequence[Section], folder: Path, title: str, subtitle
     images = {figure.name: _save_figure(figure, folder / "figures") for figure in figures}
 
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("fedmolar_analysis.report", "."),
+        loader=jinja2.PackageLoader("fedmolar_analysis.render", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

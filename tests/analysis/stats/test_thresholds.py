@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import binomtest
 
 from fedmolar_analysis import choose_threshold, threshold_metrics
-from fedmolar_analysis.thresholds import RULES, proportion_interval
+from fedmolar_analysis.stats.thresholds import RULES, proportion_interval
 from references import EXPECTED, TOLERANCE, wide_scores
 
 

@@ -31,7 +31,7 @@ class Bullets:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class ReportTable:
     """`frame` is saved at full precision as tables/NAME.csv.
 
     The page and tables/NAME.tex show `shown`, or `frame` when there is none, with floats at three decimals. A column
@@ -55,7 +55,7 @@ class Figure:
     caption: str
 
 
-Block = Heading | Paragraph | Bullets | Table | Figure
+Block = Heading | Paragraph | Bullets | ReportTable | Figure
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from fedmolar_analysis.estimates import ALPHA
+from fedmolar_analysis.stats.estimates import ALPHA
 
 # Differences of AUCs that are equal on paper must tie here too.
 _DECIMALS = 10

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from fedmolar_analysis.calibration import Calibration, Platt, assess_calibration, net_benefit_at, platt_scaling
 from fedmolar_analysis.errors import InputError
-from fedmolar_analysis.estimates import Estimate
-from fedmolar_analysis.kappa import quadratic_kappa
-from fedmolar_analysis.roc import counts_at, estimate_aucs
-from fedmolar_analysis.thresholds import Confusion, threshold_by_rule
-from fedmolar_analysis.wilcoxon import SignedRank, signed_rank
+from fedmolar_analysis.stats.calibration import Calibration, Platt, assess_calibration, net_benefit_at, platt_scaling
+from fedmolar_analysis.stats.estimates import Estimate
+from fedmolar_analysis.stats.kappa import quadratic_kappa
+from fedmolar_analysis.stats.roc import counts_at, estimate_aucs
+from fedmolar_analysis.stats.thresholds import Confusion, threshold_by_rule
+from fedmolar_analysis.stats.wilcoxon import SignedRank, signed_rank
 
 
 def auc(labels: ArrayLike, scores: ArrayLike, patients: ArrayLike | None = None) -> Estimate:

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from fedmolar_analysis import auc, auc_difference
-from fedmolar_analysis.roc import roc_curve
+from fedmolar_analysis.stats.roc import roc_curve
 from references import EXPECTED, TOLERANCE, usable, wide_scores
 from simulated_aucs import coverage
 

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import to_hex
 
-from fedmolar_analysis.report.document import Figure, Paragraph, Section, Table
-from fedmolar_analysis.report.grid import to_grid
-from fedmolar_analysis.report.style import Palette, new_figure
-from fedmolar_analysis.report.writing import LEDGER, write_report
+from fedmolar_analysis.render.document import Figure, Paragraph, ReportTable, Section
+from fedmolar_analysis.render.grid import to_grid
+from fedmolar_analysis.render.style import Palette, new_figure
+from fedmolar_analysis.render.writing import LEDGER, write_report
 
 HOSTILE = ["<script>alert(1)</script>", "=1+1", r"\input{x} 5% & $\bad{$ _#", "[1]"]
 
@@ -19,7 +19,7 @@ def hostile_section():
     axes.set_title(HOSTILE[2])
     table = pd.DataFrame({"site": HOSTILE, HOSTILE[1]: [0.1 + 0.2, np.nan, -1, 2]})
     return Section(
-        HOSTILE[0], [Paragraph(*HOSTILE[:2]), Table(table, "t", HOSTILE[0]), Figure(figure, "f", '"><script>')]
+        HOSTILE[0], [Paragraph(*HOSTILE[:2]), ReportTable(table, "t", HOSTILE[0]), Figure(figure, "f", '"><script>')]
     )
 
 
@@ -38,17 +38,17 @@ def test_a_users_text_stays_text_and_every_file_is_the_same_each_time(tmp_path):
 
 def test_a_rebuild_removes_its_own_stale_files_and_no_others(tmp_path):
     table = pd.DataFrame({"a": [1]})
-    write_report([Section("s", [Table(table, "old", "")])], tmp_path, "")
+    write_report([Section("s", [ReportTable(table, "old", "")])], tmp_path, "")
     for name in ("tables/mine.csv", "notes.txt"):
         (tmp_path / name).write_text("keep")
     (tmp_path / LEDGER).write_text((tmp_path / LEDGER).read_text() + "notes.txt\ntables/../notes.txt\n")
-    write_report([Section("s", [Table(table, "new", "")])], tmp_path, "")
+    write_report([Section("s", [ReportTable(table, "new", "")])], tmp_path, "")
     assert sorted(path.name for path in (tmp_path / "tables").iterdir()) == ["mine.csv", "new.csv", "new.tex"]
     assert (tmp_path / "notes.txt").exists()
 
 
 def test_notes_become_footnotes_and_empty_columns_go():
-    grid = to_grid(Table(pd.DataFrame({"n": [1, 2], "p": [None, None], "note": ["both; one", "both"]}), "t", ""))
+    grid = to_grid(ReportTable(pd.DataFrame({"n": [1, 2], "p": [None, None], "note": ["both; one", "both"]}), "t", ""))
     assert (grid.header, grid.marks, grid.notes) == (["n"], ["a", ""], [("", "Both."), ("a", "One.")])
 
 

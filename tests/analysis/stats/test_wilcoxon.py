@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from fedmolar_analysis import wilcoxon_test
-from fedmolar_analysis.wilcoxon import shapiro_wilk, signed_rank, smallest_p
+from fedmolar_analysis.stats.wilcoxon import shapiro_wilk, signed_rank, smallest_p
 from references import EXPECTED, FIXTURES, PAIRED, TOLERANCE
 
 

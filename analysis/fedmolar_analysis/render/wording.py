@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from fedmolar_analysis.estimates import Estimate
+from fedmolar_analysis.stats.estimates import Estimate
 
 
 def number(value: Any, digits: int = 3, signed: bool = False) -> str:
