@@ -12,6 +12,7 @@ import pandas as pd
 import psutil
 
 REPOSITORY = Path(__file__).parents[2]
+RELEASE_1 = REPOSITORY / "tests" / "fixtures" / "release-1"
 TINY = {
     "phantoms.sites": 3,
     "phantoms.scale": 0.12,
