@@ -1,4 +1,7 @@
+import base64
+import io
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +13,7 @@ from fedmolar.data.manifest import read_manifest
 from fedmolar.settings.schema import Settings
 from image_forms import FORMS, picture
 
+INPUTS = Path(__file__).parents[1] / "fixtures/inputs"
 RADIOGRAPH = picture(0, 512, 1024)
 LEFT, RIGHT, OTHER = (760, 300, 820, 380), (200, 310, 270, 370), (400, 100, 450, 160)  # 38, 48 and a decoy.
 EXPECTED = {38: RADIOGRAPH[290:450, 750:890], 48: RADIOGRAPH[300:440, 130:280][:, ::-1]}
@@ -68,6 +72,16 @@ LAYOUTS = {
         "Segmentation/teeth_bbox.json": [{"External ID": "7.png", "Label": {"objects": TUFTS_OBJECTS}}],
     },
     "coco": {"images/7.png": RADIOGRAPH, "annotations/teeth_fdi_labels.json": coco()},
+    "yolo": {
+        "images/7.png": RADIOGRAPH,
+        "labels/7.txt": "1 0.771484 0.664063 0.058594 0.15625\n0 0.195313 0.605469 0.263672 0.65 0.22 0.722656\n",
+        "data.yaml": "names: [48, 38]",
+    },
+    "boxes": {
+        "7.png": RADIOGRAPH,
+        "8.png": RADIOGRAPH,
+        "boxes.csv": "image,tooth,x0,y0,x1,y1\n7.png,38,760,300,820,380\n8.png\n7.png,48,200,310,270,370\n",
+    },
 }
 
 
@@ -157,9 +171,10 @@ def test_everything_skipped_has_its_reason(crop, written):
         "bad.png": "unreadable image",
         "cut.json": "unreadable annotation file",
         "lost.json": "the annotated image was not found",
-        "mirrored.png": "cut, but on the wrong side: is the image mirrored?",
+        "mirrored.png": "on the wrong side for its number: margin and mirroring follow its place",
         "none.png": "no lower third molar is marked",
         "outside.png": "the tooth's box lies outside the image",
+        "pieces.png": "also marked on the other side, and that mark is left out",
         "pointless.png": "the tooth has no box or outline",
         "resized.png": "the annotation is for an image of another size",
         "tiny.png": "the tooth's box is under 5 pixels",
@@ -232,3 +247,131 @@ def test_a_wrong_format_or_numbering_gets_the_right_one_named(crop, written):
     assert crop(files, "--numbering", "universal").code == 0
     np.testing.assert_array_equal(written("crops/7_38.png"), EXPECTED[38])
     assert "already holds other files" in crop(files, "--numbering", "universal").err
+
+
+@pytest.fixture
+def crop_export(cli, tmp_path):
+    def run(name, annotation_format, *options):
+        outcome = cli(
+            "crop", INPUTS / name / "data", "--format", annotation_format, "--out", tmp_path / "out", *options
+        )
+        assert outcome.code == 0, outcome.text
+        return outcome
+
+    return run
+
+
+def test_roboflow_copies_are_one_patient(crop_export, written):
+    outcome = crop_export("roboflow-copies", "coco")
+    assert written("manifest.csv")["patient"].tolist() == ["pano0"] * 3 + ["pano1"] * 3
+    assert "3 copies of pano0" in outcome.out
+
+
+def test_roboflow_copies_share_patient_and_label_across_split_folders(crop, written):
+    copies = {"train": f"scan-7-_png.rf.{'a' * 32}.png", "valid": f"scan-7-_png.rf.{'b' * 32}.png"}
+    copies["test"] = f"8_jpg.rf.{'c' * 32}.png"
+    files = {f"{split}/{name}": RADIOGRAPH for split, name in copies.items()}
+    files |= {f"{split}/_annotations.coco.json": coco(name) for split, name in copies.items()}
+    crop(files, annotation_format="coco", labels="image,tooth,label,patient\nscan (7).png,38,1,P\n8.jpg,38,0,\n")
+    assert written("manifest.csv")[["label", "patient"]].to_numpy().tolist() == [["0", "8"], ["1", "P"], ["1", "P"]]
+    assert written("unlabelled.csv")["patient"].tolist() == ["8", "P", "P"]
+
+
+def test_margin_and_mirroring_follow_the_tooth_when_sides_are_swapped(crop_export, written):
+    outcome = crop_export("sides-swapped", "labelme")
+    image = read_image(INPUTS / "sides-swapped/data/a.png")
+    np.testing.assert_array_equal(written("crops/a_48.png"), image[135:215, 395:465])
+    np.testing.assert_array_equal(written("crops/a_38.png"), image[135:215, 45:115][:, ::-1])
+    assert "2  on the wrong side for its number: margin and mirroring follow" in outcome.out
+
+
+def test_a_box_that_cvat_rotated_holds_the_whole_tooth(crop_export, written):
+    crop_export("cvat-rotated-box", "coco")
+    image = read_image(INPUTS / "cvat-rotated-box/data/a.png")
+    assert written("crops/a_38.png").shape == (70, 120)
+    np.testing.assert_array_equal(written("crops/a_38.png"), image[140:210, 370:490])
+
+
+@pytest.mark.parametrize(("name", "annotation_format"), [("labelme-embedded-image", "labelme"), ("yolo", "yolo")])
+def test_an_export_gives_its_one_crop(crop_export, written, name, annotation_format):
+    crop_export(name, annotation_format)
+    image = read_image(INPUTS / "yolo/data/images/a.png")
+    assert written("manifest.csv")[["image", "patient"]].to_numpy().tolist() == [["crops/a_38.png", "a"]]
+    np.testing.assert_array_equal(written("crops/a_38.png"), image[135:215, 395:465])
+
+
+def test_an_embedded_image_is_used_only_for_want_of_a_file(crop, written):
+    Image.fromarray(255 - RADIOGRAPH).save(png := io.BytesIO(), "PNG", compress_level=0)
+    annotation = labelme(("38", LEFT), imagePath="7.png", imageData=base64.b64encode(png.getvalue()).decode())
+    files = {"7.png": RADIOGRAPH, "7.json": annotation, "8.json": annotation, "9.json": labelme(imageData="x")}
+    crop(files, labels="image,tooth,label\n7,38,0\n8.png,38,1\n")
+    np.testing.assert_array_equal(written("crops/7_38.png"), EXPECTED[38])
+    np.testing.assert_array_equal(written("crops/8_38.png"), 255 - EXPECTED[38])
+    assert written("manifest.csv")["label"].tolist() == ["0", "1"]
+    assert written("skipped.csv")["detail"].tolist() == ["its imageData is not whole base64 text"]
+
+
+def test_labels_find_images_that_label_studio_renamed(crop_export, written):
+    crop_export("labelstudio-prefix-labels", "coco", "--labels", INPUTS / "labelstudio-prefix-labels/labels.csv")
+    assert written("manifest.csv")[["radiograph", "label"]].to_numpy().tolist() == [["1a2b3c4d-a", "1"]]
+
+
+def test_a_label_that_fits_two_uploads_is_refused(crop):
+    files = {f"{prefix}-7.png": RADIOGRAPH for prefix in ("1a2b3c4d", "5e6f7a8b")}
+    files |= {f"{name}.json": coco(name) for name in files}
+    outcome = crop(files, annotation_format="coco", labels="image,tooth,label\n7.png,38,overlap\n")
+    assert "7.png could be 1a2b3c4d-7 or 5e6f7a8b-7" in outcome.err
+
+
+@pytest.mark.parametrize("word", ["unreadable", "Not assessable"])
+def test_unreadable_molars_are_listed_as_excluded(crop, written, tmp_path, word):
+    outcome = crop(LAYOUTS["labelme"], labels=f"radiograph,tooth,label\n7,38,{word}\n7,48,2B\n")
+    assert written("manifest.csv")[["tooth", "label", "subclass"]].to_numpy().tolist() == [["48", "1", "2B"]]
+    assert written("skipped.csv").iloc[:, 1:].to_numpy().tolist() == [
+        ["excluded: the tooth is labelled unreadable", "38", "row 2: 7"]
+    ]
+    assert "excluded" in outcome.out
+    assert not (tmp_path / "out/unlabelled.csv").exists()
+
+
+def test_unreadable_may_be_one_of_your_own_classes(crop, written):
+    labels = "radiograph,tooth,label\n7,38,unreadable\n7,48,readable\n"
+    crop(LAYOUTS["labelme"], "--classes", "readable", "Unreadable", labels=labels)
+    assert written("manifest.csv")["label"].tolist() == ["1", "0"]
+
+
+def test_fdi_numbers_in_a_universal_format_are_not_cut_as_molars(crop):
+    marks = [("17", (250, 150, 300, 250)), ("32", (540, 300, 570, 400)), ("38", LEFT)]
+    objects = [{"classTitle": title, "points": {"exterior": corners(box)}} for title, box in marks]
+    outcome = crop({"img/7.png": RADIOGRAPH, "ann/7.png.json": {"objects": objects}}, annotation_format="supervisely")
+    assert outcome.code == 2
+    assert "add --numbering fdi" in outcome.err
+
+
+def test_a_photographed_radiograph_is_cut_upright_or_its_orientation_is_named(crop, written, tmp_path):
+    (tmp_path / "in").mkdir()
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    for name in ("shown", "stored"):
+        Image.fromarray(np.rot90(RADIOGRAPH)).save(tmp_path / f"in/{name}.png", exif=exif, compress_level=0)
+    sizes = {"shown": (1024, 512), "stored": ("512", "1024")}
+    crop({f"{name}.json": labelme(imageWidth=width, imageHeight=height) for name, (width, height) in sizes.items()})
+    np.testing.assert_array_equal(written("crops/shown_38.png"), EXPECTED[38])
+    assert "EXIF orientation" in written("skipped.csv")["detail"].item()
+
+
+def test_a_molar_high_in_the_image_is_worth_a_look(crop):
+    assert "is it upside down?" in crop({"7.png": RADIOGRAPH, "7.json": labelme(("38", (760, 130, 820, 210)))}).out
+
+
+@pytest.mark.parametrize(
+    ("files", "advice"),
+    [
+        (LAYOUTS["yolo"], "fit --format yolo"),
+        (LAYOUTS["boxes"], "fit --format boxes"),
+        ({"annotations.xml": "<annotations/>"}, "export them again as COCO or YOLO"),
+        ({"7.png": RADIOGRAPH, "7.json": labelme(("molar", LEFT))}, "the shapes are labelled 'molar'"),
+    ],
+)
+def test_a_folder_that_gives_no_crop_gets_advice(crop, files, advice):
+    assert advice in crop(files).err

@@ -1,6 +1,6 @@
 from PIL import Image
 
-from fedmolar.radiographs.annotations import Box
+from fedmolar.radiographs.shapes import Box
 from fedmolar.radiographs.contact_sheet import ContactSheet
 from fedmolar.radiographs.cutting import Crop
 from image_forms import picture

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-Format = StrEnum("Format", ["labelme", "dentex", "supervisely", "tufts", "coco"])
+Format = StrEnum("Format", ["labelme", "dentex", "supervisely", "tufts", "coco", "yolo", "boxes"])
 Recipe = StrEnum("Recipe", ["authors", "paper"])
 Numbering = StrEnum("Numbering", ["fdi", "universal"])
 
@@ -31,7 +31,8 @@ def crop(
     ] = None,
 ) -> None:
     """Cut the lower third molars from whole radiographs, and write their manifest."""
-    from fedmolar.radiographs.folder import crop_folder, summarise
+    from fedmolar.radiographs.findings import summarise
+    from fedmolar.radiographs.folder import crop_folder
 
     cropped = crop_folder(folder, out, annotation_format, labels, recipe, numbering, classes)
     molars, manifest = cropped.molars, out / "manifest.csv"

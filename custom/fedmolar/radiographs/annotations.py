@@ -1,34 +1,25 @@
-"""What every annotation format is read into."""
+"""What every annotation format is read into, and which tooth a label names."""
 
 from __future__ import annotations
 
-import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+from fedmolar.radiographs.shapes import Box
 
 # 17 and 32 are FDI numbers of other teeth too, so the numbering is always stated, never guessed.
 LOWER_THIRD_MOLARS = {"fdi": {38: 38, 48: 48}, "universal": {17: 38, 32: 48}}
-_TOOTH_NUMBER = re.compile(r"\s*(?:tooth|fdi|t|#)?[\s_-]*([1-4]\.[1-8]|\d{1,2})(?!\d|st|nd|rd|th)", re.IGNORECASE)
+# Only words for the tooth itself may come first: `canal 38` and `caries (38)` are other things.
+_TOOTH_WORDS = "tooth|teeth|fdi|t|number|no|lower|mandibular|left|right|third|3rd|wisdom|molar"
+_TOOTH_NUMBER = re.compile(
+    rf"(?:{_TOOTH_WORDS}|[\s_#(:.-])*(?:(?P<quadrant>[1-4])[.,-](?P<place>[1-8])|(?P<number>\d\d?))(?!\d|st|nd|rd|th)",
+    re.IGNORECASE,
+)
+_PALMER = {"ll8": 38, "lr8": 48}
 
-
-class Box(NamedTuple):
-    left: float
-    top: float
-    right: float
-    bottom: float
-
-    @property
-    def width(self) -> float:
-        return self.right - self.left
-
-    @property
-    def height(self) -> float:
-        return self.bottom - self.top
-
-    def within(self, width: float, height: float) -> Box:
-        return Box(max(self.left, 0), max(self.top, 0), min(self.right, width), min(self.bottom, height))
+Shape = tuple[str, Box | None]  # A label as written, and its box if it has a usable one.
 
 
 @dataclass(frozen=True)
@@ -37,20 +28,32 @@ class Annotation:
 
     source: Path
     image_names: tuple[str, ...]  # The most trusted first.
-    shapes: list[tuple[str, Box | None]]  # Each label as written, and its box if it has a usable one.
-    size: tuple[Any, Any] = (None, None)  # Width and height, where the file states them.
+    shapes: list[Shape]
+    size: tuple[float, float] | None = None  # Width and height, where the file states them.
+    in_fractions: bool = False  # Boxes are fractions of the image's sides, not pixels.
+    holds_image: bool = False  # The file has its own copy of the radiograph.
+    from_table: bool = False  # The image's name has been through a spreadsheet.
 
 
-def box_around(points: Any) -> Box | None:
-    """The box around (x, y) points, or None if they are not that."""
+def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
+    """Tools that do not know an image's size write null, 0 or -1."""
     try:
-        xs, ys = zip(*((float(x), float(y)) for x, y in points), strict=True)
+        size = float(width), float(height)
     except (TypeError, ValueError):
         return None
-    return Box(min(xs), min(ys), max(xs), max(ys)) if all(map(math.isfinite, xs + ys)) else None
+    return size if min(size) > 0 else None
+
+
+def tooth_number(label: str, numbering: str) -> int | None:
+    """The number in a label such as `38`, `3.8`, `38 - 3rd Molar` or `Third Molar (38)`."""
+    if not (found := _TOOTH_NUMBER.match(label)):
+        return None
+    if found["number"]:
+        return int(found["number"])
+    return int(found["quadrant"] + found["place"]) if numbering == "fdi" else None
 
 
 def lower_third_molar(label: str, numbering: str) -> int | None:
-    """38 or 48 if a label such as `38`, `3.8` or `38 - 3rd Molar` names that tooth."""
-    number = _TOOTH_NUMBER.match(label)
-    return LOWER_THIRD_MOLARS[numbering].get(int(number[1].replace(".", ""))) if number else None
+    """38 or 48 if a label names that tooth."""
+    palmer = _PALMER.get(label.replace(" ", "").lower())
+    return palmer or LOWER_THIRD_MOLARS[numbering].get(tooth_number(label, numbering) or 0)

@@ -9,14 +9,20 @@ from pathlib import Path
 import pandas as pd
 from PIL import Image
 
+from fedmolar.data.images.reading import UnreadableImage
 from fedmolar.errors import InputError
 from fedmolar.radiographs.annotations import LOWER_THIRD_MOLARS
+from fedmolar.radiographs.collection import Radiograph, find_radiographs
 from fedmolar.radiographs.contact_sheet import ContactSheet
-from fedmolar.radiographs.cutting import Crop, cut_molars
-from fedmolar.radiographs.finding import FORMATS, Finding, Radiograph, find_radiographs
-from fedmolar.radiographs.label_sheet import LabelSheet, read_label_sheet
+from fedmolar.radiographs.cutting import Crop, cut_molar
+from fedmolar.radiographs.findings import Finding, summarise
+from fedmolar.radiographs.formats.reading import FORMATS
+from fedmolar.radiographs.label_sheet import LabelSheet, Molar, read_label_sheet
+from fedmolar.radiographs.molars import Molars, find_molars, has_molars, labels_of
 from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.files import atomic, claim_folder, safe_name, write_csv
+
+_LISTED_LABELS = 12
 
 
 @dataclass(frozen=True)
@@ -41,47 +47,73 @@ def crop_folder(
     radiographs, skipped = find_radiographs(folder, format_name)
     sheet = read_label_sheet(labels, radiographs, numbering, classes) if labels else LabelSheet()
     claim_folder(out)
-    contact_sheet, rows, doubts = ContactSheet(out), {}, []
+    contact_sheet, rows, doubts = ContactSheet(out), {}, sheet.doubts + _copies(radiographs)
     for radiograph in radiographs:
-        cuts = cut_molars(radiograph, numbering, recipe)
-        skipped += cuts.skipped
-        doubts += cuts.doubts
-        for crop in cuts.crops:
-            row = rows[radiograph.name, crop.tooth] = _manifest_row(radiograph, crop, sheet) | {"crop_recipe": recipe}
+        crops, molars = _cut(radiograph, numbering, recipe)
+        skipped += molars.skipped
+        doubts += molars.doubts
+        for crop in crops:
+            if sheet.excludes(molar := (radiograph.name, crop.tooth)):
+                continue
+            row = rows[molar] = _manifest_row(radiograph, crop, sheet) | {"crop_recipe": recipe}
             with atomic(out / row["image"]) as partial:
                 Image.fromarray(crop.pixels).save(partial)
-            contact_sheet.add(crop, radiograph.name, _caption(row, classes or MOLAR_CLASSES))
+            contact_sheet.add(crop, _short_name(radiograph), _caption(row, classes or MOLAR_CLASSES))
+    unused_labels = _unused_labels(sheet, str(labels), set(rows))
     if not rows:
-        raise InputError(_nothing_cut(folder, numbering, skipped))
+        raise InputError(_nothing_cut(folder, radiographs, numbering, skipped + unused_labels))
     contact_sheet.finish_page()
-    skipped += sheet.skipped + [
-        Finding(str(labels), "the labelled tooth has no crop", tooth, f"row {row}: {name}")
-        for (name, tooth), row in sheet.rows.items()
-        if (name, tooth) not in rows
-    ]
-    molars = pd.DataFrame(rows.values()).fillna("")
-    _write_tables(out, molars, skipped + doubts)
-    return Cropped(molars, skipped, doubts, contact_sheet.pages, sheet.reading)
+    skipped += unused_labels
+    manifest = pd.DataFrame(rows.values()).fillna("")
+    _write_tables(out, manifest, skipped + doubts)
+    return Cropped(manifest, skipped, doubts, contact_sheet.pages, sheet.reading)
 
 
-def summarise(findings: list[Finding]) -> list[str]:
-    """One line a reason, with its count and first example."""
-    first = {finding.reason: finding for finding in reversed(findings)}
+def _cut(radiograph: Radiograph, numbering: str, recipe: str) -> tuple[list[Crop], Molars]:
+    file = str(radiograph.path)
+    if not has_molars(radiograph, numbering):
+        return [], Molars(skipped=[Finding(file, "no lower third molar is marked")])
+    try:
+        image = radiograph.read()
+    except UnreadableImage as error:
+        return [], Molars(skipped=[Finding(file, "unreadable image", detail=error.reason)])
+    height, width = image.shape
+    molars = find_molars(radiograph, numbering, width, height)
+    return [cut_molar(image, box, tooth, recipe) for tooth, box in molars.boxes.items()], molars
+
+
+def _copies(radiographs: list[Radiograph]) -> list[Finding]:
+    first = {radiograph.original: radiograph for radiograph in reversed(radiographs)}
+    reason = "a radiograph has several copies, which count as one patient"
     return [
-        f"{count:>6}  {reason} ({'first: ' * (count > 1)}{_example(first[reason])})"
-        for reason, count in Counter(finding.reason for finding in findings).items()
+        Finding(str(first[original].path), reason, detail=f"{count} copies of {original}")
+        for original, count in Counter(radiograph.original for radiograph in radiographs).items()
+        if count > 1
     ]
 
 
-def _example(finding: Finding) -> str:
-    return ", ".join(filter(None, [finding.file, f"tooth {finding.tooth}" if finding.tooth else "", finding.detail]))
+def _unused_labels(sheet: LabelSheet, file: str, cut: set[Molar]) -> list[Finding]:
+    findings = list(sheet.skipped)
+    for (name, tooth), row in sheet.rows.items():
+        if sheet.excludes((name, tooth)):
+            findings.append(Finding(file, "excluded: the tooth is labelled unreadable", tooth, f"row {row}: {name}"))
+        elif (name, tooth) not in cut:
+            findings.append(Finding(file, "the labelled tooth has no crop", tooth, f"row {row}: {name}"))
+    return findings
 
 
 def _manifest_row(radiograph: Radiograph, crop: Crop, sheet: LabelSheet) -> dict[str, str]:
     image = f"crops/{safe_name(radiograph.name)}_{crop.tooth}.png"
-    owners = {"patient": radiograph.name} | sheet.owners.get(radiograph.name, {})
+    owners = {"patient": radiograph.original} | sheet.owners.get(radiograph.original, {})
     row = {"image": image, "label": "", "patient": "", "tooth": str(crop.tooth), "radiograph": radiograph.name}
     return row | sheet.cells.get((radiograph.name, crop.tooth), {}) | owners
+
+
+def _short_name(radiograph: Radiograph) -> str:
+    """A copy's own name ends in a hash, which would fill the caption."""
+    if radiograph.original == radiograph.name:
+        return radiograph.name
+    return f"{radiograph.original} ({radiograph.stem.rpartition('.')[2][:6]})"
 
 
 def _caption(row: dict[str, str], classes: tuple[str, str]) -> str:
@@ -100,8 +132,13 @@ def _write_tables(out: Path, molars: pd.DataFrame, findings: list[Finding]) -> N
     write_csv(out / "manifest.csv", molars)
 
 
-def _nothing_cut(folder: Path, numbering: str, skipped: list[Finding]) -> str:
-    teeth = " and ".join(map(str, LOWER_THIRD_MOLARS[numbering]))
-    other = next(name for name in LOWER_THIRD_MOLARS if name != numbering)
-    advice = f"Teeth {teeth} were looked for. If the files number teeth the other way, add --numbering {other}."
-    return "\n".join([f"No lower third molar could be cut from {folder}:", *summarise(skipped), advice])
+def _nothing_cut(folder: Path, radiographs: list[Radiograph], numbering: str, skipped: list[Finding]) -> str:
+    lines = [f"No lower third molar could be cut from {folder}:", *summarise(skipped)]
+    seen = sorted({label for radiograph in radiographs for label in labels_of(radiograph)})
+    if seen and not any(has_molars(radiograph, numbering) for radiograph in radiographs):
+        teeth = " and ".join(map(str, LOWER_THIRD_MOLARS[numbering]))
+        other = next(name for name in LOWER_THIRD_MOLARS if name != numbering)
+        listed = ", ".join(map(repr, seen[:_LISTED_LABELS])) + (", ..." if len(seen) > _LISTED_LABELS else "")
+        lines.append(f"Teeth {teeth} were looked for, and the shapes are labelled {listed}.")
+        lines.append(f"If the files number teeth the other way, add --numbering {other}.")
+    return "\n".join(lines)

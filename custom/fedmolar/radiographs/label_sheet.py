@@ -4,18 +4,28 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import pandas as pd
+
+from fedmolar.data.file_names import source_stem
 from fedmolar.data.limits import MAX_MANIFEST_ROWS
 from fedmolar.data.tables.labels import UNKNOWN, read_labels
-from fedmolar.data.tables.reading import Table, identifier, read_table
+from fedmolar.data.tables.reading import InputTable, identifier, read_table
 from fedmolar.errors import InputError
 from fedmolar.radiographs.annotations import lower_third_molar
-from fedmolar.radiographs.finding import Finding, Radiograph, name_parts
+from fedmolar.radiographs.collection import Radiograph
+from fedmolar.radiographs.findings import Finding
+from fedmolar.radiographs.names import before_upload, loose_stem, name_parts
 
 _RADIOGRAPH_COLUMNS = ("radiograph", "image", "file", "filename", "file name", "file_name")
 _WRITTEN_BY_CROP = ("radiograph", "image", "tooth", "label", "crop_recipe")
+_UNREADABLE = re.compile(
+    r"(un|not|non)[\s_-]*(readable|gradable|gradeable|assessable|interpretable|evaluable|diagnostic)|excluded?",
+    re.IGNORECASE,
+)
+_EXCLUDED = "unreadable"
 
 Molar = tuple[str, int]  # A radiograph's name, and 38 or 48.
 
@@ -24,9 +34,13 @@ Molar = tuple[str, int]  # A radiograph's name, and 38 or 48.
 class LabelSheet:
     cells: dict[Molar, dict[str, str]] = field(default_factory=dict)  # The molar's cells of the manifest.
     rows: dict[Molar, int] = field(default_factory=dict)
-    owners: dict[str, dict[str, str]] = field(default_factory=dict)  # Each radiograph's patient and site.
+    owners: dict[str, dict[str, str]] = field(default_factory=dict)  # Patient and site, by `Radiograph.original`.
     skipped: list[Finding] = field(default_factory=list)
+    doubts: list[Finding] = field(default_factory=list)
     reading: str = ""
+
+    def excludes(self, molar: Molar) -> bool:
+        return self.cells.get(molar, {}).get("label") == _EXCLUDED
 
 
 def read_label_sheet(
@@ -36,15 +50,11 @@ def read_label_sheet(
     column = next((name for name in _RADIOGRAPH_COLUMNS if name in table.cells), None)
     if column is None:
         raise InputError(f"{path} has no column named radiograph. The columns are: {', '.join(table.titles.values())}.")
-    labels = read_labels(table, classes)
-    cells = table.cells.drop(columns=[column, *_WRITTEN_BY_CROP], errors="ignore")
-    cells["label"] = labels.values.astype(str).where(labels.values != UNKNOWN, "")
-    if labels.subclasses.ne("").any():
-        cells["subclass"] = labels.subclasses
-    sheet, problems, index = LabelSheet(reading=labels.reading), list(labels.problems), _by_stem(radiographs)
+    cells, reading, problems = _manifest_cells(table, column, classes)
+    sheet, index = LabelSheet(reading=reading, doubts=_unused_patient_columns(table)), _Index(radiographs)
     for (row, values), tooth in zip(cells.to_dict("index").items(), _teeth(table, numbering), strict=True):
         typed = table.cells.at[row, column]
-        found = _lookup(typed, index) or _lookup(re.sub(rf"_{tooth}(\.\w+)?$", "", typed), index)
+        found = index.lookup(typed) or index.lookup(re.sub(rf"_{tooth}(\.\w+)?$", "", typed))
         if not tooth:
             detail = f"row {row}: tooth {table.cells.at[row, 'tooth']!r}"
             sheet.skipped.append(Finding(str(path), "the label is not for tooth 38 or 48", detail=detail))
@@ -52,40 +62,77 @@ def read_label_sheet(
             sheet.skipped.append(
                 Finding(str(path), "the label's radiograph was not found", tooth, f"row {row}: {typed}")
             )
-        elif len(found) > 1:
-            problems.append(f"{table.where([row])}: {typed} could be {' or '.join(found)}. Write one of those.")
+        elif len({radiograph.original for radiograph in found}) > 1:
+            names = " or ".join(radiograph.name for radiograph in found)
+            problems.append(f"{table.where([row])}: {typed} could be {names}. Write one of those.")
         else:
-            problems += _add(sheet, (found[0], tooth), values, row, table)
+            problems += [problem for copy in found for problem in _add(sheet, copy, tooth, values, row, table)][:1]
     if problems:
         raise InputError("\n".join(problems))
     return sheet
 
 
-def _teeth(table: Table, numbering: str) -> list[int | None]:
+def _manifest_cells(
+    table: InputTable, radiograph_column: str, classes: tuple[str, str] | None
+) -> tuple[pd.DataFrame, str, list[str]]:
+    """Each row's cells of the manifest, how the labels were read, and what is wrong with them."""
+    typed = table.cells["label"]
+    own_class = typed.str.casefold().isin([name.casefold() for name in classes or ()])
+    unreadable = typed.map(_UNREADABLE.fullmatch).notna() & ~own_class
+    labels = read_labels(replace(table, cells=table.cells[~unreadable]), classes)
+    cells = table.cells.drop(columns=[radiograph_column, *_WRITTEN_BY_CROP], errors="ignore")
+    known = labels.values.astype(str).where(labels.values != UNKNOWN, "")
+    cells["label"] = known.reindex(cells.index, fill_value=_EXCLUDED)
+    if labels.subclasses.ne("").any():
+        cells["subclass"] = labels.subclasses.reindex(cells.index, fill_value="")
+    return cells, labels.reading, list(labels.problems)
+
+
+def _unused_patient_columns(table: InputTable) -> list[Finding]:
+    """The manifest always has a `patient` column, so `check` could not tell that another was meant."""
+    if "patient" in table.cells:
+        return []
+    reason = "each radiograph counts as a patient: if this column names patients, rename it patient"
+    near = [title for name, title in table.titles.items() if "patient" in name or "subject" in name]
+    return [Finding(str(table.path), reason, detail=f"column {title}") for title in near]
+
+
+def _teeth(table: InputTable, numbering: str) -> list[int | None]:
     """38 and 48 exist only in FDI, so a sheet that has them is FDI whatever the annotations use."""
     typed = table.cells["tooth"].map(identifier)
     in_fdi = [lower_third_molar(text, "fdi") for text in typed]
     return in_fdi if any(in_fdi) else [lower_third_molar(text, numbering) for text in typed]
 
 
-def _by_stem(radiographs: list[Radiograph]) -> dict[str, list[Radiograph]]:
-    index = defaultdict(list)
-    for radiograph in radiographs:
-        index[name_parts(radiograph.path.name)[-1].lstrip("0")].append(radiograph)
-    return index
+class _Index:
+    """Radiographs by their own names, and by those that they had before or after a tool renamed or copied them."""
+
+    def __init__(self, radiographs: list[Radiograph]) -> None:
+        self._by_stem, self._without_zeros, self._renamed = defaultdict(list), defaultdict(list), defaultdict(list)
+        for radiograph in radiographs:
+            stem = name_parts(radiograph.stem)[-1]
+            source = source_stem(stem)
+            for name in {stem, source}:
+                self._by_stem[name].append(radiograph)
+            self._without_zeros[source.lstrip("0")].append(radiograph)
+            annotated_as = name_parts(radiograph.annotations[0].image_names[0])[-1]
+            for name in {loose_stem(name) for name in (before_upload(source), annotated_as) if name != stem}:
+                self._renamed[name].append(radiograph)
+
+    def lookup(self, typed: str) -> list[Radiograph]:
+        """The radiographs that a cell may mean. Spreadsheets drop zeros, so 7 finds 007.png if there is no 7.png."""
+        *folders, stem = name_parts(typed)
+        if not stem:
+            return []
+        found = self._by_stem[stem] or self._without_zeros[stem.lstrip("0")] or self._renamed[loose_stem(stem)]
+        found = [one for one in found if set(folders) <= set(name_parts(str(one.path))[:-1])] or found
+        return [one for one in found if typed in (one.name, one.original)] or found
 
 
-def _lookup(typed: str, index: dict[str, list[Radiograph]]) -> list[str]:
-    """The radiographs that a cell may mean. Spreadsheets drop zeros, so 7 finds 007.png if there is no 7.png."""
-    *folders, stem = name_parts(typed)
-    found = index.get(stem.lstrip("0"), []) if stem else []
-    found = [one for one in found if name_parts(one.path.name)[-1] == stem] or found
-    found = [one for one in found if set(folders) <= set(name_parts(str(one.path))[:-1])] or found
-    return [one.name for one in [one for one in found if one.name == typed] or found]
-
-
-def _add(sheet: LabelSheet, molar: Molar, values: dict[str, str], row: int, table: Table) -> list[str]:
-    name, tooth = molar
+def _add(
+    sheet: LabelSheet, radiograph: Radiograph, tooth: int, values: dict[str, str], row: int, table: InputTable
+) -> list[str]:
+    molar, name = (radiograph.name, tooth), radiograph.original
     if sheet.cells.setdefault(molar, values) != values:
         return [
             f"{table.where([sheet.rows[molar], row])}: tooth {tooth} of {name} is given twice, differently. Keep one."

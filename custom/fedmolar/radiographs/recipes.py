@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from fedmolar.radiographs.annotations import Box
+from fedmolar.radiographs.shapes import Box
 
 _AUTHORS_WIDTH, _AUTHORS_HEIGHT = 1024, 512
 _ALL_ROUND, _TOWARDS_CANAL = 10, 60

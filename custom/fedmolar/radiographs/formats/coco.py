@@ -1,16 +1,19 @@
-"""COCO, as in USPFORP: one file for many radiographs, with FDI numbers as category names."""
+"""COCO, as USPFORP, CVAT, Label Studio and Roboflow write it: one file, with FDI numbers as category names."""
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from fedmolar.radiographs.annotations import Annotation, Box, box_around
+from fedmolar.radiographs.annotations import Annotation, stated_size
+from fedmolar.radiographs.shapes import Box, box_around, box_around_boxes, box_around_flat, box_around_runs
 
 NUMBERING = "fdi"
 IMAGE_FOLDER = "images"
+_LEAST_AGREEMENT = 0.5  # Intersection over union of a `bbox` and the box around its outline.
 
 
 def matches(document: Any) -> bool:
@@ -19,31 +22,83 @@ def matches(document: Any) -> bool:
 
 def read(path: Path, document: Any) -> list[Annotation]:
     names = category_names(document["categories"])
-    return read_images(path, document, lambda mark: names[mark["category_id"]])
+    return read_images(path, document, lambda mark: names[str(mark["category_id"])])
 
 
-def category_names(categories: Any) -> dict[Any, str]:
-    return {category["id"]: str(category["name"]) for category in categories}
+def category_names(categories: Any) -> dict[str, str]:
+    """Names by id. Ids are matched as text, since some tools quote them in one place and not in another."""
+    return _by_id(categories, "name", "categories")
 
 
 def read_images(path: Path, document: Any, label_of: Callable[[Any], str]) -> list[Annotation]:
-    shapes = defaultdict(list)
+    names, marks = _by_id(document["images"], "file_name", "images"), defaultdict(list)
     for mark in document["annotations"]:
-        shapes[str(mark["image_id"])].append((label_of(mark), _box(mark)))
-    return [
-        Annotation(
-            path, (str(image["file_name"]),), shapes[str(image["id"])], (image.get("width"), image.get("height"))
-        )
-        for image in document["images"]
-    ]
+        marks[str(mark["image_id"])].append(mark)
+    annotations = []
+    for image in document["images"]:
+        key, size = str(image["id"]), stated_size(image.get("width"), image.get("height"))
+        annotations.append(Annotation(path, (names[key],), [(label_of(m), _box(m, size)) for m in marks[key]], size))
+    return annotations
 
 
-def _box(mark: Any) -> Box | None:
-    match mark:
-        case {
-            "bbox": [int() | float() as x, int() | float() as y, int() | float() as width, int() | float() as height]
-        }:
-            return box_around([(x, y), (x + width, y + height)])
-        case {"segmentation": [list(), *_] as polygons}:
-            return box_around(point for flat in polygons for point in zip(flat[::2], flat[1::2], strict=True))
+def _by_id(entries: Any, field: str, kind: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for entry in entries:
+        key, value = str(entry["id"]), str(entry[field])
+        # Files that were joined by hand reuse ids, which would put one radiograph's teeth on another.
+        if found.setdefault(key, value) != value:
+            raise ValueError(f"the {kind} {found[key]} and {value} both have the id {key}")
+    return found
+
+
+def _box(mark: Any, size: tuple[float, float] | None) -> Box | None:
+    stated, outlined = _stated_box(mark.get("bbox")), _outlined_box(mark.get("segmentation"), size)
+    match mark.get("attributes"):
+        case {"rotation": int() | float() | str() as degrees} if degrees:
+            rotation = math.radians(float(degrees))
+        case _:
+            rotation = 0
+    if outlined and outlined.area > 1:
+        # Converters leave a `bbox` of zeros, or write two corners in it. The outline is what was drawn.
+        return stated if stated and not rotation and stated.iou(outlined) >= _LEAST_AGREEMENT else outlined
+    # CVAT stores a rotated box as it was before it was turned.
+    return stated.turned(rotation) if stated and rotation else stated
+
+
+def _stated_box(bbox: Any) -> Box | None:
+    try:
+        x, y, width, height = map(float, bbox)
+    except (TypeError, ValueError):
+        return None
+    return box_around([(x, y), (x + width, y + height)])
+
+
+def _outlined_box(segmentation: Any, size: tuple[float, float] | None) -> Box | None:
+    match segmentation:
+        case {"counts": counts, "size": [int() as height, int() as width]} if size in (None, (width, height)):
+            runs = _decompressed(counts) if isinstance(counts, str) else counts
+            whole = isinstance(runs, list) and all(isinstance(run, int) for run in runs)
+            return box_around_runs(runs, height, width) if whole else None
+        case [list() | dict(), *_]:
+            return box_around_boxes(_outlined_box(part, size) for part in segmentation)
+        case list():
+            return box_around_flat(segmentation)
     return None
+
+
+def _decompressed(text: str) -> list[int]:
+    """Run lengths from COCO's text: signed numbers of five bits a character, low bits first, and a sixth for "more"."""
+    runs: list[int] = []
+    value = bits = 0
+    for character in text:
+        code = ord(character) - ord("0")
+        value, bits = value | (code & 0b11111) << bits, bits + 5
+        if not 0 <= code < 64 or bits > 64:
+            return []
+        if not code & 0b100000:
+            if code & 0b10000:
+                value -= 1 << bits
+            # From the fourth on, each is its difference from the last run of its kind.
+            runs.append(value + runs[-2] if len(runs) > 2 else value)
+            value = bits = 0
+    return runs

@@ -19,4 +19,6 @@ def matches(document: Any) -> bool:
 def read(path: Path, document: Any) -> list[Annotation]:
     # The ids count from 0; only the names are the digits of an FDI number.
     quadrants, places = category_names(document["categories_1"]), category_names(document["categories_2"])
-    return read_images(path, document, lambda mark: quadrants[mark["category_id_1"]] + places[mark["category_id_2"]])
+    return read_images(
+        path, document, lambda mark: quadrants[str(mark["category_id_1"])] + places[str(mark["category_id_2"])]
+    )

@@ -5,7 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from fedmolar.radiographs.annotations import Annotation, Box, box_around
+from fedmolar.radiographs.annotations import Annotation, Shape
+from fedmolar.radiographs.shapes import Box, box_around
 
 NUMBERING = "universal"
 IMAGE_FOLDER = "radiographs"
@@ -19,7 +20,7 @@ def read(path: Path, document: Any) -> list[Annotation]:
     return [Annotation(path, (str(entry["External ID"]),), _shapes(entry)) for entry in document]
 
 
-def _shapes(entry: Any) -> list[tuple[str, Box | None]]:
+def _shapes(entry: Any) -> list[Shape]:
     return [(str(mark["title"]), _box(mark)) for mark in (entry["Label"] or {}).get("objects", [])]
 
 

@@ -1,0 +1,84 @@
+"""The annotated radiographs anywhere under a folder."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fedmolar.data.file_names import plain_stem, source_stem
+from fedmolar.data.images.reading import UnreadableImage, as_text, decode_image, find_files, is_image, read_image
+from fedmolar.errors import InputError
+from fedmolar.radiographs.annotations import Annotation
+from fedmolar.radiographs.findings import Finding
+from fedmolar.radiographs.formats.labelme import embedded_image
+from fedmolar.radiographs.formats.reading import FORMATS, read_annotations
+from fedmolar.radiographs.pairing import pair
+
+
+@dataclass(frozen=True)
+class Radiograph:
+    name: str  # The file's stem or, where two share that, its path below the folder.
+    path: Path  # The image, or the annotation file that holds it.
+    annotations: list[Annotation]
+
+    @property
+    def stem(self) -> str:
+        return _stem(self.path)
+
+    @property
+    def original(self) -> str:
+        """The name that it shares with its augmented copies. They are one patient, and must not be split apart."""
+        source = source_stem(self.stem)
+        return self.name if source == plain_stem(self.stem) else source
+
+    def read(self) -> np.ndarray:
+        """Its pixels, as `read_image` gives them."""
+        if self.path != self.annotations[0].source:
+            return read_image(self.path)
+        try:
+            content = embedded_image(self.path)
+        except (OSError, ValueError) as error:
+            raise UnreadableImage(self.path, "its imageData is not whole base64 text") from error
+        return decode_image(content, self.path)
+
+
+def find_radiographs(folder: Path, format_name: str) -> tuple[list[Radiograph], list[Finding]]:
+    """Each annotated image, with or without a lower third molar, and what was left over. No pixels are read."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Name the one that holds the radiographs and their annotations.")
+    found = find_files(folder)
+    files = [path for path in found if as_text(path) == str(path)]
+    annotations, skipped = read_annotations(folder, files, format_name)
+    skipped += [Finding(as_text(path), "the file's name is not UTF-8") for path in sorted(set(found) - set(files))]
+    images = list(filter(is_image, files))
+    # Datasets ship masks under their radiographs' names.
+    masks = {path for path in images if "mask" in str(path.relative_to(folder).parent).lower()}
+    paired, unpaired = pair(
+        annotations, [path for path in images if path not in masks], FORMATS[format_name].IMAGE_FOLDER
+    )
+    accounted = {*map(str, paired), *(finding.file for finding in unpaired)}
+    skipped += unpaired + [
+        Finding(str(path), "no annotation names this image") for path in images if str(path) not in accounted
+    ]
+    paths = sorted(paired)
+    return [
+        Radiograph(name, path, paired[path]) for name, path in zip(_names(paths, folder), paths, strict=True)
+    ], skipped
+
+
+def _stem(path: Path) -> str:
+    return plain_stem(path.stem if path.suffix.lower() == ".json" else path.name)
+
+
+def _names(paths: list[Path], folder: Path) -> list[str]:
+    names = [_stem(path) for path in paths]
+    below = [path.relative_to(folder) for path in paths]
+    for longer in ([path.with_name(_stem(path)) for path in below], below):
+        counts = Counter(map(str.casefold, names))
+        names = [
+            name if counts[name.casefold()] == 1 else path.as_posix() for name, path in zip(names, longer, strict=True)
+        ]
+    return names
