@@ -1,8 +1,8 @@
 from PIL import Image
 
-from fedmolar.radiographs.shapes import Box
 from fedmolar.radiographs.contact_sheet import ContactSheet
 from fedmolar.radiographs.cutting import Crop
+from fedmolar.radiographs.shapes import Box
 from image_forms import picture
 
 

@@ -21,7 +21,7 @@ def test_a_table_gives_every_radiograph_even_with_neither_molar(read_folder, tex
 
 
 def test_a_workbook_is_read_too(read_folder, tmp_path):
-    rows = [[7, 38, 400.5, 140, 430, 180], [7, 48, 80, 140, 110, 180], ["b.png"]]
+    rows = [[7, 38, 400.5, 140, 430, 180], [7, 48, 80, 140, 110, 180], ["b.png", *[None] * 5]]
     pd.DataFrame(rows, columns=HEADER.strip().split(",")).to_excel(tmp_path / "Boxes.xlsx", index=False)
     assert read_folder("boxes", IMAGES) == (EXPECTED, "")
 
