@@ -185,7 +185,12 @@ def test_everything_skipped_has_its_reason(crop, written):
 
 
 @pytest.mark.parametrize(
-    ("image", "annotation"), [("{}/images/7.png", "{}/teeth.json"), ("images/{}/7.png", "annotations/{}.json")]
+    ("image", "annotation"),
+    [
+        ("{}/images/7.png", "{}/teeth.json"),
+        ("images/{}/7.png", "annotations/{}.json"),
+        ("images/{}/7.png", "annotations/instances_{}.json"),
+    ],
 )
 def test_subsets_that_reuse_names_stay_apart(crop, written, image, annotation):
     files = {image.format("a"): RADIOGRAPH, image.format("b"): 255 - RADIOGRAPH}
@@ -272,7 +277,9 @@ def test_roboflow_copies_share_patient_and_label_across_split_folders(crop, writ
     copies["test"] = f"8_jpg.rf.{'c' * 32}.png"
     files = {f"{split}/{name}": RADIOGRAPH for split, name in copies.items()}
     files |= {f"{split}/_annotations.coco.json": coco(name) for split, name in copies.items()}
-    crop(files, annotation_format="coco", labels="image,tooth,label,patient\nscan (7).png,38,1,P\n8.jpg,38,0,\n")
+    files["README.roboflow.txt"] = "* 50% probability of vertical flip"
+    labels = "image,tooth,label,patient\nscan (7).png,38,1,P\n8.jpg,38,0,\n"
+    assert "some copies are not upright" in crop(files, annotation_format="coco", labels=labels).out
     assert written("manifest.csv")[["label", "patient"]].to_numpy().tolist() == [["0", "8"], ["1", "P"], ["1", "P"]]
     assert written("unlabelled.csv")["patient"].tolist() == ["8", "P", "P"]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from fedmolar.errors import InputError
 from fedmolar.radiographs.annotations import LOWER_THIRD_MOLARS
 from fedmolar.radiographs.collection import Radiograph, find_radiographs
 from fedmolar.radiographs.contact_sheet import ContactSheet
+from fedmolar.radiographs.copies import doubts_about_copies
 from fedmolar.radiographs.cutting import Crop, cut_molar
 from fedmolar.radiographs.findings import Finding, summarise
 from fedmolar.radiographs.formats.reading import FORMATS
@@ -47,7 +47,7 @@ def crop_folder(
     radiographs, skipped = find_radiographs(folder, format_name)
     sheet = read_label_sheet(labels, radiographs, numbering, classes) if labels else LabelSheet()
     claim_folder(out)
-    contact_sheet, rows, doubts = ContactSheet(out), {}, sheet.doubts + _copies(radiographs)
+    contact_sheet, rows, doubts = ContactSheet(out), {}, sheet.doubts + doubts_about_copies(folder, radiographs)
     for radiograph in radiographs:
         crops, molars = _cut(radiograph, numbering, recipe)
         skipped += molars.skipped
@@ -80,16 +80,6 @@ def _cut(radiograph: Radiograph, numbering: str, recipe: str) -> tuple[list[Crop
     height, width = image.shape
     molars = find_molars(radiograph, numbering, width, height)
     return [cut_molar(image, box, tooth, recipe) for tooth, box in molars.boxes.items()], molars
-
-
-def _copies(radiographs: list[Radiograph]) -> list[Finding]:
-    first = {radiograph.original: radiograph for radiograph in reversed(radiographs)}
-    reason = "a radiograph has several copies, which count as one patient"
-    return [
-        Finding(str(first[original].path), reason, detail=f"{count} copies of {original}")
-        for original, count in Counter(radiograph.original for radiograph in radiographs).items()
-        if count > 1
-    ]
 
 
 def _unused_labels(sheet: LabelSheet, file: str, cut: set[Molar]) -> list[Finding]:

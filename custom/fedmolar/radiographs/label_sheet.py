@@ -85,7 +85,8 @@ def _manifest_cells(
     cells["label"] = known.reindex(cells.index, fill_value=_EXCLUDED)
     if labels.subclasses.ne("").any():
         cells["subclass"] = labels.subclasses.reindex(cells.index, fill_value="")
-    return cells, labels.reading, list(labels.problems)
+    advice = ["`crop` takes your own classes as --classes NEGATIVE POSITIVE, and leaves out a molar marked unreadable."]
+    return cells, labels.reading, labels.problems + advice if labels.problems else []
 
 
 def _unused_patient_columns(table: InputTable) -> list[Finding]:

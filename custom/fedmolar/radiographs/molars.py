@@ -54,13 +54,13 @@ def find_molars(radiograph: Radiograph, numbering: str, width: int, height: int)
         except _Unusable as reason:
             molars.skipped.append(Finding(file, str(reason), tooth))
             continue
-        too_high = (box.top + box.bottom) / 2 < _HIGHEST_CENTRE * height
-        doubts = {
-            "also marked on the other side, and that mark is left out": len(pieces) < len(usable),
-            "on the wrong side for its number: margin and mirroring follow its place": tooth_at(box, width) != tooth,
-            "high in the image for a lower molar: is it upside down?": too_high,
-        }
-        molars.doubts += [Finding(file, doubt, tooth) for doubt, holds in doubts.items() if holds]
+        if len(pieces) < len(usable):
+            molars.doubts.append(Finding(file, "also marked on the other side, and that mark is left out", tooth))
+        if tooth_at(box, width) != tooth:
+            reason = "on the wrong side for its number: margin and mirroring follow its place"
+            molars.doubts.append(Finding(file, reason, tooth, "labels still go by its number"))
+        if (box.top + box.bottom) / 2 < _HIGHEST_CENTRE * height:
+            molars.doubts.append(Finding(file, "high in the image for a lower molar: is it upside down?", tooth))
     if numbering == "universal" and _shows_fdi(radiograph, molars, width):
         return Molars(skipped=[Finding(file, "the teeth have FDI numbers, not Universal ones: add --numbering fdi")])
     return molars

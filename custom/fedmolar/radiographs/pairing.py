@@ -12,10 +12,17 @@ from fedmolar.radiographs.findings import Finding
 from fedmolar.radiographs.names import before_upload, loose_stem, name_parts
 
 
+class _Match(NamedTuple):
+    """How surely a name finds an image. The fields are in order of weight."""
+
+    as_written: bool  # Otherwise, only once a tool's changes to it are undone.
+    first_name: bool = True
+    whole_path: bool = False
+
+
 class _Claim(NamedTuple):
-    strength: tuple[int, ...]
+    strength: tuple[_Match, tuple[int, ...]]
     name: tuple[str, ...]
-    as_written: bool
     annotation: Annotation
 
 
@@ -30,20 +37,20 @@ class _Images:
             self._by_stem[parts[-1]].append(path)
             self._by_loose_stem[loose_stem(parts[-1])].append(path)
 
-    def named(self, annotation: Annotation) -> tuple[str, tuple[bool, bool, bool], list[Path]]:
-        """The name that finds images, whether it is as written, the most trusted and a whole path, and the images."""
+    def named(self, annotation: Annotation) -> tuple[str, _Match, list[Path]]:
+        """The annotation's first name that finds any images, how surely, and the images."""
         for name in annotation.image_names:
-            parts, trusted = name_parts(name), name == annotation.image_names[0]
+            parts, first = name_parts(name), name == annotation.image_names[0]
             whole_path = name_parts(os.path.normpath(annotation.source.parent.absolute() / name.replace("\\", "/")))
             if (len(parts) > 1 or annotation.from_table) and whole_path in self._by_path:
-                return name, (True, trusted, True), self._by_path[whole_path]
+                return name, _Match(True, first, whole_path=True), self._by_path[whole_path]
             if parts[-1] in self._by_stem:
-                return name, (True, trusted, False), self._by_stem[parts[-1]]
+                return name, _Match(True, first), self._by_stem[parts[-1]]
         name = annotation.image_names[0]
         earlier = before_upload(name)
         if not annotation.from_table and earlier == name_parts(name)[-1]:
-            return name, (False, True, False), []
-        return name, (False, True, False), self._by_stem.get(earlier) or self._by_loose_stem[loose_stem(earlier)]
+            return name, _Match(False), []
+        return name, _Match(False), self._by_stem.get(earlier) or self._by_loose_stem[loose_stem(earlier)]
 
 
 def pair(
@@ -52,12 +59,12 @@ def pair(
     """Annotations by their image's path or, where they hold the only copy of it, by their own; and those left over."""
     index, claims, skipped, lost = _Images(images), defaultdict(list), [], []
     for annotation in annotations:
-        name, trust, candidates = index.named(annotation)
+        name, match, candidates = index.named(annotation)
         fits = {path: _fit(path, annotation.source, name, image_folder) for path in candidates}
         best_fit = max(fits.values(), default=())
         best = [path for path, fit in fits.items() if fit == best_fit]
         if len(best) == 1:
-            claims[best[0]].append(_Claim((*trust, *best_fit[:-1]), name_parts(name), trust[0], annotation))
+            claims[best[0]].append(_Claim((match, best_fit[:-1]), name_parts(name), annotation))
         elif best and not annotation.holds_image:
             skipped.append(Finding(str(annotation.source), "several images fit", detail=f"{best[0]} and {best[1]}"))
         else:
@@ -86,8 +93,9 @@ def _fit(image: Path, source: Path, name: str, image_folder: str) -> tuple[int, 
     """Higher for an image where the format puts it, near the annotation file, and with more of the name given."""
     shared = Path(os.path.commonpath([image.parent.absolute(), source.parent.absolute()]))
     usual_place = image.parent.name.lower().startswith(image_folder) and image.parent.parent.absolute() == shared
-    # Folders such as images/train and labels/train, or train.json, mark a subset from either side.
-    hints = {*name_parts(name)[:-1], *name_parts(str(source.with_suffix("")))}
+    # Folders such as images/train and labels/train, or instances_train.json, mark a subset from either side.
+    *folders, stem = name_parts(str(source.with_suffix("")))
+    hints = {*name_parts(name)[:-1], *folders, stem, stem.rpartition("_")[2]}
     hinted = len(hints & set(name_parts(str(image))[:-1]))
     same_suffix = image.suffix.lower() == Path(name).suffix.lower()
     return usual_place or image.parent == source.parent, len(shared.parts), hinted, same_suffix
@@ -97,4 +105,4 @@ def _mean_other_images(claims: list[_Claim]) -> bool:
     """Two uploads of `7.png`, or `a/7.png` and `b/7.png` in one file, need not be one radiograph."""
     names = {claim.name for claim in claims}
     one_file = len({claim.annotation.source for claim in claims}) == 1
-    return len(names) > 1 and (one_file or not claims[0].as_written)
+    return len(names) > 1 and (one_file or not claims[0].strength[0].as_written)

@@ -40,7 +40,14 @@ def test_every_way_to_store_a_tooth_gives_its_extent(read_folder, mark):
     assert read_folder("coco", export(mark)) == ({"a.png": {38: TOOTH}}, "")
 
 
-@pytest.mark.parametrize("mark", [{"segmentation": RUNS | {"size": [512, 256]}}, {"bbox": [400, 140, 30, 40, 0.5]}])
+@pytest.mark.parametrize(
+    "mark",
+    [
+        {"segmentation": RUNS | {"size": [512, 256]}},
+        {"bbox": [400, 140, 30, 40, 0.5]},
+        {"bbox": [400, 140, 30, 40], "attributes": {"rotation": "n/a"}},
+    ],
+)
 def test_a_shape_of_unclear_meaning_is_skipped(read_folder, mark):
     assert read_folder("coco", export(mark)) == ({"a.png": {}}, "the tooth has no box or outline: ")
 

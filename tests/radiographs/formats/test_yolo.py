@@ -72,7 +72,7 @@ def test_each_dataset_has_its_own_class_order(read_folder):
 @pytest.mark.parametrize(
     ("files", "cause"),
     [
-        ({"a.txt": f"1 {BOX}"}, "no data.yaml, classes.txt or obj.names"),
+        ({"a.txt": f"1 {BOX}"}, "^The files in .* no data.yaml, classes.txt or obj.names"),
         (NAMES | {"a.txt": f"1 {BOX}", "classes.txt": "38\n37"}, "name the classes differently"),
         ({"data.yaml": "names: [38", "a.txt": f"0 {BOX}"}, "not valid YAML"),
         (NAMES | {"a.txt": f"\n2 {BOX}"}, "line 2: class 2 is not among the 2"),

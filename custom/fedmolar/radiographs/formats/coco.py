@@ -37,7 +37,8 @@ def read_images(path: Path, document: Any, label_of: Callable[[Any], str]) -> li
     annotations = []
     for image in document["images"]:
         key, size = str(image["id"]), stated_size(image.get("width"), image.get("height"))
-        annotations.append(Annotation(path, (names[key],), [(label_of(m), _box(m, size)) for m in marks[key]], size))
+        shapes = [(label_of(mark), _box(mark, size)) for mark in marks[key]]
+        annotations.append(Annotation(path, (names[key],), shapes, size))
     return annotations
 
 
@@ -53,16 +54,22 @@ def _by_id(entries: Any, field: str, kind: str) -> dict[str, str]:
 
 def _box(mark: Any, size: tuple[float, float] | None) -> Box | None:
     stated, outlined = _stated_box(mark.get("bbox")), _outlined_box(mark.get("segmentation"), size)
-    match mark.get("attributes"):
-        case {"rotation": int() | float() | str() as degrees} if degrees:
-            rotation = math.radians(float(degrees))
-        case _:
-            rotation = 0
+    rotation = _rotation(mark.get("attributes"))
     if outlined and outlined.area > 1:
         # Converters leave a `bbox` of zeros, or write two corners in it. The outline is what was drawn.
         return stated if stated and not rotation and stated.iou(outlined) >= _LEAST_AGREEMENT else outlined
-    # CVAT stores a rotated box as it was before it was turned.
-    return stated.turned(rotation) if stated and rotation else stated
+    if stated and rotation:
+        return stated.turned(rotation) if math.isfinite(rotation) else None
+    return stated
+
+
+def _rotation(attributes: Any) -> float:
+    """In radians, or NaN if it is no number. CVAT stores a rotated box as it was before it was turned."""
+    degrees = attributes.get("rotation") if isinstance(attributes, dict) else None
+    try:
+        return math.radians(float(degrees or 0))
+    except (TypeError, ValueError):
+        return math.nan
 
 
 def _stated_box(bbox: Any) -> Box | None:

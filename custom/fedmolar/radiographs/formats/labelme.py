@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import base64
-import json
 import math
 from pathlib import Path
 from typing import Any
 
 from fedmolar.radiographs.annotations import Annotation, stated_size
-from fedmolar.radiographs.formats.files import read_text
+from fedmolar.radiographs.formats.files import read_json
 from fedmolar.radiographs.shapes import Box, box_around, box_around_mask, decode_mask
 
 NUMBERING = "fdi"
@@ -30,7 +29,7 @@ def read(path: Path, document: Any) -> list[Annotation]:
 
 def embedded_image(path: Path) -> bytes:
     """The image file that LabelMe saved inside its own. Some tools write it as a `data:` address."""
-    return base64.b64decode(str(json.loads(read_text(path))["imageData"]).rpartition(",")[2])
+    return base64.b64decode(str(read_json(path)["imageData"]).rpartition(",")[2])
 
 
 def _box(shape: Any, size: tuple[float, float] | None) -> Box | None:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 
 from fedmolar.errors import InputError
 from fedmolar.radiographs.annotations import Annotation
 from fedmolar.radiographs.findings import Finding, unreadable_annotation
 from fedmolar.radiographs.formats import boxes, coco, dentex, labelme, supervisely, tufts, yolo
-from fedmolar.radiographs.formats.files import read_text
+from fedmolar.radiographs.formats.files import read_json
 
 # Each module states its NUMBERING and its usual IMAGE_FOLDER.
 _JSON_FORMATS = {"labelme": labelme, "dentex": dentex, "supervisely": supervisely, "tufts": tufts, "coco": coco}
@@ -27,16 +26,17 @@ def read_annotations(folder: Path, files: list[Path], format_name: str) -> tuple
         annotations, skipped = FORMATS[format_name].read_files(files)
     if annotations:
         return annotations, skipped
-    sentences = [f"No {_HOLDERS.get(format_name, 'JSON file')} under {folder} holds {format_name} annotations."]
-    sentences += [f"Cannot read {finding.file}: {finding.detail}." for finding in skipped if finding.detail][:3]
-    raise InputError(" ".join(sentences + _advice(files, format_name)))
+    none = f"No {_HOLDERS.get(format_name, 'JSON file')} under {folder} holds {format_name} annotations."
+    faults = {finding.file: f"Cannot read {finding.file}: {finding.detail}." for finding in skipped if finding.detail}
+    advice = _advice([path for path in files if str(path) not in faults], format_name)
+    raise InputError(" ".join([none, *advice, *list(faults.values())[:3]]))
 
 
 def _read_json_files(files: list[Path], format_name: str) -> tuple[list[Annotation], list[Finding]]:
     reader, annotations, skipped = _JSON_FORMATS[format_name], [], []
     for path in (path for path in files if path.suffix.lower() == ".json"):
         try:
-            document = json.loads(read_text(path))
+            document = read_json(path)
             if reader.matches(document):
                 annotations += reader.read(path, document)
             else:
@@ -64,7 +64,7 @@ def _formats_of(path: Path) -> list[str]:
     try:
         if path.suffix.lower() != ".json":
             return ["yolo"] if yolo.class_names(path) else []
-        document = json.loads(read_text(path))
+        document = read_json(path)
     except _READ_ERRORS:
         return []
     return [name for name, reader in _JSON_FORMATS.items() if reader.matches(document)]

@@ -47,8 +47,10 @@ def read_files(files: list[Path]) -> tuple[list[Annotation], list[Finding]]:
             elif any(lines) and not any(words[0][0].isdigit() for words in lines if words):
                 skipped.append(Finding(str(path), "not yolo annotations"))
             else:
-                shapes = _shapes(lines, nearest(path.parent))
+                shapes = _shapes(lines, nearest(path.parent)) if any(lines) else []
                 annotations.append(Annotation(path, (path.stem,), shapes, in_fractions=True))
+        except InputError:
+            raise
         except (OSError, ValueError) as error:
             skipped.append(unreadable_annotation(path, error))
     return annotations, skipped
