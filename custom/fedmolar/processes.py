@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -16,6 +17,15 @@ import psutil
 
 _WATCH_SECONDS = 0.2
 _REFRESH_SECONDS = 1
+_SIGNAL_STATUS = 128  # The keeper exits as a shell does: with this plus the signal that ended its command.
+
+
+def describe_exit(returncode: int) -> str:
+    """How a process ended, from `Popen.returncode`, in words that follow its name."""
+    if returncode >= 0:
+        return f"exited with status {returncode}"
+    names = {member.value: member.name for member in signal.Signals}
+    return f"was ended by {names.get(-returncode, f'signal {-returncode}')}"
 
 
 class Supervised:
@@ -38,6 +48,12 @@ class Supervised:
     def running(self) -> bool:
         self._family.watch()
         return self._keeper.poll() is None
+
+    @property
+    def ending(self) -> str:
+        """How the command ended, once it is no longer running."""
+        status = self._keeper.wait()
+        return describe_exit(_SIGNAL_STATUS - status if status - _SIGNAL_STATUS in signal.valid_signals() else status)
 
     def wait(self, seconds: float) -> None:
         with suppress(subprocess.TimeoutExpired):
@@ -87,7 +103,7 @@ class _Family:
                     end(member)
 
 
-def _keep(command: Sequence[str]) -> None:
+def _keep(command: Sequence[str]) -> int:
     family, orphaned = _Family(os.getpid()), threading.Event()
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
 
@@ -99,8 +115,9 @@ def _keep(command: Sequence[str]) -> None:
     while child.poll() is None and not orphaned.wait(_WATCH_SECONDS):
         family.watch()
     family.kill()
-    child.wait()
+    status = child.wait()
+    return status if status >= 0 else _SIGNAL_STATUS - status
 
 
 if __name__ == "__main__":
-    _keep(sys.argv[1:])
+    sys.exit(_keep(sys.argv[1:]))

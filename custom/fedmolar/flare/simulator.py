@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from fedmolar.errors import RunFailed
 from fedmolar.flare.jobs import write_job
+from fedmolar.flare.paths import plain_alias, plain_python
 from fedmolar.processes import Supervised
 from fedmolar.protocol.plan import Study
 from fedmolar.runs.folder import RunFolder
@@ -32,12 +32,16 @@ def simulate(study: Study, run: RunFolder, show: Show, meanwhile: Callable[[], o
     log = run.work / "nvflare.log"
     Records(run).completion_mark.unlink(missing_ok=True)
     run.progress_file.write_text("")
-    # The simulator wipes its workspace and cannot take a path with spaces, so it never gets the user's folder.
-    with tempfile.TemporaryDirectory(prefix="fedmolar-", ignore_cleanup_errors=True) as scratch:
-        job, clients = Path(scratch) / "study", str(len(study.clients))
+    # The simulator wipes its workspace, so it never gets the user's folder.
+    with (
+        tempfile.TemporaryDirectory(prefix="fedmolar-", ignore_cleanup_errors=True) as temporary,
+        plain_alias(Path(temporary)) as scratch,
+        plain_python() as python,
+    ):
+        job, clients = scratch / "study", str(len(study.clients))
         write_job(job, study, simulated=True)
-        command = [sys.executable, "-m", "nvflare.cli", "simulator", str(job), "-w", str(Path(scratch) / "workspace")]
-        with Supervised([*command, "-t", clients, "-m", clients], log, Path(scratch), _environment(study)) as simulator:
+        command = [str(python), "-m", "nvflare.cli", "simulator", str(job), "-w", str(scratch / "workspace")]
+        with Supervised([*command, "-t", clients, "-m", clients], log, scratch, _environment(study)) as simulator:
             meanwhile()
             _follow(simulator, run, log, show)
             yield
@@ -65,5 +69,5 @@ def _follow(simulator: Supervised, run: RunFolder, log: Path, show: Show) -> Non
             if error := run.read_info().error:
                 raise RunFailed(f"{error}\nNVFlare's log is {log}.")
             if not running:
-                raise RunFailed(f"NVFlare stopped before the study was finished. Its log is {log}.")
+                raise RunFailed(f"NVFlare {simulator.ending} before the study was finished. Its log is {log}.")
             time.sleep(_POLL_SECONDS)
