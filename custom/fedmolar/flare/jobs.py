@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from fedmolar.flare.transfers import JOB_TIMEOUTS
 from fedmolar.protocol.messages import Task
 from fedmolar.protocol.plan import STUDY_FILE, Study
 from fedmolar.settings.schema import Settings
@@ -31,8 +32,9 @@ def write_job(folder: Path, study: Study, simulated: bool) -> None:
     meta = {"name": folder.name, "resource_spec": {}, "min_clients": least, "deploy_map": {"app": ["server", *clients]}}
     write_json(folder / "meta.json", meta)
     config = folder / "app" / "config"
-    write_json(config / "config_fed_server.json", _server_config(poll_seconds=0.05 if simulated else 0.5))
-    write_json(config / "config_fed_client.json", _client_config())
+    timeouts = {} if simulated else JOB_TIMEOUTS
+    write_json(config / "config_fed_server.json", _server_config(poll_seconds=0.05 if simulated else 0.5) | timeouts)
+    write_json(config / "config_fed_client.json", _client_config() | timeouts)
     write_json(config / STUDY_FILE, study.model_dump(mode="json"))
     if simulated:
         write_text(folder / "app" / "custom" / "README", _CUSTOM_README)

@@ -1,9 +1,11 @@
-"""Startup kits from NVFlare's own provisioning, with each kit's unsigned `local/` folder set up for fedmolar."""
+"""Startup kits from NVFlare's own provisioning, with each kit's unsigned files set up for fedmolar."""
 
 from __future__ import annotations
 
+import json
 import logging
 import shutil
+import sys
 import tempfile
 from dataclasses import dataclass
 from importlib import resources
@@ -13,17 +15,31 @@ from typing import Any
 from nvflare.lighter.prov_utils import prepare_builders
 from nvflare.lighter.provision import prepare_project
 from nvflare.lighter.provisioner import Provisioner
+from nvflare.security.security import COMMAND_CATEGORIES
 
 from fedmolar.errors import InputError
 from fedmolar.flare.jobs import CLASSES
+from fedmolar.flare.paths import AWKWARD_CHARACTERS, is_plain
+from fedmolar.flare.transfers import STREAM_SETTINGS
+from fedmolar.settings.section import MAX_SITES
 from fedmolar.site.policy import SITE_FILE
 from fedmolar_analysis.files import claim_folder, read_json, write_json, write_text
 from fedmolar_analysis.roles import POOLED
 
-# By default NVFlare lets a project's administrator run code of their own at a site, and read files in its kit.
-DENIED_AT_SITES = ("byoc", "shell_commands")
+# By default NVFlare lets a project's administrator run code of their own at a site, read files in its kit, and
+# (`operate`) restart or stop it and ask for its paths and hardware.
+DENIED_AT_SITES = ("byoc", "shell_commands", "operate")
+_STREAM_FILE = Path("local", "comm_config.json")
 _KIT_STORAGE = "fedmolar.flare.storage.KitStorage"
-_SITE_RIGHTS = {"submit_job": "any", "clone_job": "any", "manage_job": "any", "view": "any", "operate": "any"}
+_QUOTING_LAUNCHERS = {
+    "nvflare.app_common.job_launcher.server_process_launcher.ServerProcessJobLauncher": (
+        "fedmolar.flare.launchers.ServerLauncher"
+    ),
+    "nvflare.app_common.job_launcher.client_process_launcher.ClientProcessJobLauncher": (
+        "fedmolar.flare.launchers.SiteLauncher"
+    ),
+}
+_SITE_RIGHTS = {"submit_job": "any", "clone_job": "any", "manage_job": "any", "view": "any"}
 
 
 @dataclass(frozen=True)
@@ -45,6 +61,8 @@ def provision(project_file: dict[str, Any], out: Path) -> Kits:
         raise InputError(f"NVFlare cannot use this project file: {error}") from error
     if not (project.get_server() and project.get_clients() and project.get_admins()):
         raise InputError("A project needs a server, an admin and at least one client.")
+    if len(project.get_clients()) > MAX_SITES:
+        raise InputError(f"The project names {len(project.get_clients()):,} sites; the limit is {MAX_SITES}.")
     if POOLED in (client.name for client in project.get_clients()):
         raise InputError(f"The site name {POOLED} is kept for pooled results. Choose another.")
     claim_folder(out)
@@ -68,12 +86,13 @@ def provision(project_file: dict[str, Any], out: Path) -> Kits:
 def _set_up_server(kit: Path) -> None:
     settings = read_json(kit / "local" / "resources.json.default")
     settings["class_allow_list"] += [name for name in CLASSES if name not in settings["class_allow_list"]]
+    settings["servers"][0]["max_num_clients"] = MAX_SITES
     # Both default to a temporary folder, which a restart of the machine may empty.
     settings["snapshot_persistor"]["args"]["storage"] = {"path": _KIT_STORAGE, "args": {"folder": "snapshots"}}
     components = {component["id"]: component for component in settings["components"]}
     components["job_manager"]["args"]["uri_root"] = "job-store"
     components["job_store"]["path"] = _KIT_STORAGE
-    write_json(kit / "local" / "resources.json", settings)
+    _set_up_host(kit, settings)
 
 
 def _set_up_site(kit: Path) -> None:
@@ -82,11 +101,23 @@ def _set_up_site(kit: Path) -> None:
     settings["class_allow_list"] = list(CLASSES)
     settings["allow_log_streaming"] = False
     settings["components"] = [part for part in settings["components"] if part["id"] != "site_log_streamer"]
-    write_json(kit / "local" / "resources.json", settings)
+    _set_up_host(kit, settings)
     rights = _SITE_RIGHTS | dict.fromkeys(DENIED_AT_SITES, "none")
     permissions = {"project_admin": rights, "lead": rights, "org_admin": {"view": "any"}, "member": {"view": "any"}}
     write_json(kit / "local" / "authorization.json", {"format_version": "1.0", "permissions": permissions})
     write_text(kit / SITE_FILE, template("site.yaml"))
+
+
+def _set_up_host(kit: Path, settings: dict[str, Any]) -> None:
+    """Write the settings, with what the server and the sites both need: any folder, and any link, will do."""
+    for part in settings["components"]:
+        if part.get("path") in _QUOTING_LAUNCHERS:
+            part["path"] = _QUOTING_LAUNCHERS[part["path"]]
+    write_json(kit / "local" / "resources.json", settings)
+    write_json(kit / _STREAM_FILE, STREAM_SETTINGS)
+    if not any(kit.rglob("signature.json")):  # NVFlare signs whole kits only for confidential computing and HE.
+        script = kit / "startup" / "start.sh"
+        script.write_text(script.read_text(encoding="utf-8").replace(" $DIR/", ' "$DIR"/'), encoding="utf-8")
 
 
 def site_name(kit: Path) -> str:
@@ -97,7 +128,7 @@ def site_name(kit: Path) -> str:
 
 
 def kit_weaknesses(kit: Path) -> list[str]:
-    """Ways around the sharing level that the kit's NVFlare settings leave open."""
+    """Ways around the sharing level that a site's kit leaves open, and what would keep it from working."""
 
     def local(name: str) -> dict[str, Any]:
         path = kit / "local" / name
@@ -109,7 +140,28 @@ def kit_weaknesses(kit: Path) -> list[str]:
     if settings.get("allow_log_streaming", True):
         found.append("allow_log_streaming in local/resources.json lets NVFlare copy this site's logs to the server.")
     for role, rights in local("authorization.json")["permissions"].items():
-        granted = [right for right in DENIED_AT_SITES if isinstance(rights, str) or rights.get(right, "none") != "none"]
-        if granted:
-            found.append(f"local/authorization.json gives the role {role} the right {' and '.join(granted)}.")
+        if granted := _wrongly_granted(rights):
+            found.append(
+                f"local/authorization.json gives the role {role} the right {' and '.join(granted)}. "
+                'No job needs that: write "none" there.'
+            )
+    if not (kit / _STREAM_FILE).exists():
+        found.append(f"For a slow link, the kit needs {_STREAM_FILE}, holding: {json.dumps(STREAM_SETTINGS)}")
+    if any(part.get("path") in _QUOTING_LAUNCHERS for part in settings.get("components", ())):
+        found += [
+            f"This kit cannot work with the path {path}, which has {AWKWARD_CHARACTERS}. Use another folder."
+            for path in (kit.resolve(), sys.executable)
+            if not is_plain(path)
+        ]
     return found
+
+
+def _wrongly_granted(rights: str | list[str] | dict[str, Any]) -> list[str]:
+    """A role has one condition for everything, or one for each right. A right is a category or a single command."""
+    if not isinstance(rights, dict):
+        rights = dict.fromkeys(DENIED_AT_SITES, rights)
+    return [
+        right
+        for right, condition in rights.items()
+        if COMMAND_CATEGORIES.get(right, right) in DENIED_AT_SITES and condition not in ("none", "no")
+    ]
