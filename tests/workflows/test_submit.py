@@ -6,22 +6,49 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from nvflare.fuel.flare_api.api_spec import AuthorizationError
+from nvflare.fuel.flare_api.api_spec import AuthorizationError, InternalError
 from nvflare.fuel.flare_api.flare_api import new_secure_session
+from nvflare.fuel.hci.client.api import AdminAPI
 
+from fedmolar.errors import RunFailed
+from fedmolar.flare import admin, loopback
 from fedmolar.flare.kits import kit_weaknesses
 from fedmolar.flare.loopback import LoopbackFederation
 from fedmolar.models.model_file import read_model_info
+from fedmolar.settings import load_settings
 from fedmolar.settings.schema import PhantomSettings
-from support.commands import REPOSITORY, Command, flags, run_info, table
+from fedmolar.workflows.submit import submit_study
+from support.commands import REPOSITORY, flags, overrides, run_info, table
+from support.relay import Relay
 
 pytestmark = pytest.mark.nvflare
 MARKER = "zq7marker"
+COORDINATOR = "coordinator@example.org"
 
 
 @pytest.fixture(scope="module")
-def federation(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("federation")
+def links():
+    """The relays through which the coordinator and site-2 reach the server."""
+    relays, direct_project = {}, loopback._project
+
+    def relayed_project(sites, port):
+        project = direct_project(sites, port)
+        for participant in project["participants"]:
+            if participant["name"] in (COORDINATOR, "site-2"):
+                relay = relays[participant["name"]] = Relay(port)
+                participant["connect_to"] = {"host": "localhost", "port": relay.port}
+        return project
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(loopback, "_project", relayed_project)
+        yield relays
+    for relay in relays.values():
+        relay.close()
+
+
+@pytest.fixture(scope="module")
+def federation(tmp_path_factory, links):
+    folder = tmp_path_factory.mktemp("Dr O'Brien's federation #1")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(REPOSITORY / "tests"))
         patch.setenv("SECRET", MARKER)
@@ -50,7 +77,8 @@ def files_with_marker(*folders):
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 contents += [archive.read(name) for name in archive.namelist()]
-        found += [path] * any(MARKER.encode() in content for content in contents)
+        if any(MARKER.encode() in content for content in contents):
+            found.append(path)
     return found
 
 
@@ -71,15 +99,18 @@ def test_the_site_check_prints_what_would_leave(federation, cli):
     assert kit_weaknesses(federation.kits.sites[0]) == []
 
 
-def test_the_coordinator_cannot_read_a_sites_files(federation):
-    session = new_secure_session("coordinator@example.org", str(federation.kits.admins[0]), timeout=30)
-    try:
-        assert "class_allow_list" in session.cat_target("server", file="local/resources.json")
+def test_the_coordinator_can_neither_read_a_sites_files_nor_operate_it(federation):
+    def answer(command, *arguments, **options):
         try:
-            answer = session.cat_target("site-1", file="local/resources.json")
-        except AuthorizationError:
-            answer = "not authorized"
-        assert "not authorized" in answer.lower()
+            return str(command(*arguments, **options)).lower()
+        except (AuthorizationError, InternalError) as error:
+            return str(error).lower()
+
+    session = new_secure_session(COORDINATOR, str(federation.kits.admins[0]), timeout=30)
+    try:
+        assert "class_allow_list" in answer(session.cat_target, "server", file="local/resources.json")
+        assert "not authorized" in answer(session.cat_target, "site-1", file="local/resources.json")
+        assert "not authorized" in answer(session.api.do_command, "report_env site-1")
     finally:
         session.close()
 
@@ -97,22 +128,62 @@ def test_a_failing_job_names_the_site_and_leaks_nothing(federation, cli, tmp_pat
     assert_nothing_leaked(federation, tmp_path)
 
 
-def test_a_study_outlives_a_restart_and_gets_no_more_than_the_sites_allow(federation, cli, tmp_path):
+class Killed(BaseException):
+    """Ends the command without a word to the server, as a power cut does."""
+
+
+def submit_and_react(federation, out, settings, reactions):
+    """Each reaction happens once, in turn, at the first line of progress that holds its words."""
+    waiting = list(reactions.items())
+
+    def show(event):
+        if waiting and waiting[0][0] in event["text"]:
+            waiting.pop(0)[1]()
+
+    try:
+        submit_study(federation.kits.admins[0], out, load_settings("demo", overrides(**settings)), [], True, show)
+    finally:
+        assert waiting == []
+
+
+def job_count(federation):
+    return len(list(federation.kits.server.glob("job-store/*/meta")))
+
+
+def test_a_study_outlives_every_outage_and_gets_no_more_than_the_sites_allow(
+    federation, links, cli, tmp_path, monkeypatch
+):
     (federation.folder / "hold").touch()
     study = {"arms": ["local", "centralized", "support.own_code:Waits"], "analysis__pictures": True}
-    command = Command(*submit(federation, tmp_path, federation__sharing="cases", **study))
-    command.wait_until(
-        lambda: list(federation.kits.server.glob("fedmolar-data/studies/*/work/records/waits-*/checkpoint*"))
-    )
-    command.wait_for_rounds(tmp_path, 1)
-    federation.stop()
-    command.process.kill()
-    command.finish(expected=-9)
-    (federation.folder / "hold").unlink()
-    federation.start()
-    outcome = cli(*submit(federation, tmp_path, "--resume", **study))
-    assert outcome.code == 0, outcome.text
+    study["federation__sharing"] = "cases"
+    earlier_jobs, link = job_count(federation), links[COORDINATOR]
+
+    def die():
+        raise Killed
+
+    def restart_everyone():
+        assert job_count(federation) == earlier_jobs + 1
+        federation.stop()
+        (federation.folder / "hold").unlink()
+        federation.start()
+
+    with pytest.raises(Killed):
+        gap = {"waits: round 1/3": link.cut, "No answer from the server": link.mend, "answers again": die}
+        submit_and_react(federation, tmp_path, study, gap)
+    with pytest.raises(RunFailed, match="The server was restarted"):
+        submit_and_react(federation, tmp_path, study, {"is still running": restart_everyone})
+
+    with monkeypatch.context() as patch:
+        patch.setattr(AdminAPI, "download_file", lambda *_: None)  # What it returns when the line drops.
+        patch.setattr(admin, "_RETRY_SECONDS", 0)
+        outcome = cli(*submit(federation, tmp_path, "--resume", **study))
     assert "resuming after" in outcome.out and "waits: round 1/3" not in outcome.out
+    assert (outcome.code, outcome.out.count("The download of the results failed")) == (1, 2)
+    assert "They stay on the server" in outcome.err
+
+    federation.stop(*federation.kits.sites)
+    outcome = cli(*submit(federation, tmp_path, "--resume", **study))
+    assert (outcome.code, job_count(federation)) == (0, earlier_jobs + 2), outcome.text
 
     shared = json.loads((tmp_path / "shared.json").read_text())
     assert {site: set(sent) for site, sent in shared.items()} == {

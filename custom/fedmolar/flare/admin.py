@@ -1,4 +1,4 @@
-"""The coordinator's connection to a running federation."""
+"""The coordinator's connection to a running federation, which outlasts gaps in the network."""
 
 from __future__ import annotations
 
@@ -7,9 +7,14 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from nvflare.apis.fl_exception import FLCommunicationError
+from nvflare.apis.job_def import JobMetaKey, RunStatus
 from nvflare.fuel.flare_api import api_spec
 from nvflare.fuel.flare_api.flare_api import Session, new_secure_session
 
@@ -21,83 +26,208 @@ from fedmolar.server.progress import Show
 from fedmolar_analysis.files import read_json
 
 _POLL_SECONDS = 1
+_RETRY_SECONDS = 3
 _LOGIN_SECONDS = 30
+_COMMAND_SECONDS = 15
 _CLOSING_SECONDS = 45
-_FLARE_ERRORS = tuple(
-    kind for kind in vars(api_spec).values() if isinstance(kind, type) and issubclass(kind, Exception)
+_DOWNLOAD_SILENCE_SECONDS = 90  # NVFlare's own 5 s are too few for the first megabyte on a slow link.
+_DOWNLOAD_ATTEMPTS = 3
+_WAITING = (RunStatus.SUBMITTED, RunStatus.APPROVED)
+_UNFINISHED = (*_WAITING, RunStatus.DISPATCHED, RunStatus.RUNNING)
+_REFUSALS = (api_spec.AuthorizationError, api_spec.InvalidJobDefinition, api_spec.JobNotFound)
+_FLARE_ERRORS = (
+    *(kind for kind in vars(api_spec).values() if isinstance(kind, type) and issubclass(kind, Exception)),
+    FLCommunicationError,
+    RuntimeError,  # NVFlare has no class of its own for a failed transfer.
 )
+
+_Answer = TypeVar("_Answer")
+
+
+class ContactLost(RunFailed):
+    """The server, or the way to it, failed. That says nothing against the job."""
+
+
+class JobState(Enum):
+    ACTIVE = auto()
+    FINISHED = auto()
+    LOST = auto()  # Deleted, or cut off by a restart of the server, which goes on listing it as running.
+
+
+@dataclass(frozen=True)
+class JobEnd:
+    aborted: bool  # By a command, and not by a crash.
+    description: str
 
 
 class Admin:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    """Commands to the server. One that gets no answer is repeated in a new session, for `patience` seconds."""
+
+    def __init__(self, log_in: Callable[[], Session], patience: float, show: Show) -> None:
+        self._log_in, self._patience, self._show = log_in, patience, show
+        try:
+            self._session: Session | None = log_in()
+        except _FLARE_ERRORS as error:
+            raise RunFailed(f"NVFlare's server cannot be reached or refused ({_cause(error)}).") from error
+
+    def close(self) -> None:
+        if self._session:
+            with suppress(*_FLARE_ERRORS):
+                self._session.close()
+        self._session = None
 
     def connected_sites(self) -> list[str]:
-        return sorted(client.name for client in self._session.get_connected_client_list())
-
-    def abort_earlier_jobs(self, study: Study) -> None:
-        """After a restart, NVFlare still lists the job that it lost as running."""
-        for job in self._session.list_jobs(name_prefix=_job_name(study)):
-            if not job["status"].startswith("FINISHED"):
-                self.abort(job["job_id"])
-
-    def abort(self, job_id: str) -> None:
-        with suppress(*_FLARE_ERRORS):
-            self._session.abort_job(job_id)
+        return sorted(client.name for client in self._ask(lambda session: session.get_connected_client_list()))
 
     def submit(self, study: Study) -> str:
-        with tempfile.TemporaryDirectory() as scratch:  # Submitting writes signatures into the folder.
-            job = Path(scratch) / _job_name(study)
-            write_job(job, study, simulated=False)
-            return self._session.submit_job(str(job))
+        """A new job in place of any that the study still has. Returns its id."""
+        return self._ask(partial(_replace_jobs, study=study))
 
-    def follow(self, job_id: str, start_seconds: float, show: Show, count_rounds: Callable[[int], None]) -> str:
-        """Returns NVFlare's last status of the job."""
+    def abort(self, job_id: str) -> bool:
+        """Whether the server took the command. It is not repeated, since someone may be waiting after Ctrl-C."""
+        return self._session is not None and _abort(self._session, job_id)
+
+    def job_state(self, job_id: str) -> JobState:
+        return self._ask(partial(_look_up, job_id=job_id))[0]
+
+    def follow(self, job_id: str, start_seconds: float, count_rounds: Callable[[int], None]) -> JobEnd:
+        """Show the job's progress until it ends."""
         shown, submitted, deadline = 0, time.monotonic(), math.inf
-        while not (status := (meta := self._session.get_job_meta(job_id))["status"]).startswith("FINISHED"):
-            if status == "SUBMITTED" and time.monotonic() - submitted > start_seconds:
-                raise RunFailed(f"The job did not start. {' '.join(meta.get('schedule_history', [])[-1:])}")
-            stats = self._stats(job_id) if status == "RUNNING" else {}
+        while True:
+            state, meta = self._ask(partial(_look_up, job_id=job_id))
+            if state is JobState.LOST:
+                raise RunFailed(
+                    f"The server was restarted, or job {job_id} deleted. Repeat the command with --resume to go on."
+                )
+            status = RunStatus(meta[JobMetaKey.STATUS])
+            if state is JobState.FINISHED:
+                details = [status.value, *meta.get(JobMetaKey.JOB_DEPLOY_DETAIL, [])]
+                return JobEnd(status is RunStatus.FINISHED_ABORTED, "; ".join(details))
+            if status in _WAITING and time.monotonic() - submitted > start_seconds:
+                raise RunFailed(f"The job did not start. {' '.join(meta.get(JobMetaKey.SCHEDULE_HISTORY, [])[-1:])}")
+            stats = self._stats(job_id) if status is RunStatus.RUNNING else {}
             if stats:
                 count_rounds(stats["rounds_done"])
-            for event in stats.get("events", ()):
-                if event["number"] >= shown:
-                    show(event)
-                    shown = event["number"] + 1
-            if stats.get("complete"):
+                for event in stats["events"]:
+                    if event["number"] >= shown:
+                        self._show(event)
+                        shown = event["number"] + 1
+            if stats is None or stats.get("complete"):
                 deadline = min(deadline, time.monotonic() + _CLOSING_SECONDS)
             if time.monotonic() > deadline:
-                self.abort(job_id)  # The results are whole, but NVFlare would wait 15 minutes to hear from a lost site.
+                self.abort(job_id)  # Its work is over, but NVFlare would wait 15 minutes to hear from a lost site.
             time.sleep(_POLL_SECONDS)
-        refusals = [line for line in meta.get("job_deploy_detail", []) if not line.endswith(": OK")]
-        return " ".join([status, *refusals])
 
     def download(self, job_id: str, folder: Path) -> Path:
-        return Path(self._session.download_job_result(job_id, str(folder)))
+        def fetch(session: Session) -> Path | str:
+            try:
+                return Path(session.download_job_result(job_id, str(folder)))
+            except (RuntimeError, api_spec.InternalError) as error:
+                return _cause(error)
 
-    def _stats(self, job_id: str) -> dict[str, Any]:
-        """Empty while the job's process is starting or ending."""
-        with suppress(*_FLARE_ERRORS, AttributeError):
+        for attempt in range(_DOWNLOAD_ATTEMPTS):
+            if isinstance(outcome := self._ask(fetch), Path):
+                return outcome
+            if attempt + 1 < _DOWNLOAD_ATTEMPTS:
+                self._show({"text": f"The download of the results failed ({outcome}). Trying again."})
+                time.sleep(_RETRY_SECONDS)
+        raise ContactLost(
+            f"The results of job {job_id} could not be downloaded in {_DOWNLOAD_ATTEMPTS} attempts ({outcome}). "
+            "They stay on the server: repeat the command with --resume to fetch them."
+        )
+
+    def _ask(self, command: Callable[[Session], _Answer]) -> _Answer:
+        failed_at = None
+        while True:
+            try:
+                self._session = self._session or self._log_in()
+                answer = command(self._session)
+                break
+            except _REFUSALS as error:
+                raise RunFailed(f"NVFlare's server refused ({_cause(error)}).") from error
+            except _FLARE_ERRORS as error:
+                self.close()  # A restarted server no longer knows the session.
+                if failed_at is None:
+                    failed_at = time.monotonic()
+                    self._show({"text": f"No answer from the server. Trying again for {self._patience} s."})
+                elif time.monotonic() - failed_at > self._patience:
+                    raise ContactLost(
+                        f"The server gave no answer for {self._patience} s ({_cause(error)}). "
+                        "A job that is running goes on: repeat the command with --resume to follow it again."
+                    ) from error
+                time.sleep(_RETRY_SECONDS)
+        if failed_at is not None:
+            self._show({"text": "The server answers again."})
+        return answer
+
+    def _stats(self, job_id: str) -> dict[str, Any] | None:
+        """None once the job's process has ended. Empty while it is starting or ending, or if it does not answer."""
+        assert self._session is not None
+        try:
             return self._session.show_stats(job_id, "server").get("server", {}).get(STATS_GROUP, {})
-        return {}
+        except api_spec.JobNotRunning:
+            return None
+        except (*_FLARE_ERRORS, AttributeError):
+            return {}
 
 
 @contextmanager
-def connect(kit: Path) -> Iterator[Admin]:
+def connect(kit: Path, patience: float, show: Show) -> Iterator[Admin]:
     try:
         user = read_json(kit / "startup" / "fed_admin.json")["admin"]["username"]
     except (OSError, ValueError, KeyError) as error:
         raise InputError(f"{kit} is not an admin's startup kit: it has no readable startup/fed_admin.json.") from error
+    admin = Admin(partial(_log_in, user, kit.resolve()), patience, show)
     try:
-        session = new_secure_session(user, str(kit.resolve()), timeout=_LOGIN_SECONDS)
-        try:
-            yield Admin(session)
-        finally:
-            with suppress(*_FLARE_ERRORS):
-                session.close()
-    except _FLARE_ERRORS as error:
-        raise RunFailed(f"NVFlare's server cannot be reached or refused ({type(error).__name__}: {error}).") from error
+        yield admin
+    finally:
+        admin.close()
 
 
-def _job_name(study: Study) -> str:
-    return f"fedmolar-{study.id}"
+def _log_in(user: str, kit: Path) -> Session:
+    session = new_secure_session(
+        user, str(kit), timeout=_LOGIN_SECONDS, command_timeout=_COMMAND_SECONDS, auto_login_max_tries=3
+    )
+    session.api.file_download_progress_timeout = _DOWNLOAD_SILENCE_SECONDS
+    return session
+
+
+def _replace_jobs(session: Session, study: Study) -> str:
+    """Safe to repeat: a job whose submission went unanswered is among those that the next attempt aborts."""
+    name = f"fedmolar-{study.id}"
+    for earlier in session.list_jobs(name_prefix=name):
+        if RunStatus(earlier[JobMetaKey.STATUS]) in _UNFINISHED:
+            _abort(session, earlier[JobMetaKey.JOB_ID])
+    with tempfile.TemporaryDirectory() as scratch:  # Submitting writes signatures into the folder.
+        write_job(Path(scratch) / name, study, simulated=False)
+        return session.submit_job(str(Path(scratch) / name))
+
+
+def _abort(session: Session, job_id: str) -> bool:
+    try:
+        session.abort_job(job_id)
+    except _FLARE_ERRORS:
+        return False
+    return True
+
+
+def _look_up(session: Session, job_id: str) -> tuple[JobState, dict[str, Any]]:
+    """The job's state, and NVFlare's record of it."""
+    try:
+        meta = session.get_job_meta(job_id)
+    except api_spec.JobNotFound:
+        return JobState.LOST, {}
+    status = RunStatus(meta[JobMetaKey.STATUS])
+    if status not in _UNFINISHED:
+        return JobState.FINISHED, meta
+    if status not in _WAITING:
+        # A healthy job also has no process just before it starts and while it closes, so that alone does not tell.
+        system = session.get_system_info()
+        has_process = any(job.job_id == job_id for job in system.job_info)
+        if not has_process and meta[JobMetaKey.SUBMIT_TIME] < system.server_info.start_time:
+            return JobState.LOST, meta
+    return JobState.ACTIVE, meta
+
+
+def _cause(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"

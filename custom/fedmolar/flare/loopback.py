@@ -47,7 +47,7 @@ class LoopbackFederation:
             self._pause(deadline)
         for kit in self.kits.sites:
             self._launch(kit, "client", f"uid={kit.name}")
-        with connect(self.kits.admins[0]) as admin:
+        with connect(self.kits.admins[0], _START_SECONDS, show=lambda _: None) as admin:
             while len(admin.connected_sites()) < len(self.kits.sites):
                 self._pause(deadline)
 
@@ -84,7 +84,7 @@ class LoopbackFederation:
     def _pause(self, deadline: float) -> None:
         for kit, process in self._processes.items():
             if not process.running:
-                raise RunFailed(f"{kit.name} stopped while starting. Its log is {self.folder / kit.name}.log.")
+                raise RunFailed(f"{kit.name} {process.ending} while starting. Its log is {self.folder / kit.name}.log.")
         if time.monotonic() > deadline:
             raise RunFailed(f"The federation did not start in {_START_SECONDS} s. Its logs are in {self.folder}.")
         time.sleep(0.5)

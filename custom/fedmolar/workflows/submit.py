@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from fedmolar.errors import InputError, JobAborted, RunFailed
-from fedmolar.flare.admin import Admin, connect
+from fedmolar.flare.admin import Admin, ContactLost, JobState, connect
 from fedmolar.protocol.plan import Study
 from fedmolar.reporting.completion import finish
 from fedmolar.runs.folder import Deployment, RunFolder
@@ -20,8 +20,10 @@ from fedmolar.settings.schema import Settings
 from fedmolar.strategies import CENTRALIZED
 from fedmolar.workflows.preflight import check_settings
 from fedmolar.workflows.report import completed_job
+from fedmolar_analysis.files import read_json, write_json
 
 _TAKEOVERS = 3
+_NEW_JOB = "A new job goes on from the last finished round."
 
 
 class JobCrashed(RunFailed):
@@ -41,15 +43,17 @@ def submit_study(kit: Path, out: Path, settings: Settings, sites: Sequence[str],
     if earlier and earlier.status == "complete":
         show({"text": "This run is already complete."})
         return run
-    with connect(kit) as admin:
+    with connect(kit, settings.federation.timeout, show) as admin:
         deployment = info.deployment or Deployment(id=uuid.uuid4().hex, sites=sorted(sites or admin.connected_sites()))
-        _check_sites(deployment.sites, admin.connected_sites(), settings)
         study = Study(id=deployment.id, sites=tuple(deployment.sites), settings=settings)
+        unseen = _unseen_job(admin, study, run)
+        if not unseen:  # Results can be fetched after the sites have left.
+            _check_sites(deployment.sites, admin.connected_sites(), settings)
         study.check()
         with owning(run, resume):
             run.write_info(info.model_copy(update={"deployment": deployment}))
             with recording_failure(run):
-                source = _run_study(admin, study, run, show)
+                source = _run_study(admin, study, run, unseen, show)
                 show({"text": "Writing the models and the report."})
                 finish(source, run, source.read_info().model_copy(update={"deployment": deployment}))
             discard_work(run)
@@ -76,39 +80,84 @@ def _check_sites(sites: Sequence[str], connected: Sequence[str], settings: Setti
         raise InputError(f"federation.test_only names {', '.join(unknown)}, but the sites are {', '.join(sites)}.")
 
 
-def _run_study(admin: Admin, study: Study, run: RunFolder, show: Show) -> RunFolder:
-    """NVFlare fails a whole job when one site's job process crashes. With a quorum, a new job takes over."""
-    for _ in range(_TAKEOVERS if study.settings.federation.quorum else 0):
+def _unseen_job(admin: Admin, study: Study, run: RunFolder) -> tuple[str, JobState] | None:
+    """The job that an earlier command left behind, if it has finished, or is running with the settings now asked."""
+    if not _job_file(run).exists():
+        return None
+    job = read_json(_job_file(run))
+    state = admin.job_state(job["id"])
+    unchanged = job["federation"] == study.settings.federation.model_dump(mode="json")
+    if state is JobState.FINISHED or (state is JobState.ACTIVE and unchanged):
+        return job["id"], state
+    return None
+
+
+def _job_file(run: RunFolder) -> Path:
+    """Names the study's job from its submission until its failure is seen, or the run is complete."""
+    return run.work / "job" / "job.json"
+
+
+def _run_study(
+    admin: Admin, study: Study, run: RunFolder, unseen: tuple[str, JobState] | None, show: Show
+) -> RunFolder:
+    job_id, state = unseen or (None, None)
+    if job_id and state is JobState.FINISHED:
+        show({"text": f"Job {job_id} has ended. Fetching its results."})
         try:
-            return _run_job(admin, study, run, show)
+            return _await_results(admin, job_id, study, run)
+        except ContactLost:
+            raise
+        except RunFailed as failure:
+            show({"text": f"{failure} {_NEW_JOB}"})
+        _check_sites(study.sites, admin.connected_sites(), study.settings)
+        job_id = None
+    elif job_id:
+        show({"text": f"Job {job_id} is still running. Following it again."})
+    # NVFlare fails a whole job when one site's job process crashes. With a quorum, a new job takes over.
+    takeovers = _TAKEOVERS if study.settings.federation.quorum else 0
+    while True:
+        try:
+            return _await_results(admin, job_id or _submit_job(admin, study, run, show), study, run)
         except JobCrashed as crash:
-            show({"text": f"{crash} A new job goes on from the last finished round."})
-    return _run_job(admin, study, run, show)
+            if not takeovers:
+                raise
+            show({"text": f"{crash} {_NEW_JOB}"})
+            job_id, takeovers = None, takeovers - 1
+
+
+def _submit_job(admin: Admin, study: Study, run: RunFolder, show: Show) -> str:
+    _job_file(run).unlink(missing_ok=True)
+    job_id = admin.submit(study)
+    write_json(_job_file(run), {"id": job_id, "federation": study.settings.federation.model_dump(mode="json")})
+    show({"text": f"Submitted job {job_id} to {', '.join(study.sites)}."})
+    return job_id
+
+
+def _await_results(admin: Admin, job_id: str, study: Study, run: RunFolder) -> RunFolder:
+    try:
+        end = admin.follow(job_id, study.settings.federation.timeout, partial(_count_rounds, run))
+    except ContactLost:
+        raise
+    except (KeyboardInterrupt, RunFailed):
+        if admin.abort(job_id):
+            _job_file(run).unlink()
+        raise
+    downloads = run.work / "download"
+    shutil.rmtree(downloads, ignore_errors=True)
+    folder = admin.download(job_id, downloads)
+    try:
+        return completed_job(folder)
+    except (RunFailed, InputError) as failure:
+        _job_file(run).unlink()
+        if isinstance(failure, InputError):
+            raise RunFailed(
+                f"Job {job_id} left no results ({end.description}). The server's log has the cause."
+            ) from None
+        if isinstance(failure, JobAborted) and not end.aborted:
+            raise JobCrashed(failure) from None
+        raise
 
 
 def _count_rounds(run: RunFolder, rounds_done: int) -> None:
     if (info := run.read_info()).rounds_done < rounds_done:
         run.write_info(info.model_copy(update={"rounds_done": rounds_done}))
-
-
-def _run_job(admin: Admin, study: Study, run: RunFolder, show: Show) -> RunFolder:
-    admin.abort_earlier_jobs(study)
-    job_id = admin.submit(study)
-    show({"text": f"Submitted job {job_id} to {', '.join(study.sites)}."})
-    try:
-        status = admin.follow(job_id, study.settings.federation.timeout, show, partial(_count_rounds, run))
-    except (KeyboardInterrupt, RunFailed):
-        admin.abort(job_id)
-        raise
-    downloads = run.work / "download"
-    shutil.rmtree(downloads, ignore_errors=True)
-    try:
-        return completed_job(admin.download(job_id, downloads))
-    except JobAborted as failure:
-        if not status.startswith("FINISHED:ABORTED"):
-            raise JobCrashed(failure) from None
-        raise
-    except InputError:
-        raise RunFailed(
-            f"Job {job_id} ended as {status} and left no results. The server's log has the cause."
-        ) from None
