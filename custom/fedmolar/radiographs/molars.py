@@ -51,8 +51,8 @@ def find_molars(radiograph: Radiograph, numbering: str, width: int, height: int)
             usable = _usable(marked, width, height)
             pieces = [box for box in usable if tooth_at(box, width) == tooth] or usable
             box = molars.boxes[tooth] = _joined(pieces)
-        except _Unusable as reason:
-            molars.skipped.append(Finding(file, str(reason), tooth))
+        except _Unusable as error:
+            molars.skipped.append(Finding(file, str(error), tooth))
             continue
         if len(pieces) < len(usable):
             molars.doubts.append(Finding(file, "also marked on the other side, and that mark is left out", tooth))

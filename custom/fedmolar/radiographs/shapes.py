@@ -109,6 +109,6 @@ def decode_mask(text: Any) -> np.ndarray | None:
                 opacity = np.asarray(picture.convert("RGBA").getchannel("A"))
                 if not opacity.all():
                     return opacity > 0
-            return np.atleast_3d(np.asarray(picture)).any(axis=2)
+            return np.atleast_3d(np.asarray(picture)).max(axis=2) > 0
     except (TypeError, ValueError, OSError, SyntaxError, zlib.error, Image.DecompressionBombError):
         return None
