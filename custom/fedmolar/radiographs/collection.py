@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from fedmolar.data.file_names import plain_stem, source_stem
-from fedmolar.data.images.reading import UnreadableImage, as_text, decode_image, find_files, is_image, read_image
+from fedmolar.data.images.reading import UnreadableImage, as_text, find_files, is_image, read_image
 from fedmolar.errors import InputError
 from fedmolar.radiographs.annotations import Annotation
 from fedmolar.radiographs.findings import Finding
@@ -42,7 +43,9 @@ class Radiograph:
             content = embedded_image(self.path)
         except (OSError, ValueError) as error:
             raise UnreadableImage(self.path, "its imageData is not whole base64 text") from error
-        return decode_image(content, self.path)
+        with TemporaryDirectory() as scratch:
+            (copy := Path(scratch, self.path.name)).write_bytes(content)
+            return read_image(copy)
 
 
 def find_radiographs(folder: Path, format_name: str) -> tuple[list[Radiograph], list[Finding]]:
