@@ -1,12 +1,12 @@
-"""Grad-CAM (Selvaraju et al., 2017) on a network's last convolutional block, and two checks of its maps."""
+"""Grad-CAM (Selvaraju et al., 2017) on a network's last feature map, and two checks of its maps."""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -15,57 +15,65 @@ from scipy.stats import rankdata
 from torch import nn
 
 from fedmolar_analysis.errors import InputError
+from fedmolar_analysis.layers import as_map, main_output, trace, transformer_blocks
+
+Network = TypeVar("Network", bound=nn.Module)
 
 
 def grad_cam(network: nn.Module, inputs: torch.Tensor, unit: ArrayLike = 1) -> np.ndarray:
     """Maps (N, H, W) in [0, 1] for inputs (N, C, H, W). A map with no positive heat is all zero.
 
-    `unit` is the output to explain: one for all inputs, or one for each.
+    `unit` is the output to explain: one for all inputs, or one for each. A network that knows exactly what each place
+    adds to each output says so through `cell_contributions(inputs)`, of shape (N, outputs, rows, columns).
     """
-    maps: list[torch.Tensor] = []
+    units = np.broadcast_to(np.asarray(unit, int), len(inputs)).tolist()
+    if callable(exact := getattr(network, "cell_contributions", None)):
+        return as_heat(exact(inputs)[range(len(inputs)), units], inputs.shape[2:])
+    layer, seen = explained_layer(network, inputs[:1]), []
 
-    def start_graph(_module: nn.Module, _inputs: Any, output: Any) -> torch.Tensor | None:
-        if not _is_feature_map(output):
+    def start_graph(_module: nn.Module, _inputs: Any, output: Any) -> Any:
+        if not _has_places(main_output(output).shape):
             return None
-        maps.append(output.detach().requires_grad_())
-        return maps[-1].clone()  # The next step may work in place.
+        seen.append(main_output(output).detach().requires_grad_())
+        onward = seen[-1].clone()  # The next step may work in place.
+        return (onward, *output[1:]) if isinstance(output, tuple) else onward
 
     with _frozen(network), torch.enable_grad():
-        with _hooked([_last_block(network, inputs[:1])], start_graph):
+        with layer.register_forward_hook(start_graph):
             outputs = network(inputs)
-        units = np.broadcast_to(np.asarray(unit, int), len(inputs)).tolist()
-        (gradients,) = torch.autograd.grad(outputs[range(len(inputs)), units].sum(), maps[-1])
-    heat = (gradients.mean((2, 3), keepdim=True) * maps[-1].detach()).sum(1, keepdim=True).relu().nan_to_num(0, 0)
-    heat = nn.functional.interpolate(heat.float(), inputs.shape[2:], mode="bilinear")[:, 0]
+        (gradients,) = torch.autograd.grad(outputs[range(len(inputs)), units].sum(), seen[-1])
+    gradients, activations = (as_map(values, layer, inputs.shape[2:]) for values in (gradients, seen[-1].detach()))
+    return as_heat((gradients.mean((2, 3), keepdim=True) * activations).sum(1), inputs.shape[2:])
+
+
+def as_heat(evidence: torch.Tensor, size: Sequence[int]) -> np.ndarray:
+    """The positive part of coarse maps (N, rows, columns), enlarged to `size` and scaled to each one's peak."""
+    heat = evidence.detach().unsqueeze(1).relu().nan_to_num(0, 0)
+    heat = nn.functional.interpolate(heat.float(), tuple(size), mode="bilinear")[:, 0]
     peaks = heat.amax((1, 2), keepdim=True)
     return (heat / torch.where(peaks > 0, peaks, 1)).cpu().numpy()
 
 
-def _is_feature_map(output: Any) -> bool:
-    return isinstance(output, torch.Tensor) and output.ndim == 4 and output.shape[2] * output.shape[3] > 1
+def explained_layer(network: nn.Module, example: torch.Tensor) -> nn.Module:
+    """The last module to give a map of more than one place. Finding it by running suits any architecture.
+
+    A transformer that ends in tokens is explained by those that enter its last block. After that block, a head that
+    reads only the class token gives the others no gradient.
+    """
+    with _frozen(network):
+        calls = trace(network, example)
+    blocks = transformer_blocks(network)
+    candidates = [call for call in calls if len(call.shape) == 4 and _has_places(call.shape)]
+    last_block = next((call for call in reversed(calls) if call.module in blocks), None)
+    if last_block and not any(call.ended >= last_block.ended for call in candidates):
+        candidates = [call for call in calls if call.ended < last_block.started and _has_places(call.shape)]
+    if not candidates:
+        raise InputError("Grad-CAM needs convolutional feature maps or transformer blocks; this network has neither.")
+    return candidates[-1].module
 
 
-def _last_block(network: nn.Module, probe: torch.Tensor) -> nn.Module:
-    """The last module to give a map of more than one position. Finding it by running suits any architecture."""
-    finished: list[nn.Module] = []
-
-    def note(module: nn.Module, _inputs: Any, output: Any) -> None:
-        if _is_feature_map(output):
-            finished.append(module)
-
-    with _hooked(network.modules(), note), torch.no_grad():
-        network(probe)
-    if not finished:
-        raise InputError("Grad-CAM needs a network with convolutional feature maps, and this one has none.")
-    return finished[-1]
-
-
-@contextmanager
-def _hooked(modules: Iterable[nn.Module], hook: Callable[..., Any]) -> Iterator[None]:
-    with ExitStack() as stack:
-        for module in modules:
-            stack.enter_context(module.register_forward_hook(hook))
-        yield
+def _has_places(shape: Sequence[int]) -> bool:
+    return len(shape) == 3 or (len(shape) == 4 and shape[2] * shape[3] > 1)
 
 
 @contextmanager
@@ -77,11 +85,12 @@ def _frozen(network: nn.Module) -> Iterator[None]:
             weight.requires_grad_(False)
         for module in network.modules():
             restore.callback(partial(setattr, module, "training", module.training))
+        restore.callback(network.train, network.training)
         network.eval()
         yield
 
 
-def randomised(network: nn.Module, seed: int = 0) -> nn.Module:
+def randomised(network: Network, seed: int = 0) -> Network:
     """A copy with every layer initialised afresh. Maps that survive this (Adebayo et al., 2018) explain nothing."""
     device, fresh = next(network.parameters()).device, copy.deepcopy(network).cpu()
     with torch.random.fork_rng(devices=[]):

@@ -9,9 +9,12 @@ from typing import Any
 
 from fedmolar.errors import InputError
 
+HUGGING_FACE, TIMM = "hf:", "timm:"
+
 
 def is_import_path(name: str) -> bool:
-    return ":" in name
+    """Whether a name is a user's code. A published network's name has a colon too."""
+    return ":" in name and not name.startswith((HUGGING_FACE, TIMM))
 
 
 def import_object(path: str) -> Any:

@@ -20,10 +20,9 @@ def export(
     from fedmolar.models.model_file import load_model
 
     claim_file(out, ".onnx", force)
-    network, info = load_model(model, allow_import)
-    for caution in cautions(info):
+    trained = load_model(model, allow_import)
+    for caution in cautions(trained.info):
         typer.echo(f"Warning: {caution}", err=True)
-    export_onnx(network, info, out)
-    typer.echo(
-        f"Wrote {out}: input `image` (batch, 3, {info.image.size}, {info.image.size}), output `logits` (batch, 2)."
-    )
+    export_onnx(trained, out)
+    size = trained.info.image.size
+    typer.echo(f"Wrote {out}: input `image` (batch, 3, {size}, {size}), output `logits` (batch, 2).")

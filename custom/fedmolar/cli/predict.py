@@ -30,12 +30,13 @@ def predict(
 
     claim_file(out, ".csv", force)
     paths = list_images(images)
-    network, info = load_model(model, allow_import)
+    trained = load_model(model, allow_import)
+    info = trained.info
     if gradcam:
         claim_folder(gradcam)
     for caution in cautions(info):
         typer.echo(f"Warning: {caution}", err=True)
-    table = predict_images(network, info, paths, gradcam)
+    table = predict_images(trained, paths, gradcam)
     write_csv(out, table)
 
     failed = table["logit"].isna()

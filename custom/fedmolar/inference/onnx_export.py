@@ -9,12 +9,10 @@ from pathlib import Path
 
 import onnx
 import torch
-from torch import nn
 
 from fedmolar import __version__
-from fedmolar.data.images.preprocessing import IMAGENET_MEAN, IMAGENET_STD
 from fedmolar.errors import InputError
-from fedmolar.models.model_file import ModelInfo
+from fedmolar.models.model_file import TrainedModel
 from fedmolar.models.networks import POSITIVE_UNIT
 from fedmolar_analysis.files import atomic
 
@@ -26,16 +24,17 @@ _USE = (
 )
 
 
-def export_onnx(network: nn.Module, info: ModelInfo, path: Path) -> None:
-    model = _trace(network, info)
+def export_onnx(trained: TrainedModel, path: Path) -> None:
+    model = _trace(trained)
     _drop_tracing_records(model)
     model.doc_string = _USE
-    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in _metadata(info).items()})
+    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in _metadata(trained).items()})
     with atomic(path) as partial:
         onnx.save_model(model, partial)
 
 
-def _trace(network: nn.Module, info: ModelInfo) -> onnx.ModelProto:
+def _trace(trained: TrainedModel) -> onnx.ModelProto:
+    network, info = trained.network, trained.info
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     example = torch.zeros(2, 3, info.image.size, info.image.size)  # A batch of one would be taken for a constant.
     try:
@@ -64,7 +63,8 @@ def _drop_tracing_records(model: onnx.ModelProto) -> None:
         del part.metadata_props[:]
 
 
-def _metadata(info: ModelInfo) -> dict[str, object]:
+def _metadata(trained: TrainedModel) -> dict[str, object]:
+    info, normalisation = trained.info, trained.network.normalisation
     preprocessing = {
         "steps": [
             "grey, scaled from its own minimum to its maximum into 0-255, rounded",
@@ -73,11 +73,11 @@ def _metadata(info: ModelInfo) -> dict[str, object]:
             "divided by 255, repeated into 3 channels, less mean, over std",
         ],
         **info.image.model_dump(),
-        "mean": IMAGENET_MEAN,
-        "std": IMAGENET_STD,
+        "mean": normalisation.mean,
+        "std": normalisation.std,
     }
     calibrated = info.slope is not None and info.intercept is not None
-    return info.model_dump(mode="json", exclude={"format", "image", "slope", "intercept"}) | {
+    return info.model_dump(mode="json", exclude={"format", "design", "image", "slope", "intercept"}) | {
         "preprocessing": preprocessing,
         "calibration": {"slope": info.slope, "intercept": info.intercept} if calibrated else None,
         "positive_unit": POSITIVE_UNIT,

@@ -1,4 +1,4 @@
-"""Grad-CAM pictures of scored images."""
+"""Heat maps of scored images, as pictures."""
 
 from __future__ import annotations
 
@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
 from PIL import Image
-from torch import nn
 
-from fedmolar.data.images.preprocessing import model_input
+from fedmolar.models.backbone import Backbone
 from fedmolar_analysis.files import atomic
 from fedmolar_analysis.gradcam import grad_cam
 from fedmolar_analysis.plots.heatmaps import overlay
@@ -18,9 +16,9 @@ from fedmolar_analysis.plots.heatmaps import overlay
 _LEAST_SIDE = 256
 
 
-def write_overlays(network: nn.Module, images: np.ndarray, units: np.ndarray, paths: Sequence[Path]) -> None:
+def write_overlays(network: Backbone, images: np.ndarray, units: np.ndarray, paths: Sequence[Path]) -> None:
     """Save each preprocessed image, as the network saw it, beside itself under the heat for its output unit."""
-    maps = grad_cam(network, model_input(torch.from_numpy(images)), units)
+    maps = grad_cam(network, network.prepare(images), units)
     side = max(images.shape[1], _LEAST_SIDE)
     for image, heat, path in zip(images / 255, maps, paths, strict=True):
         pair = np.hstack([np.dstack([image] * 3), overlay(image, heat)])

@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from torch import nn
 
 from fedmolar.data.images.preprocessing import preprocess
 from fedmolar.data.images.reading import UnreadableImage, as_text, find_files, is_image, looks_uncropped, read_image
 from fedmolar.errors import InputError
-from fedmolar.models.model_file import ModelInfo
+from fedmolar.models.model_file import ModelInfo, TrainedModel
 from fedmolar.models.networks import POSITIVE_UNIT
 from fedmolar.training.scoring import BATCH_SIZE, logits
 from fedmolar_analysis.classes import MOLAR_CLASSES
@@ -31,10 +30,9 @@ def list_images(inputs: Sequence[Path]) -> list[Path]:
     return list(dict.fromkeys(paths))
 
 
-def predict_images(
-    network: nn.Module, info: ModelInfo, paths: Sequence[Path], overlays: Path | None = None
-) -> pd.DataFrame:
+def predict_images(model: TrainedModel, paths: Sequence[Path], overlays: Path | None = None) -> pd.DataFrame:
     """One row an image. One that cannot be scored has empty cells, and the reason in `note`."""
+    network, info = model.network, model.info
     scores, notes = np.full(len(paths), np.nan, np.float32), [""] * len(paths)
     pictures = [f"{number}-{safe_name(as_text(path.stem))}.png" for number, path in enumerate(paths, 1)]
     for start in range(0, len(paths), BATCH_SIZE):

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from pydantic import BaseModel, ConfigDict
-from safetensors import SafetensorError
-from torch import nn
 
 from fedmolar.errors import InputError
 from fedmolar.imports import is_import_path
 from fedmolar.models.architecture import Architecture
+from fedmolar.models.backbone import Backbone
 from fedmolar.models.networks import build_network
 from fedmolar.models.origin import Origin
-from fedmolar.models.tensor_files import load_arrays, load_record, save_arrays
+from fedmolar.models.tensor_files import DamagedFile, load_arrays, load_record, save_arrays
+from fedmolar.models.weights import load_weights
 from fedmolar.settings.image import ImageSettings
 from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.files import safe_name
 
-FORMAT = 1
+FORMAT = 2  # Format 1 has no checksum and no `design`.
 
 
 class ModelInfo(BaseModel):
@@ -33,7 +34,8 @@ class ModelInfo(BaseModel):
     fold: int = 0
     seed: int = 0
     site: str | None = None  # Set for one site's model of a personalised arm.
-    architecture: str
+    architecture: str  # The value of `model.name`.
+    design: Architecture | None = None  # Without it, the name alone builds the network.
     image: ImageSettings
     classes: tuple[str, str] = MOLAR_CLASSES
     crop_recipe: str | None = None
@@ -50,6 +52,13 @@ class ModelInfo(BaseModel):
         return "-".join(map(safe_name, parts)) + f"-fold{self.fold}-seed{self.seed}.safetensors"
 
 
+class TrainedModel(NamedTuple):
+    """A model file in memory: the network, on the CPU in evaluation mode, and how to use its scores."""
+
+    network: Backbone
+    info: ModelInfo
+
+
 def save_model(folder: Path, weights: Mapping[str, np.ndarray], info: ModelInfo) -> Path:
     path = folder / info.file_name
     save_arrays(path, weights, info.model_dump(mode="json"))
@@ -59,11 +68,14 @@ def save_model(folder: Path, weights: Mapping[str, np.ndarray], info: ModelInfo)
 def read_model_info(path: Path) -> ModelInfo:
     try:
         record = load_record(path)
-    except (OSError, SafetensorError, ValueError) as error:
-        raise InputError(f"{path} is not a whole safetensors file ({error}). Copy it again from models/.") from error
+    except DamagedFile as error:
+        raise DamagedFile(path, f"{error.problem}. Copy it again from models/") from error
+    except OSError as error:
+        cause = error if path.is_file() else "there is no such file"
+        raise InputError(f"Cannot read the model {path}: {cause}.") from error
     if not isinstance(record, dict) or "format" not in record:
         raise InputError(f"{path} holds weights but is not a fedmolar model. Use a file from a run's models/ folder.")
-    if record["format"] != FORMAT:
+    if record["format"] not in range(1, FORMAT + 1):
         raise InputError(f"{path} has model format {record['format']}. Upgrade fedmolar to open it.")
     try:
         return ModelInfo.model_validate(record)
@@ -71,17 +83,15 @@ def read_model_info(path: Path) -> ModelInfo:
         raise InputError(f"{path} has a damaged description: {error}") from error
 
 
-def load_model(path: Path, allow_import: str | None = None) -> tuple[nn.Module, ModelInfo]:
-    """The network, on the CPU in evaluation mode, and its description.
-
-    A file must not choose code to run, so an architecture given by import path loads only if `allow_import` repeats it.
-    """
+def load_model(path: Path, allow_import: str | None = None) -> TrainedModel:
+    """A file must not choose code to run, so a network given by import path loads only if `allow_import` repeats it."""
     info = read_model_info(path)
-    if is_import_path(info.architecture) and info.architecture != allow_import:
-        raise InputError(f"{path} needs the code {info.architecture}. If you trust it, name it with --allow-import.")
-    network = build_network(Architecture(name=info.architecture))
+    design = info.design or Architecture(name=info.architecture)
+    if is_import_path(design.name) and design.name != allow_import:
+        raise InputError(f"{path} needs the code {design.name}. If you trust it, name it with --allow-import.")
+    network = build_network(design)
     try:
-        network.load_state_dict({name: torch.from_numpy(array) for name, array in load_arrays(path).items()})
+        load_weights(network, load_arrays(path))
     except (RuntimeError, TypeError) as error:
-        raise InputError(f"The weights in {path} do not fit its architecture, {info.architecture}.") from error
-    return network.to(memory_format=torch.channels_last).eval(), info
+        raise InputError(f"The weights in {path} do not fit its architecture, {design.name}.") from error
+    return TrainedModel(network.to(memory_format=torch.channels_last).eval(), info)  # type: ignore[call-overload]

@@ -7,25 +7,39 @@ from torchvision import models
 from torchvision.models.resnet import BasicBlock, conv1x1
 
 from fedmolar.errors import InputError, suggest
-from fedmolar.imports import import_object, is_import_path
+from fedmolar.imports import HUGGING_FACE, TIMM, is_import_path
+from fedmolar.models import from_import, from_timm, from_transformers
 from fedmolar.models.architecture import Architecture
+from fedmolar.models.backbone import Backbone
+from fedmolar.models.linear_probe import LinearProbe
 
 CLASSES = 2
 POSITIVE_UNIT = 1
 SMALL_RESNET = "small_resnet"
 
 
-def build_network(architecture: Architecture) -> nn.Module:
-    """A randomly initialised network. An import path names a function that takes `num_classes`."""
+def build_network(architecture: Architecture) -> Backbone:
+    """A randomly initialised network. Nothing is fetched, so a site can do this."""
+    network = whole_network(architecture)
+    return network if architecture.layer is None else LinearProbe(network, architecture.layer, architecture.grid)
+
+
+def whole_network(architecture: Architecture) -> Backbone:
+    """The classifier that the architecture names, before any cut."""
+    architecture.check()
     name = architecture.name
-    if name == SMALL_RESNET:
-        return _small_resnet()
+    if name.startswith(HUGGING_FACE):
+        return from_transformers.build(architecture, CLASSES)
+    if name.startswith(TIMM):
+        return from_timm.build(architecture, CLASSES)
     if is_import_path(name):
-        return import_object(name)(num_classes=CLASSES)
+        return from_import.build(architecture, CLASSES)
+    if name == SMALL_RESNET:
+        return Backbone(_small_resnet())
     known = models.list_models(module=models)
     if name not in known:
         raise InputError(f"model.name={name} is not a torchvision classifier. {suggest(name, [*known, SMALL_RESNET])}")
-    return models.get_model(name, num_classes=CLASSES)
+    return Backbone(models.get_model(name, num_classes=CLASSES))
 
 
 def _small_resnet() -> nn.Module:

@@ -1,36 +1,100 @@
-"""Tensors and a JSON record in one safetensors file, so that both are replaced in one step."""
+"""Tensors and a JSON record in one safetensors file, so that both are replaced in one step and share a checksum."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
+from fedmolar.errors import InputError
 from fedmolar_analysis.files import atomic
 
 Arrays = dict[str, np.ndarray]
-_RECORD = "fedmolar"
+_RECORD, _CHECKSUM = "fedmolar", "fedmolar_crc32"
+_LENGTH_BYTES = 8  # A safetensors file begins with the length of its JSON header.
+
+
+class DamagedFile(InputError):
+    """A file that was cut short, or whose content no longer matches its checksum."""
+
+    def __init__(self, path: Path, problem: str) -> None:
+        super().__init__(path, problem)
+        self.path, self.problem = path, problem
+
+    def __str__(self) -> str:
+        return f"{self.path} {self.problem}."
 
 
 def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], record: Any = None) -> None:
+    """The same content always gives the same bytes."""
+    contiguous = {name: np.asarray(arrays[name], order="C") for name in sorted(arrays)}
+    text = json.dumps(record)
     with atomic(path) as partial:
-        contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-        save_file(contiguous, partial, metadata={_RECORD: json.dumps(record)})
+        partial.touch()
+        usual_mode = partial.stat().st_mode  # safetensors ignores the umask, and makes files for their owner alone.
+        save_file(contiguous, partial, metadata={_RECORD: text, _CHECKSUM: _checksum(text, contiguous.items())})
+        partial.chmod(usual_mode)
+        _sort_metadata(partial)
 
 
 def load_arrays(path: Path) -> Arrays:
-    with safe_open(path, framework="numpy") as file:
-        return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+    with _opened(path) as file:
+        arrays = dict(_tensors(file))
+        _verify(path, file.metadata() or {}, arrays.items())
+        return arrays
 
 
 def load_record(path: Path) -> Any:
-    with safe_open(path, framework="numpy") as file:
-        return json.loads((file.metadata() or {}).get(_RECORD, "null"))
+    with _opened(path) as file:
+        metadata = file.metadata() or {}
+        _verify(path, metadata, _tensors(file))
+        return json.loads(metadata.get(_RECORD, "null"))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with safe_open(path, framework="numpy") as file:
+            yield file
+    except (SafetensorError, json.JSONDecodeError) as error:
+        raise DamagedFile(path, f"is not a whole safetensors file ({error})") from error
+
+
+def _tensors(file: Any) -> Iterator[tuple[str, np.ndarray]]:
+    for name in sorted(file.keys()):
+        yield name, file.get_tensor(name)
+
+
+def _verify(path: Path, metadata: Mapping[str, str], tensors: Iterable[tuple[str, np.ndarray]]) -> None:
+    """Files of format 1, and other programs' files, have no checksum."""
+    if _CHECKSUM in metadata and metadata[_CHECKSUM] != _checksum(metadata.get(_RECORD, ""), tensors):
+        raise DamagedFile(path, "is damaged: its content does not match its checksum")
+
+
+def _checksum(record: str, tensors: Iterable[tuple[str, np.ndarray]]) -> str:
+    """Against accidents only: whoever can change the file can change this too. A CRC keeps up with the disk."""
+    total = zlib.crc32(record.encode())
+    for name, array in tensors:
+        total = zlib.crc32(f"{name} {array.dtype.name} {array.shape}".encode(), total)
+        total = zlib.crc32(array.reshape(-1).view(np.uint8).data, total)
+    return f"{total:08x}"
+
+
+def _sort_metadata(path: Path) -> None:
+    """safetensors writes the metadata's keys in a random order."""
+    with path.open("rb+") as file:
+        length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
+        header = json.loads(file.read(length))
+        header["__metadata__"] = dict(sorted(header["__metadata__"].items()))
+        file.seek(_LENGTH_BYTES)
+        file.write(json.dumps(header, separators=(",", ":"), ensure_ascii=False).encode().ljust(length))
 
 
 def prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:

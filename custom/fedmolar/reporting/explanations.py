@@ -1,19 +1,20 @@
-"""Grad-CAM over a run's test cases, summed up as it goes so that memory does not grow with them."""
+"""Heat maps over a run's test cases, summed up as it goes so that memory does not grow with them."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import compress
+from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
 import torch
-from torch import nn
 
-from fedmolar.data.images.preprocessing import model_input
-from fedmolar.training.scoring import BATCH_SIZE
-from fedmolar_analysis.gradcam import grad_cam, heat_in_boxes, randomised, rank_correlations
+from fedmolar.models.backbone import Backbone
+from fedmolar.models.linear_probe import GridHead, LinearProbe
+from fedmolar.training.scoring import BATCH_SIZE, features
+from fedmolar_analysis.gradcam import as_heat, grad_cam, heat_in_boxes, randomised, rank_correlations
 
 KINDS = {"True negative": (0, 0), "True positive": (1, 1), "False positive": (0, 1), "False negative": (1, 0)}
 EXAMPLES = 2
@@ -49,6 +50,7 @@ class Kind:
 class Explanation:
     """One model's maps. The arrays have a value for each case, NaN where there is none."""
 
+    method: str  # Completes "Each map shows".
     kinds: dict[str, Kind]
     flat: int
     share: np.ndarray
@@ -56,48 +58,77 @@ class Explanation:
     correlation: np.ndarray
 
 
-class ChanceMaps:
-    """The maps of one draw of random weights. Every model is held against the same draw, so each is made once."""
+class MapMaker:
+    """Heat maps of one set of images, with the work that several models have in common done once.
+
+    Heads on the same frozen encoder share its features. Every model is held against the same draw of random weights.
+    """
 
     def __init__(self, images: np.ndarray) -> None:
         self._images = images
-        self._network: nn.Module | None = None
-        self._made: dict[tuple[int, int], np.ndarray] = {}
+        self._features: dict[str, dict[int, np.ndarray]] = {}  # By encoder, then by case.
+        self._encoders: WeakKeyDictionary[LinearProbe, str] = WeakKeyDictionary()
+        self._randomised: Backbone | None = None
+        self._chance_maps: dict[tuple[int, int], np.ndarray] = {}
 
-    def of(self, like: nn.Module, cases: np.ndarray, units: np.ndarray) -> np.ndarray:
-        if self._network is None:
-            self._network = randomised(like)
+    def of(self, network: Backbone, cases: np.ndarray, units: np.ndarray) -> np.ndarray:
+        if isinstance(network, LinearProbe):
+            return self._of_head(network, network.head, cases, units)
+        return grad_cam(network, network.prepare(self._images[cases]), units)
+
+    def by_chance(self, like: Backbone, cases: np.ndarray, units: np.ndarray) -> np.ndarray:
+        """The maps with all that was learned drawn at random: the whole network, or the head on a frozen encoder."""
+        if isinstance(like, LinearProbe):
+            return self._of_head(like, like.head.randomised(), cases, units)
+        if self._randomised is None:
+            self._randomised = randomised(like)
         wanted = list(zip(cases, units, strict=True))
-        if (new := np.array([key not in self._made for key in wanted])).any():
-            maps = _maps(self._network, self._images[cases[new]], units[new])
-            self._made.update(zip(compress(wanted, new), maps, strict=True))
-        return np.stack([self._made[key] for key in wanted])
+        if (new := np.array([key not in self._chance_maps for key in wanted])).any():
+            maps = self.of(self._randomised, cases[new], units[new])
+            self._chance_maps.update(zip(compress(wanted, new), maps, strict=True))
+        return np.stack([self._chance_maps[key] for key in wanted])
+
+    def _of_head(self, probe: LinearProbe, head: GridHead, cases: np.ndarray, units: np.ndarray) -> np.ndarray:
+        if probe not in self._encoders:
+            self._encoders[probe] = probe.fingerprint()
+        known = self._features.setdefault(self._encoders[probe], {})
+        if new := [case for case in cases if case not in known]:
+            known.update(zip(new, features(probe, self._images[new]), strict=True))
+        cells = head.contributions(torch.tensor(np.stack([known[case] for case in cases]), device=head.weight.device))
+        return as_heat(cells[range(len(cases)), units.tolist()], self._images.shape[1:])
+
+
+ChanceMaps = MapMaker
 
 
 def explain(
-    networks: Mapping[nn.Module, np.ndarray], cases: Cases, calls: np.ndarray, chance_maps: ChanceMaps
+    networks: Mapping[Backbone, np.ndarray], cases: Cases, calls: np.ndarray, maker: MapMaker
 ) -> Explanation:
     """`networks` gives the cases that each one scores. `calls` is the model's decision, and the unit explained."""
-    found = Explanation({name: Kind() for name in KINDS}, 0, *np.full((3, len(calls)), np.nan))
+    method = _method(next(iter(networks)), cases.images[0])
+    found = Explanation(method, {name: Kind() for name in KINDS}, 0, *np.full((3, len(calls)), np.nan))
     kind_of = {truth_and_call: found.kinds[name] for name, truth_and_call in KINDS.items()}
     checked = np.sort(np.concatenate(list(networks.values())))[:RANDOMISED_CASES]
     for network, rows in networks.items():
         for start in range(0, len(rows), BATCH_SIZE):
             batch = rows[start : start + BATCH_SIZE]
-            maps = _maps(network, cases.images[batch], calls[batch])
+            maps = maker.of(network, batch, calls[batch])
             found.flat += int(np.sum(maps.max(axis=(1, 2)) == 0))
             found.share[batch] = heat_in_boxes(maps, cases.boxes[batch])
             for case, heat in zip(batch, maps, strict=True):
                 kind_of[cases.labels[case], calls[case]].add(case, _tile(cases.images[case] / 255), _tile(heat))
             if (some := np.isin(batch, checked)).any():
-                chance = chance_maps.of(network, batch[some], calls[batch[some]])
+                chance = maker.by_chance(network, batch[some], calls[batch[some]])
                 found.share_randomised[batch[some]] = heat_in_boxes(chance, cases.boxes[batch[some]])
                 found.correlation[batch[some]] = rank_correlations(maps[some], chance)
     return found
 
 
-def _maps(network: nn.Module, images: np.ndarray, units: np.ndarray) -> np.ndarray:
-    return grad_cam(network, model_input(torch.from_numpy(images).to(next(network.parameters()).device)), units)
+def _method(network: Backbone, image: np.ndarray) -> str:
+    if isinstance(network, LinearProbe):
+        grid = network.head.grid
+        return f"what each of {grid} x {grid} cells adds to the linear head's score, against the mean training image"
+    return f"Grad-CAM on the layer {network.explained_layer(network.prepare(image[None]))}"
 
 
 def _tile(picture: np.ndarray) -> np.ndarray:

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import nn
 
 from fedmolar.data.images.cache import ImageStack
-from fedmolar.data.images.preprocessing import NormalizeBatch, to_unit
+from fedmolar.models.backbone import Backbone, to_unit
 from fedmolar.models.tensor_files import Arrays, prefixed, under
 from fedmolar.models.weights import batchnorm_layers, to_arrays
 from fedmolar.seeds import derive_seed
@@ -44,7 +43,7 @@ class Trainer:
 
     def __init__(
         self,
-        network: nn.Module,
+        network: Backbone,
         hardware: Hardware,
         settings: Settings,
         *,
@@ -114,7 +113,7 @@ class Trainer:
             if plan.augmented[batch].any():
                 changed = self._augment(Batch(images, draws[batch])).images
                 images = torch.where(augmented[batch].view(-1, 1, 1, 1), changed, images)
-            yield batch.start / len(rows), NormalizeBatch()(images), labels[batch], weights[batch]
+            yield batch.start / len(rows), self._network.normalise(images), labels[batch], weights[batch]
 
     def optimizer_state(self) -> Arrays:
         arrays: Arrays = {}

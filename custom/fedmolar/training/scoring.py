@@ -1,38 +1,45 @@
-"""A network's scores for preprocessed images."""
+"""A network's scores, or a frozen encoder's features, for preprocessed images."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
-from torch import nn
 
 from fedmolar.data.images.cache import ImageStack
-from fedmolar.data.images.preprocessing import model_input
+from fedmolar.models.backbone import Backbone
+from fedmolar.models.linear_probe import LinearProbe
 from fedmolar.models.networks import CLASSES, POSITIVE_UNIT
 
 BATCH_SIZE = 32
 Images = np.ndarray | torch.Tensor | ImageStack
+Tick = Callable[[], None]
 
 
 @torch.no_grad()
-def outputs(
-    network: nn.Module, images: Images, bf16: bool = False, tick: Callable[[], None] = lambda: None
-) -> torch.Tensor:
+def outputs(network: Backbone, images: Images, bf16: bool = False, tick: Tick = lambda: None) -> torch.Tensor:
     """Both units' logits (N, 2), on the CPU, for preprocessed bytes (N, H, W)."""
     network.eval()
     device = next(network.parameters()).device
-    batches = [torch.empty(0, CLASSES, device=device)]
-    for start in range(0, len(images), BATCH_SIZE):
-        batch = images[start : start + BATCH_SIZE]
-        batch = batch if isinstance(batch, torch.Tensor) else torch.tensor(batch)
-        with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
-            batches.append(network(model_input(batch.to(device))).float())
-        tick()
-    return torch.cat(batches).cpu()
+    with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
+        batches = [network(inputs).float() for inputs in _batches(network, images, tick)]
+    return torch.cat([torch.empty(0, CLASSES, device=device), *batches]).cpu()
 
 
-def logits(network: nn.Module, images: Images, tick: Callable[[], None] = lambda: None) -> np.ndarray:
+def logits(network: Backbone, images: Images, tick: Tick = lambda: None) -> np.ndarray:
     """The overlap unit's logit for each image. Always fp32: bf16's 8 bits would turn scores into ties."""
     return outputs(network, images, tick=tick)[:, POSITIVE_UNIT].numpy()
+
+
+@torch.no_grad()
+def features(network: LinearProbe, images: Images, tick: Tick = lambda: None) -> np.ndarray:
+    """What the linear head sees of each image: (N, D) in fp32."""
+    batches = [network.features(inputs).cpu() for inputs in _batches(network, images, tick)]
+    return torch.cat([torch.empty(0, network.head.weight.shape[1]), *batches]).numpy()
+
+
+def _batches(network: Backbone, images: Images, tick: Tick) -> Iterator[torch.Tensor]:
+    for start in range(0, len(images), BATCH_SIZE):
+        yield network.prepare(images[start : start + BATCH_SIZE])
+        tick()

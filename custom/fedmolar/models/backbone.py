@@ -1,0 +1,109 @@
+"""A network with its head, its input normalisation, and access to its layers."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import nn
+
+from fedmolar.errors import InputError, suggest
+from fedmolar.models.architecture import Normalisation
+from fedmolar_analysis.gradcam import explained_layer
+from fedmolar_analysis.layers import as_map, main_output, transformer_blocks
+
+USUAL_SIZE = 224
+
+
+def to_unit(images: torch.Tensor) -> torch.Tensor:
+    """Preprocessed bytes (N, H, W) to floats (N, 1, H, W) in [0, 1]."""
+    return images.unsqueeze(1).float() / 255
+
+
+class _Enough(Exception):
+    """Ends a forward pass once the wanted layers have run."""
+
+
+class Backbone(nn.Module):
+    """Takes normalised images (N, 3, H, W), as `prepare` makes them, and gives two logits an image.
+
+    It holds the layers of `network` as its own, so weights and layers keep the names that their library gave them.
+    """
+
+    _network: nn.Module
+
+    def __init__(
+        self, network: nn.Module, normalisation: Normalisation | None = None, example_size: int = USUAL_SIZE
+    ) -> None:
+        super().__init__()
+        self.normalisation = normalisation or Normalisation()
+        self.example_size = example_size  # A side that the network is known to take.
+        # Past nn.Module's own assignment, which would put "_network." before every name.
+        vars(self)["_network"] = network
+        for registry in ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set"):
+            vars(self)[registry] = vars(network)[registry]
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return self._network(inputs)
+
+    def train(self, mode: bool = True) -> Self:
+        self.training = mode
+        self._network.train(mode)
+        return self
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
+        """Safetensors drop the layers' version numbers, without which some layers refuse or rename their weights."""
+        versioned = OrderedDict(state_dict)
+        versioned._metadata = self.state_dict()._metadata  # type: ignore[attr-defined]
+        return super().load_state_dict(versioned, strict, assign)
+
+    def prepare(self, images: np.ndarray | torch.Tensor) -> torch.Tensor:
+        """Preprocessed bytes (N, H, W) to what the network takes, on its device."""
+        tensor = images if isinstance(images, torch.Tensor) else torch.tensor(images)
+        return self.normalise(to_unit(tensor.to(next(self.parameters()).device)))
+
+    def normalise(self, grey: torch.Tensor) -> torch.Tensor:
+        """Grey images (N, 1, H, W) in [0, 1] to three channels, scaled as in the network's pretraining."""
+        scales = zip(self.normalisation.mean, self.normalisation.std, strict=True)
+        # Stacking last and permuting gives the channels-last layout without a copy.
+        return torch.stack([(grey[:, 0] - mean) / std for mean, std in scales], dim=-1).permute(0, 3, 1, 2)
+
+    def find_layer(self, layer: int | str) -> nn.Module:
+        """A layer by its name, or a transformer's block by its number, counted from 1."""
+        named = {name: module for name, module in self.named_modules() if name}
+        if str(layer).isdecimal() and (blocks := transformer_blocks(self)):
+            if not 1 <= int(layer) <= len(blocks):
+                raise InputError(f"model.layer={layer}, but the network's blocks are numbered 1 to {len(blocks)}.")
+            return blocks[int(layer) - 1]
+        if str(layer) not in named:
+            raise InputError(
+                f"model.layer={layer} is no layer of the network, and numbers count only a transformer's blocks. "
+                f"{suggest(str(layer), named)}"
+            )
+        return named[str(layer)]
+
+    def feature_maps(self, inputs: torch.Tensor, layers: Sequence[nn.Module]) -> list[torch.Tensor]:
+        """Each layer's output as (N, channels, rows, columns). The pass stops once all of them have run."""
+        maps: dict[nn.Module, torch.Tensor] = {}
+
+        def keep(layer: nn.Module, _inputs: Any, output: Any) -> None:
+            found = as_map(main_output(output), layer, inputs.shape[2:])
+            if len({*maps, layer}) == len(set(layers)):
+                maps[layer] = found
+                raise _Enough
+            maps.setdefault(layer, found.clone())  # The next step may work in place.
+
+        with ExitStack() as hooks, suppress(_Enough):
+            for layer in layers:
+                hooks.enter_context(layer.register_forward_hook(keep))
+            self(inputs)
+        return [maps[layer] for layer in layers]
+
+    def explained_layer(self, example: torch.Tensor) -> str:
+        """The name of the layer whose output Grad-CAM explains, for inputs of this size."""
+        layer = explained_layer(self, example)
+        return next(name for name, module in self.named_modules() if module is layer)

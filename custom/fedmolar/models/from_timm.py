@@ -1,0 +1,45 @@
+"""Networks named `timm:NAME`. timm is imported only when one is used."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import nn
+
+from fedmolar.imports import TIMM
+from fedmolar.models.architecture import Architecture, timm_card
+from fedmolar.models.backbone import USUAL_SIZE, Backbone
+
+# By timm's module: the option that lets a transformer take images of another size than it was trained at.
+_ANY_SIZE = {
+    **dict.fromkeys(("vision_transformer", "vision_transformer_hybrid", "deit", "eva"), {"dynamic_img_size": True}),
+    **dict.fromkeys(("swin_transformer", "swin_transformer_v2"), {"strict_img_size": False}),
+}
+
+
+def build(architecture: Architecture, classes: int) -> Backbone:
+    size = timm_card(architecture.name).input_size[-1]
+    if _size_option(architecture.name).get("dynamic_img_size"):
+        size = min(size, USUAL_SIZE)
+    return Backbone(_create(architecture.name, num_classes=classes), architecture.normalisation, size)
+
+
+def renamed(name: str, published: Mapping[str, torch.Tensor]) -> Mapping[str, torch.Tensor]:
+    """Published weights under the names of the installed timm, which changes them from time to time."""
+    source = {"state_dict": dict(published), "custom_load": False}
+    return _create(name, pretrained=True, pretrained_cfg_overlay=source).state_dict()
+
+
+def _create(name: str, **options: Any) -> nn.Module:
+    import timm
+
+    return timm.create_model(name.removeprefix(TIMM), **_size_option(name), **options)
+
+
+def _size_option(name: str) -> dict[str, bool]:
+    import timm
+
+    family = timm.models.model_entrypoint(name.removeprefix(TIMM)).__module__.rpartition(".")[2]
+    return _ANY_SIZE.get(family, {})

@@ -1,0 +1,85 @@
+"""Networks named `hf:OWNER/REPO`. transformers is imported only when one is used, and is never given an address."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from fedmolar.errors import InputError
+from fedmolar.imports import slow_imports
+from fedmolar.models.architecture import Architecture
+from fedmolar.models.backbone import USUAL_SIZE, Backbone
+
+
+class _TransformersBackbone(Backbone):
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        # Position embeddings are resized to the image by some families always, and by others only when asked.
+        can_ask = "interpolate_pos_encoding" in inspect.signature(self._network.forward).parameters
+        return self._network(inputs, **({"interpolate_pos_encoding": True} if can_ask else {})).logits
+
+
+def build(architecture: Architecture, classes: int) -> Backbone:
+    try:
+        classifier, config = _classifier(architecture)
+        config.num_labels = classes
+        network = classifier(config)
+    except ImportError:
+        raise
+    except Exception as error:  # A configuration's values are checked in many places, each with its own error.
+        raise InputError(f"transformers cannot build {architecture.name} from its configuration: {error}") from error
+    size = getattr(config, "image_size", None)
+    return _TransformersBackbone(
+        network, architecture.normalisation, min(size, USUAL_SIZE) if isinstance(size, int) else USUAL_SIZE
+    )
+
+
+def renamed(architecture: Architecture, published: Mapping[str, torch.Tensor]) -> Mapping[str, torch.Tensor]:
+    """Published weights under the names of the installed transformers, without those that they do not supply."""
+    classifier, config = _classifier(architecture)
+    with _quiet():
+        network, report = classifier.from_pretrained(
+            None,
+            config=config,
+            state_dict=dict(published),
+            dtype=torch.float32,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+        )
+    made_up = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
+    return {name: tensor for name, tensor in network.state_dict().items() if name not in made_up}
+
+
+def _classifier(architecture: Architecture) -> tuple[Any, Any]:
+    """The family's classifier class, and its configuration."""
+    with slow_imports():
+        from transformers import CONFIG_MAPPING, MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING, PreTrainedConfig
+
+        family = CONFIG_MAPPING[str(architecture.config["model_type"])]
+        classifier = MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING[family]
+    # Only the family's own fields pass. Those that all configurations share can choose code, files and number formats.
+    own = {field.name for field in dataclasses.fields(family)} - {
+        field.name for field in dataclasses.fields(PreTrainedConfig)
+    }
+    config = family(**{key: value for key, value in architecture.config.items() if key in own})
+    return classifier[0] if isinstance(classifier, tuple) else classifier, config
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Without a progress bar, and without a table that warns of the new head."""
+    from transformers.utils import logging
+
+    level, had_bar = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if had_bar:
+            logging.enable_progress_bar()

@@ -1,0 +1,110 @@
+"""A frozen encoder under a linear head, whose loss is convex and can therefore be federated exactly."""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+from typing import Self
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from fedmolar.errors import InputError
+from fedmolar.models.backbone import Backbone
+from fedmolar_analysis.layers import Call, trace
+
+
+class GridHead(nn.Module):
+    """One logit z from features laid out as (channels, grid, grid), given as the two units (-z, z)."""
+
+    center: torch.Tensor
+
+    def __init__(self, channels: int, grid: int) -> None:
+        super().__init__()
+        self.grid = grid
+        self.weight = nn.Parameter(torch.zeros(1, channels * grid**2))
+        self.bias = nn.Parameter(torch.zeros(1))
+        self.register_buffer("center", torch.zeros(channels * grid**2))  # The training mean; only heat maps use it.
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        logit = functional.linear(features, self.weight, self.bias)
+        return torch.cat([-logit, logit], dim=1)
+
+    @torch.no_grad()
+    def contributions(self, features: torch.Tensor) -> torch.Tensor:
+        """(N, 2, grid, grid): what each cell adds to each unit, beyond what it adds for the mean training image."""
+        cells = ((features - self.center) * self.weight).unflatten(1, (-1, self.grid, self.grid)).sum(1)
+        return torch.stack([-cells, cells], dim=1)
+
+    @torch.no_grad()
+    def randomised(self, seed: int = 0) -> Self:
+        """A head that has learned nothing. Each channel's weights keep their size, which undoes the channel's scale."""
+        by_channel = self.weight.view(-1, self.grid**2)
+        noise = torch.randn(by_channel.shape, generator=torch.Generator().manual_seed(seed)).to(by_channel.device)
+        fresh = copy.deepcopy(self)
+        fresh.weight.copy_((noise * by_channel.square().mean(1, keepdim=True).sqrt()).view(1, -1))
+        return fresh
+
+
+class LinearProbe(Backbone):
+    """`encoder` up to `layer`, averaged into grid x grid cells, under a head that starts at zero.
+
+    The encoder is changed in place: it is frozen, and the layers after the cut lose their weights.
+    """
+
+    encoder: Backbone
+    head: GridHead
+
+    def __init__(self, encoder: Backbone, layer: int | str, grid: int) -> None:
+        channels = _cut(encoder.eval().requires_grad_(False), layer)
+        parts = nn.ModuleDict({"encoder": encoder, "head": GridHead(channels, grid)})
+        super().__init__(parts, encoder.normalisation, encoder.example_size)
+        self._layer = layer
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        with torch.autocast(inputs.device.type, enabled=False):
+            return self.head(self.features(inputs))
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode).encoder.eval()
+        return self
+
+    def features(self, inputs: torch.Tensor) -> torch.Tensor:
+        """(N, channels x grid x grid) for normalised images (N, 3, H, W)."""
+        (found,) = self.encoder.feature_maps(inputs, [self.encoder.find_layer(self._layer)])
+        return functional.adaptive_avg_pool2d(found, self.head.grid).flatten(1).float()
+
+    def cell_contributions(self, inputs: torch.Tensor) -> torch.Tensor:
+        """The exact heat map, which `grad_cam` gives in place of its own estimate."""
+        return self.head.contributions(self.features(inputs))
+
+    def fingerprint(self) -> str:
+        """Equal for probes that give the same features, whatever their heads."""
+        digest = hashlib.blake2b(repr((self.encoder, self._layer, self.head.grid, self.normalisation)).encode())
+        for tensor in self.encoder.state_dict().values():
+            digest.update(tensor.cpu().numpy().tobytes())
+        return digest.hexdigest()
+
+
+def _cut(encoder: Backbone, layer: int | str) -> int:
+    """Drop the weights of all that runs after `layer`, and return the number of channels that it gives."""
+    last, size = encoder.find_layer(layer), encoder.example_size
+    example = torch.zeros(1, 3, size, size)
+    try:
+        calls = trace(encoder, example)
+    except (RuntimeError, ValueError, AssertionError) as error:
+        raise InputError(f"model.layer needs a network that takes images of {size} pixels: {error}") from error
+    cut = next((call for call in calls if call.module is last), None)
+    if cut is None or len(cut.shape) not in (3, 4):
+        raise InputError(f"model.layer={layer} gives no map of the image. Name a block or a stage of the network.")
+    for module in _after(cut, calls):
+        for name, _ in [*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)]:
+            setattr(module, name, None)
+    return encoder.feature_maps(example, [last])[0].shape[1]
+
+
+def _after(cut: Call, calls: list[Call]) -> set[nn.Module]:
+    """With their inner modules, since some layers use an inner module's weights without calling it."""
+    late = {inner for call in calls if call.started > cut.ended for inner in call.module.modules()}
+    return late - {inner for call in calls if call.ended <= cut.ended for inner in call.module.modules()}
