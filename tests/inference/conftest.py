@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from fedmolar.data.images.preprocessing import model_input, preprocess
+from fedmolar.data.images.preprocessing import preprocess
 from fedmolar.models.architecture import Architecture
 from fedmolar.models.model_file import ModelInfo, save_model
 from fedmolar.models.networks import build_network
@@ -17,11 +17,11 @@ def network():
     """Untrained, but scaled so that its logits have mean 0 and deviation 1 over pictures: a misread one shows."""
     torch.manual_seed(0)
     network = build_network(Architecture(name="small_resnet"))
-    inputs = model_input(torch.tensor(np.stack([preprocess(picture(seed), IMAGE) for seed in range(16)])))
+    inputs = network.prepare(np.stack([preprocess(picture(seed), IMAGE) for seed in range(16)]))
     with torch.no_grad():
         for _ in range(10):
             network(inputs)
-        outputs, head = network.eval()(inputs), network[-1]
+        outputs, head = network.eval()(inputs), network.get_submodule("8")
         head.weight /= outputs.std(0)[:, None]
         head.bias.copy_((head.bias - outputs.mean(0)) / outputs.std(0))
     return network

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from fedmolar.data.images.cache import ImageStack
-from fedmolar.data.images.preprocessing import model_input
 from fedmolar.errors import InputError
 from fedmolar.models.architecture import Architecture
+from fedmolar.models.backbone import Backbone
 from fedmolar.models.networks import build_network
 from fedmolar.models.weights import layout_of, to_arrays
 from fedmolar.settings import load_settings
@@ -52,9 +52,9 @@ def test_an_epoch_equals_a_textbook_adamw_step():
     settings = load_settings("paper", ["train.balance=none", "train.lr=0.01", "train.weight_decay=0.5"])
     data, network = examples([0, 1, 1, 0]), torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3 * 32 * 32, 2))
     reference = copy.deepcopy(network)
-    train(Trainer(network, CPU, settings), data, [0])
+    train(Trainer(Backbone(network), CPU, settings), data, [0])
     targets = torch.eye(2)[data.labels]
-    torch.nn.BCEWithLogitsLoss()(reference(model_input(data.images[:])), targets).backward()
+    torch.nn.BCEWithLogitsLoss()(reference(Backbone(network).prepare(data.images[:])), targets).backward()
     torch.optim.AdamW(reference.parameters(), 0.01, weight_decay=0.5).step()
     assert torch.allclose(network[1].weight, reference[1].weight, atol=1e-4)
 
@@ -62,7 +62,7 @@ def test_an_epoch_equals_a_textbook_adamw_step():
 def test_only_training_copies_are_augmented():
     data, network, seen = examples([0] * 9 + [1] * 3), new_network(), []
     network.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[0]))
-    plain = model_input(data.images[:])
+    plain = network.prepare(data.images[:])
 
     def changed():
         return sum(not any(torch.equal(image, original) for original in plain) for image in seen)
@@ -136,7 +136,9 @@ def test_winograd_is_the_default_for_fp32_on_a_cpu_and_gives_the_same_loss():
         torch.manual_seed(0)
         wide = [torch.nn.Conv2d(3, 128, 4, 4), torch.nn.Conv2d(128, 128, 3, padding=1, bias=False)]
         network = torch.nn.Sequential(*wide, torch.nn.Flatten(), torch.nn.Linear(128 * 8 * 8, 2))
-        return train(Trainer(network, hardware, SETTINGS), examples([0, 1] * 4), [0])[0], network[1].weight.grad
+        return train(Trainer(Backbone(network), hardware, SETTINGS), examples([0, 1] * 4), [0])[0], network[
+            1
+        ].weight.grad
 
     fast, plain = (choose_hardware(ComputeSettings(device="cpu", **off), "fp32") for off in ({}, {"winograd": False}))
     assert not torch.equal(loss(fast)[1], loss(plain)[1])

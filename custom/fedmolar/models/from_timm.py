@@ -12,11 +12,9 @@ from fedmolar.imports import TIMM
 from fedmolar.models.architecture import Architecture, timm_card
 from fedmolar.models.backbone import USUAL_SIZE, Backbone
 
-# By timm's module: the option that lets a transformer take images of another size than it was trained at.
-_ANY_SIZE = {
-    **dict.fromkeys(("vision_transformer", "vision_transformer_hybrid", "deit", "eva"), {"dynamic_img_size": True}),
-    **dict.fromkeys(("swin_transformer", "swin_transformer_v2"), {"strict_img_size": False}),
-}
+# timm's modules whose transformers have an option to take images of another size than they were trained at.
+_RESIZE_POSITIONS = ("vision_transformer", "vision_transformer_hybrid", "deit", "eva")
+_RESIZE_WINDOWS = ("swin_transformer", "swin_transformer_v2")
 
 
 def build(architecture: Architecture, classes: int) -> Backbone:
@@ -42,4 +40,6 @@ def _size_option(name: str) -> dict[str, bool]:
     import timm
 
     family = timm.models.model_entrypoint(name.removeprefix(TIMM)).__module__.rpartition(".")[2]
-    return _ANY_SIZE.get(family, {})
+    if family in _RESIZE_POSITIONS:
+        return {"dynamic_img_size": True}
+    return {"strict_img_size": False} if family in _RESIZE_WINDOWS else {}

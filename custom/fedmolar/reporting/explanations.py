@@ -101,9 +101,7 @@ class MapMaker:
 ChanceMaps = MapMaker
 
 
-def explain(
-    networks: Mapping[Backbone, np.ndarray], cases: Cases, calls: np.ndarray, maker: MapMaker
-) -> Explanation:
+def explain(networks: Mapping[Backbone, np.ndarray], cases: Cases, calls: np.ndarray, maker: MapMaker) -> Explanation:
     """`networks` gives the cases that each one scores. `calls` is the model's decision, and the unit explained."""
     method = _method(next(iter(networks)), cases.images[0])
     found = Explanation(method, {name: Kind() for name in KINDS}, 0, *np.full((3, len(calls)), np.nan))
