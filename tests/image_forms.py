@@ -1,7 +1,11 @@
 """One picture, saved in every form that users bring."""
 
+from pathlib import Path
+
 import cv2
+import imagecodecs
 import numpy as np
+import tifffile
 from PIL import Image
 from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
@@ -78,6 +82,22 @@ def _deep_colour(path, grey):
     cv2.imwrite(str(path), np.dstack([_twelve_bits(grey)] * 3))
 
 
+def _encoded(encode, channels, **options):
+    """12 bits in 16. An even number of channels ends with an opaque alpha."""
+
+    def save(path, grey):
+        planes = [_twelve_bits(grey)] * channels
+        if channels % 2 == 0:
+            planes[-1] = np.full(grey.shape, 65535, np.uint16)
+        path.write_bytes(encode(np.dstack(planes), **options))
+
+    return save
+
+
+def _tiff(change, **options):
+    return lambda path, grey: tifffile.imwrite(path, change(grey), **options)
+
+
 def _dicom_of(change, *arguments, compression=None, **fields):
     return lambda path, grey: save_dicom(path, dicom(change(grey), *arguments, **fields), compression)
 
@@ -93,6 +113,14 @@ FORMS = {
     "float.tif": _stored(lambda grey: grey.astype(np.float32) / 255),
     "white-is-zero.tif": _stored(lambda grey: 4095 - _twelve_bits(grey), tiffinfo={262: 0}),
     "turned.tif": _stored(np.rot90, tiffinfo={274: 6}),
+    "double.tif": _tiff(lambda grey: grey / 255, compression="lzw"),
+    "planes.tif": _tiff(lambda grey: np.stack([_twelve_bits(grey)] * 3), photometric="rgb", planarconfig="separate"),
+    "12-bit-alpha.tif": _encoded(imagecodecs.tiff_encode, 2, photometric="minisblack", extrasample="unassalpha"),
+    "12-bit-alpha.png": _encoded(imagecodecs.png_encode, 2),
+    "12-bit-alpha.jp2": _encoded(imagecodecs.jpeg2k_encode, 2, reversible=True),
+    "12-bit-colour.jp2": _encoded(imagecodecs.jpeg2k_encode, 3, reversible=True),
+    "12-bit-colour.ppm": _deep_colour,
+    "12-bit.jpg": _encoded(imagecodecs.jpeg8_encode, 1, level=98, bitspersample=12),
     "upright.JPG": _turned_jpeg(1, np.asarray),
     "mirrored.jpg": _turned_jpeg(2, np.fliplr),
     "upside-down.jpg": _turned_jpeg(3, lambda grey: np.rot90(grey, 2)),
@@ -116,3 +144,9 @@ FORMS = {
     "jpeg-2000.dcm": _dicom_of(_twelve_bits, "MONOCHROME2", 12, compression=uid.JPEG2000Lossless),
     "jpeg.dcm": _jpeg_dicom,
 }
+
+
+def sample(name):
+    """A file that was once misread, and the picture that it holds."""
+    folder = Path(__file__).parent / "fixtures" / "inputs" / name
+    return next(folder.glob("x.*")), np.asarray(Image.open(folder / "expected.png"))

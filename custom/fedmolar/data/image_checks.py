@@ -1,21 +1,27 @@
-"""What only the pixels show: unreadable, blank, uncropped and repeated images."""
+"""What only the pixels show: unreadable, blank, doubtful, uncropped and repeated images."""
 
 from __future__ import annotations
 
 import hashlib
 import os
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from fedmolar.data.images.reading import UnreadableImage, decode_image, looks_uncropped, read_content
+from fedmolar.data.images.doubts import image_doubts
+from fedmolar.data.images.reading import UnreadableImage, decode_picture, looks_uncropped, read_content
+from fedmolar.data.images.scaling import to_bytes
 from fedmolar.data.manifest import Checked
 from fedmolar.data.tables.labels import UNKNOWN
+from fedmolar.settings.image import ImageSettings
 from fedmolar_analysis.classes import MOLAR_CLASSES
 
+_NAMED_FILES = 3
 _THUMBNAIL = 24
 _BLOCKS = 4
 _ALIKE = 0.9995  # Correlation of two thumbnails.
@@ -31,22 +37,30 @@ class _Summary:
     thumbnail: np.ndarray  # Of zero mean and unit length.
     blank: bool
     uncropped: bool
+    doubts: list[str]
 
 
-def check_images(checked: Checked) -> None:
+def check_images(checked: Checked, settings: ImageSettings | None = None) -> None:
     """Read each image once, and add to `checked` its hash and what is wrong with it."""
     manifest = checked.manifest
     images = manifest.cases["image"][manifest.cases["image"] != ""]
     paths = images.unique()
     with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
-        by_path = dict(zip(paths, pool.map(_summarise, paths), strict=True))
+        by_path = dict(zip(paths, pool.map(_summarise, paths, repeat(settings or ImageSettings())), strict=True))
     summaries = {}
+    unreadable: dict[str, dict[int, str]] = defaultdict(dict)
+    doubted: dict[str, list[int]] = defaultdict(list)
     for case, path in images.items():
         if isinstance(summary := by_path[path], str):
-            checked.errors.append(f"{manifest.where([case])}: cannot read {path}: {summary}.")
+            unreadable[summary][case] = path
         else:
             summaries[case] = summary
             checked.hashes[path] = summary.file_hash
+            for doubt in summary.doubts:
+                doubted[doubt].append(case)
+    for cause, files in unreadable.items():
+        checked.errors.append(f"{manifest.where(files)}: {_cannot_read(list(files.values()), len(paths), cause)}.")
+    checked.warnings += [f"{manifest.where(cases)}: {doubt}." for doubt, cases in doubted.items()]
     if blank := [case for case, summary in summaries.items() if summary.blank]:
         checked.warnings.append(f"{manifest.where(blank)}: the image is blank, with every pixel the same.")
     if manifest.classes == MOLAR_CLASSES and (
@@ -58,21 +72,38 @@ def check_images(checked: Checked) -> None:
     _check_repeats(checked, {case: summary for case, summary in summaries.items() if not summary.blank})
 
 
-def _summarise(path: str) -> _Summary | str:
+def _cannot_read(files: list[str], total: int, cause: str) -> str:
+    """One line for all the files that share a cause, since a wrong folder makes every row fail."""
+    files = list(dict.fromkeys(files))
+    if len(files) == 1:
+        return f"cannot read {files[0]}: {cause}"
+    named = ", ".join(files[:_NAMED_FILES])
+    if len(files) > _NAMED_FILES:
+        named += f" and {len(files) - _NAMED_FILES:,} more"
+    return f"cannot read {len(files):,} of the {total:,} images ({named}). For each, {cause}"
+
+
+def _summarise(path: str, settings: ImageSettings) -> _Summary | str:
+    """The image's summary, or why it cannot be read."""
     try:
         content = read_content(Path(path))
-        image = decode_image(content, Path(path))
+        picture = decode_picture(content, Path(path))
     except UnreadableImage as error:
         return error.reason
-    # On the scale that the model sees, a picture is the same in every format and bit depth.
-    values = image.astype(np.float32) - np.float32(image.min())
-    span = float(values.max())
-    levels = np.rint(values * (255 / (span or 1)))
-    digest = hashlib.sha256(repr(image.shape).encode() + levels.astype(np.uint8).tobytes()).digest()
-    small = np.asarray(Image.fromarray(levels).resize((_THUMBNAIL, _THUMBNAIL), Image.Resampling.BOX))
+    # In 8 bits a picture is the same in every format and depth. Unless scaled robustly, all with a marker look alike.
+    levels = to_bytes(picture.pixels, robust=True)
+    small = np.asarray(
+        Image.fromarray(levels.astype(np.float32)).resize((_THUMBNAIL, _THUMBNAIL), Image.Resampling.BOX)
+    )
     small = small - small.mean()
-    thumbnail = (small / (np.linalg.norm(small) or 1)).astype(np.float16)
-    return _Summary(hashlib.sha256(content).hexdigest(), digest, thumbnail, not span, looks_uncropped(image))
+    return _Summary(
+        file_hash=hashlib.sha256(content).hexdigest(),
+        pixel_hash=hashlib.sha256(repr(levels.shape).encode() + levels.tobytes()).digest(),
+        thumbnail=(small / (np.linalg.norm(small) or 1)).astype(np.float16),
+        blank=not levels.any(),
+        uncropped=looks_uncropped(levels),
+        doubts=image_doubts(picture, settings),
+    )
 
 
 def _check_repeats(checked: Checked, summaries: dict[int, _Summary]) -> None:

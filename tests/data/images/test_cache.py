@@ -1,3 +1,8 @@
+import contextlib
+import errno
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -40,6 +45,36 @@ def test_only_the_checked_bytes_are_used(tmp_path):
     np.testing.assert_array_equal(cached_images(files, hashes, SETTINGS, tmp_path / "cache"), checked)
     with pytest.raises(ChangedImage, match=r"1\.png has changed"):
         cached_images(files, hashes, SETTINGS, tmp_path / "other")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: content[:1000] + bytes(16_384) + content[17_384:],
+        lambda content: bytes(64) + content[64:],
+        lambda content: content[:-1],
+        lambda content: content[: len(content) // 2],
+        lambda content: bytes(len(content)),
+        lambda content: bytes(4),
+        lambda content: b"",
+    ],
+)
+def test_a_damaged_cache_is_built_again(tmp_path, damage):
+    files, settings = [save(tmp_path / f"{seed}.png", seed) for seed in range(2)], ImageSettings(size=128)
+    decodes(files, settings, tmp_path)
+    (cache,) = (tmp_path / "cache").glob("*.npy")
+    whole = cache.read_bytes()
+    cache.write_bytes(damage(whole))
+    assert decodes(files, settings, tmp_path) == 2
+    assert cache.read_bytes() == whole
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_is_named_with_its_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr("fedmolar.data.images.cache.atomic", lambda path: contextlib.nullcontext(Path("/dev/full")))
+    with pytest.raises(OSError, match=re.escape(f"{tmp_path / 'cache'}: disk full")) as failure:
+        decodes([save(tmp_path / "0.png", 0)], SETTINGS, tmp_path)
+    assert failure.value.errno == errno.ENOSPC
 
 
 def test_an_interrupted_cache_is_never_read(tmp_path):

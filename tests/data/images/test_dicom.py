@@ -1,41 +1,16 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from pydicom import uid
-from pydicom.dataset import Dataset
+from pydicom.data import get_testdata_file
 from pydicom.pixels import get_decoder
 
-from fedmolar.data.images.reading import read_image
+from fedmolar.data.images.reading import is_image, read_image
 from fedmolar.errors import InputError
 from image_forms import FORMS, dicom, picture, save_dicom
 
 STORED = np.array([[0, 500, 1000, 1250, 1500, 4000]], np.uint16)
-
-
-def shown(tmp_path, dataset):
-    save_dicom(tmp_path / "a.dcm", dataset)
-    image = read_image(tmp_path / "a.dcm")[0]
-    return (image - image.min()) / np.ptp(image)
-
-
-@pytest.mark.parametrize(
-    ("interpretation", "expected"), [("MONOCHROME2", [0, 0, 0.5, 0.75, 1, 1]), ("MONOCHROME1", [1, 1, 0.5, 0.25, 0, 0])]
-)
-def test_the_first_window_applies_after_rescaling(tmp_path, interpretation, expected):
-    fields = {"RescaleSlope": 2, "RescaleIntercept": -1000, "WindowCenter": [1000, 5], "WindowWidth": [2000, 10]}
-    assert shown(tmp_path, dicom(STORED, interpretation, 12, **fields)) == pytest.approx(expected, abs=1e-3)
-
-
-@pytest.mark.parametrize("width", [0, None])
-def test_an_empty_window_is_no_window(tmp_path, width):
-    assert shown(tmp_path, dicom(STORED, WindowCenter=width, WindowWidth=width)) == pytest.approx(STORED[0] / 4000)
-
-
-def test_a_lookup_table_applies(tmp_path):
-    table = Dataset()
-    table.add_new("LUTDescriptor", "US", [4, 0, 16])
-    table.add_new("LUTData", "US", [0, 10, 20, 100])
-    dataset = dicom(np.array([[0, 1, 2, 3]], np.uint16), VOILUTSequence=[table])
-    assert shown(tmp_path, dataset) == pytest.approx([0, 0.1, 0.2, 1])
 
 
 def test_a_missing_decoder_is_named_with_its_install_command(tmp_path, monkeypatch):
@@ -50,8 +25,14 @@ def test_a_missing_decoder_is_named_with_its_install_command(tmp_path, monkeypat
     [
         ({"Rows": 60_000, "Columns": 60_000}, "past the limit"),
         ({"NumberOfFrames": 300}, "300 frames"),
-        ({"Rows": None}, "holds no picture"),
-        ({"PhotometricInterpretation": "MARKER"}, "damaged"),
+        ({"Rows": None}, "Rows is missing or empty"),
+        ({"PixelData": b""}, "holds no picture"),
+        ({"Rows": 2}, "pixels are cut short"),
+        ({"Columns": 2}, "3 times the pixels"),
+        ({"BitsAllocated": 12}, "Bits Allocated is none of"),
+        ({"PhotometricInterpretation": "MARKER"}, "Photometric Interpretation names no grey"),
+        ({"WindowCenter": 5, "WindowWidth": 9, "VOILUTFunction": "MARKER"}, "VOI LUT Function is none of"),
+        ({"PhotometricInterpretation": "PALETTE COLOR"}, "palette is missing"),
     ],
 )
 def test_a_refusal_names_the_cause_and_quotes_no_header_text(tmp_path, fields, cause):
@@ -59,3 +40,76 @@ def test_a_refusal_names_the_cause_and_quotes_no_header_text(tmp_path, fields, c
     with pytest.raises(InputError, match=cause) as refusal:
         read_image(tmp_path / "a.dcm")
     assert "MARKER" not in str(refusal.value)
+    assert "damaged" not in refusal.value.reason
+
+
+def read(tmp_path, dataset):
+    save_dicom(tmp_path / "a.dcm", dataset)
+    return read_image(tmp_path / "a.dcm").tolist()
+
+
+@pytest.mark.parametrize("name", ["BitsStored", "HighBit", "SamplesPerPixel", "PixelRepresentation", "NumberOfFrames"])
+def test_an_empty_field_that_can_mean_only_one_thing_is_filled_in(tmp_path, name):
+    assert read(tmp_path, dicom(STORED, **{name: None})) == STORED.tolist()
+
+
+@pytest.mark.parametrize(
+    ("words", "high_bit"),
+    [(STORED << 4, 15), (STORED | 0x8000, 11), (STORED, 15)],
+    ids=["high", "overlay", "misstated"],
+)
+def test_only_the_stored_bits_are_the_value(tmp_path, words, high_bit):
+    assert read(tmp_path, dicom(words, BitsStored=12, HighBit=high_bit)) == STORED.tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "true", "stated"),
+    [
+        ("jpeg-2000.dcm", uid.JPEG2000Lossless, uid.ExplicitVRLittleEndian),
+        ("jpeg-ls.dcm", uid.JPEGLSLossless, uid.ExplicitVRLittleEndian),
+        ("jpeg.dcm", uid.JPEGBaseline8Bit, uid.ExplicitVRLittleEndian),
+        ("IM0001", uid.ExplicitVRLittleEndian, uid.JPEGLosslessSV1),
+    ],
+)
+def test_a_stale_transfer_syntax_does_no_harm(tmp_path, name, true, stated):
+    def field(syntax):
+        value = syntax.encode() + bytes(len(syntax) % 2)
+        return b"UI" + len(value).to_bytes(2, "little") + value
+
+    path = tmp_path / name
+    FORMS[name](path, picture())
+    expected, content = read_image(path), path.read_bytes()
+    assert field(true) in content
+    path.write_bytes(content.replace(field(true), field(stated)))
+    np.testing.assert_array_equal(read_image(path), expected)
+
+
+def bundled(name):
+    return Path(get_testdata_file(name, download=False))
+
+
+def test_a_jpeg_with_a_slip_in_its_scan_header_reads_as_its_mended_twin():
+    np.testing.assert_allclose(read_image(bundled("JPEG-lossy.dcm")), read_image(bundled("JPGExtended.dcm")), atol=2)
+
+
+@pytest.mark.parametrize("form", ["RLE", "bigendian", "implicit", "jp2klossless", "jpeg_ls_lossless", "padded"])
+def test_another_writers_encodings_give_one_picture(form):
+    np.testing.assert_array_equal(read_image(bundled(f"MR_small_{form}.dcm")), read_image(bundled("MR_small.dcm")))
+
+
+@pytest.mark.parametrize(
+    ("source", "name"), [("DICOMDIR", "dicomdir"), ("test-SR.dcm", "report.dcm"), ("reportsi.dcm", "SR0001")]
+)
+def test_dicom_that_is_no_image_is_passed_over(tmp_path, source, name):
+    (tmp_path / name).write_bytes(bundled(source).read_bytes())
+    assert not is_image(tmp_path / name)
+    with pytest.raises(InputError, match="DICOM of another kind"):
+        read_image(tmp_path / name)
+
+
+def test_an_image_that_is_cut_short_is_not_passed_over(tmp_path):
+    FORMS["IM0001"](tmp_path / "whole", picture())
+    content = (tmp_path / "whole").read_bytes()
+    for length in range(132, 600, 7):
+        (tmp_path / "part").write_bytes(content[:length])
+        assert is_image(tmp_path / "part"), length

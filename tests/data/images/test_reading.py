@@ -3,9 +3,9 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
-from fedmolar.data.images.reading import find_files, is_image, looks_uncropped, read_image
+from fedmolar.data.images.reading import find_files, is_image, looks_uncropped, read_image, read_picture
 from fedmolar.errors import InputError
 from image_forms import FORMS, picture
 
@@ -20,7 +20,20 @@ def test_every_form_gives_the_same_picture(tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["L.png", "L.tif", "L.bmp", "upright.JPG", "12-bit-colour.png", "8-bit.dcm", "rle.dcm"]
+    "name",
+    [
+        "L.png",
+        "L.tif",
+        "L.bmp",
+        "upright.JPG",
+        "12-bit-colour.png",
+        "8-bit.dcm",
+        "rle.dcm",
+        "double.tif",
+        "12-bit.jpg",
+        "12-bit-colour.jp2",
+        "12-bit.tif",
+    ],
 )
 @pytest.mark.filterwarnings("ignore:End of file")
 def test_half_a_file_is_refused(tmp_path, name):
@@ -38,6 +51,10 @@ def test_half_a_file_is_refused(tmp_path, name):
         (lambda path: path.mkdir(), "not a file"),
         (lambda path: path.touch(), "it is empty"),
         (lambda path: path.write_text("image,label"), "not a whole PNG"),
+        (lambda path: path.write_text("version https://git-lfs.github.com/spec/v1"), "Git LFS pointer"),
+        (lambda path: path.write_text("<!DOCTYPE html>"), "web page"),
+        (lambda path: path.write_bytes(b"\0\0\0\x18ftypheic"), "HEIC"),
+        (lambda path: path.write_bytes(b"II*\0\x08\0"), "TIFF header is cut short"),
         (lambda path: Image.fromarray(np.full((4, 4), np.nan, np.float32)).save(path), "NaN"),
         (
             lambda path: Image.new("L", (4, 4)).save(path, save_all=True, append_images=[Image.new("L", (4, 4))]),
@@ -61,6 +78,35 @@ def test_too_many_pixels_are_refused_from_the_header_alone(tmp_path, side):
     path.write_bytes(data)
     with pytest.raises(InputError, match="limit of 64,000,000"):
         read_image(path)
+
+
+@pytest.mark.parametrize("orientation", range(10))
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_every_orientation_is_applied_once(tmp_path, name, dtype, orientation):
+    stored = Image.fromarray(picture(0, 6, 9).astype(dtype))
+    stored.getexif()[0x0112] = orientation
+    stored.save(tmp_path / name, exif=stored.getexif())
+    np.testing.assert_array_equal(read_image(tmp_path / name), ImageOps.exif_transpose(stored))
+
+
+@pytest.mark.parametrize(
+    "metadata", [{"icc_profile": bytes(2_000_000)}, {"exif": b"Exif\0\0\0\x08\0\x02\x01\x12\0\x03"}]
+)
+def test_odd_metadata_does_not_cost_the_picture(tmp_path, metadata):
+    Image.fromarray(picture()).save(tmp_path / "a.png", **metadata)
+    np.testing.assert_array_equal(read_image(tmp_path / "a.png"), picture())
+
+
+@pytest.mark.parametrize(("next_chunk", "doubts"), [(b"IDAT", 0), (b"IEND", 1)], ids=["resolution", "pixels"])
+def test_a_wrong_checksum_is_a_doubt_only_over_the_pixels(tmp_path, next_chunk, doubts):
+    Image.fromarray(picture()).save(tmp_path / "a.png", dpi=(300, 300))
+    content = bytearray((tmp_path / "a.png").read_bytes())
+    content[content.index(next_chunk) - 5] ^= 1
+    (tmp_path / "a.png").write_bytes(content)
+    found = read_picture(tmp_path / "a.png")
+    np.testing.assert_array_equal(found.pixels, picture())
+    assert len(found.doubts) == doubts
 
 
 def test_files_are_found_once_and_hidden_ones_not_at_all(tmp_path):

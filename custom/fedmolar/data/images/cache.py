@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import errno
+import io
+import math
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +20,9 @@ from fedmolar.data.images.reading import read_image
 from fedmolar.settings.image import ImageSettings
 from fedmolar_analysis.files import atomic
 
-_PREPROCESSING_VERSION = 1  # Raise this whenever read_image or preprocess would give other pixels.
+_PREPROCESSING_VERSION = 2  # Raise this whenever read_image or preprocess would give other pixels.
+_CHECKSUM_BYTES = 4  # A cache is a .npy file, followed by the CRC-32 of all that comes before.
+_BLOCK_BYTES = 2**20
 
 
 def cached_images(
@@ -28,18 +35,49 @@ def cached_images(
     """Bytes (N, size, size), mapped from disk: processes share the pages, and the data may exceed memory.
 
     `hashes` are those of the files as they were checked. A file that no longer has its own raises ChangedImage.
+    A cache that is whole is used without reading any image, and a damaged one is built again.
     """
     path = folder / f"{digest([_PREPROCESSING_VERSION, digest(list(hashes)), settings.model_dump()])}.npy"
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):
-        if not path.exists():
-            with atomic(path) as partial:
-                images = np.lib.format.open_memmap(partial, "w+", np.uint8, (len(files), settings.size, settings.size))
-                for row, (file, sha256) in enumerate(zip(files, hashes, strict=True)):
-                    images[row] = preprocess(read_image(Path(file), sha256), settings)
-                    tick()
-                images.flush()
+
+    def images() -> Iterator[np.ndarray]:
+        for file, sha256 in zip(files, hashes, strict=True):
+            yield preprocess(read_image(Path(file), sha256), settings)
+            tick()
+
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if not _is_whole(path):
+                path.unlink(missing_ok=True)  # Its room may be needed.
+                _write(path, (len(files), settings.size, settings.size), images())
+    except OSError as error:
+        cause = "disk full" if error.errno in (errno.ENOSPC, errno.EDQUOT) else error.strerror
+        megabytes = math.ceil(len(files) * settings.size**2 / 1e6)
+        advice = f"It needs {megabytes:,} MB; the setting `cache` can name another folder"
+        raise OSError(error.errno, f"Cannot write the image cache in {folder}: {cause}. {advice}") from error
     return np.load(path, mmap_mode="r", allow_pickle=False)
+
+
+def _write(path: Path, shape: tuple[int, int, int], images: Iterable[np.ndarray]) -> None:
+    """By plain writes: through a memory map, a full disk would kill the process with SIGBUS."""
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": "|u1", "fortran_order": False, "shape": shape})
+    checksum = 0
+    with atomic(path) as partial, partial.open("wb") as file:
+        for block in chain([header.getvalue()], (image.tobytes() for image in images)):
+            file.write(block)
+            checksum = zlib.crc32(block, checksum)
+        file.write(checksum.to_bytes(_CHECKSUM_BYTES))
+
+
+def _is_whole(path: Path) -> bool:
+    if not path.exists() or (length := path.stat().st_size - _CHECKSUM_BYTES) <= 0:
+        return False
+    checksum = 0
+    with path.open("rb") as file:
+        for start in range(0, length, _BLOCK_BYTES):
+            checksum = zlib.crc32(file.read(min(_BLOCK_BYTES, length - start)), checksum)
+        return file.read() == checksum.to_bytes(_CHECKSUM_BYTES)
 
 
 class ImageStack:

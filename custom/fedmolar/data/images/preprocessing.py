@@ -5,45 +5,15 @@ from __future__ import annotations
 import cv2
 import numpy as np
 import torch
-from monai.transforms import Compose, Transform
 
+from fedmolar.data.images.scaling import to_bytes
 from fedmolar.settings.image import ImageSettings
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
-class ScaleToBytes(Transform):
-    """Scale from the image's own minimum to its maximum, into 8 bits. A constant image becomes black."""
-
-    def __call__(self, image: np.ndarray) -> np.ndarray:
-        values = image.astype(np.float32) - np.float32(image.min())
-        span = float(values.max())
-        return np.rint(values * (255 / span if span else 0)).astype(np.uint8)
-
-
-class Clahe(Transform):
-    """Contrast-limited adaptive histogram equalisation."""
-
-    def __init__(self, clip: float, tiles: int) -> None:
-        self.clip, self.tiles = clip, tiles
-
-    def __call__(self, image: np.ndarray) -> np.ndarray:
-        return cv2.createCLAHE(self.clip, (self.tiles, self.tiles)).apply(image) if self.clip else image
-
-
-class ResizeSquare(Transform):
-    """Resize to a square. Shrinking averages over areas, which does not alias."""
-
-    def __init__(self, size: int) -> None:
-        self.size = size
-
-    def __call__(self, image: np.ndarray) -> np.ndarray:
-        method = cv2.INTER_AREA if min(image.shape) >= self.size else cv2.INTER_LINEAR
-        return cv2.resize(image, (self.size, self.size), interpolation=method)
-
-
-class NormalizeBatch(Transform):
+class NormalizeBatch:
     """Grey images (N, 1, H, W) in [0, 1] to three channels with ImageNet's mean and deviation."""
 
     def __call__(self, batch: torch.Tensor) -> torch.Tensor:
@@ -54,8 +24,12 @@ class NormalizeBatch(Transform):
 
 def preprocess(image: np.ndarray, settings: ImageSettings) -> np.ndarray:
     """A grey image (H, W) of any range to the bytes (size, size) that the cache holds."""
-    steps = Compose([ScaleToBytes(), Clahe(settings.clahe_clip, settings.clahe_tiles), ResizeSquare(settings.size)])
-    return np.asarray(steps(image))
+    levels = to_bytes(image, robust=settings.scaling == "robust")
+    if settings.clahe_clip:
+        levels = cv2.createCLAHE(settings.clahe_clip, (settings.clahe_tiles, settings.clahe_tiles)).apply(levels)
+    # Shrinking averages over areas, which does not alias.
+    method = cv2.INTER_AREA if min(levels.shape) >= settings.size else cv2.INTER_LINEAR
+    return cv2.resize(levels, (settings.size, settings.size), interpolation=method)
 
 
 def to_unit(images: torch.Tensor) -> torch.Tensor:

@@ -1,26 +1,32 @@
-"""The one image reader, for training, cropping and prediction."""
+"""The one image reader, for training, cropping and prediction. It goes by a file's content, not its suffix."""
 
 from __future__ import annotations
 
 import hashlib
-import io
 import os
-import warnings
+import re
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
 
-from fedmolar.data.limits import MAX_IMAGE_BYTES, MAX_PIXELS
+from fedmolar.data.images.picture import Picture, Refusal, blaming
+from fedmolar.data.limits import MAX_IMAGE_BYTES
 from fedmolar.errors import InputError
 
-# Only these of Pillow's decoders see a user's file; some of the others start outside programs.
-_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "JPEG2000", "WEBP", "GIF", "PPM")
-IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".jp2", ".webp", ".gif", ".pgm", ".dcm", ".dicom"}
-_TIFF_PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0
-
-# Our own, lower pixel limit gives the message.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+IMAGE_SUFFIXES = {
+    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".bmp", ".jp2", ".j2k", ".webp", ".gif"),
+    *(".pgm", ".ppm", ".dcm", ".dicom"),
+}
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_DICOM_START_BYTES = 132
+# What turns up under an image's name, by its first bytes.
+_OTHER_FILES = {
+    rb"version https://git-lfs": "it is a Git LFS pointer; `git lfs pull` fetches the image",
+    rb"(?i)\s*<(!doctype html|html)": "it is a web page, as a failed download leaves",
+    rb"%PDF-": "it is a PDF; export the image as PNG, TIFF or DICOM",
+    rb"(?s)....ftyp(hei|mif1|avif)": "it is HEIC or AVIF; export it as PNG, TIFF or DICOM",
+    rb"PK\x03\x04|\x1f\x8b\x08": "it is a zip or gzip archive; unpack it",
+}
 
 
 class UnreadableImage(InputError):
@@ -42,14 +48,16 @@ class ChangedImage(InputError):
 
 
 def read_image(path: Path, sha256: str | None = None) -> np.ndarray:
-    """The picture as a viewer shows it: upright, grey (height, width), with brighter pixels higher, in any range.
+    """The picture as a viewer shows it: upright, grey (height, width), with brighter pixels higher, in any range."""
+    return read_picture(path, sha256).pixels
 
-    With `sha256`, the very bytes that are decoded must have that hash.
-    """
+
+def read_picture(path: Path, sha256: str | None = None) -> Picture:
+    """The pixels, and any doubts about them. With `sha256`, the very bytes that are decoded must have that hash."""
     content = read_content(path)
     if sha256 is not None and hashlib.sha256(content).hexdigest() != sha256:
         raise ChangedImage(path)
-    return decode_image(content, path)
+    return decode_picture(content, path)
 
 
 def read_content(path: Path) -> bytes:
@@ -64,26 +72,16 @@ def read_content(path: Path) -> bytes:
         raise UnreadableImage(path, error.strerror or str(error)) from error
 
 
-def decode_image(content: bytes, path: Path) -> np.ndarray:
-    """As `read_image`, from the file's bytes. `path` only names the file in an error."""
+def decode_picture(content: bytes, path: Path) -> Picture:
+    """As `read_picture`, from the file's bytes. `path` only names the file in an error."""
     try:
-        if not content:
-            raise ValueError("it is empty")
-        if _is_dicom(content):
-            from fedmolar.data.images.dicom import read_dicom
-
-            pixels = read_dicom(content)
-        else:
-            pixels = _read_picture(content)
-        if not np.isfinite(pixels).all():
-            raise ValueError("some of its pixels are NaN or infinite")
-    except UnidentifiedImageError as error:
-        raise UnreadableImage(path, "it is not a whole PNG, JPEG, TIFF, BMP or DICOM image") from error
-    except Image.DecompressionBombError as error:
-        raise UnreadableImage(path, f"it is past the limit of {MAX_PIXELS:,} pixels") from error
-    except Exception as error:  # Decoders raise many kinds for a damaged file.
-        raise UnreadableImage(path, (getattr(error, "strerror", None) or str(error)).rstrip(".")) from error
-    return pixels
+        with blaming("its header is cut short or malformed"):
+            picture = _decode(content)
+    except Refusal as refusal:
+        raise UnreadableImage(path, str(refusal)) from refusal
+    if not np.isfinite(picture.pixels).all():
+        raise UnreadableImage(path, "some of its pixels are NaN or infinite")
+    return picture
 
 
 def find_files(folder: Path) -> list[Path]:
@@ -105,16 +103,19 @@ def as_text(name: Path | str) -> str:
 
 
 def is_image(path: Path) -> bool:
-    """Whether a file is meant as an image: by its suffix or, as DICOM often has none, by its first bytes."""
+    """Whether a file is meant as an image: by its suffix or, for DICOM, which often has none, by its header."""
+    by_suffix = path.suffix.lower() in IMAGE_SUFFIXES
     try:
-        if path.suffix.lower() in IMAGE_SUFFIXES:
-            return True
-        if path.name == "DICOMDIR" or not path.is_file():
-            return False
+        if path.name.upper() == "DICOMDIR" or not path.is_file():
+            return by_suffix
         with path.open("rb") as file:
-            return _is_dicom(file.read(132))
+            if not _is_dicom(file.read(_DICOM_START_BYTES)):
+                return by_suffix
     except OSError:
-        return not path.suffix  # Reading it will give the cause.
+        return by_suffix or not path.suffix  # Reading it will give the cause.
+    from fedmolar.data.images.dicom import is_other_object
+
+    return not is_other_object(path)
 
 
 def looks_uncropped(image: np.ndarray) -> bool:
@@ -123,44 +124,26 @@ def looks_uncropped(image: np.ndarray) -> bool:
     return width >= 500 and width >= 1.55 * height
 
 
-def refuse_size(height: int, width: int, frames: int) -> None:
-    if height * width > MAX_PIXELS:
-        raise ValueError(f"its {width} x {height} pixels are past the limit of {MAX_PIXELS:,}")
-    if frames > 1:
-        raise ValueError(f"it holds {frames} frames; save the one you mean as a file of its own")
+def _decode(content: bytes) -> Picture:
+    """Each decoder is imported when a file needs it, as most studies have only one kind."""
+    if not content:
+        raise Refusal("it is empty")
+    if _is_dicom(content):
+        from fedmolar.data.images.dicom import read_dicom
 
+        return read_dicom(content)
+    if content.startswith(_TIFF_STARTS):
+        from fedmolar.data.images.tiff import read_tiff
 
-def luminance(colour: np.ndarray) -> np.ndarray:
-    """RGB (height, width, 3) to grey by ITU-R 601. Equal channels keep their exact value."""
-    return (colour[..., :3] @ np.array([299.0, 587.0, 114.0]) / 1000).astype(np.float32)
+        return read_tiff(content)
+    for start, reason in _OTHER_FILES.items():
+        if re.match(start, content):
+            raise Refusal(reason)
+    from fedmolar.data.images.raster import read_raster
+
+    return read_raster(content)
 
 
 def _is_dicom(start: bytes) -> bool:
     # Old files have no preamble, and open with a tag of group 2 or 8.
     return start[128:132] == b"DICM" or (start[:2] in (b"\x02\x00", b"\x08\x00") and start[3:4] == b"\x00")
-
-
-def _read_picture(content: bytes) -> np.ndarray:
-    with Image.open(io.BytesIO(content), formats=_FORMATS) as opened:
-        # A camera's JPEG may carry a preview as a second frame.
-        refuse_size(opened.height, opened.width, 1 if opened.format == "MPO" else getattr(opened, "n_frames", 1))
-        white_is_zero = getattr(opened, "tag_v2", {}).get(_TIFF_PHOTOMETRIC) == _WHITE_IS_ZERO
-        deep_colour = opened.mode.startswith("RGB") and any(";16" in str(tile.args) for tile in opened.tile)
-        if deep_colour and opened.format in ("PNG", "TIFF"):
-            return _read_deep_colour(content)
-        picture = ImageOps.exif_transpose(opened)
-    if picture.mode.startswith(("I", "F")):
-        # Pillow would clip these to 8 bits, and it turns white-is-zero round only up to 8 bits.
-        pixels = np.asarray(picture).astype(np.float32)
-        return pixels.max() - pixels if white_is_zero else pixels
-    return np.array((picture.convert("RGBA") if picture.mode == "P" else picture).convert("L"))
-
-
-def _read_deep_colour(content: bytes) -> np.ndarray:
-    """Pillow keeps only the high byte of 16-bit colour, which leaves 16 grey levels of a 12-bit picture."""
-    import cv2
-
-    pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
-    if pixels is None:
-        raise ValueError("its pixels are damaged or cut short")
-    return luminance(pixels[..., ::-1])

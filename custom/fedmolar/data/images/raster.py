@@ -1,0 +1,136 @@
+"""PNG, JPEG, BMP and their like. Pillow reads them, except where it would keep only 8 bits of a deeper picture."""
+
+from __future__ import annotations
+
+import io
+import struct
+import warnings
+import zlib
+from collections.abc import Iterator
+
+import cv2
+import imagecodecs
+import numpy as np
+from PIL import ExifTags, Image, ImageFile
+
+from fedmolar.data.images.picture import DAMAGED_PIXELS, Picture, Refusal, blaming, grey, refuse_size, upright
+from fedmolar.data.limits import MAX_PIXELS
+
+# Only these of Pillow's decoders see a user's file; some of the others start outside programs.
+_FORMATS = ("PNG", "JPEG", "BMP", "JPEG2000", "WEBP", "GIF", "PPM")
+_PNG, _JPEG, _JPEG_2000_SIZES = b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff", b"\xff\x4f\xff\x51"
+_PNG_PICTURE_CHUNKS = (b"IHDR", b"PLTE", b"acTL", b"IDAT", b"IEND")
+_JPEG_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+
+# Our own, lower pixel limit gives the message.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+warnings.filterwarnings("ignore", category=UserWarning, module="PIL")  # Remarks on metadata, which name no file.
+
+
+def read_raster(content: bytes) -> Picture:
+    if content.startswith(_PNG):
+        return _read_png(content)
+    if content.startswith(_JPEG) and _jpeg_frame(content)[0] > 8:
+        return Picture(grey(jpeg_samples(content)))
+    return Picture(_read(content))
+
+
+def pillow_grey(opened: Image.Image) -> np.ndarray:
+    """The upright grey pixels of an opened image."""
+    with blaming(DAMAGED_PIXELS):
+        opened.load()
+    if opened.mode.startswith(("I", "F")):
+        pixels = np.asarray(opened).astype(np.float32)  # Converting would clip these to 8 bits.
+    elif opened.mode == "LAB":
+        pixels = np.array(opened.getchannel("L"))
+    else:
+        pixels = np.array((opened.convert("RGBA") if opened.mode == "P" else opened).convert("L"))
+    return upright(pixels, _orientation(opened))
+
+
+def _read(content: bytes) -> np.ndarray:
+    try:
+        opened = Image.open(io.BytesIO(content), formats=_FORMATS)
+    except Image.DecompressionBombError as error:
+        raise Refusal(f"it is past the limit of {MAX_PIXELS:,} pixels") from error
+    except Image.UnidentifiedImageError as error:
+        raise Refusal("it is not a whole PNG, JPEG, TIFF, BMP or DICOM image") from error
+    with opened:
+        # A camera's JPEG may carry a preview as a second frame.
+        refuse_size(opened.height, opened.width, 1 if opened.format == "MPO" else getattr(opened, "n_frames", 1))
+        with blaming(DAMAGED_PIXELS):
+            samples = _deep_channels(opened, content)
+        return pillow_grey(opened) if samples is None else upright(grey(samples), _orientation(opened))
+
+
+def _deep_channels(opened: ImageFile.ImageFile, content: bytes) -> np.ndarray | None:
+    """The samples of an image with several channels of more than 8 bits, of which Pillow keeps only the high byte."""
+    if len(opened.getbands()) == 1:
+        return None
+    if opened.format == "PNG" and ";16" in str(opened.tile[0].args):
+        return imagecodecs.png_decode(content)
+    if opened.format == "JPEG2000" and _jpeg_2000_bits(content) > 8:
+        return imagecodecs.jpeg2k_decode(content)
+    if opened.format == "PPM" and opened.tile[0].codec_name != "raw":
+        samples = np.asarray(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED))
+        return samples[..., ::-1] if samples.dtype == np.uint16 else None
+    return None
+
+
+def _orientation(opened: Image.Image) -> object:
+    try:
+        return opened.getexif().get(ExifTags.Base.Orientation)
+    except (SyntaxError, ValueError, struct.error):  # Editors write malformed EXIF, which viewers ignore.
+        return None
+
+
+def _read_png(content: bytes) -> Picture:
+    chunks = list(_png_chunks(content))
+    try:
+        pixels = _read(content)
+    except (Refusal, ValueError, OSError):
+        # Pillow also gives up over what is no part of the picture: a large colour profile, a comment's checksum.
+        kept = [chunk for kind, chunk in chunks if kind in _PNG_PICTURE_CHUNKS or (kind == b"eXIf" and _intact(chunk))]
+        pixels = _read(b"".join([_PNG, *kept]))
+    if all(_intact(chunk) for kind, chunk in chunks if kind == b"IDAT"):
+        return Picture(pixels)
+    return Picture(pixels, ("the pixels do not match the file's own checksum, so may be damaged",))
+
+
+def _png_chunks(content: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """Each chunk's kind, and the whole of it: length, kind, data and checksum."""
+    start, kind = len(_PNG), b""
+    while start < len(content) and kind != b"IEND":
+        end = start + 12 + int.from_bytes(content[start : start + 4])
+        kind = content[start + 4 : start + 8]
+        yield kind, content[start:end]
+        start = end
+
+
+def _intact(chunk: bytes) -> bool:
+    return zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:])
+
+
+def _jpeg_2000_bits(content: bytes) -> int:
+    """The depth of the first channel, from the codestream's SIZ segment."""
+    return (content[content.index(_JPEG_2000_SIZES) + 42] & 0x7F) + 1
+
+
+def _jpeg_frame(content: bytes) -> tuple[int, int, int]:
+    """Bits, height and width from the frame's header, or zeros if none is found."""
+    start = 2
+    while start + 9 <= len(content) and content[start] == 0xFF:
+        if content[start + 1] in _JPEG_FRAME_MARKERS:
+            return struct.unpack_from(">BHH", content, start + 4)
+        start += 2 + int.from_bytes(content[start + 2 : start + 4])
+    return 0, 0, 0
+
+
+def jpeg_samples(content: bytes) -> np.ndarray:
+    """The samples of a JPEG of any depth, lossy or lossless."""
+    bits, height, width = _jpeg_frame(content)
+    refuse_size(height, width)
+    if not bits or b"\xff\xd9" not in content[-64:]:  # Without the end marker, the decoder fills the rest with grey.
+        raise Refusal(DAMAGED_PIXELS)
+    with blaming(DAMAGED_PIXELS):
+        return imagecodecs.jpeg8_decode(content)
