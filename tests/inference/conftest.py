@@ -32,6 +32,6 @@ def model_file(network, tmp_path):
     def save(**changes):
         fields = {"model": "fedavg", "architecture": "small_resnet", "threshold": 0.25, "slope": 1.5, "intercept": -0.5}
         weights = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
-        return save_model(tmp_path / "models", weights, ModelInfo(image=IMAGE, **fields | changes))
+        return save_model(tmp_path / "models", weights, ModelInfo(**{"image": IMAGE} | fields | changes))
 
     return save

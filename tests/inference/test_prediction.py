@@ -6,7 +6,8 @@ import torch
 from PIL import Image
 from safetensors.numpy import save_file
 
-from image_forms import FORMS, picture
+from fedmolar.settings.image import ImageSettings
+from image_forms import FORMS, picture, sample
 
 
 @pytest.fixture
@@ -85,6 +86,27 @@ def test_a_blank_image_and_a_whole_radiograph_are_scored_with_a_warning(predict,
     assert "00.png: the image is blank" in outcome.err
     assert "01.png: looks like a whole radiograph" in outcome.err
     assert "fedmolar crop --recipe paper" in table["note"][1]
+
+
+def test_a_bright_marker_is_warned_of_unless_the_model_file_scales_robustly(predict, model_file):
+    plain = picture()
+    plain[:4, :4] = 255
+    marked = plain.astype(np.uint16) * 16
+    marked[:4, :4] = 65535
+    outcome, table = predict(model_file(), pictures=[plain, marked])
+    assert outcome.code == 0 and "01.png: extreme pixels" in outcome.err
+    assert table["note"].notna().tolist() == [False, True]
+    assert abs(np.ptp(table["logit"])) > 0.1
+
+    outcome, table = predict(model_file(image=ImageSettings(size=48, scaling="robust")), "--force")
+    assert outcome.err == ""
+    assert table["logit"][0] == table["logit"][1]
+
+
+def test_a_doubt_of_the_reader_is_a_note(predict, model_file):
+    outcome, table = predict(model_file(), sample("mono2-inverse")[0], pictures=[picture()])
+    assert outcome.code == 0
+    assert "MONOCHROME2 and INVERSE" in table["note"][1] and table["note"][1] in outcome.err
 
 
 def test_what_the_model_lacks_is_said(predict, model_file):

@@ -38,7 +38,7 @@ def check_cases(checked: Checked, settings: Settings) -> None:
     _check_spellings(checked)
     if checked.manifest.cases["label"].ne(UNKNOWN).any():
         _check_sizes(checked, settings)
-    check_images(checked)
+    check_images(checked, settings.image)
 
 
 def usable_manifest(paths: Sequence[Path], settings: Settings, say: Callable[[str], None]) -> Checked:

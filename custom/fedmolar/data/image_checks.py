@@ -40,13 +40,13 @@ class _Summary:
     doubts: list[str]
 
 
-def check_images(checked: Checked, settings: ImageSettings | None = None) -> None:
+def check_images(checked: Checked, settings: ImageSettings) -> None:
     """Read each image once, and add to `checked` its hash and what is wrong with it."""
     manifest = checked.manifest
     images = manifest.cases["image"][manifest.cases["image"] != ""]
     paths = images.unique()
     with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
-        by_path = dict(zip(paths, pool.map(_summarise, paths, repeat(settings or ImageSettings())), strict=True))
+        by_path = dict(zip(paths, pool.map(_summarise, paths, repeat(settings)), strict=True))
     summaries = {}
     unreadable: dict[str, dict[int, str]] = defaultdict(dict)
     doubted: dict[str, list[int]] = defaultdict(list)

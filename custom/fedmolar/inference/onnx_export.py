@@ -22,6 +22,9 @@ _USE = (
     "With logit = logits[:, positive_unit], probability = sigmoid(slope * logit + intercept), and the decision is "
     "classes[1] when logit >= threshold. Metadata values are JSON. For research; not a medical device."
 )
+_ROBUST_STEP = (
+    "extreme pixels, if there are any, clipped to the range of the others, as under Scaling in fedmolar's docs/images.md"
+)
 
 
 def export_onnx(trained: TrainedModel, path: Path) -> None:
@@ -67,6 +70,7 @@ def _metadata(trained: TrainedModel) -> dict[str, object]:
     info, normalisation = trained.info, trained.network.normalisation
     preprocessing = {
         "steps": [
+            *([_ROBUST_STEP] if info.image.scaling == "robust" else []),
             "grey, scaled from its own minimum to its maximum into 0-255, rounded",
             "OpenCV CLAHE with clahe_clip and clahe_tiles x clahe_tiles, unless clahe_clip is 0",
             "OpenCV resize to size x size: INTER_AREA, or INTER_LINEAR if either side is below size",

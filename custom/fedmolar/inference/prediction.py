@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from fedmolar.data.images.doubts import image_doubts
+from fedmolar.data.images.picture import Picture
 from fedmolar.data.images.preprocessing import preprocess
-from fedmolar.data.images.reading import UnreadableImage, as_text, find_files, is_image, looks_uncropped, read_image
+from fedmolar.data.images.reading import UnreadableImage, as_text, find_files, is_image, looks_uncropped, read_picture
 from fedmolar.errors import InputError
 from fedmolar.models.model_file import ModelInfo, TrainedModel
 from fedmolar.models.networks import POSITIVE_UNIT
@@ -39,8 +41,8 @@ def predict_images(model: TrainedModel, paths: Sequence[Path], overlays: Path | 
         prepared = {}
         for row, path in enumerate(paths[start : start + BATCH_SIZE], start):
             try:
-                image = read_image(path)
-                prepared[row], notes[row] = preprocess(image, info.image), _doubt(image, info)
+                picture = read_picture(path)
+                prepared[row], notes[row] = preprocess(picture.pixels, info.image), _note(picture, info)
             except UnreadableImage as error:
                 notes[row] = f"not scored: {as_text(error.reason)}"
         if not prepared:
@@ -61,13 +63,15 @@ def predict_images(model: TrainedModel, paths: Sequence[Path], overlays: Path | 
     return table
 
 
-def _doubt(image: np.ndarray, info: ModelInfo) -> str:
-    if image.min() == image.max():
-        return "the image is blank, so its score means nothing"
-    if looks_uncropped(image) and (info.crop_recipe or info.classes == MOLAR_CLASSES):
+def _note(picture: Picture, info: ModelInfo) -> str:
+    """Every reason to doubt the picture's score."""
+    doubts = image_doubts(picture, info.image)
+    if picture.pixels.min() == picture.pixels.max():
+        doubts.append("the image is blank, so its score means nothing")
+    elif looks_uncropped(picture.pixels) and (info.crop_recipe or info.classes == MOLAR_CLASSES):
         recipe = f" --recipe {info.crop_recipe}" if info.crop_recipe else ""
-        return f"looks like a whole radiograph, not a crop; cut the molars out with `fedmolar crop{recipe}`"
-    return ""
+        doubts.append(f"looks like a whole radiograph, not a crop; cut the molars out with `fedmolar crop{recipe}`")
+    return "; also, ".join(doubts)
 
 
 def _decide(scores: np.ndarray, info: ModelInfo) -> pd.DataFrame:

@@ -1,8 +1,6 @@
 import numpy as np
-import pytest
-import torch
 
-from fedmolar.data.images.preprocessing import model_input, preprocess
+from fedmolar.data.images.preprocessing import preprocess
 from fedmolar.settings.image import ImageSettings
 
 
@@ -18,10 +16,5 @@ def test_clahe_lifts_faint_detail():
     assert equalised.std() > 2 * plain.std()
 
 
-def test_a_constant_image_gives_a_finite_input():
-    assert model_input(torch.tensor(preprocess(np.full((40, 60), 7), ImageSettings()))[None]).isfinite().all()
-
-
-def test_normalisation_is_imagenets():
-    white = model_input(torch.full((1, 2, 2), 255, dtype=torch.uint8))
-    assert white[0, :, 0, 0].tolist() == pytest.approx([0.515 / 0.229, 0.544 / 0.224, 0.594 / 0.225])
+def test_a_constant_image_becomes_black():
+    assert not preprocess(np.full((40, 60), 7), ImageSettings(clahe_clip=0)).any()

@@ -15,12 +15,11 @@ import torch
 from filelock import FileLock
 
 from fedmolar.data.fingerprint import digest
-from fedmolar.data.images.preprocessing import preprocess
+from fedmolar.data.images.preprocessing import PREPROCESSING_VERSION, preprocess
 from fedmolar.data.images.reading import read_image
 from fedmolar.settings.image import ImageSettings
 from fedmolar_analysis.files import atomic
 
-_PREPROCESSING_VERSION = 2  # Raise this whenever read_image or preprocess would give other pixels.
 _CHECKSUM_BYTES = 4  # A cache is a .npy file, followed by the CRC-32 of all that comes before.
 _BLOCK_BYTES = 2**20
 
@@ -37,7 +36,7 @@ def cached_images(
     `hashes` are those of the files as they were checked. A file that no longer has its own raises ChangedImage.
     A cache that is whole is used without reading any image, and a damaged one is built again.
     """
-    path = folder / f"{digest([_PREPROCESSING_VERSION, digest(list(hashes)), settings.model_dump()])}.npy"
+    path = folder / f"{digest([PREPROCESSING_VERSION, digest(list(hashes)), settings.model_dump()])}.npy"
 
     def images() -> Iterator[np.ndarray]:
         for file, sha256 in zip(files, hashes, strict=True):
