@@ -22,9 +22,7 @@ _USE = (
     "With logit = logits[:, positive_unit], probability = sigmoid(slope * logit + intercept), and the decision is "
     "classes[1] when logit >= threshold. Metadata values are JSON. For research; not a medical device."
 )
-_ROBUST_STEP = (
-    "extreme pixels, if there are any, clipped to the range of the others, as under Scaling in fedmolar's docs/images.md"
-)
+_ROBUST_STEP = "any extreme pixels clipped to the range of the others, as fedmolar's docs/images.md defines"
 
 
 def export_onnx(trained: TrainedModel, path: Path) -> None:

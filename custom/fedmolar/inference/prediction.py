@@ -50,7 +50,7 @@ def predict_images(model: TrainedModel, paths: Sequence[Path], overlays: Path | 
         rows, batch = list(prepared), np.stack(list(prepared.values()))
         scores[rows] = logits(network, batch)
         if not np.isfinite(scores[rows]).all():
-            raise InputError("The model's scores are NaN or infinite, so its weights are damaged.")
+            raise InputError("The model's scores are NaN or infinite, as after training that diverged.")
         if overlays:
             from fedmolar.inference.overlays import write_overlays
 

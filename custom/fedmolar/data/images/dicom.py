@@ -22,6 +22,7 @@ from fedmolar.data.images.picture import DAMAGED_PIXELS, Picture, Refusal, blami
 _INSTALL = "pip install pylibjpeg pylibjpeg-libjpeg pylibjpeg-openjpeg pyjpegls"
 _MISDESCRIBED = "its pixels do not fit their description in its DICOM header"
 _PIXEL_FIELDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_KIND_FIELDS = ["SOPClassUID", "SOPInstanceUID", "Rows"]
 _ONE_SAMPLE = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR")
 _THREE_SAMPLES = ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT")
 
@@ -45,7 +46,7 @@ def is_other_object(path: Path) -> bool:
     """Whether a DICOM file is by its own account no image, but a directory, a report or a presentation state, say."""
     try:
         with blaming("unknown"):
-            header = pydicom.dcmread(path, force=True, stop_before_pixels=True, specific_tags=["SOPClassUID", "Rows"])
+            header = pydicom.dcmread(path, force=True, stop_before_pixels=True, specific_tags=_KIND_FIELDS)
             return _other_kind(header) is not None
     except Refusal:
         return False  # Reading it will give the cause.
@@ -55,8 +56,8 @@ def _other_kind(dataset: Dataset) -> str | None:
     kind = uid.UID(code(dataset, "SOPClassUID") or code(dataset.file_meta, "MediaStorageSOPClassUID"))
     if "Rows" in dataset or not kind or "Image Storage" in kind.name:
         return None
-    if kind.is_private:
-        return "a maker's own object"
+    if kind.is_private:  # A UID that is cut short looks private too, but no field follows it.
+        return "a maker's own object" if "SOPInstanceUID" in dataset else None
     return kind.name if kind.type == "SOP Class" else None
 
 
