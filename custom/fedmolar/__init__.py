@@ -1,3 +1,3 @@
 """Local, federated and pooled training of an image classifier on NVFlare, compared in one report."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

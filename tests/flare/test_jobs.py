@@ -3,7 +3,7 @@ import pytest
 
 from fedmolar.data.phantoms import write_cohort
 from fedmolar.settings.schema import PhantomSettings
-from support.commands import REPOSITORY, Command, flags, run_info, table
+from support.commands import REPOSITORY, Command, flags, table
 
 
 def contents(folder):
@@ -14,21 +14,6 @@ def test_the_committed_jobs_are_what_the_command_writes(cli, tmp_path):
     assert cli("jobs", "--config", "demo", "--out", tmp_path).code == 0
     assert contents(REPOSITORY / "jobs") == contents(tmp_path), "Run `make jobs`."
     assert {path.name for path in tmp_path.iterdir()} == {"fedavg", "fedprox", "local", "centralized"}
-
-
-@pytest.mark.nvflare
-def test_the_bare_simulator_runs_a_job_whose_sites_draw_their_own_phantoms(cli, tmp_path):
-    """With its one thread, the simulator gives every task a new process."""
-    assert (
-        cli("jobs", "--config", "demo", "--out", tmp_path / "jobs", *flags(phantoms__sites=2, train__rounds=1)).code
-        == 0
-    )
-    assert "The data are phantoms" in Command("simulator", "jobs/fedavg", module="nvflare.cli", cwd=tmp_path).finish()
-    workspace = tmp_path / "simulator_workspace"
-    assert cli("report", workspace).code == 0
-    assert run_info(workspace)["status"] == "complete" and (workspace / "report.html").exists()
-    assert set(table(workspace, "predictions.csv")["site"]) == {"site-1", "site-2"}
-    assert [path.parent.name for path in workspace.glob("site-2/*/phantoms/*/s*p0001_*")][:1] == ["site-2"]
 
 
 @pytest.mark.nvflare

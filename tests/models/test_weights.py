@@ -8,7 +8,7 @@ from fedmolar.errors import InputError
 from fedmolar.models.weights import initial_network, layout_of
 from fedmolar.settings.model import ModelSettings
 from fedmolar.settings.schema import TrainSettings
-from fedmolar.training.final_model import consider, final_weights
+from fedmolar.training.final_model import final_weights, kept_after_round
 
 
 @pytest.fixture(scope="module")
@@ -45,5 +45,5 @@ def test_the_final_model(settings, expected):
     kept = {}
     for round, (value, auc) in enumerate([(1, 0.6), (2, 0.8), (4, None), (9, 0.7)], start=1):
         weights = {"w": np.float32([value])}
-        kept = consider(kept, weights, round, auc, TrainSettings(rounds=4, **settings))
+        kept = kept_after_round(kept, weights, 4 - round, auc, TrainSettings(rounds=4, **settings))
     assert final_weights(kept, weights)["w"].item() == pytest.approx(expected)

@@ -1,12 +1,12 @@
 import pytest
 
 from fedmolar.errors import InputError
-from fedmolar.protocol.plan import Study
+from fedmolar.protocol.plan import StudyPlan
 from fedmolar.settings import load_settings
 
 
 def study(*overrides, sites=("a", "b"), workers=("worker",)):
-    return Study(settings=load_settings("demo", overrides), sites=sites, workers=workers)
+    return StudyPlan(settings=load_settings("demo", overrides), sites=sites, workers=workers)
 
 
 def test_every_seed_fold_variant_and_local_site_is_one_training():

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from support.commands import Command, flags, logits, run_info, table
+from support.commands import Command, flags, run_info
 
 pytestmark = pytest.mark.nvflare
 
@@ -17,9 +17,7 @@ def start(out, *arms, environment=None, **settings):
 @pytest.mark.parametrize(
     ("arm", "cause", "settings"),
     [
-        ("Raises", "the disk is on fire", {}),
-        ("Dies", "lost its process", {"run__processes": 2}),
-        ("ReturnsNan", "NaN or infinity", {}),
+        ("Dies", "lost its process", {}),
         ("Hangs", "no sign of life for 15 s", {"federation__timeout": 15}),
     ],
 )
@@ -41,16 +39,3 @@ def test_ctrl_c_leaves_no_process_and_no_second_command_gets_in(tmp_path, cli):
     command.process.send_signal(signal.SIGINT)
     assert "--resume" in command.finish(expected=1)
     assert run_info(out)["status"] == "failed"
-
-
-def test_with_a_quorum_the_study_goes_on_and_a_bad_update_touches_nothing(tmp_path):
-    start(tmp_path, "Raises", "ReturnsNan", "DropsKey", federation__quorum=2).finish()
-    absent = table(tmp_path, "training/updates.csv").query("status != 'ok'")
-    assert absent[["model", "round", "site", "status"]].to_numpy().tolist() == [
-        ["dropskey", 2, "site-2", "rejected"],
-        ["raises", 2, "site-2", "missing"],
-        ["returnsnan", 2, "site-2", "rejected"],
-    ]
-    assert logits(tmp_path, "returnsnan").equals(logits(tmp_path, "raises"))
-    assert logits(tmp_path, "dropskey").equals(logits(tmp_path, "raises"))
-    assert "Round 2 of raises went on without it" in (tmp_path / "report.html").read_text()

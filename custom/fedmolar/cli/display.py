@@ -11,7 +11,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Column, Table
 
 from fedmolar.runs.folder import RunFolder
-from fedmolar.server.progress import Event, Show
+from fedmolar.runs.progress import Event, Show
 
 if TYPE_CHECKING:
     import pandas as pd

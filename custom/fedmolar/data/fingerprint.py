@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,12 +20,8 @@ def file_hash(file: str | Path) -> str:
     return hashlib.sha256(Path(file).read_bytes()).hexdigest()
 
 
-def content_hash(files: Iterable[str]) -> str:
-    return digest(list(map(file_hash, files)))
-
-
-def site_hash(cases: pd.DataFrame) -> str:
-    return digest([content_hash(cases["image"]), cases[["label", "patient", "split"]].to_numpy().tolist()])
+def site_hash(cases: pd.DataFrame, image_hashes: Sequence[str]) -> str:
+    return digest([digest(list(image_hashes)), cases[["label", "patient", "split"]].to_numpy().tolist()])
 
 
 def study_hash(site_hashes: Mapping[str, str]) -> str:

@@ -21,8 +21,8 @@ from nvflare.fuel.flare_api.flare_api import Session, new_secure_session
 from fedmolar.errors import InputError, RunFailed
 from fedmolar.flare.controller import STATS_GROUP
 from fedmolar.flare.jobs import write_job
-from fedmolar.protocol.plan import Study
-from fedmolar.server.progress import Show
+from fedmolar.protocol.plan import StudyPlan
+from fedmolar.runs.progress import Show
 from fedmolar_analysis.files import read_json
 
 _POLL_SECONDS = 1
@@ -79,7 +79,7 @@ class Admin:
     def connected_sites(self) -> list[str]:
         return sorted(client.name for client in self._ask(lambda session: session.get_connected_client_list()))
 
-    def submit(self, study: Study) -> str:
+    def submit(self, study: StudyPlan) -> str:
         """A new job in place of any that the study still has. Returns its id."""
         return self._ask(partial(_replace_jobs, study=study))
 
@@ -192,7 +192,7 @@ def _log_in(user: str, kit: Path) -> Session:
     return session
 
 
-def _replace_jobs(session: Session, study: Study) -> str:
+def _replace_jobs(session: Session, study: StudyPlan) -> str:
     """Safe to repeat: a job whose submission went unanswered is among those that the next attempt aborts."""
     name = f"fedmolar-{study.id}"
     for earlier in session.list_jobs(name_prefix=name):

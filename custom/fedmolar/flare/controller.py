@@ -14,16 +14,13 @@ from nvflare.apis.shareable import Shareable
 from nvflare.apis.signal import Signal
 from nvflare.widgets.info_collector import InfoCollector
 
-from fedmolar.errors import InputError, JobAborted, RunFailed
 from fedmolar.flare.federation import FlareFederation
 from fedmolar.flare.job_context import JobContext
 from fedmolar.flare.wire import ALIVE_EVENT
-from fedmolar.protocol.messages import SiteFailure
 from fedmolar.runs.folder import RunFolder
-from fedmolar.runs.provenance import new_run_info, resumed_run_info
-from fedmolar.runs.records import Records
-from fedmolar.server.coordinator import Coordinator
-from fedmolar.server.progress import Progress
+from fedmolar.runs.progress import Progress
+from fedmolar.runs.provenance import new_run_info
+from fedmolar.server.coordinator import conduct_study
 
 STATS_GROUP = "fedmolar"
 _LOCK_SECONDS = 30  # The server of a killed run needs a moment to notice, and let go.
@@ -81,23 +78,11 @@ class StudyController(Controller):
 
     def _run(self, job: JobContext, abort_signal: Signal, fl_ctx: FLContext) -> str | None:
         """Returns the cause if the study failed."""
-        run, study = job.run, job.study
-        info = run.read_info() if run.info_file.exists() else new_run_info(study.settings, job.simulated)
-        progress = self._progress = Progress(run, info)
-        try:
-            progress.info = resumed_run_info(info, study.settings)
-            Records(run).completion_mark.unlink(missing_ok=True)
-            self._federation = FlareFederation(self, study, job.simulated, fl_ctx, abort_signal)
-            Coordinator(study, run, self._federation, progress).run()
-        except Exception as error:
-            expected = isinstance(error, SiteFailure | RunFailed | InputError)
-            if not expected:
-                self.logger.exception("The study failed.")
-            with progress.updating() as info:
-                info.status, info.error = "failed", str(error) if expected else f"{type(error).__name__}: {error}"
-                info.job_aborted = isinstance(error, JobAborted)
-            return info.error
-        return None
+        run, plan = job.run, job.study
+        info = run.read_info() if run.info_file.exists() else new_run_info(plan.settings, job.simulated)
+        self._progress = Progress(run, info)
+        self._federation = FlareFederation(self, plan, job.simulated, fl_ctx, abort_signal)
+        return conduct_study(plan, run, self._federation, self._progress)
 
 
 def _copy_for_download(run: RunFolder, download: RunFolder) -> None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import logging
 import time
+from collections.abc import Sequence
 from threading import Event
 
 from nvflare.apis.analytix import AnalyticsDataType
@@ -19,18 +19,17 @@ from nvflare.apis.utils.analytix_utils import create_analytic_dxo, send_analytic
 from fedmolar.errors import JobAborted, RunFailed
 from fedmolar.flare.clients import Clients, SimulatorProcesses
 from fedmolar.flare.wire import pack, unpack
-from fedmolar.models.tensor_files import Arrays
-from fedmolar.protocol.messages import Answer, Reply, Request, SiteFailure, Task
-from fedmolar.protocol.plan import Study
+from fedmolar.protocol.federation import Packet, SiteFailure
+from fedmolar.protocol.plan import StudyPlan
 
 _WATCH_SECONDS = 0.25
 _DIED = "lost its process, which crashed or was killed. If memory ran out, lower run.processes or train.batch_size."
 
-logger = logging.getLogger(__name__)
-
 
 class FlareFederation:
-    def __init__(self, controller: Controller, study: Study, simulated: bool, fl_ctx: FLContext, abort: Signal) -> None:
+    def __init__(
+        self, controller: Controller, study: StudyPlan, simulated: bool, fl_ctx: FLContext, abort: Signal
+    ) -> None:
         self._controller, self._study, self._abort = controller, study, abort
         self._engine = fl_ctx.get_engine()
         self._stopped = Event()
@@ -39,14 +38,19 @@ class FlareFederation:
         self._take_turns = simulated and fl_ctx.get_prop(FLContextKey.ARGS).threads != len(study.clients)
         self.clients = Clients(study.clients)
 
-    def ask(self, task: Task, request: Request, arrays: Arrays | None = None) -> Answer:
+    def exchange(self, task: str, sites: Sequence[str], packet: Packet) -> Packet:
         self._raise_if_stopped()
-        candidates = self._study.workers or request.sites
+        candidates = self._study.workers or sites
         with self.clients.reserve(candidates, self._raise_if_stopped) as client:
             if client is None:
-                raise SiteFailure(request.sites, self.clients.lost.get(candidates[0], "is lost."))
-            result = self._exchange(task, pack(request.model_dump(mode="json"), arrays), client, request.sites)
-        return _read(result, request.sites)
+                raise SiteFailure(sites, self.clients.lost.get(candidates[0], "is lost."))
+            result = self._send_and_wait(task, pack(packet), client, sites)
+        if (code := result.get_return_code()) != ReturnCode.OK:
+            raise SiteFailure(sites, f"failed with NVFlare's code {code}. Its log has the cause.")
+        try:
+            return unpack(result)
+        except ValueError as error:
+            raise SiteFailure(sites, "sent a reply that is not fedmolar's.", "rejected") from error
 
     def log_scalars(self, run: str, figures: dict[str, float], step: int) -> None:
         with self._engine.new_context() as fl_ctx:
@@ -61,7 +65,7 @@ class FlareFederation:
         if self._stopped.is_set():
             raise RunFailed("The study was stopped.")
 
-    def _exchange(self, name: Task, data: Shareable, client: str, sites: list[str]) -> Shareable:
+    def _send_and_wait(self, name: str, data: Shareable, client: str, sites: Sequence[str]) -> Shareable:
         results: list[Shareable] = []
         arrived = Event()
 
@@ -72,7 +76,7 @@ class FlareFederation:
 
         if client not in {connected.name for connected in self._engine.get_clients()}:
             raise SiteFailure(sites, "is not connected to this job.")
-        task, since = FlareTask(name.value, data, result_received_cb=receive), time.monotonic()
+        task, since = FlareTask(name, data, result_received_cb=receive), time.monotonic()
         with self._engine.new_context() as fl_ctx:
             self._controller.send(task, fl_ctx, targets=[client])
         try:
@@ -101,22 +105,3 @@ class FlareFederation:
         if min(time.monotonic() - since, self.clients.silent_seconds(None if awaits_turn else client)) > timeout:
             return f"gave no sign of life for {timeout} s (federation.timeout)."
         return None
-
-
-def _read(result: Shareable, sites: list[str]) -> Answer:
-    if (code := result.get_return_code()) != ReturnCode.OK:
-        raise SiteFailure(sites, f"failed with NVFlare's code {code}. Its log has the cause.")
-    try:
-        record, arrays = unpack(result)
-        replies = {site: Reply.model_validate(reply) for site, reply in record.items() if site in sites}
-    except (ValueError, TypeError, AttributeError) as error:
-        logger.exception("An unreadable reply from %s", sites)
-        raise SiteFailure(
-            sites, "sent a reply that fedmolar cannot read. Is its version the same?", "rejected"
-        ) from error
-    for site, reply in replies.items():
-        if reply.error:
-            raise SiteFailure([site], f"failed: {reply.error}")
-    if len(replies) < len(sites):
-        raise SiteFailure(sites, "sent an empty reply.", "rejected")
-    return Answer(replies, arrays)

@@ -8,7 +8,7 @@ from pathlib import Path
 from nvflare.apis.fl_constant import FLContextKey
 from nvflare.apis.fl_context import FLContext
 
-from fedmolar.protocol.plan import Study
+from fedmolar.protocol.plan import StudyPlan
 from fedmolar.runs.folder import DATA_FOLDER, JOB_RESULTS, RunFolder
 from fedmolar_analysis.files import safe_name
 
@@ -17,14 +17,14 @@ _SIMULATOR_JOB_ID = "simulate_job"  # A real server gives each job a UUID.
 
 @dataclass(frozen=True)
 class JobContext:
-    study: Study
+    study: StudyPlan
     simulated: bool
     run: RunFolder  # Where the study works.
     download: RunFolder  # Where its results must be when the job ends.
 
     @classmethod
     def of(cls, fl_ctx: FLContext) -> JobContext:
-        study = Study.read(Path(fl_ctx.get_prop(FLContextKey.APP_ROOT)) / "config")
+        study = StudyPlan.read(Path(fl_ctx.get_prop(FLContextKey.APP_ROOT)) / "config")
         workspace, job_id = fl_ctx.get_engine().get_workspace(), fl_ctx.get_job_id()
         in_job = RunFolder(Path(workspace.get_run_dir(job_id)).resolve() / JOB_RESULTS)
         if job_id == _SIMULATOR_JOB_ID:

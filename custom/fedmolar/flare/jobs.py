@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from fedmolar.flare.transfers import JOB_TIMEOUTS
-from fedmolar.protocol.messages import Task
-from fedmolar.protocol.plan import STUDY_FILE, Study
+from fedmolar.protocol.plan import STUDY_FILE, StudyPlan
+from fedmolar.protocol.tasks import TASK_NAMES
 from fedmolar.settings.schema import Settings
 from fedmolar.strategies import CENTRALIZED, LOCAL, model_name
 from fedmolar_analysis.files import safe_name, write_json, write_text
@@ -26,7 +26,7 @@ A job for real sites must not have it; `fedmolar submit` writes those.
 """
 
 
-def write_job(folder: Path, study: Study, simulated: bool) -> None:
+def write_job(folder: Path, study: StudyPlan, simulated: bool) -> None:
     clients = list(study.clients)
     least = min(study.settings.federation.quorum or len(clients), len(clients))
     meta = {"name": folder.name, "resource_spec": {}, "min_clients": least, "deploy_map": {"app": ["server", *clients]}}
@@ -40,13 +40,13 @@ def write_job(folder: Path, study: Study, simulated: bool) -> None:
         write_text(folder / "app" / "custom" / "README", _CUSTOM_README)
 
 
-def single_arm_studies(settings: Settings, sites: Sequence[str], manifests: Sequence[str]) -> dict[str, Study]:
+def single_arm_studies(settings: Settings, sites: Sequence[str], manifests: Sequence[str]) -> dict[str, StudyPlan]:
     """By folder name: the four standard arms, and any other that the settings name."""
     studies = {}
     for arm in dict.fromkeys([*STANDARD_ARMS, *settings.arms]):
         variants = {name: {**changes, "arms": [arm]} for name, changes in settings.variants.items()}
         first = next(site for site in sites if site not in settings.federation.test_only)
-        studies[safe_name(model_name(arm))] = Study(
+        studies[safe_name(model_name(arm))] = StudyPlan(
             settings=settings.model_copy(update={"arms": (arm,), "variants": variants}),
             sites=tuple(sites),
             manifests=tuple(manifests),
@@ -80,7 +80,7 @@ def _client_config() -> dict[str, Any]:
     executor = {"path": EXECUTOR, "args": {"learner_id": "learner", "writer_id": "writer"}}
     return {
         "format_version": 2,
-        "executors": [{"tasks": [task.value for task in Task], "executor": executor}],
+        "executors": [{"tasks": list(TASK_NAMES), "executor": executor}],
         "components": [
             {"id": "learner", "path": LEARNER, "args": {}},
             {"id": "writer", "path": WRITER, "args": {}},

@@ -1,71 +1,38 @@
-"""The Learner: what a site does for each task. It prepares replies; the Executor decides what of them is sent."""
+"""The Learner: it holds a site's tasks for as long as the site's process lives."""
 
 from __future__ import annotations
 
-import shutil
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from pathlib import Path
 
+from nvflare.apis.fl_constant import FLContextKey
 from nvflare.apis.fl_context import FLContext
 from nvflare.app_common.abstract.learner_spec import Learner
 
 from fedmolar.flare.privacy import filtered
-from fedmolar.imports import slow_imports
-from fedmolar.models.tensor_files import Arrays
-from fedmolar.protocol.messages import Request, Task
-from fedmolar.runs.folder import SiteInfo
-from fedmolar.site.description import describe
-from fedmolar.site.host import Host
-from fedmolar.site.sharing import Outgoing
-
-if TYPE_CHECKING:
-    from fedmolar.site.workbench import Workbench
-
-Stream = Callable[[Outgoing], None]
+from fedmolar.protocol.plan import StudyPlan
+from fedmolar.site.context import SiteContext
+from fedmolar.site.tasks import SiteTasks
 
 
 class StudyLearner(Learner):
-    """Tasks come through `perform`, not NVFlare's `train` and `validate`, whose results would bypass the sharing level.
-
-    Torch and MONAI take ten seconds to import, so only the tasks that need them do it.
-    """
+    """NVFlare's own `train` and `validate` are left unused, because their results would bypass the sharing gate."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._bench: Workbench | None = None
-        self._about = SiteInfo()
+        self._tasks: SiteTasks | None = None
 
-    def perform(
-        self, host: Host, task: Task, site: str, request: Request, arrays: Arrays, stream: Stream, fl_ctx: FLContext
-    ) -> Outgoing:
-        for folder in host.state_folder.glob("*"):
-            if folder.name in request.finished:
-                shutil.rmtree(folder, ignore_errors=True)
-        if task == Task.DESCRIBE:
-            return describe(host, site)
-        if task in (Task.TRAIN, Task.SUBMIT_MODEL, Task.VALIDATE):
-            return self._compute(host, task, site, request, arrays, stream, fl_ctx)
-        from fedmolar.site import findings
+    def tasks(self, fl_ctx: FLContext) -> SiteTasks:
+        if self._tasks is None:
+            plan = StudyPlan.read(Path(fl_ctx.get_prop(FLContextKey.APP_ROOT)) / "config")
+            client, job_id = fl_ctx.get_identity_name(), fl_ctx.get_job_id()
+            context = SiteContext.open(client, plan, workspace(fl_ctx), job_id, is_simulated(fl_ctx))
+            self._tasks = SiteTasks(context, filtered)
+        return self._tasks
 
-        if task == Task.SUMMARIZE:
-            return findings.summarize(host, site)
-        if task == Task.PLACEMENTS:
-            return findings.placements(host, site, request.pooled or {})
-        return findings.write_own_report(host, site, self._about.model_copy(update={"sharing": host.gate.level}))
 
-    def _compute(
-        self, host: Host, task: Task, site: str, request: Request, arrays: Arrays, stream: Stream, fl_ctx: FLContext
-    ) -> Outgoing:
-        with slow_imports():
-            from fedmolar.site.session import Session
-            from fedmolar.site.workbench import Workbench
+def is_simulated(fl_ctx: FLContext) -> bool:
+    return bool(fl_ctx.get_prop(FLContextKey.SIMULATE_MODE))
 
-        assert request.training is not None
-        self._bench = self._bench or Workbench(host)
-        session = Session(self._bench, request.training, site, request, arrays, stream)
-        outgoing = {Task.TRAIN: session.train, Task.SUBMIT_MODEL: session.submit_model}.get(task, session.validate)()
-        privacy = host.settings(request.training.variant).privacy
-        outgoing.update = filtered(outgoing.update, session.steps, privacy, fl_ctx, session.frozen_entries)
-        if effort := outgoing.reply.effort:
-            self._about = SiteInfo(device=effort.device, precision=effort.precision, threads=effort.threads)
-        return outgoing
+
+def workspace(fl_ctx: FLContext) -> Path:
+    return Path(fl_ctx.get_engine().get_workspace().get_root_dir()).resolve()

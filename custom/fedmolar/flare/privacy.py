@@ -15,29 +15,38 @@ from nvflare.app_common.filters.svt_privacy import SVTPrivacy
 from fedmolar.errors import InputError
 from fedmolar.models.arithmetic import like
 from fedmolar.models.tensor_files import Arrays
+from fedmolar.protocol.messages import EXTRAS
 from fedmolar.settings.schema import PrivacySettings
 
 _FILTERS: dict[str, type[DXOFilter]] = {"percentile": PercentilePrivacy, "svt": SVTPrivacy}
 
 
-def filtered(
-    update: Arrays, steps: int, settings: PrivacySettings, fl_ctx: FLContext, frozen: Collection[str] = ()
-) -> Arrays:
-    """Frozen entries go as zeros. In the filter they would gain noise, or use up the share that it holds back."""
-    if settings.filter == "none" or not update:
+def filtered(update: Arrays, steps: int, settings: PrivacySettings, frozen: Collection[str] = ()) -> Arrays:
+    """The update as the filter lets it through.
+
+    The weights and a strategy's extras are filtered apart, since the larger would otherwise set the cut-off for both.
+    Frozen entries go as zeros: in the filter they would gain noise, or use up the share that it holds back.
+    """
+    if settings.filter == "none":
         return update
-    moving = {name: array for name, array in update.items() if name not in frozen}
-    dxo = DXO(DataKind.WEIGHT_DIFF, data=moving, meta={MetaKey.NUM_STEPS_CURRENT_ROUND: steps})
-    result = _FILTERS[settings.filter](**settings.args).process_dxo(dxo, Shareable(), fl_ctx)
+    parts: dict[bool, Arrays] = {}
+    for name, array in update.items():
+        if name not in frozen:
+            parts.setdefault(name.startswith(f"{EXTRAS}/"), {})[name] = array
+    passed = {name: array for part in parts.values() for name, array in _apply(part, steps, settings).items()}
+    return {name: like(old, passed[name]) if name in passed else np.zeros_like(old) for name, old in update.items()}
+
+
+def _apply(arrays: Arrays, steps: int, settings: PrivacySettings) -> Arrays:
+    dxo = DXO(DataKind.WEIGHT_DIFF, data=arrays, meta={MetaKey.NUM_STEPS_CURRENT_ROUND: steps})
+    result = _FILTERS[settings.filter](**settings.args).process_dxo(dxo, Shareable(), FLContext())
     if result is None:  # NVFlare's way of passing an update on untouched.
         raise ValueError("with these values the filter would change nothing")
-    return {
-        name: like(old, result.data[name]) if name in moving else np.zeros_like(old) for name, old in update.items()
-    }
+    return result.data
 
 
 def check_filter(settings: PrivacySettings) -> None:
     try:
-        filtered({"probe": np.linspace(-1, 1, 10)}, 1, settings, FLContext())
+        filtered({"probe": np.linspace(-1, 1, 10)}, 1, settings)
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"Bad privacy.args for the {settings.filter} filter: {error}.") from error

@@ -14,17 +14,17 @@ from fedmolar.errors import RunFailed
 from fedmolar.flare.jobs import write_job
 from fedmolar.flare.paths import plain_alias, plain_python
 from fedmolar.processes import Supervised
-from fedmolar.protocol.plan import Study
+from fedmolar.protocol.plan import StudyPlan
 from fedmolar.runs.folder import RunFolder
+from fedmolar.runs.progress import Show
 from fedmolar.runs.records import Records
-from fedmolar.server.progress import Show
 
 _POLL_SECONDS = 0.2
 _SHUTDOWN_SECONDS = 5
 
 
 @contextmanager
-def simulate(study: Study, run: RunFolder, show: Show, meanwhile: Callable[[], object]) -> Iterator[None]:
+def simulate(study: StudyPlan, run: RunFolder, show: Show, meanwhile: Callable[[], object]) -> Iterator[None]:
     """Enters once every model is trained and scored, so that the caller works on while NVFlare shuts down.
 
     `meanwhile` is called while NVFlare starts, when cores are idle.
@@ -48,7 +48,7 @@ def simulate(study: Study, run: RunFolder, show: Show, meanwhile: Callable[[], o
             simulator.wait(_SHUTDOWN_SECONDS)
 
 
-def _environment(study: Study) -> dict[str, str]:
+def _environment(study: StudyPlan) -> dict[str, str]:
     # Sites run in folders of their own, where a relative PYTHONPATH would no longer find a user's strategy or model.
     paths = [str(Path(path).resolve()) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
     threads = str(study.settings.run.threads or 1)

@@ -1,22 +1,21 @@
-"""Requests and answers as NVFlare messages. Weights travel as DXO, so that NVFlare's filters apply to them."""
+"""Packets as NVFlare messages. Weights travel as DXO, so that NVFlare's filters apply to them."""
 
 from __future__ import annotations
-
-from typing import Any
 
 from nvflare.apis.dxo import DXO, DataKind, from_shareable
 from nvflare.apis.shareable import Shareable
 
-from fedmolar.models.tensor_files import Arrays
+from fedmolar.protocol.federation import Packet
 
 ALIVE_EVENT = "fedmolar.alive"
 _RECORD = "fedmolar"
 
 
-def pack(record: Any, arrays: Arrays | None = None, kind: str = DataKind.WEIGHTS) -> Shareable:
-    return DXO(kind if arrays else DataKind.APP_DEFINED, data=dict(arrays or {}), meta={_RECORD: record}).to_shareable()
+def pack(packet: Packet, kind: str = DataKind.WEIGHTS) -> Shareable:
+    kind = kind if packet.arrays else DataKind.APP_DEFINED
+    return DXO(kind, data=dict(packet.arrays), meta={_RECORD: packet.record}).to_shareable()
 
 
-def unpack(shareable: Shareable) -> tuple[Any, Arrays]:
+def unpack(shareable: Shareable) -> Packet:
     dxo = from_shareable(shareable)
-    return dxo.get_meta_prop(_RECORD), dxo.data
+    return Packet(dxo.get_meta_prop(_RECORD), dxo.data)

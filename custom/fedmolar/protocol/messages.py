@@ -1,52 +1,28 @@
-"""Everything that the server and a site say to each other, apart from weights."""
+"""The parts that requests and replies are made of. Weights travel beside them, as arrays."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from enum import StrEnum
-from typing import Any, Literal, Protocol
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, PositiveInt
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt
 
-from fedmolar.models.tensor_files import Arrays
-from fedmolar.protocol.plan import Training
 from fedmolar.settings.schema import SharingLevel
-from fedmolar_analysis.roles import POOLED
 
 Split = Literal["train", "validation", "test"]
 # The prefixes under which arrays travel in one message.
 MODEL, EXTRAS = "model", "extras"
 
 
-class Task(StrEnum):
-    DESCRIBE = "describe"
-    TRAIN = "train"
-    SUBMIT_MODEL = "submit_model"
-    VALIDATE = "validate"
-    SUMMARIZE = "summarize"
-    PLACEMENTS = "placements"
-    REPORT = "report"
-
-
 class Message(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class Request(Message):
-    sites: list[str]
-    training: Training | None = None
-    round: int = 0  # The round to train, counted from 0; in other tasks, how many rounds are done.
-    state_round: int | None = None  # The last round of this site's that the server accepted.
-    score: bool = False  # Whether the model is final, and scores every case.
-    curve: bool = False  # Whether to add a point to the validation curve.
-    finished: list[str] = []  # Trainings whose state a site may delete.
-    pooled: dict[str, Any] | None = None
-
-
 class Description(Message):
     sharing: SharingLevel
-    training_cases: dict[int, int]  # By fold; empty at a site that only tests.
+    shares_models: bool  # Whether a model trained at this site alone may leave it.
+    training_cases: dict[int, NonNegativeInt]  # By fold; empty at a site that only tests.
     data_hash: str
+    fixed_split: bool  # Whether the manifest gives every case's split, so that seed and fold move no test case.
     classes: tuple[str, str]
     phantoms: bool
     crop_recipe: str | None = None
@@ -71,7 +47,9 @@ class CurvePoint(Message):
         return self.model_dump(exclude_none=True, exclude={"epoch"})
 
 
-class Effort(Message):
+class ComputeCost(Message):
+    """What a task ran on, and how long it took."""
+
     device: str
     precision: str
     threads: int
@@ -91,48 +69,6 @@ class CaseList(Message):
 
 
 class Scores(Message):
-    case: list[int]
+    case: list[NonNegativeInt]
     split: list[Split]
     logit: list[float]
-
-
-class Reply(Message):
-    description: Description | None = None
-    counts: list[Count] | None = None
-    curve: list[CurvePoint] | None = None
-    effort: Effort | None = None
-    summaries: dict[str, Any] | None = None
-    histograms: dict[str, Any] | None = None
-    placements: dict[str, Any] | None = None
-    cases: CaseList | None = None
-    scores: Scores | None = None
-    error: str | None = None
-
-
-@dataclass
-class Answer:
-    """The replies of the sites in one request. Arrays come only when there is one site."""
-
-    replies: dict[str, Reply]
-    arrays: Arrays = field(default_factory=dict)
-
-
-class SiteFailure(Exception):
-    """A site raised, died, fell silent or sent something unusable."""
-
-    def __init__(self, sites: list[str], cause: str, status: str = "missing") -> None:
-        who = "The pooled site of centralized learning" if sites == [POOLED] else f"Site {', '.join(sites)}"
-        super().__init__(f"{who} {cause}")
-        self.cause, self.status = cause, status
-
-
-class Federation(Protocol):
-    """The server's way to the sites."""
-
-    def ask(self, task: Task, request: Request, arrays: Arrays | None = None) -> Answer:
-        """Wait for the answer, or raise SiteFailure. Many threads may ask at once."""
-
-    def log_scalars(self, run: str, figures: dict[str, float], step: int) -> None: ...
-
-    def stop(self) -> None:
-        """Make every waiting and later `ask` raise."""

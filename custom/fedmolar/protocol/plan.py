@@ -45,8 +45,11 @@ class Training(BaseModel):
         return {"model": self.model, "variant": self.variant, "fold": self.fold, "seed": self.seed}
 
 
-class Study(BaseModel):
-    """A job's `config/study.json`. It is a file of its own because NVFlare expands braces in its own config files."""
+class StudyPlan(BaseModel):
+    """A study's settings and sites, from which every model to train follows.
+
+    It is a job's `config/study.json`: a file of its own, because NVFlare expands braces in its own config files.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -61,7 +64,7 @@ class Study(BaseModel):
     settings: Settings
 
     @classmethod
-    def read(cls, config_folder: Path) -> Study:
+    def read(cls, config_folder: Path) -> StudyPlan:
         return cls.model_validate(read_json(config_folder / STUDY_FILE))
 
     @property
@@ -72,13 +75,23 @@ class Study(BaseModel):
     def variants(self) -> dict[str, Settings]:
         """The named variants and, for leave-one-site-out, each of them again without each site."""
         named = variants_of(self.settings)
-        variants = dict(named)
-        for name, settings in named.items() if self.settings.split.leave_site_out else ():
-            for site in self.sites:
-                if site not in settings.federation.test_only:
-                    prefix = "" if name == DEFAULT_VARIANT else f"{name}/"
-                    variants[f"{prefix}without:{site}"] = testing_only(settings, site)
-        return variants
+        return named | {name: testing_only(named[base], site) for name, (base, site) in self._without_a_site.items()}
+
+    @cached_property
+    def left_out(self) -> dict[str, str]:
+        """The site that each variant of leave-one-site-out trains without."""
+        return {name: site for name, (_, site) in self._without_a_site.items()}
+
+    @cached_property
+    def _without_a_site(self) -> dict[str, tuple[str, str]]:
+        if not self.settings.split.leave_site_out:
+            return {}
+        return {
+            f"without:{site}" if base == DEFAULT_VARIANT else f"{base}/without:{site}": (base, site)
+            for base in self.settings.variants or [DEFAULT_VARIANT]
+            for site in self.sites
+            if site not in self.settings.federation.test_only
+        }
 
     @property
     def has_replicates(self) -> bool:
@@ -110,6 +123,8 @@ class Study(BaseModel):
         """Refuse what could only fail once training has begun."""
         if self.local_site not in (None, *self.sites):
             raise InputError(f"local_site is {self.local_site}, but the sites are {', '.join(self.sites)}.")
+        if reserved := [name for name in self.settings.variants if "without:" in name]:
+            raise InputError(f"Rename the variant {reserved[0]}: `without:` marks those of split.leave_site_out.")
         for variant, settings in self.variants.items():
             names = [model_name(arm) for arm in settings.arms]
             for arm in settings.arms:

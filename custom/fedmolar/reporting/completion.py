@@ -16,18 +16,19 @@ from fedmolar.runs.folder import RunFolder, RunInfo
 
 
 def import_reporting() -> None:
-    """Takes seconds, which `finish` need not spend if they can be had earlier."""
+    """Import the report's libraries, which takes seconds, while there is nothing else to do."""
     with slow_imports():
         import_module("fedmolar.reporting.build")
 
 
-def finish(
+def complete_run(
     source: RunFolder,
     target: RunFolder,
     info: RunInfo,
     split: pd.DataFrame | None = None,
     allow_imports: Collection[str] = (),
     pictures: bool | None = None,
+    device: str | None = None,
 ) -> Path:
     from fedmolar.reporting.build import build_report
 

@@ -53,6 +53,7 @@ def _write_models(
                 **decision,
                 site=site,
                 architecture=result.architecture,
+                origin=result.origin,
                 image=result.image,
                 classes=info.classes,
                 crop_recipe=info.crop_recipe,

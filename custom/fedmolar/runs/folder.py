@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from fedmolar.errors import InputError
+from fedmolar.protocol.messages import Description
 from fedmolar.settings.schema import Settings, SharingLevel
 from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.files import read_json, unescape_cell, write_json
@@ -39,6 +40,11 @@ class SiteInfo(BaseModel):
     counts: list[dict[str, Any]] = []
     data_hash: str = ""
     trains: bool = True
+
+    @classmethod
+    def of(cls, description: Description) -> SiteInfo:
+        trains = bool(description.training_cases)
+        return cls(sharing=description.sharing, data_hash=description.data_hash, trains=trains)
 
 
 class Deployment(BaseModel):
@@ -90,6 +96,11 @@ class RunFolder:
     @property
     def work(self) -> Path:
         return self.path / "work"
+
+    @property
+    def site_work(self) -> Path:
+        """Where the simulated sites keep the snapshot of the data, their caches and their state."""
+        return self.work / "sites"
 
     @property
     def lock_file(self) -> Path:

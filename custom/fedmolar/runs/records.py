@@ -8,7 +8,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from fedmolar.models.tensor_files import Arrays, load_arrays, load_record, save_arrays
+from fedmolar.errors import InputError
+from fedmolar.models.architecture import Architecture
+from fedmolar.models.origin import Origin
+from fedmolar.models.tensor_files import Arrays, DamagedFile, load_arrays, load_record, save_arrays
 from fedmolar.protocol.messages import CaseList, CurvePoint, Scores
 from fedmolar.protocol.plan import Training
 from fedmolar.runs.folder import RunFolder
@@ -17,6 +20,8 @@ from fedmolar.settings.schema import Settings
 from fedmolar.strategies import strategy_class
 from fedmolar_analysis.files import read_json, safe_name, write_json
 
+SIGNALS = ("update_norm", "cosine_to_aggregate", "cosine_to_others", "input_shift")  # Of each row in `updates`.
+
 
 class Result(BaseModel):
     """One training's progress and, once it is finished, its scores."""
@@ -24,6 +29,8 @@ class Result(BaseModel):
     training: Training
     kind: str
     architecture: str
+    design: Architecture | None = None
+    origin: Origin | None = None
     image: ImageSettings
     local_epochs: int
     rounds_done: int = 0
@@ -48,8 +55,8 @@ class Result(BaseModel):
             local_epochs=settings.train.local_epochs,
         )
 
-    def add_curve(self, site: str, points: list[CurvePoint] | None) -> None:
-        for point in points or ():
+    def add_curve(self, site: str, points: list[CurvePoint]) -> None:
+        for point in points:
             self.curves.setdefault(site, {}).setdefault(point.epoch, {}).update(point.figures)
 
 
@@ -63,13 +70,13 @@ class Records:
 
     def read_result(self, training: Training) -> Result | None:
         path = self.folder / training.key / "result.json"
-        return Result.model_validate(read_json(path)) if path.exists() else None
+        return _read_result(path) if path.exists() else None
 
     def write_result(self, result: Result) -> None:
         write_json(self.folder / result.training.key / "result.json", result.model_dump(mode="json"))
 
     def results(self) -> list[Result]:
-        return [Result.model_validate(read_json(path)) for path in sorted(self.folder.glob("*/result.json"))]
+        return [_read_result(path) for path in sorted(self.folder.glob("*/result.json"))]
 
     def write_model(self, training: Training, weights: Arrays, site: str | None = None) -> None:
         save_arrays(self.folder / training.key / f"model-{safe_name(site or 'all')}.safetensors", weights, site)
@@ -77,10 +84,24 @@ class Records:
     def models(self, training: Training) -> Iterator[tuple[str | None, Arrays]]:
         """The final weights, each with its site if the arm is personalised."""
         for path in sorted((self.folder / training.key).glob("model-*.safetensors")):
-            yield load_record(path), load_arrays(path)
+            try:
+                yield load_record(path), load_arrays(path)
+            except DamagedFile as error:
+                raise _damaged(path) from error
 
     def write_cases(self, cases: dict[str, CaseList]) -> None:
         write_json(self.folder / "cases.json", {site: own.model_dump(mode="json") for site, own in cases.items()})
 
     def read_cases(self) -> dict[str, CaseList]:
         return {site: CaseList.model_validate(own) for site, own in read_json(self.folder / "cases.json").items()}
+
+
+def _read_result(path: Path) -> Result:
+    try:
+        return Result.model_validate(read_json(path))
+    except ValueError as error:
+        raise _damaged(path) from error
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path} is damaged. Delete its folder, and --resume trains that one model again.")

@@ -6,12 +6,10 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from fedmolar.data.splits import assign_splits
+from fedmolar.data.snapshot import Snapshot
 from fedmolar.errors import RunFailed
 from fedmolar.protocol.messages import CaseList, CurvePoint
-from fedmolar.runs.records import Result
-from fedmolar.server.signals import SIGNALS
-from fedmolar.settings.schema import Settings
+from fedmolar.runs.records import SIGNALS, Result
 
 _SPLIT_COLUMNS = ["case", "image", "site", "patient", "label", "split", "fold", "subclass"]
 _PREDICTION_COLUMNS = ["case", "site", "patient", "split", "label", "model", "variant", "fold", "seed", "logit"]
@@ -23,12 +21,13 @@ def case_id(site: str, place: int) -> str:
     return f"{site}/{place + 1}"
 
 
-def split_table(cases: pd.DataFrame, settings: Settings) -> pd.DataFrame:
-    """A manifest's cases, once for each fold, under the ids that sites give them."""
+def split_table(snapshot: Snapshot, only: str | None = None) -> pd.DataFrame:
+    """The cases of all sites or `only` one, once for each fold, under the ids that sites give them."""
+    cases = snapshot.cases
     places = cases.groupby("site").cumcount()
     named = cases.assign(case=[case_id(site, place) for site, place in zip(cases["site"], places, strict=True)])
-    folds = [named.assign(split=assign_splits(cases, settings, f), fold=f) for f in settings.split.chosen_folds]
-    table = pd.concat(folds, ignore_index=True)
+    table = pd.concat([named.assign(split=splits, fold=fold) for fold, splits in snapshot.splits.items()])
+    table = (table if only is None else table[table["site"] == only]).reset_index(drop=True)
     return table[_SPLIT_COLUMNS + [column for column in table if column not in _SPLIT_COLUMNS]]
 
 

@@ -1,59 +1,59 @@
-"""After the last round: the final model is settled, kept, and scored at every site that may have it."""
+"""A final model is kept, and scored at every site that may have it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from fedmolar.models.tensor_files import Arrays, prefixed, under
-from fedmolar.protocol.messages import MODEL, Task
-from fedmolar.runs.records import Records
-from fedmolar.server.rounds import Rounds
+from fedmolar.protocol.envelopes import Answer
+from fedmolar.protocol.messages import MODEL
+from fedmolar.protocol.tasks import ModelReply, Score
+from fedmolar.server.model_job import ModelJob
 from fedmolar.server.updates import checked
-from fedmolar.training.final_model import final_weights
-from fedmolar_analysis.roles import POOLED
+
+# Has a site settle its own model, and gives its answer.
+Settle = Callable[[str], Answer[ModelReply]]
 
 
-def evaluate(rounds: Rounds, records: Records) -> None:
-    training, roster = rounds.training, rounds.roster
-    everywhere = list(roster.sites)
-    if not rounds.strategy.personalised:
-        weights = final_weights(rounds.kept, rounds.weights)
-        records.write_model(training, weights)
-        _score(rounds, everywhere, weights, curve=rounds.needs_curve_point)
-    elif training.home:
-        # A model whose weights stay at home can be scored only there.
-        weights = _collect(rounds, training.home, records)
-        _score(rounds, everywhere if weights else [training.home], weights)
+def evaluate_global(job: ModelJob, weights: Arrays, sites: Sequence[str], validate_first: bool = False) -> None:
+    job.records.write_model(job.training, weights)
+    _score(job, sites, weights, validate_first)
+
+
+def evaluate_own_models(job: ModelJob, settle: Settle, like: Arrays) -> None:
+    """Score the model of each training site. `like` has the entries and shapes that such a model must have."""
+    roster, home = job.roster, job.training.home
+
+    def evaluate(site: str) -> None:
+        answer = settle(site)
+        job.note({site: answer})
+        if roster.shares_models(site):
+            weights = checked(site, under(MODEL, answer.arrays), like)
+            if home:
+                evaluate_global(job, weights, list(roster.sites))
+                return
+            job.records.write_model(job.training, weights, site)
+        _score(job, [site], weights=None)
+
+    if home:
+        evaluate(home)
     else:
-
-        def personalised(site: str) -> None:
-            if roster.tolerating(lambda: (_collect(rounds, site, records),), f"It has no {training.model} model."):
-                _score(rounds, [site], {})
-
-        roster.at_once(personalised, list(rounds.cases))
-        _score(rounds, [site for site in everywhere if site not in rounds.cases], rounds.weights)
+        consequence = f"It has no {job.training.model} model."
+        roster.at_once(lambda site: roster.tolerating(lambda: evaluate(site), consequence), list(job.cases))
 
 
-def _collect(rounds: Rounds, site: str, records: Records) -> Arrays:
-    """Have a site settle its own model. The weights come back only if it shares them."""
-    answer = rounds.ask(Task.SUBMIT_MODEL, [site], rounds.weights_for(site), curve=rounds.needs_curve_point)
-    weights = under(MODEL, answer.arrays)
-    if weights or site == POOLED:
-        weights = checked(site, weights, rounds.weights)
-        records.write_model(rounds.training, weights, site=None if rounds.training.home else site)
-    return weights
-
-
-def _score(rounds: Rounds, sites: Sequence[str], weights: Arrays, curve: bool = False) -> None:
-    """Without weights, a site scores with its own model."""
-
-    def score(group: list[str]) -> None:
-        answer = rounds.roster.tolerating(
-            lambda: rounds.ask(Task.VALIDATE, group, prefixed(MODEL, weights), score=True, curve=curve),
-            "Its cases are left out of the results.",
-        )
-        for site, reply in answer.replies.items() if answer else ():
-            if reply.scores:
-                rounds.result.scores[site] = reply.scores
-
-    rounds.roster.at_once(score, rounds.roster.groups(sites))
+def _score(job: ModelJob, sites: Sequence[str], weights: Arrays | None, validate_first: bool = False) -> None:
+    """With `weights=None`, a site scores with the model that it settled."""
+    request = Score(
+        training=job.training,
+        architecture=job.initial.architecture,
+        rounds_done=job.result.rounds_done,
+        validate_first=validate_first,
+        weights="own" if weights is None else "sent",
+    )
+    answers = job.roster.ask_all(
+        request, sites, "Its cases are left out of the results.", prefixed(MODEL, weights or {})
+    )
+    job.note(answers)
+    with job.lock:
+        job.result.scores |= {site: answer.reply.scores for site, answer in answers.items() if answer.reply.scores}

@@ -1,16 +1,19 @@
-"""The sites of a running study, and how the server asks several of them at once."""
+"""The sites of a running study, and how the server asks one or several of them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from fedmolar.models.tensor_files import Arrays
-from fedmolar.protocol.messages import Answer, Description, Federation, Request, SiteFailure, Task
-from fedmolar.protocol.plan import Study, Training
-from fedmolar.server.progress import Progress
+from fedmolar.protocol.envelopes import Answer, Envelope, unpack_answers
+from fedmolar.protocol.federation import Federation, SiteFailure
+from fedmolar.protocol.messages import Description
+from fedmolar.protocol.plan import StudyPlan, Training
+from fedmolar.protocol.tasks import ReplyT, Request
+from fedmolar.runs.progress import Progress
 from fedmolar_analysis.roles import POOLED
 
 Item = TypeVar("Item")
@@ -19,7 +22,7 @@ Outcome = TypeVar("Outcome")
 
 @dataclass
 class Roster:
-    study: Study
+    plan: StudyPlan
     federation: Federation
     progress: Progress
     sites: dict[str, Description] = field(default_factory=dict)
@@ -28,7 +31,7 @@ class Roster:
 
     @property
     def quorum(self) -> int | None:
-        return self.study.settings.federation.quorum
+        return self.plan.settings.federation.quorum
 
     @property
     def trainers(self) -> list[str]:
@@ -36,21 +39,38 @@ class Roster:
 
     def training_cases(self, training: Training) -> dict[str, int]:
         """The sites that train this model, each with its cases before upsampling."""
-        sites = self.study.training_sites(training.variant, self.trainers)
+        sites = self.plan.training_sites(training.variant, self.trainers)
         cases = {site: self.sites[site].training_cases[training.fold] for site in sites}
         if training.home == POOLED:
             return {POOLED: sum(cases.values())}
         return {site: count for site, count in cases.items() if count and training.home in (None, site)}
 
-    def ask(self, task: Task, sites: Sequence[str], arrays: Arrays | None = None, **request: Any) -> Answer:
-        return self.federation.ask(task, Request(sites=list(sites), finished=list(self.finished), **request), arrays)
+    def shares_models(self, site: str) -> bool:
+        return site == POOLED or self.sites[site].shares_models
+
+    def ask(
+        self, request: Request[ReplyT], sites: Sequence[str], arrays: Arrays | None = None
+    ) -> dict[str, Answer[ReplyT]]:
+        """One task to one site, or to one of `groups`. Raises SiteFailure."""
+        packet = Envelope(request, sites, arrays or {}, list(self.finished)).pack()
+        return unpack_answers(self.federation.exchange(request.task, sites, packet), request, sites)
+
+    def ask_all(
+        self, request: Request[ReplyT], sites: Sequence[str], consequence: str, arrays: Arrays | None = None
+    ) -> dict[str, Answer[ReplyT]]:
+        """The same task to all these sites at once. With a quorum, those that fail are missing from the answers."""
+
+        def ask(group: list[str]) -> dict[str, Answer[ReplyT]]:
+            return self.tolerating(lambda: self.ask(request, group, arrays), consequence) or {}
+
+        return {site: one for answers in self.at_once(ask, self.groups(sites)) for site, one in answers.items()}
 
     def groups(self, sites: Sequence[str]) -> list[list[str]]:
         """Sites that one process can answer for, so that a model is sent to them once.
 
         With a quorum each is asked alone, since one site's fault must not cost the others' answers.
         """
-        return [list(sites)] if self.study.workers and sites and self.quorum is None else [[site] for site in sites]
+        return [list(sites)] if self.plan.workers and sites and self.quorum is None else [[site] for site in sites]
 
     def tolerating(self, call: Callable[[], Outcome], consequence: str) -> Outcome | None:
         """With a quorum set, a site's failure becomes a warning that ends in `consequence`."""

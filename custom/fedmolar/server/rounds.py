@@ -1,184 +1,176 @@
-"""The server's side of training one model: its rounds and checkpoints. Every arm goes through here."""
+"""The server's side of training a network: its rounds and checkpoints. Every arm that trains one goes through here."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from threading import Lock
 
 import numpy as np
 
 from fedmolar.errors import RunFailed
-from fedmolar.models.tensor_files import Arrays, load_arrays, load_record, prefixed, save_arrays, under
-from fedmolar.protocol.messages import EXTRAS, MODEL, Answer, SiteFailure, Task
+from fedmolar.models.tensor_files import Arrays, load_arrays, load_record, prefixed, under
+from fedmolar.protocol.envelopes import Answer
+from fedmolar.protocol.federation import SiteFailure
+from fedmolar.protocol.messages import EXTRAS, MODEL
 from fedmolar.protocol.plan import Training
+from fedmolar.protocol.tasks import ModelReply, SettleOwnModel, TrainRound, Validate
 from fedmolar.runs.folder import RunFolder
-from fedmolar.runs.records import Records, Result
+from fedmolar.runs.records import Result
 from fedmolar.seeds import generator
-from fedmolar.server.initial import initial_model
+from fedmolar.server.evaluation import evaluate_global, evaluate_own_models
+from fedmolar.server.model_job import ModelJob
 from fedmolar.server.roster import Roster
 from fedmolar.server.signals import latest_signals, record_signals
-from fedmolar.server.updates import checked, with_valid_variances
+from fedmolar.server.updates import BadWeights, checked, validated_weights, with_valid_variances
 from fedmolar.strategies import Update, strategy_class
-from fedmolar.training.final_model import consider
+from fedmolar.training.final_model import final_weights, kept_after_round
 
 
-class Rounds:
+class Rounds(ModelJob):
     def __init__(self, training: Training, roster: Roster, run: RunFolder) -> None:
-        self.training, self.roster = training, roster
-        self.settings = roster.study.variants[training.variant]
-        self.cases = roster.training_cases(training)
-        self.weights, self.layout = initial_model(run, self.settings.model, training.seed)
-        self.strategy = strategy_class(training.arm)(self.settings, self.layout)
-        self.result = Result.begin(training, self.settings)
-        self.kept: Arrays = {}
-        self._state: Arrays = {}
-        self._lock = Lock()
-        self._checkpoint = Records(run).checkpoint(training)
-        if self._checkpoint.exists():
-            saved = load_arrays(self._checkpoint)
-            self.weights = under("weights", saved) or self.weights
-            self._state, self.kept = under("state", saved), under("kept", saved)
-            self.result = Result.model_validate(load_record(self._checkpoint))
+        super().__init__(training, roster, run)
+        self._strategy = strategy_class(training.arm)(self.settings, self.initial.layout)
+        checkpoint = self.records.checkpoint(training)
+        saved = load_arrays(checkpoint) if checkpoint.exists() else {}
+        self._weights = under("weights", saved) or self.initial.weights()
+        self._state, self._kept = under("state", saved), under("kept", saved)
+        if checkpoint.exists():
+            self.result = Result.model_validate(load_record(checkpoint))
 
     def run(self) -> None:
-        if warning := self.strategy.warning_for(len(self._participants(0))):
+        if warning := self._strategy.warning_for(len(self._participants(0))):
             self.roster.progress.warn(warning)
         for round in range(self.result.rounds_done, self.settings.train.rounds):
             self._round(round)
             self.result.rounds_done = round + 1
-            if not self.strategy.personalised:
-                auc = self._validation_auc() if self._validates_apart else None
-                self.kept = consider(self.kept, self.weights, round + 1, auc, self.settings.train)
+            self._keep_if_final(round)
             self._save()
-
-    def ask(self, task: Task, sites: Sequence[str], arrays: Arrays | None = None, **request: object) -> Answer:
-        """Ask about this training at its current round, and record the curve and effort that come back."""
-        state_round = self.result.state_rounds.get(sites[0])
-        answer = self.roster.ask(
-            task,
-            sites,
-            arrays,
-            training=self.training,
-            round=self.result.rounds_done,
-            state_round=state_round,
-            **request,
-        )
-        for site, reply in answer.replies.items():
-            with self._lock:
-                self.result.add_curve(site, reply.curve)
-                if reply.effort:
-                    self.result.seconds += reply.effort.seconds
-                    self.result.training_seconds += reply.effort.training_seconds
-                    self.result.images += reply.effort.images
-                    self.roster.progress.note_effort(site, reply.effort)
-        return answer
-
-    def weights_for(self, site: str) -> Arrays:
-        """A site that already trains alone has its own weights, and is sent none."""
-        last = self.result.state_rounds.get(site)
-        return prefixed(MODEL, self.weights) if last is None or self.strategy.is_federated(last) else {}
+        if self._strategy.personalised:
+            evaluate_own_models(self, self._settle, like=self._weights)
+        if self._scores_with_global_model:
+            sites = self.untrained_sites if self._strategy.personalised else list(self.roster.sites)
+            validate_first = self._lacks_curve_point and not self._strategy.personalised
+            evaluate_global(self, final_weights(self._kept, self._weights), sites, validate_first)
+        self.finish()
 
     @property
-    def needs_curve_point(self) -> bool:
+    def _scores_with_global_model(self) -> bool:
+        """A personalised arm does so only at the sites that never train."""
+        return not self.training.home and (not self._strategy.personalised or bool(self.untrained_sites))
+
+    @property
+    def _lacks_curve_point(self) -> bool:
         """Whether the last aggregate has yet to be validated. The next task does that, which saves a task."""
         done = self.result.rounds_done
-        return done > 0 and self.strategy.is_federated(done - 1) and not self._validates_apart
+        return done > 0 and self._strategy.is_federated(done - 1) and not self._validates_apart
 
     @property
     def _validates_apart(self) -> bool:
-        """In a task of its own, where the server needs the result at once or the next round would not give it."""
-        next_round_differs = self.strategy.sequential or self.settings.federation.fraction < 1
-        return (self.settings.train.final == "best_validation" or next_round_differs) and not self.strategy.personalised
+        """Whether validation is a task of its own: the server needs its result now, or no next round would give it."""
+        next_round_differs = self._strategy.sequential or self.settings.federation.fraction < 1
+        needed_now = self.settings.train.final == "best_validation"
+        return (needed_now or next_round_differs) and not self._strategy.personalised
 
     def _round(self, round: int) -> None:
-        sites, before = self._participants(round), self.weights
-        federated = self.strategy.is_federated(round)
+        sites, before = self._participants(round), self._weights
+        federated = self._strategy.is_federated(round)
         updates: list[Update] = []
         failures: dict[str, SiteFailure] = {}
-        for group in [[site] for site in sites] if self.strategy.sequential else [sorted(sites)]:
-            extras = self.strategy.broadcast(self.weights, self._state) if federated else {}
+        for group in [[site] for site in sites] if self._strategy.sequential else [sorted(sites)]:
+            extras = self._strategy.broadcast(self._weights, self._state) if federated else {}
             outcomes = dict(zip(group, self.roster.at_once(partial(self._train, extras=extras), group), strict=True))
             failures |= {site: outcome for site, outcome in outcomes.items() if isinstance(outcome, SiteFailure)}
             arrived = [outcome for outcome in outcomes.values() if isinstance(outcome, Update)]
             if federated and arrived:
                 self._aggregate(arrived)
                 updates += arrived
-        if len(sites) - len(failures) < min(self.roster.quorum or 0, len(sites)):
-            if self.training.home:
-                raise failures[self.training.home]
-            causes = " ".join(map(str, failures.values()))
-            raise RunFailed(f"Round {round + 1} of {self.training.model} fell short of the quorum. {causes}")
-        for site, failure in failures.items():
-            self.result.updates.append(
-                {"round": round + 1, "site": site, "status": failure.status, "note": failure.cause}
-            )
-            self.roster.progress.warn(f"{failure} Round {round + 1} of {self.training.model} went on without it.")
+        self.go_on_without(failures, len(sites), f"Round {round + 1}")
         if updates:
-            record_signals(self.result, updates, before, self.weights, self.strategy)
+            record_signals(self.result, updates, before, self._weights, self._strategy)
             self._log_signals([update.site for update in updates], round + 1)
 
     def _participants(self, round: int) -> list[str]:
         """A seeded sample of the sites, in a seeded order."""
         sites = sorted(self.cases)
-        share = self.settings.federation.fraction if self.strategy.is_federated(round) else 1
+        share = self.settings.federation.fraction if self._strategy.is_federated(round) else 1
         order = generator(self.training.seed, "participants", round).permutation(len(sites))
         return [sites[index] for index in order[: max(1, int(share * len(sites) + 0.5))]]
 
     def _train(self, site: str, extras: Arrays) -> Update | SiteFailure:
-        round = self.result.rounds_done
-        sent = self.weights_for(site) | prefixed(EXTRAS, extras)
-        shared = {name: array for name, array in self.weights.items() if name not in self.strategy.kept_at_site()}
-        expected = prefixed(MODEL, shared) | prefixed(EXTRAS, extras) if self.strategy.is_federated(round) else {}
+        round, train = self.result.rounds_done, self.settings.train
+        sent = self._weights_for(site) | prefixed(EXTRAS, extras)
+        shared = {name: array for name, array in self._weights.items() if name not in self._strategy.kept_at_site()}
+        expected = prefixed(MODEL, shared) | prefixed(EXTRAS, extras) if self._strategy.is_federated(round) else {}
         try:
-            arrays = checked(site, self.ask(Task.TRAIN, [site], sent, curve=self.needs_curve_point).arrays, expected)
+            answer = self._ask(TrainRound, site, sent)
+            self.note({site: answer})
+            arrays = checked(site, answer.arrays, expected)
         except SiteFailure as failure:
             if self.roster.quorum is None:
                 raise
             return failure
-        with self._lock:
+        with self.lock:
             self.result.state_rounds[site] = round
             self.result.megabytes += sum(array.nbytes for array in [*sent.values(), *arrays.values()]) / 1e6
-        self._announce(site, round)
+        self.announce(f"round {round + 1}/{train.rounds}, site {site}", work=train.cases_a_round(self.cases[site]))
         by_size = self.settings.federation.weighting == "size"
         weight = self.cases[site] / sum(self.cases.values()) if by_size else 1 / len(self.cases)
         return Update(site, under(MODEL, arrays), weight, under(EXTRAS, arrays))
 
-    def _announce(self, site: str, round: int) -> None:
-        training, train = self.training, self.settings.train
-        text = f"{training.model.partition(':')[0]}: round {round + 1}/{train.rounds}, site {site}"
-        if self.roster.study.has_replicates:
-            text += f" ({training.variant}, fold {training.fold}, seed {training.seed})"
-        self.roster.progress.say(text, work=train.cases_a_round(self.cases[site]))
+    def _settle(self, site: str) -> Answer[ModelReply]:
+        return self._ask(SettleOwnModel, site, self._weights_for(site))
+
+    def _ask(self, kind: type[TrainRound | SettleOwnModel], site: str, arrays: Arrays) -> Answer[ModelReply]:
+        request = kind(
+            training=self.training,
+            architecture=self.initial.architecture,
+            rounds_done=self.result.rounds_done,
+            state_round=self.result.state_rounds.get(site),
+            validate_first=self._lacks_curve_point,
+        )
+        return self.roster.ask(request, [site], arrays)[site]
+
+    def _weights_for(self, site: str) -> Arrays:
+        """The global model, unless the site already trains alone from weights of its own."""
+        last = self.result.state_rounds.get(site)
+        return prefixed(MODEL, self._weights) if last is None or self._strategy.is_federated(last) else {}
 
     def _aggregate(self, updates: Sequence[Update]) -> None:
-        aggregate = self.strategy.aggregate(self.weights, updates, self._state)
+        aggregate = self._strategy.aggregate(self._weights, updates, self._state)
         try:
-            self.weights = with_valid_variances(checked("server", aggregate, self.weights), self.layout)
-        except SiteFailure as failure:
-            problem = failure.cause.removeprefix("sent ")
-            raise RunFailed(f"The rule of {self.training.model} gave {problem}") from None
+            self._weights = with_valid_variances(validated_weights(aggregate, self._weights), self.initial.layout)
+        except BadWeights as problem:
+            raise RunFailed(f"The rule of {self.training.model} gave weights with {problem}.") from None
 
     def _log_signals(self, sites: Sequence[str], round: int) -> None:
         for site in sites:
-            run, figures = self.roster.study.tensorboard_run(self.training, site), latest_signals(self.result, site)
+            run, figures = self.roster.plan.tensorboard_run(self.training, site), latest_signals(self.result, site)
             self.roster.federation.log_scalars(run, figures, round * self.settings.train.local_epochs)
 
+    def _keep_if_final(self, round: int) -> None:
+        """Apply `train.final` and `train.average_last` to the global model, over the rounds in which it changes."""
+        train = self.settings.train
+        if self._scores_with_global_model and self._strategy.is_federated(round):
+            auc = self._validation_auc() if self._validates_apart or train.final == "best_validation" else None
+            rounds_left = sum(map(self._strategy.is_federated, range(round + 1, train.rounds)))
+            self._kept = kept_after_round(self._kept, self._weights, rounds_left, auc, train)
+
     def _validation_auc(self) -> float | None:
-        """The mean of the sites' validation AUCs, weighted by their size."""
-        weights, epoch = prefixed(MODEL, self.weights), self.result.rounds_done * self.settings.train.local_epochs
-
-        def validate(sites: list[str]) -> None:
-            self.roster.tolerating(lambda: self.ask(Task.VALIDATE, sites, weights, curve=True), "It was not validated.")
-
-        self.roster.at_once(validate, self.roster.groups(sorted(self.cases)))
-        aucs = {site: self.result.curves.get(site, {}).get(epoch, {}).get("validation_auc") for site in self.cases}
-        known = {site: auc for site, auc in sorted(aucs.items()) if auc is not None}
+        """The mean of the global model's validation AUCs, weighted by the sites' size."""
+        request = Validate(
+            training=self.training,
+            architecture=self.initial.architecture,
+            rounds_done=self.result.rounds_done,
+            on_curve=not self._strategy.personalised,
+        )
+        weights = prefixed(MODEL, self._weights)
+        answers = self.roster.ask_all(request, sorted(self.cases), "It was not validated.", weights)
+        if request.on_curve:
+            self.note(answers)
+        points = {site: point for site, answer in answers.items() for point in answer.reply.curve}
+        known = {site: point.validation_auc for site, point in points.items() if point.validation_auc is not None}
         return float(np.average(list(known.values()), weights=[self.cases[site] for site in known])) if known else None
 
     def _save(self) -> None:
-        weights = prefixed("weights", self.weights) if self.strategy.is_federated(0) else {}
-        arrays = weights | prefixed("state", self._state) | prefixed("kept", self.kept)
-        save_arrays(self._checkpoint, arrays, self.result.model_dump(mode="json"))
-        with self.roster.progress.updating() as info:
-            info.rounds_done += 1
+        weights = prefixed("weights", self._weights) if self._strategy.is_federated(0) else {}
+        self.save_round(weights | prefixed("state", self._state) | prefixed("kept", self._kept))

@@ -10,11 +10,10 @@ import numpy as np
 from fedmolar.models.arithmetic import difference
 from fedmolar.models.layout import Layout
 from fedmolar.models.tensor_files import Arrays
-from fedmolar.runs.records import Result
+from fedmolar.runs.records import SIGNALS, Result
 from fedmolar.strategies import Strategy, Update
 
 _EPSILON = 1e-5  # BatchNorm's own.
-SIGNALS = ("update_norm", "cosine_to_aggregate", "cosine_to_others", "input_shift")
 
 
 def record_signals(

@@ -1,12 +1,22 @@
-"""An error's text may name a file or a patient, so a real site keeps the text and sends only the error's kind."""
+"""What the server is told when a task fails.
+
+An error's text may name a file or a patient, so a real site keeps the text and sends only the error's kind.
+"""
 
 from __future__ import annotations
 
+import errno
 import traceback
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-_MEMORY_WORDS = ("MemoryError", "out of memory", "can't allocate memory")  # Python's, CUDA's and PyTorch's words.
+from fedmolar.data.images.reading import ChangedImage
+from fedmolar.errors import InputError
+from fedmolar.protocol.envelopes import OtherVersion
+
+# PyTorch has no class of its own for the CPU's allocator failing, so that one is known by its words.
+_CPU_ALLOCATOR = "DefaultCPUAllocator: "
 _OUT_OF_MEMORY = (
     "it ran out of memory. Lower train.batch_size or image.size; in a simulation also run.processes; "
     "on a GPU also run.resident_mb."
@@ -18,16 +28,29 @@ class SiteFault(Exception):
 
 
 def sendable_cause(error: BaseException, simulated: bool) -> str:
-    if isinstance(error, SiteFault):
+    if isinstance(error, SiteFault | OtherVersion):
         return str(error)
-    if any(words in f"{cause!r}" for cause in (error, error.__cause__) for words in _MEMORY_WORDS):
+    causes = [cause for cause in (error, error.__cause__) if cause]
+    if any(map(_is_out_of_memory, causes)):
         return _OUT_OF_MEMORY
-    kind = type(error).__name__
-    return f"{kind}: {error}" if simulated else f"{kind}. The site has the details in its errors.log."
+    details = f": {error}" if simulated else ". The site has the details in its errors.log."
+    if any(isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT) for cause in causes):
+        return f"disk full{details}"
+    if isinstance(error, ChangedImage):
+        return f"an image has changed since it was checked{details}"
+    if isinstance(error, InputError):
+        return f"its data or settings cannot be used{details}"
+    return f"{type(error).__name__}{details}"
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    by_class = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"  # Without importing torch.
+    return by_class or (isinstance(error, RuntimeError) and _CPU_ALLOCATOR in str(error))
 
 
 def keep_details(error: BaseException, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "errors.log").open("a", encoding="utf-8") as log:
-        print(datetime.now(UTC).isoformat(timespec="seconds"), file=log)
-        traceback.print_exception(error, file=log)
+    with suppress(OSError):  # The fault may be that the folder cannot be written, and must still be reported.
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / "errors.log").open("a", encoding="utf-8") as log:
+            print(datetime.now(UTC).isoformat(timespec="seconds"), file=log)
+            traceback.print_exception(error, file=log)

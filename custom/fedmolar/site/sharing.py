@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,7 +13,10 @@ from typing import get_args
 import numpy as np
 
 from fedmolar.models.tensor_files import Arrays
-from fedmolar.protocol.messages import CurvePoint, Reply
+from fedmolar.protocol.envelopes import Answer
+from fedmolar.protocol.messages import CurvePoint
+from fedmolar.protocol.plan import Training
+from fedmolar.protocol.tasks import DescribeReply, ModelReply, Reply
 from fedmolar.settings.schema import FederationSettings, SharingLevel
 from fedmolar.site.policy import SitePolicy
 
@@ -22,11 +25,11 @@ LEVELS: tuple[SharingLevel, ...] = get_args(SharingLevel)
 PARTS: dict[str, tuple[SharingLevel, str]] = {
     "description": (
         "summaries",
-        "The sharing level, number of training cases, class names, crop recipe and one hash of all the data",
+        "What the site shares, its number of training cases, class names, crop recipe and one hash of all its data",
     ),
     "counts": ("summaries", "The number of cases of each class in each split"),
     "curve": ("summaries", "Training loss, and validation loss, accuracy and AUC, by epoch"),
-    "effort": ("summaries", "The device's model name, precision, threads, images trained on and seconds spent"),
+    "cost": ("summaries", "The device's model name, precision, threads, images trained on and seconds spent"),
     "error": ("summaries", "After a fault, its kind; the full text stays in the site's errors.log"),
     "summaries": ("summaries", "Each model's AUC, their covariance, and confusion counts at fixed thresholds"),
     "histograms": ("histograms", "A histogram of each model's scores for each class"),
@@ -41,9 +44,13 @@ class Outgoing:
     """What a task would like to send for one site."""
 
     reply: Reply
-    update: Arrays = field(default_factory=dict)  # The change to a federated model.
+    update: Arrays = field(default_factory=dict)  # The site's part in a federated model.
     own_model: Arrays = field(default_factory=dict)
     rarer_class: Mapping[str, int] = field(default_factory=dict)  # By split: the cases behind the curve.
+
+
+# Sends a point of a model's curve while its task is still running.
+Stream = Callable[[Training, Outgoing], None]
 
 
 class Gate:
@@ -56,20 +63,30 @@ class Gate:
     def allows(self, part: str) -> bool:
         return part in PARTS and LEVELS.index(PARTS[part][0]) <= LEVELS.index(self.level)
 
-    def release(self, outgoing: Outgoing, context: Mapping[str, object], pooled: bool = False) -> tuple[Reply, Arrays]:
-        """`pooled` marks the simulated site of centralized learning, whose model is nobody's own."""
-        reply = Reply(**{part: value for part, value in outgoing.reply if self.allows(part)})
-        if reply.counts:
+    def release(self, outgoing: Outgoing, heading: Mapping[str, object], pooled: bool = False) -> Answer[Reply]:
+        """Cut a reply down to what may leave, and log it under `heading`.
+
+        `pooled` marks the simulated site of centralized learning, whose model is nobody's own.
+        """
+        reply = type(outgoing.reply)(**{part: value for part, value in outgoing.reply if self.allows(part)})
+        if isinstance(reply, DescribeReply):
             small = {(count.fold, count.split) for count in reply.counts if count.n < self.min_cases}
             reply.counts = [count for count in reply.counts if (count.fold, count.split) not in small]
-        if reply.curve:
+        if isinstance(reply, ModelReply):
             reply.curve = [self._without_small_splits(point, outgoing.rarer_class) for point in reply.curve]
-        if reply.effort and outgoing.rarer_class.get("train", self.min_cases) < self.min_cases:
-            # After upsampling, the number of images would give the withheld class counts away.
-            reply.effort = reply.effort.model_copy(update={"images": 0})
+            if outgoing.rarer_class.get("train", self.min_cases) < self.min_cases:
+                # After upsampling, the number of images would give the withheld class counts away.
+                reply.cost = reply.cost.model_copy(update={"images": 0})
         arrays = outgoing.update | (outgoing.own_model if self.shares_models or pooled else {})
-        self._record(context, reply, arrays)
-        return reply, arrays
+        self._record(heading, reply.parts(), arrays)
+        return Answer(reply, arrays)
+
+    def release_fault(self, cause: str, heading: Mapping[str, object]) -> str:
+        try:
+            self._record(heading, {"error": cause}, {})
+        except OSError as error:
+            return f"it cannot write to its own folder: {error.strerror}."
+        return cause
 
     def _without_small_splits(self, point: CurvePoint, rarer_class: Mapping[str, int]) -> CurvePoint:
         enough = tuple(split for split, cases in rarer_class.items() if cases >= self.min_cases)
@@ -77,11 +94,10 @@ class Gate:
             epoch=point.epoch, **{name: v for name, v in point.figures.items() if name.startswith(enough)}
         )
 
-    def _record(self, context: Mapping[str, object], reply: Reply, arrays: Arrays) -> None:
+    def _record(self, heading: Mapping[str, object], sent: Mapping[str, object], arrays: Arrays) -> None:
         if self._log is None:
             return
-        entry = {"time": datetime.now(UTC).isoformat(timespec="seconds"), **context}
-        entry["sent"] = reply.model_dump(mode="json", exclude_none=True)
+        entry = {"time": datetime.now(UTC).isoformat(timespec="seconds"), **heading, "sent": sent}
         if arrays:
             entry["weights"] = _describe_arrays(arrays)
         self._log.parent.mkdir(parents=True, exist_ok=True)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fedmolar.models.tensor_files import Arrays, load_arrays, prefixed, save_arrays, under
+from fedmolar.models.tensor_files import Arrays, DamagedFile, load_arrays, prefixed, save_arrays, under
 from fedmolar.site.faults import SiteFault
 from fedmolar_analysis.files import safe_name
+
+_OWN_MODEL = "final.safetensors"
 
 
 @dataclass
@@ -24,15 +26,20 @@ class SiteState:
         state = cls(folder / safe_name(site), round)
         if round is not None:
             if not state._file(round).exists():
-                raise SiteFault(f"its state after round {round + 1} is gone from its disk. Start a new study.")
-            arrays = load_arrays(state._file(round))
+                raise _lost_state(folder, round, "gone from its disk")
+            try:
+                arrays = load_arrays(state._file(round))
+            except DamagedFile:
+                raise _lost_state(folder, round, "damaged") from None
             state.strategy, state.optimizers = under("strategy", arrays), under("optimizers", arrays)
             state.kept = under("kept", arrays)
         return state
 
-    @property
-    def own_model_file(self) -> Path:
-        return self.folder / "final.safetensors"
+    def save_own_model(self, weights: Arrays) -> None:
+        save_arrays(self.folder / _OWN_MODEL, weights)
+
+    def load_own_model(self) -> Arrays:
+        return load_arrays(self.folder / _OWN_MODEL)
 
     def save(self, round: int) -> None:
         for stale in set(self.folder.glob("round-*")) - {self._file(self.round)}:
@@ -42,3 +49,10 @@ class SiteState:
 
     def _file(self, round: int | None) -> Path:
         return self.folder / f"round-{round}.safetensors"
+
+
+def _lost_state(folder: Path, round: int, how: str) -> SiteFault:
+    return SiteFault(
+        f"its state after round {round + 1} is {how}. Delete work/records/{folder.name} in the study's folder at the "
+        "server, and --resume trains that one model again."
+    )

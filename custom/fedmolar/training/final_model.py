@@ -9,12 +9,14 @@ from fedmolar.models.tensor_files import Arrays, prefixed, under
 from fedmolar.settings.schema import TrainSettings
 
 
-def consider(kept: Arrays, weights: Arrays, rounds_done: int, auc: float | None, settings: TrainSettings) -> Arrays:
+def kept_after_round(
+    kept: Arrays, weights: Arrays, rounds_left: int, auc: float | None, settings: TrainSettings
+) -> Arrays:
     """What to keep after seeing the model of one more round. Start from an empty `kept`."""
     if settings.final == "best_validation":
         if auc is not None and auc >= kept.get("auc", 0):
             return prefixed("weights", weights) | {"auc": np.array(auc)}
-    elif settings.average_last > 1 and rounds_done > settings.rounds - settings.average_last:
+    elif settings.average_last > 1 and rounds_left < settings.average_last:
         count = int(kept.get("count", 0))
         mean = weighted_mean([under("weights", kept), weights], [count, 1]) if count else weights
         return prefixed("weights", mean) | {"count": np.array(count + 1)}

@@ -8,7 +8,7 @@ from pathlib import Path
 from fedmolar.data.checks import usable_manifest
 from fedmolar.data.phantoms import site_names
 from fedmolar.flare.jobs import single_arm_studies, write_job
-from fedmolar.protocol.plan import Study
+from fedmolar.protocol.plan import StudyPlan
 from fedmolar.settings.schema import Settings
 from fedmolar.workflows.preflight import check_settings, with_absolute_paths
 from fedmolar_analysis.files import claim_folder
@@ -21,7 +21,7 @@ def write_job_folders(
     if manifests:
         sites = list(usable_manifest(manifests, settings, warn).manifest.cases["site"].unique())
     settings = with_absolute_paths(settings)
-    Study(settings=settings, sites=sites, workers=["any"]).check()
+    StudyPlan(settings=settings, sites=sites, workers=["any"]).check()
     # The job may run on another machine, so its server is left to fetch the weights.
     check_settings(settings, fetch_weights=False)
     claim_folder(out)

@@ -9,7 +9,7 @@ from pathlib import Path
 from joblib import cpu_count
 
 from fedmolar.runs.folder import DATA_FOLDER, RunFolder
-from fedmolar.server.progress import Show
+from fedmolar.runs.progress import Show
 from fedmolar.settings.loading import load_settings, validated
 from fedmolar.site.policy import SitePolicy
 from fedmolar_analysis.files import claim_folder

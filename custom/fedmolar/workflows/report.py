@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fedmolar.errors import InputError, JobAborted, RunFailed
 from fedmolar.reporting.build import build_report
-from fedmolar.reporting.completion import finish
+from fedmolar.reporting.completion import complete_run
 from fedmolar.runs.folder import JOB_RESULTS, OUTPUTS, RunFolder
 from fedmolar.runs.ownership import locked
 from fedmolar.runs.records import Records
@@ -25,7 +25,7 @@ def rebuild_report(folder: Path, pictures: bool | None, allow_imports: Collectio
     if not run.info_file.exists() and (taken := [name for name in OUTPUTS if (run.path / name).exists()]):
         raise InputError(f"{folder} already holds {', '.join(taken)}. Name the workspace or job folder itself.")
     with locked(run):
-        finish(source, run, source.read_info(), pictures=pictures)
+        complete_run(source, run, source.read_info(), pictures=pictures)
     return run
 
 

@@ -8,27 +8,29 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from fedmolar.data.checks import usable_manifest
-from fedmolar.data.fingerprint import site_hash, study_hash
-from fedmolar.data.manifest import Checked
 from fedmolar.data.phantoms import site_names, write_cohort
+from fedmolar.data.snapshot import SNAPSHOT_FILE, Snapshot
 from fedmolar.errors import InputError
 from fedmolar.flare.simulator import simulate
-from fedmolar.protocol.plan import Study
-from fedmolar.reporting.completion import finish, import_reporting
+from fedmolar.protocol.overlap import check_overlap
+from fedmolar.protocol.plan import StudyPlan
+from fedmolar.reporting.completion import complete_run, import_reporting
 from fedmolar.runs.folder import RunFolder, RunInfo
+from fedmolar.runs.origins import origin_of_weights
 from fedmolar.runs.ownership import discard_work, owning, recording_failure, refuse_if_taken
+from fedmolar.runs.progress import Show
 from fedmolar.runs.provenance import new_run_info, resumed_run_info
 from fedmolar.runs.tables import split_table
-from fedmolar.server.initial import initial_model
-from fedmolar.server.progress import Show
+from fedmolar.server.initial import discard_damaged, initial_model
 from fedmolar.settings.schema import Settings
+from fedmolar.site.description import description_of
 from fedmolar.workflows.preflight import check_settings, with_absolute_paths, with_resources
 
 _COHORT = Path("cohort") / "manifest.csv"
 
 
 def run_study(manifests: Sequence[Path], out: Path, settings: Settings, resume: bool, show: Show) -> RunFolder:
-    """Without manifests, the study runs on phantoms drawn into `out/cohort`."""
+    """Run or resume a simulated study. Without manifests, it runs on phantoms drawn into `out/cohort`."""
 
     def say(text: str) -> None:
         show({"text": text})
@@ -36,53 +38,64 @@ def run_study(manifests: Sequence[Path], out: Path, settings: Settings, resume: 
     started, run = time.monotonic(), RunFolder(out.resolve())
     refuse_if_taken(run, resume)
     earlier = run.read_info() if run.info_file.exists() else None
-    checked = usable_manifest(manifests, settings, say) if manifests else None
-    sites = tuple(checked.manifest.cases["site"].unique() if checked else site_names(settings.phantoms))
+    snapshot = Snapshot.of(usable_manifest(manifests, settings, say), settings) if manifests else None
+    sites = tuple(snapshot.sites if snapshot else site_names(settings.phantoms))
     threads = earlier.settings.run.threads if earlier else None
     settings = with_resources(with_absolute_paths(settings), len(sites), threads)
-    paths = [path.resolve() for path in manifests] or [run.path / _COHORT]
     workers = tuple(f"worker-{number + 1}" for number in range(settings.run.processes or 1))
-    study = Study(settings=settings, sites=sites, workers=workers, manifests=map(str, paths), folder=str(run.path))
-    study.check()
+    plan = StudyPlan(settings=settings, sites=sites, workers=workers, folder=str(run.path))
+    plan.check()
     info = resumed_run_info(earlier, settings) if earlier else new_run_info(settings, simulated=True)
     check_settings(settings, fetch_weights=not earlier)
+    if snapshot and not earlier:
+        _refuse_known_overlap(plan, snapshot)
     with owning(run, resume):
-        checked = checked or _phantom_cohort(run, settings, earlier is not None, say)
-        _note_data(info, checked, resumed=earlier is not None)
+        snapshot = snapshot or _phantom_cohort(run, plan, earlier is not None, say)
+        _note_data(info, snapshot, resumed=earlier is not None)
         if earlier and run.read_info().status == "complete":  # Read again, now that no other command can finish it.
             say("This run is already complete.")
             return run
-        for variant in study.variants.values():
+        snapshot.write(run.site_work / SNAPSHOT_FILE)
+        discard_damaged(run)
+        for variant in plan.variants.values():
             for seed in settings.seeds:
                 initial_model(run, variant.model, seed)
         info.seconds["checks"] = time.monotonic() - started
         run.write_info(info)
-        with recording_failure(run), simulate(study, run, show, meanwhile=import_reporting):
+        with recording_failure(run), simulate(plan, run, show, meanwhile=import_reporting):
             say("Writing the models and the report.")
-            architectures = {variant.model.name for variant in study.variants.values()}
-            finish(run, run, run.read_info(), split_table(checked.manifest.cases, settings), architectures)
+            architectures = {variant.model.name for variant in plan.variants.values()}
+            complete_run(run, run, run.read_info(), split_table(snapshot), architectures, device=settings.run.device)
         discard_work(run)
     return run
 
 
-def _phantom_cohort(run: RunFolder, settings: Settings, resumed: bool, say: Callable[[str], None]) -> Checked:
-    """A refused cohort is removed again, so that the corrected command finds its folder empty."""
-    manifest = run.path / _COHORT
+def _refuse_known_overlap(plan: StudyPlan, snapshot: Snapshot) -> None:
+    """The server would refuse too, but only once the run folder is made."""
+    for settings in plan.variants.values():
+        if origin := origin_of_weights(settings.model.weights):
+            check_overlap(origin, settings, {site: description_of(snapshot, site) for site in snapshot.sites})
+
+
+def _phantom_cohort(run: RunFolder, plan: StudyPlan, resumed: bool, say: Callable[[str], None]) -> Snapshot:
+    """Draw and check the phantoms. A refused cohort is removed, so that the corrected command finds an empty folder."""
+    manifest, settings = run.path / _COHORT, plan.settings
     if resumed:
-        return usable_manifest([manifest], settings, say)
+        return Snapshot.of(usable_manifest([manifest], settings, say), settings)
     shutil.rmtree(manifest.parent, ignore_errors=True)
     try:
-        return usable_manifest([write_cohort(manifest.parent, settings.phantoms)], settings, say)
+        write_cohort(manifest.parent, settings.phantoms)
+        snapshot = Snapshot.of(usable_manifest([manifest], settings, say), settings)
+        _refuse_known_overlap(plan, snapshot)
+        return snapshot
     except InputError:
         shutil.rmtree(manifest.parent)
         shutil.rmtree(run.work, ignore_errors=True)
         raise
 
 
-def _note_data(info: RunInfo, checked: Checked, resumed: bool) -> None:
-    by_site = checked.manifest.cases.groupby("site")
-    data_hash = study_hash({str(site): site_hash(cases) for site, cases in by_site})
+def _note_data(info: RunInfo, snapshot: Snapshot, resumed: bool) -> None:
     if not resumed:
-        info.data_hash, info.notes, info.warnings = data_hash, checked.manifest.notes, checked.warnings
-    elif data_hash != info.data_hash:
+        info.data_hash, info.notes, info.warnings = snapshot.data_hash, snapshot.notes, snapshot.warnings
+    elif snapshot.data_hash != info.data_hash:
         raise InputError("Cannot resume with changed data: images, labels, sites or patients differ. Start a new run.")

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from fedmolar.errors import InputError, JobAborted, RunFailed
 from fedmolar.flare.admin import Admin, ContactLost, JobState, connect
-from fedmolar.protocol.plan import Study
-from fedmolar.reporting.completion import finish
+from fedmolar.protocol.plan import StudyPlan
+from fedmolar.reporting.completion import complete_run
 from fedmolar.runs.folder import Deployment, RunFolder
 from fedmolar.runs.ownership import discard_work, owning, recording_failure, refuse_if_taken
+from fedmolar.runs.progress import Show
 from fedmolar.runs.provenance import new_run_info, resumed_run_info
-from fedmolar.server.progress import Show
 from fedmolar.settings.schema import Settings
 from fedmolar.strategies import CENTRALIZED
 from fedmolar.workflows.preflight import check_settings
@@ -45,7 +45,7 @@ def submit_study(kit: Path, out: Path, settings: Settings, sites: Sequence[str],
         return run
     with connect(kit, settings.federation.timeout, show) as admin:
         deployment = info.deployment or Deployment(id=uuid.uuid4().hex, sites=sorted(sites or admin.connected_sites()))
-        study = Study(id=deployment.id, sites=tuple(deployment.sites), settings=settings)
+        study = StudyPlan(id=deployment.id, sites=tuple(deployment.sites), settings=settings)
         unseen = _unseen_job(admin, study, run)
         if not unseen:  # Results can be fetched after the sites have left.
             _check_sites(deployment.sites, admin.connected_sites(), settings)
@@ -55,7 +55,7 @@ def submit_study(kit: Path, out: Path, settings: Settings, sites: Sequence[str],
             with recording_failure(run):
                 source = _run_study(admin, study, run, unseen, show)
                 show({"text": "Writing the models and the report."})
-                finish(source, run, source.read_info().model_copy(update={"deployment": deployment}))
+                complete_run(source, run, source.read_info().model_copy(update={"deployment": deployment}))
             discard_work(run)
     return run
 
@@ -80,7 +80,7 @@ def _check_sites(sites: Sequence[str], connected: Sequence[str], settings: Setti
         raise InputError(f"federation.test_only names {', '.join(unknown)}, but the sites are {', '.join(sites)}.")
 
 
-def _unseen_job(admin: Admin, study: Study, run: RunFolder) -> tuple[str, JobState] | None:
+def _unseen_job(admin: Admin, study: StudyPlan, run: RunFolder) -> tuple[str, JobState] | None:
     """The job that an earlier command left behind, if it has finished, or is running with the settings now asked."""
     if not _job_file(run).exists():
         return None
@@ -98,7 +98,7 @@ def _job_file(run: RunFolder) -> Path:
 
 
 def _run_study(
-    admin: Admin, study: Study, run: RunFolder, unseen: tuple[str, JobState] | None, show: Show
+    admin: Admin, study: StudyPlan, run: RunFolder, unseen: tuple[str, JobState] | None, show: Show
 ) -> RunFolder:
     job_id, state = unseen or (None, None)
     if job_id and state is JobState.FINISHED:
@@ -125,7 +125,7 @@ def _run_study(
             job_id, takeovers = None, takeovers - 1
 
 
-def _submit_job(admin: Admin, study: Study, run: RunFolder, show: Show) -> str:
+def _submit_job(admin: Admin, study: StudyPlan, run: RunFolder, show: Show) -> str:
     _job_file(run).unlink(missing_ok=True)
     job_id = admin.submit(study)
     write_json(_job_file(run), {"id": job_id, "federation": study.settings.federation.model_dump(mode="json")})
@@ -133,7 +133,7 @@ def _submit_job(admin: Admin, study: Study, run: RunFolder, show: Show) -> str:
     return job_id
 
 
-def _await_results(admin: Admin, job_id: str, study: Study, run: RunFolder) -> RunFolder:
+def _await_results(admin: Admin, job_id: str, study: StudyPlan, run: RunFolder) -> RunFolder:
     try:
         end = admin.follow(job_id, study.settings.federation.timeout, partial(_count_rounds, run))
     except ContactLost:

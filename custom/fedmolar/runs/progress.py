@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from threading import Lock
 from typing import Any
 
-from fedmolar.protocol.messages import Effort
+from fedmolar.protocol.messages import ComputeCost
 from fedmolar.runs.folder import RunFolder, RunInfo
 
 logger = logging.getLogger(__name__)
@@ -56,11 +56,19 @@ class Progress:
             info.warnings.append(text)
         self.say(f"Warning: {text}")
 
-    def note_effort(self, site: str, effort: Effort) -> None:
+    def caution(self, text: str) -> None:
+        """Warn of a doubt about the results themselves, which the report's first screen spells out."""
+        with self.updating() as info:
+            if text in info.cautions:
+                return
+            info.cautions.append(text)
+        self.say(f"Warning: {text}")
+
+    def note_cost(self, site: str, cost: ComputeCost) -> None:
         with self._lock:
             if known := self.info.sites.get(site):
-                known.device, known.precision, known.threads = effort.device, effort.precision, effort.threads
-        if effort.graph_failed:
+                known.device, known.precision, known.threads = cost.device, cost.precision, cost.threads
+        if cost.graph_failed:
             self.warn(f"Site {site} could not capture its training step as a CUDA graph, and ran it eagerly.")
 
     def _seconds_left(self) -> float | None:

@@ -1,28 +1,28 @@
-"""One task about one model at one site: a round of training, settling the site's own model, or scoring."""
+"""One task about one network at one site: a round of training, settling the site's own model, or scoring."""
 
 from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
 import torch
 
-from fedmolar.data.splits import TEST, TRAIN, VALIDATION
+from fedmolar.data.splits import TRAIN, VALIDATION
 from fedmolar.models.arithmetic import difference
-from fedmolar.models.tensor_files import Arrays, load_arrays, prefixed, save_arrays, under
+from fedmolar.models.tensor_files import Arrays, prefixed, under
 from fedmolar.models.weights import layout_of, load_weights, to_arrays
-from fedmolar.protocol.messages import EXTRAS, MODEL, CurvePoint, Effort, Reply, Request, Scores
-from fedmolar.protocol.plan import Training
-from fedmolar.runs.records import Records, Result
+from fedmolar.protocol.messages import EXTRAS, MODEL, ComputeCost, CurvePoint
+from fedmolar.protocol.tasks import ModelReply, ModelRequest, Score, ScoreReply, SettleOwnModel, TrainRound, Validate
+from fedmolar.site.compute import Compute
 from fedmolar.site.faults import SiteFault
-from fedmolar.site.sharing import Outgoing
+from fedmolar.site.scoring import DIVERGED, keep_own_record, score_cases
+from fedmolar.site.sharing import Outgoing, Stream
 from fedmolar.site.state import SiteState
-from fedmolar.site.workbench import Workbench
 from fedmolar.strategies import strategy_class
-from fedmolar.training.final_model import consider, final_weights
+from fedmolar.training.final_model import final_weights, kept_after_round
 from fedmolar.training.freezing import frozen_parameters
 from fedmolar.training.loop import AfterStep, Examples, Trainer
 from fedmolar.training.scoring import logits, outputs
@@ -30,38 +30,51 @@ from fedmolar.training.step import GraphedStep, Penalty
 from fedmolar.training.validation import validation_figures
 
 _RENEW_COPIES_EVERY = 2  # Epochs, where a site trains alone; a federated site renews them each round.
-_DIVERGED = "its model gives NaN or infinity. Lower train.lr, or try train.precision=fp32."
 
 
-class Session:
-    """Also the `SiteRound` that a strategy is given."""
+class NetworkTask:
+    """Performs one request. It is also the `SiteRound` that a strategy is given."""
 
-    def __init__(
-        self,
-        bench: Workbench,
-        training: Training,
-        site: str,
-        request: Request,
-        arrays: Arrays,
-        stream: Callable[[Outgoing], None],
-    ) -> None:
+    def __init__(self, compute: Compute, request: ModelRequest, site: str, arrays: Arrays, stream: Stream) -> None:
         self._started = time.perf_counter()
-        self._bench, self._training, self.name, self._request, self._stream = bench, training, site, request, stream
-        self._settings = bench.host.settings(training.variant)
-        self._network, self._hardware = bench.network(training), bench.hardware(training)
-        self._strategy = strategy_class(training.arm)(self._settings, layout_of(self._network))
+        self._compute, self._context, self._request, self._stream = compute, compute.context, request, stream
+        self._training, self.name = request.training, site
+        self._settings = self._context.settings(self._training.variant)
+        self._network = compute.network(request.architecture)
+        self._hardware = compute.hardware(self._settings.train.precision)
+        self._strategy = strategy_class(self._training.arm)(self._settings, layout_of(self._network))
         self._curve: dict[int, dict[str, float]] = {}
         self._rarer_class: dict[str, int] = {}
         self._images = self.steps = 0
         self._training_seconds = 0.0
         self._graph_failed = False
-        self.round = request.round
+        self.round = request.rounds_done
         self.received, self.extras = under(MODEL, arrays), under(EXTRAS, arrays)
         self.reply_extras: Arrays = {}
 
+    def perform(self) -> Outgoing:
+        request = self._request
+        if isinstance(request, Validate) and not request.on_curve:
+            load_weights(self._network, self.received)
+            self._curve[self._epochs_done] = self._validation_figures()
+            return Outgoing(self._reply(), rarer_class=self._rarer_class)
+        if isinstance(request, TrainRound):
+            outgoing = self._train()
+        elif isinstance(request, SettleOwnModel):
+            outgoing = self._settle_own_model()
+        elif isinstance(request, Score):
+            outgoing = self._score(request)
+        else:
+            self._add_curve_point(self.received)
+            outgoing = Outgoing(self._reply())
+        assert isinstance(outgoing.reply, ModelReply)
+        keep_own_record(self._context, self.name, request, outgoing.reply)
+        outgoing.rarer_class = self._rarer_class
+        return outgoing
+
     @cached_property
     def _saved(self) -> SiteState:
-        return SiteState.load(self._bench.host.state_folder / self._training.key, self.name, self._request.state_round)
+        return SiteState.load(self._context.state_folder / self._training.key, self.name, self._request.state_round)
 
     @property
     def state(self) -> Arrays:
@@ -73,7 +86,7 @@ class Session:
         frozen = frozen_parameters(self._network, self._settings.train.freeze)
         return {f"{part}/{name}" for part in (MODEL, EXTRAS) for name in frozen}
 
-    def train(self) -> Outgoing:
+    def _train(self) -> Outgoing:
         self._validate_arrival()
         trained = self._strategy.train(self)
         update: Arrays = {}
@@ -81,22 +94,24 @@ class Session:
             shared = {name: array for name, array in trained.items() if name not in self._strategy.kept_at_site()}
             update = prefixed(MODEL, difference(shared, self.received)) | prefixed(EXTRAS, self.reply_extras)
         else:
-            self._consider(trained, self.round + 1)
+            self._keep_if_final(trained, self.round + 1)
         self._saved.save(self.round)
-        return self._outgoing(update=update)
+        return Outgoing(self._reply(), update=update)
 
-    def submit_model(self) -> Outgoing:
+    def _settle_own_model(self) -> Outgoing:
         self._validate_arrival()
         own = final_weights(self._saved.kept, self._strategy.site_model(self.received, self.state))
-        save_arrays(self._saved.own_model_file, own)
-        return self._outgoing(own_model=prefixed(MODEL, own))
+        self._saved.save_own_model(own)
+        return Outgoing(self._reply(), own_model=prefixed(MODEL, own))
 
-    def validate(self) -> Outgoing:
-        weights = self.received or load_arrays(self._saved.own_model_file)
-        load_weights(self._network, weights)
-        if self._request.curve:
-            self._record(self.round * self._settings.train.local_epochs, self._validation_figures())
-        return self._outgoing(scores=self._score(weights) if self._request.score else None)
+    def _score(self, request: Score) -> Outgoing:
+        weights = self.received if request.weights == "sent" else self._saved.load_own_model()
+        if request.validate_first:
+            self._add_curve_point(weights)
+        else:
+            load_weights(self._network, weights)
+        scores = score_cases(self._context, self.name, request, weights, self._logits)
+        return Outgoing(ScoreReply(**dict(self._reply()), scores=scores))
 
     def fit(
         self,
@@ -115,7 +130,7 @@ class Session:
         trainer.restore_optimizer(under(optimizer, self._saved.optimizers))
         for epoch in range(self.round * epochs, (self.round + 1) * epochs):
             renewal = epoch // _RENEW_COPIES_EVERY if alone else self.round
-            seed, tick = self._training.seed, self._bench.host.tick
+            seed, tick = self._training.seed, self._context.tick
             figures = {"train_loss": trainer.train_epoch(self._train_set, seed, self.name, epoch, renewal, tick)}
             if optimizer == "main":
                 self._record(epoch + 1, figures | (self._validation_figures() if alone else {}))
@@ -140,55 +155,60 @@ class Session:
         return self._examples(VALIDATION)
 
     def _examples(self, split: str) -> Examples:
-        examples = self._bench.examples(self._training, self.name, split)
+        examples = self._compute.examples(self._training, self.name, split)
         self._rarer_class[split] = int(np.bincount(examples.labels, minlength=2).min())
         if split == TRAIN and (cut := self._settings.train.epoch_images):
             # The loss of a cut epoch speaks of no more images than that.
             self._rarer_class[split] = min(self._rarer_class[split], cut // 2)
         return examples
 
+    @property
+    def _epochs_done(self) -> int:
+        return self.round * self._settings.train.local_epochs
+
     def _validate_arrival(self) -> None:
-        if self._request.curve:
+        if self._request.validate_first:
             weights = self._strategy.site_model(self.received, self.state)
-            load_weights(self._network, weights)
-            self._record(self.round * self._settings.train.local_epochs, self._validation_figures())
-            self._consider(weights, self.round)
+            self._add_curve_point(weights)
+            self._keep_if_final(weights, self.round)
+
+    def _add_curve_point(self, weights: Arrays) -> None:
+        load_weights(self._network, weights)
+        self._record(self._epochs_done, self._validation_figures())
 
     def _validation_figures(self) -> dict[str, float]:
-        scores = outputs(self._network, self._validation_set.images, self._hardware.bf16, self._bench.host.tick)
+        # bf16 turns scores into ties: good enough for a curve, but not for choosing a model.
+        bf16 = self._hardware.bf16 and self._settings.train.final != "best_validation"
+        scores = outputs(self._network, self._validation_set.images, bf16, self._context.tick)
         if not scores.isfinite().all():
-            raise SiteFault(_DIVERGED)
+            raise SiteFault(DIVERGED)
         return validation_figures(scores, self._validation_set.labels)
 
-    def _consider(self, weights: Arrays, rounds_done: int) -> None:
-        """Where the model is the site's own, the site chooses its final weights; otherwise the server does."""
+    def _logits(self, *splits: str) -> np.ndarray:
+        images = self._compute.examples(self._training, self.name, *splits).images
+        return logits(self._network, images, self._context.tick)
+
+    def _keep_if_final(self, weights: Arrays, rounds_done: int) -> None:
+        """Apply `train.final` and `train.average_last` to a model of the site's own. The server does so for others."""
         if self._strategy.personalised:
-            auc = self._curve.get(rounds_done * self._settings.train.local_epochs, {}).get("validation_auc")
-            self._saved.kept = consider(self._saved.kept, weights, rounds_done, auc, self._settings.train)
+            train = self._settings.train
+            auc = self._curve.get(rounds_done * train.local_epochs, {}).get("validation_auc")
+            self._saved.kept = kept_after_round(self._saved.kept, weights, train.rounds - rounds_done, auc, train)
 
     def _record(self, epoch: int, figures: dict[str, float]) -> None:
         if not all(map(math.isfinite, figures.values())):
-            raise SiteFault(_DIVERGED)
+            raise SiteFault(DIVERGED)
         if figures:
             self._curve[epoch] = figures
-            self._stream(Outgoing(Reply(curve=[CurvePoint(epoch=epoch, **figures)]), rarer_class=self._rarer_class))
+            point = ModelReply(curve=[CurvePoint(epoch=epoch, **figures)], cost=self._cost())
+            self._stream(self._training, Outgoing(point, rarer_class=self._rarer_class))
 
-    def _score(self, weights: Arrays) -> Scores:
-        bench, training, site = self._bench, self._training, self.name
-        splits = [VALIDATION, TEST] + [TRAIN] * (self._settings.analysis.threshold_data != "validation")
-        values = logits(self._network, bench.examples(training, site, *splits).images, bench.host.tick)
-        if not np.isfinite(values).all():
-            raise SiteFault(_DIVERGED)
-        rows = bench.rows(training, site, *splits)
-        split = bench.host.splits(site, training.fold, training.variant)[rows]
-        if not bench.host.simulated:
-            Records(bench.host.run_folder(site)).write_model(training, weights)
-        return Scores(case=rows.tolist(), split=split.tolist(), logit=values.tolist())
+    def _reply(self) -> ModelReply:
+        curve = [CurvePoint(epoch=epoch, **figures) for epoch, figures in self._curve.items()]
+        return ModelReply(curve=curve, cost=self._cost())
 
-    def _outgoing(
-        self, update: Arrays | None = None, own_model: Arrays | None = None, scores: Scores | None = None
-    ) -> Outgoing:
-        effort = Effort(
+    def _cost(self) -> ComputeCost:
+        return ComputeCost(
             device=self._hardware.name,
             precision=self._hardware.precision,
             threads=torch.get_num_threads(),
@@ -197,17 +217,3 @@ class Session:
             images=self._images,
             graph_failed=self._graph_failed,
         )
-        curve = [CurvePoint(epoch=epoch, **figures) for epoch, figures in self._curve.items()]
-        self._keep_own_record(curve, scores, effort)
-        reply = Reply(curve=curve, effort=effort, scores=scores)
-        return Outgoing(reply, update or {}, own_model or {}, self._rarer_class)
-
-    def _keep_own_record(self, curve: list[CurvePoint], scores: Scores | None, effort: Effort) -> None:
-        """The site's summaries and its own report are made from this."""
-        records = Records(self._bench.host.run_folder(self.name))
-        result = records.read_result(self._training) or Result.begin(self._training, self._settings)
-        result.add_curve(self.name, curve)
-        result.seconds += effort.seconds
-        if scores:
-            result.scores[self.name] = scores
-        records.write_result(result)

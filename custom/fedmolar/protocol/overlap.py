@@ -1,0 +1,41 @@
+"""Whether a model that training starts from has already seen this study's test cases."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from fedmolar.errors import InputError
+from fedmolar.models.origin import Origin, SiteUse
+from fedmolar.protocol.messages import Description
+from fedmolar.settings.schema import Settings
+
+
+def check_overlap(origin: Origin, settings: Settings, sites: Mapping[str, Description]) -> str | None:
+    """Refuse an overlap that is known, and return a caution where one cannot be ruled out."""
+    start = f"The initial model, {settings.model.weights.rpartition('/')[2]},"
+    for site, description in sites.items():
+        for use in origin.sites:
+            if use.data_hash == description.data_hash and not _tests_on_unseen_cases(use, site, description, settings):
+                raise InputError(
+                    f"{start} was trained on cases that this study would test on at {site}. It had the same data, with "
+                    f"split.seed={use.seed}, split.folds={use.folds} and split.fold={use.fold}. Keep that split and "
+                    "let that site train, or start from other weights."
+                )
+    known = {description.data_hash for description in sites.values()}
+    if origin.complete and all(use.data_hash in known for use in origin.sites):
+        return None
+    return (
+        f"{start} is a fedmolar model, and it is not known which cases trained it. If any of them are test cases "
+        "here, every test figure is too good."
+    )
+
+
+def _tests_on_unseen_cases(use: SiteUse, site: str, description: Description, settings: Settings) -> bool:
+    if site in settings.federation.test_only or not description.training_cases:
+        return False
+    if description.fixed_split:
+        return True
+    # Patients are dealt in turn, so a fold of ten lies within a fold of five.
+    split = settings.split
+    nested = split.folds % use.folds == 0 and all(fold % use.folds == use.fold for fold in split.chosen_folds)
+    return (use.site, use.seed) == (site, split.seed) and nested

@@ -1,0 +1,125 @@
+"""Each thing that the server can ask of a site, with the reply that it gets.
+
+A reply's part is None where the site's sharing level withholds it.
+"""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from fedmolar.models.architecture import Architecture
+from fedmolar.protocol.messages import CaseList, ComputeCost, Count, CurvePoint, Description, Message, Scores
+from fedmolar.protocol.plan import Training
+from fedmolar_analysis.messages import PlacementSums, PooledHistograms, SiteHistograms, SiteSummaries
+
+# NVFlare's names for the tasks. Job folders already issued list exactly these, so a new request borrows one.
+TASK_NAMES = ("describe", "train", "submit_model", "validate", "summarize", "placements", "report")
+
+
+class Reply(Message):
+    """By itself, it says only that the task is done."""
+
+    def parts(self) -> dict[str, Any]:
+        """The parts that are there, as JSON."""
+        return {name: part for name, part in self.model_dump(mode="json").items() if part is not None}
+
+
+class DescribeReply(Reply):
+    description: Description
+    counts: list[Count]
+    cases: CaseList | None = None
+
+
+class ModelReply(Reply):
+    curve: list[CurvePoint] = []  # noqa: RUF012 (pydantic copies defaults)
+    cost: ComputeCost
+
+
+class ScoreReply(ModelReply):
+    scores: Scores | None = None
+
+
+class SummariesReply(Reply):
+    summaries: SiteSummaries
+    histograms: SiteHistograms | None = None
+
+
+class PlacementsReply(Reply):
+    placements: PlacementSums | None = None
+
+
+ReplyT = TypeVar("ReplyT", bound=Reply)
+
+
+class Request(Message, Generic[ReplyT]):
+    task: ClassVar[str]
+    reply_type: ClassVar[type[Reply]]
+
+    @property
+    def trainings(self) -> list[Training]:
+        """The models that the request is about."""
+        return []
+
+
+class Describe(Request[DescribeReply]):
+    """Say what the site holds, before anything trains."""
+
+    task, reply_type = "describe", DescribeReply
+
+
+class ModelRequest(Request[ReplyT], Generic[ReplyT]):
+    training: Training
+    architecture: Architecture
+    rounds_done: int = 0
+    state_round: int | None = None  # The last round of this site's that the server accepted.
+    validate_first: bool = False  # Whether the model that is sent still lacks its point on the validation curve.
+
+    @property
+    def trainings(self) -> list[Training]:
+        return [self.training]
+
+
+class TrainRound(ModelRequest[ModelReply]):
+    """Train the next round. If it is a federated one, the update comes back."""
+
+    task, reply_type = "train", ModelReply
+
+
+class SettleOwnModel(ModelRequest[ModelReply]):
+    """Choose the site's own final weights. They come back if the site shares them."""
+
+    task, reply_type = "submit_model", ModelReply
+
+
+class Validate(ModelRequest[ModelReply]):
+    """Give the validation figures of the weights that are sent."""
+
+    task, reply_type = "validate", ModelReply
+    on_curve: bool = True  # False for the global model of an arm whose curves show the sites' own.
+
+
+class Score(ModelRequest[ScoreReply]):
+    """Score the held-out cases with a final model."""
+
+    task, reply_type = "validate", ScoreReply
+    weights: Literal["sent", "own"]
+
+
+class Summarize(Request[SummariesReply]):
+    task, reply_type = "summarize", SummariesReply
+
+
+class SumPlacements(Request[PlacementsReply]):
+    task, reply_type = "placements", PlacementsReply
+    pooled: PooledHistograms
+
+
+class WriteOwnReport(Request[Reply]):
+    task, reply_type = "report", Reply
+    cautions: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
+
+
+REQUESTS: dict[str, type[Request]] = {
+    kind.__name__: kind
+    for kind in (Describe, TrainRound, SettleOwnModel, Validate, Score, Summarize, SumPlacements, WriteOwnReport)
+}

@@ -1,0 +1,73 @@
+"""The start of a study: each site describes itself, and the server checks that they fit together."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from fedmolar.data.fingerprint import study_hash
+from fedmolar.errors import InputError, RunFailed
+from fedmolar.protocol.messages import Description
+from fedmolar.protocol.overlap import check_overlap
+from fedmolar.protocol.tasks import Describe
+from fedmolar.runs.folder import RunFolder, SiteInfo
+from fedmolar.runs.records import Records
+from fedmolar.server.initial import discard_damaged, initial_model
+from fedmolar.server.roster import Roster
+
+PHANTOM_NOTICE = "The data are phantoms: synthetic images, which say nothing about patients."
+
+
+def meet_sites(roster: Roster, run: RunFolder) -> None:
+    plan, progress = roster.plan, roster.progress
+    answers = roster.ask_all(Describe(), plan.sites, "The study goes on without it.")
+    replies = {site: answer.reply for site, answer in answers.items()}
+    sites = roster.sites = {site: reply.description for site, reply in replies.items()}
+    if len(roster.trainers) < (roster.quorum or 1):
+        raise RunFailed(f"Too few sites are ready to train: {', '.join(roster.trainers) or 'none'}.")
+    if len(roster.trainers) < len(sites):
+        plan.check_for_untrained_sites()
+    with progress.updating() as info:
+        for site, description in sites.items():
+            known = info.sites[site] = _unchanged(site, info.sites.get(site), description)
+            known.counts = [count.model_dump() for count in replies[site].counts]
+        info.classes = next(iter(sites.values())).classes
+        info.phantoms = any(description.phantoms for description in sites.values())
+        # `run` has hashed the whole snapshot already, also the data of a site that does not answer.
+        if not (plan.folder and info.data_hash):
+            info.data_hash = study_hash({site: known.data_hash for site, known in info.sites.items()})
+    Records(run).write_cases({site: reply.cases for site, reply in replies.items() if reply.cases})
+    _agree_on_recipe(roster, sites)
+    _check_initial_weights(roster, run)
+    if info.phantoms:
+        progress.say(PHANTOM_NOTICE)
+
+
+def _unchanged(site: str, known: SiteInfo | None, description: Description) -> SiteInfo:
+    """A resumed study must meet each site as it left it, or models would be scored on cases they were trained on."""
+    now = SiteInfo.of(description)
+    if known and known.data_hash != now.data_hash:
+        raise InputError(f"The data of site {site} have changed since this study began. Start a new one.")
+    if known and (known.sharing, known.trains) != (now.sharing, now.trains):
+        raise InputError(
+            f"Site {site} has changed its `sharing` or `test_only` since this study began. Start a new one."
+        )
+    return known or now
+
+
+def _agree_on_recipe(roster: Roster, sites: Mapping[str, Description]) -> None:
+    recipes = {description.crop_recipe for description in sites.values()}
+    with roster.progress.updating() as info:
+        info.crop_recipe = next(iter(recipes)) if len(recipes) == 1 else None
+    if len(recipes) > 1:
+        each = ", ".join(f"{site}: {about.crop_recipe or 'not known'}" for site, about in sites.items())
+        roster.progress.warn(
+            f"The sites' crop recipes differ ({each}), so a model may learn the framing, and its file names no recipe."
+        )
+
+
+def _check_initial_weights(roster: Roster, run: RunFolder) -> None:
+    discard_damaged(run)
+    for settings in roster.plan.variants.values():
+        origin = initial_model(run, settings.model, settings.seeds[0]).origin
+        if origin and (caution := check_overlap(origin, settings, roster.sites)):
+            roster.progress.caution(caution)

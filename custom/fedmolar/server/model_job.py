@@ -1,0 +1,90 @@
+"""What the server holds of one model while it trains, whichever way it is trained."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from threading import Lock
+from typing import TypeVar
+
+from fedmolar.errors import RunFailed
+from fedmolar.models.origin import Origin, SiteUse
+from fedmolar.models.tensor_files import Arrays, save_arrays
+from fedmolar.protocol.envelopes import Answer
+from fedmolar.protocol.federation import SiteFailure
+from fedmolar.protocol.plan import Training
+from fedmolar.protocol.tasks import ModelReply
+from fedmolar.runs.folder import RunFolder
+from fedmolar.runs.records import Records, Result
+from fedmolar.server.initial import initial_model
+from fedmolar.server.roster import Roster
+from fedmolar_analysis.roles import POOLED
+
+ModelReplyT = TypeVar("ModelReplyT", bound=ModelReply)
+
+
+class ModelJob:
+    def __init__(self, training: Training, roster: Roster, run: RunFolder) -> None:
+        self.training, self.roster, self.records = training, roster, Records(run)
+        self.settings = roster.plan.variants[training.variant]
+        self.cases = roster.training_cases(training)
+        self.initial = initial_model(run, self.settings.model, training.seed)
+        self.result = Result.begin(training, self.settings)
+        self.lock = Lock()  # Around changes to `result`, which the threads of several sites make.
+
+    @property
+    def untrained_sites(self) -> list[str]:
+        return [site for site in self.roster.sites if site not in self.cases]
+
+    def note(self, answers: Mapping[str, Answer[ModelReplyT]]) -> None:
+        """Record the curves and costs in these answers."""
+        for site, answer in answers.items():
+            cost = answer.reply.cost
+            with self.lock:
+                self.result.add_curve(site, answer.reply.curve)
+                self.result.seconds += cost.seconds
+                self.result.training_seconds += cost.training_seconds
+                self.result.images += cost.images
+            self.roster.progress.note_cost(site, cost)
+
+    def announce(self, step: str, work: float) -> None:
+        training = self.training
+        text = f"{training.model.partition(':')[0]}: {step}"
+        if self.roster.plan.has_replicates:
+            text += f" ({training.variant}, fold {training.fold}, seed {training.seed})"
+        self.roster.progress.say(text, work)
+
+    def go_on_without(self, failures: Mapping[str, SiteFailure], asked: int, step: str) -> None:
+        """Record the sites that failed a step, or end the study if too few are left."""
+        if asked - len(failures) < min(self.roster.quorum or 0, asked):
+            if self.training.home:
+                raise failures[self.training.home]
+            causes = " ".join(map(str, failures.values()))
+            raise RunFailed(f"{step} of {self.training.model} fell short of the quorum. {causes}")
+        for site, failure in failures.items():
+            row = {"round": self.result.rounds_done + 1, "site": site, "status": failure.status, "note": failure.cause}
+            self.result.updates.append(row)
+            self.roster.progress.warn(f"{failure} {step} of {self.training.model} went on without it.")
+
+    def save_round(self, arrays: Arrays) -> None:
+        save_arrays(self.records.checkpoint(self.training), arrays, self.result.model_dump(mode="json"))
+        with self.roster.progress.updating() as info:
+            info.rounds_done += 1
+
+    def finish(self) -> None:
+        """Write the result, which marks the model as done."""
+        self.result.design, self.result.origin = self.initial.architecture, self._origin()
+        self.records.write_result(self.result)
+        self.records.checkpoint(self.training).unlink(missing_ok=True)
+        self.roster.finished.append(self.training.key)
+
+    def _origin(self) -> Origin:
+        roster, split, inherited = self.roster, self.settings.split, self.initial.origin or Origin()
+        pooled = roster.plan.training_sites(self.training.variant, roster.plan.sites)
+        sites = pooled if self.training.home == POOLED else list(self.cases)
+        uses = [
+            SiteUse(data_hash=about.data_hash, site=site, seed=split.seed, folds=split.folds, fold=self.training.fold)
+            for site, about in roster.sites.items()
+            if site in sites and about.training_cases
+        ]
+        complete = inherited.complete and set(sites) <= set(roster.sites)
+        return Origin(sites=tuple(dict.fromkeys([*inherited.sites, *uses])), complete=complete)

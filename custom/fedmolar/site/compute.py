@@ -1,0 +1,55 @@
+"""A site process's device, and what it keeps between tasks because it is slow to make: networks and images."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import nn
+
+from fedmolar.data.images.cache import ImageStack, cached_images
+from fedmolar.models.architecture import Architecture
+from fedmolar.models.networks import build_network
+from fedmolar.protocol.plan import Training
+from fedmolar.settings.image import ImageSettings
+from fedmolar.site.context import SiteContext
+from fedmolar.training.hardware import Hardware, choose_hardware, configure_process
+from fedmolar.training.loop import Examples
+
+
+class Compute:
+    def __init__(self, context: SiteContext) -> None:
+        self.context = context
+        self._process_index = context.plan.clients.index(context.client) if context.simulated else 0
+        self._networks: dict[str, nn.Module] = {}
+        self._images: dict[tuple[str, ImageSettings], np.ndarray] = {}
+        self.device = choose_hardware(context.policy, "fp32", self._process_index).device
+        configure_process(self.device, context.policy.threads)
+
+    def hardware(self, precision: str) -> Hardware:
+        return choose_hardware(self.context.policy, precision, self._process_index)
+
+    def network(self, architecture: Architecture) -> nn.Module:
+        """The process's one network of this kind. Its weights are whatever the last task left, so load your own."""
+        key = architecture.model_dump_json()
+        if key not in self._networks:
+            self._networks[key] = build_network(architecture).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return self._networks[key]
+
+    def examples(self, training: Training, site: str, *splits: str) -> Examples:
+        """A site's cases in these splits, in its own order."""
+        context = self.context
+        rows, image = context.rows(site, training, *splits), context.settings(training.variant).image
+        images = ImageStack([(self.images(name, image), chosen) for name, chosen in rows.items()])
+        if self.device.type == "cuda" and images.nbytes <= context.policy.resident_mb * 1e6:
+            images.make_resident(self.device)
+        return Examples(images, np.concatenate([context.data(name).labels[chosen] for name, chosen in rows.items()]))
+
+    def images(self, site: str, settings: ImageSettings) -> np.ndarray:
+        """All of a site's images, preprocessed."""
+        if (site, settings) not in self._images:
+            context, data = self.context, self.context.data(site)
+            files = data.cases["image"].tolist()
+            self._images[site, settings] = cached_images(
+                files, data.hashes, settings, context.cache_folder, context.tick
+            )
+        return self._images[site, settings]

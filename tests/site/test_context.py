@@ -1,0 +1,67 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+
+from fedmolar.data.phantoms import write_cohort
+from fedmolar.models.architecture import Architecture
+from fedmolar.protocol.envelopes import Envelope
+from fedmolar.protocol.plan import StudyPlan, Training
+from fedmolar.protocol.tasks import TrainRound
+from fedmolar.settings import load_settings
+from fedmolar.settings.schema import PhantomSettings
+from fedmolar.site.context import SiteContext
+from fedmolar.site.description import describe
+from fedmolar.site.faults import SiteFault, sendable_cause
+
+
+def real_site(kit, *overrides, **study):
+    manifest = write_cohort(kit / "data", PhantomSettings(sites=1, scale=0.05))
+    (kit / "local").mkdir()
+    (kit / "local" / "fedmolar.yaml").write_text("manifest: ../data/manifest.csv")
+    pd.read_csv(manifest, dtype=str).assign(crop_recipe="by Dr X").to_csv(manifest, index=False)
+    return SiteContext.open(
+        "north", StudyPlan(settings=load_settings("demo", overrides), sites=["north"], **study), kit, "job", False
+    )
+
+
+def test_a_job_chooses_neither_a_real_sites_data_nor_its_folders(tmp_path):
+    context = real_site(
+        tmp_path, "run.cache=/elsewhere", "data={sites: 4, skew: label}", manifests=["other.csv"], folder="/x"
+    )
+    assert (context.policy.cache, context.gate.level) == (None, "summaries")
+    assert context.study_folder.is_relative_to(tmp_path) and len(context.data("north").cases) == 32
+
+
+def test_free_text_in_the_recipe_column_stays_at_the_site(tmp_path):
+    assert "Dr X" not in describe(real_site(tmp_path), "north").reply.model_dump_json()
+
+
+@pytest.mark.parametrize(
+    ("sites", "variant", "network", "message"),
+    [
+        (["all"], "default", "small_resnet", "only for itself"),
+        (["north"], "", "small_resnet", "no model of this study"),
+        (["north"], "default", "os:abort", "another network"),
+    ],
+)
+def test_a_task_outside_the_study_is_refused(tmp_path, sites, variant, network, message):
+    training = Training(arm="centralized", variant=variant, fold=0, seed=0)
+    with pytest.raises(SiteFault, match=message):
+        real_site(tmp_path).admit(
+            Envelope(TrainRound(training=training, architecture=Architecture(name=network)), sites)
+        )
+
+
+def test_running_out_of_memory_gives_advice():
+    with pytest.raises(RuntimeError) as raised:
+        torch.empty(2**60, dtype=torch.uint8)
+    assert "Lower train.batch_size" in sendable_cause(raised.value, simulated=False)
+
+
+def test_the_cause_that_was_seen_is_named_and_a_real_sites_paths_stay_there():
+    with pytest.raises(OSError) as full:
+        Path("/dev/full").write_text("x")
+    assert sendable_cause(full.value, simulated=False).startswith("disk full.")
+    assert sendable_cause(OSError("cannot open out of memory.png"), simulated=False).startswith("OSError.")
