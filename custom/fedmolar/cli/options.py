@@ -8,7 +8,9 @@ import typer
 Manifests = Annotated[
     list[Path], typer.Argument(metavar="MANIFEST...", help="A CSV or xlsx file of images and labels, or one a site.")
 ]
-Config = Annotated[str, typer.Option(metavar="PRESET|FILE", help="paper, tuned, demo, or a YAML file of settings.")]
+Config = Annotated[
+    str, typer.Option(metavar="PRESET|FILE", help="paper, exact, tuned, demo, or a YAML file of settings.")
+]
 Overrides = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting; VALUE is YAML. Repeatable.")
 ]

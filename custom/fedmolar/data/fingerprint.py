@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
 
@@ -18,6 +19,13 @@ def digest(value: Any) -> str:
 
 def file_hash(file: str | Path) -> str:
     return hashlib.sha256(Path(file).read_bytes()).hexdigest()
+
+
+def arrays_hash(arrays: Mapping[str, np.ndarray]) -> str:
+    checksum = hashlib.sha256()
+    for name in sorted(arrays):
+        checksum.update(arrays[name].tobytes())
+    return checksum.hexdigest()
 
 
 def site_hash(cases: pd.DataFrame, image_hashes: Sequence[str]) -> str:

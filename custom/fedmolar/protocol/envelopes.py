@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, cast
+from typing import Any, Generic, TypeVar, cast
 
 from fedmolar import __version__
 from fedmolar.models.tensor_files import Arrays, prefixed, under
@@ -40,11 +40,14 @@ class Envelope:
         return cls(request, record["sites"], packet.arrays, record["finished"])
 
 
+AnyReply = TypeVar("AnyReply", bound=Reply, covariant=True)
+
+
 @dataclass(frozen=True)
-class Answer(Generic[ReplyT]):
+class Answer(Generic[AnyReply]):
     """What one site sent back."""
 
-    reply: ReplyT
+    reply: AnyReply
     arrays: Arrays = field(default_factory=dict)
 
 

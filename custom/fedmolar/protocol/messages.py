@@ -50,9 +50,9 @@ class CurvePoint(Message):
 class ComputeCost(Message):
     """What a task ran on, and how long it took."""
 
-    device: str
-    precision: str
-    threads: int
+    device: str | None = None  # None for work on features, which is done in NumPy.
+    precision: str = "fp32"
+    threads: int = 1
     seconds: float
     training_seconds: float = 0  # The part of `seconds` spent in the training loop.
     images: int = 0

@@ -129,6 +129,11 @@ class StudyPlan(BaseModel):
             names = [model_name(arm) for arm in settings.arms]
             for arm in settings.arms:
                 strategy_class(arm).refuse_settings(settings)
+                if settings.model.frozen and not strategy_class(arm).fits_heads:
+                    raise InputError(
+                        f"{arm} trains a whole network, but model.layer freezes this one. Use the arm exact, or give "
+                        f"{arm} a variant of its own with model.layer=null."
+                    )
                 if names.count(model_name(arm)) > 1 or (arm not in ARMS and model_name(arm) in ARMS):
                     raise InputError(f"The arm {arm} would share the name {model_name(arm)}. Rename its class.")
             training = self.training_sites(variant, self.sites)

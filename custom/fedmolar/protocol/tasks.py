@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
+from pydantic import Field
+
 from fedmolar.models.architecture import Architecture
 from fedmolar.protocol.messages import CaseList, ComputeCost, Count, CurvePoint, Description, Message, Scores
 from fedmolar.protocol.plan import Training
@@ -37,6 +39,16 @@ class ModelReply(Reply):
 
 class ScoreReply(ModelReply):
     scores: Scores | None = None
+
+
+class HeadReply(ModelReply):
+    penalty: float
+
+
+class SumsReply(Reply):
+    """The sums are its arrays, named by each question's place in the request."""
+
+    seconds: float
 
 
 class SummariesReply(Reply):
@@ -70,6 +82,7 @@ class Describe(Request[DescribeReply]):
 class ModelRequest(Request[ReplyT], Generic[ReplyT]):
     training: Training
     architecture: Architecture
+    encoder: str = ""  # Names the encoder, if the model is a head on a frozen one.
     rounds_done: int = 0
     state_round: int | None = None  # The last round of this site's that the server accepted.
     validate_first: bool = False  # Whether the model that is sent still lacks its point on the validation curve.
@@ -105,6 +118,47 @@ class Score(ModelRequest[ScoreReply]):
     weights: Literal["sent", "own"]
 
 
+class Encode(Request[ModelReply]):
+    """Compute the features of every case with the encoder that is sent."""
+
+    task, reply_type = "train", ModelReply
+    encoder: str
+    architecture: Architecture
+    needed_by: list[Training]
+
+    @property
+    def trainings(self) -> list[Training]:
+        return self.needed_by
+
+
+class Question(Message):
+    """One sum that one fit needs next."""
+
+    training: Training
+    encoder: str
+    sites: list[str]
+    wanted: Literal["moments", "training", "validation"]
+    penalty: float = Field(ge=0)
+
+
+class SumOverCases(Request[SumsReply]):
+    """Answer the questions of several fits at once."""
+
+    task, reply_type = "train", SumsReply
+    questions: list[Question]
+
+    @property
+    def trainings(self) -> list[Training]:
+        return [question.training for question in self.questions]
+
+
+class FitOwnHead(ModelRequest[HeadReply]):
+    """Fit a head of the site's own. It comes back if the site shares it."""
+
+    task, reply_type = "submit_model", HeadReply
+    penalty: float | None = None  # Given with a shared head to deviate from. Without one, the site fits alone.
+
+
 class Summarize(Request[SummariesReply]):
     task, reply_type = "summarize", SummariesReply
 
@@ -121,5 +175,8 @@ class WriteOwnReport(Request[Reply]):
 
 REQUESTS: dict[str, type[Request]] = {
     kind.__name__: kind
-    for kind in (Describe, TrainRound, SettleOwnModel, Validate, Score, Summarize, SumPlacements, WriteOwnReport)
+    for kind in (
+        *(Describe, TrainRound, SettleOwnModel, Validate, Encode, SumOverCases, FitOwnHead),
+        *(Score, Summarize, SumPlacements, WriteOwnReport),
+    )
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import pandas as pd
@@ -44,6 +45,7 @@ def assemble(source: RunFolder, target: RunFolder, info: RunInfo, split: pd.Data
 def _write_models(
     records: Records, results: Sequence[Result], decisions: Mapping[Key, Any], target: RunFolder, info: RunInfo
 ) -> None:
+    read_encoder = lru_cache(maxsize=1)(records.read_encoder)
     for result in results:
         training = result.training
         decision = decisions.get((training.model, training.variant, training.fold, training.seed), {})
@@ -53,10 +55,12 @@ def _write_models(
                 **decision,
                 site=site,
                 architecture=result.architecture,
+                design=result.design,
                 origin=result.origin,
                 image=result.image,
                 classes=info.classes,
                 crop_recipe=info.crop_recipe,
                 phantoms=info.phantoms,
             )
-            save_model(target.models, weights, described)
+            encoder = read_encoder(result.encoder) if result.encoder else {}
+            save_model(target.models, encoder | weights, described)

@@ -29,6 +29,7 @@ _WHOLE_NUMBERS = ("label", "fold", "seed", "round", "epoch", "images")
 _MEASURES = (
     *("logit", "train_loss", "validation_loss", "validation_accuracy", "validation_auc", "megabytes", "seconds"),
     *("weight", "update_norm", "cosine_to_aggregate", "cosine_to_others", "input_shift", "cosine", "training_seconds"),
+    "penalty",
 )
 
 

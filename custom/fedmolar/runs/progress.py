@@ -66,7 +66,7 @@ class Progress:
 
     def note_cost(self, site: str, cost: ComputeCost) -> None:
         with self._lock:
-            if known := self.info.sites.get(site):
+            if cost.device and (known := self.info.sites.get(site)):
                 known.device, known.precision, known.threads = cost.device, cost.precision, cost.threads
         if cost.graph_failed:
             self.warn(f"Site {site} could not capture its training step as a CUDA graph, and ran it eagerly.")

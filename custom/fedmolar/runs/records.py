@@ -31,6 +31,9 @@ class Result(BaseModel):
     architecture: str
     design: Architecture | None = None
     origin: Origin | None = None
+    encoder: str = ""  # Set for a head on a frozen encoder, as are the next two.
+    penalty: float | None = None
+    summed_sites: list[str] = []
     image: ImageSettings
     local_epochs: int
     rounds_done: int = 0
@@ -88,6 +91,16 @@ class Records:
                 yield load_record(path), load_arrays(path)
             except DamagedFile as error:
                 raise _damaged(path) from error
+
+    def write_encoder(self, encoder: str, weights: Arrays) -> None:
+        """Kept once, however many heads stand on it."""
+        save_arrays(self._encoder_file(encoder), weights)
+
+    def read_encoder(self, encoder: str) -> Arrays:
+        return load_arrays(self._encoder_file(encoder))
+
+    def _encoder_file(self, encoder: str) -> Path:
+        return self.folder / f"encoder-{safe_name(encoder)}.safetensors"
 
     def write_cases(self, cases: dict[str, CaseList]) -> None:
         write_json(self.folder / "cases.json", {site: own.model_dump(mode="json") for site, own in cases.items()})

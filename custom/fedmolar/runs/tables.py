@@ -14,7 +14,7 @@ from fedmolar.runs.records import SIGNALS, Result
 _SPLIT_COLUMNS = ["case", "image", "site", "patient", "label", "split", "fold", "subclass"]
 _PREDICTION_COLUMNS = ["case", "site", "patient", "split", "label", "model", "variant", "fold", "seed", "logit"]
 _KEY = ["model", "variant", "fold", "seed"]
-_COSTS = ["kind", "megabytes", "seconds", "images", "training_seconds"]
+_COSTS = ["kind", "megabytes", "seconds", "images", "training_seconds", "penalty"]
 
 
 def case_id(site: str, place: int) -> str:

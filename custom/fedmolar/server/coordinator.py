@@ -5,6 +5,8 @@ from __future__ import annotations
 import gc
 import logging
 import time
+from functools import partial
+from operator import call
 from typing import Any
 
 from fedmolar.errors import InputError, JobAborted, RunFailed
@@ -16,11 +18,16 @@ from fedmolar.runs.folder import RunFolder
 from fedmolar.runs.progress import Progress
 from fedmolar.runs.provenance import resumed_run_info
 from fedmolar.runs.records import Records
+from fedmolar.server.heads import FederatedHead, OwnHead, send_encoders
 from fedmolar.server.meeting import meet_sites
 from fedmolar.server.roster import Roster
 from fedmolar.server.rounds import Rounds
+from fedmolar.server.shared_exchange import SharedExchange
+from fedmolar.strategies import is_exact
 from fedmolar_analysis.files import write_json
 from fedmolar_analysis.messages import PooledHistograms
+
+_FITS_TOGETHER = 32  # Each has a thread, and a part in every message.
 
 logger = logging.getLogger(__name__)
 
@@ -53,8 +60,14 @@ class Coordinator:
         self._plan.check()
         meet_sites(self._roster, self._run)
         trainings = self._pending_trainings()
+        heads = [training for training in trainings if self._plan.variants[training.variant].model.frozen]
+        send_encoders(heads, self._roster, self._run)
+        exact = [training for training in heads if is_exact(training.arm)]
+        together = [exact[first : first + _FITS_TOGETHER] for first in range(0, len(exact), _FITS_TOGETHER)]
+        jobs = [partial(self._fit_together, some) for some in together]
+        jobs += [partial(self._train, training) for training in trainings if not is_exact(training.arm)]
         # One more than there are clients, so that none idles while the server aggregates or saves.
-        self._roster.at_once(self._train, trainings, threads=len(self._plan.clients) + 1)
+        self._roster.at_once(call, jobs, threads=len(self._plan.clients) + 1)
         if any(site.sharing != "cases" for site in self._roster.sites.values()):
             write_json(self._run.path / "shared.json", self._gather_summaries())
         if not self._progress.info.simulated:
@@ -68,24 +81,29 @@ class Coordinator:
         rounds_total = rounds_done = work_total = work_done = 0
         pending = []
         for training in planned:
-            settings = self._plan.variants[training.variant]
-            train = settings.train
+            rounds, work = self._rounds_and_work(training)
             if self._records.read_result(training):
-                done = train.rounds
+                done = rounds
                 self._roster.finished.append(training.key)
             else:
                 done = self._saved_rounds(training)
                 pending.append(training)
-            share = 1 if training.home else settings.federation.fraction
-            work = round(sum(map(train.cases_a_round, self._roster.training_cases(training).values())) * share)
-            rounds_total, rounds_done = rounds_total + train.rounds, rounds_done + done
-            work_total, work_done = work_total + work * train.rounds, work_done + work * done
+            rounds_total, rounds_done = rounds_total + rounds, rounds_done + done
+            work_total, work_done = work_total + work * rounds, work_done + work * done
         self._progress.plan(work_total, work_done)
         with self._progress.updating() as info:
             info.rounds_total, info.rounds_done = rounds_total, rounds_done
         resumed = f", resuming after {rounds_done} of {rounds_total} rounds" if rounds_done else ""
         self._progress.say(f"Training {len(planned)} {'model' if len(planned) == 1 else 'models'}{resumed}.")
         return pending
+
+    def _rounds_and_work(self, training: Training) -> tuple[int, int]:
+        """The steps in which a model is saved, and the cases that each of them goes through."""
+        settings, cases = self._plan.variants[training.variant], self._roster.training_cases(training).values()
+        if settings.model.frozen:
+            return 1 if training.home else len(settings.strategy.penalties) + 1, sum(cases)
+        share = 1 if training.home else settings.federation.fraction
+        return settings.train.rounds, round(sum(map(settings.train.cases_a_round, cases)) * share)
 
     def _saved_rounds(self, training: Training) -> int:
         """The rounds in a model's checkpoint. A damaged one is deleted, since training again gives the same model."""
@@ -101,9 +119,15 @@ class Coordinator:
         return load_record(checkpoint)["rounds_done"]
 
     def _train(self, training: Training) -> None:
+        kind = OwnHead if self._plan.variants[training.variant].model.frozen else Rounds
         consequence = f"The model {training.model} was not finished."
-        self._roster.tolerating(lambda: Rounds(training, self._roster, self._run).run(), consequence)
+        self._roster.tolerating(kind(training, self._roster, self._run).run, consequence)
         gc.collect()
+
+    def _fit_together(self, trainings: list[Training]) -> None:
+        exchange = SharedExchange(self._roster, len(trainings))
+        fits = [FederatedHead(training, self._roster, self._run, exchange) for training in trainings]
+        self._roster.at_once(FederatedHead.run, fits)
 
     def _gather_summaries(self) -> dict[str, dict[str, Any]]:
         """Gather in two rounds: summaries and histograms come in; pooled ones go out, and placement sums come back."""

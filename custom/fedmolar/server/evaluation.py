@@ -47,6 +47,7 @@ def _score(job: ModelJob, sites: Sequence[str], weights: Arrays | None, validate
     request = Score(
         training=job.training,
         architecture=job.initial.architecture,
+        encoder=job.initial.encoder,
         rounds_done=job.result.rounds_done,
         validate_first=validate_first,
         weights="own" if weights is None else "sent",

@@ -12,6 +12,7 @@ from fedmolar.models.architecture import Architecture, resolve_architecture
 from fedmolar.models.layout import Layout
 from fedmolar.models.origin import Origin
 from fedmolar.models.tensor_files import Arrays, DamagedFile, load_arrays, load_record, save_arrays
+from fedmolar.protocol.encoders import encoder_id
 from fedmolar.runs.folder import RunFolder
 from fedmolar.runs.origins import origin_of_weights
 from fedmolar.settings.model import ModelSettings
@@ -25,6 +26,8 @@ class InitialModel:
     architecture: Architecture
     layout: Layout
     origin: Origin | None  # None unless the weights are those of a fedmolar model.
+    encoder: str  # Empty unless the model is a head on a frozen encoder.
+    features: int  # How many that head takes.
 
     def weights(self) -> Arrays:
         return load_arrays(self.path)
@@ -43,6 +46,8 @@ def initial_model(run: RunFolder, settings: ModelSettings, seed: int) -> Initial
         Architecture.model_validate(record.get("architecture", {"name": settings.name})),
         Layout(tuple(record["trainable"]), tuple(record["batchnorm"])),
         Origin.model_validate(record["origin"]) if record.get("origin") else None,
+        record.get("encoder", ""),
+        record.get("features", 0),
     )
 
 
@@ -60,8 +65,11 @@ def _write(path: Path, settings: ModelSettings, seed: int) -> None:
     from fedmolar.models.weights import initial_network, layout_of, to_arrays
 
     network, origin = initial_network(settings, seed), origin_of_weights(settings.weights)
-    record = {
-        "architecture": resolve_architecture(settings).model_dump(mode="json"),
+    architecture, weights = resolve_architecture(settings), to_arrays(network.state_dict())
+    record = asdict(layout_of(network)) | {
+        "architecture": architecture.model_dump(mode="json"),
         "origin": origin.model_dump(mode="json") if origin else None,
     }
-    save_arrays(path, to_arrays(network.state_dict()), asdict(layout_of(network)) | record)
+    if settings.frozen:
+        record |= {"encoder": encoder_id(architecture, weights), "features": weights["head.center"].size}
+    save_arrays(path, weights, record)

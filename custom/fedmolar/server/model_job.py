@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from threading import Lock
-from typing import TypeVar
 
 from fedmolar.errors import RunFailed
 from fedmolar.models.origin import Origin, SiteUse
@@ -18,8 +17,6 @@ from fedmolar.runs.records import Records, Result
 from fedmolar.server.initial import initial_model
 from fedmolar.server.roster import Roster
 from fedmolar_analysis.roles import POOLED
-
-ModelReplyT = TypeVar("ModelReplyT", bound=ModelReply)
 
 
 class ModelJob:
@@ -35,7 +32,7 @@ class ModelJob:
     def untrained_sites(self) -> list[str]:
         return [site for site in self.roster.sites if site not in self.cases]
 
-    def note(self, answers: Mapping[str, Answer[ModelReplyT]]) -> None:
+    def note(self, answers: Mapping[str, Answer[ModelReply]]) -> None:
         """Record the curves and costs in these answers."""
         for site, answer in answers.items():
             cost = answer.reply.cost
@@ -67,12 +64,16 @@ class ModelJob:
 
     def save_round(self, arrays: Arrays) -> None:
         save_arrays(self.records.checkpoint(self.training), arrays, self.result.model_dump(mode="json"))
+        self.count_round()
+
+    def count_round(self, rounds: int = 1) -> None:
         with self.roster.progress.updating() as info:
-            info.rounds_done += 1
+            info.rounds_done += rounds
 
     def finish(self) -> None:
         """Write the result, which marks the model as done."""
         self.result.design, self.result.origin = self.initial.architecture, self._origin()
+        self.result.encoder = self.initial.encoder
         self.records.write_result(self.result)
         self.records.checkpoint(self.training).unlink(missing_ok=True)
         self.roster.finished.append(self.training.key)

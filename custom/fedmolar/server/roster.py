@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -60,17 +60,38 @@ class Roster:
     ) -> dict[str, Answer[ReplyT]]:
         """The same task to all these sites at once. With a quorum, those that fail are missing from the answers."""
 
-        def ask(group: list[str]) -> dict[str, Answer[ReplyT]]:
-            return self.tolerating(lambda: self.ask(request, group, arrays), consequence) or {}
+        answers = {}
+        for site, outcome in self.ask_each(request, sites, arrays).items():
+            if isinstance(outcome, SiteFailure):
+                self.progress.warn(f"{outcome} {consequence}")
+            else:
+                answers[site] = outcome
+        return answers
+
+    def ask_each(
+        self, request: Request[ReplyT], sites: Sequence[str], arrays: Arrays | None = None
+    ) -> dict[str, Answer[ReplyT] | SiteFailure]:
+        """As `ask_all`, but with a quorum a site's failure stands in place of its answer."""
+
+        def ask(group: list[str]) -> Mapping[str, Answer[ReplyT] | SiteFailure]:
+            try:
+                return self.ask(request, group, arrays)
+            except SiteFailure as failure:
+                if self.quorum is None:
+                    raise
+                return dict.fromkeys(group, failure)
 
         return {site: one for answers in self.at_once(ask, self.groups(sites)) for site, one in answers.items()}
 
-    def groups(self, sites: Sequence[str]) -> list[list[str]]:
-        """Sites that one process can answer for, so that a model is sent to them once.
+    def groups(self, sites: Sequence[str], spread: bool = False) -> list[list[str]]:
+        """Sites that one process can answer for, so that a model is sent to them once; `spread` over all processes.
 
         With a quorum each is asked alone, since one site's fault must not cost the others' answers.
         """
-        return [list(sites)] if self.plan.workers and sites and self.quorum is None else [[site] for site in sites]
+        if not self.plan.workers or self.quorum is not None:
+            return [[site] for site in sites]
+        count = min(len(self.plan.workers) if spread else 1, len(sites))
+        return [list(sites[first::count]) for first in range(count)]
 
     def tolerating(self, call: Callable[[], Outcome], consequence: str) -> Outcome | None:
         """With a quorum set, a site's failure becomes a warning that ends in `consequence`."""

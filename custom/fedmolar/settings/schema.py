@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, field_validator, model_validator
 
 from fedmolar.settings.data import DataSettings
 from fedmolar.settings.image import ImageSettings
@@ -122,6 +122,17 @@ class StrategySettings(Section):
         1, ge=0, description="Fine-tuning: how many of the last rounds each site trains alone."
     )
     ditto_lambda: float = Field(0.1, ge=0, description="Ditto: pull of a site's own model towards the global one.")
+    penalties: tuple[PositiveFloat, ...] = Field(
+        (10.0, 3.0, 1.0, 0.3, 0.1, 0.03),
+        min_length=1,
+        max_length=20,
+        description="Heads: the L2 penalties to choose from.",
+    )
+    deviation_penalty: float = Field(
+        1.0,
+        gt=0,
+        description="`exact_personal`: the penalty on a site's deviation, as a multiple of the shared head's.",
+    )
     options: dict[str, Any] = Field({}, description="Free values for a strategy of your own.")
 
 

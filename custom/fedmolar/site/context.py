@@ -60,6 +60,8 @@ class SiteContext:
         for training in envelope.request.trainings:
             if training.variant not in variants or training.arm not in variants[training.variant].arms:
                 raise SiteFault("the task names no model of this study.")
+            if training.fold not in self.plan.settings.split.chosen_folds:
+                raise SiteFault("the task names no fold of this study.")
             architecture = getattr(envelope.request, "architecture", None)
             if architecture and architecture.name != variants[training.variant].model.name:
                 raise SiteFault("the task names another network than the study does.")

@@ -9,7 +9,7 @@ import numpy as np
 from fedmolar.data.splits import TEST, TRAIN, VALIDATION
 from fedmolar.models.tensor_files import Arrays
 from fedmolar.protocol.messages import Scores
-from fedmolar.protocol.tasks import ModelReply, ModelRequest, ScoreReply
+from fedmolar.protocol.tasks import HeadReply, ModelReply, ModelRequest, ScoreReply
 from fedmolar.runs.records import Records, Result
 from fedmolar.site.context import SiteContext
 from fedmolar.site.faults import SiteFault
@@ -36,7 +36,9 @@ def keep_own_record(context: SiteContext, site: str, request: ModelRequest, repl
     """Add a reply to the record that the site's summaries and its own report are made from."""
     records, training = Records(context.run_folder(site)), request.training
     result = records.read_result(training) or Result.begin(training, context.settings(training.variant))
-    result.design = request.architecture
+    result.design, result.encoder = request.architecture, request.encoder
+    if isinstance(reply, HeadReply):
+        result.penalty = reply.penalty
     result.add_curve(site, reply.curve)
     result.seconds += reply.cost.seconds
     if isinstance(reply, ScoreReply) and reply.scores:

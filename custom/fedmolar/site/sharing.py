@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -10,8 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import get_args
 
-import numpy as np
-
+from fedmolar.data.fingerprint import arrays_hash
 from fedmolar.models.tensor_files import Arrays
 from fedmolar.protocol.envelopes import Answer
 from fedmolar.protocol.messages import CurvePoint
@@ -30,6 +28,8 @@ PARTS: dict[str, tuple[SharingLevel, str]] = {
     "counts": ("summaries", "The number of cases of each class in each split"),
     "curve": ("summaries", "Training loss, and validation loss, accuracy and AUC, by epoch"),
     "cost": ("summaries", "The device's model name, precision, threads, images trained on and seconds spent"),
+    "seconds": ("summaries", "The time spent on each sum of an exact arm"),
+    "penalty": ("summaries", "The penalty that a head of the site's own was fitted with"),
     "error": ("summaries", "After a fault, its kind; the full text stays in the site's errors.log"),
     "summaries": ("summaries", "Each model's AUC, their covariance, and confusion counts at fixed thresholds"),
     "histograms": ("histograms", "A histogram of each model's scores for each class"),
@@ -106,8 +106,5 @@ class Gate:
 
 
 def _describe_arrays(arrays: Arrays) -> dict[str, object]:
-    checksum = hashlib.sha256()
-    for name in sorted(arrays):
-        checksum.update(np.ascontiguousarray(arrays[name]).data)
     size = sum(array.nbytes for array in arrays.values())
-    return {"arrays": len(arrays), "bytes": size, "sha256": checksum.hexdigest()}
+    return {"arrays": len(arrays), "bytes": size, "sha256": arrays_hash(arrays)}

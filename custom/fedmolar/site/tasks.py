@@ -3,19 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from fedmolar.imports import slow_imports
 from fedmolar.models.tensor_files import Arrays
 from fedmolar.protocol.messages import ComputeCost
-from fedmolar.protocol.tasks import Describe, ModelRequest, Request, Summarize, SumPlacements, WriteOwnReport
+from fedmolar.protocol.tasks import (
+    Describe,
+    Encode,
+    FitOwnHead,
+    ModelReply,
+    Request,
+    Score,
+    SettleOwnModel,
+    Summarize,
+    SumOverCases,
+    SumPlacements,
+    TrainRound,
+    Validate,
+    WriteOwnReport,
+)
 from fedmolar.settings.schema import PrivacySettings
+from fedmolar.site.consent import check_exact_arms
 from fedmolar.site.context import SiteContext
 from fedmolar.site.description import describe
+from fedmolar.site.faults import SiteFault
 from fedmolar.site.sharing import Outgoing, Stream
 
 if TYPE_CHECKING:
     from fedmolar.site.compute import Compute
+    from fedmolar.site.head_tasks import HeadTasks
 
 # Takes an update, the steps that made it, the settings, and the names of its frozen entries.
 UpdateFilter = Callable[[Arrays, int, PrivacySettings, Collection[str]], Arrays]
@@ -26,15 +44,19 @@ class SiteTasks:
 
     def __init__(self, context: SiteContext, update_filter: UpdateFilter) -> None:
         self.context, self._update_filter = context, update_filter
-        self._compute: Compute | None = None
         self._last_cost: ComputeCost | None = None
 
     def perform(self, request: Request, site: str, arrays: Arrays, stream: Stream) -> Outgoing:
         if isinstance(request, Describe):
+            check_exact_arms(self.context, site)
             return describe(self.context, site)
-        if isinstance(request, ModelRequest):
-            outgoing = self._run_network(request, site, arrays, stream)
-            self._last_cost = getattr(outgoing.reply, "cost", None)
+        if request.trainings:
+            frozen = self.context.settings(request.trainings[0].variant).model.frozen
+            outgoing = (
+                self._on_head(request, site, arrays) if frozen else self._on_network(request, site, arrays, stream)
+            )
+            if isinstance(outgoing.reply, ModelReply) and outgoing.reply.cost.device:
+                self._last_cost = outgoing.reply.cost
             return outgoing
         from fedmolar.site import results
 
@@ -45,12 +67,39 @@ class SiteTasks:
         assert isinstance(request, WriteOwnReport)
         return results.write_own_report(self.context, site, request, self._last_cost)
 
-    def _run_network(self, request: ModelRequest, site: str, arrays: Arrays, stream: Stream) -> Outgoing:
+    @cached_property
+    def _compute(self) -> Compute:
         with slow_imports():
             from fedmolar.site.compute import Compute
+
+        return Compute(self.context)
+
+    @cached_property
+    def _heads(self) -> HeadTasks:
+        from fedmolar.site.head_tasks import HeadTasks
+
+        return HeadTasks(self.context)
+
+    def _on_head(self, request: Request, site: str, arrays: Arrays) -> Outgoing:
+        if isinstance(request, Encode):
+            with slow_imports():
+                from fedmolar.site.encoding import encode
+
+            return encode(self._compute, self._heads.features, request, site, arrays)
+        if isinstance(request, SumOverCases):
+            return self._heads.sum_over_cases(request, site, arrays)
+        if isinstance(request, FitOwnHead):
+            return self._heads.fit_own_head(request, site, arrays)
+        if isinstance(request, Score):
+            return self._heads.score(request, site, arrays)
+        raise SiteFault("the task is not one for a frozen encoder.")
+
+    def _on_network(self, request: Request, site: str, arrays: Arrays, stream: Stream) -> Outgoing:
+        if not isinstance(request, TrainRound | SettleOwnModel | Validate | Score):
+            raise SiteFault("the task needs a frozen encoder.")
+        with slow_imports():
             from fedmolar.site.network_task import NetworkTask
 
-        self._compute = self._compute or Compute(self.context)
         task = NetworkTask(self._compute, request, site, arrays, stream)
         outgoing = task.perform()
         privacy = self.context.settings(request.training.variant).privacy

@@ -6,6 +6,7 @@ from fedmolar.strategies.alone import Centralized, Local
 from fedmolar.strategies.base import SiteRound, Strategy, Update
 from fedmolar.strategies.cyclic import Cyclic
 from fedmolar.strategies.ditto import Ditto
+from fedmolar.strategies.exact import Exact, ExactPersonal
 from fedmolar.strategies.fedadagrad import FedAdagrad
 from fedmolar.strategies.fedadam import FedAdam
 from fedmolar.strategies.fedavg import FedAvg
@@ -39,6 +40,8 @@ ARMS: dict[str, type[Strategy]] = {
     "fixbn": FixBN,
     "finetune": FineTune,
     "ditto": Ditto,
+    "exact": Exact,
+    "exact_personal": ExactPersonal,
 }
 
 
@@ -51,6 +54,10 @@ def strategy_class(arm: str) -> type[Strategy]:
     if not (isinstance(found, type) and issubclass(found, Strategy)):
         raise InputError(f"The arm {arm} is not a subclass of fedmolar.strategies.Strategy.")
     return found
+
+
+def is_exact(arm: str) -> bool:
+    return arm in ARMS and issubclass(ARMS[arm], Exact)
 
 
 def model_name(arm: str) -> str:

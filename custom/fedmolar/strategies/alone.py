@@ -4,6 +4,8 @@ from fedmolar.strategies.finetune import FineTune
 
 
 class Alone(FineTune):
+    fits_heads = True
+
     def is_federated(self, round: int) -> bool:
         return False
 

@@ -61,6 +61,7 @@ class Strategy:
     personalised: ClassVar[bool] = False  # Each site's cases are scored by that site's own model.
     sequential: ClassVar[bool] = False  # Sites train one after another, and `aggregate` sees one update at a time.
     needs_every_site: ClassVar[bool] = False  # It has no model for a site that never trains.
+    fits_heads: ClassVar[bool] = False  # It works on a frozen encoder, which `model.layer` asks for.
 
     def __init__(self, settings: Settings, layout: Layout) -> None:
         self.settings, self.layout = settings, layout

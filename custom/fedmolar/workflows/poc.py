@@ -12,15 +12,20 @@ from fedmolar.runs.folder import DATA_FOLDER, RunFolder
 from fedmolar.runs.progress import Show
 from fedmolar.settings.loading import load_settings, validated
 from fedmolar.site.policy import SitePolicy
+from fedmolar.strategies import CENTRALIZED
 from fedmolar_analysis.files import claim_folder
 
-_SETTINGS = ("arms=[local,fedavg]", "phantoms.sites=3", "phantoms.scale=1")
+_COHORT = ("phantoms.sites=3", "phantoms.scale=1")
 
 
-def run_trial(out: Path, sharing: str, overrides: Sequence[str], show: Show) -> RunFolder:
-    settings = load_settings("demo", [*_SETTINGS, *overrides])
+def run_trial(out: Path, sharing: str, config: str, overrides: Sequence[str], show: Show) -> RunFolder:
+    settings = load_settings(config, [*_COHORT, *overrides])
+    if settings.arms != (CENTRALIZED,):  # Left for `submit` to refuse.
+        settings = settings.model_copy(update={"arms": tuple(arm for arm in settings.arms if arm != CENTRALIZED)})
     threads = settings.run.threads or max(1, cpu_count(only_physical_cores=True) // settings.phantoms.sites)
     policy = {"sharing": sharing, "threads": threads, "device": settings.run.device}
+    if "exact_personal" in settings.arms:
+        policy["share_local_models"] = True  # Without it, the sites would refuse that arm.
     validated(SitePolicy, policy)
     claim_folder(out)
     # Before the imports below, because matplotlib writes its font cache as it is imported.

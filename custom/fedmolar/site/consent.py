@@ -1,0 +1,38 @@
+"""The arms that a site will not take part in, above all those that would send more than its policy allows."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fedmolar.data.splits import TRAIN
+from fedmolar.site.context import SiteContext
+from fedmolar.site.faults import SiteFault
+from fedmolar.strategies import is_exact, strategy_class
+
+MAX_CASES_TO_DEVIATE = 5000  # The time for a site's deviation grows with the cube of its cases.
+
+
+def check_exact_arms(context: SiteContext, site: str) -> None:
+    """A site refuses at its first task, so that nothing trains in vain, and again whenever it is asked for sums."""
+    plan, data = context.plan, context.data(site)
+    counts = [np.bincount(data.labels[splits == TRAIN], minlength=2) for splits in data.splits.values()]
+    arms = {arm for settings in plan.variants.values() for arm in settings.arms if is_exact(arm)}
+    personalised = any(strategy_class(arm).personalised for arm in arms)
+    if personalised and np.sum(counts, axis=1).max() > MAX_CASES_TO_DEVIATE:
+        raise SiteFault(
+            f"it has more than {MAX_CASES_TO_DEVIATE:,} training cases, the most that exact_personal takes."
+        )
+    if context.simulated or not arms or not np.any(counts):
+        return
+    # At any sharing level: none of them covers the features of an image.
+    least = context.policy.min_cases
+    if any(0 < count < least for count in np.ravel(counts)):
+        raise SiteFault(
+            f"it refuses the exact arms. Their sums give each class's mean features, and it has fewer than {least} "
+            "training cases of one class (min_cases). Let it take part for testing only."
+        )
+    if personalised and not context.gate.shares_models:
+        raise SiteFault(
+            "it refuses exact_personal. Its gradient would reveal its own head, and it does not share local models "
+            "(share_local_models)."
+        )

@@ -1,0 +1,38 @@
+"""Running a site's images through a frozen encoder. It is the only step of the exact arms that needs torch."""
+
+from __future__ import annotations
+
+import time
+
+import torch
+
+from fedmolar.models.linear_probe import LinearProbe
+from fedmolar.models.tensor_files import Arrays
+from fedmolar.models.weights import load_weights
+from fedmolar.protocol.encoders import encoder_id
+from fedmolar.protocol.messages import ComputeCost
+from fedmolar.protocol.tasks import Encode, ModelReply
+from fedmolar.runs.records import Records
+from fedmolar.site.compute import Compute
+from fedmolar.site.faults import SiteFault
+from fedmolar.site.features import FeatureStore
+from fedmolar.site.sharing import Outgoing
+from fedmolar.training.scoring import features
+
+
+def encode(compute: Compute, store: FeatureStore, request: Encode, site: str, weights: Arrays) -> Outgoing:
+    started, context = time.perf_counter(), compute.context
+    if encoder_id(request.architecture, weights) != request.encoder:
+        raise SiteFault("the encoder that it was sent does not match its hash.")
+    if not context.simulated:
+        Records(context.run_folder(site)).write_encoder(request.encoder, weights)  # For the site's own model files.
+    for training in request.trainings:
+        if not store.has(site, training.variant, request.encoder):
+            network = compute.network(request.architecture)
+            assert isinstance(network, LinearProbe)
+            load_weights(network, weights)
+            images = compute.images(site, context.settings(training.variant).image)
+            store.write(site, training.variant, request.encoder, features(network, images, context.tick))
+    device, seconds = compute.hardware("fp32").name, time.perf_counter() - started
+    cost = ComputeCost(device=device, precision="fp32", threads=torch.get_num_threads(), seconds=seconds)
+    return Outgoing(ModelReply(cost=cost))
