@@ -52,6 +52,13 @@ def test_variants_are_described_by_what_they_change():
     assert "The variant fast instead had train.lr = 0.01." in text and "variant plain" not in text
 
 
+def test_a_head_is_described_by_its_fit_and_not_by_the_unused_training_settings():
+    settings = load_settings("exact", [])
+    text = training_methods(RunInfo(settings=settings), settings)
+    assert "The output of block 6 was averaged into 4 × 4 cells" in text and "published statistics" in text
+    assert not any(word in text for word in ("AdamW", "upsampled", "round", "ImageNet"))
+
+
 def test_every_arm_is_described():
     text = methods(f"arms=[{','.join(ARMS)}]")
     assert all(strategy.description.rstrip(".") in text for strategy in ARMS.values())

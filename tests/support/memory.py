@@ -20,6 +20,7 @@ from fedmolar.workflows import run as run_workflow
 from support.commands import overrides
 
 TINY_NETWORK = "support.own_code:tiny_network"
+FROZEN = {"model__name": "small_resnet", "model__layer": "4", "model__grid": 2}
 
 
 @dataclass

@@ -9,8 +9,9 @@ from typing import Any
 from fedmolar.flare.transfers import JOB_TIMEOUTS
 from fedmolar.protocol.plan import STUDY_FILE, StudyPlan
 from fedmolar.protocol.tasks import TASK_NAMES
+from fedmolar.settings.loading import variants_of
 from fedmolar.settings.schema import Settings
-from fedmolar.strategies import CENTRALIZED, LOCAL, model_name
+from fedmolar.strategies import CENTRALIZED, LOCAL, model_name, strategy_class
 from fedmolar_analysis.files import safe_name, write_json, write_text
 
 CONTROLLER = "fedmolar.flare.controller.StudyController"
@@ -41,9 +42,11 @@ def write_job(folder: Path, study: StudyPlan, simulated: bool) -> None:
 
 
 def single_arm_studies(settings: Settings, sites: Sequence[str], manifests: Sequence[str]) -> dict[str, StudyPlan]:
-    """By folder name: the four standard arms, and any other that the settings name."""
+    """By folder name: the standard arms that suit the model, and any other that the settings name."""
+    frozen = any(variant.model.frozen for variant in variants_of(settings).values())
+    standard = [arm for arm in STANDARD_ARMS if not frozen or strategy_class(arm).fits_heads]
     studies = {}
-    for arm in dict.fromkeys([*STANDARD_ARMS, *settings.arms]):
+    for arm in dict.fromkeys([*standard, *settings.arms]):
         variants = {name: {**changes, "arms": [arm]} for name, changes in settings.variants.items()}
         first = next(site for site in sites if site not in settings.federation.test_only)
         studies[safe_name(model_name(arm))] = StudyPlan(

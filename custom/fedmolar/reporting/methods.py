@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from fedmolar.imports import is_import_path
+from collections.abc import Iterator
+
+from fedmolar.imports import HUGGING_FACE, TIMM, is_import_path
 from fedmolar.runs.folder import RunInfo
 from fedmolar.settings.loading import differing_keys, flattened, variants_of
+from fedmolar.settings.model import ModelSettings
 from fedmolar.settings.schema import AugmentSettings, Settings
-from fedmolar.strategies import CENTRALIZED, LOCAL, describe
+from fedmolar.strategies import CENTRALIZED, LOCAL, describe, is_exact
 from fedmolar_analysis.render.wording import count, listing
 
 _ADAPTIVE = ("adaptive_lr", "beta1", "beta2", "tau")
@@ -14,6 +17,7 @@ _STRATEGY_SETTINGS = {
     **{"fedprox": ("mu",), "fedavgm": ("momentum", "momentum_lr"), "trimmed_mean": ("trim",)},
     **{"fedadam": _ADAPTIVE, "fedyogi": _ADAPTIVE, "fedadagrad": ("adaptive_lr", "tau")},
     **{"fixbn": ("freeze_after",), "finetune": ("finetune_rounds",), "ditto": ("ditto_lambda",)},
+    "exact_personal": ("deviation_penalty",),
 }
 _BALANCE = {
     "upsample": "The minority class of the training data was upsampled at random to the size of the majority.",
@@ -23,40 +27,53 @@ _BALANCE = {
 
 
 def training_methods(info: RunInfo, settings: Settings) -> str:
-    parts = [
-        *_data(info, settings),
-        *_images(settings),
-        *_training(settings),
-        *(describe_arm(settings, arm) for arm in settings.arms),
-    ]
-    return " ".join(filter(None, [*parts, *_federation(info, settings), *_variants(info, settings), _software(info)]))
+    arms = [describe_arm(settings, arm) for arm in settings.arms]
+    if settings.model.frozen:
+        fitting = [*_head(settings), *arms, *_federated_head(info, settings)]
+    else:
+        fitting = [*_sampling(settings), *_training(settings), *arms, *_federation(info, settings)]
+    parts = [*_data(info, settings), _images(settings), *fitting, *_variants(info, settings), _software(info)]
+    return " ".join(filter(None, parts))
 
 
-def _data(info: RunInfo, settings: Settings) -> list[str]:
-    split, data = settings.split, settings.data
-    skew = "evenly" if data.skew == "none" else f"with a Dirichlet {data.skew} skew (concentration {data.alpha:g})"
-    folds = split.chosen_folds
+def _data(info: RunInfo, settings: Settings) -> Iterator[str]:
+    split, data, folds = settings.split, settings.data, settings.split.chosen_folds
+    if info.phantoms:
+        yield "The images were phantoms: synthetic pictures drawn by code."
+    if data.sites:
+        skew = "evenly" if data.skew == "none" else f"with a Dirichlet {data.skew} skew (concentration {data.alpha:g})"
+        yield f"Patients were dealt into {data.sites} simulated sites, {skew}."
     tested = f"part {folds[0]}, counting from 0, was" if len(folds) == 1 else f"{len(folds)} of them in turn were"
-    return [
-        "The images were phantoms: synthetic pictures drawn by code." * info.phantoms,
-        f"Patients were dealt into {data.sites} simulated sites, {skew}." if data.sites else "",
+    yield (
         f"Within each site, patients with no split in the manifest were divided, whole and stratified by label, into "
         f"{split.folds} parts (seed {split.seed}); {tested} the test set, and a ninth of the remaining patients the "
-        "validation set.",
-        f"{listing(settings.federation.test_only)} gave test data only." * bool(settings.federation.test_only),
-        "Training was also repeated without each site in turn, and tested at that site." * split.leave_site_out,
-    ]
+        "validation set."
+    )
+    if settings.federation.test_only:
+        yield f"{listing(settings.federation.test_only)} gave test data only."
+    if split.leave_site_out:
+        yield "Training was also repeated without each site in turn, and tested at that site."
 
 
-def _images(settings: Settings) -> list[str]:
-    image, augment = settings.image, settings.augment
-    clahe = f", equalised by CLAHE (clip limit {image.clahe_clip:g}, {image.clahe_tiles} × {image.clahe_tiles} tiles)"
+def _images(settings: Settings) -> str:
+    image, steps = settings.image, ["scaled to 8 bits"]
+    if image.clahe_clip:
+        tiles = f"{image.clahe_tiles} × {image.clahe_tiles} tiles"
+        steps.append(f"equalised by CLAHE (clip limit {image.clahe_clip:g}, {tiles})")
+    steps.append(f"resized to {image.size} × {image.size} pixels")
+    if settings.model.name.startswith((HUGGING_FACE, TIMM)):
+        steps.append("normalised with the network's published statistics")
+    else:
+        steps.append("normalised with ImageNet's statistics")
+    return f"Each image was {listing(steps)}."
+
+
+def _sampling(settings: Settings) -> list[str]:
+    augment = settings.augment
     augmented = augment.images == "all" or (augment.images == "copies" and settings.train.balance == "upsample")
     subject = "All training images" if augment.images == "all" else "The added copies"
     steps = _augmentations(augment) if augmented else []
     return [
-        f"Each image was scaled to 8 bits{clahe * bool(image.clahe_clip)}, resized to {image.size} × {image.size} "
-        "pixels and normalised with ImageNet's statistics.",
         _BALANCE[settings.train.balance],
         f"{subject} were augmented by {listing(steps)}." if steps else "No augmentation was used.",
     ]
@@ -77,30 +94,51 @@ def _augmentations(augment: AugmentSettings) -> list[str]:
     return [text for amount, text in steps if amount]
 
 
-def network_sentence(settings: Settings) -> str:
-    weights = {"imagenet": "torchvision's ImageNet weights", "none": "random weights"}
-    start = weights.get(settings.model.weights, f"the weights {settings.model.weights}")
-    return f"The network was {settings.model.name} with two output units, initialised from {start}."
+def _initial_weights(model: ModelSettings) -> str:
+    if model.weights == "imagenet":
+        published = model.name.startswith((HUGGING_FACE, TIMM))
+        return "its published weights" if published else "torchvision's ImageNet weights"
+    return "random weights" if model.weights == "none" else f"the weights {model.weights}"
 
 
-def _training(settings: Settings) -> list[str]:
-    train = settings.train
-    cut = f"Each site's epoch was cut to {train.epoch_images} random images, so the arms did not see equally many."
-    final = "The last weights were kept"
-    if train.final == "best_validation":
-        final = "The weights with the best validation AUC were kept"
-    elif train.average_last > 1:
-        final = f"The weights of the last {train.average_last} rounds were averaged"
+def _head(settings: Settings) -> list[str]:
+    model, penalties = settings.model, [f"{penalty:g}" for penalty in settings.strategy.penalties]
+    layer = f"block {model.layer}" if isinstance(model.layer, int) else f"the layer {model.layer}"
     return [
-        network_sentence(settings),
-        f"Every arm started from the same weights and trained for {count(train.epochs, 'epoch')} with binary "
-        f"cross-entropy and AdamW (learning rate {train.lr:g}{' with cosine decay' * (train.schedule == 'cosine')}, "
-        f"weight decay {train.weight_decay:g}, batches of {train.batch_size}), with "
-        f"{'seed' if len(settings.seeds) == 1 else 'each of the seeds'} {listing(settings.seeds, 20)}.",
-        cut * bool(train.epoch_images),
-        f"The weights of {listing(train.freeze, len(train.freeze))} were not trained." if train.freeze else "",
-        f"{final}.",
+        f"The encoder was {model.name} with {_initial_weights(model)}, and was not trained. The output of {layer} was "
+        f"averaged into {model.grid} × {model.grid} cells, and each feature was standardised on the training cases.",
+        "A logistic regression was fitted to these features by L-BFGS, with no augmentation or class balancing. Its L2 "
+        f"penalty was the one of {listing(penalties, len(penalties))} with the least log-loss on the validation cases.",
     ]
+
+
+def _federated_head(info: RunInfo, settings: Settings) -> Iterator[str]:
+    if info.simulated and any(map(is_exact, settings.arms)):
+        yield "The federation was simulated on one machine."
+    if any(map(is_exact, settings.arms)) and settings.federation.quorum:
+        yield f"A fit began again without a site that was lost, if at least {settings.federation.quorum} were left."
+
+
+def _training(settings: Settings) -> Iterator[str]:
+    train, model = settings.train, settings.model
+    yield f"The network was {model.name} with two output units, initialised from {_initial_weights(model)}."
+    rate = f"{train.lr:g} with cosine decay" if train.schedule == "cosine" else f"{train.lr:g}"
+    yield (
+        f"Every arm started from the same weights and trained for {count(train.epochs, 'epoch')} with binary "
+        f"cross-entropy and AdamW (learning rate {rate}, weight decay {train.weight_decay:g}, batches of "
+        f"{train.batch_size}), with {'seed' if len(settings.seeds) == 1 else 'each of the seeds'} "
+        f"{listing(settings.seeds, 20)}."
+    )
+    if train.epoch_images:
+        yield f"Each site's epoch was cut to {train.epoch_images} random images, so the arms did not see equally many."
+    if train.freeze:
+        yield f"The weights of {listing(train.freeze, len(train.freeze))} were not trained."
+    if train.final == "best_validation":
+        yield "The weights with the best validation AUC were kept."
+    elif train.average_last > 1:
+        yield f"The weights of the last {train.average_last} rounds were averaged."
+    else:
+        yield "The last weights were kept."
 
 
 def describe_arm(settings: Settings, arm: str) -> str:
@@ -109,20 +147,24 @@ def describe_arm(settings: Settings, arm: str) -> str:
     return f"{describe(arm).removesuffix('.')} ({values})." if values else describe(arm)
 
 
-def _federation(info: RunInfo, settings: Settings) -> list[str]:
+def _federation(info: RunInfo, settings: Settings) -> Iterator[str]:
     if set(settings.arms) <= {LOCAL, CENTRALIZED}:
-        return []
+        return
     federation, train, privacy = settings.federation, settings.train, settings.privacy
-    arguments = ", ".join(f"{name} = {value}" for name, value in privacy.args.items()) or "default arguments"
-    return [
-        f"Federated training {'was simulated on one machine and ' * info.simulated}took {count(train.rounds, 'round')} "
+    took = "was simulated on one machine and took" if info.simulated else "took"
+    yield (
+        f"Federated training {took} {count(train.rounds, 'round')} "
         f"of {count(train.local_epochs, 'local epoch')}, with sites weighted "
         f"{'by their training cases' if federation.weighting == 'size' else 'equally'} and the optimizer "
-        f"{'kept between rounds' if federation.keep_optimizer else 'reset each round'}.",
-        f"In each round {100 * federation.fraction:g}% of the sites trained." * (federation.fraction < 1),
-        f"A round went ahead if at least {federation.quorum} of the sites answered." * bool(federation.quorum),
-        f"Updates passed through NVFlare's {privacy.filter} privacy filter ({arguments})." * (privacy.filter != "none"),
-    ]
+        f"{'kept between rounds' if federation.keep_optimizer else 'reset each round'}."
+    )
+    if federation.fraction < 1:
+        yield f"In each round {100 * federation.fraction:g}% of the sites trained."
+    if federation.quorum:
+        yield f"A round went ahead if at least {federation.quorum} of the sites answered."
+    if privacy.filter != "none":
+        arguments = ", ".join(f"{name} = {value}" for name, value in privacy.args.items()) or "default arguments"
+        yield f"Updates passed through NVFlare's {privacy.filter} privacy filter ({arguments})."
 
 
 def _variants(info: RunInfo, shown: Settings) -> list[str]:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 import torch
-from torch import nn
 
 from fedmolar.data.images.cache import ImageStack, cached_images
 from fedmolar.models.architecture import Architecture
+from fedmolar.models.backbone import Backbone
 from fedmolar.models.networks import build_network
 from fedmolar.protocol.plan import Training
 from fedmolar.settings.image import ImageSettings
@@ -20,7 +20,7 @@ class Compute:
     def __init__(self, context: SiteContext) -> None:
         self.context = context
         self._process_index = context.plan.clients.index(context.client) if context.simulated else 0
-        self._networks: dict[str, nn.Module] = {}
+        self._networks: dict[str, Backbone] = {}
         self._images: dict[tuple[str, ImageSettings], np.ndarray] = {}
         self.device = choose_hardware(context.policy, "fp32", self._process_index).device
         configure_process(self.device, context.policy.threads)
@@ -28,7 +28,7 @@ class Compute:
     def hardware(self, precision: str) -> Hardware:
         return choose_hardware(self.context.policy, precision, self._process_index)
 
-    def network(self, architecture: Architecture) -> nn.Module:
+    def network(self, architecture: Architecture) -> Backbone:
         """The process's one network of this kind. Its weights are whatever the last task left, so load your own."""
         key = architecture.model_dump_json()
         if key not in self._networks:

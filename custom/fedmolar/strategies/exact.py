@@ -1,4 +1,4 @@
-"""The exact arms: a logistic head on a frozen encoder, fitted from sums over the sites. `training/head.py` has the fit."""
+"""The exact arms: a logistic head on a frozen encoder, fitted by `training/head.py` from sums over the sites."""
 
 from fedmolar.errors import InputError
 from fedmolar.settings.schema import Settings
@@ -16,8 +16,9 @@ class Exact(Strategy):
     def refuse_settings(cls, settings: Settings) -> None:
         if not settings.model.frozen:
             raise InputError(
-                "The exact arms fit a head on a frozen encoder, but this backbone would be trained. Use --config exact, "
-                "or set model.layer to the layer whose features the head takes. To train the backbone, use fedavg."
+                "The exact arms fit a head on a frozen encoder, but this backbone would be trained. Use "
+                "--config exact, or set model.layer to the layer whose features the head takes. To train the "
+                "backbone, use fedavg."
             )
         federation = settings.federation
         if federation.fraction < 1 or federation.weighting != "size" or settings.privacy.filter != "none":

@@ -34,7 +34,8 @@ def check_settings(settings: Settings, fetch_weights: bool = True) -> None:
                 else build_network(resolve_architecture(variant.model))
             )
             _check_network(networks[key], variant)
-        frozen_parameters(networks[key], variant.train.freeze)
+        if not variant.model.frozen:
+            frozen_parameters(networks[key], variant.train.freeze)
 
 
 def _check_network(network: torch.nn.Module, settings: Settings) -> None:

@@ -43,6 +43,7 @@ def check_site(kit: Path, settings: Settings) -> Iterator[str]:
     yield f"\nAt the level `{gate.level}`, a job can get at most:"
     if not policy.test_only:
         yield "  - The change that this site's training makes to a federated model's weights, each round"
+        yield "  - For an exact arm: sums over the training cases of their features, losses and gradients"
     if gate.shares_models:
         yield "  - The weights of models trained on this site's cases alone"
     yield from (f"  - {words}" for part, (_, words) in PARTS.items() if gate.allows(part))
