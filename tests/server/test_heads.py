@@ -75,7 +75,9 @@ def test_the_head_and_its_penalty_are_those_of_scikit_learn(study, cases):
     features, labels = StandardScaler().fit(features[train]).transform(features), split["positive"].to_numpy()
     penalties = run_info(study[0])["settings"]["strategy"]["penalties"]
     heads = {penalty: scikit_head(features[train], labels[train], penalty) for penalty in penalties}
-    best = min(heads, key=lambda penalty: log_loss(labels[validation], heads[penalty].predict_proba(features[validation])))
+    best = min(
+        heads, key=lambda penalty: log_loss(labels[validation], heads[penalty].predict_proba(features[validation]))
+    )
     assert penalty_of(study[0], "exact") == best
     expected = pd.Series(heads[best].decision_function(features), split.index)
     found = logits(study[0], "exact")
@@ -104,7 +106,11 @@ def test_the_encoder_travels_once_and_nothing_larger_than_two_rows_of_features_c
 
 def test_folds_share_their_exchanges(tmp_path, manifest):
     federation = run_in_memory(tmp_path, manifest, **FROZEN, arms=["exact"], split__fold="all")
-    asked = [question["training"]["fold"] for e in federation.exchanges("SumOverCases") for question in e.request["questions"]]
+    asked = [
+        question["training"]["fold"]
+        for e in federation.exchanges("SumOverCases")
+        for question in e.request["questions"]
+    ]
     assert len(federation.exchanges("SumOverCases")) == np.bincount(asked).max() < len(asked) / 2
 
 

@@ -21,10 +21,14 @@ def meet(folder, cohort, arm, positives, policy=""):
     cases = pd.read_csv(cohort, dtype=str).drop(columns=["patient", "site"]).assign(split="train")
     cases["image"] = [str(cohort.parent / image) for image in cases["image"]]
     cases["label"] = [int(place < positives) for place in range(len(cases))]
-    cases.loc[len(cases) - 8 :, ["label", "split"]] = [[label, s] for label in (0, 1, 0, 1) for s in ("validation", "test")]
+    cases.loc[len(cases) - 8 :, ["label", "split"]] = [
+        [label, s] for label in (0, 1, 0, 1) for s in ("validation", "test")
+    ]
     cases[["image", "label", "split"]].to_csv(folder / "manifest.csv", index=False)
     settings = load_settings("exact", [f"arms=[{arm}]"])
-    federation = real_sites(folder, StudyPlan(settings=settings, sites=["north"]), north=f"manifest: ../../manifest.csv\n{policy}")
+    federation = real_sites(
+        folder, StudyPlan(settings=settings, sites=["north"]), north=f"manifest: ../../manifest.csv\n{policy}"
+    )
     packet = federation.exchange("describe", ["north"], Envelope(Describe(), ["north"]).pack())
     return unpack_answers(packet, Describe(), ["north"])["north"].reply.description
 
