@@ -26,7 +26,8 @@ def manifest(tmp_path_factory):
     """Three sites of phantoms, and a fourth with one class only."""
     path = write_cohort(tmp_path_factory.mktemp("cohort"), PhantomSettings(sites=4, scale=0.15))
     cases = pd.read_csv(path, dtype=str)
-    cases[(cases["site"] != "site-4") | (cases["label"] == "1")].to_csv(path, index=False)
+    cases = cases[(cases["site"] != "site-4") | (cases["label"] == "1")]
+    cases.drop(cases.index[0]).to_csv(path, index=False)  # So that no two sites are of one size.
     return path
 
 

@@ -57,6 +57,8 @@ def _data(info: RunInfo, settings: Settings) -> Iterator[str]:
 
 def _images(settings: Settings) -> str:
     image, steps = settings.image, ["scaled to 8 bits"]
+    if image.scaling == "robust":
+        steps = ["scaled to 8 bits without its extreme pixels"]
     if image.clahe_clip:
         tiles = f"{image.clahe_tiles} × {image.clahe_tiles} tiles"
         steps.append(f"equalised by CLAHE (clip limit {image.clahe_clip:g}, {tiles})")

@@ -34,7 +34,7 @@ def take_snapshot(context: SiteContext) -> Snapshot:
 
 def _read_as_one_site(manifest: Path, site: str, settings: Settings) -> Checked:
     """A real site's cases are never dealt into simulated sites, and go by the name that the federation knows."""
-    undealt = settings.model_copy(update={"data": settings.data.model_copy(update={"sites": None})})
+    undealt = settings.model_copy(update={"data": settings.data.model_copy(update={"sites": None, "skew": "none"})})
     checked = parse_manifests([manifest], undealt)
     if (named := checked.manifest.cases["site"].nunique()) > 1:
         raise InputError(f"The site's manifest holds {named} sites. Keep only the rows of {site}.")
