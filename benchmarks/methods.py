@@ -10,7 +10,7 @@ from fedmolar.runs.folder import RunFolder
 from fedmolar.settings import load_settings
 from fedmolar.strategies import ARMS
 from fedmolar.workflows.run import run_study
-from fedmolar_analysis.experiments.leaderboard import readable
+from fedmolar_analysis.sections.leaderboard import readable
 
 FLIPPED_SITE = "site-5"  # The largest.
 

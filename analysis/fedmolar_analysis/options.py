@@ -4,6 +4,10 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+# For each value of `threshold_data`: its splits, and its name in a sentence.
+THRESHOLD_SPLITS = {"validation": ("validation",), "train": ("train",), "both": ("train", "validation")}
+THRESHOLD_DATA = {"validation": "validation", "train": "training", "both": "training and validation"}
+
 
 class AnalysisOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)

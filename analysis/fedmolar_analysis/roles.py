@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 LOCAL = "local"
 POOLED = "all"  # The `site` of a row that pools the sites.
+DEFAULT, _WITHOUT = "default", "without:"
 FEDERATED_KINDS = ("federated", "personalised")
 
 
@@ -22,6 +24,19 @@ def natural_key(text: str) -> tuple[list[tuple[int, str]], str]:
     return [
         (len(part.lstrip("0")), part.lstrip("0")) if place % 2 else (0, part) for place, part in enumerate(parts)
     ], text
+
+
+def split_variant(variant: str) -> tuple[str, str | None]:
+    """The variant's own name, and the site left out of it."""
+    if variant.startswith(_WITHOUT):
+        return DEFAULT, variant.removeprefix(_WITHOUT)
+    name, found, site = variant.partition(f"/{_WITHOUT}")
+    return name, site if found else None
+
+
+def training_order(variant: str, fold: int, seed: int) -> tuple[Any, ...]:
+    """Sorts the default variant first, and variants that leave a site out last."""
+    return _WITHOUT in variant, variant != DEFAULT, natural_key(variant), fold, seed
 
 
 @dataclass(frozen=True)
@@ -64,9 +79,19 @@ class Roles:
     def arms(self) -> list[str]:
         return [*self.shared, *([LOCAL] if self.local else [])]
 
-    def model_at(self, arm: str, site: str) -> str | None:
+    @property
+    def featured(self) -> list[str]:
+        """The few arms that crowded figures keep to."""
+        return [arm for arm in self.arms if arm in self.shared[:2] or arm == LOCAL]
+
+    def kind_of(self, arm: str) -> str:
+        if arm in self.federated:
+            return "personalised" if arm in self.personalised else "federated"
+        return LOCAL if arm == LOCAL else "centralized" if arm == self.centralized else "other"
+
+    def model_at(self, arm: str, site: str) -> str:
         """The model that stands for an arm at a site: for the local arm, the site's own."""
-        return self.local.get(site) if arm == LOCAL else arm
+        return f"{LOCAL}:{site}" if arm == LOCAL else arm
 
 
 def _kind_from_name(model: str) -> str:

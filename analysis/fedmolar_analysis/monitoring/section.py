@@ -16,7 +16,7 @@ from fedmolar_analysis.monitoring.signals import (
 )
 from fedmolar_analysis.render.document import Block, Bullets, Figure, Paragraph, ReportTable, Section
 from fedmolar_analysis.render.wording import number
-from fedmolar_analysis.roles import natural_key
+from fedmolar_analysis.roles import training_order
 
 TITLE = "Monitoring"
 
@@ -61,7 +61,7 @@ def monitoring_section(
 
 def _priority(training: tuple[str, str, int, int]) -> tuple[object, ...]:
     model, variant, fold, seed = training
-    return "without:" in variant, variant != "default", natural_key(variant), model != "fedavg", model, fold, seed
+    return *training_order(variant, 0, 0), model != "fedavg", model, fold, seed
 
 
 def _of(table: pd.DataFrame, training: tuple[str, str, int, int]) -> pd.DataFrame:

@@ -54,7 +54,7 @@ def absence_sentences(signals: pd.DataFrame) -> Iterator[str]:
     for (site, status), rows in absences(signals).groupby(["site", "status"], sort=False):
         places = []
         for key, part in rows.groupby(TRAINING, sort=False):
-            rounds = f"round{'s' * (len(part) > 1)} {listing(part['round'])}"
+            rounds = f"round{'s' if len(part) > 1 else ''} {listing(part['round'])}"
             places.append(f"{rounds} of {training_name(*key) if several else key[0]}")
         what = f"{site} was missing from" if status == "missing" else f"The update from {site} was rejected in"
         causes = listing(dict.fromkeys(note.rstrip(".") for note in rows["note"] if note), most=3)

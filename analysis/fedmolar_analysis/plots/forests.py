@@ -8,9 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fedmolar_analysis.plots.parts import GUIDE, intervals, limit_to_aucs, name_rows
+from fedmolar_analysis.plots.parts import GUIDE, intervals, limit_to_aucs, name_rows, stripe
 from fedmolar_analysis.render.style import INK, MUTED, Palette, new_figure, shorten, styled
-from fedmolar_analysis.replicates import Replicate
 from fedmolar_analysis.results.hypotheses import Hypotheses
 from fedmolar_analysis.roles import LOCAL
 from fedmolar_analysis.stats.estimates import Estimate
@@ -18,21 +17,27 @@ from fedmolar_analysis.stats.estimates import Estimate
 
 @styled
 def answer_figure(
-    replicate: Replicate, aucs: Mapping[str, Estimate], found: Hypotheses | None, margin: float
+    title: str,
+    aucs: Mapping[str, Estimate],
+    local: Sequence[Estimate],
+    found: Hypotheses | None,
+    margin: float,
+    palette: Palette,
 ) -> Figure:
-    """Each arm's pooled AUC, beside the differences that answer the question."""
-    palette, pooled = Palette(replicate.roles.models), replicate.sample("test")
+    """Each arm's AUC and each `local` model's, beside the differences that answer the question."""
     verdicts = found and (found.home or found.away_mean or found.pooling)
     figure = new_figure(max(1.9, 1.0 + 0.2 * len(aucs)), 7.2 if verdicts else 4.5)
     left, *right = figure.subplots(1, 2 if verdicts else 1, squeeze=False)[0]
     for row, (arm, auc) in enumerate(aucs.items()):
         intervals(left, [auc], [row], arm, palette)
+    names = ["local (mean)" if arm == LOCAL else arm for arm in aucs]
     if LOCAL in aucs:
-        each = np.array([pooled.auc(model).value for model in replicate.roles.local.values()], float)
+        names.append("local (each)")
+        each = np.array([auc.value for auc in local], float)
         left.plot(each, np.full(len(each), len(aucs)), "|", color=palette.colour(LOCAL), markersize=7)
-    name_rows(left, ["local (mean)" if arm == LOCAL else arm for arm in aucs] + ["local (each)"] * (LOCAL in aucs))
+    name_rows(left, names)
     limit_to_aucs(left)
-    left.set(title="Pooled test set", xlabel="AUC")
+    left.set(title=title, xlabel="AUC")
     if found and verdicts:
         _differences(right[0], found, margin, palette)
     return figure
@@ -78,7 +83,6 @@ def grouped_forest(
         right[0].locator_params(axis="x", nbins=5)
         right[0].set(xlabel="Federated minus local AUC")
     for axes in (left, *right):
-        for row in rows[::2]:
-            axes.axhspan(row - 0.5, row + 0.5, color="#f4f4f4", linewidth=0, zorder=0)
+        stripe(axes, len(groups))
     palette.legend(figure, aucs, markers=True)
     return figure

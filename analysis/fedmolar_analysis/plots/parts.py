@@ -47,6 +47,11 @@ def name_rows(axes: Axes, names: Sequence[str], length: int = 24) -> None:
     axes.grid(axis="x")
 
 
+def stripe(axes: Axes, rows: int) -> None:
+    for row in range(0, rows, 2):
+        axes.axhspan(row - 0.5, row + 0.5, color="#f4f4f4", linewidth=0, zorder=0)
+
+
 def limit_to_aucs(axes: Axes) -> None:
     """Chance is marked where it is near. Far away, it would squeeze the intervals out of sight."""
     if axes.get_xlim()[0] < 0.65:

@@ -10,13 +10,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from fedmolar_analysis.evidence.cases import CaseSample
 from fedmolar_analysis.plots.parts import GUIDE
 from fedmolar_analysis.render.style import INK, MUTED, Palette, new_figure, shorten, styled
-from fedmolar_analysis.replicates import Sample
 from fedmolar_analysis.results.probabilities import REFER_ALL, REFER_NONE
 from fedmolar_analysis.roles import home_of
 from fedmolar_analysis.stats.calibration import reliability_groups
-from fedmolar_analysis.stats.thresholds import proportion_interval
+from fedmolar_analysis.stats.thresholds import ACROSS_SITES, ThresholdCounts, proportion_interval
 
 _POLICIES: dict[str, dict[str, Any]] = {
     REFER_ALL: {"color": MUTED, "linestyle": "--"},
@@ -25,7 +25,7 @@ _POLICIES: dict[str, dict[str, Any]] = {
 
 
 @styled
-def reliability(sample: Sample, probabilities: Mapping[str, Mapping[str, np.ndarray]], palette: Palette) -> Figure:
+def reliability(sample: CaseSample, probabilities: Mapping[str, Mapping[str, np.ndarray]], palette: Palette) -> Figure:
     """`probabilities` are by model, then by scaling."""
     titles = {"raw": "As trained", "platt": "After Platt scaling"}
     scalings = [scaling for scaling in titles if any(scaling in found for found in probabilities.values())]
@@ -70,18 +70,20 @@ def decision_curves(curves: pd.DataFrame, palette: Palette, avoided: str, missed
 
 
 @styled
-def j_curves(
-    thresholds: np.ndarray, curves: np.ndarray, chosen: Mapping[str, float], colour: str, units: str
-) -> Figure:
-    """`curves` is (sites, thresholds). `chosen` gives the threshold of `mean_j`, `median_j` and `worst_j`."""
+def j_curves(counts: ThresholdCounts, chosen: Mapping[str, float | None], colour: str, scale: str) -> Figure:
+    """`chosen` gives the threshold, if any, of `mean_j`, `median_j` and `worst_j`."""
+    peaks = {rule: np.searchsorted(counts.candidates, value) for rule, value in chosen.items() if value is not None}
+    kept = np.union1d(np.linspace(0, len(counts.candidates) - 1, 400).round(), list(peaks.values())).astype(int)
+    thresholds, curves = counts.candidates, counts.j_curves
     figure = new_figure(2.7, 5.4)
     axes = figure.subplots()
-    axes.plot(thresholds, curves.T, color="#c4c4c4", linewidth=0.6, drawstyle="steps-pre")[0].set_label("each site")
-    for name, summarise, dash in (("mean", np.mean, "-"), ("median", np.median, "--"), ("worst", np.min, ":")):
-        summary = summarise(curves, axis=0)
-        axes.plot(thresholds, summary, color=colour, linestyle=dash, drawstyle="steps-pre", label=name)
-        peak = chosen[f"{name}_j"]
-        axes.plot(peak, summary[np.searchsorted(thresholds, peak)], "o", color=INK, zorder=4)
-    axes.set(xlabel=f"Threshold ({units})", ylabel="Youden's J")
+    lines = axes.plot(thresholds[kept], curves.T[kept], color="#c4c4c4", linewidth=0.6, drawstyle="steps-pre")
+    lines[0].set_label("each site")
+    for (rule, summarise), dash in zip(ACROSS_SITES.items(), ("-", "--", ":"), strict=True):
+        j, label = summarise(curves, axis=0), rule.removesuffix("_j")
+        axes.plot(thresholds[kept], j[kept], color=colour, linestyle=dash, drawstyle="steps-pre", label=label)
+        if rule in peaks:
+            axes.plot(thresholds[peaks[rule]], j[peaks[rule]], "o", color=INK, zorder=4)
+    axes.set(xlabel=f"Threshold ({'logit' if scale == 'logit' else 'score'})", ylabel="Youden's J")
     figure.legend(loc="outside right center")
     return figure

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
+from fedmolar_analysis.evidence.protocol import Evidence, Sample
 from fedmolar_analysis.plots.parts import GUIDE, place, sheet
 from fedmolar_analysis.render.style import INK, MUTED, PAGE_WIDTH, Palette, arm_of, new_figure, shorten, styled
 from fedmolar_analysis.render.wording import number
-from fedmolar_analysis.replicates import Replicate, Sample
-from fedmolar_analysis.stats.roc import roc_curve
-from fedmolar_analysis.stats.thresholds import has_both_classes
+from fedmolar_analysis.results.rows import Row
 
 _MOST_POINTS = 2000
 # At its own site a local model is one line, not a crowd.
@@ -27,11 +25,11 @@ _SOLID: dict[str, Any] = {"alpha": 1, "linewidth": 1.1}
 
 
 @styled
-def pooled_roc(replicate: Replicate, metrics: pd.DataFrame) -> Figure:
-    """`metrics` has a row for each model to draw."""
-    palette, sample, rows = Palette(replicate.roles.models), replicate.sample("test"), metrics.to_dict("records")
-    matrices = [row for row in rows if not pd.isna(row["tp"])]
-    arms = list(dict.fromkeys(map(arm_of, metrics["model"])))
+def pooled_roc(evidence: Evidence, rows: Sequence[Row]) -> Figure:
+    """`rows` has the metrics of each model to draw."""
+    palette, sample = Palette(evidence.roles.models), evidence.sample("test")
+    matrices = [row for row in rows if row["tp"] is not None]
+    arms = list(dict.fromkeys(arm_of(row["model"]) for row in rows))
     columns = 2 if len(matrices) <= 4 else 3 if len(matrices) <= 9 else 4
     side = 3.44 / columns
     height = max(3.55 + 0.17 * math.ceil(len(arms) / 2), 0.15 + side * math.ceil(len(matrices) / columns))
@@ -54,22 +52,22 @@ def pooled_roc(replicate: Replicate, metrics: pd.DataFrame) -> Figure:
 
 
 @styled
-def site_rocs(replicate: Replicate, split: str, sites: Sequence[str], metrics: pd.DataFrame) -> Figure:
-    """A panel for each site, over one matrix an arm. `metrics` has a row for each site and each of up to three arms."""
-    palette, columns = Palette(replicate.roles.models), min(len(sites), 4)
+def site_rocs(evidence: Evidence, split: str, sites: Sequence[str], rows: Sequence[Row]) -> Figure:
+    """A panel for each site, over one matrix an arm. `rows` has the metrics at each site of up to three arms."""
+    palette, columns = Palette(evidence.roles.models), min(len(sites), 4)
     height = 0.25 + 2.28 * math.ceil(len(sites) / columns)
     figure = new_figure(height, max(4.0, 0.2 + 1.75 * columns), constrained=False)
     corners = {site: (0.5 + 1.75 * (k % columns), 0.22 + 2.28 * (k // columns)) for k, site in enumerate(sites)}
     panels = {site: place(figure, *corner, 1.35, 1.2) for site, corner in corners.items()}
-    page, arms = sheet(figure), list(metrics["arm"].unique())
+    page, arms = sheet(figure), list(dict.fromkeys(row["arm"] for row in rows))
     for site, axes in panels.items():
         left, top = corners[site]
         _frame(axes, [0, 0.5, 1])
         axes.set(title=shorten(site, 18), ylabel="Sensitivity" if left < 1 else "")
         axes.set_xlabel("1 − specificity", labelpad=1)
-        for row in metrics[metrics["site"] == site].to_dict("records"):
-            _curve(axes, replicate.sample(split, site), row, palette, _SOLID)
-            if not pd.isna(row["tp"]):
+        for row in (row for row in rows if row["site"] == site):
+            _curve(axes, evidence.sample(split, site), row, palette, _SOLID)
+            if row["tp"] is not None:
                 corner = left - 0.12 + 0.52 * arms.index(row["arm"]), top + 1.6
                 _confusion(page, *corner, (0.24, 0.18), row, palette.colour(row["model"]))
     for position, arm in enumerate(arms):
@@ -86,15 +84,14 @@ def _frame(axes: Axes, ticks: list[float]) -> None:
         axis.set_ticks(ticks, [f"{tick:g}" for tick in ticks])
 
 
-def _curve(axes: Axes, sample: Sample, row: Mapping[Any, Any], palette: Palette, look: dict | None = None) -> None:
-    if not has_both_classes(sample.labels):
+def _curve(axes: Axes, sample: Sample, row: Row, palette: Palette, look: dict | None = None) -> None:
+    if (curve := sample.roc(row["model"])) is None:
         axes.text(0.5, 0.6, "one class only", ha="center", color=MUTED)
         return
-    model = row["model"]
-    false, true = roc_curve(sample.labels, sample.scores[model])
+    model, (false, true) = row["model"], curve
     kept = np.linspace(0, len(true) - 1, min(len(true), _MOST_POINTS)).round().astype(int)
     axes.plot(false[kept], true[kept], **palette.line(model) | (look or {}))
-    if not pd.isna(row["tp"]):
+    if row["tp"] is not None:
         point: dict[str, Any] = {
             "marker": palette.marker(model),
             "color": palette.colour(model),
@@ -108,7 +105,7 @@ def _confusion(
     left: float,
     top: float,
     cell: tuple[float, float],
-    row: Mapping[Any, Any],
+    row: Row,
     colour: str,
     named: bool = False,
 ) -> None:

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     import matplotlib.figure
     import pandas as pd
 
+Display = Literal["open", "folded", "file"]
+
 
 @dataclass(frozen=True)
 class Heading:
@@ -36,14 +38,15 @@ class ReportTable:
 
     The page and tables/NAME.tex show `shown`, or `frame` when there is none, with floats at three decimals. A column
     called `note` becomes footnotes there, and empty columns are dropped. A "folded" table opens on a click, and a
-    "file" is only saved.
+    "file" is only saved. `overall`, the rows over all folds and seeds, is saved as tables/NAME-overall.csv.
     """
 
     frame: pd.DataFrame
     name: str
     caption: str
     shown: pd.DataFrame | None = None
-    display: Literal["open", "folded", "file"] = "open"
+    display: Display = "open"
+    overall: pd.DataFrame | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from itertools import count, product
 from string import ascii_lowercase
 
 from fedmolar_analysis.render.document import ReportTable
-from fedmolar_analysis.render.wording import cell
+from fedmolar_analysis.render.wording import cell, sentence
 
 _NUMERIC = re.compile(r"([<+−-]?[\d∞][\d.,%/]*( \(.*\)| to .*)?)?")
 _LATEX = {
@@ -63,7 +63,7 @@ def _footnotes(row_notes: list[str]) -> tuple[list[str], list[tuple[str, str]]]:
     uses = Counter(note for row in rows for note in row)
     letters = ("".join(each) for length in count(1) for each in product(ascii_lowercase, repeat=length))
     marks = {note: "" if used == len(rows) else next(letters) for note, used in uses.items()}
-    notes = [(mark, note[0].upper() + note[1:].rstrip(".") + ".") for note, mark in marks.items()]
+    notes = [(mark, sentence(note)) for note, mark in marks.items()]
     return [",".join(sorted(filter(None, map(marks.get, row)))) for row in rows], sorted(notes)
 
 

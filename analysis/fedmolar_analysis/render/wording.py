@@ -58,6 +58,10 @@ def listing(items: Iterable[Any], most: int = 8) -> str:
     return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
 
 
+def sentence(note: str) -> str:
+    return note[0].upper() + note[1:].rstrip(".") + "."
+
+
 def cell(value: Any) -> str:
     if isinstance(value, str):
         return value

@@ -29,13 +29,16 @@ def write_report(sections: Sequence[Section], folder: Path, title: str, subtitle
     tables = [block for block in blocks if isinstance(block, ReportTable)]
     figures = [block for block in blocks if isinstance(block, Figure)]
     files = [f"tables/{table.name}.{suffix}" for table in tables for suffix in ("csv", "tex")]
+    overall = {f"tables/{table.name}-overall.csv": table.overall for table in tables if table.overall is not None}
     files += [f"figures/{figure.name}.{suffix}" for figure in figures for suffix in ("png", "pdf")]
-    _replace_ledger(folder, files)
+    _replace_ledger(folder, [*files, *overall])
 
     grids = {table.name: to_grid(table) for table in tables}
     for table in tables:
         write_csv(folder / "tables" / f"{table.name}.csv", table.frame)
         write_text(folder / "tables" / f"{table.name}.tex", to_latex(grids[table.name], table.caption, table.name))
+    for name, frame in overall.items():
+        write_csv(folder / name, frame)
     images = {figure.name: _save_figure(figure, folder / "figures") for figure in figures}
 
     environment = jinja2.Environment(

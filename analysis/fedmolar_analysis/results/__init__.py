@@ -1,1 +1,1 @@
-"""Results as tables at full precision: one function a table, each over one replicate."""
+"""Results as rows at full precision: one function a table, over any kind of evidence."""

@@ -6,23 +6,35 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import combinations
 
-from fedmolar_analysis.replicates import KEY, Replicate
-from fedmolar_analysis.results.rows import Row, notes
+from fedmolar_analysis.evidence.protocol import HELD_OUT, KEY, Evidence, over_sites
+from fedmolar_analysis.results.rows import Row, difference_cells
 from fedmolar_analysis.roles import LOCAL, POOLED, Roles, home_of
-from fedmolar_analysis.stats.estimates import ALPHA
+from fedmolar_analysis.stats.estimates import ALPHA, Estimate, notes
 from fedmolar_analysis.stats.wilcoxon import shapiro_wilk, signed_rank
 
 COLUMNS = (
     *("first", "second", *KEY, "split", "site", "test", "difference", "low", "high", "statistic", "p", "alpha"),
     *("significant", "family", "sites", "shapiro_w", "shapiro_p", "note"),
 )
-PRIMARY, ACROSS_SITES, OTHER_PAIRS = "primary", "arms across sites", "other pairs"
+PRIMARY, ACROSS_SITES, OTHER_PAIRS, WITHIN_SITE = "primary", "arms across sites", "other pairs", "within_site"
+HOPELESS = "too few sites for this test"
 
 
-def comparison_rows(replicate: Replicate) -> Iterator[Row]:
-    for row in (*_pooled_rows(replicate), *_wilcoxon_rows(replicate)):
+def comparison_rows(evidence: Evidence) -> Iterator[Row]:
+    """Tests within sites stand in for the pooled ones where the evidence may not pool."""
+    within = () if evidence.pools else _within_site_rows(evidence)
+    for row in (*_pooled_rows(evidence), *within, *_wilcoxon_rows(evidence)):
         significant = None if row["p"] is None else row["p"] < row["alpha"]
-        yield dict.fromkeys(COLUMNS) | replicate.key | row | {"significant": significant}
+        yield dict.fromkeys(COLUMNS) | evidence.key | row | {"significant": significant}
+
+
+def _row(pair: tuple[str, str], site: str, test: str, difference: Estimate, family: str, size: int) -> Row:
+    return {
+        **{"first": pair[0], "second": pair[1], "split": "test", "site": site, "test": test},
+        **difference_cells(difference),
+        **{"statistic": difference.z, "p": difference.p, "alpha": ALPHA / max(size, 1)},
+        **{"family": family, "note": difference.note},
+    }
 
 
 def _family(roles: Roles, first: str, second: str) -> str:
@@ -31,50 +43,52 @@ def _family(roles: Roles, first: str, second: str) -> str:
     return f"{first} against local" if home_of(first) is None and home_of(second) is not None else OTHER_PAIRS
 
 
-def _pooled_rows(replicate: Replicate) -> Iterator[Row]:
-    sample = replicate.sample("test")
-    families = {pair: _family(replicate.roles, *pair) for pair in combinations(replicate.roles.models, 2)}
-    sizes = Counter(family for pair, family in families.items() if set(pair) <= sample.scores.keys())
-    for test in ("delong", "obuchowski") if sample.patients is not None else ("delong",):
-        for (first, second), family in families.items():
-            difference = sample.difference(first, second, clustered=test == "obuchowski")
-            yield {
-                **{"first": first, "second": second, "split": "test", "site": POOLED, "test": test},
-                **{"difference": difference.value, "low": difference.low, "high": difference.high},
-                **{"statistic": difference.z, "p": difference.p, "alpha": ALPHA / max(sizes[family], 1)},
-                **{"family": family, "note": difference.note},
-            }
+def _pooled_rows(evidence: Evidence) -> Iterator[Row]:
+    sample = evidence.sample("test")
+    families = {pair: _family(evidence.roles, *pair) for pair in combinations(evidence.roles.models, 2)}
+    sizes = Counter(family for pair, family in families.items() if set(pair) <= set(sample.ranked))
+    for test in ("delong", "obuchowski") if sample.patients_repeat else ("delong",):
+        for pair, family in families.items():
+            yield _row(pair, POOLED, test, sample.difference(*pair, test == "obuchowski"), family, sizes[family])
 
 
-def _wilcoxon_rows(replicate: Replicate) -> Iterator[Row]:
-    """On the sites' validation AUCs, as in the paper; on their test AUCs when there are no validation cases."""
-    roles = replicate.roles
-    if len(replicate.sites) < 2 or not replicate.splits:
-        return
-    split, papers_arms = replicate.splits[0], {roles.centralized, roles.primary, LOCAL}
+def _within_site_rows(evidence: Evidence) -> Iterator[Row]:
+    pairs = list(combinations(evidence.roles.arms, 2))
+    for first, second in pairs:
+        primary = (first, second) == (evidence.roles.primary, LOCAL) or len(pairs) == 1
+        family, size = (PRIMARY, 1) if primary else ("arms within sites", len(pairs))
+        yield _row(
+            (first, second), POOLED, WITHIN_SITE, over_sites(evidence.site_differences(first, second)), family, size
+        )
+        for test in ("delong", "obuchowski"):
+            by_site = evidence.site_differences(first, second, clustered=test == "obuchowski")
+            for site, difference in by_site.items():
+                if test == "delong" or evidence.sample("test", site).patients_repeat:
+                    pair = first, evidence.roles.model_at(second, site)
+                    yield _row(pair, site, test, difference, f"{first} and {second} by site", len(by_site))
+
+
+def _wilcoxon_rows(evidence: Evidence) -> Iterator[Row]:
+    """On the sites' validation AUCs, as in the paper; on their test AUCs too when no pooled test is assured."""
+    roles, splits = evidence.roles, evidence.splits[:1] if len(evidence.sites) > 1 else []
     families = {
-        pair: ACROSS_SITES if set(pair) <= papers_arms else f"other {ACROSS_SITES}"
+        pair: ACROSS_SITES if set(pair) <= {roles.centralized, roles.primary, LOCAL} else f"other {ACROSS_SITES}"
         for pair in combinations(roles.arms, 2)
     }
     sizes = Counter(families.values())
-    aucs = [
-        {arm: sample.auc(roles.model_at(arm, site), clustered=False).value for arm in roles.arms}
-        for site, sample in replicate.by_site(split)
-    ]
-    for (first, second), family in families.items():
-        pairs = [(site[first], site[second]) for site in aucs]
-        differences = [one - other for one, other in pairs if one is not None and other is not None]
-        test, normality, alpha = signed_rank(differences), shapiro_wilk(differences), ALPHA / sizes[family]
-        hopeless = ""
-        if test.smallest_p is not None and test.smallest_p >= alpha:
-            hopeless = (
-                f"this test cannot succeed: with n = {test.n} sites that differ, its smallest possible p is "
-                f"{test.smallest_p:.3g}, which can never reach alpha = {alpha:.3g}"
-            )
-        yield {
-            **{"first": first, "second": second, "split": split, "site": POOLED, "test": "wilcoxon"},
-            **{"difference": test.estimate, "low": test.low, "high": test.high, "statistic": test.statistic},
-            **{"p": test.p, "alpha": alpha, "family": family, "sites": len(differences)},
-            **{"shapiro_w": normality.statistic, "shapiro_p": normality.p},
-            "note": notes(hopeless, test.note, normality.note),
-        }
+    for split in splits if evidence.pools else HELD_OUT:
+        for pair, family in families.items():
+            by_site = evidence.site_differences(*pair, split, clustered=False)
+            differences = [each.value for each in by_site.values() if each.value is not None]
+            test, normality = signed_rank(differences), shapiro_wilk(differences)
+            row, hopeless = _row(pair, POOLED, "wilcoxon", Estimate(test.estimate), family, sizes[family]), ""
+            if test.smallest_p is not None and test.smallest_p >= row["alpha"]:
+                hopeless = (
+                    f"{HOPELESS}: with n = {test.n} that differ, its smallest possible p is {test.smallest_p:.3g}, "
+                    f"which can never reach alpha = {row['alpha']:.3g}"
+                )
+            yield row | {
+                **{"split": split, "low": test.low, "high": test.high, "statistic": test.statistic, "p": test.p},
+                **{"sites": len(differences), "shapiro_w": normality.statistic, "shapiro_p": normality.p},
+                "note": notes(hopeless, test.note, normality.note),
+            }

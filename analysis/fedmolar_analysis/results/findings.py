@@ -1,68 +1,127 @@
-"""Every result of one table of predictions, computed once and shared by the report's sections."""
+"""Every result of one study, computed once and shared by the report's sections."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import pandas as pd
 
 from fedmolar_analysis.classes import MOLAR_CLASSES
-from fedmolar_analysis.operating_points import operating_points
+from fedmolar_analysis.evidence.out_of_fold import OutOfFold
+from fedmolar_analysis.evidence.protocol import Evidence, Training
 from fedmolar_analysis.options import AnalysisOptions
-from fedmolar_analysis.replicates import Replicate
-from fedmolar_analysis.results.comparisons import COLUMNS, comparison_rows
+from fedmolar_analysis.results.comparisons import comparison_rows
 from fedmolar_analysis.results.hypotheses import Hypotheses, judge
-from fedmolar_analysis.results.metrics import Points, metric_rows
+from fedmolar_analysis.results.metrics import metric_rows
+from fedmolar_analysis.results.ranking import Entry, counterpart, rank_entries
 from fedmolar_analysis.results.rows import Row, to_frame
+from fedmolar_analysis.roles import FEDERATED_KINDS, LOCAL, Roles, home_of
+
+
+@dataclass(frozen=True)
+class Result:
+    """One table's rows, for each training and for the evidence that the page shows."""
+
+    rows: Mapping[Evidence, Sequence[Row]]
+    subject: Evidence
+
+    @cached_property
+    def every(self) -> pd.DataFrame:
+        """Each variant, fold and seed apart."""
+        return to_frame(row for evidence, own in self.rows.items() if isinstance(evidence, Training) for row in own)
+
+    @cached_property
+    def shown(self) -> pd.DataFrame:
+        return to_frame(self.rows[self.subject])
+
+    def where(self, keep: Callable[[Row, Evidence], bool] | None = None, **values: object) -> Result:
+        kept = {
+            evidence: [row for row in own if values.items() <= row.items() and (keep is None or keep(row, evidence))]
+            for evidence, own in self.rows.items()
+        }
+        return Result(kept, self.subject)
+
+    def each(self, change: Callable[[Row], Row]) -> Result:
+        return Result({evidence: list(map(change, own)) for evidence, own in self.rows.items()}, self.subject)
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """Tables cover every replicate. Figures and prose are about `shown`, the first."""
+    """Tables cover every training. Figures and prose are about `shown`.
 
-    replicates: Sequence[Replicate]
-    options: AnalysisOptions
+    `costs` is a run's training/models.csv, and `filters` names each variant's privacy filter.
+    """
+
+    trainings: Sequence[Training]
     classes: tuple[str, str] = MOLAR_CLASSES
+    costs: pd.DataFrame | None = None
+    filters: Mapping[str, str] = field(default_factory=dict)
 
     @property
-    def shown(self) -> Replicate:
-        return self.replicates[0]
+    def options(self) -> AnalysisOptions:
+        return self.trainings[0].options
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        return rank_entries(self.trainings)
 
     @property
-    def about_molars(self) -> bool:
-        return self.classes == MOLAR_CLASSES
+    def ranked(self) -> list[Entry]:
+        """The entries in which every site trained."""
+        return [entry for entry in self.entries if entry.left_out is None]
 
     @cached_property
-    def points(self) -> dict[Replicate, Points]:
-        return {replicate: operating_points(replicate, self.options) for replicate in self.replicates}
+    def best(self) -> Entry | None:
+        """The federated entry that did best on validation data. None for one training, whose primary arm leads."""
+        if len(self.trainings) == 1 or not self.ranked:
+            return None
+        rivals = [entry for entry in self.ranked if entry.kind in FEDERATED_KINDS]
+        # A single global model is the question asked; a personalised arm stands in only where there is none.
+        return min(rivals, key=lambda entry: entry.personalised, default=self.ranked[0])
 
     @cached_property
-    def metrics(self) -> pd.DataFrame:
-        return self.table(lambda replicate: metric_rows(replicate, self.points[replicate], self.options))
+    def lineup(self) -> list[Entry]:
+        """The best entry, the rest of its variant, and the local and centralized arms that the variant lacks."""
+        if (best := self.best) is None:
+            return []
+        references = (counterpart(best, kind, self.ranked) for kind in ("centralized", LOCAL))
+        own = (entry for entry in self.ranked if entry.variant == best.variant)
+        return list(dict.fromkeys([best, *own, *filter(None, references)]))
 
     @cached_property
-    def comparisons(self) -> pd.DataFrame:
-        return self.table(comparison_rows).reindex(columns=list(COLUMNS))
+    def shown(self) -> Evidence:
+        """The one training, or else the best-ranked variant over all its folds and seeds."""
+        if not self.lineup:
+            return self.trainings[0]
+        sources: dict[str, list[Training]] = {}
+        for entry in self.lineup:
+            for training in entry.trainings:
+                for model in training.roles.local.values() if entry.arm == LOCAL else [entry.arm]:
+                    sources.setdefault(model, []).append(training)
+        kinds = {entry.arm: entry.kind for entry in self.lineup}
+        roles = Roles.of(sources, {model: kinds[model] for model in sources if home_of(model) is None})
+        return OutOfFold(roles, sources)
+
+    @property
+    def example(self) -> Training:
+        """The first training behind `shown`, for what cannot be put together over several."""
+        return self.best.trainings[0] if self.best else self.trainings[0]
+
+    @cached_property
+    def metrics(self) -> Result:
+        return self.result(metric_rows)
+
+    @cached_property
+    def comparisons(self) -> Result:
+        return self.result(comparison_rows)
 
     @cached_property
     def hypotheses(self) -> Hypotheses | None:
-        """The primary federated arm's."""
+        """The leading federated arm's."""
         primary = self.shown.roles.primary
-        return judge(self.shown, primary, self.options.margin) if primary else None
+        return judge(self.shown, primary) if primary else None
 
-    @property
-    def featured(self) -> list[str]:
-        """The few arms that crowded figures keep to."""
-        roles = self.shown.roles
-        return [arm for arm in roles.arms if arm in roles.shared[:2] or arm not in roles.shared]
-
-    def table(self, rows_of: Callable[[Replicate], Iterable[Row]]) -> pd.DataFrame:
-        return to_frame(row for replicate in self.replicates for row in rows_of(replicate))
-
-    def select(self, table: pd.DataFrame, **values: object) -> pd.DataFrame:
-        """The rows of the shown replicate that have these values."""
-        for column, value in (self.shown.key | values).items():
-            table = table[table[column] == value] if len(table) else table
-        return table
+    def result(self, rows_of: Callable[[Evidence], Iterable[Row]]) -> Result:
+        return Result({each: list(rows_of(each)) for each in dict.fromkeys([*self.trainings, self.shown])}, self.shown)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from fedmolar_analysis.replicates import Replicate
-from fedmolar_analysis.results.rows import Row, notes
+from fedmolar_analysis.evidence.protocol import Evidence, over_sites
+from fedmolar_analysis.results.rows import Row, difference_cells
 from fedmolar_analysis.roles import LOCAL, POOLED
-from fedmolar_analysis.stats.estimates import ALPHA, mean_of_independent
+from fedmolar_analysis.stats.estimates import ALPHA, ZERO_VARIANCE_NOTE, Estimate, notes
 from fedmolar_analysis.stats.verdicts import Verdict, non_inferiority, superiority
+
+AT_CHANCE = "is not shown to beat chance"
+ALIKE = "the two rank the cases alike, so there is no difference to test"
 
 
 @dataclass(frozen=True)
@@ -22,48 +25,95 @@ class Hypotheses:
     away: dict[str, Verdict]  # By local model, on the pooled test set.
     away_mean: Verdict | None
     pooling: Verdict | None  # Centralized minus the arm, against the margin.
+    pooling_within_sites: bool  # Whether that compares mean within-site AUCs, for want of a pooled test.
 
 
-def judge(replicate: Replicate, arm: str, margin: float) -> Hypotheses:
-    roles, pooled = replicate.roles, replicate.sample("test")
-    cases = len(pooled.labels)
-    homes = {site: sample for site, sample in replicate.by_site("test") if site in roles.local}
-    at_home = {site: sample.difference(arm, roles.local[site]) for site, sample in homes.items()}
+def beats_chance(auc: Estimate) -> bool:
+    """Perfect separation has no interval, and counts."""
+    return auc.low > 0.5 if auc.low is not None else auc.value == 1 and auc.variance is not None
+
+
+def judge(evidence: Evidence, arm: str) -> Hypotheses:
+    roles, pooled = evidence.roles, evidence.sample("test")
+    at_home, own, local = evidence.site_differences(arm, LOCAL), evidence.site_aucs(arm), evidence.site_aucs(LOCAL)
+    home_by_site = {
+        site: _better(difference, evidence.sample("test", site).cases, len(at_home), (arm, own[site]), local[site])
+        for site, difference in at_home.items()
+    }
+    home = away_mean = None
+    if at_home:
+        means = [over_sites({site: aucs[site] for site in at_home}) for aucs in (own, local)]
+        home = _better(over_sites(at_home), _cases_behind(evidence, at_home), 1, (arm, means[0]), means[1])
     # With one site, the pooled test set is that site's own, and nothing is away.
-    travellers = [model for model in roles.local.values() if model in pooled.scores and len(replicate.sites) != 1]
-    against_mean = {arm: 1.0} | {model: -1 / len(travellers) for model in travellers}
-    gap = pooled.difference(roles.centralized, arm) if roles.centralized else None
-    return Hypotheses(
-        arm=arm,
-        home=superiority(mean_of_independent(list(at_home.values())), cases) if homes else None,
-        home_by_site={
-            site: superiority(difference, len(homes[site].labels), ALPHA / len(homes))
-            for site, difference in at_home.items()
-        },
-        away={
-            model: superiority(pooled.difference(arm, model), cases, ALPHA / len(travellers)) for model in travellers
-        },
-        away_mean=superiority(pooled.contrast(against_mean), cases) if travellers else None,
-        pooling=None if gap is None else non_inferiority(gap, margin, cases),
-    )
+    travellers = [model for model in roles.local.values() if model in pooled.ranked]
+    travellers = [] if evidence.sites and pooled.ranked_sites == 1 else travellers
+    auc, cases = (arm, pooled.auc(arm)), pooled.ranked_cases
+    away = {
+        model: _better(pooled.difference(arm, model), cases, len(travellers), auc, pooled.auc(model))
+        for model in travellers
+    }
+    if travellers:
+        against_mean = {arm: 1.0} | dict.fromkeys(travellers, -1 / len(travellers))
+        away_mean = _better(pooled.contrast(against_mean), cases, 1, auc, pooled.auc(*travellers))
+    return Hypotheses(arm, home, home_by_site, away, away_mean, *_against_pooling(evidence, arm))
 
 
-def hypothesis_rows(replicate: Replicate, margin: float) -> Iterator[Row]:
-    for arm in replicate.roles.federated:
-        found = judge(replicate, arm, margin)
+def _cases_behind(evidence: Evidence, by_site: dict[str, Estimate]) -> int:
+    """The test cases of the sites that enter a mean over sites. Cases elsewhere add nothing to its precision."""
+    return sum(evidence.sample("test", site).cases for site, each in by_site.items() if each.variance is not None)
+
+
+def _better(difference: Estimate, cases: int, tests: int, arm: tuple[str, Estimate], local: Estimate) -> Verdict:
+    """To be ahead of a model that may only guess says little, and nothing if the arm may only guess too."""
+    verdict = superiority(difference, cases, ALPHA / tests)
+    if verdict.outcome == "better" and not beats_chance(arm[1]):
+        return replace(verdict, outcome="inconclusive", note=f"{arm[0]} {AT_CHANCE}")
+    if verdict.outcome == "better" and not beats_chance(local):
+        return replace(verdict, note=f"local training {AT_CHANCE}")
+    return _unless_alike(verdict, arm[1])
+
+
+def _against_pooling(evidence: Evidence, arm: str) -> tuple[Verdict | None, bool]:
+    centralized, pooled = evidence.roles.centralized, evidence.sample("test")
+    if centralized is None:
+        return None, False
+    gap, cases = pooled.difference(centralized, arm), pooled.ranked_cases
+    aucs = {model: pooled.auc(model) for model in (centralized, arm)}
+    by_site = evidence.site_differences(centralized, arm)
+    if within := gap.variance is None and over_sites(by_site).variance is not None:
+        gap, cases = over_sites(by_site), _cases_behind(evidence, by_site)
+        aucs = {model: over_sites(evidence.site_aucs(model)) for model in aucs}
+    verdict = non_inferiority(gap, evidence.options.margin, cases)
+    # A model that guesses is as good as another that guesses.
+    if verdict.outcome == "non-inferior" and (weak := [model for model in aucs if not beats_chance(aucs[model])]):
+        return replace(verdict, outcome="inconclusive", note=f"{weak[0]} {AT_CHANCE}"), within
+    return _unless_alike(verdict, aucs[arm]), within
+
+
+def _unless_alike(verdict: Verdict, auc: Estimate) -> Verdict:
+    """A difference of zero with no variance, between AUCs that do vary, is two names for one ranking."""
+    difference = verdict.estimate
+    alike = ZERO_VARIANCE_NOTE in difference.note and abs(difference.value or 0) < 1e-12 and auc.low is not None
+    return replace(verdict, note=ALIKE) if alike else verdict
+
+
+def hypothesis_rows(evidence: Evidence) -> Iterator[Row]:
+    for arm in evidence.roles.federated:
+        found = judge(evidence, arm)
         verdicts = [
-            ("non-inferiority", replicate.roles.centralized, arm, POOLED, found.pooling),
+            ("non-inferiority", evidence.roles.centralized, arm, POOLED, found.pooling),
             ("at home, mean", arm, LOCAL, POOLED, found.home),
-            *(("at home", arm, replicate.roles.local[site], site, each) for site, each in found.home_by_site.items()),
+            *(("at home", arm, evidence.roles.local[site], site, each) for site, each in found.home_by_site.items()),
             ("away, mean", arm, LOCAL, POOLED, found.away_mean),
             *(("away", arm, model, POOLED, each) for model, each in found.away.items()),
         ]
         for question, first, second, site, verdict in verdicts:
             if verdict is not None:
+                margin = evidence.options.margin if verdict is found.pooling else None
+                basis = "of mean within-site AUCs" if margin and found.pooling_within_sites else ""
                 yield {
-                    **{"arm": arm, "question": question, "first": first, "second": second, **replicate.key},
-                    **{"site": site, "difference": verdict.estimate.value, "low": verdict.low, "high": verdict.high},
-                    **{"margin": margin if verdict is found.pooling else None, "p": verdict.p, "alpha": verdict.alpha},
-                    **{"verdict": verdict.outcome, "cases_needed": verdict.cases_needed},
-                    "note": notes(verdict.note, verdict.estimate.note),
+                    **{"arm": arm, "question": question, "first": first, "second": second, **evidence.key},
+                    **{"site": site, **difference_cells(verdict.estimate), "margin": margin, "p": verdict.p},
+                    **{"alpha": verdict.alpha, "verdict": verdict.outcome, "cases_needed": verdict.cases_needed},
+                    "note": notes(basis, verdict.note, verdict.estimate.note),
                 }

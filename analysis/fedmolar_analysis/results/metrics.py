@@ -2,140 +2,145 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
-from fedmolar_analysis.operating_points import THRESHOLD_SPLITS, OperatingPoint, fit_threshold
-from fedmolar_analysis.options import AnalysisOptions
-from fedmolar_analysis.replicates import Replicate
-from fedmolar_analysis.results.rows import OPTIMISTIC, Row, estimate_cells, notes, performance_cells
-from fedmolar_analysis.roles import POOLED, home_of, natural_key
-from fedmolar_analysis.stats.calibration import brier_score, calibration_error
-from fedmolar_analysis.stats.estimates import Estimate, mean_of_independent
+from fedmolar_analysis.evidence.cases import RANKS_ONLY
+from fedmolar_analysis.evidence.protocol import NEEDS_CASES, Evidence, Sample, Threshold, over_sites
+from fedmolar_analysis.options import THRESHOLD_SPLITS
+from fedmolar_analysis.results.rows import AT_THRESHOLD, Row, estimate_cells, performance_cells
+from fedmolar_analysis.roles import LOCAL, POOLED, home_of
+from fedmolar_analysis.stats.calibration import brier_score, calibration_error, probabilities_of
+from fedmolar_analysis.stats.estimates import Estimate, notes
 from fedmolar_analysis.stats.roc import estimate_aucs
 from fedmolar_analysis.stats.thresholds import RULES
 
-MAX_SUBGROUPS = 50
+COLUMNS = (
+    *("model", "variant", "fold", "seed", "split", "site", "n", "positives", "auc", "auc_low", "auc_high"),
+    *(*AT_THRESHOLD, "brier", "ece", "auc_low_clustered", "auc_high_clustered", "auc_error_bound", "note"),
+)
 FIXED_RULE = "probability_0.5"
-Points = Mapping[str, OperatingPoint]
+NO_BRIER = f"calibration {NEEDS_CASES}"
+_OPTIMISTIC = "optimistic, since the threshold was chosen on these cases"
 
 
-def metric_rows(replicate: Replicate, points: Points, options: AnalysisOptions) -> Iterator[Row]:
+def metric_rows(evidence: Evidence) -> Iterator[Row]:
     """metrics.csv. `auc_low` and `auc_high` are DeLong's; Obuchowski's stand beside them where patients repeat."""
-    for split in replicate.splits:
-        for site, sample in [(POOLED, replicate.sample(split)), *replicate.by_site(split)]:
-            for model, scores in sample.scores.items():
-                point, delong, clustered = points[model], sample.auc(model, clustered=False), sample.auc(model)
-                shares_cases = site == POOLED or home_of(model) in (None, site)
-                chosen_here = shares_cases and split in THRESHOLD_SPLITS[options.threshold_data]
-                remark = point.threshold_note or (OPTIMISTIC if chosen_here else "")
-                probabilities = replicate.probabilities(scores)
-                yield {
-                    **{"model": model, **replicate.key, "split": split, "site": site},
-                    **performance_cells(replicate, sample, model, point.threshold, remark),
-                    **estimate_cells("auc", delong),
-                    "brier": brier_score(sample.labels, probabilities),
-                    "ece": calibration_error(sample.labels, probabilities),
-                    "auc_low_clustered": None if sample.patients is None else clustered.low,
-                    "auc_high_clustered": None if sample.patients is None else clustered.high,
-                }
+    for split in evidence.splits:
+        start = dict.fromkeys(COLUMNS) | evidence.key | {"split": split}
+        for site, sample in [(POOLED, evidence.sample(split)), *evidence.by_site(split)]:
+            for model in _models(evidence, sample):
+                remark = _optimism(evidence, split) if site == POOLED or home_of(model) in (None, site) else ""
+                row = start | performance_cells(evidence, sample, model, evidence.threshold(model), remark)
+                if sample.patients_repeat:
+                    row |= {"auc_low_clustered": row["auc_low"], "auc_high_clustered": row["auc_high"]}
+                    row |= estimate_cells("auc", sample.auc(model, clustered=False))
+                if sample.per_case and evidence.scale != "rank":
+                    labels, chances = (
+                        sample.per_case.labels,
+                        probabilities_of(sample.per_case.scores[model], evidence.scale),
+                    )
+                    row |= {"brier": brier_score(labels, chances), "ece": calibration_error(labels, chances)}
+                else:
+                    row["note"] = notes(row["note"], RANKS_ONLY if sample.per_case else NO_BRIER)
+                yield row | {"model": model, "site": site, "auc_error_bound": sample.error_bound(model)}
+        for site, reason in evidence.withheld(split).items():
+            for model in evidence.roles.models if not evidence.sample(split, site).models else ():
+                if home_of(model) in (None, site):
+                    yield start | {"model": model, "site": site, "note": f"withheld by the site: {reason}"}
 
 
-def pooled_rows(replicate: Replicate, points: Points) -> Iterator[Row]:
-    """The paper's Table 5. Intervals are clustered where patients repeat."""
-    sample = replicate.sample("test")
-    for model in sample.scores:
-        cells = performance_cells(replicate, sample, model, points[model].threshold, points[model].threshold_note)
-        yield {"model": model, **replicate.key, **cells}
+def _models(evidence: Evidence, sample: Sample) -> list[str]:
+    return [model for model in evidence.roles.models if model in sample.models]
 
 
-def site_threshold_rows(replicate: Replicate, options: AnalysisOptions) -> Iterator[Row]:
+def _optimism(evidence: Evidence, split: str) -> str:
+    return _OPTIMISTIC if split in THRESHOLD_SPLITS[evidence.options.threshold_data] else ""
+
+
+def with_fitting_interval(row: Row) -> Row:
+    """A row of metrics.csv whose `auc_low` and `auc_high` are clustered where patients repeat."""
+    if row["auc_low_clustered"] is None:
+        return row
+    return row | {"auc_low": row["auc_low_clustered"], "auc_high": row["auc_high_clustered"]}
+
+
+def site_threshold_rows(evidence: Evidence) -> Iterator[Row]:
     """The paper's Tables 2 to 4: each arm at each site, at the threshold that Youden's J gives at that site."""
-    for split in replicate.splits:
-        for arm in replicate.roles.arms:
-            for site, sample in replicate.by_site(split):
-                model = replicate.roles.model_at(arm, site)
-                if model is not None and model in sample.scores:
-                    threshold, note = fit_threshold(replicate, model, options, "youden", site)
-                    remark = note or (OPTIMISTIC if split in THRESHOLD_SPLITS[options.threshold_data] else "")
-                    cells = performance_cells(replicate, sample, model, threshold, remark)
-                    yield {"arm": arm, "model": model, **replicate.key, "split": split, "site": site, **cells}
+    for split in evidence.splits:
+        for arm in evidence.roles.arms:
+            for site, sample in evidence.by_site(split):
+                if (model := evidence.roles.model_at(arm, site)) in sample.models:
+                    threshold = evidence.threshold(model, "youden", site)
+                    cells = performance_cells(evidence, sample, model, threshold, _optimism(evidence, split))
+                    yield {"arm": arm, "model": model, **evidence.key, "split": split, "site": site, **cells}
 
 
-def rule_rows(replicate: Replicate, options: AnalysisOptions) -> Iterator[Row]:
+def rule_rows(evidence: Evidence) -> Iterator[Row]:
     """Every threshold rule on the pooled test set, with the worst site's J and what it does to 100 cases."""
-    sample = replicate.sample("test")
-    for model in sample.scores:
+    sample = evidence.sample("test")
+    for model in _models(evidence, sample):
         # With one site's data, the sites' J-curves are Youden's one curve.
-        rules = RULES if len(replicate.sites) > 1 and home_of(model) is None else ("youden", "sensitivity")
-        fitted = {rule: fit_threshold(replicate, model, options, rule) for rule in rules}
-        fitted[FIXED_RULE] = (0.0 if replicate.units == "logit" else 0.5), ""
-        for rule, (threshold, note) in fitted.items():
-            row = performance_cells(replicate, sample, model, threshold, note)
-            per_100 = 100 / len(sample.labels)
-            yield {
-                **{"model": model, **replicate.key, "rule": rule},
-                **{name: value for name, value in row.items() if not name.startswith("auc")},
-                "worst_site_j": None if threshold is None else _worst_site_j(replicate, model, threshold),
-                "avoided_per_100": None if threshold is None else (row["tn"] + row["fn"]) * per_100,
-                "missed_per_100": None if threshold is None else row["fn"] * per_100,
-            }
+        rules = RULES if len(evidence.sites) > 1 and home_of(model) is None else ("youden", "sensitivity")
+        thresholds = {rule: evidence.threshold(model, rule) for rule in rules}
+        if evidence.scale != "rank":
+            half = 0.0 if evidence.scale == "logit" else 0.5
+            thresholds[FIXED_RULE] = Threshold(dict.fromkeys(evidence.platt(model), half))
+        for rule, threshold in thresholds.items():
+            cells = performance_cells(evidence, sample, model, threshold)
+            row = {"model": model, **evidence.key, "rule": rule}
+            row |= {name: value for name, value in cells.items() if not name.startswith("auc")}
+            row |= dict.fromkeys(["worst_site_j", "avoided_per_100", "missed_per_100"])
+            if threshold.by_fold:
+                js = (own.confusion(model, threshold).metrics()["youden_j"] for _, own in evidence.by_site("test"))
+                row["worst_site_j"] = min((j for j in js if j is not None), default=None)
+                row["avoided_per_100"] = 100 * (row["tn"] + row["fn"]) / sample.cases
+                row["missed_per_100"] = 100 * row["fn"] / sample.cases
+            yield row
 
 
-def _worst_site_j(replicate: Replicate, model: str, threshold: float) -> float | None:
-    calls = [(sample.scores[model] >= threshold, sample.labels == 1) for _, sample in replicate.by_site("test")]
-    js = [called[truth].mean() - called[~truth].mean() for called, truth in calls if 0 < truth.sum() < len(truth)]
-    return float(min(js)) if js else None
+def pooled_auc(evidence: Evidence, arm: str) -> Estimate:
+    """On the pooled test set. The local arm's is the mean over its models."""
+    pooled = evidence.sample("test")
+    local = [model for model in evidence.roles.local.values() if model in pooled.ranked]
+    return pooled.auc(*local) if arm == LOCAL and local else pooled.auc(arm)
 
 
-def mean_within_site_auc(replicate: Replicate, arm: str) -> Estimate:
-    """For a model, or for the local arm with each site's own model. Sites count equally."""
-    samples = [(replicate.roles.model_at(arm, site), sample) for site, sample in replicate.by_site("test")]
-    return mean_of_independent([sample.auc(model) for model, sample in samples if model in sample.scores])
-
-
-def prevalence_auc(replicate: Replicate) -> float | None:
+def prevalence_auc(evidence: Evidence) -> float | None:
     """The pooled test AUC of a score that knows only each site's share of positive test cases."""
-    sample = replicate.sample("test")
-    site = np.unique(replicate.site_numbers[sample.rows], return_inverse=True)[1]
-    prevalence = np.bincount(site, sample.labels) / np.bincount(site)
-    return estimate_aucs(sample.labels, prevalence[site, None]).auc(0).value
+    sites = [sample for _, sample in evidence.by_site("test")]
+    sizes = [size for site in sites for size in (site.cases - site.positives, site.positives)]
+    labels = np.repeat(np.arange(len(sizes)) % 2, sizes) if sites else np.array([])
+    shares = np.array([site.positives / site.cases for site in sites for _ in range(site.cases)])
+    return estimate_aucs(labels, shares[:, None]).auc(0).value
 
 
-def auc_summary_rows(replicate: Replicate) -> Iterator[Row]:
+def auc_summary_rows(evidence: Evidence) -> Iterator[Row]:
     """Pooled AUC beside mean within-site AUC, and the worst site."""
-    roles, pooled = replicate.roles, replicate.sample("test")
-    for name in [*roles.arms, *(model for model in roles.local.values() if model in pooled.scores)]:
+    roles, pooled = evidence.roles, evidence.sample("test")
+    for name in [*roles.arms, *(model for model in roles.local.values() if model in pooled.ranked)]:
         overall = pooled.auc(name) if name in roles.models else Estimate(None, note="each site's own model, at home")
-        within = mean_within_site_auc(replicate, name)
-        by_site = {site: sample.auc(roles.model_at(name, site)).value for site, sample in replicate.by_site("test")}
-        known = {site: auc for site, auc in by_site.items() if auc is not None}
-        worst = min(known, key=known.__getitem__, default=None)
+        by_site = evidence.site_aucs(name)
+        within = over_sites(by_site)
         yield {
-            **{"model": name, **replicate.key},
+            **{"model": name, **evidence.key},
             **estimate_cells("pooled_auc", overall),
             **estimate_cells("mean_within_site_auc", within),
-            **{"worst_site": worst, "worst_site_auc": known.get(worst or "")},
+            **worst_site_cells(by_site),
             "note": notes(overall.note, within.note),
         }
 
 
-def subgroup_problem(replicate: Replicate, column: str) -> str:
-    """Why there can be no results by a column, or ""."""
-    if column not in replicate.cases:
-        return f"There are no results by {column}: that column did not reach the analysis."
-    if (values := replicate.cases[column].nunique()) > MAX_SUBGROUPS:
-        return f"The subgroup column {column} has {values:,} values, and the limit is {MAX_SUBGROUPS}. Band them first."
-    return ""
+def worst_site_cells(by_site: dict[str, Estimate]) -> Row:
+    known = {site: auc.value for site, auc in by_site.items() if auc.value is not None}
+    worst = min(known, key=known.__getitem__, default=None)
+    return {"worst_site": worst, "worst_site_auc": known.get(worst or "")}
 
 
-def subgroup_rows(replicate: Replicate, points: Points, column: str) -> Iterator[Row]:
-    """Test metrics for each value of a column, at each model's default threshold."""
-    in_test, values = replicate.mask(("test",)), replicate.cases[column].astype(str).to_numpy()
-    groups = sorted(set(values[in_test]), key=natural_key)
-    for group in groups:
-        sample = replicate.subset(in_test & (values == group))
-        for model in sample.scores:
-            cells = performance_cells(replicate, sample, model, points[model].threshold, points[model].threshold_note)
-            yield {"model": model, **replicate.key, "column": column, "group": group or "(empty)", **cells}
+def subgroup_rows(evidence: Evidence, column: str) -> Iterator[Row]:
+    """Test metrics for each value of a column, at each model's own threshold."""
+    for group, sample in evidence.sample("test").groups(column).items():
+        for model in _models(evidence, sample):
+            cells = performance_cells(evidence, sample, model, evidence.threshold(model))
+            yield {"model": model, **evidence.key, "column": column, "group": group or "(empty)", **cells}

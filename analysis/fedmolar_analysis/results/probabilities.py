@@ -7,55 +7,70 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import expit
 
-from fedmolar_analysis.operating_points import OperatingPoint
-from fedmolar_analysis.replicates import Replicate
-from fedmolar_analysis.results.metrics import Points
-from fedmolar_analysis.results.rows import Row, estimate_cells, notes
-from fedmolar_analysis.stats.calibration import assess_calibration, net_benefit_at
+from fedmolar_analysis.evidence.protocol import Evidence
+from fedmolar_analysis.results.rows import Row, estimate_cells
+from fedmolar_analysis.stats.calibration import assess_calibration, logits_of, net_benefit_at, probabilities_of
+from fedmolar_analysis.stats.estimates import notes
 from fedmolar_analysis.stats.roc import counts_at
 
 RISKS = np.arange(1, 81) / 100
 REFER_ALL, REFER_NONE = "(refer all)", "(refer none)"
 
 
-def scaled_probabilities(replicate: Replicate, model: str, point: OperatingPoint) -> dict[str, np.ndarray]:
-    """A model's test probabilities by scaling: `raw`, and `platt` where there is a fit."""
-    scores = replicate.sample("test").scores[model]
-    found = {"raw": replicate.probabilities(scores)}
-    if point.slope is not None and point.intercept is not None:
-        found["platt"] = expit(point.slope * replicate.logits(scores) + point.intercept)
+def scaled_probabilities(evidence: Evidence) -> dict[str, dict[str, np.ndarray]]:
+    """Test probabilities by model, then by scaling: `raw`, and `platt` where there is a fit.
+
+    Empty where there are no single cases, or their scores are not probabilities. A fold with no fit keeps its raw
+    probabilities, as its model file does.
+    """
+    sample, found = evidence.sample("test"), {}
+    if (cases := sample.per_case) is None or evidence.scale == "rank":
+        return {}
+    for model in (model for model in evidence.roles.models if model in sample.models):
+        scores, fits = cases.scores[model], evidence.platt(model)
+        found[model] = {"raw": probabilities_of(scores, evidence.scale)}
+        if any(fit.slope for fit in fits.values()):
+            slopes = cases.each_case({fold: fit.slope or 1 for fold, fit in fits.items()})
+            intercepts = cases.each_case({fold: fit.intercept or 0 for fold, fit in fits.items()})
+            found[model]["platt"] = expit(slopes * logits_of(scores, evidence.scale) + intercepts)
     return found
 
 
-def calibration_rows(replicate: Replicate, points: Points) -> Iterator[Row]:
-    sample = replicate.sample("test")
-    for model in sample.scores:
-        point, start = points[model], {"model": model, **replicate.key}
-        for scaling, probabilities in scaled_probabilities(replicate, model, point).items():
-            found = assess_calibration(sample.labels, probabilities, sample.patients)
+def calibration_rows(evidence: Evidence) -> Iterator[Row]:
+    if (cases := evidence.sample("test").per_case) is None:
+        return
+    for model, scalings in scaled_probabilities(evidence).items():
+        fits, start = list(evidence.platt(model).values()), {"model": model, **evidence.key}
+        unfitted = [fit.note for fit in fits if fit.slope is None]
+        for scaling, probabilities in scalings.items():
+            found = assess_calibration(cases.labels, probabilities, cases.patients)
+            one_fit, partly = scaling == "platt" and len(fits) == 1, scaling == "platt" and unfitted
+            remark = f"{len(unfitted)} of {len(fits)} folds have no fit, and stay unscaled" if partly else ""
             yield {
                 **{**start, "scaling": scaling, "brier": found.brier, "ece": found.ece},
                 **estimate_cells("slope", found.slope),
                 **estimate_cells("intercept", found.intercept),
-                "platt_slope": point.slope if scaling == "platt" else None,
-                "platt_intercept": point.intercept if scaling == "platt" else None,
-                "note": notes(found.slope.note, found.intercept.note),
+                "platt_slope": fits[0].slope if one_fit else None,
+                "platt_intercept": fits[0].intercept if one_fit else None,
+                "note": notes(found.slope.note, found.intercept.note, remark),
             }
-        if point.slope is None:
-            yield {**start, "scaling": "platt", "note": point.calibration_note}
+        if "platt" not in scalings:
+            yield {**start, "scaling": "platt", "note": notes(*unfitted)}
 
 
-def decision_curve_rows(replicate: Replicate, points: Points) -> Iterator[Row]:
+def decision_curve_rows(evidence: Evidence) -> Iterator[Row]:
     """A case is referred when its probability, after Platt scaling where there is a fit, reaches the risk."""
-    sample = replicate.sample("test")
-    cases, positives = len(sample.labels), int(sample.labels.sum())
-    policies = {REFER_ALL: ("", np.ones(cases)), REFER_NONE: ("", np.zeros(cases))}
-    policies |= {model: scaled_probabilities(replicate, model, points[model]).popitem() for model in sample.scores}
+    cases, scaled = evidence.sample("test").per_case, scaled_probabilities(evidence)
+    if cases is None or not scaled:
+        return
+    size = cases.cases
+    policies = {REFER_ALL: ("", np.ones(size)), REFER_NONE: ("", np.zeros(size))}
+    policies |= {model: scalings.popitem() for model, scalings in scaled.items()}
     for model, (scaling, probabilities) in policies.items():
-        true, false = counts_at(sample.labels, probabilities, RISKS)
-        for risk, benefit, tp, fp in zip(RISKS, net_benefit_at(true, false, cases, RISKS), true, false, strict=True):
+        true, false = counts_at(cases.labels, probabilities, RISKS)
+        for risk, benefit, tp, fp in zip(RISKS, net_benefit_at(true, false, size, RISKS), true, false, strict=True):
             yield {
-                **{"model": model, **replicate.key, "scaling": scaling, "risk": risk, "net_benefit": benefit},
-                "avoided_per_100": 100 * (cases - tp - fp) / cases,
-                "missed_per_100": 100 * (positives - tp) / cases,
+                **{"model": model, **evidence.key, "scaling": scaling, "risk": risk, "net_benefit": benefit},
+                "avoided_per_100": 100 * (size - tp - fp) / size,
+                "missed_per_100": 100 * (cases.positives - tp) / size,
             }

@@ -5,16 +5,25 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from fedmolar_analysis.replicates import Replicate, Sample
-from fedmolar_analysis.stats.estimates import Estimate
+from fedmolar_analysis.evidence.protocol import Evidence, Sample, Threshold
+from fedmolar_analysis.stats.calibration import probabilities_of
+from fedmolar_analysis.stats.estimates import Estimate, notes
 from fedmolar_analysis.stats.thresholds import Confusion, proportion_interval
 
 Row = dict[str, Any]
-OPTIMISTIC = "optimistic, since the threshold was chosen on these cases"
 _COUNTS = ("n", "positives", "tp", "fp", "tn", "fn", "sites", "cases_needed")
-_EMPTY_AT_THRESHOLD = dict.fromkeys(Confusion(0, 0, 0, 0).metrics())
+AT_THRESHOLD = (
+    *("threshold", "threshold_probability", *Confusion(0, 0, 0, 0).metrics()),
+    *("sensitivity_low", "sensitivity_high", "specificity_low", "specificity_high"),
+)
+_UNDEFINED = {
+    "sensitivity": "no positive cases, so there is no sensitivity",
+    "specificity": "no negative cases, so there is no specificity",
+    "precision": "no case was called positive, so there is no precision",
+}
 
 
 def to_frame(rows: Iterable[Row]) -> pd.DataFrame:
@@ -25,42 +34,28 @@ def to_frame(rows: Iterable[Row]) -> pd.DataFrame:
     return frame.astype({name: "Int64" for name in _COUNTS if name in frame})
 
 
-def notes(*texts: str) -> str:
-    return "; ".join(dict.fromkeys(filter(None, texts)))
-
-
 def estimate_cells(name: str, estimate: Estimate) -> Row:
     return {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
 
 
-def sample_cells(sample: Sample) -> Row:
-    return {"n": len(sample.labels), "positives": int(sample.labels.sum())}
+def difference_cells(difference: Estimate) -> Row:
+    return {"difference": difference.value, "low": difference.low, "high": difference.high}
 
 
-def threshold_cells(replicate: Replicate, sample: Sample, model: str, threshold: float | None) -> tuple[Row, str]:
-    """The metrics at a threshold, with intervals for sensitivity and specificity, and why any is missing."""
-    cells: Row = {"threshold": threshold, "threshold_probability": None, **_EMPTY_AT_THRESHOLD}
-    cells |= dict.fromkeys(["sensitivity_low", "sensitivity_high", "specificity_low", "specificity_high"])
-    if threshold is None:
-        return cells, ""
-    scores = sample.scores[model]
-    cells["threshold_probability"] = float(replicate.probabilities(threshold))
-    cells |= Confusion.at(sample.labels, scores, threshold).metrics()
-    for name, label in (("sensitivity", 1), ("specificity", 0)):
-        rows = sample.labels == label
-        patients = None if sample.patients is None else sample.patients[rows]
-        cells[f"{name}_low"], cells[f"{name}_high"] = proportion_interval(
-            (scores[rows] >= threshold) == label, patients
-        )
-    return cells, notes(
-        "no positive cases, so there is no sensitivity" if cells["sensitivity"] is None else "",
-        "no negative cases, so there is no specificity" if cells["specificity"] is None else "",
-        "no case was called positive, so there is no precision" if cells["precision"] is None else "",
-    )
-
-
-def performance_cells(replicate: Replicate, sample: Sample, model: str, threshold: float | None, *remarks: str) -> Row:
-    """Counts, the AUC with the interval that fits the sample, and the metrics at a threshold."""
+def performance_cells(evidence: Evidence, sample: Sample, model: str, threshold: Threshold, remark: str = "") -> Row:
+    """Counts, the AUC with the interval that fits the sample, and the metrics at a threshold, if there is one."""
     auc = sample.auc(model)
-    cells, note = threshold_cells(replicate, sample, model, threshold)
-    return {**sample_cells(sample), **estimate_cells("auc", auc), **cells, "note": notes(auc.note, *remarks, note)}
+    cells = {"n": sample.cases, "positives": sample.positives, **estimate_cells("auc", auc)}
+    cells |= dict.fromkeys(AT_THRESHOLD)
+    if not threshold.by_fold:
+        return cells | {"note": notes(auc.note, sample.note, threshold.note)}
+    cells |= {"threshold": threshold.value, **sample.confusion(model, threshold).metrics()}
+    if threshold.value is not None and evidence.scale != "rank":
+        cells["threshold_probability"] = float(probabilities_of(np.array(threshold.value), evidence.scale))
+    if cases := sample.per_case:
+        right = cases.called(model, threshold) == cases.labels
+        for name, rows in (("sensitivity", cases.labels == 1), ("specificity", cases.labels == 0)):
+            patients = None if cases.patients is None else cases.patients[rows]
+            cells[f"{name}_low"], cells[f"{name}_high"] = proportion_interval(right[rows], patients)
+    undefined = (text for name, text in _UNDEFINED.items() if cells[name] is None)
+    return cells | {"note": notes(auc.note, sample.note, remark, *undefined)}

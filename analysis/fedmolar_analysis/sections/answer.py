@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
+from fedmolar_analysis.evidence.protocol import over_sites
 from fedmolar_analysis.plots.forests import answer_figure
 from fedmolar_analysis.render.document import Block, Figure, Paragraph
-from fedmolar_analysis.render.wording import count, in_prose, listing, number, p_value
-from fedmolar_analysis.replicates import Replicate
+from fedmolar_analysis.render.style import Palette
+from fedmolar_analysis.render.wording import count, in_prose, listing, number, p_value, sentence
 from fedmolar_analysis.results.findings import Findings
-from fedmolar_analysis.results.hypotheses import Hypotheses
-from fedmolar_analysis.roles import LOCAL
+from fedmolar_analysis.results.hypotheses import ALIKE, AT_CHANCE, Hypotheses
+from fedmolar_analysis.results.metrics import pooled_auc, prevalence_auc
+from fedmolar_analysis.roles import DEFAULT, FEDERATED_KINDS, LOCAL, POOLED
 from fedmolar_analysis.stats.estimates import Estimate
-from fedmolar_analysis.stats.roc import AUC_BOUNDS
 from fedmolar_analysis.stats.verdicts import Verdict
 
+_NOTHING_SHARED = (
+    "No site shared test results, so there is no answer. A site withholds them when it has too few test cases of a "
+    "class; a larger test share (a lower split.folds) gives it more."
+)
 _ANSWERS = {
     **dict.fromkeys(["better", "non-inferior"], "Yes."),
     "worse": "No, it is worse.",
@@ -23,39 +29,108 @@ _ANSWERS = {
     "not estimable": "It cannot be tested.",
 }
 _MOST_NAMED = 4
+# From this AUC of the site alone, the pooled AUC is no longer given by itself.
+_TELLING_SITES = 0.55
 
 
-def answer_blocks(findings: Findings, figure_name: str = "answer") -> list[Block]:
-    replicate, found, aucs = findings.shown, findings.hypotheses, pooled_aucs(findings.shown)
-    blocks: list[Block] = [*answers(findings)]
-    if any(auc.value is not None for auc in aucs.values()):
-        caption = "Test AUCs with 95% confidence intervals."
+def answer_blocks(findings: Findings) -> list[Block]:
+    evidence, found = findings.shown, findings.hypotheses
+    if findings.entries and not findings.ranked:
+        return [Paragraph("Every variant leaves a site out. The results are in the section on those sites.")]
+    if not evidence.sample("test").cases:
+        return [Paragraph(_NOTHING_SHARED, kind="answer")]
+    pooled = {arm: pooled_auc(evidence, arm) for arm in evidence.roles.arms}
+    within = {arm: over_sites(evidence.site_aucs(arm)) for arm in evidence.roles.arms}
+    blocks: list[Block] = [Paragraph(" ".join([*_overview(findings, pooled, within), *_choice(findings)]))]
+    blocks += _verdicts(findings, found) if found else _plain_comparisons(findings)
+    if withheld := evidence.withheld("test"):
+        text = f"Left out of these results: {listing(withheld)}, with {listing(dict.fromkeys(withheld.values()))}."
+        blocks.append(Paragraph(text, kind="warning"))
+    panels = {"Pooled test set": _known(pooled), "Mean within sites": _known(within)}
+    title = max(panels, key=lambda title: len(panels[title]))
+    if panels[title]:
+        sample, caption = evidence.sample("test"), "Test AUCs with 95% confidence intervals."
+        local = [sample.auc(model) for model in evidence.roles.local.values()]
+        if title != "Pooled test set":
+            local = list(evidence.site_aucs(LOCAL).values())
         if found and (found.home or found.away_mean or found.pooling):
             caption += f" In the right panel, values above zero favour {found.arm}."
-        blocks.append(Figure(answer_figure(replicate, aucs, found, findings.options.margin), figure_name, caption))
+        palette = Palette(evidence.roles.models)
+        figure = answer_figure(title, panels[title], local, found, findings.options.margin, palette)
+        blocks.append(Figure(figure, "answer", caption))
     return blocks
 
 
-def pooled_aucs(replicate: Replicate) -> dict[str, Estimate]:
-    """By arm. The local arm's is the mean over its models."""
-    pooled = replicate.sample("test")
-    aucs = {model: pooled.auc(model) for model in replicate.roles.shared}
-    if local := [model for model in replicate.roles.local.values() if model in pooled.scores]:
-        aucs[LOCAL] = replace(pooled.contrast(dict.fromkeys(local, 1 / len(local))), bounds=AUC_BOUNDS)
-    return aucs
+def _known(aucs: Mapping[str, Estimate]) -> dict[str, Estimate]:
+    return {arm: auc for arm, auc in aucs.items() if auc.value is not None}
 
 
-def answers(findings: Findings) -> list[Paragraph]:
-    found, roles = findings.hypotheses, findings.shown.roles
-    paragraphs = [_overview(findings)]
-    if found is None:
-        return paragraphs + _plain_comparisons(findings)
+def _overview(findings: Findings, pooled: Mapping[str, Estimate], within: Mapping[str, Estimate]) -> list[str]:
+    evidence, sample = findings.shown, findings.shown.sample("test")
+    arms = evidence.roles.featured if len(pooled) > _MOST_NAMED else evidence.roles.arms
+
+    def listed(aucs: Mapping[str, Estimate], local: str) -> str:
+        return listing(f"{in_prose(aucs[arm])} for {local if arm == LOCAL else arm}" for arm in arms if arm in aucs)
+
+    sites = len(list(evidence.by_site("test")))
+    start = count(sample.cases, "test case") + (f" from {count(sites, 'site')}" if sites else "")
+    start += f" ({sample.positives:,} {findings.classes[1]})"
+    if best := findings.best:
+        start += f", over {count(best.folds, 'fold')} and {count(len(best.by_seed), 'seed')}"
+    overall, at_home = (
+        listed(_known(pooled), "the average local model"),
+        listed(_known(within), "the sites' own models"),
+    )
+    if not overall and not at_home:
+        reason = next((auc.note for auc in pooled.values()), "")
+        return [f"There is no AUC on the {start}: {reason}."]
+    sentences = [f"On {start}, the {'AUC' if overall else 'mean AUC within a site'} was {overall or at_home}."]
+    partial, baseline = overall and sample.ranked_cases < sample.cases, prevalence_auc(evidence) or 0
+    if partial:
+        sentences.append(f"That covers only the {sample.ranked_cases:,} with histograms.")
+    if overall and at_home and sites > 1 and baseline >= _TELLING_SITES:
+        sentences.append(
+            f"Knowing only a case's site gives an AUC of {number(baseline)}, which flatters a pooled figure. Within "
+            f"a site, the mean AUC was {at_home}."
+        )
+    elif overall and at_home and (partial or _known(within).keys() - _known(pooled).keys()):
+        sentences.append(f"Within a site, the mean AUC was {at_home}.")
+    aucs = pooled if overall else within
+    weak = [arm for arm in evidence.roles.shared[:2] if (low := aucs[arm].low) is not None and low <= 0.5]
+    if weak:
+        sentences.append(f"So {listing(weak)} {'is' if len(weak) == 1 else 'are'} not shown to beat chance.")
+    return sentences
+
+
+def _choice(findings: Findings) -> list[str]:
+    """Which of several variants and arms the answer is about, and why."""
+    if (best := findings.best) is None:
+        return []
+    rivals = [
+        each for each in findings.ranked if each.kind in FEDERATED_KINDS and each.personalised == best.personalised
+    ]
+    sentences = [] if best.variant == DEFAULT else [f"This is the variant {best.variant}."]
+    if len(rivals) > 1 and best.validation.value is None:
+        sentences.append(f"With no validation data to choose by, {best.name} stands for {len(rivals)} entries.")
+    elif len(rivals) > 1:
+        kind = "personalised" if best.personalised else "single-model federated"
+        sentences.append(f"Of {len(rivals)} {kind} entries, {best.name} did best on validation data.")
+    borrowed = [entry for entry in findings.lineup if entry.variant != best.variant]
+    return sentences + [f"The {entry.arm} arm is that of the variant {entry.variant}." for entry in borrowed]
+
+
+def _verdicts(findings: Findings, found: Hypotheses) -> list[Paragraph]:
+    roles, paragraphs = findings.shown.roles, []
     if found.home:
-        paragraphs.append(_at_home(found, found.home))
+        text = "Against each site's own model on that site's test cases, the mean difference in AUC was"
+        paragraphs.append(_answer(f"Is {found.arm} better than local training at home?", found.home, text))
     if found.away_mean:
         paragraphs.append(_away(found, found.away_mean))
+    elif roles.local and len(findings.shown.sites) > 1:
+        text = "How local models do away from home is not known: that needs them scored on a pooled test set."
+        paragraphs.append(Paragraph(text, kind="note"))
     if found.pooling:
-        paragraphs.append(against_pooling(found.arm, found.pooling, findings.options.margin))
+        paragraphs.append(_against_pooling(found, found.pooling, findings.options.margin))
     if absent := [name for name, arm in (("local", roles.local), ("centralized", roles.centralized)) if not arm]:
         paragraphs.append(Paragraph(f"There is no {' or '.join(absent)} model to compare {found.arm} with."))
     if found.arm in roles.personalised:
@@ -63,82 +138,59 @@ def answers(findings: Findings) -> list[Paragraph]:
     return paragraphs
 
 
-def _overview(findings: Findings) -> Paragraph:
-    replicate, aucs = findings.shown, pooled_aucs(findings.shown)
-    labels = replicate.sample("test").labels
-    where = f" from {count(len(list(replicate.by_site('test'))), 'site')}" if replicate.sites else ""
-    start = f"{count(len(labels), 'test case')}{where} ({labels.sum():,} {findings.classes[1]})"
-    if not any(auc.value is not None for auc in aucs.values()):
-        reason = next((auc.note for auc in aucs.values()), "each model was scored only at its own site")
-        return Paragraph(f"There is no pooled AUC on the {start}: {reason}.")
-    named = findings.featured if len(aucs) > _MOST_NAMED else aucs
-    parts = [
-        f"{in_prose(aucs[arm])} for {'the average local model' if arm == LOCAL else arm}"
-        for arm in named
-        if arm in aucs
-    ]
-    primary = aucs.get(replicate.roles.primary or "")
-    at_chance = primary is not None and primary.low is not None and primary.low <= 0.5
-    caution = f" So {replicate.roles.primary} is not shown to beat chance." * at_chance
-    return Paragraph(f"On {start}, the AUC was {listing(parts)}.{caution}")
-
-
-def answer_paragraph(question: str, verdict: Verdict, text: str, behind: bool = False) -> Paragraph:
-    if verdict.cases_needed:
+def _answer(question: str, verdict: Verdict, what: str, remark: str = "", behind_is_worse: bool = True) -> Paragraph:
+    """`what` leads up to the estimate, and `remark` follows it in the same sentence."""
+    estimate, lead = verdict.estimate, _ANSWERS[verdict.outcome]
+    if verdict.note == ALIKE:
+        return Paragraph(f"{what} zero. {sentence(ALIKE)}", f"{question} The two are the same.", "answer")
+    text = f"{what} {in_prose(estimate, signed=True)}{remark}."
+    if estimate.note and estimate.low is not None:
+        text += f" ({sentence(estimate.note)})"
+    if verdict.note.endswith(AT_CHANCE):
+        text += f" But {verdict.note}, so this is no yes."
+        lead = "It is ahead of models that may only guess." if verdict.outcome == "better" else lead
+    elif verdict.cases_needed:
         # Two significant figures, rounded up: the estimate bears no more.
         step = 10 ** max(0, len(str(verdict.cases_needed)) - 2)
         size = -(-verdict.cases_needed // step) * step
-        result = "show it to be worse" if behind else "decide it"
+        result = "show it to be worse" if behind_is_worse and (estimate.value or 0) < 0 else "decide it"
         text += f" If that is the true value, about {size:,} test cases would {result} (80% power)."
     elif verdict.outcome == "inconclusive":
         text += f" {verdict.note.capitalize()}, so a larger test set is unlikely to give a yes."
-    return Paragraph(text, f"{question} {_ANSWERS[verdict.outcome]}", "answer")
-
-
-def _at_home(found: Hypotheses, verdict: Verdict) -> Paragraph:
-    text = "Against each site's own model on that site's test cases, the mean difference in AUC was "
-    text += f"{in_prose(verdict.estimate, True)}."
-    if verdict.estimate.note and verdict.low is not None:
-        text += f" ({verdict.estimate.note}.)"
-    return answer_paragraph(
-        f"Is {found.arm} better than local training at home?", verdict, text, (verdict.estimate.value or 0) < 0
-    )
+    return Paragraph(text, f"{question} {lead}", "answer")
 
 
 def _away(found: Hypotheses, mean: Verdict) -> Paragraph:
     outcomes = [verdict.outcome for verdict in found.away.values()]
     total, better, worse = len(outcomes), outcomes.count("better"), outcomes.count("worse")
     question = "Is it better than local models away from home?"
-    singly = (
-        f" Tested singly, with Bonferroni correction, it was significantly better than {better or 'none'} "
-        f"of the {total}"
-        f"{f' and worse than {worse}' if worse else ''}."
-    )
-    text = f"On the pooled test set, its difference from their mean AUC was {in_prose(mean.estimate, True)}."
-    if mean.outcome in ("better", "worse") and outcomes.count(mean.outcome) < total:
-        lead = f"{mean.outcome.capitalize()} than their average."
-        return Paragraph(text + singly, f"{question} {lead}", "answer")
-    answer = answer_paragraph(question, mean, text, (mean.estimate.value or 0) < 0)
-    return replace(answer, text=answer.text + singly * (mean.p is not None))
+    answer = _answer(question, mean, "On the pooled test set, its difference from their mean AUC was")
+    if mean.p is None:
+        return answer
+    text = f"{answer.text} Tested singly, with Bonferroni correction, it was significantly better than "
+    text += f"{better or 'none'} of the {total}{f' and worse than {worse}' if worse else ''}."
+    if mean.outcome in ("better", "worse") and outcomes.count(mean.outcome) < total and not mean.note:
+        return Paragraph(text, f"{question} {mean.outcome.capitalize()} than their average.", "answer")
+    return replace(answer, text=text)
 
 
-def against_pooling(arm: str, verdict: Verdict, margin: float) -> Paragraph:
-    text = f"Centralized minus {arm} was {in_prose(verdict.estimate, True)}"
-    limit = {
-        "non-inferior": f"; the upper limit is below the margin of {margin:g}",
-        "inferior": f"; the whole interval is above the margin of {margin:g}",
-        "inconclusive": f"; the interval includes the margin of {margin:g}",
-    }
-    text += f"{limit.get(verdict.outcome, '')}."
-    if verdict.outcome != "inferior" and (verdict.low or 0) > 0:
-        text += " It excludes zero, so centralized is significantly ahead."
-    return answer_paragraph("Is it non-inferior to centralized training?", verdict, text)
+def _against_pooling(found: Hypotheses, verdict: Verdict, margin: float) -> Paragraph:
+    low, high, remark = verdict.low, verdict.high, ""
+    if low is not None and high is not None:
+        where = "the upper limit is below" if high < margin else "the interval includes"
+        remark = f"; {'the whole interval is above' if low > margin else where} the margin of {margin:g}"
+        if max(high, -low) < 0.001:
+            remark += ". The two are practically the same"
+        elif 0 < low <= margin:
+            remark += ". It excludes zero, so centralized is significantly ahead"
+    what = f"{'Within sites, c' if found.pooling_within_sites else 'C'}entralized minus {found.arm} was"
+    return _answer("Is it non-inferior to centralized training?", verdict, what, remark, behind_is_worse=False)
 
 
 def _plain_comparisons(findings: Findings) -> list[Paragraph]:
     """With no federated arm there is no hypothesis, only pairs."""
-    test = "delong" if findings.shown.sample("test").patients is None else "obuchowski"
-    pairs = findings.select(findings.comparisons, test=test).dropna(subset="p")
+    test = "obuchowski" if findings.shown.sample("test").patients_repeat else "delong"
+    pairs = findings.comparisons.where(lambda row, _: row["p"] is not None, test=test, site=POOLED).shown
     paragraphs = []
     if len(pairs) > _MOST_NAMED:
         text = f"{pairs['significant'].sum()} of {len(pairs)} pairs of models differ after Bonferroni correction."

@@ -2,16 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, Literal
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
-from fedmolar_analysis.render.wording import number, p_value, with_interval
+from fedmolar_analysis.evidence.protocol import Training
+from fedmolar_analysis.render.document import Display, ReportTable
+from fedmolar_analysis.render.wording import number, with_interval
+from fedmolar_analysis.results.findings import Result
+from fedmolar_analysis.results.metrics import NO_BRIER
+from fedmolar_analysis.stats.estimates import notes
+
+LONG_TABLE = 24
 
 
-def folded_if_long(table: pd.DataFrame, most: int = 24) -> Literal["open", "folded"]:
-    return "open" if len(table) <= most else "folded"
+def tabled(
+    result: Result,
+    name: str,
+    caption: str,
+    columns: Callable[[pd.DataFrame], Mapping[str, object]],
+    display: Display = "open",
+    always: Sequence[str] = (),
+) -> list[ReportTable]:
+    """A result as a table, folded if long. One with no rows is left out, unless `always` names its columns."""
+    every, rows = result.every, result.shown
+    if every.empty:
+        return [ReportTable(pd.DataFrame(columns=list(always)), name, caption, display="file")] if always else []
+    if rows.empty:
+        return [ReportTable(every, name, caption, display="file")]
+    shown = pd.DataFrame(columns(rows))
+    display = "folded" if display == "open" and len(shown) > LONG_TABLE else display
+    return [ReportTable(every, name, caption, shown, display, None if isinstance(result.subject, Training) else rows)]
 
 
 def interval_column(table: pd.DataFrame, name: str, digits: int = 3) -> list[str]:
@@ -30,28 +53,31 @@ def probability_text(probability: float) -> str:
     return "<0.001" if 0 < probability < 0.001 else ">0.999" if 0.999 < probability < 1 else f"{probability:.3f}"
 
 
-def significance_columns(table: pd.DataFrame) -> dict[str, list[str]]:
-    return {"p": text_column(table, "p", p_value), "α": text_column(table, "alpha", lambda alpha: f"{alpha:.3g}")}
+def class_sizes(positives: Iterable[Any], cases: Iterable[Any]) -> list[str]:
+    return ["" if pd.isna(n) else f"{yes:.0f}/{n - yes:.0f}" for yes, n in zip(positives, cases, strict=True)]
 
 
 def threshold_columns(table: pd.DataFrame) -> dict[str, Any]:
+    """The threshold is shown as a probability where the scores give one."""
+    probabilities = text_column(table, "threshold_probability", probability_text)
     return {
-        "Threshold": text_column(table, "threshold_probability", probability_text),
+        "Threshold": probabilities if any(probabilities) else text_column(table, "threshold", "{:.4g}".format),
         "Sensitivity (95% CI)": interval_column(table, "sensitivity", 2),
         "Specificity (95% CI)": interval_column(table, "specificity", 2),
     }
 
 
-def performance_table(table: pd.DataFrame, **leading: str) -> pd.DataFrame:
+def performance_columns(table: pd.DataFrame, **leading: str) -> dict[str, object]:
     """The columns of the paper's Tables 2 to 5. `leading` maps the first headings to their columns."""
     plain = {"Acc.": "accuracy", "F1": "f1", "J": "youden_j", "Bal. acc.": "balanced_accuracy"}
-    return pd.DataFrame(
-        {
-            **{heading: table[column] for heading, column in leading.items()},
-            "Pos./neg.": [f"{yes}/{n - yes}" for yes, n in zip(table["positives"], table["n"], strict=True)],
-            "AUC (95% CI)": interval_column(table, "auc"),
-            **threshold_columns(table),
-            **{heading: [number(value, 2) for value in table[column]] for heading, column in plain.items()},
-            "note": table["note"],
-        }
-    )
+    extra = table.reindex(columns=["auc_low_clustered", "auc_high_clustered", "auc_error_bound"]).astype(float)
+    limits = {name: extra[f"{name}_clustered"].fillna(table[name].astype(float)) for name in ("auc_low", "auc_high")}
+    return {
+        **{heading: list(table[column]) for heading, column in leading.items()},
+        "Pos./neg.": class_sizes(table["positives"], table["n"]),
+        "AUC (95% CI)": interval_column(table.assign(**limits), "auc"),
+        "Binning bound": text_column(extra, "auc_error_bound", lambda bound: number(math.ceil(bound * 1e4) / 1e4, 4)),
+        **threshold_columns(table),
+        **{heading: [number(value, 2) for value in table[column]] for heading, column in plain.items()},
+        "note": [notes(note.replace(NO_BRIER, "")) for note in table["note"]],
+    }

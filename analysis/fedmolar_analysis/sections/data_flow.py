@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
-from fedmolar_analysis.predictions import SPLITS
+from fedmolar_analysis.evidence.predictions import SPLITS
 from fedmolar_analysis.render.document import Block, Paragraph, ReportTable
 from fedmolar_analysis.render.wording import count, listing, percent
 from fedmolar_analysis.roles import POOLED, natural_key
@@ -36,8 +36,9 @@ def _heading(name: str) -> str:
 
 
 def _patients(cases: pd.DataFrame) -> int | None:
-    known = cases["patient"][cases["patient"] != ""]
-    return known.nunique() + len(cases) - len(known) if len(known) else None
+    """Two sites may each number their patients from 1."""
+    known = cases.loc[cases["patient"] != "", ["site", "patient"]]
+    return len(known.drop_duplicates()) + len(cases) - len(known) if len(known) else None
 
 
 def _counts(rows: pd.DataFrame, cases: pd.DataFrame) -> dict[str, object]:

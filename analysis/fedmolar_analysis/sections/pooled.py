@@ -2,129 +2,173 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import pandas as pd
 
-from fedmolar_analysis.operating_points import THRESHOLD_DATA
+from fedmolar_analysis.evidence.protocol import Evidence
+from fedmolar_analysis.options import THRESHOLD_DATA
 from fedmolar_analysis.plots.roc_curves import pooled_roc
-from fedmolar_analysis.render.document import Block, Figure, Paragraph, ReportTable, Section
-from fedmolar_analysis.render.wording import number, p_value
-from fedmolar_analysis.results.comparisons import OTHER_PAIRS
+from fedmolar_analysis.render.document import Block, Figure, Paragraph, Section
+from fedmolar_analysis.render.wording import count, number, p_value
+from fedmolar_analysis.results import comparisons, metrics
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.hypotheses import hypothesis_rows
-from fedmolar_analysis.results.metrics import pooled_rows
-from fedmolar_analysis.sections.columns import (
-    folded_if_long,
-    interval_column,
-    performance_table,
-    significance_columns,
-    text_column,
-)
+from fedmolar_analysis.results.rows import Row
+from fedmolar_analysis.roles import POOLED
+from fedmolar_analysis.sections.columns import interval_column, performance_columns, tabled, text_column
 
 _MOST_DRAWN = 40
+_TESTS = {"delong": "DeLong", "obuchowski": "Obuchowski", "within_site": "within-site", "wilcoxon": "Wilcoxon"}
 
 
 def pooled_section(findings: Findings) -> Section:
-    replicate, data = findings.shown, THRESHOLD_DATA[findings.options.threshold_data]
-    table = findings.table(lambda each: pooled_rows(each, findings.points[each]))
-    rows = findings.select(table)
-    blocks: list[Block] = []
-    if len(rows):
-        method = "DeLong's" if replicate.sample("test").patients is None else "clustered by patient"
-        caption = (
-            f"Every model on the pooled test set. Each has one threshold, chosen on {data} data by the rule "
-            f"{findings.options.threshold_rule} and shown as an uncalibrated probability. AUC intervals are {method}."
-        )
-        blocks.append(ReportTable(table, "pooled-test", caption, performance_table(rows, Model="model")))
+    evidence, sample, options = findings.shown, findings.shown.sample("test"), findings.options
+    result = findings.metrics.where(split="test", site=POOLED).each(metrics.with_fitting_interval)
+    caption = (
+        f"Every model on the pooled test set, at its one threshold, chosen on {THRESHOLD_DATA[options.threshold_data]} "
+        f"data by the rule {options.threshold_rule}."
+    )
+    if evidence.scale != "rank" and len(result.shown) and result.shown["threshold"].notna().any():
+        caption += " It is shown as an uncalibrated probability."
+    if sample.ranked:
+        caption += " AUC intervals are " + ("clustered by patient." if sample.patients_repeat else "DeLong's.")
+    if any(sample.error_bound(model) is not None for model in sample.ranked):
+        caption += " The AUC comes from histograms, and binning can have moved it by at most the bound."
+    name = "pooled-test" if sample.ranked_cases else "pooled-counts"
+    blocks: list[Block] = [*tabled(result, name, caption, lambda rows: performance_columns(rows, Model="model"))]
+    if drawn := [row for row in result.rows[evidence] if row["model"] in sample.ranked]:
         caption = (
             "ROC curves on the pooled test set. The legend gives the AUC. Markers and confusion matrices are at each "
             "model's threshold: TN and TP are true negatives and positives, FN and FP false ones."
         )
-        caption += f" Only the first {_MOST_DRAWN} models are drawn." * (len(rows) > _MOST_DRAWN)
-        blocks.append(Figure(pooled_roc(replicate, rows.head(_MOST_DRAWN)), "roc-pooled", caption))
-    caption = "Every model at every site, on validation and test data, for every variant, fold and seed."
-    shown = findings.select(findings.metrics, split="test", site="all")
-    shown = performance_table(shown, Model="model") if len(shown) else findings.metrics.head(0)
-    return Section("Pooled test set", [*blocks, ReportTable(findings.metrics, "metrics", caption, shown, "file")])
+        if len(drawn) > _MOST_DRAWN:
+            caption += f" Only the first {_MOST_DRAWN} models are drawn."
+        blocks.append(Figure(pooled_roc(evidence, drawn[:_MOST_DRAWN]), "roc-pooled", caption))
+    blocks += tabled(
+        findings.metrics,
+        "metrics",
+        "Every model at every site, on validation and test data.",
+        lambda rows: performance_columns(rows[rows["split"] == "test"], Model="model", Site="site"),
+        "file",
+        metrics.COLUMNS,
+    )
+    return Section("Pooled test set", blocks)
+
+
+def scope_sentences(findings: Findings) -> list[str]:
+    """How several trainings are put together. One training needs no word."""
+    if (best := findings.best) is None:
+        return []
+    sentences = [
+        f"AUCs and ROC curves are means over {count(best.folds, 'fold')} and {count(len(best.by_seed), 'seed')}."
+    ]
+    if len({entry.variant for entry in findings.ranked}) > 1:
+        sentences.insert(0, f"These results are those of the variant {best.variant}, chosen on validation data.")
+    if best.folds > 1:
+        sentences.append("Each case is counted under the threshold and calibration of its own fold.")
+    if len(best.by_seed) > 1:
+        sentences.append(f"Counts and probabilities are those of seed {min(best.by_seed)}.")
+    return sentences
+
+
+def scope_section(findings: Findings) -> Section:
+    files = "Each file NAME-overall.csv holds what is shown below, and NAME.csv every variant, fold and seed apart."
+    return Section(
+        "Over all folds and seeds", [Paragraph(" ".join([*scope_sentences(findings), files]))] if findings.best else []
+    )
 
 
 def tests_section(findings: Findings) -> Section:
-    caption = "Every pair of models, for every variant, fold and seed."
-    rows = findings.select(findings.comparisons)
-    shown = pd.DataFrame({**_pair_columns(rows), "Test": rows["test"], **significance_columns(rows)})
-    everything = ReportTable(findings.comparisons, "comparisons", caption, shown, "file")
-    return Section("Statistical tests", [*_hypotheses(findings), *_delong(findings), *_wilcoxon(findings), everything])
+    every, blocks = findings.comparisons, [*_hypotheses(findings), *_delong(findings), *_wilcoxon(findings)]
+    if len(every.where(test=comparisons.WITHIN_SITE).every):
+        overall = every.where(lambda row, _: row["difference"] is not None, site=POOLED)
+        caption = (
+            "Every test over all sites. The within-site test takes the mean of the sites' differences. α is "
+            "Bonferroni's within each family; federated against local within sites is uncorrected."
+        )
+        blocks += tabled(overall, "tests", caption, _test_columns, "folded")
+    by_site = every.where(lambda row, _: row["site"] != POOLED)
+    blocks += tabled(by_site, "tests-by-site", "Paired tests on each site's own test cases.", _test_columns, "folded")
+    blocks += tabled(every, "comparisons", "Every paired test.", _test_columns, "file", comparisons.COLUMNS)
+    return Section("Statistical tests", blocks)
 
 
-def _pair_columns(rows: pd.DataFrame) -> dict[str, object]:
-    pairs = [f"{first} − {second}" for first, second in zip(rows["first"], rows["second"], strict=True)]
-    return {"Comparison": pairs, "AUC difference (95% CI)": interval_column(rows, "difference")}
+def _comparison_columns(rows: pd.DataFrame, between: Mapping[str, object]) -> dict[str, object]:
+    return {
+        "Comparison": [f"{first} − {second}" for first, second in zip(rows["first"], rows["second"], strict=True)],
+        "AUC difference (95% CI)": interval_column(rows, "difference"),
+        **between,
+        "p": text_column(rows, "p", p_value),
+        "α": text_column(rows, "alpha", "{:.3g}".format),
+        **({"Significant": list(rows["significant"])} if "significant" in rows else {}),
+        "note": list(rows["note"]),
+    }
+
+
+def _test_columns(rows: pd.DataFrame) -> dict[str, object]:
+    about = {"Site": rows["site"].replace(POOLED, ""), "Test": rows["test"].map(_TESTS), "Data": rows["split"]}
+    return _comparison_columns(rows, about)
 
 
 def _hypotheses(findings: Findings) -> list[Block]:
-    table = findings.table(lambda replicate: hypothesis_rows(replicate, findings.options.margin))
-    if not len(rows := findings.select(table, arm=findings.shown.roles.primary)):
-        return []
-    shown = pd.DataFrame(
-        {
-            "Question": rows["question"],
-            **_pair_columns(rows),
-            **significance_columns(rows),
-            "Verdict": rows["verdict"],
-            "Test cases to decide": text_column(rows, "cases_needed", "{:,}".format),
-            "note": rows["note"],
-        }
-    )
+    def columns(rows: pd.DataFrame) -> dict[str, object]:
+        rows = rows[rows["arm"] == findings.shown.roles.primary]
+        needed = text_column(rows, "cases_needed", "{:,}".format)
+        verdicts = {"Verdict": list(rows["verdict"]), "Test cases to decide": needed}
+        return {"Question": list(rows["question"]), **_comparison_columns(rows, {}), **verdicts}
+
     caption = (
         "The hypothesis, tested. At home is a site's own test cases, and away is the pooled test set. Rows for single "
         "local models have Bonferroni's α; the intervals are not widened for it. The p for non-inferiority is "
         f"one-sided, against a margin of {findings.options.margin:g}."
     )
-    return [ReportTable(table, "hypotheses", caption, shown, folded_if_long(rows))]
+    return [*tabled(findings.result(hypothesis_rows), "hypotheses", caption, columns)]
 
 
 def _delong(findings: Findings) -> list[Block]:
-    rows, clustered = (findings.select(findings.comparisons, test=test) for test in ("delong", "obuchowski"))
-    if rows.empty:
-        return []
-    # The paper's families, unless there are none; of several arms, the featured ones.
-    kept = (rows["family"] != OTHER_PAIRS) & rows["first"].isin(findings.featured)
-    kept = kept.to_numpy() if kept.any() else slice(None)
-    rows, clustered = rows[kept], clustered[kept] if len(clustered) else clustered
-    shown = {**_pair_columns(rows), "z": text_column(rows, "statistic", lambda z: number(z, 2))}
-    shown |= significance_columns(rows) | {"Significant": list(rows["significant"]), "note": list(rows["note"])}
+    def in_papers_families(row: Row, evidence: Evidence) -> bool:
+        return row["family"] != comparisons.OTHER_PAIRS and row["first"] in evidence.roles.featured
+
+    def columns(both: pd.DataFrame) -> dict[str, object]:
+        rows, clustered = both[both["test"] == "delong"], both[both["test"] == "obuchowski"]
+        shown = _comparison_columns(rows, {"z": text_column(rows, "statistic", lambda z: number(z, 2))})
+        if len(clustered):
+            shown["Clustered 95% CI"] = [
+                text.partition(" (")[2][:-1] for text in interval_column(clustered, "difference")
+            ]
+            shown["Clustered p"] = text_column(clustered, "p", p_value)
+            shown["Significant, clustered"] = list(clustered["significant"])
+        return shown
+
+    pooled = findings.comparisons.where(
+        lambda row, evidence: row["test"] in ("delong", "obuchowski") and evidence.sample("test").ranked_cases > 0,
+        site=POOLED,
+    )
+    kept = pooled.where(in_papers_families)
     caption = (
         "Paired DeLong tests on the pooled test set. α is Bonferroni's within each family; the primary comparison, "
         "centralized against federated, is uncorrected."
     )
-    if len(clustered):
+    if findings.shown.sample("test").patients_repeat:
         caption += " Patients repeat, so Obuchowski's clustered test stands beside DeLong's, and is the one to report."
-        shown["Clustered 95% CI"] = [text.partition(" (")[2][:-1] for text in interval_column(clustered, "difference")]
-        shown["Clustered p"] = text_column(clustered, "p", p_value)
-        shown["Significant, clustered"] = list(clustered["significant"])
-    display = folded_if_long(rows)
-    return [ReportTable(pd.concat([rows, clustered]), "delong", caption, pd.DataFrame(shown), display)]
+    return [*tabled(kept if len(kept.shown) else pooled, "delong", caption, columns)]
 
 
 def _wilcoxon(findings: Findings) -> list[Block]:
-    rows = findings.select(findings.comparisons, test="wilcoxon")
-    if rows.empty:
-        return []
-    rows = rows[rows["first"].isin(findings.featured) & rows["second"].isin(findings.featured)]
-    shown = {
-        **_pair_columns(rows),
-        "Sites": rows["sites"],
-        "Shapiro–Wilk p": text_column(rows, "shapiro_p", p_value),
-        "W+": text_column(rows, "statistic", "{:g}".format),
-        **significance_columns(rows),
-        "Significant": rows["significant"],
-        "note": rows["note"],
-    }
-    caption = (
-        f"Exact paired Wilcoxon tests across the sites' {rows['split'].iloc[0]} AUCs, with Bonferroni's α. The "
-        "difference is the Hodges–Lehmann estimate. Shapiro–Wilk tests whether the differences are normal."
+    def columns(rows: pd.DataFrame) -> dict[str, object]:
+        about = {"Data": rows["split"], "Sites": rows["sites"], "W+": text_column(rows, "statistic", "{:g}".format)}
+        return _comparison_columns(rows, about | {"Shapiro–Wilk p": text_column(rows, "shapiro_p", p_value)})
+
+    result = findings.comparisons.where(
+        lambda row, evidence: {row["first"], row["second"]} <= set(evidence.roles.featured), test="wilcoxon"
     )
-    blocks: list[Block] = [ReportTable(rows, "wilcoxon", caption, pd.DataFrame(shown))]
-    if rows["note"].str.contains("cannot succeed").any():
-        text = "So few sites differ that even the same direction at every one can never reach α."
-        blocks.append(Paragraph(text, "The Wilcoxon test cannot succeed where the notes say so.", "warning"))
+    caption = (
+        "Exact paired Wilcoxon tests across the sites' AUCs, with Bonferroni's α. The difference is the "
+        "Hodges–Lehmann estimate. Shapiro–Wilk tests whether the differences are normal."
+    )
+    blocks: list[Block] = [*tabled(result, "wilcoxon", caption, columns)]
+    if any(comparisons.HOPELESS in row["note"] for row in result.rows[findings.shown]):
+        text = "It could not be significant even if every site favoured the same arm, so it says nothing either way."
+        blocks.append(Paragraph(text, "There are too few sites for the Wilcoxon test.", "warning"))
     return blocks

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import partial
 
 import pandas as pd
 
+from fedmolar_analysis.evidence.protocol import HELD_OUT, NEEDS_CASES, Evidence, Training, over_sites
+from fedmolar_analysis.evidence.summaries import SentBySite
 from fedmolar_analysis.files import safe_name
-from fedmolar_analysis.operating_points import THRESHOLD_DATA
+from fedmolar_analysis.options import THRESHOLD_DATA
 from fedmolar_analysis.plots.forests import grouped_forest
 from fedmolar_analysis.plots.matrix import heatmap
 from fedmolar_analysis.plots.parts import pages
@@ -16,80 +19,106 @@ from fedmolar_analysis.render.document import Block, Figure, Heading, Paragraph,
 from fedmolar_analysis.render.style import Palette
 from fedmolar_analysis.render.wording import number
 from fedmolar_analysis.results.findings import Findings
-from fedmolar_analysis.results.metrics import (
-    auc_summary_rows,
-    mean_within_site_auc,
-    prevalence_auc,
-    site_threshold_rows,
-    subgroup_problem,
-    subgroup_rows,
-)
-from fedmolar_analysis.roles import LOCAL
-from fedmolar_analysis.sections.columns import folded_if_long, interval_column, performance_table
-from fedmolar_analysis.stats.estimates import Estimate
+from fedmolar_analysis.results.metrics import auc_summary_rows, prevalence_auc, site_threshold_rows, subgroup_rows
+from fedmolar_analysis.results.rows import Row, to_frame
+from fedmolar_analysis.roles import LOCAL, POOLED, home_of
+from fedmolar_analysis.sections.columns import class_sizes, interval_column, performance_columns, tabled
+from fedmolar_analysis.stats.estimates import Estimate, notes
 
 _MOST_ROC_PANELS = 64
+MAX_SUBGROUPS = 50
+
+
+def sharing_section(sent: Mapping[str, SentBySite], training: Training) -> Section:
+    rows = []
+    for site, own in sent.items():
+        row: Row = {"site": site, "level": own.level, "note": ""}
+        for split in HELD_OUT:
+            sample, reason = training.sample(split, site), training.withheld(split).get(site)
+            row |= {
+                f"{split}_cases": sample.cases or None,
+                f"{split}_positives": sample.positives if sample.cases else None,
+            }
+            if not sample.cases:
+                row["note"] = notes(
+                    row["note"], f"{split} results withheld: {reason}" if reason else f"no {split} results"
+                )
+        if own.histograms and not own.placements:
+            row["note"] = notes(row["note"], "the second round of the pooled test did not arrive")
+        rows.append(row)
+    table = shown = to_frame(rows)
+    if rows:
+        sizes = {
+            f"{s.capitalize()} pos./neg.": class_sizes(table[f"{s}_positives"], table[f"{s}_cases"]) for s in HELD_OUT
+        }
+        shown = pd.DataFrame({"Site": table["site"], "Level": table["level"], **sizes, "note": table["note"]})
+    caption = f"Each site's sharing level, and the cases behind its summaries of fold {training.fold}."
+    return Section("What the sites shared", [ReportTable(table, "sharing", caption, shown)])
 
 
 def sites_section(findings: Findings) -> Section:
-    if not findings.shown.sites:
-        return Section("Site by site", [])
-    compared = [*_two_aucs(findings), *_forests(findings), *_matrix(findings)] if len(findings.shown.sites) > 1 else []
-    return Section("Site by site", [*compared, *_own_thresholds(findings)])
+    evidence, blocks = findings.shown, []
+    if len(list(evidence.by_site("test"))) > 1:
+        blocks += [*_two_aucs(findings), *_forests(findings), *_matrix(evidence)]
+    at_home = findings.metrics.where(
+        lambda row, _: row["site"] != POOLED and home_of(row["model"]) in (None, row["site"])
+    )
+    for split in reversed(HELD_OUT):
+        caption = f"Each model on each site's {split} cases, at the model's one threshold."
+        display = "open" if split == "test" and not evidence.sample("test").ranked else "folded"
+        columns = partial(performance_columns, Site="site", Model="model")
+        blocks += tabled(at_home.where(split=split), f"sites-{split}", caption, columns, display)
+    return Section("Site by site", [*blocks, *_own_thresholds(findings)] if evidence.sites else blocks)
 
 
 def _two_aucs(findings: Findings) -> list[Block]:
-    table = findings.table(auc_summary_rows)
-    rows = findings.select(table)
+    def columns(rows: pd.DataFrame) -> dict[str, object]:
+        return {
+            "Model": rows["model"],
+            "Pooled AUC (95% CI)": interval_column(rows, "pooled_auc"),
+            "Mean within-site AUC (95% CI)": interval_column(rows, "mean_within_site_auc"),
+            **{"Worst site": rows["worst_site"], "Its AUC": rows["worst_site_auc"], "note": rows["note"]},
+        }
+
     text = (
         "Pooled AUC ranks cases across sites, so it also rewards knowing which site a case came from. Mean within-site "
         "AUC does not, and is closer to what one site would see."
     )
     if (baseline := prevalence_auc(findings.shown)) is not None:
-        text += (
-            f" Here each site's share of positive test cases, with no image, has a pooled AUC of {number(baseline)}."
-        )
-    shown = {
-        "Model": rows["model"],
-        "Pooled AUC (95% CI)": interval_column(rows, "pooled_auc"),
-        "Mean within-site AUC (95% CI)": interval_column(rows, "mean_within_site_auc"),
-        "Worst site": rows["worst_site"],
-        "Its AUC": rows["worst_site_auc"],
-        "note": rows["note"],
-    }
+        text += f" Here each site's share of positive test cases alone has a pooled AUC of {number(baseline)}."
     caption = "Pooled and mean within-site test AUC. Sites count equally in the mean."
-    return [Paragraph(text), ReportTable(table, "auc-summary", caption, pd.DataFrame(shown))]
+    return [Paragraph(text), *tabled(findings.result(auc_summary_rows), "auc-summary", caption, columns)]
 
 
 def _forests(findings: Findings) -> list[Block]:
-    replicate, found, mean = findings.shown, findings.hypotheses, "Mean within-site"
-    groups: list[tuple[str, dict[str, Estimate], Estimate]] = []
-    for site, sample in replicate.by_site("test"):
-        aucs = {arm: sample.auc(replicate.roles.model_at(arm, site)) for arm in findings.featured}
-        difference = found.home_by_site[site].estimate if found and site in found.home_by_site else Estimate(None)
-        groups.append((site, aucs, difference))
-    means = {arm: mean_within_site_auc(replicate, arm) for arm in findings.featured}
-    groups.append((mean, means, found.home.estimate if found and found.home else Estimate(None)))
+    evidence, found, absent = findings.shown, findings.hypotheses, Estimate(None)
+    aucs = {arm: evidence.site_aucs(arm) for arm in evidence.roles.featured}
+    aucs = {arm: by_site | {POOLED: over_sites(by_site)} for arm, by_site in aucs.items()}
+    verdicts = found.home_by_site | {POOLED: found.home} if found and found.home else {}
     caption = (
         "Test AUC at each site, with 95% intervals. A hollow point has no interval; a site with one class has no point."
     )
-    caption += " Local is the site's own model." * (LOCAL in findings.featured)
+    if LOCAL in aucs:
+        caption += " Local is the site's own model."
     blocks: list[Block] = []
-    for suffix, part in pages(groups, 33):
-        by_arm = {arm: [aucs[arm] for _, aucs, _ in part] for arm in findings.featured}
-        differences = (found.arm, [difference for *_, difference in part]) if found and found.home else None
-        figure = grouped_forest([name for name, *_ in part], by_arm, Palette(replicate.roles.models), differences)
+    for suffix, sites in pages([*dict(evidence.by_site("test")), POOLED], 33):
+        by_arm = {arm: [by_site.get(site, absent) for site in sites] for arm, by_site in aucs.items()}
+        differences = [verdicts[site].estimate if site in verdicts else absent for site in sites]
+        names = ["Mean within-site" if site == POOLED else site for site in sites]
+        right = (found.arm, differences) if found and verdicts else None
+        figure = grouped_forest(names, by_arm, Palette(evidence.roles.models), right)
         blocks.append(Figure(figure, f"forest-by-site{suffix}", caption))
     return blocks
 
 
-def _matrix(findings: Findings) -> list[Block]:
-    roles, samples = findings.shown.roles, dict(findings.shown.by_site("test"))
+def _matrix(evidence: Evidence) -> list[Block]:
+    roles, samples = evidence.roles, dict(evidence.by_site("test"))
     aucs = {site: [sample.auc(model).value for model in roles.models] for site, sample in samples.items()}
     matrix = pd.DataFrame(aucs, roles.models, dtype=float)
     homes = [(roles.models.index(roles.local[site]), k) for k, site in enumerate(samples) if site in roles.local]
     caption = "Test AUC of each model (rows) at each site (columns). Blank cells have one class or were not scored."
-    caption += " Outlined cells are local models at home." * bool(homes)
+    if homes:
+        caption += " Outlined cells are local models at home."
     table = matrix.add_prefix("AUC at ").rename_axis("model").reset_index()
     return [
         Figure(heatmap(matrix, "Test AUC", 0.5, homes), "model-by-site", caption),
@@ -98,52 +127,57 @@ def _matrix(findings: Findings) -> list[Block]:
 
 
 def _own_thresholds(findings: Findings) -> list[Block]:
-    replicate, data = findings.shown, THRESHOLD_DATA[findings.options.threshold_data]
-    table, split = findings.table(partial(site_threshold_rows, options=findings.options)), replicate.splits[0]
-    rows = findings.select(table, split=split)
-    if rows.empty:
-        return []
-    blocks: list[Block] = [Heading(f"Each site's {split} data, at that site's threshold")]
-    for arm, part in rows.groupby("arm", sort=False):
+    evidence, data = findings.shown, THRESHOLD_DATA[findings.options.threshold_data]
+    result, split = findings.result(site_threshold_rows), evidence.splits[0]
+    first = result.where(split=split)
+    blocks: list[Block] = [Heading(f"Each site's {split} data, at that site's threshold")] if len(first.shown) else []
+    for arm in dict.fromkeys(arm for each in (evidence, *findings.trainings) for arm in each.roles.arms):
         subject = "Each site's own model" if arm == LOCAL else f"The model {arm}"
-        caption = (
-            f"{subject} on each site's {split} data. The threshold maximises Youden's J on that site's {data} data."
-        )
-        display = folded_if_long(part, 12 if arm in findings.featured else 0)
-        shown = performance_table(part, Site="site")
-        blocks.append(ReportTable(part, f"by-site-{safe_name(arm)}", caption, shown, display))
-    sites = [site for site, _ in replicate.by_site(split)]
+        caption = f"{subject} on each site's {split} data. The threshold maximises Youden's J on its {data} data."
+        display = "open" if arm in evidence.roles.featured else "folded"
+        columns = partial(performance_columns, Site="site")
+        blocks += tabled(first.where(arm=arm), f"by-site-{safe_name(arm)}", caption, columns, display)
+    sites = [site for site, sample in evidence.by_site(split) if sample.per_case]
     caption = (
         f"ROC curves on each site's {split} data. Markers and confusion matrices are at that site's threshold. Each "
         "matrix has true negatives and false positives above, false negatives and true positives below."
     )
-    caption += f" Only the first {_MOST_ROC_PANELS} sites are drawn." * (len(sites) > _MOST_ROC_PANELS)
+    if len(sites) > _MOST_ROC_PANELS:
+        caption += f" Only the first {_MOST_ROC_PANELS} sites are drawn."
+    drawn = [row for row in first.rows[evidence] if row["arm"] in evidence.roles.featured]
     for suffix, part in pages(sites[:_MOST_ROC_PANELS], 16):
-        figure = site_rocs(replicate, split, part, rows[rows["arm"].isin(findings.featured)])
-        blocks.append(Figure(figure, f"roc-by-site{suffix}", caption))
+        blocks.append(Figure(site_rocs(evidence, split, part, drawn), f"roc-by-site{suffix}", caption))
     caption = "Every arm at each site's own threshold, on validation and on test data."
-    return [
-        *blocks,
-        ReportTable(table, "site-thresholds", caption, performance_table(rows, Arm="arm", Site="site"), "file"),
-    ]
+    columns = partial(performance_columns, Arm="arm", Data="split", Site="site")
+    return [*blocks, *tabled(result, "site-thresholds", caption, columns, "file")]
+
+
+def subgroup_problem(training: Training, column: str) -> str:
+    """Why there can be no results by a column, or ""."""
+    samples = [cases.table for split in training.splits if (cases := training.sample(split).per_case)]
+    if not samples or column not in samples[0]:
+        return (
+            f"There are no results by {column}: that {'column did not reach the analysis' if samples else NEEDS_CASES}."
+        )
+    if (values := pd.concat(samples)[column].nunique()) > MAX_SUBGROUPS:
+        return f"The subgroup column {column} has {values:,} values, and the limit is {MAX_SUBGROUPS}. Band them first."
+    return ""
 
 
 def subgroups_section(findings: Findings) -> Section:
+    def columns(rows: pd.DataFrame) -> dict[str, object]:
+        shared = rows[rows["model"].isin(findings.shown.roles.shared)]
+        return performance_columns(shared if len(shared) else rows, Group="group", Model="model")
+
     blocks: list[Block] = []
     for column in dict.fromkeys(findings.options.subgroups):
-        blocks += _subgroup(findings, column)
+        problem, tables = subgroup_problem(findings.example, column), []
+        if not problem:
+            caption = f"Test metrics by {column}, at each model's one threshold. The CSV file has every model."
+            result = findings.result(partial(subgroup_rows, column=column))
+            tables = tabled(result, f"subgroups-{safe_name(column)}", caption, columns)
+        problem = problem or f"There are no results by {column}: no model scored a whole group."
+        blocks += tables or [Paragraph(problem, kind="warning")]
     if blocks:
         blocks.insert(0, Paragraph("These are descriptive: no test is made, and the intervals are not corrected."))
     return Section("Subgroups", blocks)
-
-
-def _subgroup(findings: Findings, column: str) -> list[Block]:
-    if problem := subgroup_problem(findings.shown, column):
-        return [Paragraph(problem, kind="warning")]
-    table = findings.table(lambda replicate: subgroup_rows(replicate, findings.points[replicate], column))
-    if (rows := findings.select(table)).empty:
-        return [Paragraph(f"There are no results by {column}: no model scored a whole group.", kind="warning")]
-    shared = rows[rows["model"].isin(findings.shown.roles.shared)]
-    shown = performance_table(shared if len(shared) else rows, Group="group", Model="model")
-    caption = f"Test metrics by {column}, at each model's one threshold. The CSV file has every model."
-    return [ReportTable(table, f"subgroups-{safe_name(column)}", caption, shown)]

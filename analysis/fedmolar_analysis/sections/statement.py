@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fedmolar_analysis.operating_points import THRESHOLD_DATA
+from fedmolar_analysis.options import THRESHOLD_DATA
 from fedmolar_analysis.render.wording import count, listing
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.roles import home_of
@@ -19,12 +19,19 @@ _RULES = {
 
 
 def statistical_methods(findings: Findings) -> str:
-    replicate, options, found = findings.shown, findings.options, findings.hypotheses
+    evidence, options, found = findings.shown, findings.options, findings.hypotheses
     sentences = ["Discrimination was measured by the area under the ROC curve (AUC) on held-out test cases."]
     variance = "DeLong's variance (1988)"
-    if replicate.sample("test").patients is not None:
+    if any(sample.patients_repeat for sample in (evidence.sample("test"), *dict(evidence.by_site("test")).values())):
         variance = "Obuchowski's variance for clustered data (1997), with the patient as the cluster"
     sentences.append(f"Its 95% Wald intervals and two-sided paired z tests used {variance}.")
+    if evidence.method:
+        sentences.append(evidence.method)
+    if findings.best:
+        sentences.append(
+            "AUCs were averaged over folds and seeds, with each case counted once in the variance. Variants and arms "
+            "were ranked on validation data."
+        )
     if found and found.home:
         sentences.append(
             f"At home, {found.arm} was compared with each site's own model on that site's test cases, and the "
@@ -40,73 +47,75 @@ def statistical_methods(findings: Findings) -> str:
             "Non-inferiority was declared if the upper limit of the two-sided 95% interval for centralized minus "
             f"{found.arm} was below {options.margin:g}; this primary comparison was not corrected."
         )
-    if len(findings.select(findings.comparisons, test="wilcoxon")):
+    if len(rows := findings.comparisons.where(test="wilcoxon").shown):
         sentences.append(
-            f"Arms were also compared across the sites' {replicate.splits[0]} AUCs by exact Wilcoxon signed-rank "
-            "tests with Bonferroni correction, and the differences were checked for normality by Shapiro–Wilk tests."
+            f"Arms were also compared across the sites' {listing(rows['split'].unique())} AUCs by exact Wilcoxon "
+            "signed-rank tests with Bonferroni correction, and the differences were checked for normality by "
+            "Shapiro–Wilk tests."
         )
     return " ".join(sentences + _operating_point_methods(findings))
 
 
 def _operating_point_methods(findings: Findings) -> list[str]:
-    options, points = findings.options, findings.points[findings.shown].values()
+    evidence, options, models = findings.shown, findings.options, findings.shown.roles.models
     rule = _RULES.get(options.threshold_rule, f"was the highest with a sensitivity of {100 * options.sensitivity:g}%")
-    sentences = []
-    if any(point.threshold is not None for point in points):
+    per_case, sentences = evidence.sample("test").per_case, []
+    if any(evidence.threshold(model).by_fold for model in models):
+        own = ", that of its own site for a local model" if evidence.roles.local else ""
+        sentences.append(f"Each model's threshold {rule} on {THRESHOLD_DATA[options.threshold_data]} data{own}.")
+    if sentences and per_case:
         sentences.append(
-            f"Each model's threshold {rule} on {THRESHOLD_DATA[options.threshold_data]} data"
-            f"{', that of its own site for a local model' * bool(findings.shown.roles.local)}. "
             "Sensitivity and specificity have Wilson intervals, on the effective sample size where patients repeat."
         )
-    if any(point.slope is not None for point in points):
+    if any(fit.slope is not None for model in models for fit in evidence.platt(model).values()):
         sentences.append("Probabilities were recalibrated by Platt scaling on validation data.")
-    return [
-        *sentences,
-        "Calibration was assessed by the Brier score, the expected calibration error (ECE) over ten equal bins, and "
-        "the calibration slope and intercept, and clinical usefulness by decision curve analysis.",
-    ]
+    if per_case and evidence.scale != "rank":
+        sentences.append(
+            "Calibration was assessed by the Brier score, the expected calibration error (ECE) over ten equal bins, "
+            "and the calibration slope and intercept, and clinical usefulness by decision curve analysis."
+        )
+    return sentences
 
 
 def statistical_limits(findings: Findings) -> list[str]:
-    replicate, cases = findings.shown, findings.shown.cases
-    pooled, limits = replicate.sample("test"), []
-    if len({each.seed for each in findings.replicates}) == 1:
+    evidence, pooled, limits = findings.shown, findings.shown.sample("test"), list(findings.shown.limits)
+    if evidence.scale == "rank":
+        limits.append(
+            "Some scores lie outside 0 to 1, so they are not probabilities and only their order is used. There is no "
+            "calibration, Brier score or decision curve. If they are logits, call the column logit."
+        )
+    if len({each.seed for each in findings.trainings}) == 1:
         limits.append(
             "There is one training seed. The intervals describe the sampling of test cases for these trained models, "
             "not how much another training run would differ."
         )
-    if (fewest := min(pooled.labels.sum(), (1 - pooled.labels).sum())) < FEW_CASES:
+    if (fewest := min(pooled.positives, pooled.cases - pooled.positives)) < FEW_CASES:
         limits.append(
             f"The test set has only {count(fewest, 'case')} of one class, so its intervals may be too narrow."
         )
     small = [
-        site for site, each in replicate.by_site("test") if min(each.labels.sum(), (1 - each.labels).sum()) < FEW_CASES
+        site for site, own in evidence.by_site("test") if min(own.positives, own.cases - own.positives) < FEW_CASES
     ]
-    if small and len(replicate.sites) > 1:
+    if small and len(evidence.sites) > 1:
         limits.append(
             f"There are fewer than {FEW_CASES} test cases of a class at {listing(small, 5)}. Intervals and tests "
             "for a single one of these sites are rough, and tend to be too narrow."
         )
-    if any((pooled.auc(model).value or 0) > _NEAR_PERFECT for model in pooled.scores):
+    if any((pooled.auc(model).value or 0) > _NEAR_PERFECT for model in pooled.ranked):
         limits.append(
             f"Some AUCs are above {_NEAR_PERFECT}. So close to 1, intervals and tests rest on a few wrongly ranked "
             "cases, and the intervals tend to be too narrow."
         )
-    if len(replicate.sites) > 1:
+    if len(evidence.sites) > 1:
         limits.append("Sites are treated as fixed: the intervals speak for these sites, not for a new one.")
-    known = cases[cases["patient"] != ""]
-    if known.empty:
-        limits.append("No patient ids were given. If a patient gives several cases, the intervals are too narrow.")
-    elif leaks := int((known.groupby("patient")["split"].nunique() > 1).sum()):
-        limits.append(f"{count(leaks, 'patient')} had cases in more than one split, so test results may be optimistic.")
-    if homebound := [model for model in replicate.roles.models if model not in pooled.scores]:
+    if homebound := [model for model in evidence.roles.models if model not in pooled.models]:
         where = "at their own site only" if all(map(home_of, homebound)) else "at some sites only"
         limits.append(f"These models were scored {where}, and have no pooled results: {listing(homebound, 5)}.")
-    if personalised := sorted(replicate.roles.personalised):
+    if personalised := sorted(evidence.roles.personalised):
         limits.append(
             f"A personalised arm ({listing(personalised)}) scores each site's cases with that site's model, so its "
             "pooled results mix several models."
         )
-    if "validation" not in replicate.splits:
+    if "validation" not in evidence.splits:
         limits.append("There are no validation cases, and no threshold or Platt scaling is ever fitted on test cases.")
     return limits

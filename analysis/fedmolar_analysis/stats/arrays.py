@@ -14,7 +14,7 @@ from fedmolar_analysis.stats.calibration import Calibration, Platt, assess_calib
 from fedmolar_analysis.stats.estimates import Estimate
 from fedmolar_analysis.stats.kappa import quadratic_kappa
 from fedmolar_analysis.stats.roc import counts_at, estimate_aucs
-from fedmolar_analysis.stats.thresholds import Confusion, threshold_by_rule
+from fedmolar_analysis.stats.thresholds import Confusion, ThresholdCounts
 from fedmolar_analysis.stats.wilcoxon import SignedRank, signed_rank
 
 
@@ -46,7 +46,8 @@ def choose_threshold(
     truth = _labels(labels)
     if not 0 < sensitivity <= 1:
         raise InputError(f"sensitivity must be above 0 and at most 1, but is {sensitivity}.")
-    return threshold_by_rule(truth, _numbers(scores, "scores", truth), rule, _ids(sites, "sites", truth), sensitivity)
+    counts = ThresholdCounts.of(truth, _numbers(scores, "scores", truth), _ids(sites, "sites", truth))
+    return counts.choose(rule, sensitivity).threshold
 
 
 def threshold_metrics(labels: ArrayLike, scores: ArrayLike, threshold: float) -> dict[str, float | None]:

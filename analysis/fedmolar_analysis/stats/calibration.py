@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from scipy.optimize import brentq
@@ -12,12 +13,22 @@ from fedmolar_analysis.stats.estimates import Estimate
 from fedmolar_analysis.stats.thresholds import has_both_classes
 
 BINS = 10
+# What a score is: a logit, a probability, or a number of which only the order counts.
+Scale = Literal["logit", "score", "rank"]
 # Probabilities of exactly 0 and 1 have no logit. This is about float32's step below 1.
 _CLIP = 1e-7
 
 
 def to_logits(probabilities: np.ndarray) -> np.ndarray:
     return logit(np.clip(probabilities, _CLIP, 1 - _CLIP))
+
+
+def logits_of(scores: np.ndarray, scale: Scale) -> np.ndarray:
+    return scores if scale == "logit" else to_logits(scores)
+
+
+def probabilities_of(scores: np.ndarray, scale: Scale) -> np.ndarray:
+    return expit(scores) if scale == "logit" else scores
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,11 @@ _ZERO_VARIANCE = 1e-20
 ZERO_VARIANCE_NOTE = "the variance is zero, so there is no interval"
 
 
+def notes(*texts: str) -> str:
+    """Remarks joined for a `note`, each once."""
+    return "; ".join(dict.fromkeys(part for text in texts for part in text.split("; ") if part))
+
+
 def normal_quantile(probability: float) -> float:
     return NormalDist().inv_cdf(probability)
 
@@ -27,8 +32,13 @@ class Estimate:
     bounds: tuple[float, float] = (-math.inf, math.inf)
 
     def __post_init__(self) -> None:
-        if self.variance is not None and self.standard_error is None and not self.note:
-            object.__setattr__(self, "note", ZERO_VARIANCE_NOTE)
+        if self.variance is not None and self.standard_error is None:
+            object.__setattr__(self, "note", notes(ZERO_VARIANCE_NOTE, self.note))
+
+    @property
+    def remark(self) -> str:
+        """The part of `note` that still holds for a sum of this and other estimates."""
+        return notes(self.note.replace(ZERO_VARIANCE_NOTE, ""))
 
     @property
     def standard_error(self) -> float | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -78,6 +79,10 @@ class Aucs:
         scale = float(np.abs(weights) @ np.abs(self.covariance) @ np.abs(weights))
         return Estimate(float(weights @ self.values), variance if variance > 1e-12 * scale else 0.0)
 
+    def of(self, models: Sequence[str], weights: Mapping[str, float]) -> Estimate:
+        """The same by name, where `models` names the positions."""
+        return self.contrast(np.array([weights.get(model, 0.0) for model in models]))
+
     def difference(self, first: int, second: int) -> Estimate:
         """First minus second. Its `z` and `p` are the paired test."""
         if self.values is None:
@@ -117,3 +122,9 @@ def roc_curve(labels: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.nd
     """False and true positive rates from (0, 0) to (1, 1). Both classes must be present."""
     true, false = counts_at(labels, scores, np.append(np.inf, np.unique(scores)[::-1]))
     return false / false[-1], true / true[-1]
+
+
+def mean_curve(curves: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    """ROC curves averaged at each false positive rate, so that the area is the mean of their areas."""
+    rates = np.linspace(0, 1, 1001)
+    return np.append(0, rates), np.append(0, np.mean([np.interp(rates, *curve) for curve in curves], axis=0))

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import astuple, dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,39 +13,62 @@ from fedmolar_analysis.errors import InputError, suggest
 from fedmolar_analysis.stats.estimates import ALPHA, normal_quantile
 from fedmolar_analysis.stats.roc import counts_at
 
-_SUMMARIES = {"mean_j": np.mean, "median_j": np.median, "worst_j": np.min}
-RULES = ("youden", "sensitivity", *_SUMMARIES)
+ACROSS_SITES: dict[str, Callable[..., np.ndarray]] = {"mean_j": np.mean, "median_j": np.median, "worst_j": np.min}
+RULES = ("youden", "sensitivity", *ACROSS_SITES)
 
 
-def threshold_by_rule(
-    labels: np.ndarray, scores: np.ndarray, rule: str, sites: np.ndarray | None = None, sensitivity: float = 0.9
-) -> float | None:
-    """One of the scores, or None when the rule lacks a class that it needs. Ties go to the most sensitive."""
-    if rule not in RULES:
-        raise InputError(f"There is no threshold rule {rule}. {suggest(rule, RULES)}")
-    if rule == "sensitivity":
-        positives = np.sort(scores[labels == 1])[::-1]
-        # Rounding keeps 0.7 x 10, which is a hair over 7 in floating point, at 7.
-        needed = max(1, math.ceil(round(sensitivity * len(positives), 9)))
-        return float(positives[needed - 1]) if len(positives) else None
-    candidates = np.unique(scores)
-    groups = [np.s_[:]] if rule == "youden" or sites is None else [sites == site for site in np.unique(sites)]
-    curves = [j_curve(labels[rows], scores[rows], candidates) for rows in groups if has_both_classes(labels[rows])]
-    if not curves:
-        return None
-    summary = _SUMMARIES.get(rule, np.mean)(curves, axis=0)  # type: ignore[operator]
-    return float(candidates[np.argmax(summary >= summary.max() - 1e-13)])
+class Choice(NamedTuple):
+    """`at_chance` marks a best J of at most 0. `problem` says that, or why there is no threshold."""
+
+    threshold: float | None
+    problem: str = ""
+    at_chance: bool = False
+
+
+@dataclass(frozen=True)
+class ThresholdCounts:
+    """True and false positives as sites x `candidates`, which rise, and the size of each site's classes."""
+
+    candidates: np.ndarray
+    true: np.ndarray
+    false: np.ndarray
+    positives: np.ndarray
+    negatives: np.ndarray
+
+    @classmethod
+    def of(cls, labels: np.ndarray, scores: np.ndarray, sites: np.ndarray | None = None) -> ThresholdCounts:
+        """With every score as a candidate, so that the lowest calls every case positive."""
+        candidates = np.unique(scores)
+        groups = [np.s_[:]] if sites is None else [sites == site for site in np.unique(sites)]
+        true, false = np.stack([counts_at(labels[rows], scores[rows], candidates) for rows in groups], axis=1)
+        return cls(candidates, true, false, true[:, 0], false[:, 0])
+
+    @property
+    def j_curves(self) -> np.ndarray:
+        """Youden's J, sensitivity + specificity - 1, for each site that has both classes."""
+        both = (self.positives > 0) & (self.negatives > 0)
+        return self.true[both] / self.positives[both, None] - self.false[both] / self.negatives[both, None]
+
+    def choose(self, rule: str, sensitivity: float) -> Choice:
+        """`youden` and `sensitivity` add the sites up; the others combine their J. Ties go to the most sensitive."""
+        if rule not in RULES:
+            raise InputError(f"There is no threshold rule {rule}. {suggest(rule, RULES)}")
+        arrays, counts = (self.true, self.false, self.positives, self.negatives), self
+        if rule not in ACROSS_SITES:
+            counts = ThresholdCounts(self.candidates, *(array.sum(axis=0, keepdims=True) for array in arrays))
+        if rule == "sensitivity" and counts.positives[0]:
+            # Rounding keeps 0.7 x 10, which is a hair over 7 in floating point, at 7.
+            reaching = self.candidates[counts.true[0] >= max(1, round(sensitivity * int(counts.positives[0]), 9))]
+            return Choice(float(reaching[-1])) if len(reaching) else Choice(None, "none reaches the sensitivity")
+        if not len(curves := counts.j_curves):
+            return Choice(None, "a class is missing")
+        j = ACROSS_SITES.get(rule, np.mean)(curves, axis=0)
+        best = float(self.candidates[np.argmax(j >= j.max() - 1e-13)])
+        return Choice(best) if j.max() > 1e-13 else Choice(best, "none does better than chance", at_chance=True)
 
 
 def has_both_classes(labels: np.ndarray) -> bool:
     return 0 < int(np.count_nonzero(labels)) < len(labels)
-
-
-def j_curve(labels: np.ndarray, scores: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
-    """Youden's J, sensitivity + specificity - 1, at each threshold."""
-    true, false = counts_at(labels, scores, thresholds)
-    positives = np.count_nonzero(labels)
-    return true / positives - false / (len(labels) - positives)
 
 
 @dataclass(frozen=True)
@@ -54,9 +79,13 @@ class Confusion:
     fn: int
 
     @classmethod
-    def at(cls, labels: np.ndarray, scores: np.ndarray, threshold: float) -> Confusion:
+    def at(cls, labels: np.ndarray, scores: np.ndarray, threshold: float | np.ndarray) -> Confusion:
         tn, fp, fn, tp = np.bincount(2 * labels + (scores >= threshold), minlength=4).tolist()
         return cls(tp, fp, tn, fn)
+
+    @classmethod
+    def total(cls, parts: Iterable[Confusion]) -> Confusion:
+        return cls(*map(sum, zip(*map(astuple, parts), strict=True)))
 
     def metrics(self) -> dict[str, float | None]:
         """The counts and the paper's metrics. One whose denominator is zero is None."""

@@ -15,38 +15,47 @@ from fedmolar.reporting.model_card import model_card
 from fedmolar.reporting.pictures import gradcam_section, no_pictures
 from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.folder import RunFolder
-from fedmolar_analysis.analysis import answer_and_results
+from fedmolar_analysis.analysis import result_sections
 from fedmolar_analysis.files import PARTIAL_PREFIX, write_text
 from fedmolar_analysis.monitoring.section import alerts, monitoring_section
 from fedmolar_analysis.render.document import Block, Bullets, Figure, Paragraph, Section
 from fedmolar_analysis.render.wording import count
 from fedmolar_analysis.render.writing import write_report
+from fedmolar_analysis.sections.answer import answer_blocks
+from fedmolar_analysis.sections.sites import sharing_section
 from fedmolar_analysis.sections.statement import statistical_limits, statistical_methods
-from fedmolar_analysis.sections.training import training_section
-from fedmolar_analysis.unpooled import sections as unpooled
+from fedmolar_analysis.sections.training import divergence, training_section
 
 _MOST_ALERTS = 2
 
 
-def build_report(run: Path, pictures: bool | None = None, *, allow_imports: Collection[str] = ()) -> Path:
+def build_report(
+    run: Path, pictures: bool | None = None, *, allow_imports: Collection[str] = (), device: str | None = None
+) -> Path:
     """Rebuild tables/, figures/, report.html and model-card.md in a run folder, and return the report's path.
 
     `pictures` overrides `analysis.pictures`. `allow_imports` lists architectures, given by import path, that may load.
+    `device` is where Grad-CAM runs, by default the run's own choice if this machine has it.
     """
     data = RunData.read(RunFolder(run))
     files = _model_files(data.folder)
-    answer, results, statistics, limits = _evaluation(data)
-    limits = [*limits, *run_limits(data)]
+    findings = data.findings
+    results, limits = result_sections(findings), [*statistical_limits(findings), *run_limits(data)]
     wanted = data.info.settings.analysis.pictures if pictures is None else pictures
-    gradcam = gradcam_section(data, files, allow_imports) if wanted else no_pictures("pictures were switched off.")
+    gradcam = no_pictures("pictures were switched off.")
+    if wanted:
+        gradcam = gradcam_section(data, files, allow_imports, device)
     sections = [
-        Section("Answer", [*_notices(data, gradcam), *answer]),
+        Section("Answer", [*_notices(data, gradcam), *answer_blocks(findings)]),
         data_section(data),
+        *([] if data.shared is None else [sharing_section(data.shared, findings.example)]),
         *results,
         training_section(data.of_shown(data.history), data.roles),
         monitoring_section(data.history, data.updates, data.similarity),
         gradcam,
-        Section("Methods", [Paragraph(training_methods(data.info, data.settings)), Paragraph(statistics)]),
+        Section(
+            "Methods", [Paragraph(training_methods(data.info, data.settings)), Paragraph(statistical_methods(findings))]
+        ),
         provenance_section(data),
         Section("Limits", [Bullets(limits)]),
     ]
@@ -54,18 +63,6 @@ def build_report(run: Path, pictures: bool | None = None, *, allow_imports: Coll
     report = write_report(sections, run, *_titles(data, gradcam))
     write_text(run / "model-card.md", model_card(data, results, files, limits))
     return report
-
-
-def _evaluation(data: RunData) -> tuple[list[Block], list[Section], str, list[str]]:
-    """The answer, the results, the statistical methods and their limits, from cases or from what sites shared."""
-    options = data.info.settings.analysis
-    if data.findings is None or data.predictions is None:
-        shared = data.shared or {}
-        answer, results = unpooled.answer(shared, options, data.kinds), unpooled.results(shared, options, data.kinds)
-        return answer, results, unpooled.method(shared, options), unpooled.limits(shared)
-    filters = {name: settings.privacy.filter for name, settings in data.variants.items()}
-    answer, results = answer_and_results(data.findings, data.predictions, data.models, filters)
-    return answer, results, statistical_methods(data.findings), statistical_limits(data.findings)
 
 
 def _model_files(folder: RunFolder) -> dict[Path, ModelInfo]:
@@ -96,11 +93,11 @@ def _titles(data: RunData, gradcam: Section) -> tuple[str, str]:
     pictures = "The pictures are of phantoms" if data.info.phantoms else "Holds pictures of patients"
     facts = [f"{positive} against {negative}", data.settings.model.name, data.info.started[:10]]
     facts.append(pictures if _has_pictures(gradcam) else "No pictures of patients")
-    return title + " compared" * (len(kinds) > 1), " · ".join(filter(None, facts))
+    return f"{title} compared" if len(kinds) > 1 else title, " · ".join(filter(None, facts))
 
 
 def _notices(data: RunData, gradcam: Section) -> list[Block]:
-    notices = [PHANTOMS] * data.info.phantoms
+    notices = [PHANTOMS] if data.info.phantoms else []
     if _has_pictures(gradcam) and not data.info.phantoms:
         notices.append(
             "This report and its figures folder hold pictures of patients. Before you share them, rebuild with "
@@ -112,4 +109,5 @@ def _notices(data: RunData, gradcam: Section) -> list[Block]:
     notices += flagged if len(flagged) <= _MOST_ALERTS else [f"There are {len(flagged)} alerts under Monitoring."]
     if data.info.warnings:
         notices.append(f"The data checks gave {count(len(data.info.warnings), 'warning')}; see Data.")
-    return [Paragraph(" ".join(notices), kind="warning")] if notices else []
+    doubts = [*data.info.cautions, divergence(data.history), " ".join(notices)]
+    return [Paragraph(text, kind="warning") for text in doubts if text]

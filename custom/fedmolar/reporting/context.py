@@ -10,7 +10,7 @@ from fedmolar import __version__
 from fedmolar.reporting.run_data import RunData
 from fedmolar.settings.loading import flattened
 from fedmolar_analysis.classes import MOLAR_CLASSES
-from fedmolar_analysis.predictions import SPLITS
+from fedmolar_analysis.evidence.predictions import SPLITS
 from fedmolar_analysis.render.document import Block, Bullets, Heading, Paragraph, ReportTable, Section
 from fedmolar_analysis.render.wording import count, listing
 from fedmolar_analysis.sections.data_flow import data_blocks
@@ -35,7 +35,7 @@ def withheld_counts(run: RunData) -> str:
     """A sentence on the sites whose counts are missing for some split, or ""."""
     if run.split is not None:
         return ""
-    cases, test_only = run.cases, run.info.settings.federation.test_only
+    cases, test_only = run.cases, run.test_only
     sent = set(zip(cases.get("site", ()), cases.get("split", ()), strict=True))
     sites = [
         site
@@ -46,11 +46,11 @@ def withheld_counts(run: RunData) -> str:
 
 
 def _exclusions(run: RunData) -> str:
-    if run.findings is None:
+    if (tested := run.findings.example.sample("test").per_case) is None:
         return "Sites shared no single cases. What each one sent, and what it withheld, is listed below."
     cases = run.cases
     planned = cases.assign(n=cases.get("n", 1)).query("split == 'test'").groupby("site")["n"].sum()
-    scored = run.findings.shown.cases.query("split == 'test'")["site"].value_counts()
+    scored = tested.table["site"].value_counts()
     missing = planned.sub(scored, fill_value=0).loc[lambda gap: gap > 0]
     if len(missing):
         return f"{count(int(missing.sum()), 'test case')} at {listing(missing.index)} had no scores and were excluded."
@@ -102,8 +102,13 @@ def run_limits(run: RunData) -> list[str]:
             "its site.",
         ),
         (
-            not settings.federation.test_only and not settings.split.leave_site_out,
+            not run.test_only and not settings.split.leave_site_out,
             "Test cases come from the sites that gave the training data. This is internal validation.",
+        ),
+        (
+            run.test_only,
+            f"No model was trained at {listing(sorted(run.test_only))}, so the results there are external validation. "
+            "Those at the other sites are internal, and pooled results mix the two.",
         ),
         (
             run.settings.train.final == "best_validation",

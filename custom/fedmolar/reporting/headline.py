@@ -5,18 +5,18 @@ from __future__ import annotations
 import pandas as pd
 
 from fedmolar.runs.folder import RunFolder
-from fedmolar_analysis.experiments.leaderboard import readable
 from fedmolar_analysis.files import unescape_cell
 from fedmolar_analysis.render.wording import number
 from fedmolar_analysis.roles import POOLED
 from fedmolar_analysis.sections.columns import interval_column
+from fedmolar_analysis.sections.leaderboard import readable
 
 _TEXT = dict.fromkeys(["model", "arm", "variant", "site", "worst_site"], unescape_cell)
 
 
 def closing_table(run: RunFolder) -> tuple[str, pd.DataFrame]:
     """A title and rows of text."""
-    data = " on phantoms" * run.read_info().phantoms
+    data = " on phantoms" if run.read_info().phantoms else ""
     if (path := run.path / "tables" / "leaderboard.csv").exists():
         board = readable(pd.read_csv(path, converters=_TEXT))
         shown = board.drop(columns=["Worst site", "MB sent", "Seconds", "p (Holm)", "note"], errors="ignore")

@@ -16,24 +16,26 @@ from fedmolar_analysis.render.document import Paragraph, ReportTable, Section
 from fedmolar_analysis.render.grid import to_grid
 from fedmolar_analysis.render.wording import number
 from fedmolar_analysis.sections.data_flow import data_blocks
+from fedmolar_analysis.sections.pooled import scope_sentences
 
 
 def model_card(run: RunData, results: Sequence[Section], files: dict[Path, ModelInfo], limits: Sequence[str]) -> str:
     """`results` are the report's sections, whose tables the card repeats."""
     info, (negative, positive) = run.info, run.info.classes
     tables = {block.name: block for section in results for block in section.blocks if isinstance(block, ReportTable)}
-    tested = [tables[name] for name in ("pooled-test", "sites-test") if name in tables]
+    names = ["pooled-test"] if run.findings.shown.pools and "pooled-test" in tables else ["pooled-test", "sites-test"]
+    tested = [tables[name] for name in names if name in tables]
     data = data_blocks(run.cases, info.classes)[:2]
-    shown = "variant {variant}, fold {fold}, seed {seed}".format(**run.shown)
+    scope = " ".join(scope_sentences(run.findings)) or f"For {run.findings.example.name}."
+    recipe = f"The crops were cut with the recipe {info.crop_recipe}; cut new ones the same way."
     parts = [
         "# Model card",
         f"**{NOT_A_DEVICE}**",
-        PHANTOMS * info.phantoms,
+        PHANTOMS if info.phantoms else "",
         "## Task",
         _text(f"Each model tells {positive} (1) from {negative} (0) in one cropped image. It is meant for research on")
         + " images like its training data. [The report](report.html) has the full results.",
-        _text(f"The crops were cut with the recipe {info.crop_recipe}; cut new ones the same way.")
-        * bool(info.crop_recipe),
+        _text(recipe) if info.crop_recipe else "",
         "## Data",
         *(_text(block.text) for block in data if isinstance(block, Paragraph)),
         *(_table(block) for block in data if isinstance(block, ReportTable)),
@@ -41,7 +43,7 @@ def model_card(run: RunData, results: Sequence[Section], files: dict[Path, Model
         "## Arms and training",
         _text(training_methods(info, run.settings)),
         "## Test results",
-        _text(f"For {shown}."),
+        _text(scope),
         *(map(_table, tested) if tested else ["There is no pooled test set. The report has the results by site."]),
         "## Files, thresholds and calibration",
         _files(files),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
@@ -25,11 +26,13 @@ from fedmolar.reporting.explanations import (
 )
 from fedmolar.reporting.run_data import RunData
 from fedmolar.settings.image import ImageSettings
+from fedmolar_analysis.evidence.cases import CaseSample
+from fedmolar_analysis.evidence.protocol import Training
 from fedmolar_analysis.plots.heatmaps import Tile, mosaic
 from fedmolar_analysis.plots.parts import pages
 from fedmolar_analysis.render.document import Block, Figure, Paragraph, ReportTable, Section
 from fedmolar_analysis.render.wording import count, listing, number, percent
-from fedmolar_analysis.results.findings import Findings
+from fedmolar_analysis.stats.estimates import notes
 
 TITLE = "Grad-CAM"
 MOST_CASES = 1000
@@ -40,25 +43,40 @@ def no_pictures(reason: str) -> Section:
     return Section(TITLE, [Paragraph(f"There is no Grad-CAM: {reason}")])
 
 
-def gradcam_section(run: RunData, files: Mapping[Path, ModelInfo], allow_imports: Collection[str]) -> Section:
+def gradcam_section(
+    run: RunData, files: Mapping[Path, ModelInfo], allow_imports: Collection[str], device: str | None = None
+) -> Section:
+    """Whatever goes wrong, such as a full GPU, costs the report this section alone."""
+    device = device or run.info.settings.run.device
+    if device == "auto" or not torch.cuda.is_available():  # The run may have trained on another machine.
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        return _section(run, files, allow_imports, device)
+    except InputError as error:
+        return no_pictures(str(error))
+    except Exception as error:
+        logging.getLogger(__name__).warning("Grad-CAM failed", exc_info=True)
+        return no_pictures(f"it failed on the device {device}, with {type(error).__name__}: {error}")
+
+
+def _section(run: RunData, files: Mapping[Path, ModelInfo], allow_imports: Collection[str], device: str) -> Section:
+    training = run.findings.example
     files = {path: info for path, info in files.items() if run.shown.items() <= info.model_dump().items()}
-    if run.findings is None or run.split is None or not run.split["image"].any():
+    if (test := training.sample("test").per_case) is None or run.split is None or not run.split["image"].any():
         return no_pictures("the images stayed at their sites.")
     if not files:
         return no_pictures("the run folder has no readable model files.")
-    rows, cases, remarks = _read_cases(run, run.findings, next(iter(files.values())).image)
+    rows, cases, remarks = _read_cases(run, test, next(iter(files.values())).image)
     if not len(rows):
         return no_pictures("the test images are no longer where split.csv says, or cannot be read.")
-    try:
-        found = _explain_models(run, run.findings, files, allow_imports, rows, cases)
-    except InputError as error:
-        return no_pictures(str(error))
+    found = _explain_models(training, test, files, allow_imports, device, rows, cases)
     if not found:
         return no_pictures("none of the model files belongs to a model with test scores.")
-    points = run.findings.points[run.findings.shown]
-    if unset := [model for model in found if points[model].threshold is None]:
+    if run.findings.best:
+        remarks.append(f"The models are those of {training.name}.")
+    if unset := [model for model in found if training.threshold(model).value is None]:
         remarks.append(f"With no threshold, {listing(unset)} decided at a probability of 0.5.")
-    if absent := [model for model in run.roles.models if model not in found]:
+    if absent := [model for model in training.roles.models if model not in found]:
         remarks.append(f"There is no model file for {listing(absent)}.")
     text = (
         "Each map comes from the last convolutional block and explains the class that the model called at its "
@@ -67,12 +85,11 @@ def gradcam_section(run: RunData, files: Mapping[Path, ModelInfo], allow_imports
     return Section(TITLE, [Paragraph(" ".join([text, *remarks])), *_figures(found), _checks(found, cases)])
 
 
-def _read_cases(run: RunData, findings: Findings, settings: ImageSettings) -> tuple[np.ndarray, Cases, list[str]]:
-    """The replicate's rows that have an image, those images, and what was left out."""
-    replicate, test = findings.shown, findings.shown.sample("test").rows
-    chosen = np.random.default_rng(0).permutation(test)[:MOST_CASES]
-    listed = run.split[run.split["fold"] == replicate.fold]  # type: ignore[index]
-    described = replicate.cases.iloc[chosen][["case", "site"]].merge(listed, "left", ["case", "site"])
+def _read_cases(run: RunData, test: CaseSample, settings: ImageSettings) -> tuple[np.ndarray, Cases, list[str]]:
+    """The rows of `test` that have an image, those images, and what was left out."""
+    chosen = np.random.default_rng(0).permutation(test.cases)[:MOST_CASES]
+    listed = run.split[run.split["fold"] == run.shown["fold"]]  # type: ignore[index]
+    described = test.table.iloc[chosen][["case", "site"]].merge(listed, "left", ["case", "site"])
     images = {}
     for place, name in enumerate(described["image"].fillna("")):
         try:
@@ -81,27 +98,27 @@ def _read_cases(run: RunData, findings: Findings, settings: ImageSettings) -> tu
             continue
     boxes = described.reindex(columns=_BOX).apply(pd.to_numeric, errors="coerce").to_numpy(float)[list(images)]
     boxes[~((boxes >= 0) & (boxes <= 1)).all(axis=1) | (boxes[:, 2:] <= boxes[:, :2]).any(axis=1)] = np.nan
-    remarks = [f"The maps cover a random {MOST_CASES:,} of the {len(test):,} test cases."] * (len(test) > MOST_CASES)
+    remarks = []
+    if test.cases > MOST_CASES:
+        remarks.append(f"The maps cover a random {MOST_CASES:,} of the {test.cases:,} test cases.")
     if lost := len(chosen) - len(images):
         remarks.append(f"{count(lost, 'test image')} could not be read and had to be left out.")
     rows = chosen[list(images)]
-    return rows, Cases(np.array(list(images.values())), replicate.labels[rows], boxes), remarks
+    return rows, Cases(np.array(list(images.values())), test.labels[rows], boxes), remarks
 
 
 def _explain_models(
-    run: RunData,
-    findings: Findings,
+    training: Training,
+    test: CaseSample,
     files: Mapping[Path, ModelInfo],
     allow_imports: Collection[str],
+    device: str,
     rows: np.ndarray,
     cases: Cases,
 ) -> dict[str, Explanation]:
-    replicate, found, chance_maps = findings.shown, {}, ChanceMaps(cases.images)
-    # Not the run's own device, which this machine may lack.
-    device = "cuda" if run.info.settings.run.device != "cpu" and torch.cuda.is_available() else "cpu"
-    sites = replicate.cases["site"].to_numpy()[rows]
-    for model in replicate.roles.models:
-        scores, networks = replicate.column(model)[rows], {}
+    found, chance_maps, sites = {}, ChanceMaps(cases.images), test.table["site"].to_numpy()[rows]
+    for model in training.roles.models:
+        scores, networks = test.scores[model][rows], {}
         own = {info.site: path for path, info in files.items() if info.model == model}
         for site, path in own.items():
             # A personalised arm has a file for each site, and perhaps one for sites that never trained.
@@ -111,7 +128,7 @@ def _explain_models(
                 network, _ = load_model(path, architecture if architecture in allow_imports else None)
                 networks[network.to(device)] = np.flatnonzero(scored)
         if networks:
-            threshold = findings.points[replicate][model].threshold or 0.0
+            threshold = training.threshold(model).value or 0.0
             found[model] = explain(networks, cases, (scores >= threshold).astype(int), chance_maps)
     return found
 
@@ -154,9 +171,9 @@ def _checks(found: Mapping[str, Explanation], cases: Cases) -> ReportTable:
             "heat_in_region_randomised": pd.Series(each.share_randomised).mean(),
             "correlation_with_randomised": pd.Series(each.correlation).mean(),
             "randomised_maps": int(np.sum(~np.isnan(each.correlation))),
-            "note": "; ".join(
-                ["no region of interest is known"] * bool(areas.isna().all())
-                + ["no pair of maps had heat to compare"] * bool(np.isnan(each.correlation).all())
+            "note": notes(
+                "no region of interest is known" if areas.isna().all() else "",
+                "no pair of maps had heat to compare" if np.isnan(each.correlation).all() else "",
             ),
         }
         for model, each in found.items()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,11 +15,12 @@ from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.settings.loading import variants_of
 from fedmolar.settings.schema import Settings
 from fedmolar.strategies import ARMS, CENTRALIZED, LOCAL, model_name
-from fedmolar_analysis.experiments.study import split_variant
-from fedmolar_analysis.predictions import replicate_order, to_replicates
-from fedmolar_analysis.replicates import KEY
+from fedmolar_analysis.evidence.predictions import read_cases
+from fedmolar_analysis.evidence.protocol import Training
+from fedmolar_analysis.evidence.summaries import SentBySite, parse_shared, read_summaries
+from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.results.findings import Findings
-from fedmolar_analysis.roles import Roles
+from fedmolar_analysis.roles import Roles, split_variant
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +29,7 @@ class RunData:
     info: RunInfo
     predictions: pd.DataFrame | None
     split: pd.DataFrame | None
-    shared: dict[str, Any] | None
+    shared: dict[str, SentBySite] | None
     history: pd.DataFrame | None
     updates: pd.DataFrame | None
     similarity: pd.DataFrame | None
@@ -44,7 +46,8 @@ class RunData:
         training = (
             folder.read_table(f"training/{name}.csv") for name in ("history", "updates", "similarity", "models")
         )
-        return cls(folder, info, predictions, folder.read_table("split.csv"), shared, *training)
+        sent = parse_shared(shared or {}) if predictions is None else None
+        return cls(folder, info, predictions, folder.read_table("split.csv"), sent, *training)
 
     @cached_property
     def variants(self) -> dict[str, Settings]:
@@ -60,35 +63,49 @@ class RunData:
         )
 
     @cached_property
-    def findings(self) -> Findings | None:
-        """None where the sites shared no per-case predictions."""
-        if self.predictions is None:
-            return None
-        options, predictions, keep = self.info.settings.analysis, self.predictions, []
+    def findings(self) -> Findings:
+        options = self.info.settings.analysis
         options = options.model_copy(update={"subgroups": tuple(map(column_key, options.subgroups))})
+        trainings: list[Training] = []
+        if self.predictions is None:
+            trainings += read_summaries(self.shared or {}, options, self.kinds)
+        else:
+            trainings += self._read_cases(self.predictions, options)
+        # Of variants that rank alike, the first in the settings leads.
+        places = {name: place for place, name in enumerate(self.variants)}
+        trainings.sort(key=lambda training: places.get(training.variant, len(places)))
+        filters = {name: settings.privacy.filter for name, settings in self.variants.items()}
+        return Findings(trainings, self.info.classes, self.models, filters)
+
+    def _read_cases(self, predictions: pd.DataFrame, options: AnalysisOptions) -> Sequence[Training]:
+        keep = []
         if self.split is not None:
-            keep = [name for name in dict.fromkeys(options.subgroups) if name in self.split and name not in predictions]
-            on = [name for name in ("case", "site", "fold") if name in self.split]
-            predictions = predictions.merge(self.split[on + keep], "left", on) if keep else predictions
+            # split.csv spells the user's columns as the manifest did.
+            split = self.split.rename(columns=column_key)
+            split = split.loc[:, ~split.columns.duplicated()]
+            keep = [name for name in dict.fromkeys(options.subgroups) if name in split and name not in predictions]
+            on = [name for name in ("case", "site", "fold") if name in split]
+            predictions = predictions.merge(split[on + keep], "left", on) if keep else predictions
         try:
-            replicates = to_replicates(predictions.set_axis(predictions.index + 2), self.kinds, keep, own_run=True)
+            return read_cases(predictions.set_axis(predictions.index + 2), options, self.kinds, keep, own_run=True)
         except InputError as error:
             raise InputError(f"{self.folder.path / 'predictions.csv'}: {error}") from error
-        # The first variant in the settings is the one shown in detail.
-        places = {name: place for place, name in enumerate(self.variants)}
-        replicates.sort(key=lambda replicate: places.get(replicate.variant, len(places)))
-        return Findings(replicates, options, self.info.classes)
 
-    @cached_property
+    @property
     def shown(self) -> dict[str, Any]:
-        """The variant, fold and seed that the report shows in detail."""
-        if self.findings:
-            return self.findings.shown.key
+        """The variant, fold and seed whose split, training curves and heat maps the report shows."""
+        if self.findings.example.splits or self.findings.best:
+            return self.findings.example.key
         settings = self.info.settings
-        keys = [(next(iter(self.variants)), settings.split.chosen_folds[0], settings.seeds[0])]
-        if self.history is not None and len(self.history):
-            keys = list(self.history[list(KEY)].drop_duplicates().itertuples(index=False, name=None))
-        return dict(zip(KEY, min(keys, key=lambda key: replicate_order(*key)), strict=True))
+        return {"variant": next(iter(self.variants)), "fold": settings.split.chosen_folds[0], "seed": settings.seeds[0]}
+
+    @property
+    def test_only(self) -> set[str]:
+        """The sites that never train, by the study's settings or by their own policy."""
+        return {
+            *self.info.settings.federation.test_only,
+            *(site for site, own in self.info.sites.items() if not own.trains),
+        }
 
     @property
     def settings(self) -> Settings:
@@ -104,9 +121,10 @@ class RunData:
 
     @property
     def roles(self) -> Roles:
-        if self.findings:
-            return self.findings.shown.roles
-        return Roles.of(self.of_shown(self.history)["model"].unique(), self.kinds)
+        """Of the models that were shown or, where sites withheld their results, trained."""
+        kinds = {arm: self.findings.shown.roles.kind_of(arm) for arm in self.findings.shown.roles.shared}
+        models = {*self.findings.shown.roles.models, *self.of_shown(self.history)["model"]}
+        return Roles.of(models, kinds | {model: kind for model, kind in self.kinds.items() if model not in kinds})
 
     @property
     def cases(self) -> pd.DataFrame:
@@ -114,8 +132,8 @@ class RunData:
         if self.split is not None:
             return self.of_shown(self.split[[name for name in _DESCRIBED if name in self.split]])
         counts = [{"site": site, **row} for site, info in self.info.sites.items() for row in info.counts]
-        if not counts and self.findings:
-            return self.findings.shown.cases
+        if not counts and self.predictions is not None:
+            return self.of_shown(self.predictions).drop_duplicates(["site", "case"])
         return self.of_shown(pd.DataFrame(counts))
 
 

@@ -1,16 +1,19 @@
-"""Checking a long table of predictions, and parting it into replicates."""
+"""Checking a long table of predictions, and parting it by variant, fold and seed."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from fedmolar_analysis.errors import InputError, suggest
-from fedmolar_analysis.replicates import KEY, Replicate
-from fedmolar_analysis.roles import LOCAL, POOLED, Roles, home_of, natural_key
+from fedmolar_analysis.evidence.cases import Cases
+from fedmolar_analysis.evidence.protocol import KEY
+from fedmolar_analysis.options import AnalysisOptions
+from fedmolar_analysis.roles import LOCAL, POOLED, Roles, home_of, training_order
+from fedmolar_analysis.stats.calibration import Scale
 
 SPLITS = ("train", "validation", "test")
 MAX_MODELS = 300
@@ -18,21 +21,28 @@ MAX_SITES = 256
 _DEFAULTS = {"site": POOLED, "patient": "", "split": "test", "variant": "default", "fold": 0, "seed": 0}
 
 
-def to_replicates(
-    predictions: pd.DataFrame, kinds: Mapping[str, str] | None = None, keep: Sequence[str] = (), own_run: bool = False
-) -> list[Replicate]:
-    """One replicate for each variant, fold and seed. Messages name rows by the table's index.
+def read_cases(
+    predictions: pd.DataFrame,
+    options: AnalysisOptions,
+    kinds: Mapping[str, str] | None = None,
+    keep: Sequence[str] = (),
+    own_run: bool = False,
+) -> list[Cases]:
+    """The evidence of each variant, fold and seed. Messages name rows by the table's index.
 
     `keep` names further columns that describe a case. In `own_run`, a run's own predictions, sites number their cases
     apart and any model may lack a whole site.
     """
-    table, units = _tidy(predictions, keep)
-    groups = sorted(table.groupby(list(KEY), sort=False), key=lambda group: replicate_order(*group[0]))
-    return [_replicate(rows, key, units, kinds or {}, keep, own_run) for key, rows in groups]
-
-
-def replicate_order(variant: str, fold: int, seed: int) -> tuple[Any, ...]:
-    return "without:" in variant, variant != "default", natural_key(variant), fold, seed
+    table, column = _tidy(predictions, keep)
+    scale: Scale = column if column == "logit" or table[column].between(0, 1).all() else "rank"
+    found = []
+    for key, rows in sorted(table.groupby(list(KEY), sort=False), key=lambda group: training_order(*group[0])):
+        roles = Roles.of(rows["model"].unique(), kinds or {})
+        cases, scores = _as_matrix(rows, roles.models, column, keep, own_run)
+        found.append(Cases((key[0], int(key[1]), int(key[2])), roles, options, cases, scores, scale))
+        if not own_run:
+            _refuse_different_cases(found[-1])
+    return found
 
 
 def _tidy(predictions: pd.DataFrame, keep: Sequence[str]) -> tuple[pd.DataFrame, Literal["logit", "score"]]:
@@ -71,8 +81,6 @@ def _read_numbers(table: pd.DataFrame, units: str) -> None:
     }
     _refuse(table, table[units].isna(), units, "is missing. Every model must score every case")
     _refuse(table, ~np.isfinite(numbers[units]), units, "is {}. It must be a finite number")
-    if units == "score":
-        _refuse(table, ~numbers[units].between(0, 1), units, "is {}, not a probability. Call a column of logits logit")
     _refuse(table, ~numbers["label"].isin([0, 1]), "label", "is {}. It must be 0 or 1")
     for name in ("fold", "seed"):
         _refuse(table, ~(numbers[name].abs() < 2**53) | (numbers[name] % 1 != 0), name, "is {}, not a whole number")
@@ -87,30 +95,22 @@ def _refuse(table: pd.DataFrame, bad: pd.Series, column: str, problem: str) -> N
         raise InputError(f"{where}: {column} {problem.format('empty' if pd.isna(value) else repr(str(value)))}.")
 
 
-def _replicate(
-    rows: pd.DataFrame,
-    key: tuple[Any, ...],
-    units: Literal["logit", "score"],
-    kinds: Mapping[str, str],
-    keep: Sequence[str],
-    own_run: bool,
-) -> Replicate:
-    roles = Roles.of(rows["model"].unique(), kinds)
+def _as_matrix(
+    rows: pd.DataFrame, models: list[str], units: str, keep: Sequence[str], own_run: bool
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """A table of the cases, and their scores as cases x models."""
     # Sorted, so that the order of the rows changes nothing.
     case = rows.groupby(["case", "site"] if own_run else "case").ngroup().to_numpy()
-    model = pd.Index(roles.models, dtype=object).get_indexer(rows["model"])
+    model = pd.Index(models, dtype=object).get_indexer(rows["model"])
     first_row = np.unique(case, return_index=True)[1]
-    _refuse_repeats(rows, case * len(roles.models) + model)
+    _refuse_repeats(rows, case * len(models) + model)
     described = list(dict.fromkeys(["label", "site", "split", "patient", *keep]))
     for column in described:
         _refuse_conflicts(rows, column, first_row[case])
-    scores = np.full((len(first_row), len(roles.models)), np.nan)
+    scores = np.full((len(first_row), len(models)), np.nan)
     scores[case, model] = rows[units].to_numpy()
     cases = rows.iloc[first_row][list(dict.fromkeys(["case", *described]))].reset_index(drop=True)
-    replicate = Replicate(key[0], int(key[1]), int(key[2]), roles, cases, scores, units)
-    if not own_run:
-        _refuse_different_cases(replicate)
-    return replicate
+    return cases, scores
 
 
 def _refuse_repeats(rows: pd.DataFrame, cells: np.ndarray) -> None:
@@ -134,22 +134,20 @@ def _refuse_conflicts(rows: pd.DataFrame, column: str, first_row: np.ndarray) ->
         )
 
 
-def _refuse_different_cases(replicate: Replicate) -> None:
-    if "test" not in replicate.splits:
-        raise InputError(f"There are no test cases in {replicate.name}. Mark some as test in the split column.")
-    for model in replicate.roles.models:
-        scored, home = ~np.isnan(replicate.column(model)), home_of(model)
-        if home is not None and replicate.sites and home not in replicate.sites:
-            raise InputError(
-                f"Model {model} names the site {home}, which has no cases. {suggest(home, replicate.sites)}"
-            )
-        for split in SPLITS:
-            wanted = replicate.mask((split,))
-            at_home = replicate.mask((split,), home) if home in replicate.sites else wanted
+def _refuse_different_cases(found: Cases) -> None:
+    if "test" not in found.splits:
+        raise InputError(f"There are no test cases in {found.name}. Mark some as test in the split column.")
+    cases = found.everything.table
+    in_split = {split: (cases["split"] == split).to_numpy() for split in SPLITS}
+    for model, scores in found.everything.scores.items():
+        scored, home = ~np.isnan(scores), home_of(model)
+        if home is not None and found.sites and home not in found.sites:
+            raise InputError(f"Model {model} names the site {home}, which has no cases. {suggest(home, found.sites)}")
+        for split, wanted in in_split.items():
             missing = wanted & ~scored
-            if missing.any() and not np.array_equal(wanted & scored, at_home):
+            if missing.any() and not np.array_equal(wanted & scored, wanted & (cases["site"] == home)):
                 raise InputError(
                     f"The models were scored on different cases: {model} lacks {missing.sum():,} of the "
-                    f"{wanted.sum():,} {split} cases, such as {replicate.cases['case'][missing].iloc[0]}. "
+                    f"{wanted.sum():,} {split} cases, such as {cases['case'][missing].iloc[0]}. "
                     "Paired tests need every model on the same cases; only local:SITE may keep to its own site's."
                 )

@@ -2,53 +2,62 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from fedmolar_analysis.experiments import tables
-from fedmolar_analysis.experiments.figures import palette_of, ranking_figure
-from fedmolar_analysis.experiments.first_screen import MOST_ROWS_ON_FIRST_SCREEN, answer_blocks
-from fedmolar_analysis.experiments.folds import seeds_of
-from fedmolar_analysis.experiments.leaderboard import leaderboard_of, readable
-from fedmolar_analysis.experiments.study import DEFAULT, Study, read_study
-from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.plots.forests import grouped_forest
 from fedmolar_analysis.plots.parts import pages
+from fedmolar_analysis.plots.ranking import ranking_figure
 from fedmolar_analysis.render.document import Block, Figure, Paragraph, ReportTable, Section
-from fedmolar_analysis.render.wording import count, p_value
+from fedmolar_analysis.render.style import Palette
+from fedmolar_analysis.render.wording import count, number, p_value
+from fedmolar_analysis.results import experiments
+from fedmolar_analysis.results.findings import Findings
+from fedmolar_analysis.results.leaderboard import leaderboard
+from fedmolar_analysis.results.ranking import Entry
 from fedmolar_analysis.results.rows import to_frame
-from fedmolar_analysis.roles import LOCAL, POOLED
-from fedmolar_analysis.sections.columns import interval_column
+from fedmolar_analysis.roles import DEFAULT, LOCAL, POOLED
+from fedmolar_analysis.sections.columns import LONG_TABLE, interval_column
 from fedmolar_analysis.stats.estimates import Estimate
 
 _ROWS_A_PAGE = 33
-_LONG_TABLE = 24
 
 
-def answer(predictions: pd.DataFrame, models: pd.DataFrame | None, options: AnalysisOptions) -> list[Block]:
-    return answer_blocks(read_study(predictions, models), options.margin)
-
-
-def results(
-    predictions: pd.DataFrame,
-    models: pd.DataFrame | None = None,
-    filters: Mapping[str, str] | None = None,
-    options: AnalysisOptions | None = None,
-) -> list[Section]:
-    study = read_study(predictions, models)
+def study_sections(findings: Findings) -> list[Section]:
+    if len(findings.trainings) == 1 and len(findings.shown.roles.federated) < 2:
+        return []
     return [
-        Section("Leaderboard", _leaderboard(study, (options or AnalysisOptions()).margin)),
-        Section("Folds and seeds", _folds_and_seeds(study)),
-        Section("At a site that never trained", _left_out(study)),
-        Section("The cost of privacy filters", _privacy(study, filters or {})),
+        Section("Leaderboard", [*_leaderboard(findings), *_within_sites(findings.entries)]),
+        Section("Folds and seeds", _folds_and_seeds(findings.ranked)),
+        Section("At a site that never trained", _left_out(findings)),
+        Section("The cost of privacy filters", _privacy(findings.ranked, findings.filters)),
     ]
 
 
-def _leaderboard(study: Study, margin: float) -> list[Block]:
-    if not study.ranked:
+def readable(table: pd.DataFrame) -> pd.DataFrame:
+    """The leaderboard as text for people, without the columns that say nothing. `note` holds each row's footnote."""
+    worst = zip(table["worst_site"], table["worst_site_auc"], strict=True)
+    columns = {
+        "Rank": [number(rank, 0) for rank in table["rank"]],
+        "Variant": list(table["variant"]) if table["variant"].nunique() > 1 else [],
+        "Arm": list(table["arm"]),
+        "Validation AUC": [number(auc) for auc in table["validation_auc"]],
+        "Test AUC (95% CI)": interval_column(table, "auc"),
+        "Minus centralized (95% CI)": interval_column(table, "difference"),
+        "p (Holm)": [p_value(p) for p in table["p_holm"]],
+        "Worst site": ["" if pd.isna(site) else f"{number(auc)} ({site})" for site, auc in worst],
+        "MB sent": [number(megabytes, 1) for megabytes in table["megabytes"]],
+        "Seconds": [number(seconds, 0) for seconds in table["seconds"]],
+        "note": list(table["note"]),
+    }
+    return pd.DataFrame({name: cells for name, cells in columns.items() if any(cells)})
+
+
+def _leaderboard(findings: Findings) -> list[Block]:
+    if not (ranked := findings.ranked):
         return []
-    table = leaderboard_of(study)
+    table = leaderboard(ranked, findings.costs)
     caption = "Every variant and arm, ranked by validation AUC alone. AUCs are means over folds and seeds."
     if tests := int(table["p"].notna().sum()):
         caption += (
@@ -61,9 +70,9 @@ def _leaderboard(study: Study, margin: float) -> list[Block]:
     shown = readable(table)
     shown.insert(0, "Arm", shown.pop("Arm"))
     blocks: list[Block] = [ReportTable(table, "leaderboard", caption, shown)]
-    for suffix, part in pages(study.ranked, _ROWS_A_PAGE) if len(table) > MOST_ROWS_ON_FIRST_SCREEN else ():
+    for suffix, part in pages(ranked, _ROWS_A_PAGE) if findings.best else ():
         caption = "Test AUCs with 95% confidence intervals, in the leaderboard's order."
-        blocks.append(Figure(ranking_figure(study, part, margin), f"leaderboard{suffix}", caption))
+        blocks.append(Figure(ranking_figure(part, ranked, findings.options.margin), f"leaderboard{suffix}", caption))
     if len(table) > 1 and table["folds"].max() > 1:
         text = (
             "One fold's validation cases are another fold's test cases, so the test AUC of the row ranked first is "
@@ -73,10 +82,21 @@ def _leaderboard(study: Study, margin: float) -> list[Block]:
     return blocks
 
 
-def _folds_and_seeds(study: Study) -> list[Block]:
-    if not any(len(entry.test) > 1 or len(seeds_of(entry.test)) > 1 for entry in study.ranked):
+def _within_sites(entries: Sequence[Entry]) -> list[Block]:
+    if not any(entry.sites for entry in entries):
         return []
-    table, each = to_frame(tables.out_of_fold_rows(study)), to_frame(tables.fold_rows(study))
+    table = to_frame(experiments.variant_rows(entries))
+    names = {"runs": "Runs", "validation_auc": "Validation AUC", "auc": "Test AUC"}
+    names |= {"lowest_auc": "Lowest run", "highest_auc": "Highest run"}
+    shown = _named(table, {heading: table[column] for column, heading in names.items()})
+    caption = "Mean AUC within sites, averaged over folds and seeds. A site that was left out is scored alone."
+    return [ReportTable(table, "variants", caption, shown, "folded")]
+
+
+def _folds_and_seeds(ranked: Sequence[Entry]) -> list[Block]:
+    if all(len(entry.trainings) == 1 for entry in ranked):
+        return []
+    table, each = to_frame(experiments.out_of_fold_rows(ranked)), to_frame(experiments.fold_rows(ranked))
     shown = {
         "Folds": table["folds"],
         "Seeds": table["seeds"],
@@ -86,7 +106,7 @@ def _folds_and_seeds(study: Study) -> list[Block]:
         "Each case counts once, however many seeds scored it. The intervals describe the sampling of cases for "
         "these trained models."
     )
-    if table["folds"].max() > 1:
+    if table["folds"].max() > 1 and table["pooled_out_of_fold_auc"].notna().any():
         shown["Pooled out-of-fold AUC (95% CI)"] = interval_column(table, "pooled_out_of_fold_auc")
         caption += (
             " The pooled out-of-fold AUC ranks all folds' cases together, so it falls when the folds' models score "
@@ -111,10 +131,10 @@ def _folds_and_seeds(study: Study) -> list[Block]:
     ]
 
 
-def _left_out(study: Study) -> list[Block]:
-    if not study.site_left_out:
+def _left_out(findings: Findings) -> list[Block]:
+    if not (found := experiments.left_out_results(findings.entries)):
         return []
-    table = to_frame(tables.left_out_rows(study))
+    table = to_frame(experiments.left_out_rows(found))
     means, sites = table[table["site"] == POOLED], table[table["site"] != POOLED]
     columns = {"AUC (95% CI)": "auc", "Minus centralized (95% CI)": "difference"}
     shown = [
@@ -132,19 +152,20 @@ def _left_out(study: Study) -> list[Block]:
     by_site = "Each arm at each site that it never trained on."
     return [
         ReportTable(means, "site-left-out-mean", caption, shown[0]),
-        *_left_out_figures(study),
-        ReportTable(sites, "site-left-out", by_site, shown[1], "open" if len(sites) <= _LONG_TABLE else "folded"),
+        *_left_out_figures(findings, found),
+        ReportTable(sites, "site-left-out", by_site, shown[1], "open" if len(sites) <= LONG_TABLE else "folded"),
     ]
 
 
-def _left_out_figures(study: Study) -> list[Block]:
+def _left_out_figures(findings: Findings, found: experiments.LeftOutResults) -> list[Block]:
     """The variant and federated arm that lead the ranking, beside that variant's centralized and local arms."""
-    found = tables.left_out_results(study)
-    order = [(entry.variant, entry.arm) for entry in study.ranked]
+    order = [(entry.variant, entry.arm) for entry in findings.ranked]
     order = [key for key in (*order, *found) if key in found]
     variant, lead = min(order, key=lambda key: key[1] in (LOCAL, "centralized"))
     arms = [arm for arm in dict.fromkeys(["centralized", lead, LOCAL]) if (variant, arm) in found]
-    caption = f"AUC at each site that was left out{f' of variant {variant}' * study.has_variants}, with 95% intervals."
+    where = "" if variant == DEFAULT else f" of variant {variant}"
+    caption = f"AUC at each site that was left out{where}, with 95% intervals."
+    palette = Palette(entry.arm for entry in findings.entries)
     blocks: list[Block] = []
     for suffix, sites in pages(list(found[variant, lead]), _ROWS_A_PAGE):
         results = {arm: found[variant, arm] for arm in arms}
@@ -152,12 +173,12 @@ def _left_out_figures(study: Study) -> list[Block]:
             arm: [each[site].auc if site in each else Estimate(None) for site in sites] for arm, each in results.items()
         }
         names = ["Mean over sites" if site == POOLED else site for site in sites]
-        blocks.append(Figure(grouped_forest(names, aucs, palette_of(study)), f"site-left-out{suffix}", caption))
+        blocks.append(Figure(grouped_forest(names, aucs, palette), f"site-left-out{suffix}", caption))
     return blocks
 
 
-def _privacy(study: Study, filters: Mapping[str, str]) -> list[Block]:
-    table = to_frame(tables.privacy_rows(study, filters))
+def _privacy(ranked: Sequence[Entry], filters: Mapping[str, str]) -> list[Block]:
+    table = to_frame(experiments.privacy_rows(ranked, filters))
     if table.empty:
         return []
     shown = {
