@@ -12,6 +12,12 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path not in slow)
 
 
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Reports get their figures made but not drawn, which saves most of a report's time."""
+    monkeypatch.setattr("fedmolar_analysis.render.writing._save_figure", lambda figure, folder: "")
+
+
 @dataclass
 class Outcome:
     code: int

@@ -6,9 +6,15 @@ import re
 import numpy as np
 import pandas as pd
 
+from fedmolar_analysis.evidence.predictions import read_cases
+from fedmolar_analysis.evidence.summaries import parse_shared, read_summaries
 from fedmolar_analysis.exchange import placement_sums, pool_histograms, site_histograms, summarize_site
+from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.render.document import ReportTable
 from fedmolar_analysis.render.grid import to_grid
+from fedmolar_analysis.results.findings import Findings
+
+LEVELS = ("cases", "histograms", "summaries")
 
 
 def cohort(seed=0, sites=4, cases=60, splits=("validation", "test"), molars=1):
@@ -54,6 +60,22 @@ def share(predictions, level="histograms", min_cases=5, levels=None):
     for site in open_sites:
         shared[site] |= {"histograms": histograms[site], "placements": placement_sums(sites[site], pooled, min_cases)}
     return over_the_wire(shared)
+
+
+def findings_of(predictions, level="cases", kinds=None, **options):
+    """What a run finds in these predictions when its sites share at that level."""
+    if level == "cases":
+        return Findings(read_cases(predictions, AnalysisOptions(**options), kinds, own_run=True))
+    return findings_from(share(predictions, level), kinds, **options)
+
+
+def findings_from(shared, kinds=None, **options):
+    return Findings(read_summaries(parse_shared(shared), AnalysisOptions(**options), kinds))
+
+
+def in_folds(predictions, folds):
+    """The same scores, with each site's patients dealt into folds."""
+    return predictions.assign(fold=pd.factorize(predictions["patient"])[0] % folds)
 
 
 def folded(cases, folds=3):

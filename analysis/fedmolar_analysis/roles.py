@@ -26,8 +26,13 @@ def natural_key(text: str) -> tuple[list[tuple[int, str]], str]:
     ], text
 
 
+def variant_without(variant: str, site: str) -> str:
+    """The name of a variant when it is trained again with a site left out."""
+    return f"{_WITHOUT}{site}" if variant == DEFAULT else f"{variant}/{_WITHOUT}{site}"
+
+
 def split_variant(variant: str) -> tuple[str, str | None]:
-    """The variant's own name, and the site left out of it."""
+    """The reverse of `variant_without`, for predictions that come with no record of their study."""
     if variant.startswith(_WITHOUT):
         return DEFAULT, variant.removeprefix(_WITHOUT)
     name, found, site = variant.partition(f"/{_WITHOUT}")

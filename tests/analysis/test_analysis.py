@@ -72,10 +72,10 @@ def test_another_task_is_not_described_in_terms_of_teeth():
     assert "malignant missed" in text and not re.search("CBCT|overlap|molar", text, re.IGNORECASE)
 
 
-def test_several_seeds_say_which_one_the_details_show():
+def test_several_seeds_say_how_they_are_put_together():
     table = pd.concat([TABLE, predictions_for(cases_at(["a", "b"]), seed=1)], ignore_index=True)
     blocks = blocks_of(table)
-    assert "only variant default, fold 0, seed 0" in text_of(blocks)
+    assert "Counts and probabilities are those of seed 0" in text_of(blocks)
     names = [block.name for block in blocks if isinstance(block, Figure)]
     assert len(names) == len(set(names))
 

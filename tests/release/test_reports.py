@@ -7,22 +7,25 @@ import pytest
 
 from support.commands import RELEASE_1, table
 
-NAMES = ["model", "arm", "variant", "fold", "seed", "site", "split", "test", "first", "second", "subgroup"]
+NAMES = ["model", "arm", "variant", "fold", "seed", "site", "split", "test", "first", "second", "question", "rule"]
+NAMES += ["scaling", "risk", "round", "label"]
 
 
 @pytest.mark.parametrize("run", ["cases", "histograms", "summaries", "folds"])
-def test_a_released_run_reports_the_same_numbers(cli, tmp_path, run):
+def test_a_released_run_reports_the_same_numbers(cli, tmp_path, run, undrawn):
     folder = shutil.copytree(RELEASE_1 / run, tmp_path / run, ignore=shutil.ignore_patterns("tables"))
     assert cli("report", folder).code == 0
     assert (folder / "report.html").exists() and (folder / "model-card.md").exists()
-    for name in ["metrics", "comparisons", *(["leaderboard", "folds"] if run == "folds" else [])]:
-        then, now = table(RELEASE_1 / run, f"tables/{name}.csv"), table(folder, f"tables/{name}.csv")
+    for path in sorted((RELEASE_1 / run / "tables").glob("*.csv")):
+        then, now = table(path.parent, path.name), table(folder / "tables", path.name)
+        assert set(then) <= set(now), path.name
         keys = [column for column in NAMES if column in then]
         numbers = [column for column in then.select_dtypes("number") if column not in keys]
-        both = then.merge(now, "left", on=keys, suffixes=("", " now"), validate="one_to_one")
+        both = then.merge(now, "left", on=keys, suffixes=("", " now"), validate="one_to_one") if numbers else then
         for column in numbers:
             known = both[both[column].notna()]
-            assert known[f"{column} now"].tolist() == pytest.approx(known[column].tolist(), abs=1e-9), (name, column)
+            expected = pytest.approx(known[column].tolist(), abs=1e-9)
+            assert known[f"{column} now"].tolist() == expected, (path.name, column)
 
 
 def test_a_released_model_predicts_the_same(cli, tmp_path):

@@ -130,7 +130,7 @@ def test_the_first_federated_arm_in_the_settings_is_primary(tmp_path):
     assert (data.roles.primary, data.roles.personalised) == ("ditto", {"ditto"})
 
 
-def test_a_study_with_variants_folds_and_sites_left_out_keeps_them_apart(tmp_path):
+def test_a_study_with_variants_folds_and_sites_left_out_keeps_them_apart(tmp_path, undrawn):
     overrides = ["variants={slow: {}, fast: {train.lr: 0.1, arms: [fedprox]}}", "analysis.subgroups=[age_group]"]
     cases, arms = cases_at(["north", "south"]), {"slow": ["centralized", "fedavg"], "fast": ["fedprox"]}
     tables = [predictions_for(cases, arms[name], 0, name, fold) for name in arms for fold in (0, 1)]
@@ -142,7 +142,7 @@ def test_a_study_with_variants_folds_and_sites_left_out_keeps_them_apart(tmp_pat
     pooled = pd.read_csv(tmp_path / "tables/metrics.csv").query("site == 'all' and split == 'test'")
     assert list(pooled.n) == [40] * 6 + [60]
     text = visible_text(tmp_path)
-    assert "only variant slow, fold 0, seed 0" in text and "The variant fast instead had" in text
+    assert "those of the variant slow" in text and "The variant fast instead had" in text
     assert not re.search(r"\b(nan|NaN|None)\b", text)
 
 

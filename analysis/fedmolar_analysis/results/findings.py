@@ -51,13 +51,15 @@ class Result:
 class Findings:
     """Tables cover every training. Figures and prose are about `shown`.
 
-    `costs` is a run's training/models.csv, and `filters` names each variant's privacy filter.
+    `costs` is a run's training/models.csv, and `filters` names each variant's privacy filter. `origins` gives
+    a variant's own name and the site left out of it, where the run recorded them; otherwise its name must tell.
     """
 
     trainings: Sequence[Training]
     classes: tuple[str, str] = MOLAR_CLASSES
     costs: pd.DataFrame | None = None
     filters: Mapping[str, str] = field(default_factory=dict)
+    origins: Mapping[str, tuple[str, str | None]] = field(default_factory=dict)
 
     @property
     def options(self) -> AnalysisOptions:
@@ -65,7 +67,7 @@ class Findings:
 
     @cached_property
     def entries(self) -> list[Entry]:
-        return rank_entries(self.trainings)
+        return rank_entries(self.trainings, self.origins)
 
     @property
     def ranked(self) -> list[Entry]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -111,13 +111,15 @@ class Entry:
         return dict(rows.groupby(["fold", "seed"])[["megabytes", "seconds"]].sum(min_count=1).mean())
 
 
-def rank_entries(trainings: Iterable[Training]) -> list[Entry]:
-    """In order of validation AUC, best first."""
+def rank_entries(trainings: Iterable[Training], origins: Mapping[str, tuple[str, str | None]]) -> list[Entry]:
+    """In order of validation AUC, best first. `origins` are as in `Findings`."""
     grouped: dict[tuple[str, str], list[Training]] = {}
     for training in trainings:
         for arm in training.roles.arms:
             grouped.setdefault((training.variant, arm), []).append(training)
-    entries = [Entry(*split_variant(variant), arm, own) for (variant, arm), own in grouped.items()]
+    entries = [
+        Entry(*origins.get(variant) or split_variant(variant), arm, own) for (variant, arm), own in grouped.items()
+    ]
     # The sort is stable, so equal or missing validation AUCs keep an order that owes nothing to test data.
     return sorted(entries, key=lambda entry: (entry.validation.value is None, -round(entry.validation.value or 0, 12)))
 

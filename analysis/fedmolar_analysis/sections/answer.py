@@ -147,8 +147,9 @@ def _answer(question: str, verdict: Verdict, what: str, remark: str = "", behind
     if estimate.note and estimate.low is not None:
         text += f" ({sentence(estimate.note)})"
     if verdict.note.endswith(AT_CHANCE):
-        text += f" But {verdict.note}, so this is no yes."
-        lead = "It is ahead of models that may only guess." if verdict.outcome == "better" else lead
+        ahead = verdict.outcome == "better"
+        text += f" But {verdict.note}, so {'that lead' if ahead else 'this'} says little about the method."
+        lead = "It is ahead of models that may only guess." if ahead else lead
     elif verdict.cases_needed:
         # Two significant figures, rounded up: the estimate bears no more.
         step = 10 ** max(0, len(str(verdict.cases_needed)) - 2)

@@ -87,7 +87,7 @@ def _j_curves(findings: Findings) -> list[Block]:
     where = f" in {training.name}" if findings.best else ""
     caption = (
         f"Each site's J-curve for {model} on {THRESHOLD_DATA[findings.options.threshold_data]} data{where}. Dots mark "
-        "the thresholds that the mean, the median and the worst of them choose. These rules need only counts from a site."
+        "the thresholds that the mean, the median and the worst of them choose. These rules need only counts."
     )
     return [Figure(figure, "j-curves", caption)]
 

@@ -25,7 +25,7 @@ _ROWS_A_PAGE = 33
 
 
 def study_sections(findings: Findings) -> list[Section]:
-    if len(findings.trainings) == 1 and len(findings.shown.roles.federated) < 2:
+    if len(findings.trainings) == 1 and findings.ranked and len(findings.shown.roles.federated) < 2:
         return []
     return [
         Section("Leaderboard", [*_leaderboard(findings), *_within_sites(findings.entries)]),

@@ -107,8 +107,11 @@ def run_limits(run: RunData) -> list[str]:
         ),
         (
             run.test_only,
-            f"No model was trained at {listing(sorted(run.test_only))}, so the results there are external validation. "
-            "Those at the other sites are internal, and pooled results mix the two.",
+            f"No model was trained at {listing(sorted(run.test_only))}, so the results there are external validation.",
+        ),
+        (
+            run.test_only and info.sites.keys() - run.test_only,
+            "The results at the sites that trained are internal validation, and pooled results mix the two kinds.",
         ),
         (
             run.settings.train.final == "best_validation",

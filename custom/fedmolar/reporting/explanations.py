@@ -98,9 +98,6 @@ class MapMaker:
         return as_heat(cells[range(len(cases)), units.tolist()], self._images.shape[1:])
 
 
-ChanceMaps = MapMaker
-
-
 def explain(networks: Mapping[Backbone, np.ndarray], cases: Cases, calls: np.ndarray, maker: MapMaker) -> Explanation:
     """`networks` gives the cases that each one scores. `calls` is the model's decision, and the unit explained."""
     method = _method(next(iter(networks)), cases.images[0])

@@ -19,9 +19,9 @@ from fedmolar.reporting.explanations import (
     KINDS,
     RANDOMISED_CASES,
     Cases,
-    ChanceMaps,
     Explanation,
     Kind,
+    MapMaker,
     explain,
 )
 from fedmolar.reporting.run_data import RunData
@@ -47,8 +47,9 @@ def gradcam_section(
     run: RunData, files: Mapping[Path, ModelInfo], allow_imports: Collection[str], device: str | None = None
 ) -> Section:
     """Whatever goes wrong, such as a full GPU, costs the report this section alone."""
-    device = device or run.info.settings.run.device
-    if device == "auto" or not torch.cuda.is_available():  # The run may have trained on another machine.
+    if device is None:  # The run may have trained on another machine.
+        device = run.info.settings.run.device if torch.cuda.is_available() else "cpu"
+    if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
     try:
         return _section(run, files, allow_imports, device)
@@ -79,8 +80,8 @@ def _section(run: RunData, files: Mapping[Path, ModelInfo], allow_imports: Colle
     if absent := [model for model in training.roles.models if model not in found]:
         remarks.append(f"There is no model file for {listing(absent)}.")
     text = (
-        "Each map comes from the last convolutional block and explains the class that the model called at its "
-        "threshold. A map shows where a model looked, not that it was right to."
+        f"Each map shows {listing(dict.fromkeys(each.method for each in found.values()))}. It explains the class that "
+        "the model called at its threshold, and shows where a model looked, not that it was right to."
     )
     return Section(TITLE, [Paragraph(" ".join([text, *remarks])), *_figures(found), _checks(found, cases)])
 
@@ -116,7 +117,7 @@ def _explain_models(
     rows: np.ndarray,
     cases: Cases,
 ) -> dict[str, Explanation]:
-    found, chance_maps, sites = {}, ChanceMaps(cases.images), test.table["site"].to_numpy()[rows]
+    found, maker, sites = {}, MapMaker(cases.images), test.table["site"].to_numpy()[rows]
     for model in training.roles.models:
         scores, networks = test.scores[model][rows], {}
         own = {info.site: path for path, info in files.items() if info.model == model}
@@ -125,11 +126,11 @@ def _explain_models(
             scored = ~np.isnan(scores) & (sites == site if site else ~np.isin(sites, list(filter(None, own))))
             if scored.any():
                 architecture = files[path].architecture
-                network, _ = load_model(path, architecture if architecture in allow_imports else None)
+                network = load_model(path, architecture if architecture in allow_imports else None).network
                 networks[network.to(device)] = np.flatnonzero(scored)
         if networks:
             threshold = training.threshold(model).value or 0.0
-            found[model] = explain(networks, cases, (scores >= threshold).astype(int), chance_maps)
+            found[model] = explain(networks, cases, (scores >= threshold).astype(int), maker)
     return found
 
 

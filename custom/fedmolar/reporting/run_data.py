@@ -20,7 +20,7 @@ from fedmolar_analysis.evidence.protocol import Training
 from fedmolar_analysis.evidence.summaries import SentBySite, parse_shared, read_summaries
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.results.findings import Findings
-from fedmolar_analysis.roles import Roles, split_variant
+from fedmolar_analysis.roles import Roles, variant_without
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,10 @@ class RunData:
         places = {name: place for place, name in enumerate(self.variants)}
         trainings.sort(key=lambda training: places.get(training.variant, len(places)))
         filters = {name: settings.privacy.filter for name, settings in self.variants.items()}
-        return Findings(trainings, self.info.classes, self.models, filters)
+        origins: dict[str, tuple[str, str | None]] = {name: (name, None) for name in self.variants}
+        if self.info.settings.split.leave_site_out:
+            origins |= {variant_without(name, site): (name, site) for name in self.variants for site in self.info.sites}
+        return Findings(trainings, self.info.classes, self.models, filters, origins)
 
     def _read_cases(self, predictions: pd.DataFrame, options: AnalysisOptions) -> Sequence[Training]:
         keep = []
@@ -102,15 +105,15 @@ class RunData:
     @property
     def test_only(self) -> set[str]:
         """The sites that never train, by the study's settings or by their own policy."""
-        return {
-            *self.info.settings.federation.test_only,
-            *(site for site, own in self.info.sites.items() if not own.trains),
-        }
+        sites = {site for site, own in self.info.sites.items() if not own.trains}
+        if self.split is not None:  # Older runs recorded a site's own choice only here.
+            sites |= set(self.split["site"]) - set(self.split["site"][self.split["split"] != "test"])
+        return sites | set(self.info.settings.federation.test_only)
 
     @property
     def settings(self) -> Settings:
         """The shown variant's."""
-        return self.variants.get(split_variant(self.shown["variant"])[0], self.info.settings)
+        return self.variants.get(self.shown["variant"], self.info.settings)
 
     def of_shown(self, table: pd.DataFrame | None) -> pd.DataFrame:
         """The rows of a table that belong to the shown variant, fold and seed."""

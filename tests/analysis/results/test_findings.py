@@ -4,20 +4,20 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from fedmolar_analysis import AnalysisOptions, choose_threshold
+from fedmolar_analysis.evidence.protocol import over_sites
 from fedmolar_analysis.operating_points import fit_operating_points
-from fedmolar_analysis.predictions import to_replicates
-from fedmolar_analysis.results.findings import Findings
-from fedmolar_analysis.results.metrics import mean_within_site_auc, prevalence_auc, rule_rows, site_threshold_rows
+from fedmolar_analysis.results.metrics import prevalence_auc, rule_rows, site_threshold_rows
 from fedmolar_analysis.results.probabilities import decision_curve_rows
 from fedmolar_analysis.stats.thresholds import RULES
 from references import EXPECTED, FIXTURES, TOLERANCE, long_scores
+from site_scores import findings_of
 from synthetic_run import cases_at, predictions_for
 
 TABLE = predictions_for(cases_at(["a", "b", "c"], 120))
 
 
 def find(table=TABLE, **options):
-    return Findings(to_replicates(table), AnalysisOptions(**options))
+    return findings_of(table, **options)
 
 
 def auc_of(model, site):
@@ -28,11 +28,11 @@ def auc_of(model, site):
 def test_the_tables_carry_procs_values_and_the_papers_families():
     names = {"CL": "centralized", "FL": "fedavg"} | {f"LL{k}": f"local:site{k}" for k in range(8)}
     expected, found = EXPECTED["scores"]["paper_shaped"], find(long_scores("paper_shaped").replace({"model": names}))
-    metrics = found.metrics.query("site == 'all'").set_index("model")
+    metrics = found.metrics.every.query("site == 'all'").set_index("model")
     for model, values in expected["models"].items():
         cells = metrics.loc[names[model], ["auc", "auc_low", "auc_high", "brier"]]
         assert list(cells) == pytest.approx([values["auc"], *values["ci95"], values["brier"]], abs=TOLERANCE)
-    rows = found.comparisons.set_index(["test", "first", "second"]).sort_index()
+    rows = found.comparisons.every.set_index(["test", "first", "second"]).sort_index()
     assert len(rows.loc["delong"]) == len(rows.loc["obuchowski"]) == 45
     for pair in expected["pairs"]:
         key = names[pair["first"]], names[pair["second"]]
@@ -54,9 +54,9 @@ def test_site_prevalence_alone_scores_0_58_on_the_papers_table_1():
         for label in np.repeat([0, 1], sizes)
     )
     table = cases.assign(case=cases.index, model="m", score=cases.groupby("site").label.transform("mean"))
-    (replicate,) = to_replicates(table)
-    assert round(prevalence_auc(replicate), 2) == 0.58
-    assert mean_within_site_auc(replicate, "m").value == 0.5
+    evidence = find(table).shown
+    assert round(prevalence_auc(evidence), 2) == 0.58
+    assert over_sites(evidence.site_aucs("m")).value == 0.5
 
 
 def test_home_and_away_compare_the_right_models_on_the_right_cases():
@@ -74,8 +74,10 @@ def test_home_and_away_compare_the_right_models_on_the_right_cases():
 
 def test_wilcoxon_says_when_it_cannot_succeed():
     for sites, hopeless in ((6, True), (7, False)):
-        rows = find(predictions_for(cases_at(list("abcdefg")[:sites], 150))).comparisons.query("test == 'wilcoxon'")
-        assert list(rows.note.str.contains("cannot succeed")) == [hopeless] * 3
+        rows = find(predictions_for(cases_at(list("abcdefg")[:sites], 150))).comparisons.every.query(
+            "test == 'wilcoxon'"
+        )
+        assert list(rows.note.str.contains("too few sites for this test")) == [hopeless] * 3
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -91,14 +93,14 @@ def test_thresholds_come_from_the_stated_data_and_match_the_model_files():
     for model, rows in (("fedavg", validation), ("local:b", validation.query("site == 'b'"))):
         expected = choose_threshold(*rows.loc[rows.model == model, ["label", "logit"]].to_numpy().T)
         assert (
-            set(found.metrics.query("model == @model").threshold)
+            set(found.metrics.every.query("model == @model").threshold)
             == {expected}
             == {points[model, "default", 0, 0].threshold}
         )
-    own = found.table(lambda each: site_threshold_rows(each, found.options)).query("arm == 'fedavg' and site == 'c'")
+    own = found.result(site_threshold_rows).every.query("arm == 'fedavg' and site == 'c'")
     rows = validation.query("model == 'fedavg' and site == 'c'")
     assert set(own.threshold) == {choose_threshold(rows.label, rows.logit)}
-    optimistic = found.metrics[found.metrics.note.str.contains("optimistic")]
+    optimistic = found.metrics.every[found.metrics.every.note.str.contains("optimistic")]
     assert set(optimistic.split) == {"validation"} and set(optimistic.query("model == 'local:b'").site) == {"all", "b"}
 
 
@@ -106,36 +108,39 @@ def test_training_rows_set_thresholds_when_asked():
     training = TABLE.query("split == 'validation'").assign(
         split="train", case=lambda t: "t" + t.case, logit=lambda t: t.logit + 9
     )
-    shifted = find(pd.concat([TABLE, training], ignore_index=True), threshold_data="train").metrics
-    assert list(shifted.threshold) == pytest.approx(list(find().metrics.threshold + 9))
+    shifted = find(pd.concat([TABLE, training], ignore_index=True), threshold_data="train").metrics.every
+    assert list(shifted.threshold) == pytest.approx(list(find().metrics.every.threshold + 9))
     assert not shifted.note.str.contains("optimistic").any()
 
 
 def test_with_no_validation_data_there_is_no_threshold():
     found = find(TABLE.query("split == 'test'"))
-    assert found.metrics.threshold.isna().all() and found.metrics.note.str.contains("no validation cases").all()
-    rules = found.table(lambda each: rule_rows(each, found.options))
+    assert (
+        found.metrics.every.threshold.isna().all()
+        and found.metrics.every.note.str.contains("no validation cases").all()
+    )
+    rules = found.result(rule_rows).every
     assert set(rules.dropna(subset="threshold").rule) == {"probability_0.5"}
 
 
 def test_row_order_changes_no_table_and_a_monotone_change_no_comparison():
     shuffled = TABLE.sample(frac=1, random_state=0)
-    pd.testing.assert_frame_equal(find(shuffled).metrics, find().metrics, check_exact=True)
+    pd.testing.assert_frame_equal(find(shuffled).metrics.every, find().metrics.every, check_exact=True)
     changed, ranked = find(shuffled.assign(logit=np.sinh(shuffled.logit) + 1)), ["auc", "auc_low", "tp", "fp", "f1"]
-    pd.testing.assert_frame_equal(changed.comparisons, find().comparisons, check_exact=True)
-    pd.testing.assert_frame_equal(changed.metrics[ranked], find().metrics[ranked], check_exact=True)
+    pd.testing.assert_frame_equal(changed.comparisons.every, find().comparisons.every, check_exact=True)
+    pd.testing.assert_frame_equal(changed.metrics.every[ranked], find().metrics.every[ranked], check_exact=True)
 
 
 def test_seeds_are_never_stacked_as_patients():
     stacked = find(pd.concat([TABLE, TABLE.assign(seed=1)], ignore_index=True))
     for name in ("metrics", "comparisons"):
-        second = getattr(stacked, name).query("seed == 1").assign(seed=0).reset_index(drop=True)
-        pd.testing.assert_frame_equal(second, getattr(find(), name))
+        second = getattr(stacked, name).every.query("seed == 1").assign(seed=0).reset_index(drop=True)
+        pd.testing.assert_frame_equal(second, getattr(find(), name).every)
 
 
 def test_the_decision_curve_counts_referrals_and_misses():
     table = pd.DataFrame({"case": range(4), "model": "m", "label": [0, 1, 0, 1], "score": [0.1, 0.2, 0.6, 0.9]})
     found = find(table)
-    rows = found.table(lambda each: decision_curve_rows(each, found.points[each])).query("risk == 0.25")
+    rows = found.result(decision_curve_rows).every.query("risk == 0.25")
     assert list(rows.net_benefit) == pytest.approx([(2 - 2 / 3) / 4, 0, (1 - 1 / 3) / 4])
     assert rows[["avoided_per_100", "missed_per_100"]].to_numpy().tolist() == [[0, 0], [100, 50], [50, 25]]

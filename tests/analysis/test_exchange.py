@@ -10,12 +10,10 @@ from sklearn.metrics import roc_auc_score
 
 from fedmolar_analysis import exchange
 from fedmolar_analysis.errors import InputError
+from fedmolar_analysis.evidence.histograms import EDGES, bin_of
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.stats.roc import estimate_aucs
-from fedmolar_analysis.unpooled.histograms import EDGES, bin_of
-from fedmolar_analysis.unpooled.placements import variances
-from fedmolar_analysis.unpooled.pooled import read_pooled
-from site_scores import cohort, score, share
+from site_scores import cohort, findings_from, score, share
 
 SKILLS = {"fedavg": 1.2, "fedprox": 1.0, "local": 0.8}
 DEFAULT = ("default", 0, 0)
@@ -26,6 +24,10 @@ def table(site, split, negatives, positives, model="fedavg"):
     cases = [f"{site}{split}{place}" for place in range(len(labels))]
     columns = {"case": cases, "patient": cases, "label": labels, "logit": [*negatives, *positives]}
     return pd.DataFrame(columns).assign(site=site, split=split, model=model, variant="default", fold=0, seed=0)
+
+
+def pooled_from(shared):
+    return findings_from(shared).shown.sample("test")
 
 
 def pooled_directly(predictions, models, clustered=False):
@@ -68,9 +70,9 @@ def test_a_small_class_is_withheld_from_every_message():
 
 def test_a_site_with_one_class_still_counts_in_the_pool_where_it_allows_that():
     predictions = pd.concat([table("a", "test", [0, 1, 5], []), table("b", "test", [-1], [0.5, 2, 3])])
-    (pooled,) = read_pooled(share(predictions, min_cases=0)).values()
+    pooled = pooled_from(share(predictions, min_cases=0))
     assert pooled.auc("fedavg").value == pytest.approx(8 / 12)
-    assert pooled.paired.covariance == pytest.approx(pooled_directly(predictions, ["fedavg"]).covariance)
+    assert pooled.auc("fedavg").variance == pytest.approx(pooled_directly(predictions, ["fedavg"]).auc(0).variance)
 
 
 @pytest.mark.parametrize("damage", [lambda rows: rows.iloc[1:], lambda rows: pd.concat([rows, rows[:1]])])
@@ -84,31 +86,32 @@ def test_broken_predictions_are_refused_without_naming_a_case(damage):
 @pytest.mark.parametrize("scale", [0.15, 1, 20])
 def test_two_rounds_agree_with_pooling(seed, scale):
     predictions = score(cohort(seed, sites=8, cases=68, splits=["test"], molars=2), SKILLS, scale=scale)
-    (pooled,) = read_pooled(share(predictions)).values()
-    assert pooled.models == ["fedavg", "fedprox"]
-    for two_rounds, clustered in [(pooled.paired, False), (pooled.clustered, True)]:
-        direct = pooled_directly(predictions, pooled.models, clustered)
-        assert two_rounds.values == pytest.approx(direct.values, abs=0.001)
-        assert two_rounds.difference(0, 1).z == pytest.approx(direct.difference(0, 1).z, abs=0.05)
-        assert (np.abs(two_rounds.values - direct.values) <= pooled.histograms.error_bound).all()
+    pooled = pooled_from(share(predictions))
+    assert pooled.ranked == ["fedavg", "fedprox"]
+    for clustered in (False, True):
+        direct = pooled_directly(predictions, pooled.ranked, clustered)
+        assert pooled.difference(*pooled.ranked, clustered).z == pytest.approx(direct.difference(0, 1).z, abs=0.05)
+    for model, exact in zip(pooled.ranked, direct.values, strict=True):
+        assert abs(pooled.auc(model).value - exact) <= min(0.001, pooled.error_bound(model))
 
 
 def test_two_rounds_are_exact_on_binned_scores():
     predictions = score(cohort(molars=3), SKILLS)
-    (pooled,) = read_pooled(share(predictions)).values()
+    pooled = pooled_from(share(predictions))
     binned = predictions.assign(logit=bin_of(predictions["logit"].to_numpy()))
-    assert pooled.paired.covariance == pytest.approx(pooled_directly(binned, pooled.models).covariance, rel=1e-9)
-    assert pooled.clustered.covariance == pytest.approx(
-        pooled_directly(binned, pooled.models, clustered=True).covariance, rel=1e-9
-    )
-    assert variances(pooled.histograms) == pytest.approx(np.diag(pooled.paired.covariance))
-    false, true = pooled.roc_curve("fedavg")
+    for clustered in (False, True):
+        direct = pooled_directly(binned, pooled.ranked, clustered)
+        found = [pooled.auc(model, clustered=clustered).variance for model in pooled.ranked]
+        assert found == pytest.approx(np.diag(direct.covariance), rel=1e-9)
+        difference = pooled.difference(*pooled.ranked, clustered)
+        assert difference.variance == pytest.approx(direct.difference(0, 1).variance, rel=1e-9)
+    false, true = pooled.roc("fedavg")
     assert np.trapezoid(true, false) == pytest.approx(pooled.auc("fedavg").value)
 
 
 def test_the_bound_is_reached_when_all_scores_share_a_bin():
     predictions = table("a", "test", [0.0001, 0.0002], [0.0003, 0.0004])
-    (pooled,) = read_pooled(share(predictions, min_cases=2)).values()
+    pooled = pooled_from(share(predictions, min_cases=2))
     assert roc_auc_score(predictions["label"], predictions["logit"]) == 1
     assert (pooled.auc("fedavg").value, pooled.error_bound("fedavg")) == (0.5, 0.5)
 
@@ -146,12 +149,14 @@ def test_an_answer_that_is_no_pooled_histogram_gets_no_sums(change):
 
 @pytest.mark.parametrize("lose", [lambda shared: shared["site-2"].pop("placements"), lambda s: s.pop("site-2")])
 def test_a_site_lost_between_rounds_costs_only_the_paired_test(lose):
-    shared = share(score(cohort(), SKILLS))
+    predictions = score(cohort(), SKILLS)
+    shared = share(predictions)
     lose(shared)
-    (pooled,) = read_pooled(shared).values()
-    assert pooled.auc("fedavg").low is not None
-    assert pooled.paired.difference(0, 1).p is None
-    assert "placement sums" in pooled.paired.note
+    pooled = pooled_from(shared)
+    direct = pooled_directly(predictions[predictions["site"].isin(shared)], ["fedavg"])
+    assert pooled.auc("fedavg").variance == pytest.approx(direct.auc(0).variance, rel=0.01)
+    assert pooled.difference("fedavg", "fedprox").p is None
+    assert "placement sums" in pooled.difference("fedavg", "fedprox").note
 
 
 @pytest.mark.parametrize(
@@ -187,20 +192,21 @@ def test_thresholds_can_use_training_data():
 def test_cases_without_patient_ids_are_independent():
     predictions = score(cohort(), SKILLS)
     assert share(predictions.assign(patient="")) == share(predictions.assign(patient=None))
-    (pooled,) = read_pooled(share(predictions.assign(patient=""))).values()
-    assert pooled.clustered is None
+    pooled = pooled_from(share(predictions.assign(patient="")))
+    assert not pooled.patients_repeat
 
 
 def test_two_rounds_agree_with_pooling_on_scores_shaped_like_the_papers():
-    wide = pd.read_csv(Path(__file__).parents[2] / "fixtures" / "stats" / "scores" / "paper_shaped.csv")
+    wide = pd.read_csv(Path(__file__).parents[1] / "fixtures" / "stats" / "scores" / "paper_shaped.csv")
     long = wide.rename(columns={"case_id": "case"}).melt(["case", "site", "patient", "label"], var_name="model")
     predictions = long.assign(logit=logit(long["value"]), split="test", variant="default", fold=0, seed=0)
-    (pooled,) = read_pooled(share(predictions)).values()
-    assert (pooled.cases, len(pooled.sites), len(pooled.models)) == (545, 8, 10)
-    assert pooled.paired.values == pytest.approx(
-        [roc_auc_score(wide["label"], wide[m]) for m in pooled.models], abs=0.001
-    )
-    for two_rounds, clustered in [(pooled.paired, False), (pooled.clustered, True)]:
-        direct = pooled_directly(predictions, pooled.models, clustered)
-        for pair in combinations(range(10), 2):
-            assert two_rounds.difference(*pair).z == pytest.approx(direct.difference(*pair).z, abs=0.05)
+    pooled = pooled_from(share(predictions))
+    models = pooled.ranked
+    assert (pooled.cases, pooled.ranked_sites, len(models)) == (545, 8, 10)
+    exact = [roc_auc_score(wide["label"], wide[model]) for model in models]
+    assert [pooled.auc(model).value for model in models] == pytest.approx(exact, abs=0.001)
+    for clustered in (False, True):
+        direct = pooled_directly(predictions, models, clustered)
+        for first, second in combinations(range(10), 2):
+            found = pooled.difference(models[first], models[second], clustered)
+            assert found.z == pytest.approx(direct.difference(first, second).z, abs=0.05)

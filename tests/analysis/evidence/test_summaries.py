@@ -4,12 +4,12 @@ import pytest
 from scipy.stats import wilcoxon
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
+from fedmolar_analysis.analysis import result_sections
 from fedmolar_analysis.exchange import shared_thresholds
 from fedmolar_analysis.options import AnalysisOptions
-from fedmolar_analysis.render.document import Section
 from fedmolar_analysis.render.writing import write_report
-from fedmolar_analysis.unpooled import sections
-from site_scores import cohort, page_text, score, share, table_named, without
+from fedmolar_analysis.sections.answer import answer_blocks
+from site_scores import cohort, findings_from, page_text, score, share, table_named, without
 
 OPTIONS = AnalysisOptions()
 CASES = cohort(sites=3)
@@ -17,7 +17,8 @@ PLAIN = score(CASES, {"fedavg": 2.0, "local": 0.5})
 
 
 def report(shared):
-    answer, results = sections.answer(shared, OPTIONS), sections.results(shared, OPTIONS)
+    findings = findings_from(shared)
+    answer, results = answer_blocks(findings), result_sections(findings)
     page_text(answer, *results)
     metrics, tests = (table_named(name, results) for name in ("metrics", "comparisons"))
     assert (metrics["note"][metrics[["auc", "auc_low", "threshold", "brier"]].isna().any(axis="columns")] != "").all()
@@ -65,7 +66,7 @@ def test_a_pooled_auc_says_which_sites_it_lacks():
 def test_shared_local_models_and_a_centralized_arm_are_tested_on_the_pool():
     skills = {"centralized": 2.5, "fedavg": 2.5, "local:site-1": 0.2, "local:site-2": 0.2}
     text, _, tests = report(share(score(cohort(sites=2, cases=200, molars=2), skills)))
-    assert "beat 2 of the 2 local models" in text
+    assert "significantly better than 2 of the 2" in text
     assert "non-inferior to centralized training? Yes." in text
     assert tests.query("site == 'all' and test == 'obuchowski'")["p"].notna().sum() == 6
 
@@ -81,15 +82,15 @@ ONE_POSITIVE = PLAIN[(PLAIN["label"] == 0) | (PLAIN["case"] == PLAIN.query("labe
 TESTS_ONLY = score(without(CASES, "site-3"), {"fedavg": 2, "local": 0.5}).query("model != 'local:site-3'")
 AWKWARD = {
     "no sites": (dict, "No site shared test results"),
-    "a lost site": (lambda: share(PLAIN) | {"site-4": {"level": "histograms"}}, "at 3 sites"),
+    "a lost site": (lambda: share(PLAIN) | {"site-4": {"level": "histograms"}}, "from 3 sites"),
     "all withheld": (lambda: share(PLAIN, min_cases=100), "No site shared test results"),
     "one withheld": (lambda: share(FEW_AT_SITE_1), "Left out of these results: site-1"),
     "one class at a site": (lambda: share(FEW_AT_SITE_1, min_cases=0), "1 of 3 sites left out"),
     "one positive": (lambda: share(ONE_POSITIVE, min_cases=0), "cannot be tested"),
     "constant scores": (lambda: share(PLAIN.assign(logit=0.0)), "cannot be tested"),
-    "a site that only tests": (lambda: share(TESTS_ONLY), "local models (at 2 sites)"),
-    "only local models": (lambda: share(score(CASES, {"local": 1})), "for the local models"),
-    "a lost second round": (lost_second_round, "No site shared results for a local model"),
+    "a site that only tests": (lambda: share(TESTS_ONLY), "240 test cases from 3 sites"),
+    "only local models": (lambda: share(score(CASES, {"local": 1})), "for the sites' own models"),
+    "a lost second round": (lost_second_round, "no local or centralized model"),
     "two seeds": (lambda: share(pd.concat([PLAIN, PLAIN.assign(seed=1)])), "On 180 test cases"),
 }
 
@@ -100,11 +101,10 @@ def test_the_report_is_whole_with(name):
     assert expected in report(make())[0]
 
 
-def test_hostile_site_names_stay_text(tmp_path):
+def test_hostile_site_names_stay_text(tmp_path, undrawn):
     names = {"site-1": "<script>", "site-2": "=1+1", "site-3": "$\\frac$"}
     shared = share(score(CASES.replace({"site": names}), {"fedavg": 2, "local": 1}))
-    parts = [Section("Answer", sections.answer(shared, OPTIONS)), *sections.results(shared, OPTIONS)]
-    page = write_report(parts, tmp_path, "Unpooled").read_text()
+    page = write_report(result_sections(findings_from(shared)), tmp_path, "Summaries").read_text()
     assert "&lt;script&gt;" in page
     assert "<script>" not in page
     assert ",'=1+1," in (tmp_path / "tables" / "metrics.csv").read_text()
@@ -112,5 +112,5 @@ def test_hostile_site_names_stay_text(tmp_path):
 
 def test_a_personalised_arm_is_named_as_such():
     shared = share(score(CASES, {"ditto": 2, "local": 1}))
-    text = page_text(sections.answer(shared, OPTIONS, {"ditto": "personalised"}))
-    assert "For ditto, each site's cases were scored by its own model." in text
+    text = page_text(answer_blocks(findings_from(shared, {"ditto": "personalised"})))
+    assert "ditto is personalised: each site's cases are scored by its own model." in text

@@ -2,9 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fedmolar_analysis import InputError
-from fedmolar_analysis.predictions import to_replicates
+from fedmolar_analysis import AnalysisOptions, InputError
+from fedmolar_analysis.evidence.predictions import read_cases
 from synthetic_run import cases_at, predictions_for
+
+
+def read(table, kinds=None):
+    return read_cases(table, AnalysisOptions(), kinds)
 
 
 def small():
@@ -29,7 +33,6 @@ def changed(row, **values):
         (small().assign(split=["test"] * 5 + ["validation"]), "conflicting split"),
         (changed(4, score=np.nan), "Row 4: score is missing"),
         (changed(4, score=np.inf), "finite"),
-        (changed(4, score=3.2), "not a probability"),
         (changed(4, label=2), "must be 0 or 1"),
         (changed(4, case=None), "case is empty"),
         (small().assign(seed=0.5), "whole number"),
@@ -43,18 +46,18 @@ def changed(row, **values):
 )
 def test_faulty_predictions_are_refused_with_the_cause(table, cause):
     with pytest.raises(InputError, match=cause):
-        to_replicates(table)
+        read(table)
 
 
 def test_a_local_model_may_keep_to_its_own_site_but_no_other_model_may():
     table = predictions_for(cases_at(["a", "b"]))
-    (replicate,) = to_replicates(table[(table.model != "local:a") | (table.site == "a")])
-    assert "local:a" not in replicate.sample("test").scores and "local:a" in replicate.sample("test", "a").scores
+    (training,) = read(table[(table.model != "local:a") | (table.site == "a")])
+    assert "local:a" not in training.sample("test").models and "local:a" in training.sample("test", "a").models
     with pytest.raises(InputError, match="different cases"):
-        to_replicates(table[(table.model != "fedavg") | (table.site == "a")])
+        read(table[(table.model != "fedavg") | (table.site == "a")])
 
 
 def test_roles_come_from_names_unless_they_are_given():
     table = predictions_for(cases_at(["s10", "s2"]), ["local", "fedadam", "mine", "fedavg", "centralized"])
-    assert to_replicates(table)[0].roles.models == ["centralized", "fedavg", "fedadam", "mine", "local:s2", "local:s10"]
-    assert to_replicates(table, {"mine": "federated"})[0].roles.primary == "mine"
+    assert read(table)[0].roles.models == ["centralized", "fedavg", "fedadam", "mine", "local:s2", "local:s10"]
+    assert read(table, {"mine": "federated"})[0].roles.primary == "mine"

@@ -3,11 +3,17 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from fedmolar_analysis.experiments.leaderboard import PERSONALISED, holm, leaderboard, readable
+from fedmolar_analysis.results.leaderboard import PERSONALISED, holm, leaderboard
+from fedmolar_analysis.sections.leaderboard import readable
 from fedmolar_analysis.stats.roc import estimate_aucs
-from site_scores import cohort, folded, score
+from site_scores import cohort, findings_of, folded, score
 
 CASES = cohort()
+
+
+def board(predictions, models=None):
+    kinds = None if models is None else dict(zip(models["model"], models["kind"], strict=True))
+    return leaderboard(findings_of(predictions, kinds=kinds).ranked, models)
 
 
 def held_out(predictions, model):
@@ -28,13 +34,13 @@ def test_only_validation_data_sets_the_rank():
     predictions = score(CASES, {"fedavg": 0.5, "fedprox": 3})
     sabotaged = (predictions["model"] == "fedprox") & (predictions["split"] == "test")
     predictions.loc[sabotaged, "logit"] *= -1
-    table = leaderboard(predictions)
+    table = board(predictions)
     assert (list(table["arm"]), list(table["rank"])) == (["fedprox", "fedavg"], [1, 2])
     assert table["auc"][0] < 0.5 < table["auc"][1]
 
 
 def test_without_validation_data_nothing_is_ranked():
-    table = leaderboard(score(cohort(splits=["test"]), {"fedavg": 0.5, "fedprox": 3}))
+    table = board(score(cohort(splits=["test"]), {"fedavg": 0.5, "fedprox": 3}))
     assert list(table["arm"]) == ["fedavg", "fedprox"]
     assert table["rank"].isna().all()
     assert set(table["note"]) == {"not ranked: no validation data"}
@@ -43,7 +49,7 @@ def test_without_validation_data_nothing_is_ranked():
 @pytest.mark.parametrize("molars", [1, 2])
 def test_one_fold_and_seed_give_the_plain_paired_test(molars):
     predictions = score(cohort(molars=molars), {"centralized": 1.5, "fedavg": 1})
-    row = leaderboard(predictions).set_index("arm").loc["fedavg"]
+    row = board(predictions).set_index("arm").loc["fedavg"]
     first, second = held_out(predictions, "fedavg"), held_out(predictions, "centralized")
     scores, patients = np.column_stack([first["logit"], second["logit"]]), first["patient"].to_numpy(str)
     direct = estimate_aucs(first["label"].to_numpy(), scores, patients if molars > 1 else None)
@@ -60,7 +66,7 @@ def test_repeating_a_seed_does_not_narrow_the_interval():
     one = score(CASES, {"centralized": 1.5, "fedavg": 1})
     five = pd.concat([one.assign(seed=seed) for seed in range(5)])
     columns = ["auc", "auc_low", "auc_high", "low"]
-    pd.testing.assert_frame_equal(leaderboard(five)[columns], leaderboard(one)[columns])
+    pd.testing.assert_frame_equal(board(five)[columns], board(one)[columns])
 
 
 def test_the_auc_is_the_mean_over_folds_seeds_and_local_models():
@@ -69,14 +75,14 @@ def test_the_auc_is_the_mean_over_folds_seeds_and_local_models():
         [score(cases, skills, fold=fold, seed=seed) for fold, cases in folded(CASES) for seed in (0, 1)]
     )
     each = [auc_of(rows) for _, rows in predictions[predictions["split"] == "test"].groupby(["model", "fold", "seed"])]
-    (row,) = leaderboard(predictions).to_dict("records")
+    (row,) = board(predictions).to_dict("records")
     assert (row["arm"], row["folds"], row["seeds"], row["personalised"]) == ("local", 3, 2, False)
     assert row["auc"] == pytest.approx(np.mean(each))
 
 
 def test_a_variant_is_held_against_its_own_centralized_model_or_else_the_best():
     variants = {"weak": {"centralized": 0.2, "fedavg": 1}, "strong": {"centralized": 3}, "bare": {"fedavg": 1}}
-    table = leaderboard(pd.concat([score(CASES, skills, variant) for variant, skills in variants.items()]))
+    table = board(pd.concat([score(CASES, skills, variant) for variant, skills in variants.items()]))
     federated = table[table["arm"] == "fedavg"].set_index("variant")
     assert dict(federated["centralized_variant"]) == {"weak": "weak", "bare": "strong"}
     assert federated["difference"]["weak"] > 0 > federated["difference"]["bare"]
@@ -88,7 +94,7 @@ def test_costs_add_over_local_models_and_personalised_arms_are_marked():
     models = predictions[["model", "variant", "fold", "seed"]].drop_duplicates()
     kinds = models["model"].map({"ditto": "personalised", "fedavg": "federated"}).fillna("local")
     models = models.assign(kind=kinds, megabytes=7.0 * (kinds != "local"), seconds=10.0 + 2 * models["seed"])
-    table = leaderboard(predictions, models).set_index("arm")
+    table = board(predictions, models).set_index("arm")
     assert dict(table["seconds"]) == {"local": 44, "ditto": 11, "fedavg": 11}
     assert dict(table["megabytes"]) == {"local": 0, "ditto": 7, "fedavg": 7}
     assert dict(table["personalised"]) == {"local": True, "ditto": True, "fedavg": False}
@@ -98,14 +104,14 @@ def test_costs_add_over_local_models_and_personalised_arms_are_marked():
 def test_variants_that_leave_a_site_out_stay_off_the_board():
     names = ["without:site-1", "fast/without:site-2", "fast"]
     predictions = pd.concat([score(CASES, {"fedavg": 1}, variant) for variant in names])
-    assert list(leaderboard(predictions)["variant"]) == ["fast"]
-    assert leaderboard(predictions[predictions["variant"] != "fast"]).empty
+    assert list(board(predictions)["variant"]) == ["fast"]
+    assert board(predictions[predictions["variant"] != "fast"]).empty
 
 
 def test_what_cannot_be_tested_is_empty_with_its_reason():
     centralized = score(CASES, {"centralized": 1})
     twin, elsewhere = centralized.assign(model="fedavg"), score(cohort(cases=30), {"fedprox": 1}, "other")
-    table = leaderboard(pd.concat([centralized, twin, elsewhere])).set_index("arm")
+    table = board(pd.concat([centralized, twin, elsewhere])).set_index("arm")
     assert table[["p", "p_holm", "significant"]].isna().all(axis=None)
     assert "variance is zero" in table["note"]["fedavg"]
     assert "different cases" in table["note"]["fedprox"]

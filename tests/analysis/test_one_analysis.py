@@ -1,0 +1,188 @@
+"""What must hold for every kind of evidence: cases, histograms and summaries, of one training or over folds."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from fedmolar_analysis import AnalysisOptions, choose_threshold, fit_platt
+from fedmolar_analysis.exchange import shared_thresholds
+from fedmolar_analysis.operating_points import fit_operating_points
+from fedmolar_analysis.results.hypotheses import hypothesis_rows
+from fedmolar_analysis.results.leaderboard import leaderboard
+from fedmolar_analysis.results.metrics import rule_rows
+from fedmolar_analysis.results.probabilities import scaled_probabilities
+from fedmolar_analysis.sections import answer
+from fedmolar_analysis.sections.statement import statistical_limits
+from site_scores import LEVELS, cohort, findings_of, in_folds, page_text, score, share
+
+CASES = cohort(sites=3, cases=160, molars=2)
+LOCAL = ("local:site-1", "local:site-2", "local:site-3")
+
+
+@pytest.fixture(params=[1, 2], ids=["one training", "out of fold"])
+def folds(request):
+    return request.param
+
+
+@pytest.fixture(params=LEVELS)
+def find(request, folds):
+    return lambda predictions, **options: findings_of(in_folds(predictions, folds), request.param, **options)
+
+
+def first_screen(findings):
+    return page_text(answer.answer_blocks(findings))
+
+
+def copied(predictions, model, to, change):
+    """With one more model, whose logits are another's plus `change` of those rows."""
+    rows = predictions[predictions["model"] == model]
+    return pd.concat([predictions, rows.assign(model=to, logit=rows["logit"] + change(rows))], ignore_index=True)
+
+
+def noise(size):
+    return lambda rows: np.random.default_rng(0).normal(0, size, len(rows))
+
+
+def test_nothing_is_non_inferior_to_a_model_that_guesses(find):
+    findings = find(copied(score(CASES, {"centralized": 0}), "centralized", "fedavg", noise(0.05)))
+    verdict, text = findings.hypotheses.pooling, first_screen(findings)
+    assert verdict.high < findings.options.margin and verdict.outcome == "inconclusive"
+    assert "Yes" not in text and "centralized is not shown to beat chance" in text
+
+
+@pytest.mark.parametrize(("federated", "local"), [(0, -2), (2, 0)])
+def test_being_ahead_of_models_that_guess_is_no_yes(find, federated, local):
+    findings = find(score(CASES, {"fedavg": federated} | dict.fromkeys(LOCAL, local)))
+    assert findings.hypotheses.home.low > 0
+    assert "Yes" not in (text := first_screen(findings)) and "not shown to beat chance" in text
+
+
+def test_sites_may_number_their_patients_alike(find):
+    predictions = score(CASES, {"centralized": 1, "fedavg": 1})
+    # Each site starts at another number, so one site's test patients are namesakes of another's validation patients.
+    numbers = (pd.factorize(predictions["patient"])[0] + 40 * pd.factorize(predictions["site"])[0]) % 160
+    alike, apart = find(predictions.assign(patient=numbers.astype(str))), find(predictions)
+    assert not any("more than one split" in limit for limit in statistical_limits(alike))
+    assert alike.hypotheses.pooling.high == pytest.approx(apart.hypotheses.pooling.high)
+
+
+def test_a_patient_in_two_splits_at_one_site_is_named_in_the_limits(folds):
+    predictions = score(CASES, {"fedavg": 1}).replace({"patient": {"secret-patient-80": "secret-patient-0"}})
+    assert "1 patient had cases in more than one split" in " ".join(
+        statistical_limits(findings_of(in_folds(predictions, folds)))
+    )
+
+
+def test_a_test_only_site_does_not_change_the_cases_needed_at_home(find):
+    home = score(CASES, {"fedavg": 1.1, "local": 1})
+    away = score(cohort(1, 1, 2000, ["test"]).assign(site="external"), {"fedavg": 1.1})
+    alone, beside = (find(table).hypotheses.home for table in (home, pd.concat([home, away], ignore_index=True)))
+    assert alone.cases_needed == beside.cases_needed
+    assert alone.cases_needed == pytest.approx(480 * 2.8016**2 / alone.estimate.z**2, abs=1, rel=1e-4)
+
+
+@pytest.mark.parametrize(("lead", "promise"), [(0.03, "show it to be worse"), (-0.03, "decide it")])
+def test_more_cases_may_show_an_arm_to_be_worse(find, lead, promise):
+    federated = score(CASES, {"fedavg": 1.5})
+    both = copied(federated, "fedavg", "local", lambda rows: lead * rows["label"] + noise(0.3)(rows))
+    both["logit"] += (both["model"] == "fedavg") * np.random.default_rng(1).normal(0, 0.3, len(both))
+    both["model"] = both["model"].mask(both["model"] == "local", "local:" + both["site"])
+    findings = find(both)
+    assert findings.hypotheses.home.outcome == "inconclusive"
+    assert re.search(rf"about [\d,]+ test cases would {promise}", first_screen(findings))
+
+
+def test_a_model_whose_best_j_is_zero_has_no_threshold(find):
+    backwards = score(CASES, {"fedavg": -20})
+    findings = find(backwards)
+    rules = findings.result(rule_rows).shown.set_index("rule")
+    for rows in (findings.metrics.every, findings.metrics.shown, rules.loc[["youden", "mean_j", "worst_j"]]):
+        assert rows[["threshold", "tp"]].isna().all(axis=None)
+        assert rows["note"].str.contains("none does better than chance").all()
+    assert choose_threshold(backwards["label"], backwards["logit"]) == backwards["logit"].min()
+
+
+def test_a_model_file_gets_the_threshold_of_the_report(folds):
+    predictions, options = in_folds(score(CASES, {"fedavg": 1, "fedprox": -20, "local": 1}), folds), AnalysisOptions()
+    for level, in_files in [
+        ("cases", {key: point.threshold for key, point in fit_operating_points(predictions, options).items()}),
+        ("summaries", shared_thresholds(share(predictions, "summaries"), options)),
+    ]:
+        rows = findings_of(predictions, level).metrics.every.astype(object).replace({np.nan: None})
+        assert {(row.model, row.variant, row.fold, row.seed): row.threshold for row in rows.itertuples()} == in_files
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_the_best_variant_is_shown_with_each_case_under_its_own_folds_threshold(level):
+    winner = in_folds(score(CASES, {"fedavg": 2}, "winner"), 2)
+    winner["logit"] += 3 * winner["fold"]
+    findings = findings_of(pd.concat([in_folds(score(CASES, {"fedavg": 0.5}), 2), winner]), level)
+    (shown,) = findings.metrics.where(split="test", site="all").shown.itertuples()
+    apart = findings.metrics.every.query("variant == 'winner' and split == 'test' and site == 'all'")
+    test, thresholds = winner.query("split == 'test'"), apart.set_index("fold")["threshold"]
+    called = test["logit"] >= test["fold"].map(thresholds)
+    assert thresholds[1] - thresholds[0] > 2
+    assert (shown.variant, shown.n) == ("winner", 480)
+    assert (shown.tp, shown.fp) == (sum(called & (test["label"] == 1)), sum(called & (test["label"] == 0)))
+    if level != "summaries":
+        mean = np.mean([roc_auc_score(rows["label"], rows["logit"]) for _, rows in test.groupby("fold")])
+        false, true = findings.shown.sample("test").roc("fedavg")
+        assert [shown.auc, np.trapezoid(true, false)] == pytest.approx([mean, mean], abs=0.003)
+
+
+def test_each_case_is_calibrated_by_its_own_fold():
+    predictions = in_folds(score(CASES, {"fedavg": 2}), 2)
+    predictions["logit"] += 3 * predictions["fold"]
+    expected = []
+    for _, rows in predictions.groupby("fold"):
+        validation, test = rows.query("split == 'validation'"), rows.query("split == 'test'")
+        fit = fit_platt(validation["label"], validation["logit"])
+        expected += list(1 / (1 + np.exp(-fit.slope * test["logit"] - fit.intercept)))
+    found = scaled_probabilities(findings_of(predictions).shown)["fedavg"]["platt"]
+    assert sorted(found) == pytest.approx(sorted(expected))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_verdicts_agree_between_the_sharing_levels(folds, seed):
+    skills = {"centralized": 1.8, "fedavg": 1.2 + 0.4 * seed} | dict.fromkeys(LOCAL, 1.3)
+    predictions = in_folds(score(cohort(seed, 3, 160, molars=2), skills), folds)
+    cases, histograms, summaries = (
+        findings_of(predictions, level).result(hypothesis_rows).shown.set_index(["question", "second"])
+        for level in LEVELS
+    )
+    at_home = cases.index[cases.index.get_level_values("question").str.startswith("at home")]
+    assert len(at_home) == 4 and len(cases) == 9
+    for other in (histograms, summaries):
+        pd.testing.assert_frame_equal(other.loc[at_home], cases.loc[at_home], check_dtype=False, atol=1e-12)
+    assert list(histograms["verdict"]) == list(cases["verdict"])
+    limits = ["difference", "low", "high"]
+    pd.testing.assert_frame_equal(histograms[limits], cases[limits], atol=0.001)
+
+
+@pytest.mark.parametrize("level", ["cases", "histograms"])
+def test_the_within_site_auc_stands_beside_a_pooled_one_that_the_site_explains(level, folds):
+    share_of = CASES["site"].map({"site-1": 0.2, "site-2": 0.5, "site-3": 0.8})
+    uneven = CASES.assign(label=(np.random.default_rng(0).random(len(CASES)) < share_of).astype(int))
+    predictions = score(uneven, {"fedavg": 0.5})
+    predictions = in_folds(predictions.assign(logit=predictions["logit"] + 5 * share_of), folds)
+    test = predictions.query("split == 'test'")
+    site_alone = roc_auc_score(test["label"], test.groupby("site")["label"].transform("mean"))
+    within = np.mean([roc_auc_score(rows["label"], rows["logit"]) for _, rows in test.groupby(["site", "fold"])])
+    text = first_screen(findings_of(predictions, level))
+    assert f"site gives an AUC of {site_alone:.3f}" in text and f"Within a site, the mean AUC was {within:.3f}" in text
+    even = score(CASES.assign(label=np.arange(len(CASES)) % 2), {"fedavg": 1})
+    assert "Within a site" not in first_screen(findings_of(in_folds(even, folds), level))
+
+
+@pytest.mark.parametrize("difference", [0, 1e-5, 2e-3])
+def test_two_practically_identical_models_are_called_the_same(find, difference):
+    predictions = copied(score(CASES, {"centralized": 2, "local": 1}), "centralized", "exact", noise(difference))
+    findings = find(predictions, kinds={"exact": "federated"})
+    text = first_screen(findings).partition("Is it non-inferior")[2]
+    assert "the same" in text and not re.search("cannot be tested|Inconclusive|significantly|-0.000|−0.000", text)
+    rows = findings.comparisons.where(first="centralized", second="exact").shown
+    assert not rows["significant"].any()
+    assert not leaderboard(findings.ranked).query("arm == 'exact'")["significant"].any()
