@@ -5,10 +5,30 @@ import shutil
 import pandas as pd
 import pytest
 
+from fedmolar_analysis.results.rows import AT_THRESHOLD
 from support.commands import RELEASE_1, table
 
 NAMES = ["model", "arm", "variant", "fold", "seed", "site", "split", "test", "first", "second", "question", "rule"]
 NAMES += ["scaling", "risk", "round", "label"]
+AT_A_THRESHOLD = [*AT_THRESHOLD, "worst_site_j", "avoided_per_100", "missed_per_100"]
+
+
+def corrected(run, name, then):
+    """A released table, put right where release 1 was wrong."""
+    if run in ("histograms", "summaries") and "family" in then:
+        # Centralized against federated was the primary comparison only with cases.
+        others = then["family"] == "other pairs"
+        primary = others & (then["first"] == "centralized")
+        then.loc[others & then["p"].notna(), "alpha"] = 0.05 / 3
+        then.loc[primary, "alpha"] = 0.05
+    if (run, name) == ("histograms", "pooled-test"):
+        # Only with cases did this table's interval allow for patients who repeat.
+        then = then.assign(auc_low=then["auc_low_clustered"], auc_high=then["auc_high_clustered"])
+    if (run, name) == ("folds", "model-by-site"):
+        # It showed the first fold of the first variant, which lost.
+        rows = table(RELEASE_1 / run, "tables/metrics.csv").query("variant == 'fast' and split == 'test'")
+        then = rows.query("site != 'all'").pivot_table("auc", "model", "site").add_prefix("AUC at ").reset_index()
+    return then
 
 
 @pytest.mark.parametrize("run", ["cases", "histograms", "summaries", "folds"])
@@ -17,13 +37,18 @@ def test_a_released_run_reports_the_same_numbers(cli, tmp_path, run, undrawn):
     assert cli("report", folder).code == 0
     assert (folder / "report.html").exists() and (folder / "model-card.md").exists()
     for path in sorted((RELEASE_1 / run / "tables").glob("*.csv")):
-        then, now = table(path.parent, path.name), table(folder / "tables", path.name)
+        then, now = corrected(run, path.stem, table(path.parent, path.name)), table(folder / "tables", path.name)
         assert set(then) <= set(now), path.name
         keys = [column for column in NAMES if column in then]
-        numbers = [column for column in then.select_dtypes("number") if column not in keys]
-        both = then.merge(now, "left", on=keys, suffixes=("", " now"), validate="one_to_one") if numbers else then
+        if not (numbers := [column for column in then.select_dtypes("number") if column not in keys]):
+            continue
+        both = then.merge(now, "left", on=keys, suffixes=("", " now"), validate="one_to_one")
+        # Where no threshold did better than chance, release 1 gave one that called every case positive.
+        withdrawn = both.reindex(columns=["note now"]).astype(str)["note now"].str.contains("better than chance")
+        if "youden_j" in then and "split" in then:
+            assert not (both["youden_j"][withdrawn & (both["split"] == "validation")] > 0).any()
         for column in numbers:
-            known = both[both[column].notna()]
+            known = both[both[column].notna() & ~(withdrawn & (column in AT_A_THRESHOLD))]
             expected = pytest.approx(known[column].tolist(), abs=1e-9)
             assert known[f"{column} now"].tolist() == expected, (path.name, column)
 

@@ -17,7 +17,7 @@ COLUMNS = (
     *("significant", "family", "sites", "shapiro_w", "shapiro_p", "note"),
 )
 PRIMARY, ACROSS_SITES, OTHER_PAIRS, WITHIN_SITE = "primary", "arms across sites", "other pairs", "within_site"
-HOPELESS = "too few sites for this test"
+HOPELESS = "too few sites, so this test cannot succeed"
 
 
 def comparison_rows(evidence: Evidence) -> Iterator[Row]:
