@@ -55,7 +55,8 @@ def test_bad_ratings_exit_2(cli, tmp_path, text, options, cause):
 
 def test_a_scale_of_words_comes_with_a_warning_about_its_order(tmp_path):
     (tmp_path / "in.csv").write_text("image,a,b\nx,low,medium\ny,high,low\n")
-    assert "high, low, medium. That order is alphabetical" in read_ratings(tmp_path / "in.csv").reading
+    ratings = read_ratings(tmp_path / "in.csv")
+    assert ratings.categories == ["high", "low", "medium"] and "is alphabetical" in ratings.source.warnings[0]
 
 
 def test_a_single_category_gives_an_empty_cell_and_its_reason(cli, tmp_path):
@@ -63,3 +64,17 @@ def test_a_single_category_gives_an_empty_cell_and_its_reason(cli, tmp_path):
     assert cli("agreement", tmp_path / "in.csv", "--out", tmp_path / "out").code == 0
     row = pd.read_csv(tmp_path / "out/tables/agreement.csv").iloc[0]
     assert pd.isna(row.kappa) and "same category" in row.note
+
+
+def test_a_missing_code_is_refused_until_it_is_named(cli, tmp_path):
+    arguments = ("agreement", FIXTURES / "inputs/ratings-missing-code/ratings.csv", "--out", tmp_path / "out")
+    refused = cli(*arguments)
+    assert refused.code == 2 and "rows 2, 8: a's rating '99'" in refused.err and "--missing=99" in refused.err
+    assert "a mean of 0.808" in cli(*arguments, "--missing=99").out
+
+
+def test_a_column_left_out_is_named_on_the_screen_and_in_the_report(cli, tmp_path):
+    outcome = cli("agreement", FIXTURES / "inputs/ratings-tooth-column/ratings.csv", "--out", tmp_path / "out")
+    assert "a mean of 0.901" in outcome.out and "Warning: ratings.csv: left out" in outcome.out
+    page = (tmp_path / "out/report.html").read_text()
+    assert "left out, as no rater" in page and str(FIXTURES) not in page

@@ -1,8 +1,9 @@
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from fedmolar.data.tables.predictions import read_predictions
-from references import EXPECTED, TOLERANCE, long_scores
+from references import EXPECTED, FIXTURES, TOLERANCE, long_scores
 
 METRICS = (
     "model variant fold seed split site n positives auc auc_low auc_high threshold tp fp tn fn accuracy sensitivity "
@@ -41,14 +42,16 @@ def test_a_spreadsheets_spelling_reads_as_the_clean_file(tmp_path):
     typed = "\ufeffScores\n\n Case ;SITE;Split;Label;Model;Logit\n"
     typed += "007;NA;Val;no-overlap;a;-0,5\n\n7.0;NA;TEST;Overlap;a;1,25\n"
     (tmp_path / "typed.csv").write_text(typed, encoding="utf-8")
-    clean, found = (read_predictions(tmp_path / name)[0].reset_index(drop=True) for name in ("clean.csv", "typed.csv"))
+    clean, found = (
+        read_predictions(tmp_path / name).rows.reset_index(drop=True) for name in ("clean.csv", "typed.csv")
+    )
     pd.testing.assert_frame_equal(found, clean)
     assert list(clean.case) == ["007", "7"] and list(clean.site) == ["NA", "NA"]
 
 
 def test_the_papers_classes_become_labels_and_subclasses(tmp_path):
     (tmp_path / "in.csv").write_text("case,label,model,score\nw,3a,m,1\nx,1,m,0\ny,3A,m,1\nz,1,m,0\n")
-    found, _ = read_predictions(tmp_path / "in.csv")
+    found = read_predictions(tmp_path / "in.csv").rows
     assert (list(found.label), list(found.subclass)) == ([1, 0, 1, 0], ["3A", "1", "3A", "1"])
 
 
@@ -59,7 +62,7 @@ def test_the_papers_classes_become_labels_and_subclasses(tmp_path):
         (SMALL + "z,0,a,\n", [], "Row 4: score is missing"),
         (SMALL + "z,,a,0.5\n", [], "row 4: label is empty"),
         (SMALL + "z,maybe,a,0.5\n", [], "unknown label"),
-        (SMALL.replace("score", "prob"), [], "logit or score"),
+        (SMALL.replace("score", "confidence"), [], "logit or score"),
         (SMALL, ["--set", "analysis.subgroups=[age]"], "no column age"),
         (SMALL, ["--set", "train.lr=1"], "no effect"),
         (SMALL, ["--centralized", "a", "--federated", "a"], "cannot be both"),
@@ -75,3 +78,13 @@ def test_a_folder_in_use_is_left_alone(cli, tmp_path):
     (tmp_path / "in.csv").write_text(SMALL)
     assert cli("analyze", tmp_path / "in.csv", "--out", tmp_path).code == 2
     assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
+
+
+def test_one_column_a_model_gives_each_its_auc(cli, tmp_path):
+    wide = pd.read_csv(FIXTURES / "inputs/predictions-wide/predictions.csv")
+    wide["fedprox"] = wide["fedavg"].sample(frac=1, random_state=0).to_numpy()
+    wide.to_csv(tmp_path / "in.csv")
+    outcome = cli("analyze", tmp_path / "in.csv", "--out", tmp_path / "out")
+    assert "each of 'centralized', 'fedavg', 'fedprox' is read as a model" in outcome.out
+    aucs = pd.read_csv(tmp_path / "out/tables/metrics.csv").set_index("model")["auc"].to_dict()
+    assert aucs == pytest.approx({model: roc_auc_score(wide["label"], wide[model]) for model in wide.columns[2:]})

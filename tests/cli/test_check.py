@@ -1,6 +1,10 @@
+import pytest
 from PIL import Image
 
 from image_forms import picture
+from references import FIXTURES
+
+INPUTS = FIXTURES / "inputs"
 
 
 def test_counts_and_problems_are_printed_and_only_errors_exit_2(cli, tmp_path):
@@ -27,3 +31,22 @@ def test_a_missing_manifest_exits_2(cli, tmp_path):
     outcome = cli("check", tmp_path / "none.csv")
     assert outcome.code == 2
     assert "none.csv does not exist" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "total"),
+    [
+        ("class-folders/data", [], "total 8 8 4 4"),
+        ("classes-yes-no/manifest.csv", ["--set", "data.classes=[no,yes]"], "total 8 8 4 4"),
+        ("ids-without-suffix/manifest.csv", [], "total 4 4 2 2"),
+    ],
+)
+def test_ordinary_data_is_read(cli, data, options, total):
+    outcome = cli("check", INPUTS / data, "--config", "demo", *options)
+    assert outcome.code == 0 and total.split() in [line.split() for line in outcome.out.splitlines()]
+
+
+@pytest.mark.parametrize("setting", ["model.name=nonsense", "arms=[nonsense]", "train.freeze=[nonsense]"])
+def test_settings_that_a_run_would_refuse_are_refused(cli, setting):
+    outcome = cli("check", INPUTS / "class-folders/data", "--config", "demo", "--set", setting)
+    assert outcome.code == 2 and "nonsense" in outcome.err and "1 error," in outcome.out

@@ -95,7 +95,8 @@ def test_a_site_that_cannot_train_is_an_error_unless_it_only_tests(check):
         (move(list(range(8))), "less than a batch of 32"),
         (move(list(range(8))), "Site c is too small to evaluate"),
         (move(list(range(8)), site="A"), "'A' and 'a' differ only in case"),
-        (lambda table: table.rename(columns={"patient": "Patient ID"}), "If 'Patient ID' is that column"),
+        (lambda table: table.rename(columns={"patient": "Patient ID"}), "'Patient ID' is taken to name the patient"),
+        (lambda table: table.rename(columns={"patient": "Our patients"}), "If 'Our patients' is that column"),
     ],
 )
 def test_what_still_trains_is_a_warning(check, change, message):

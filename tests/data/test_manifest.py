@@ -6,6 +6,7 @@ import pytest
 from fedmolar.data.manifest import parse_manifests, read_manifest
 from fedmolar.errors import InputError
 from fedmolar.settings.loading import load_settings
+from references import FIXTURES
 
 
 @pytest.fixture
@@ -101,3 +102,76 @@ def test_too_many_sites_are_refused(write):
 def test_the_readers_import_no_heavy_library():
     code = "import sys, fedmolar.data.checks; sys.exit(bool({'torch', 'monai', 'pydicom', 'cv2'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def parse(path, *settings):
+    return parse_manifests([path], load_settings("demo", settings))
+
+
+@pytest.mark.parametrize("code", ["NA", "#N/A", "unknown", "nan", ".", "#NULL!", "-99", "?", "Anonymous", "999", "0"])
+def test_a_code_for_an_unknown_patient_reads_as_an_empty_cell(write, code):
+    def text(unknown):
+        return "image,label,patient\n" + "".join(f"{n},{n % 2},{unknown if n > 9 else n // 2 + 1}\n" for n in range(22))
+
+    checked = parse(write(text(code)))
+    assert checked.manifest.cases.equals(read(write(text(""))).cases)
+    assert checked.manifest.cases["patient"].nunique() > 12
+    assert f"patient is {code!r} (read as unknown)" in checked.warnings[0]
+
+
+def test_an_id_that_may_be_real_stays(write):
+    rows = "".join(f"{n},{n % 2},{patient}\n" for n, patient in enumerate([0, 0, 99, 99, 999, *["tbd"] * 10]))
+    checked = parse(write(f"image,label,patient\n{rows}"))
+    assert checked.manifest.cases["patient"].nunique() == 4
+    assert "'tbd' has 10 cases, and no other has more than 2" in checked.warnings[0]
+
+
+@pytest.mark.parametrize("title", ["patient_id", "PatientID", "Patient.No", "subject", "Participant ID", "MRN"])
+def test_a_patient_column_under_another_title_is_used_and_named(write, title):
+    checked = parse(write(f"image,label,{title}\na,0,12.0\nb,1,12\nc,0,13\n"))
+    assert checked.manifest.cases["patient"].tolist() == ["12", "12", "13"]
+    assert f"{title!r} is taken to name the patient" in checked.warnings[0]
+
+
+def test_guessed_ids_that_join_no_images_leave_the_split_as_it_was(write):
+    assert read(write("image,label,patient_id\na,0,1\nb,1,2\n")).cases["patient"].tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize("title", ["Clinic", "centre", "Hospital Name", "institution", "site_id", "center.ID"])
+def test_a_likely_site_column_is_named_in_a_warning(write, title):
+    text = (FIXTURES / "inputs/site-column-name/manifest.csv").read_text().replace("Clinic", title)
+    [warning] = parse(write(text)).warnings
+    assert f"one site. If column {title!r}, with its 2 values, holds the sites, name it site" in warning
+
+
+def test_what_r_writes_for_empty_cells(write):
+    text = '"","image","label","site","patient","split","subclass"\n'
+    text += '"1","a",TRUE,"x",1,"test","2A"\n"2","b",FALSE,NA,2,NA,NA\n'
+    checked = parse(write(text))
+    cases = checked.manifest.cases[["label", "split", "subclass"]]
+    assert cases.to_numpy().tolist() == [[1, "test", "2A"], [0, "", ""]] and not checked.errors
+    assert "row 3: 'NA' counts as a site's name" in checked.warnings[0]
+
+
+def test_a_likely_split_column_is_named_in_a_warning(write):
+    [warning] = parse(write("image,label,patient,Set\na,0,1,Train\nb,1,2,test\n")).warnings
+    assert "To keep to column 'Set', name it split" in warning
+
+
+COPIES = [f"pano{n // 3}_jpg.rf.{n:032x}.jpg" for n in range(6)]
+
+
+@pytest.mark.parametrize("row", ["{name},{label},", "crop{place}.png,{label},{name}"])
+def test_roboflow_copies_are_one_patient(write, row):
+    names = [*COPIES, "old/pano1.jpg", "other.jpg"]
+    rows = [row.format(name=name, label=place % 2, place=place) for place, name in enumerate(names)]
+    checked = parse(write("\n".join(["image,label,patient", *rows])))
+    assert checked.manifest.cases["patient"].tolist() == [*["pano0"] * 3, *["pano1"] * 4, "other.jpg"]
+    assert "Roboflow's copies of 2 pictures" in checked.warnings[-1]
+
+
+def test_roboflow_copies_that_the_manifest_parts_are_named(write):
+    apart = parse(write(f"image,label,split\n{COPIES[0]},0,train\n{COPIES[1]},0,test\n"))
+    assert "patient pano0 is in train and test" in apart.errors[0]
+    named = parse(write(f"image,label,patient\n{COPIES[0]},0,a\n{COPIES[1]},0,b\n"))
+    assert "copies of one picture, such as pano0, but their patients differ" in named.warnings[0]

@@ -57,3 +57,23 @@ def test_variants_change_only_what_they_name():
 def test_every_setting_is_documented():
     page = (REPOSITORY / "docs" / "settings.md").read_text()
     assert [key for key, _ in flattened(Settings()) if f"`{key}`" not in page] == []
+
+
+@pytest.mark.parametrize(
+    "names", ["no,yes", "off,On", "FALSE,true", "01,010", "1.10,1.1", "0x1,1_000", "12:30,2024-01-31", "null,1e3"]
+)
+def test_names_stay_as_they_were_typed(tmp_path, names):
+    expected = tuple(names.split(","))
+    (tmp_path / "s.yaml").write_text(f"data:\n  classes: [{names}]\nfederation.test_only: [{names}]\n")
+    overrides = [f"data={{classes: [{names}]}}", f"federation.test_only=[{names}]"]
+    for settings in (load_settings(tmp_path / "s.yaml"), load_settings("paper", overrides)):
+        assert settings.data.classes == settings.federation.test_only == expected
+
+
+def test_what_is_no_name_is_still_yaml():
+    variants = "variants={no: {train.freeze: [01], strategy.options: {a: off}}, 1.10: {<<: {train.lr: 1.10}}}"
+    settings = load_settings("demo", [variants, "analysis.pictures=no", "run.cache=null", "data.classes="])
+    assert (settings.analysis.pictures, settings.run.cache, settings.data.classes) == (False, None, None)
+    variants = variants_of(settings)
+    assert (variants["no"].train.freeze, variants["no"].strategy.options) == (("01",), {"a": False})
+    assert variants["1.10"].train.lr == 1.1

@@ -8,7 +8,8 @@ import typer
 
 def analyze(
     predictions: Annotated[
-        Path, typer.Argument(help="CSV or xlsx with case, label, model, and logit or score; one row a case and model.")
+        Path,
+        typer.Argument(help="CSV or xlsx with case, label, model, and logit or score; or with one column a model."),
     ],
     out: Annotated[Path, typer.Option(help="A new or empty folder for the report.")],
     federated: Annotated[

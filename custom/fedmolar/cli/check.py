@@ -10,6 +10,7 @@ from fedmolar.cli.options import Config, Manifests, Overrides
 
 if TYPE_CHECKING:
     from fedmolar.data.manifest import Manifest
+    from fedmolar.settings.schema import Settings
 
 
 def check(manifests: Manifests, config: Config = "paper", overrides: Overrides = None) -> None:
@@ -17,7 +18,9 @@ def check(manifests: Manifests, config: Config = "paper", overrides: Overrides =
     from fedmolar.data.checks import check_manifest
     from fedmolar.settings.loading import load_settings
 
-    checked = check_manifest(manifests, load_settings(config, overrides or ()))
+    settings = load_settings(config, overrides or ())
+    checked = check_manifest(manifests, settings)
+    checked.errors += _problems_with_settings(settings, checked.manifest)
     for note in checked.manifest.notes:
         typer.echo(note)
     if not checked.manifest.cases.empty:
@@ -28,9 +31,26 @@ def check(manifests: Manifests, config: Config = "paper", overrides: Overrides =
         typer.echo(f"Error: {error}", err=True)
     errors, warnings = len(checked.errors), len(checked.warnings)
     verdict = "Mend the errors before a run." if errors else "The data can be run."
-    typer.echo(f"{errors} error{'s' * (errors != 1)}, {warnings} warning{'s' * (warnings != 1)}. {verdict}")
+    typer.echo(
+        f"{errors} error{'' if errors == 1 else 's'}, {warnings} warning{'' if warnings == 1 else 's'}. {verdict}"
+    )
     if errors:
         raise typer.Exit(2)
+
+
+def _problems_with_settings(settings: Settings, manifest: Manifest) -> list[str]:
+    """What `run` would refuse, short of fetching weights."""
+    from fedmolar.errors import InputError
+    from fedmolar.protocol.plan import Study
+    from fedmolar.workflows.preflight import check_settings
+
+    try:
+        if not manifest.cases.empty:
+            Study(settings=settings, sites=tuple(manifest.cases["site"].unique()), workers=("any",)).check()
+        check_settings(settings, fetch_weights=False)
+    except InputError as error:
+        return [str(error)]
+    return []
 
 
 def _counts(manifest: Manifest) -> str:

@@ -8,8 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 from fedmolar.data.image_checks import check_images
+from fedmolar.data.image_paths import wrong_folder
 from fedmolar.data.manifest import Checked, parse_manifests
 from fedmolar.data.splits import TEST, TRAIN, VALIDATION, assign_splits
+from fedmolar.data.tables.groups import alike_names
 from fedmolar.data.tables.labels import UNKNOWN
 from fedmolar.errors import suggest
 from fedmolar.settings.schema import Settings
@@ -38,7 +40,10 @@ def check_cases(checked: Checked, settings: Settings) -> None:
     _check_spellings(checked)
     if checked.manifest.cases["label"].ne(UNKNOWN).any():
         _check_sizes(checked, settings)
-    check_images(checked, settings.image)
+    if problem := wrong_folder(checked.manifest):
+        checked.errors.append(problem)
+    else:
+        check_images(checked, settings.image)
 
 
 def usable_manifest(paths: Sequence[Path], settings: Settings, say: Callable[[str], None]) -> Checked:
@@ -75,20 +80,7 @@ def _check_named_in_settings(checked: Checked, settings: Settings) -> None:
 
 def _check_spellings(checked: Checked) -> None:
     cases = checked.manifest.cases
-    for column in ("site", "patient"):
-        names = cases[column].drop_duplicates()
-        keys = names.str.casefold().str.lstrip("0")
-        for _, alike in names[keys.duplicated(keep=False)].groupby(keys):
-            spellings = " and ".join(map(repr, alike))
-            checked.warnings.append(
-                f"{checked.manifest.where(alike.index)}: {spellings} differ only in case or leading zeros, "
-                f"but count as two {column}s."
-            )
-    if (rounded := cases["patient"][cases["patient"].str.fullmatch(r"\d[.,]\d+E\+\d+")]).size:
-        checked.warnings.append(
-            f"{checked.manifest.where(rounded.index)}: patient {rounded.iloc[0]} looks like a long id that a "
-            "spreadsheet rounded, which merges patients. Format the column as text, and enter the ids again."
-        )
+    checked.warnings += alike_names(cases, ("site", "patient"), checked.manifest.where)
     if "crop_recipe" in cases and cases["crop_recipe"].nunique() > 1:
         checked.warnings.append("The crop_recipe column differs between rows, so the images may not be cut alike.")
 
@@ -111,7 +103,7 @@ def _check_sizes(checked: Checked, settings: Settings) -> None:
 def _check_training(checked: Checked, site: str, size: int, settings: Settings) -> None:
     if size < _LEAST_TO_TRAIN:
         checked.errors.append(
-            f"Site {site} has {size} training case{'s' * (size != 1)} and needs {_LEAST_TO_TRAIN}. "
+            f"Site {site} has {size} training case{'' if size == 1 else 's'} and needs {_LEAST_TO_TRAIN}. "
             "Join it to another site, or name it in federation.test_only."
         )
     elif size < settings.train.batch_size:
@@ -131,5 +123,6 @@ def _check_evaluation(checked: Checked, site: str, labels: dict[int, pd.Series],
         where = f"its {part} data" + (f" in fold {fold}" if len(labels) > 1 else "")
         checked.warnings.append(
             f"Site {site} is too small to evaluate on its own: {where} holds {fewest} "
-            f"{checked.manifest.classes[label]} case{'s' * (fewest != 1)}. Its cases still count in pooled results."
+            f"{checked.manifest.classes[label]} case{'' if fewest == 1 else 's'}. "
+            "Its cases still count in pooled results."
         )

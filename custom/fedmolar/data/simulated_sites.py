@@ -5,12 +5,36 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from fedmolar.data.cases import Checked, free_name
 from fedmolar.errors import InputError
 from fedmolar.seeds import generator
 from fedmolar.settings.data import DataSettings
+from fedmolar.settings.schema import Settings
 
 # A Dirichlet draw often leaves a site next to nothing, and a site needs a few patients to train at all.
 _LEAST_PATIENTS = 5
+
+
+def simulate_sites(checked: Checked, settings: Settings) -> None:
+    """Replace the manifest's sites by simulated ones, if `data.sites` asks for that."""
+    data, cases = settings.data, checked.manifest.cases
+    if data.sites is None:
+        if data.skew != "none":
+            checked.errors.append(f"data.skew={data.skew} shapes simulated sites. Set data.sites too.")
+        return
+    try:
+        dealt = deal_sites(cases, data.sites, data, settings.split.seed)
+    except InputError as error:
+        checked.errors.append(str(error))
+        return
+    how = "evenly" if data.skew == "none" else f"with Dirichlet {data.skew} skew (alpha {data.alpha:g})"
+    note = f"The {data.sites} sites are simulated: patients were dealt at random, {how}."
+    if cases["site"].nunique() > 1:
+        kept = free_name("site", cases)
+        cases[kept] = cases["site"]
+        note += f" The manifest's own sites are kept as {kept}."
+    cases["site"] = dealt
+    checked.manifest.notes.append(note)
 
 
 def deal_sites(cases: pd.DataFrame, sites: int, settings: DataSettings, seed: int) -> pd.Series:

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from fedmolar.errors import InputError, suggest
 from fedmolar.settings.schema import Settings
+from fedmolar.settings.yaml_text import kind_of, parse_yaml
 
 PRESETS = sorted(
     file.name.removesuffix(".yaml")
@@ -34,7 +35,7 @@ def load_settings(config: str | Path = "paper", overrides: Sequence[str] = ()) -
         key, equals, text = override.partition("=")
         if not equals or not key.strip():
             raise InputError(f"--set takes KEY=VALUE, such as train.rounds=5, but got {override!r}.")
-        values = merged(values, {key.strip(): _parse_yaml(text, f"--set {key}")})
+        values = merged(values, {key.strip(): parse_yaml(text, f"--set {key}", kind_of(key.strip(), Settings))})
     settings = validated(Settings, values)
     variants_of(settings)
     return settings
@@ -95,9 +96,10 @@ def validated(schema: type[Schema], values: Mapping[str, Any]) -> Schema:
         raise InputError("\n".join(problems.values())) from None
 
 
-def read_yaml_mapping(path: Path) -> dict[str, Any]:
+def read_yaml_mapping(path: Path, schema: type[BaseModel] | None = None) -> dict[str, Any]:
+    """A YAML file's keys and values. What `schema` takes as text stays as it was typed."""
     try:
-        values = _parse_yaml(path.read_text(encoding="utf-8-sig"), str(path))
+        values = parse_yaml(path.read_text(encoding="utf-8-sig"), str(path), schema or Any)
     except (OSError, UnicodeDecodeError) as error:
         raise InputError(f"Cannot read {path} as UTF-8 text: {error}") from error
     if not isinstance(values, dict | None):
@@ -111,18 +113,11 @@ def _read_config(config: str) -> dict[str, Any]:
         return merged({}, yaml.safe_load(preset.read_text(encoding="utf-8")))
     if not Path(config).is_file():
         raise InputError(f"--config {config} is neither a file nor a preset. {suggest(config, PRESETS)}")
-    values = read_yaml_mapping(Path(config))
+    values = read_yaml_mapping(Path(config), Settings)
     base = values.pop("extends", "paper")
     if base not in PRESETS:
         raise InputError(f"{config}: `extends: {base}` names no preset. {suggest(str(base), PRESETS)}")
     return merged(_read_config(base), values)
-
-
-def _parse_yaml(text: str, source: str) -> Any:
-    try:
-        return yaml.safe_load(text)
-    except yaml.YAMLError as error:
-        raise InputError(f"{source} is not valid YAML: {error}") from error
 
 
 def _explain(schema: type[BaseModel], detail: Mapping[str, Any]) -> str:

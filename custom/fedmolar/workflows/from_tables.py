@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from fedmolar import __version__
 from fedmolar.data.tables.predictions import read_predictions
 from fedmolar.data.tables.ratings import read_ratings
-from fedmolar.data.tables.reading import column_key
+from fedmolar.data.tables.reading import InputTable, column_key
 from fedmolar.errors import InputError
 from fedmolar.settings.loading import differing_keys, load_settings
 from fedmolar_analysis.analysis import analysis_sections, write_analysis
@@ -28,32 +28,41 @@ def report_predictions(
         if not key.startswith("analysis.") and key != "data.classes":
             raise InputError(f"{key} has no effect on an analysis. Set only data.classes and analysis.* here.")
     options = settings.analysis.model_copy(update={"subgroups": tuple(map(column_key, settings.analysis.subgroups))})
-    predictions, reading = read_predictions(path, settings.data.classes, options.subgroups)
+    predictions = read_predictions(path, settings.data.classes, options.subgroups)
     try:
         sections = analysis_sections(
-            predictions, options, federated, centralized, settings.data.classes or MOLAR_CLASSES
+            predictions.rows, options, federated, centralized, settings.data.classes or MOLAR_CLASSES
         )
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+    sections = _with_warnings(sections, predictions.source)
     claim_folder(out)
-    report = write_analysis(sections, out, [*_provenance(path), reading])
-    return [reading, *_sentences(sections[0]), f"Report: {report}"]
+    report = write_analysis(sections, out, [*_provenance(predictions.source), *predictions.source.notes])
+    return [*predictions.source.notes, *_sentences(sections[0]), f"Report: {report}"]
 
 
-def report_agreement(path: Path, out: Path, categories: Sequence[str]) -> list[str]:
-    ratings = read_ratings(path, categories)
-    sections = agreement_sections(ratings.places, ratings.categories, ratings.reading)
+def report_agreement(
+    path: Path, out: Path, categories: Sequence[str], missing: Sequence[str], raters: Sequence[str]
+) -> list[str]:
+    ratings = read_ratings(path, categories, missing, raters)
+    sections = agreement_sections(ratings.places, ratings.categories, " ".join(ratings.source.notes))
+    sections = _with_warnings(sections, ratings.source)
     claim_folder(out)
-    report = write_report(
-        [*sections, Section("Provenance", [Bullets(_provenance(path))])], out, "Agreement between raters"
-    )
-    return [ratings.reading, *_sentences(sections[0]), f"Report: {report}"]
+    provenance = Section("Provenance", [Bullets(_provenance(ratings.source))])
+    report = write_report([*sections, provenance], out, "Agreement between raters")
+    return [*ratings.source.notes, *_sentences(sections[0]), f"Report: {report}"]
 
 
-def _provenance(path: Path) -> list[str]:
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return [f"Input: {path.name} (SHA-256 {digest})", f"Report built with: fedmolar {__version__}"]
+def _with_warnings(sections: Sequence[Section], source: InputTable) -> list[Section]:
+    """Doubts about the table stand above the answer. They name its file, but not the user's folders."""
+    texts = [text.replace(str(source.path), source.path.name) for text in source.warnings]
+    warnings = [Paragraph(text, "Warning:", kind="warning") for text in texts]
+    answer, *rest = sections
+    return [replace(answer, blocks=[*warnings, *answer.blocks]), *rest]
+
+
+def _provenance(source: InputTable) -> list[str]:
+    return [f"Input: {source.path.name} (SHA-256 {source.sha256})", f"Report built with: fedmolar {__version__}"]
 
 
 def _sentences(answer: Section) -> list[str]:

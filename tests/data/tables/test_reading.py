@@ -1,4 +1,5 @@
 import datetime
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -9,6 +10,7 @@ from openpyxl import Workbook
 from fedmolar.data.tables.reading import name_rows, read_table
 from fedmolar.errors import InputError
 from fedmolar_analysis.files import write_csv
+from references import FIXTURES
 
 CLEAN = {"case": ["007", "8"], "site": ["NA", "São Paulo"], "score": [0.25, 1.0]}
 
@@ -38,6 +40,9 @@ def contents(table):
         ('"Two\nlines";;\ncase;site;score\n007;NA;.25\n8;São Paulo;1\n', [3, 4]),
         ("sep=;\n;case;site;score;\n;007;NA;0.25;\n;8;São Paulo;1;\n", [3, 4]),
         ("case,site,score\n007,NA,0.25,\n8,São Paulo,1,,,,,,,\n", [2, 3]),
+        ('"case" "site" "score"\n"007" NA 0.25\n"8" "São Paulo" 1\n', [2, 3]),
+        ("case,site,score\n007,NA,0.25\n\ufeffcase,site,score\n8\u200b,São Paulo,1\n", [2, 4]),
+        ("case,site,score\n007,NA,0.25\n8,São Paulo,1\n\nTotal,,1.25\nMean:,,0.625\n", [2, 3]),
     ],
 )
 def test_spreadsheet_forms_give_the_clean_table_and_their_own_row_numbers(table, text, rows, required):
@@ -123,7 +128,10 @@ def test_one_clear_decimal_comma_settles_the_column(table):
     assert numbers.tolist() == pytest.approx([1.234, -0.5, float("nan"), float("nan")], nan_ok=True)
 
 
-TEXT = st.text("ab=+-@'\",;\t\né1", min_size=1, max_size=6).filter(lambda text: text == text.strip())
+TEXT = st.text("ab=+-@'\",;\t\né1", min_size=1, max_size=6).filter(
+    # A cell with lines of bare commas is refused as a stray quotation mark.
+    lambda text: text == text.strip() and not {",", "\n"} <= set(text)
+)
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
@@ -137,3 +145,83 @@ def test_what_fedmolar_writes_it_reads_back(tmp_path_factory, rows):
 def test_long_lists_of_rows_are_cut_short():
     assert name_rows([3]) == "row 3"
     assert name_rows(range(1, 14)) == "rows 1, 2, 3, 4, 5, 6, 7, 8, 9, 10 and 3 more"
+
+
+@pytest.mark.parametrize("required", [("case",), ()])
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"case" "score"\n"1" "a" 0.5\n"2" "b" NA\n',
+        '"case","score"\n"1","a",0.5\n"2","b",NA\n',
+        "case\tscore\n1\ta\t0.5\n2\tb\t.\n",
+        '"";"case";"score"\n"1";"a";0,5\n"2";"b";NA\n',
+        ";case;score\n0;a;,50\n1;b;.a\n",
+        ",case,score\n0,a,.5\n1,b,#NULL!\n2,Total,.5\n",
+    ],
+)
+def test_row_names_and_missing_values_of_statistics_packages(table, text, required):
+    read = table(text, required)
+    assert list(read.cells) == ["column 1", "case", "score"] and list(read.cells["case"]) == ["a", "b"]
+    assert read.numbers("score").tolist() == pytest.approx([0.5, float("nan")], nan_ok=True)
+
+
+def test_a_stray_quote_names_the_cell_that_swallowed_rows():
+    with pytest.raises(InputError, match=r"row 4, column notes: .*'approx 2'.* swallows the 5 rows below"):
+        read_table(FIXTURES / "inputs/stray-quotes/manifest.csv", ["image"])
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        'a,north,"\nb,north,"\n',
+        'a,",x\nb,",y\n',
+        'a,north,"2 mm\nb,north\nc,north,"quoted, well"\n',
+        'a,north,"2 mm\nb,north,x\nd",north,x\nc,north,y\n',
+        'a,north,"2 mm\n' + "b,north,\n" * 20_000 + 'c,north,3"\n',
+    ],
+    ids=range(5),
+)
+def test_other_stray_quotes_are_refused_at_their_row(table, rows):
+    with pytest.raises(InputError, match=r"row 2\b.* swallows"):
+        table(f"case,site,notes\n{rows}")
+
+
+def test_a_note_of_several_lines_is_one_cell(table):
+    note = "deep, mesial, close\nsee CBCT, MRI, notes\n2,5 mm"
+    assert table(f'case,site,notes\na,north,"{note}"\nb,north,3"\n').cells["notes"].tolist() == [note, '3"']
+
+
+def test_a_word_for_totals_is_a_value_where_it_may_be_one(table):
+    assert len(table("model,case\nmean,a\nmean,b\n").cells) == 2
+    assert len(table("notes,case\n,a\ntotal,b\n").cells) == 2
+
+
+@pytest.mark.parametrize("empty", [",\r\n", '"",""\n'])
+def test_empty_rows_do_not_count_towards_the_limit(table, empty):
+    assert len(table("case,site\n" + "a,b\n" * 72 + empty * 5000, max_rows=72).cells) == 72
+
+
+def test_empty_rows_down_to_excels_last_do_not_count(table, tmp_path):
+    assert len(table("case,site\n" + "a,b\n" * 72 + ",\n" * (2**20 - 73), max_rows=10**6).cells) == 72
+    book = Workbook()
+    for name in ["case", *range(72)]:
+        book.active.append([name])
+    book.active.cell(2**20, 1).number_format = "0.00"
+    book.save(tmp_path / "t.xlsx")
+    assert len(read_table(tmp_path / "t.xlsx", ["case"], 10**6).cells) == 72
+
+
+def test_a_file_is_opened_once(table, monkeypatch):
+    opened, real = [], Path.open
+    monkeypatch.setattr(Path, "open", lambda path, mode="r", **more: opened.append(mode) or real(path, mode, **more))
+    table('case,notes\na,"two\nlines"\n')
+    assert opened == ["wb", "rb"]
+
+
+def test_a_guessed_role_is_said_and_an_unclear_label_refused(table):
+    roles = ("image", "label")
+    read = table("Study 2\nFile Name,Ground.Truth\na,1\n", roles, guessed=roles)
+    assert read.cells.to_dict("list") == {"image": ["a"], "label": ["1"]}
+    assert read.notes[0] == "t.csv: column 'File Name' is read as image."
+    with pytest.raises(InputError, match="any of 'class', 'target' could be the label"):
+        table("image,target,class\na,1,0\n", roles, guessed=roles)

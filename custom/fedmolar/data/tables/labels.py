@@ -7,14 +7,16 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from fedmolar.data.tables.reading import InputTable, identifier, name_rows
+from fedmolar.data.tables.missing import is_missing
+from fedmolar.data.tables.reading import InputTable, identifier, map_texts, name_rows, plain_characters
 from fedmolar.errors import InputError
 
 UNKNOWN = -1
 _LETTERED = dict.fromkeys(("2a", "2b", "2c", "3a", "3b", "3c"), 1)
 _PAPER = {"1": 0} | _LETTERED
 _DIGITS = {"0": 0, "1": 1}
-_WORDS = {"nooverlap": 0, "overlap": 1}
+_TRUTH = {"false": 0, "true": 1}  # As R, pandas and Excel write a comparison.
+_WORDS = {"nooverlap": 0, "overlap": 1} | _TRUTH
 _LISTED_VALUES = 10
 
 
@@ -28,7 +30,7 @@ class Labels:
 
 def read_labels(table: InputTable, classes: tuple[str, str] | None = None) -> Labels:
     """Read the `label` column. Whether an empty cell is a problem is the caller's to say."""
-    keys = table.cells["label"].map(_key)
+    keys = map_texts(table.cells["label"], _key)
     subclasses = pd.Series("", index=keys.index, dtype=object)
     if classes:
         meanings, reading = _own_scheme(classes, set(keys))
@@ -44,10 +46,16 @@ def read_labels(table: InputTable, classes: tuple[str, str] | None = None) -> La
     return Labels(values, subclasses, f"{table.path.name}: labels read as {reading}." if reading else "", problems)
 
 
+def is_label(text: str, classes: tuple[str, str] | None) -> bool:
+    """Whether some scheme knows this text."""
+    return _key(text) in ({*map(_key, classes), *_DIGITS} if classes else _PAPER | _DIGITS | _WORDS)
+
+
 def _key(text: str) -> str:
     """A label as it is matched: `1` for `1.00` or `1E+00`, `2a` for `2 A`, `nooverlap` for `No-overlap`."""
-    if digit := re.fullmatch(r"(\d)([.,]0*)?([eE]\+?0+)?", text):
-        return digit[1]
+    text = plain_characters(text)
+    if digit := re.fullmatch(r"(\d)([.,]0*)?([eE]\+?0+)?|[.,]0+", text):
+        return digit[1] or "0"
     return re.sub(r"(?<=\w)[\s_-]+(?=[^\W\d])", "", identifier(text).casefold())
 
 
@@ -56,6 +64,8 @@ def _own_scheme(classes: tuple[str, str], present: set[str]) -> tuple[dict[str, 
     if negative == positive or not negative or not positive:
         raise InputError(f"data.classes must name two different classes, but is {list(classes)}.")
     if not {negative, positive} & (present | set(_DIGITS)):
+        if present & set(_TRUTH):
+            return _TRUTH, f"FALSE = {classes[0]}, TRUE = {classes[1]}"
         return _DIGITS, f"0 = {classes[0]}, 1 = {classes[1]}"
     return {negative: 0, positive: 1}, f"{classes[0]} = 0 (negative), {classes[1]} = 1 (positive)"
 
@@ -78,13 +88,15 @@ def _molar_scheme(table: InputTable, keys: pd.Series, has_subclasses: bool) -> t
             "paper's classes, and no other label tells which. Write overlap or no-overlap."
         )
         return _WORDS, "", [unclear]
+    if keys.isin(_TRUTH).any():
+        return _WORDS, "FALSE = no overlap, TRUE = overlap", []
     return _WORDS, "no-overlap = 0, overlap = 1" if keys.isin(_WORDS).any() else "", []
 
 
 def _given_subclasses(table: InputTable, keys: pd.Series) -> pd.Series:
     """A `subclass` column, as fedmolar's own outputs have, if it holds the paper's classes and agrees with 0/1."""
     none = pd.Series("", index=keys.index, dtype=object)
-    given = table.cells.get("subclass", none).map(_key)
+    given = map_texts(table.cells.get("subclass", none), lambda text: "" if is_missing(text) else _key(text))
     filled = given != ""
     agrees = given[filled].map(_PAPER).eq(keys[filled].map(_DIGITS | _WORDS)).all()
     return given.str.upper() if agrees else none

@@ -1,84 +1,143 @@
-"""A table of ratings: one row an image, named in the first column, and one column a rater."""
+"""A table of ratings, as each rating's place on one ordered scale."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from fedmolar.data.tables.reading import InputTable, plain_integer, read_table
+from fedmolar.data.tables.missing import is_missing, stray_codes
+from fedmolar.data.tables.raters import ratings_by_rater
+from fedmolar.data.tables.reading import InputTable, map_texts, plain_characters, plain_integer, read_table
 from fedmolar.errors import InputError
 from fedmolar_analysis.roles import natural_key
 
-MAX_RATERS = 100
 MAX_CATEGORIES = 101
-_UNRATED = ("", "na", "n/a", "#n/a", "nan", "-")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
 @dataclass(frozen=True)
 class Ratings:
-    places: pd.DataFrame  # Each rating's place in `categories`, or -1 where there is none.
+    places: pd.DataFrame  # One row an image and one column a rater: places in `categories`, or -1 for no rating.
     categories: list[str]
-    reading: str
+    source: InputTable  # With the notes and warnings on how it was read.
 
 
-def read_ratings(path: Path, categories: Sequence[str] = ()) -> Ratings:
-    """`categories` is the scale in order. The paper's 2A-2C and 3A-3C count as 2 and 3 unless it names them."""
+def read_ratings(
+    path: Path, categories: Sequence[str] = (), missing: Sequence[str] = (), raters: Sequence[str] = ()
+) -> Ratings:
+    """`categories` is the scale in order, `missing` the codes that mean no rating, and `raters` those to compare.
+
+    The paper's 2A-2C and 3A-3C count as 2 and 3 unless `categories` names them.
+    """
     table = read_table(path)
-    image, *raters = table.cells
-    if not 2 <= len(raters) <= MAX_RATERS:
-        raise InputError(
-            f"{path} needs a first column that names the image, then one column for each of 2 to {MAX_RATERS} raters. "
-            f"It has {len(raters)} after the first."
-        )
-    names = table.cells[image]
-    if (repeated := names[names.duplicated(keep=False)]).size:
-        raise InputError(
-            f"{table.where(repeated.index[repeated == repeated.iloc[0]])}: the image {repeated.iloc[0]!r} is repeated. "
-            "The first column must name each image once."
-        )
-    scale = [_plain(text) for text in categories]
+    scale, codes = [_plain(text) for text in categories], [_plain(text) for text in missing]
     if len(set(scale)) < len(scale) or "" in scale:
         raise InputError(f"--categories must name each category once, but is {','.join(categories)}.")
-    plain = table.cells[raters].map(_plain)
-    merged = plain.map(lambda text: text if text in scale else re.sub(r"^([23]) ?[abc]$", r"\1", text))
-    merged = merged.where(merged.isin(scale) | ~merged.isin(_UNRATED), "")
-    scale = scale or _default_scale(table, merged)
+    if both := [code for code in codes if code in scale]:
+        raise InputError(f"{both[0]} is in both --categories and --missing. Take it out of one.")
+    category = _category_reader(scale, codes, dash_is_rating=table.cells.eq("+").any(axis=None))
+    given = _stacked(ratings_by_rater(table, raters, category))
+    given["category"] = map_texts(given["rating"], category)
+    rated = given[given["category"] != ""]
+    scale = scale or _default_scale(table, rated)
     if len(scale) > MAX_CATEGORIES:
         raise InputError(
             f"{path} has {len(scale):,} categories, and the limit is {MAX_CATEGORIES}. Is each column a rater?"
         )
-    _refuse_cells(table, ~merged.isin([*scale, ""]), f"is not among the categories {', '.join(scale)}")
-    reading = f"The categories, in order, are {', '.join(scale)}."
-    if not categories and len(scale) > 2 and not _NUMBER.fullmatch(scale[0]):
-        reading += " That order is alphabetical, and kappa depends on it: if it is wrong, give --categories."
-    reading += " 2A-2C count as 2, and 3A-3C as 3." * bool(((plain != merged) & (merged != "")).any(axis=None))
-    places = merged.apply(pd.Index(scale, dtype=object).get_indexer)
+    problem = f"is not among the categories {', '.join(scale)}. If it means no rating, name it with --missing"
+    _refuse(table, rated[~rated["category"].isin(scale)], problem)
+    names = list(given["rater"].unique())
+    _describe(table, rated, names, scale, codes)
+    if not categories:
+        _warn_about_scale(table, scale)
     # An image that nobody rated is not counted.
-    return Ratings(places[(places >= 0).any(axis=1)].rename(columns=table.titles), scale, reading)
+    places = rated.assign(place=pd.Index(scale, dtype=object).get_indexer(rated["category"]))
+    places = places.pivot(index="image", columns="rater", values="place").reindex(columns=names)
+    return Ratings(places.fillna(-1).astype(int).rename_axis(index=None, columns=None), scale, table)
 
 
 def _plain(text: str) -> str:
-    return re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", plain_integer(text.strip())).casefold()
+    """One spelling for each number: `0.5` for `0,50` and SPSS's `.50`."""
+    text = plain_integer(plain_characters(text.strip())).casefold()
+    if re.fullmatch(r"-?\d*[.,]\d+|-?\d(\.\d+)?e[-+]\d\d", text):
+        return np.format_float_positional(float(text.replace(",", ".")), trim="-")
+    return text
 
 
-def _default_scale(table: InputTable, ratings: pd.DataFrame) -> list[str]:
-    values = set(ratings.to_numpy().ravel()) - {""}
+def _category_reader(scale: list[str], codes: list[str], dash_is_rating: bool) -> Callable[[str], str]:
+    def category(typed: str) -> str:
+        text = _plain(typed)
+        if text in scale:
+            return text
+        if text in codes or is_missing(text) or (text == "-" and not dash_is_rating):
+            return ""
+        return re.sub(r"^([23]) ?[abc]$", r"\1", text)
+
+    return category
+
+
+def _stacked(by_rater: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(by_rater, names=["rater", "image"]).reset_index()
+
+
+def _default_scale(table: InputTable, rated: pd.DataFrame) -> list[str]:
+    values = set(rated["category"])
     if not values:
         raise InputError(f"{table.path} holds no ratings.")
     numbers = set(filter(_NUMBER.fullmatch, values))
-    if numbers:
-        problem = "is not a number, as other ratings are. Correct it, or give the scale in order with --categories"
-        _refuse_cells(table, ratings.isin(values - numbers), problem)
-    return sorted(numbers, key=float) or sorted(values, key=natural_key)
+    if not numbers:
+        return sorted(values, key=natural_key)
+    problem = (
+        "is not a number, as other ratings are. Correct it, name it with --missing if it means no rating, "
+        "or give the scale in order with --categories"
+    )
+    _refuse(table, rated[~rated["category"].isin(numbers)], problem)
+    if codes := [str(code) for code in stray_codes(np.array([float(text) for text in numbers]))]:
+        problem = (
+            "lies far from the other ratings, like a code for no rating. If it is one, add "
+            f"--missing={','.join(codes)}; if not, give the scale with --categories"
+        )
+        _refuse(table, rated[rated["category"].isin(codes)], problem)
+    return sorted(numbers, key=float)
 
 
-def _refuse_cells(table: InputTable, bad: pd.DataFrame, problem: str) -> None:
-    for rater, rows in bad.items():
-        if rows.any():
-            typed = table.cells[rater][rows]
-            raise InputError(f"{table.where(typed.index)}: {table.titles[rater]}'s rating {typed.iloc[0]!r} {problem}.")
+def _describe(table: InputTable, rated: pd.DataFrame, raters: list[str], scale: list[str], codes: list[str]) -> None:
+    table.notes.append(f"The raters are {', '.join(raters)}. The categories, in order, are {', '.join(scale)}.")
+    if map_texts(rated["rating"], _plain).ne(rated["category"]).any():
+        table.notes.append("2A-2C count as 2, and 3A-3C as 3.")
+    if codes:
+        table.notes.append(f"A cell with {' or '.join(codes)} counts as no rating.")
+    if set(map(_plain, raters)) <= set(scale):
+        table.warnings.append(f"{table.path}: the raters' names look like ratings. If the header is missing, add one.")
+
+
+def _warn_about_scale(table: InputTable, scale: list[str]) -> None:
+    """Weighted kappa counts neighbours in the scale as one step apart, so its order and its gaps matter."""
+    if len(scale) <= 2:
+        return
+    if not _NUMBER.fullmatch(scale[0]):
+        table.warnings.append(
+            "The order of the categories is alphabetical, and kappa depends on it: if it is wrong, give --categories."
+        )
+        return
+    steps = np.diff([float(text) for text in scale])
+    if not np.allclose(steps, steps.min()):
+        low, high = scale[steps.argmax()], scale[steps.argmax() + 1]
+        whole = "A,B,..."
+        if not any("." in text for text in scale) and int(scale[-1]) - int(scale[0]) <= 10:
+            whole = ",".join(map(str, range(int(scale[0]), int(scale[-1]) + 1)))
+        table.warnings.append(
+            f"The scale has a gap: no rating lies between {low} and {high}, so they count as one step apart, which "
+            f"changes kappa. Give the whole scale with --categories {whole}, or a code for no rating with --missing."
+        )
+
+
+def _refuse(table: InputTable, bad: pd.DataFrame, problem: str) -> None:
+    if not bad.empty:
+        rater, typed = bad["rater"].iloc[0], bad["rating"].iloc[0]
+        raise InputError(f"{table.where(bad['row'][bad['rater'] == rater])}: {rater}'s rating {typed!r} {problem}.")

@@ -2,44 +2,67 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from fedmolar.data.limits import MAX_TABLE_BYTES, MAX_TABLE_ROWS
-from fedmolar.data.tables.files import column_key, read_csv_grid, read_xlsx_grid, too_many_rows
+from fedmolar.data.tables.csv_files import read_csv_grid
+from fedmolar.data.tables.header import SAVE_AS, WantedColumns, too_many_rows
+from fedmolar.data.tables.missing import is_missing
+from fedmolar.data.tables.roles import column_key, likely_columns
+from fedmolar.data.tables.workbooks import read_xlsx_grid
 from fedmolar.errors import InputError
 from fedmolar_analysis.files import unescape_cell
 
-_MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_SUMMARY = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|mean|average|median|count)(:.*| ?\(n ?=.*)?")
+_INVISIBLE = "\ufeff\u200b\u200e\u200f\u202a\u202c"  # Left by joining files, and by copying from pages and dialogs.
+_OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".sav", ".dta", ".sas7bdat", ".rds", ".rdata", ".parquet")
 _LISTED_ROWS = 10
 
 
 @dataclass(frozen=True)
 class InputTable:
-    """A table that a user brought. Cells are stripped text, under lower-case names and the sheet's row numbers."""
+    """A table that a user brought. Cells are stripped text, under lower-case names and the sheet's row numbers.
+
+    Whatever reads the table adds to `notes` how it did so, and to `warnings` what may be wrong.
+    """
 
     path: Path
     cells: pd.DataFrame
     titles: dict[str, str]  # Each column's name as it was typed.
+    sha256: str = ""  # Of the bytes that were read.
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
-    def where(self, rows: Iterable[int]) -> str:
+    def where(self, rows: Iterable[int | str]) -> str:
         """The start of a message, such as `labels.csv, rows 3, 8`."""
         return f"{self.path}, {name_rows(rows)}"
+
+    def listed(self, columns: Iterable[str]) -> str:
+        """Some columns' titles, for a message."""
+        return ", ".join(repr(self.titles[name]) for name in columns)
+
+    def with_role(self, column: str, role: str) -> InputTable:
+        """The table with one column named after the role that was guessed for it, which a note says."""
+        self.notes.append(f"{self.path.name}: column {self.listed([column])} is read as {role}.")
+        titles = {role if name == column else name: title for name, title in self.titles.items()}
+        return replace(self, cells=self.cells.rename(columns={column: role}), titles=titles)
 
     def numbers(self, column: str) -> pd.Series:
         """A column as finite floats, with a decimal point or a decimal comma. An empty or NA cell is NaN."""
         codes, distinct = pd.factorize(self.cells[column].to_numpy())
         if with_comma := [text for text in distinct if "," in text]:
-            self._refuse_unclear_commas(column, with_comma, [text for text in distinct if "." in text])
+            self._refuse_unclear_commas(column, with_comma, [text for text in distinct if re.search(r"\.\d", text)])
         values = np.fromiter(map(_to_number, distinct), float, len(distinct))[codes]
         if (bad := self.cells[column][np.isinf(values)]).size:
             raise InputError(f"{self.where(bad.index)}: {column} must be a finite number, but is {bad.iloc[0]!r}.")
@@ -61,9 +84,16 @@ class InputTable:
 Table = InputTable  # The name that radiographs/label_sheet.py imports.
 
 
-def read_table(path: Path, required: Sequence[str] = (), max_rows: int = MAX_TABLE_ROWS) -> InputTable:
-    """Read the table in a file. `required` names, in lower case, the columns that it must have."""
-    grid = _read_grid(path, required, max_rows)
+def read_table(
+    path: Path, required: Sequence[str] = (), max_rows: int = MAX_TABLE_ROWS, guessed: Sequence[str] = ()
+) -> InputTable:
+    """Read the table in a file, which is opened once. `required` names, in lower case, the columns that it must have.
+
+    The roles in `guessed` may have their columns under other titles, such as `filename` for `image`.
+    """
+    content = _read_bytes(path)
+    read_grid = read_xlsx_grid if path.suffix.lower() in (".xlsx", ".xlsm") else read_csv_grid
+    grid = read_grid(path, content, WantedColumns(required, guessed), max_rows)
     grid = pd.DataFrame({place: _cleaned(grid[place]) for place in grid}, index=grid.index, dtype=object)
     filled = grid.to_numpy() != ""
     grid = grid.loc[filled.any(axis=1), filled.any(axis=0)]
@@ -72,27 +102,44 @@ def read_table(path: Path, required: Sequence[str] = (), max_rows: int = MAX_TAB
     titles = [" ".join(title.split()) or f"column {place + 1}" for place, title in grid.iloc[0].items()]
     names = [column_key(title) for title in titles]
     header = f"{path}, row {grid.index[0]}"
-    if missing := [name for name in required if name not in names]:
+    absent = [name for name in required if name not in names]
+    if missing := [name for name in absent if name not in guessed or not likely_columns(names, name)]:
         raise InputError(f"{header}: no column named {' or '.join(missing)}. The columns are: {', '.join(titles)}.")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{header}: two columns are named {repeated[0]}. Rename or remove one.")
-    if len(grid) == 1:
+    rows, notes = _data_rows(path, grid)
+    if rows.empty:
         raise InputError(f"{path} has a header but no rows.")
-    if len(grid) - 1 > max_rows:
+    if len(rows) > max_rows:
         raise too_many_rows(path, max_rows)
-    return InputTable(path, grid.iloc[1:].set_axis(names, axis=1), dict(zip(names, titles, strict=True)))
+    sha256 = hashlib.sha256(content).hexdigest()
+    table = InputTable(path, rows.set_axis(names, axis=1), dict(zip(names, titles, strict=True)), sha256, notes)
+    for role in guessed:
+        table = _with_guessed(table, role)
+    return table
 
 
-def name_rows(rows: Iterable[int]) -> str:
-    """`row 3`, `rows 3, 8`, or the first few and how many more."""
-    numbers = list(rows)
-    more = f" and {len(numbers) - _LISTED_ROWS:,} more" if len(numbers) > _LISTED_ROWS else ""
-    return f"row{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:_LISTED_ROWS]))}{more}"
+def name_rows(rows: Iterable[int | str]) -> str:
+    """`row 3`, `rows 3, 8`, or the first few and how many more. The rows of a folder are its files, by name."""
+    names = list(rows)
+    noun = "file" if names and isinstance(names[0], str) else "row"
+    more = f" and {len(names) - _LISTED_ROWS:,} more" if len(names) > _LISTED_ROWS else ""
+    return f"{noun}{'s' if len(names) > 1 else ''} {', '.join(map(str, names[:_LISTED_ROWS]))}{more}"
+
+
+def map_texts(column: pd.Series, change: Callable[[str], object]) -> pd.Series:
+    """As `Series.map`, but `change` is called once for each distinct text, of which a long column has few."""
+    return column.map({text: change(text) for text in column.unique()})
+
+
+def plain_characters(text: str) -> str:
+    """Ordinary characters for the full-width ones of East Asian keyboards, and for a typeset minus."""
+    return text if text.isascii() else unicodedata.normalize("NFKC", text).replace("−", "-")
 
 
 def plain_integer(text: str) -> str:
-    """`1` for `1.0` or `1,00`, as spreadsheets write whole numbers. Other text is unchanged."""
-    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", text)
+    """`1` for `1.0` or `1,00`, as spreadsheets write whole numbers, and `0` for SPSS's `.00`. Other text stays."""
+    return re.sub(r"^(-?\d+)?[.,]0{1,2}$", lambda number: number[1] or "0", text)
 
 
 def identifier(text: str) -> str:
@@ -100,7 +147,7 @@ def identifier(text: str) -> str:
     return plain_integer(unicodedata.normalize("NFC", " ".join(text.split())))
 
 
-def _read_grid(path: Path, required: Sequence[str], max_rows: int) -> pd.DataFrame:
+def _read_bytes(path: Path) -> bytes:
     try:
         if not path.is_file():
             raise InputError(
@@ -108,23 +155,54 @@ def _read_grid(path: Path, required: Sequence[str], max_rows: int) -> pd.DataFra
             )
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise InputError(f"{path} is larger than the limit of {MAX_TABLE_BYTES:,} bytes.")
-        if path.suffix.lower() in (".xls", ".ods", ".numbers"):
-            raise InputError(f"{path}: {path.suffix} files are not read. Save it as xlsx, or as CSV UTF-8.")
-        read = read_xlsx_grid if path.suffix.lower() in (".xlsx", ".xlsm") else read_csv_grid
-        return read(path, required, max_rows)
+        if path.suffix.lower() in _OTHER_FORMATS:
+            raise InputError(f"{path}: {path.suffix} files are not read. {SAVE_AS}")
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _data_rows(path: Path, grid: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """The rows below the header, less its repeats in joined files and the totals at the end, and notes of those."""
+    header, rows, notes = grid.iloc[0], grid.iloc[1:], []
+    suspects = rows[rows.iloc[:, -1] == header.iloc[-1]]
+    if (repeats := suspects.index[suspects.eq(header).all(axis=1)]).size:
+        rows = rows.drop(repeats)
+        notes.append(f"{path.name}, {name_rows(repeats)}: left out, as a repeat of the header.")
+    end = len(rows)
+    while end > 1 and _sums_up(rows, end - 1):
+        end -= 1
+    if end < len(rows):
+        notes.append(f"{path.name}, {name_rows(rows.index[end:])}: left out, as totals of the rows above.")
+    return rows.iloc[:end], notes
+
+
+def _sums_up(rows: pd.DataFrame, place: int) -> bool:
+    """Whether a row starts, after any row number, with a word such as Total that its column has nowhere else."""
+    filled = [(column, text) for column, text in rows.iloc[place].items() if text]
+    column, text = filled[1] if len(filled) > 1 and filled[0][1].isdigit() else filled[0]
+    if not _SUMMARY.fullmatch(text):
+        return False
+    # In a column of notes, which has gaps, the word may be one of the notes.
+    return rows[column].eq(text).sum() == 1 and rows[column].iloc[:place].ne("").all()
+
+
+def _with_guessed(table: InputTable, role: str) -> InputTable:
+    likely = [] if role in table.cells else likely_columns(table.cells, role)
+    if role == "label" and len(likely) > 1:  # Any name serves as a case's, but two labels may say different things.
+        raise InputError(f"{table.path}: any of {table.listed(likely)} could be the label. Name the right one label.")
+    return table.with_role(likely[0], role) if likely else table
 
 
 def _cleaned(column: pd.Series) -> np.ndarray:
     # Most columns hold few distinct texts, and sharing them keeps a large table small.
     codes, distinct = pd.factorize(column.to_numpy())
-    return np.array([unescape_cell(text.strip()) for text in distinct], dtype=object)[codes]
+    return np.array([unescape_cell(text.strip().strip(_INVISIBLE).strip()) for text in distinct], dtype=object)[codes]
 
 
 def _to_number(text: str) -> float:
     """NaN for a missing value, and infinity for text that is no number."""
     try:
-        return math.inf if "_" in text else float(text.replace(",", ".").replace("−", "-"))
+        return math.inf if "_" in text else float(plain_characters(text).replace(",", "."))
     except ValueError:
-        return math.nan if text.lower() in _MISSING else math.inf
+        return math.nan if is_missing(text) or text.lower() == "none" else math.inf

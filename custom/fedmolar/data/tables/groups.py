@@ -1,0 +1,66 @@
+"""The columns that sort a table's cases into groups, such as sites and splits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+
+import pandas as pd
+
+from fedmolar.data.tables.missing import is_missing
+from fedmolar.data.tables.reading import InputTable, plain_characters
+from fedmolar.data.tables.roles import likely_columns
+
+SPLIT_SPELLINGS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "valid", "val"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+def split_of(text: str) -> str | None:
+    """A split under its own name, "" where none is given, or None for other text."""
+    return "" if is_missing(text) else SPLIT_SPELLINGS.get(text.lower())
+
+
+def likely_split_column(table: InputTable) -> str | None:
+    """A column, of whatever title, that holds two or three of train, validation and test, and little else."""
+    for name, column in table.cells.items():
+        texts = column.unique()
+        if len(texts) < 10 and len({split_of(text) for text in texts} - {"", None}) > 1:
+            return str(name)
+    return None
+
+
+def warn_about_sites(table: InputTable, outcome: str) -> None:
+    """Name a column that looks like the sites but is not used, and a site that looks like a missing value.
+
+    A site's column is never guessed: `clinic` may as well be a department, and sites decide what is trained.
+    `outcome` says what follows without one.
+    """
+    cells = table.cells
+    if "site" in cells:
+        for text in filter(is_missing, cells["site"].unique()):
+            if text and cells["site"].nunique() > 1:
+                table.warnings.append(
+                    f"{table.where(cells.index[cells['site'] == text])}: {text!r} counts as a site's name. "
+                    "If it means that the site is not known, fill it in or remove the rows."
+                )
+    elif likely := [name for name in likely_columns(cells, "site") if cells[name].nunique() > 1]:
+        table.warnings.append(
+            f"{table.path}: there is no site column, so {outcome}. If column {table.listed(likely[:1])}, with its "
+            f"{cells[likely[0]].nunique():,} values, holds the sites, name it site."
+        )
+
+
+def alike_names(cases: pd.DataFrame, columns: Iterable[str], where: Callable[[pd.Index], str]) -> Iterator[str]:
+    """A message for each set of names in a column that are probably one name, typed in several ways."""
+    for column in columns:
+        names = cases[column].drop_duplicates()
+        names = names[names != ""]
+        keys = names.map(lambda name: plain_characters(name).casefold().lstrip("0").rstrip("."))
+        repeated = keys.duplicated(keep=False)
+        for _, alike in names[repeated].groupby(keys[repeated]):
+            yield (
+                f"{where(alike.index)}: {' and '.join(map(repr, alike))} differ only in case or leading zeros, "
+                f"a full stop or the letters' width, but count as two {column}s."
+            )

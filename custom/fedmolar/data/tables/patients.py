@@ -1,0 +1,116 @@
+"""Whose each row of a table is. Splits keep a patient together, and intervals count a patient once."""
+
+from __future__ import annotations
+
+import re
+
+import pandas as pd
+
+from fedmolar.data.file_names import plain_stem, source_stem
+from fedmolar.data.tables.missing import is_missing
+from fedmolar.data.tables.reading import InputTable, identifier, map_texts
+from fedmolar.data.tables.roles import likely_columns
+
+_NOBODY = re.compile(
+    r"[-–—?]+|none|unk|unknown|unbekannt|missing|undefined|(not|no) ?(available|known|given|recorded|applicable|id)"
+    r"|anon|anonymous|anonymi[sz]ed|-(1|9+)"
+)
+_CODE = re.compile(r"0+|9{2,}|8{3,}|x+")  # These may also be somebody's id.
+_CROWD, _CROWD_RATIO = 10, 3  # An id stands out with this many cases, and this many times as many as any other.
+_MOST_CASES_EACH = 20  # A column with more, on average, holds groups and not people.
+
+
+def read_patients(table: InputTable, cases: pd.Series, risk: str) -> pd.Series:
+    """Each row's patient, or "" for a case that counts as a patient of its own.
+
+    `cases` names each row's image or case. `risk` ends the warning about cases whose patient is not known.
+    """
+    column = patient_column(table, cases)
+    patients = pd.Series("", index=cases.index, dtype=object)
+    if column:
+        patients = _known_ids(table, map_texts(table.cells[column], identifier), cases, risk)
+    if column and column != "patient":
+        table.warnings.append(
+            f"{table.path}: column {table.listed([column])} is taken to name the patient. If it does, name it patient; "
+            "if not, give it another name."
+        )
+        if _cases_each(patients, cases).le(1).all():
+            # Such ids tell nothing, and splits are drawn from the ids: without them, earlier runs keep theirs.
+            patients[:] = ""
+    return _with_copies_joined(table, patients, cases)
+
+
+def patient_column(table: InputTable, cases: pd.Series) -> str | None:
+    """`patient`, or else a column such as `Subject ID` that has enough different values."""
+    if "patient" in table.cells:
+        return "patient"
+    for name in likely_columns(table.cells, "patient"):
+        if table.cells[name].nunique() > max(1, cases.nunique() / _MOST_CASES_EACH):
+            return name
+    return None
+
+
+def patient_hint(table: InputTable) -> str:
+    """A sentence about a column that may hold the patients but was not used, or ""."""
+    near = [name for name in table.cells if "patient" in name or "subject" in name]
+    near = likely_columns(table.cells, "patient") or near
+    return f"If {table.listed(near[:1])} is that column, name it patient." if near else ""
+
+
+def _known_ids(table: InputTable, ids: pd.Series, cases: pd.Series, risk: str) -> pd.Series:
+    distinct = ids.unique()
+    unknown = [text for text in distinct if is_missing(text) or _NOBODY.fullmatch(text.lower())]
+    if sum(text.startswith("-") for text in distinct) > len(unknown) + 2:  # Hashed ids are often negative.
+        unknown = [text for text in unknown if not text[1:].isdigit()]
+    sizes = _cases_each(ids[~ids.isin(unknown)], cases).nlargest(2)
+    if len(sizes) == 2 and sizes.iloc[0] >= max(_CROWD, _CROWD_RATIO * sizes.iloc[1] + 1):
+        if _CODE.fullmatch((crowded := sizes.index[0]).lower()):
+            unknown.append(crowded)
+        else:
+            table.warnings.append(
+                f"{table.where(ids.index[ids == crowded])}: patient {crowded!r} has {sizes.iloc[0]:,} cases, and no "
+                f"other has more than {sizes.iloc[1]}. If it stands for an unknown patient, empty those cells."
+            )
+    if unknown:
+        spelt = " or ".join(f"{text!r} (read as unknown)" if text else "empty" for text in unknown)
+        table.warnings.append(f"{table.where(ids.index[ids.isin(unknown)])}: patient is {spelt}, {risk}.")
+    if rounded := [text for text in distinct if re.fullmatch(r"\d[.,]\d+E\+\d+", text)]:
+        table.warnings.append(
+            f"{table.where(ids.index[ids.isin(rounded)])}: patient {rounded[0]} looks like a long id that a "
+            "spreadsheet rounded, which merges patients. Format the column as text, and enter the ids again."
+        )
+    return ids.where(~ids.isin(unknown), "")
+
+
+def _cases_each(patients: pd.Series, cases: pd.Series) -> pd.Series:
+    known = patients[patients != ""]
+    return cases[known.index].groupby(known).nunique()
+
+
+def _with_copies_joined(table: InputTable, patients: pd.Series, cases: pd.Series) -> pd.Series:
+    """Augmented copies of one picture are one patient, where only their file names say whose they are."""
+    sources = _sources(patients.where(patients != "", cases))
+    joined = patients.where(sources == "", sources)
+    if (copies := sources[sources != ""]).size:
+        table.warnings.append(
+            f"{table.where(copies.index)}: by their names these are Roboflow's copies of {copies.nunique():,} "
+            "pictures. Each picture's copies count as one patient. An export without augmentation makes a fairer test."
+        )
+    pictures = _sources(cases[sources == ""])
+    pictures = pictures[pictures != ""]
+    if (parted := pictures[joined[pictures.index].groupby(pictures).transform("nunique") > 1]).size:
+        table.warnings.append(
+            f"{table.where(parted.index)}: by their names these are Roboflow's copies of one picture, such as "
+            f"{parted.iloc[0]}, but their patients differ. If they are copies, give them one patient."
+        )
+    return joined
+
+
+def _sources(names: pd.Series) -> pd.Series:
+    """For each name, the picture that it shares with another name, or ""."""
+    distinct = names.unique()
+    copied = {source_stem(name) for name in distinct if "rf" in name and source_stem(name) != plain_stem(name)}
+    if not copied:
+        return pd.Series("", index=names.index, dtype=object)
+    sources = pd.Series([source_stem(name) for name in distinct], index=distinct, dtype=object)
+    return names.map(sources.where(sources.isin(copied) & sources.duplicated(keep=False), ""))

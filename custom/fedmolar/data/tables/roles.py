@@ -1,0 +1,78 @@
+"""What a column is for, as far as its title shows. Nothing here looks at a cell."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+_FILES = "image img imagepath imgpath filepath file filename imagename imagefile imagefilename imgname path fname"
+_IMAGE_IDS = "imageid imgid radiograph"
+_LABELS = (
+    "labels class classname target y ytrue truth groundtruth gt truelabel trueclass actual observed obs outcome "
+    "diagnosis reference overlap"
+)
+_SCORES = "scores prob probs proba probability yprob yproba yscore predprob predictedprobability risk"
+_ID = "(id|no|nr|num|number|code|name)?"
+
+# Other titles for each role, without spaces or punctuation, the likeliest first.
+OTHER_TITLES = {
+    role: tuple(titles.split())
+    for role, titles in {
+        "image": f"{_FILES} {_IMAGE_IDS} idcode id",
+        "label": _LABELS,
+        "case": f"case caseid {_FILES} {_IMAGE_IDS} item itemid sample sampleid id",
+        "model": "modelname method algorithm classifier arm",
+        "split": "set subset dataset datasplit partition phase stage",
+        "logit": "logits logodds",
+        "score": f"{_SCORES} pred preds prediction predictions ypred yhat output",
+        "rater": "rater raterid reader readerid observer annotator coder examiner judge dentist",
+        "melted": "variable name",  # The raters' column, as pandas and R title it when they make a table long.
+        "rating": "rating grade score label class category classification value",
+    }.items()
+}
+_PATTERNS = {
+    "patient": rf"(patient|patienten|paciente|paziente|subject|subj|participant|person|pat){_ID}|pt?id|mrn|usubjid"
+    "|id(patient|paciente|subject)",
+    "site": rf"(study|clinical|source)?(site|cent(er|re)|clinic|klinik|hospital|institution|institute|facility|practice"
+    rf"|client|location|zentrum|centro|standort){_ID}|redcapdataaccessgroup",
+    "tooth": rf"(tooth|teeth|fdi|molar|zahn|side|quadrant){_ID}|toothfdi|fditooth",
+    # Columns that describe a case, or sum up other columns.
+    "description": r"age(years|group)?|sex|gender|bmi|weight|height|width|year|device|scanner|.*date|time(stamp)?"
+    r"|notes?|comments?|remarks?|split|fold|seed|batch|session|threshold|loss|total|sum|count|mean|average|median|mode"
+    r"|majority(vote)?|consensus|(dis)?agree(ment)?|diff(erence)?|correct|filter",
+    # How R, pandas, Stata and people title the row numbers. `read_table` calls an untitled column `column N`.
+    "counter": r"column1|unnamed\d+|index|idx|level0|row(id|names?|number)?|rn|n[or]?|x1?|v1|",
+}
+
+
+def column_key(title: str) -> str:
+    """A header as it is matched: lower case, with no stray spaces."""
+    return " ".join(title.split()).lower()
+
+
+def bare_title(title: str) -> str:
+    """`patientid` for `Patient ID`, `patient_id` or R's `Patient.ID`."""
+    # R spells a byte-order mark that it has misread like this, and gives an untitled column the title `...1`.
+    title = re.sub(r"^(ï\.\.|x\.u\.feff\.|\.\.\.\d+$)", "", unicodedata.normalize("NFKC", title).lower())
+    return re.sub(r"[\W_]+", "", title)
+
+
+def has_role(title: str, role: str) -> bool:
+    """Whether a title suggests the role, be it the role's own name or another."""
+    bare = bare_title(title)
+    if role in _PATTERNS:
+        return re.fullmatch(_PATTERNS[role], bare) is not None
+    return bare == role or bare in OTHER_TITLES[role]
+
+
+def likely_columns(titles: Iterable[str], role: str) -> list[str]:
+    """The titles that suggest a role, the likeliest first."""
+    order = {title: place for place, title in enumerate(OTHER_TITLES.get(role, ()))}
+    found = [title for title in titles if has_role(title, role)]
+    return sorted(found, key=lambda title: order.get(bare_title(title), -1))
+
+
+def describes_case(title: str) -> bool:
+    """Whether a title is known as that of neither a rater nor a model."""
+    return any(has_role(title, role) for role in ("case", "patient", "site", "tooth", "description"))
