@@ -382,3 +382,13 @@ def test_a_molar_high_in_the_image_is_worth_a_look(crop):
 )
 def test_a_folder_that_gives_no_crop_gets_advice(crop, files, advice):
     assert advice in crop(files).err
+
+
+@pytest.mark.parametrize("title", ["patient", "Patient ID"])
+def test_a_label_sheet_from_r_keeps_each_radiographs_molars_together(crop, written, title):
+    files = {f"{n}.png": RADIOGRAPH for n in range(4)}
+    files |= {f"{n}.json": labelme(("38", LEFT), ("48", RIGHT), imagePath=f"{n}.png") for n in range(4)}
+    rows = ["0,38,0,NA", "0,48,1,NA", "1,38,0,NA", "1,48,NA,NA", "2,38,1,P", "2,48,0,NA", "3,38,0,P"]
+    outcome = crop(files, labels="\n".join([f"radiograph,tooth,label,{title}", *rows]))
+    assert written("manifest.csv")["patient"].tolist() == ["0", "0", "1", "P", "P", "P"]
+    assert "'NA' (read as unknown)" in outcome.out

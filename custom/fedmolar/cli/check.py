@@ -29,13 +29,14 @@ def check(manifests: Manifests, config: Config = "paper", overrides: Overrides =
         typer.echo(f"Warning: {warning}")
     for error in checked.errors:
         typer.echo(f"Error: {error}", err=True)
-    errors, warnings = len(checked.errors), len(checked.warnings)
-    verdict = "Mend the errors before a run." if errors else "The data can be run."
-    typer.echo(
-        f"{errors} error{'' if errors == 1 else 's'}, {warnings} warning{'' if warnings == 1 else 's'}. {verdict}"
-    )
-    if errors:
+    verdict = "Mend the errors before a run." if checked.errors else "The data can be run."
+    typer.echo(f"{_counted(checked.errors, 'error')}, {_counted(checked.warnings, 'warning')}. {verdict}")
+    if checked.errors:
         raise typer.Exit(2)
+
+
+def _counted(problems: list[str], noun: str) -> str:
+    return f"1 {noun}" if len(problems) == 1 else f"{len(problems)} {noun}s"
 
 
 def _problems_with_settings(settings: Settings, manifest: Manifest) -> list[str]:

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 Manifests = Annotated[
-    list[Path], typer.Argument(metavar="MANIFEST...", help="A CSV or xlsx file of images and labels, or one a site.")
+    list[Path],
+    typer.Argument(metavar="MANIFEST...", help="A table of images and labels, or a folder of classes; or one a site."),
 ]
 Config = Annotated[
     str, typer.Option(metavar="PRESET|FILE", help="paper, exact, tuned, demo, or a YAML file of settings.")

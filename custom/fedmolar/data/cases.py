@@ -22,9 +22,8 @@ class Manifest:
     cases: pd.DataFrame  # COLUMNS, then the user's other columns as text; indexed from 0 in file order.
     classes: tuple[str, str]
     notes: list[str] = field(default_factory=list)
-    origins: list[tuple[Path, int | str]] = field(
-        default_factory=list
-    )  # Each case's table and row, or folder and file.
+    # Each case's table and row, or folder and file.
+    origins: list[tuple[Path, int | str]] = field(default_factory=list)
 
     @property
     def crop_recipe(self) -> str | None:

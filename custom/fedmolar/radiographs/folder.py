@@ -47,7 +47,7 @@ def crop_folder(
     radiographs, skipped = find_radiographs(folder, format_name)
     sheet = read_label_sheet(labels, radiographs, numbering, classes) if labels else LabelSheet()
     claim_folder(out)
-    contact_sheet, rows, doubts = ContactSheet(out), {}, sheet.doubts + doubts_about_copies(folder, radiographs)
+    contact_sheet, rows, doubts = ContactSheet(out), {}, doubts_about_copies(folder, radiographs)
     for radiograph in radiographs:
         crops, molars = _cut(radiograph, numbering, recipe)
         skipped += molars.skipped

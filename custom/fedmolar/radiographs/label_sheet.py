@@ -12,6 +12,8 @@ import pandas as pd
 from fedmolar.data.file_names import source_stem
 from fedmolar.data.limits import MAX_MANIFEST_ROWS
 from fedmolar.data.tables.labels import UNKNOWN, read_labels
+from fedmolar.data.tables.missing import is_missing
+from fedmolar.data.tables.patients import named_patients, patient_column, patient_hint
 from fedmolar.data.tables.reading import InputTable, identifier, read_table
 from fedmolar.errors import InputError
 from fedmolar.radiographs.annotations import lower_third_molar
@@ -36,8 +38,7 @@ class LabelSheet:
     rows: dict[Molar, int] = field(default_factory=dict)
     owners: dict[str, dict[str, str]] = field(default_factory=dict)  # Patient and site, by `Radiograph.original`.
     skipped: list[Finding] = field(default_factory=list)
-    doubts: list[Finding] = field(default_factory=list)
-    reading: str = ""
+    reading: str = ""  # How the sheet was read, and what may be wrong with it.
 
     def excludes(self, molar: Molar) -> bool:
         return self.cells.get(molar, {}).get("label") == _EXCLUDED
@@ -51,7 +52,8 @@ def read_label_sheet(
     if column is None:
         raise InputError(f"{path} has no column named radiograph. The columns are: {', '.join(table.titles.values())}.")
     cells, reading, problems = _manifest_cells(table, column, classes)
-    sheet, index = LabelSheet(reading=reading, doubts=_unused_patient_columns(table)), _Index(radiographs)
+    cells["patient"] = _patients(table, column)
+    sheet, index = LabelSheet(reading="\n".join(_remarks(table, reading))), _Index(radiographs)
     for (row, values), tooth in zip(cells.to_dict("index").items(), _teeth(table, numbering), strict=True):
         typed = table.cells.at[row, column]
         found = index.lookup(typed) or index.lookup(re.sub(rf"_{tooth}(\.\w+)?$", "", typed))
@@ -79,7 +81,8 @@ def _manifest_cells(
     typed = table.cells["label"]
     own_class = typed.str.casefold().isin([name.casefold() for name in classes or ()])
     unreadable = typed.map(_UNREADABLE.fullmatch).notna() & ~own_class
-    labels = read_labels(replace(table, cells=table.cells[~unreadable]), classes)
+    given = table.cells.assign(label=typed.where(own_class | ~typed.map(is_missing), ""))
+    labels = read_labels(replace(table, cells=given[~unreadable]), classes)
     cells = table.cells.drop(columns=[radiograph_column, *_WRITTEN_BY_CROP], errors="ignore")
     known = labels.values.astype(str).where(labels.values != UNKNOWN, "")
     cells["label"] = known.reindex(cells.index, fill_value=_EXCLUDED)
@@ -89,13 +92,21 @@ def _manifest_cells(
     return cells, labels.reading, labels.problems + advice if labels.problems else []
 
 
-def _unused_patient_columns(table: InputTable) -> list[Finding]:
+def _patients(table: InputTable, radiograph_column: str) -> pd.Series:
     """The manifest always has a `patient` column, so `check` could not tell that another was meant."""
-    if "patient" in table.cells:
-        return []
-    reason = "each radiograph counts as a patient: if this column names patients, rename it patient"
-    near = [title for name, title in table.titles.items() if "patient" in name or "subject" in name]
-    return [Finding(str(table.path), reason, detail=f"column {title}") for title in near]
+    radiographs = table.cells[radiograph_column]
+    if not patient_column(table, radiographs) and (hint := patient_hint(table)):
+        table.warnings.append(f"{table.path}: there is no patient column, so each radiograph is a patient. {hint}")
+    # One of a radiograph's rows is enough to name its patient.
+    named = table.cells.get("patient", radiographs).ne("")
+    needed = named | ~named.groupby(radiographs).transform("any")
+    risk = "so each such radiograph counts as a patient of its own"
+    patients = named_patients(replace(table, cells=table.cells[needed]), radiographs[needed], risk)
+    return patients.reindex(radiographs.index, fill_value="")
+
+
+def _remarks(table: InputTable, reading: str) -> list[str]:
+    return [text for text in (*table.notes, reading, *(f"Warning: {text}" for text in table.warnings)) if text]
 
 
 def _teeth(table: InputTable, numbering: str) -> list[int | None]:

@@ -41,6 +41,7 @@ FORMS = {
     "wide with totals": WIDE.to_csv(index=False) + "Average,0.5,0.6,0.6\n",
     "long, other titles": LONG.set_axis(["Filename", "Target", "Method", "y_prob"], axis=1).assign(y_pred=1).to_csv(),
     "long from R": LONG.assign(label=LONG.label == 1).to_csv(sep=";", decimal=","),
+    "tensors": WIDE.assign(label=WIDE.label.map("tensor({})".format), fedavg=WIDE.fedavg.map("[{}]".format)),
 }
 
 

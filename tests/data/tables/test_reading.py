@@ -225,3 +225,25 @@ def test_a_guessed_role_is_said_and_an_unclear_label_refused(table):
     assert read.notes[0] == "t.csv: column 'File Name' is read as image."
     with pytest.raises(InputError, match="any of 'class', 'target' could be the label"):
         table("image,target,class\na,1,0\n", roles, guessed=roles)
+
+
+def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
+    frame = pd.DataFrame({"patient": ["p", "p", "q", "r", "r"], "case": list("abcde"), "score": [1, None, 3, 4, 5]})
+    frame.set_index(["patient", "case"]).to_excel(tmp_path / "t.xlsx")
+    cells = read_table(tmp_path / "t.xlsx", ["case"]).cells
+    assert list(cells["patient"]) == list("ppqrr") and list(cells["score"]) == ["1", "", "3", "4", "5"]
+
+
+@pytest.mark.parametrize(
+    "score",
+    ["25%", "25,0 %", "[0.25]", "[[2.5e-01]]", "np.float32(0.25)", "tensor([0.2500], device='cuda:0', dtype=torch.half)"],
+)
+def test_numbers_and_ids_as_scripts_write_them(table, score):
+    read = table(f'case,score\n="007","{score}"\n')
+    assert contents(read) == {"case": ["007"], "score": [0.25]}
+
+
+@pytest.mark.parametrize("score", ["[0.25 0.75]", "[0.25, 0.75]", "tensor([0.25, 0.75])", "[1,2]", "(0.25)"])
+def test_several_numbers_in_a_cell_are_refused(table, score):
+    with pytest.raises(InputError, match="row 2: score must be a finite number"):
+        table(f'case,score\na,"{score}"\n').numbers("score")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from fedmolar.data.tables.missing import is_missing
-from fedmolar.data.tables.reading import InputTable, identifier, map_texts, name_rows, plain_characters
+from fedmolar.data.tables.reading import InputTable, identifier, map_texts, name_rows, plain_characters, unwrapped
 from fedmolar.errors import InputError
 
 UNKNOWN = -1
@@ -53,7 +53,7 @@ def is_label(text: str, classes: tuple[str, str] | None) -> bool:
 
 def _key(text: str) -> str:
     """A label as it is matched: `1` for `1.00` or `1E+00`, `2a` for `2 A`, `nooverlap` for `No-overlap`."""
-    text = plain_characters(text)
+    text = unwrapped(plain_characters(text))
     if digit := re.fullmatch(r"(\d)([.,]0*)?([eE]\+?0+)?|[.,]0+", text):
         return digit[1] or "0"
     return re.sub(r"(?<=\w)[\s_-]+(?=[^\W\d])", "", identifier(text).casefold())

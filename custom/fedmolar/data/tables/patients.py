@@ -25,6 +25,11 @@ def read_patients(table: InputTable, cases: pd.Series, risk: str) -> pd.Series:
 
     `cases` names each row's image or case. `risk` ends the warning about cases whose patient is not known.
     """
+    return _with_copies_joined(table, named_patients(table, cases, risk), cases)
+
+
+def named_patients(table: InputTable, cases: pd.Series, risk: str) -> pd.Series:
+    """As `read_patients`, from the patients' column alone."""
     column = patient_column(table, cases)
     patients = pd.Series("", index=cases.index, dtype=object)
     if column:
@@ -37,7 +42,7 @@ def read_patients(table: InputTable, cases: pd.Series, risk: str) -> pd.Series:
         if _cases_each(patients, cases).le(1).all():
             # Such ids tell nothing, and splits are drawn from the ids: without them, earlier runs keep theirs.
             patients[:] = ""
-    return _with_copies_joined(table, patients, cases)
+    return patients
 
 
 def patient_column(table: InputTable, cases: pd.Series) -> str | None:

@@ -25,6 +25,8 @@ from fedmolar_analysis.files import unescape_cell
 
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _SUMMARY = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|mean|average|median|count)(:.*| ?\(n ?=.*)?")
+# What a script writes for a number that it never took out of its tensor, array or list.
+_WRAPPED_NUMBER = re.compile(r"(?:(?:tensor|array|np\.\w+)\()?\[* *([-+.\deE]+|True|False) *\]*(?:, \w+=[^,]+)*\)?")
 _INVISIBLE = "\ufeff\u200b\u200e\u200f\u202a\u202c"  # Left by joining files, and by copying from pages and dialogs.
 _OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".sav", ".dta", ".sas7bdat", ".rds", ".rdata", ".parquet")
 _LISTED_ROWS = 10
@@ -60,9 +62,10 @@ class InputTable:
 
     def numbers(self, column: str) -> pd.Series:
         """A column as finite floats, with a decimal point or a decimal comma. An empty or NA cell is NaN."""
-        codes, distinct = pd.factorize(self.cells[column].to_numpy())
-        if with_comma := [text for text in distinct if "," in text]:
-            self._refuse_unclear_commas(column, with_comma, [text for text in distinct if re.search(r"\.\d", text)])
+        codes, typed = pd.factorize(self.cells[column].to_numpy())
+        distinct = [unwrapped(text) for text in typed]
+        if with_comma := [text for text in distinct if "," in text and not text.endswith((")", "]"))]:
+            self._refuse_unclear_commas(column, with_comma, [text for text in typed if re.search(r"\.\d", text)])
         values = np.fromiter(map(_to_number, distinct), float, len(distinct))[codes]
         if (bad := self.cells[column][np.isinf(values)]).size:
             raise InputError(f"{self.where(bad.index)}: {column} must be a finite number, but is {bad.iloc[0]!r}.")
@@ -79,9 +82,6 @@ class InputTable:
             f"{self.where([self.cells[column].eq(text).idxmax()])}: {column} {text!r} is ambiguous, because {cause}. "
             "Write every number with a decimal point and no thousands mark."
         )
-
-
-Table = InputTable  # The name that radiographs/label_sheet.py imports.
 
 
 def read_table(
@@ -142,6 +142,12 @@ def plain_integer(text: str) -> str:
     return re.sub(r"^(-?\d+)?[.,]0{1,2}$", lambda number: number[1] or "0", text)
 
 
+def unwrapped(text: str) -> str:
+    """`0.9` for `tensor(0.9)`, `np.float32(0.9)` or `[0.9]`. Other text stays."""
+    number = _WRAPPED_NUMBER.fullmatch(text) if text.endswith((")", "]")) else None
+    return number[1] if number else text
+
+
 def identifier(text: str) -> str:
     """One spelling for names that look alike: accents composed, single spaces, and whole numbers plain."""
     return plain_integer(unicodedata.normalize("NFC", " ".join(text.split())))
@@ -197,12 +203,22 @@ def _with_guessed(table: InputTable, role: str) -> InputTable:
 def _cleaned(column: pd.Series) -> np.ndarray:
     # Most columns hold few distinct texts, and sharing them keeps a large table small.
     codes, distinct = pd.factorize(column.to_numpy())
-    return np.array([unescape_cell(text.strip().strip(_INVISIBLE).strip()) for text in distinct], dtype=object)[codes]
+    return np.array([_as_shown(text) for text in distinct], dtype=object)[codes]
+
+
+def _as_shown(text: str) -> str:
+    text = text.strip().strip(_INVISIBLE).strip()
+    if text.startswith('="') and text.count('"') == 2 and text.endswith('"'):  # How exports keep the zeros of 007.
+        return text[2:-1]
+    return unescape_cell(text)
 
 
 def _to_number(text: str) -> float:
     """NaN for a missing value, and infinity for text that is no number."""
+    number = plain_characters(text).replace(",", ".")
     try:
-        return math.inf if "_" in text else float(plain_characters(text).replace(",", "."))
+        if "_" in number:
+            return math.inf
+        return float(f"{number[:-1].strip()}e-2" if number.endswith("%") else number)
     except ValueError:
         return math.nan if is_missing(text) or text.lower() == "none" else math.inf

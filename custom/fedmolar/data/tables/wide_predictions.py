@@ -8,13 +8,13 @@ from collections.abc import Collection
 import pandas as pd
 
 from fedmolar.data.tables.missing import is_missing
-from fedmolar.data.tables.reading import InputTable
+from fedmolar.data.tables.reading import InputTable, unwrapped
 from fedmolar.data.tables.roles import bare_title, describes_case, has_role
 from fedmolar.errors import InputError
 
 _UNITS = "scores?|prob|proba|probability|preds?|prediction|logits?"
 _UNITS_AROUND_NAME = re.compile(rf"^(?:{_UNITS})[\s_.-]+|[\s_.-]+(?:{_UNITS})$", re.IGNORECASE)
-_NUMBER = re.compile(r"[-+−]?[\d.,]*\d(e[-+]?\d+)?%?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+−]?[\d.,]*\d(e[-+]?\d+)?\s?%?", re.IGNORECASE)
 _SAMPLE = 200
 
 
@@ -65,7 +65,7 @@ def _refuse_columns_by_class(table: InputTable, columns: Collection[str]) -> Non
 
 
 def _holds_numbers(column: pd.Series) -> bool:
-    texts = [text for text in column.unique()[:_SAMPLE] if not is_missing(text)]
+    texts = [unwrapped(text) for text in column.unique()[:_SAMPLE] if not is_missing(text)]
     return sum(_NUMBER.fullmatch(text) is not None for text in texts) > len(texts) / 2
 
 

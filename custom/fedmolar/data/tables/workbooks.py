@@ -6,6 +6,8 @@ import io
 import re
 import warnings
 import zipfile
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
 from datetime import datetime, time
 from itertools import islice
 from pathlib import Path
@@ -17,43 +19,72 @@ from fedmolar.data.limits import MAX_TABLE_BYTES, MAX_TABLE_ROWS
 from fedmolar.data.tables.header import HEAD_ROWS, SAVE_AS, WantedColumns, allowed_width, extent, too_many_rows
 from fedmolar.errors import InputError
 
-Sheet = dict[int, list[str]]  # The filled rows, by number.
+_MERGED_CELLS = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]{1,3})(\d+):[A-Z]+(\d+)"')
+
+
+@dataclass(frozen=True)
+class _Sheet:
+    rows: dict[int, list[str]]  # The filled rows, by number.
+    merged: list[tuple[int, int, int]]  # Each merged cell's first row, last row and column, the last from 0.
+
+    def grid(self, path: Path, header: int) -> pd.DataFrame:
+        """The filled rows from the header on. A merged cell holds for all its rows, as a patient's over two teeth."""
+        rows = dict(islice(self.rows.items(), header, None))
+        width, numbers = allowed_width(path, max(map(len, rows.values()))), list(rows)
+        cells = [row + [""] * (width - len(row)) for row in rows.values()]
+        for first, last, column in self.merged:
+            if first > numbers[0] and first in rows and column < width:
+                top = bisect_left(numbers, first)
+                for row in cells[top : bisect_right(numbers, last)]:
+                    row[column] = cells[top][column]
+        return pd.DataFrame(cells, numbers, dtype=object)
 
 
 def read_xlsx_grid(path: Path, content: bytes, wanted: WantedColumns, max_rows: int) -> pd.DataFrame:
     """The header and the rows below it, from the one sheet that holds the table. `path` is for messages."""
-    tables, fits = {}, {}
-    for name, sheet in _read_sheets(path, content, max_rows).items():
-        head = list(islice(sheet.values(), HEAD_ROWS))
+    sheets, headers, fits = _read_sheets(path, content, max_rows), {}, {}
+    for name, sheet in sheets.items():
+        head = list(islice(sheet.rows.values(), HEAD_ROWS))
         if (header := wanted.find_header(head)) is not None:
-            tables[name], fits[name] = dict(islice(sheet.items(), header, None)), wanted.fit(head[header])
-    if not tables:
+            headers[name], fits[name] = header, wanted.fit(head[header])
+    if not headers:
         return pd.DataFrame()
     best = [name for name, fit in fits.items() if fit == max(fits.values())]
     if len(best) > 1 and fits[best[0]]:
         raise InputError(f"{path} has a table on several sheets ({', '.join(best)}). Keep one sheet in a file.")
-    rows = tables[best[0]]
-    width = allowed_width(path, max(map(len, rows.values())))
-    return pd.DataFrame([row + [""] * (width - len(row)) for row in rows.values()], list(rows), dtype=object)
+    return sheets[best[0]].grid(path, headers[best[0]])
 
 
-def _read_sheets(path: Path, content: bytes, max_rows: int) -> dict[str, Sheet]:
+def _read_sheets(path: Path, content: bytes, max_rows: int) -> dict[str, _Sheet]:
     from openpyxl import load_workbook
 
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive, warnings.catch_warnings(action="ignore"):
             if sum(member.file_size for member in archive.infolist()) > MAX_TABLE_BYTES:
                 raise InputError(f"{path} unpacks to more than the limit of {MAX_TABLE_BYTES:,} bytes.")
-        with warnings.catch_warnings(action="ignore"):
             sheets = load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets
-            return {each.title: _filled_rows(path, each, max_rows) for each in sheets if each.sheet_state == "visible"}
+            return {
+                sheet.title: _Sheet(_filled_rows(path, sheet, max_rows), _merged_cells(archive, sheet))
+                for sheet in sheets
+                if sheet.sheet_state == "visible"
+            }
     except InputError:
         raise
     except Exception as error:  # openpyxl raises many kinds for a damaged file.
         raise InputError(f"{path} is not a whole xlsx workbook ({error}). {SAVE_AS}") from error
 
 
-def _filled_rows(path: Path, sheet: Any, max_rows: int) -> Sheet:
+def _merged_cells(archive: zipfile.ZipFile, sheet: Any) -> list[tuple[int, int, int]]:
+    """openpyxl tells these only when it loads every cell at once, which no limit on the rows could stop."""
+    from openpyxl.utils import column_index_from_string
+
+    return [
+        (int(first), int(last), column_index_from_string(column.decode()) - 1)
+        for column, first, last in _MERGED_CELLS.findall(archive.read(sheet._worksheet_path))
+    ]
+
+
+def _filled_rows(path: Path, sheet: Any, max_rows: int) -> dict[int, list[str]]:
     sheet.reset_dimensions()  # Some programs record a wrong size, which would drop rows.
     rows = {}
     for number, cells in enumerate(sheet.rows, 1):
