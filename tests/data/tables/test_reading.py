@@ -115,7 +115,8 @@ def test_rows_past_the_limit_are_refused(table, rows):
         (["0,5", "1.234"], "row 3: score '1.234' is ambiguous"),
         (["2", "1,234"], "row 3: score '1,234' is ambiguous"),
         (["1.234,5", "2"], "row 2: score '1.234,5' is ambiguous"),
-        (["85%", "inf", "1_0", "1"], "rows 2, 3, 4: score must be a finite number, but is '85%'"),
+        (["85", "85%"], "row 3: score '85%' is ambiguous"),
+        (["<0.1", "inf", "1_0", "1"], "rows 2, 3, 4: score must be a finite number, but is '<0.1'"),
     ],
 )
 def test_unclear_numbers_are_refused(table, cells, cause):
@@ -236,7 +237,14 @@ def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
 
 @pytest.mark.parametrize(
     "score",
-    ["25%", "25,0 %", "[0.25]", "[[2.5e-01]]", "np.float32(0.25)", "tensor([0.2500], device='cuda:0', dtype=torch.half)"],
+    [
+        "25%",
+        "25,0 %",
+        "[0.25]",
+        "[[2.5e-01]]",
+        "np.float32(0.25)",
+        "tensor([0.2500], device='cuda:0', dtype=torch.half)",
+    ],
 )
 def test_numbers_and_ids_as_scripts_write_them(table, score):
     read = table(f'case,score\n="007","{score}"\n')

@@ -66,21 +66,24 @@ class InputTable:
         distinct = [unwrapped(text) for text in typed]
         if with_comma := [text for text in distinct if "," in text and not text.endswith((")", "]"))]:
             self._refuse_unclear_commas(column, with_comma, [text for text in typed if re.search(r"\.\d", text)])
-        values = np.fromiter(map(_to_number, distinct), float, len(distinct))[codes]
+        read = np.fromiter(map(_to_number, distinct), float, len(distinct))
+        if any(percent := [text.endswith("%") for text in distinct]) and np.isfinite(read[~np.array(percent)]).any():
+            self._refuse_as_ambiguous(column, distinct[percent.index(True)], "other numbers have no percent sign")
+        values = read[codes]
         if (bad := self.cells[column][np.isinf(values)]).size:
             raise InputError(f"{self.where(bad.index)}: {column} must be a finite number, but is {bad.iloc[0]!r}.")
         return pd.Series(values, index=self.cells.index, name=column)
 
     def _refuse_unclear_commas(self, column: str, with_comma: list[str], with_point: list[str]) -> None:
         if with_point:
-            text, cause = with_point[0], "the column has both points and commas"
-        elif all(map(_THOUSANDS.fullmatch, with_comma)):
-            text, cause = with_comma[0], "its comma may mark decimals or thousands"
-        else:
-            return
+            self._refuse_as_ambiguous(column, with_point[0], "the column has both points and commas")
+        if all(map(_THOUSANDS.fullmatch, with_comma)):
+            self._refuse_as_ambiguous(column, with_comma[0], "its comma may mark decimals or thousands")
+
+    def _refuse_as_ambiguous(self, column: str, text: str, cause: str) -> None:
         raise InputError(
             f"{self.where([self.cells[column].eq(text).idxmax()])}: {column} {text!r} is ambiguous, because {cause}. "
-            "Write every number with a decimal point and no thousands mark."
+            "Write every number with a decimal point, and no thousands mark or percent sign."
         )
 
 
