@@ -114,6 +114,7 @@ FORMS = {
     "white-is-zero.tif": _stored(lambda grey: 4095 - _twelve_bits(grey), tiffinfo={262: 0}),
     "turned.tif": _stored(np.rot90, tiffinfo={274: 6}),
     "double.tif": _tiff(lambda grey: grey / 255, compression="lzw"),
+    "webp.tif": _tiff(lambda grey: np.dstack([grey] * 3), compression="webp"),
     "planes.tif": _tiff(lambda grey: np.stack([_twelve_bits(grey)] * 3), photometric="rgb", planarconfig="separate"),
     "12-bit-alpha.tif": _encoded(imagecodecs.tiff_encode, 2, photometric="minisblack", extrasample="unassalpha"),
     "12-bit-alpha.png": _encoded(imagecodecs.png_encode, 2),

@@ -1,12 +1,14 @@
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pytest
 from pydicom import uid
 from pydicom.data import get_testdata_file
+from pydicom.encaps import encapsulate
 from pydicom.pixels import get_decoder
 
-from fedmolar.data.images.reading import is_image, read_image
+from fedmolar.data.images.reading import is_image, read_image, read_picture
 from fedmolar.errors import InputError
 from image_forms import FORMS, dicom, picture, save_dicom
 
@@ -82,6 +84,65 @@ def test_a_stale_transfer_syntax_does_no_harm(tmp_path, name, true, stated):
     assert field(true) in content
     path.write_bytes(content.replace(field(true), field(stated)))
     np.testing.assert_array_equal(read_image(path), expected)
+
+
+@pytest.mark.parametrize(("scale", "stated"), [(256, 12), (16, 11), (16, 8)])
+def test_a_picture_deeper_than_bits_stored_is_not_folded(tmp_path, scale, stated):
+    words = picture().astype(np.uint16) * scale + 1
+    assert read(tmp_path, dicom(words, BitsStored=stated, HighBit=stated - 1)) == words.tolist()
+    assert "more bits than" in read_picture(tmp_path / "a.dcm").doubts[0]
+
+
+def test_an_overlay_of_any_shape_is_dropped(tmp_path):
+    for seed in range(10):
+        stored, drawn = picture(seed).astype(np.uint16) * 16, picture(seed + 1) > 25 * seed
+        overlay = drawn.astype(np.uint16) << (12 + seed % 4)
+        assert read(tmp_path, dicom(stored | overlay, BitsStored=12, HighBit=11)) == stored.tolist()
+
+
+def test_grey_in_three_channels_is_still_inverted(tmp_path):
+    dataset = dicom(np.dstack([255 - picture()] * 3), "RGB", PhotometricInterpretation="MONOCHROME1")
+    assert read(tmp_path, dataset) == picture().tolist()
+
+
+ENCODERS = {
+    uid.JPEGLosslessSV1: lambda pixels: imagecodecs.jpeg8_encode(pixels, lossless=True, bitspersample=12),
+    uid.JPEGLSLossless: imagecodecs.jpegls_encode,
+    uid.JPEG2000Lossless: lambda pixels: imagecodecs.jpeg2k_encode(pixels, reversible=True, codecformat="j2k"),
+}
+DEEP = picture().astype(np.uint16) * 16
+
+
+def compressed(dataset, frame, syntax):
+    dataset.PixelData = encapsulate([bytes(frame)], fragments_per_frame=3, has_bot=False)
+    dataset.file_meta.TransferSyntaxUID = syntax
+    return dataset
+
+
+@pytest.mark.parametrize("syntax", ENCODERS)
+@pytest.mark.parametrize(
+    "described",
+    [DEEP.T.copy(), DEEP[1:], picture(), np.dstack([DEEP] * 3)],
+    ids=["rows for columns", "a row less", "8 bits", "colour"],
+)
+def test_a_compressed_streams_own_description_holds(tmp_path, syntax, described):
+    dataset = dicom(described, "RGB" if described.ndim == 3 else "MONOCHROME2")
+    for stated in (syntax, uid.JPEGBaseline8Bit, uid.JPEG2000):
+        assert read(tmp_path, compressed(dataset, ENCODERS[syntax](DEEP), stated)) == DEEP.tolist()
+
+
+@pytest.mark.parametrize("syntax", ENCODERS)
+def test_a_compressed_stream_that_is_cut_short_is_refused(tmp_path, syntax):
+    frame = ENCODERS[syntax](DEEP)
+    with pytest.raises(InputError, match="cut short"):
+        read(tmp_path, compressed(dicom(DEEP), frame[: len(frame) // 2], syntax))
+
+
+@pytest.mark.parametrize("syntax", [uid.JPEGLSLossless, uid.JPEG2000Lossless, uid.RLELossless])
+def test_signed_values_survive_compression(tmp_path, syntax):
+    signed = DEEP.astype(np.int16) - 2048
+    save_dicom(tmp_path / "a.dcm", dicom(signed, bits=12), syntax)
+    np.testing.assert_array_equal(read_image(tmp_path / "a.dcm"), signed)
 
 
 def bundled(name):

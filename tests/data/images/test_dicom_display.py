@@ -7,7 +7,7 @@ from pydicom.pixels import apply_modality_lut, apply_voi_lut
 from fedmolar.data.images.reading import read_image, read_picture
 from fedmolar.data.images.scaling import to_bytes
 from fedmolar.errors import InputError
-from image_forms import dicom, sample, save_dicom
+from image_forms import dicom, picture, sample, save_dicom
 
 STORED = np.array([[0, 500, 1000, 1250, 1500, 4000]], np.uint16)
 RAMP = np.array([[0, 1, 2, 3]], np.uint16)
@@ -95,6 +95,7 @@ def test_windows_equal_pydicoms_to_the_bit(read, function):
         {"RescaleSlope": 0, "RescaleIntercept": 0},
         {"RescaleIntercept": -2000, "WindowCenter": 0.5, "WindowWidth": 4001},
         {"RescaleSlope": 1e-4, "WindowCenter": 0.2, "WindowWidth": 0.4},
+        {"VOILUTSequence": table([4096, 0, 16], words([0] * 4096))},
         {"VOILUTSequence": item(), "ModalityLUTSequence": [], "PresentationLUTShape": "", "PixelPaddingValue": None},
     ],
 )
@@ -132,6 +133,7 @@ def test_an_enhanced_file_keeps_its_steps_in_functional_groups(shown):
         pytest.param(RAMP, [4, 0, 8], words(ENTRIES), id="8 bits, one to a word"),
         pytest.param(RAMP, [4, 0, 8], bytes(ENTRIES), id="8 bits, two to a word"),
         pytest.param(RAMP, [4, 0, 8], [0x0A00, 0x6414], id="8 bits, two to a number"),
+        pytest.param(RAMP, [4, 0, 16], bytes(ENTRIES), id="8 bits, declared as 16"),
         pytest.param(RAMP, [5, 0, 8], bytes([*ENTRIES, 100, 0]), id="an odd count of bytes"),
         pytest.param(RAMP, [4, 0, 8], words(np.multiply(ENTRIES, 256)), id="deeper than declared"),
         pytest.param(RAMP + np.uint16([0, 0, 0, 9]), [5, 0, 16], words(ENTRIES), id="one short"),
@@ -155,9 +157,10 @@ def test_a_big_endian_table_applies(shown):
     assert shown(dataset, uid.ExplicitVRBigEndian) == pytest.approx([0, 0.1, 0.2, 1])
 
 
-def test_a_table_that_lacks_what_the_pixels_need_is_refused(read):
-    with pytest.raises(InputError, match="1,000 of its 4,096 entries"):
-        read(dicom(STORED, VOILUTSequence=table([4096, 0, 16], words(range(1000)))))
+@pytest.mark.parametrize("count", [1000, 2048])
+def test_a_table_that_lacks_what_the_pixels_need_is_refused(read, count):
+    with pytest.raises(InputError, match=f"{count:,} of its 4,096 entries"):
+        read(dicom(STORED, VOILUTSequence=table([4096, 0, 16], words(range(count)))))
 
 
 def test_the_steps_apply_in_order(shown):
@@ -194,6 +197,9 @@ def test_a_picture_is_inverted_once_at_most(read, interpretation, fields, invert
 
 def test_a_window_that_misses_the_picture_is_a_doubt(read):
     assert "hides the picture" in read(dicom(STORED, WindowCenter=0, WindowWidth=2)).doubts[0]
+    deep = picture().astype(np.uint16) * 16
+    assert "hides the picture" in read(dicom(deep, WindowCenter=128, WindowWidth=256)).doubts[0]
+    assert not read(dicom(deep, WindowCenter=2048, WindowWidth=2048)).doubts
 
 
 @pytest.mark.parametrize("interpretation", ["MONOCHROME2", "MONOCHROME1"])

@@ -109,6 +109,16 @@ def test_a_wrong_checksum_is_a_doubt_only_over_the_pixels(tmp_path, next_chunk, 
     assert len(found.doubts) == doubts
 
 
+@pytest.mark.parametrize("name", ["upright.JPG", "12-bit.jpg"])
+@pytest.mark.parametrize("end", [b"", b"\xff\xd9" + bytes(999)], ids=["no end marker", "padded"])
+def test_a_jpeg_with_all_its_pixels_reads_however_it_ends(tmp_path, name, end):
+    path = tmp_path / name
+    FORMS[name](path, picture())
+    expected = read_image(path)
+    path.write_bytes(path.read_bytes()[:-2] + end)
+    np.testing.assert_array_equal(read_image(path), expected)
+
+
 def test_files_are_found_once_and_hidden_ones_not_at_all(tmp_path):
     for name in ("b/2.png", "a.png", ".hidden.png", "__MACOSX/3.png", ".git/4.png"):
         (tmp_path / name).parent.mkdir(exist_ok=True)

@@ -40,6 +40,20 @@ def test_a_thumbnail_before_the_picture_is_passed_over(tmp_path, dtype, children
     np.testing.assert_array_equal(read_image(tmp_path / "a.tif"), GREY)
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_unmarked_thumbnail_is_passed_over_but_a_second_picture_is_not(tmp_path, order):
+    def write(other):
+        with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+            for page in [GREY, other][::order]:
+                file.write(page)
+        return tmp_path / "a.tif"
+
+    np.testing.assert_array_equal(read_image(write(GREY[::3, ::3])), GREY)
+    for other in (GREY[1:, 1:], GREY[:, :8]):
+        with pytest.raises(InputError, match="2 frames"):
+            read_image(write(other))
+
+
 def test_a_stack_stored_as_channels_is_refused(tmp_path):
     stack = np.stack([GREY.astype("u2")] * 5)
     tifffile.imwrite(tmp_path / "a.tif", stack, photometric="minisblack", planarconfig="separate")

@@ -11,16 +11,13 @@ import numpy as np
 import pydicom
 from pydicom import Dataset, uid
 from pydicom.datadict import dictionary_description
-from pydicom.encaps import get_frame
-from pydicom.pixels import get_decoder, pixel_array
-from pydicom.pixels.utils import get_expected_length
 
+from fedmolar.data.images.dicom_decoding import decode_words
 from fedmolar.data.images.dicom_display import display
 from fedmolar.data.images.dicom_fields import code, number
-from fedmolar.data.images.picture import DAMAGED_PIXELS, Picture, Refusal, blaming, refuse_size
+from fedmolar.data.images.picture import Picture, Refusal, blaming, refuse_size
 
-_INSTALL = "pip install pylibjpeg pylibjpeg-libjpeg pylibjpeg-openjpeg pyjpegls"
-_MISDESCRIBED = "its pixels do not fit their description in its DICOM header"
+_TOO_FEW_BITS = "the pixels use more bits than the DICOM field Bits Stored says; all were read, so look at the picture"
 _PIXEL_FIELDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _KIND_FIELDS = ["SOPClassUID", "SOPInstanceUID", "Rows"]
 _ONE_SAMPLE = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR")
@@ -36,10 +33,12 @@ def read_dicom(content: bytes) -> Picture:
         dataset = pydicom.dcmread(io.BytesIO(content), force=True)
         field = _pixel_field(dataset)
         _complete_description(dataset)
-        _settle_transfer_syntax(dataset, field)
-        words = _decode(dataset, field)
-        stored = _stored_bits(words, dataset)
-        return display(stored, _padding(words, stored, dataset), dataset)
+        words = decode_words(dataset, field)
+        if words.ndim == 3 and dataset.PhotometricInterpretation in _ONE_SAMPLE:
+            words = words[..., 0]  # Grey that was saved as three channels.
+        stored, doubts = _stored_bits(words, dataset)
+        picture = display(stored, _padding(words, stored, dataset), dataset)
+        return Picture(picture.pixels, (*doubts, *picture.doubts))
 
 
 def is_other_object(path: Path) -> bool:
@@ -92,78 +91,28 @@ def _complete_description(dataset: Dataset) -> None:
     dataset.update(settled)
 
 
-def _settle_transfer_syntax(dataset: Dataset, field: str) -> None:
-    """Files lose their transfer syntax, or keep an old one, when a script saves them again. The pixels tell."""
-    syntax = uid.UID(code(dataset.file_meta, "TransferSyntaxUID"))
-    said_compressed = bool(syntax) and (not syntax.is_transfer_syntax or syntax.is_compressed)
-    if dataset[field].is_undefined_length:
-        if not said_compressed:
-            syntax = _compression_of(get_frame(dataset[field].value, 0, number_of_frames=1))
-    elif not syntax or (said_compressed and len(dataset[field].value) - get_expected_length(dataset) in (0, 1)):
-        syntax = uid.ExplicitVRLittleEndian if dataset.original_encoding[1] else uid.ExplicitVRBigEndian
-    dataset.file_meta.TransferSyntaxUID = syntax
-
-
-def _compression_of(frame: bytes) -> uid.UID:
-    if frame.startswith((b"\xff\x4f\xff\x51", b"\0\0\0\x0cjP  ")):
-        return uid.JPEG2000
-    if frame.startswith(b"\xff\xd8"):
-        return uid.JPEGLSLossless if frame.startswith(b"\xff\xd8\xff\xf7") else uid.JPEGExtended12Bit
-    raise Refusal("its DICOM pixels are compressed, but its header does not say how")
-
-
-def _decode(dataset: Dataset, field: str) -> np.ndarray:
-    """Each pixel's whole word, unused bits included."""
-    try:
-        words = _decode_by_pydicom(dataset, field)
-    except Refusal:
-        if dataset.file_meta.TransferSyntaxUID not in uid.JPEGTransferSyntaxes or dataset.SamplesPerPixel > 1:
-            raise
-        words = _decode_grey_jpeg(dataset)
-    if (frames := words.size // (dataset.Rows * dataset.Columns * dataset.SamplesPerPixel)) > 1:
-        raise Refusal(f"it holds {frames} times the pixels that its DICOM header describes")
-    return words.astype(words.dtype.newbyteorder("="), copy=False)
-
-
-def _decode_grey_jpeg(dataset: Dataset) -> np.ndarray:
-    """libjpeg-turbo accepts slips in a scan's header that some devices make, and pydicom's decoders do not."""
-    from fedmolar.data.images.raster import jpeg_samples
-
-    words = jpeg_samples(get_frame(dataset.PixelData, 0, number_of_frames=1))
-    if words.shape != (dataset.Rows, dataset.Columns):
-        raise Refusal(_MISDESCRIBED)
-    return words.view(f"i{words.itemsize}") if dataset.PixelRepresentation else words
-
-
-def _decode_by_pydicom(dataset: Dataset, field: str) -> np.ndarray:
-    syntax, cause = dataset.file_meta.TransferSyntaxUID, DAMAGED_PIXELS
-    try:
-        decoder = get_decoder(syntax)
-    except NotImplementedError as error:
-        raise Refusal("no decoder reads its DICOM compression; export it uncompressed") from error
-    if not decoder.is_available:
-        raise Refusal(f"its compression, {syntax.name}, needs a decoder; run `{_INSTALL}`")
-    if syntax.is_compressed and decoder.available_plugins == ("pillow",) and dataset.BitsStored > 8:
-        cause = f"its pixels are damaged, or too deep for the decoder at hand; run `{_INSTALL}`"
-    if not syntax.is_compressed:
-        short = len(dataset[field].value) < get_expected_length(dataset)
-        cause = "its pixels are cut short" if short else _MISDESCRIBED
-    with blaming(cause):
-        return pixel_array(dataset, correct_unused_bits=False)
-
-
-def _stored_bits(words: np.ndarray, dataset: Dataset) -> np.ndarray:
-    """The bits of each word that are the pixel's value. Old devices keep overlays in the others."""
+def _stored_bits(words: np.ndarray, dataset: Dataset) -> tuple[np.ndarray, list[str]]:
+    """The bits of each word that are the pixel's value, and any doubt. Old devices keep overlays in the others."""
     spare = 8 * words.itemsize - dataset.BitsStored
     syntax = dataset.file_meta.TransferSyntaxUID
     # These two compressions state a depth of their own, which holds over the header's.
     if spare <= 0 or words.dtype.kind == "f" or syntax in uid.JPEG2000TransferSyntaxes + uid.JPEGLSTransferSyntaxes:
-        return words
+        return words, []
     below = (dataset.get("HighBit") or 0) + 1 - dataset.BitsStored
     # High Bit is often wrong, so it is believed only if the bits that it leaves below the value are empty.
     if not 0 < below <= spare or (words & (2**below - 1)).any():
         below = 0
-    return words << (spare - below) >> spare
+    stored = words << (spare - below) >> spare
+    return (words, [_TOO_FEW_BITS]) if _is_folded(words >> below, stored, dataset.BitsStored) else (stored, [])
+
+
+def _is_folded(words: np.ndarray, stored: np.ndarray, bits: int) -> bool:
+    """Whether the dropped bits were the picture's own. It then jumps wherever they change, unlike under an overlay."""
+    dropped = words - stored
+    if not dropped.any() or np.ptp(words[dropped != 0]) == 0:  # A single value is padding or a marker.
+        return False
+    jumps = np.abs(np.diff(stored.astype(np.float32), axis=1))[np.diff(dropped, axis=1) != 0]
+    return bool(jumps.size and np.median(jumps) > 2**bits / 8)
 
 
 def _padding(words: np.ndarray, stored: np.ndarray, dataset: Dataset) -> np.ndarray:

@@ -14,6 +14,8 @@ from pydicom.pixels import apply_color_lut
 from fedmolar.data.images.dicom_fields import code, number, read_table, sequence_table
 from fedmolar.data.images.picture import Picture, Refusal, blaming, grey
 
+_LEAST_SHOWN = 0.2  # The share of a picture's grey pixels that a window should leave grey.
+
 
 class _Signal(NamedTuple):
     """Values between two steps, with the lowest and highest that the step before could have given."""
@@ -36,8 +38,8 @@ def display(stored: np.ndarray, padding: np.ndarray, dataset: Dataset) -> Pictur
     measured = _modality(_Signal(stored, lowest, lowest + 2**bits - 1), dataset)
     chosen = _values_of_interest(measured, dataset)
     pixels, doubts = _presentation(chosen, dataset)
-    if _has_greys(stored) and not _has_greys(chosen.values):
-        doubts += ("the DICOM window or lookup table hides the picture, leaving no grey between black and white",)
+    if _count_greys(chosen.values) < _LEAST_SHOWN * _count_greys(stored):
+        doubts += ("the DICOM window or lookup table hides the picture, turning most of its greys black or white",)
     pixels[padding] = pixels.min()
     return Picture(pixels, doubts)
 
@@ -102,8 +104,8 @@ def _frame_fields(dataset: Dataset, group_name: str) -> Dataset:
     return dataset
 
 
-def _has_greys(values: np.ndarray) -> bool:
-    return bool(((values > values.min()) & (values < values.max())).any())
+def _count_greys(values: np.ndarray) -> int:
+    return int(((values > values.min()) & (values < values.max())).sum())
 
 
 def _palette_colours(stored: np.ndarray, dataset: Dataset) -> np.ndarray:

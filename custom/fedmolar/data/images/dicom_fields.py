@@ -64,9 +64,10 @@ class LookupTable:
 
 
 def sequence_table(dataset: Dataset, name: str) -> LookupTable | None:
-    """The first table of a sequence, unless it is absent or empty."""
+    """The first table of a sequence, unless it is absent, empty or all zeros."""
     items = dataset.get(name)
-    return read_table(items[0], "LUTDescriptor", "LUTData") if items else None
+    table = read_table(items[0], "LUTDescriptor", "LUTData") if items else None
+    return table if table and table.entries.any() else None
 
 
 def read_table(dataset: Dataset, descriptor_name: str, data_name: str) -> LookupTable | None:
@@ -78,9 +79,11 @@ def read_table(dataset: Dataset, descriptor_name: str, data_name: str) -> Lookup
     count, first, bits = descriptor.tolist()
     declared = count % _WORD or _WORD
     entries = (_words(dataset, data_name) % _WORD).astype("<u2")
-    # Entries of 8 bits come two to a word or one to a word. Only the length tells which.
-    if bits <= 8 and abs(2 * len(entries) - declared) < abs(len(entries) - declared):
-        entries = entries.view(np.uint8)
+    # Entries of 8 bits come two to a word or one to a word, and some are declared as 16. The length tells which.
+    if abs(2 * len(entries) - declared) < abs(len(entries) - declared):
+        halves = entries.view(np.uint8)[:declared]
+        if bits <= 8 or (halves[1:] >= halves[:-1]).all():  # The bytes of a rising 16-bit table go up and down.
+            entries, bits = halves, min(bits, 8)
     entries = entries[:declared]
     return LookupTable(entries, declared, first, max(2 ** min(bits, 16) - 1, int(entries.max())))
 

@@ -13,14 +13,14 @@ import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, ImageFile
 
+from fedmolar.data.images.codestream import describe, ended, jpeg_samples
 from fedmolar.data.images.picture import DAMAGED_PIXELS, Picture, Refusal, blaming, grey, refuse_size, upright
 from fedmolar.data.limits import MAX_PIXELS
 
 # Only these of Pillow's decoders see a user's file; some of the others start outside programs.
 _FORMATS = ("PNG", "JPEG", "BMP", "JPEG2000", "WEBP", "GIF", "PPM")
-_PNG, _JPEG, _JPEG_2000_SIZES = b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff", b"\xff\x4f\xff\x51"
+_PNG = b"\x89PNG\r\n\x1a\n"
 _PNG_PICTURE_CHUNKS = (b"IHDR", b"PLTE", b"acTL", b"IDAT", b"IEND")
-_JPEG_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 # Our own, lower pixel limit gives the message.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -30,8 +30,10 @@ warnings.filterwarnings("ignore", category=UserWarning, module="PIL")  # Remarks
 def read_raster(content: bytes) -> Picture:
     if content.startswith(_PNG):
         return _read_png(content)
-    if content.startswith(_JPEG) and _jpeg_frame(content)[0] > 8:
-        return Picture(grey(jpeg_samples(content)))
+    if (stream := describe(content)) and stream.kind != "JPEG 2000":
+        content = ended(content, stream)
+        if stream.bits > 8 or stream.kind == "JPEG-LS":
+            return Picture(grey(jpeg_samples(content, stream)))
     return Picture(_read(content))
 
 
@@ -69,7 +71,7 @@ def _deep_channels(opened: ImageFile.ImageFile, content: bytes) -> np.ndarray | 
         return None
     if opened.format == "PNG" and ";16" in str(opened.tile[0].args):
         return imagecodecs.png_decode(content)
-    if opened.format == "JPEG2000" and _jpeg_2000_bits(content) > 8:
+    if opened.format == "JPEG2000" and (stream := describe(content)) and stream.bits > 8:
         return imagecodecs.jpeg2k_decode(content)
     if opened.format == "PPM" and opened.tile[0].codec_name != "raw":
         samples = np.asarray(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED))
@@ -109,28 +111,3 @@ def _png_chunks(content: bytes) -> Iterator[tuple[bytes, bytes]]:
 
 def _intact(chunk: bytes) -> bool:
     return zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:])
-
-
-def _jpeg_2000_bits(content: bytes) -> int:
-    """The depth of the first channel, from the codestream's SIZ segment."""
-    return (content[content.index(_JPEG_2000_SIZES) + 42] & 0x7F) + 1
-
-
-def _jpeg_frame(content: bytes) -> tuple[int, int, int]:
-    """Bits, height and width from the frame's header, or zeros if none is found."""
-    start = 2
-    while start + 9 <= len(content) and content[start] == 0xFF:
-        if content[start + 1] in _JPEG_FRAME_MARKERS:
-            return struct.unpack_from(">BHH", content, start + 4)
-        start += 2 + int.from_bytes(content[start + 2 : start + 4])
-    return 0, 0, 0
-
-
-def jpeg_samples(content: bytes) -> np.ndarray:
-    """The samples of a JPEG of any depth, lossy or lossless."""
-    bits, height, width = _jpeg_frame(content)
-    refuse_size(height, width)
-    if not bits or b"\xff\xd9" not in content[-64:]:  # Without the end marker, the decoder fills the rest with grey.
-        raise Refusal(DAMAGED_PIXELS)
-    with blaming(DAMAGED_PIXELS):
-        return imagecodecs.jpeg8_decode(content)

@@ -9,7 +9,7 @@ from contextlib import suppress
 import numpy as np
 import tifffile
 from PIL import Image
-from tifffile import PHOTOMETRIC, SAMPLEFORMAT, TiffFile, TiffPage
+from tifffile import COMPRESSION, PHOTOMETRIC, SAMPLEFORMAT, TiffFile, TiffPage
 
 from fedmolar.data.images.picture import DAMAGED_PIXELS, Picture, Refusal, blaming, grey, refuse_size, upright
 from fedmolar.data.images.raster import pillow_grey
@@ -26,7 +26,8 @@ def read_tiff(content: bytes) -> Picture:
         photometric = page.tags.valueof("PhotometricInterpretation")
         # Pillow knows more colour spaces, but scrambles some deep or signed samples without an error.
         shallow = page.bitspersample <= 8 and page.sampleformat == SAMPLEFORMAT.UINT and photometric is not None
-        if (shallow or photometric not in _PLAIN) and not page.is_subifd:
+        known = not page.is_subifd and page.compression != COMPRESSION.WEBP
+        if known and (shallow or photometric not in _PLAIN):
             # Where it does not know the layout or the compression, it fails to open the file.
             with suppress(Image.UnidentifiedImageError), Image.open(io.BytesIO(content), formats=["TIFF"]) as opened:
                 opened.seek(page.index)
@@ -38,10 +39,17 @@ def _main_page(file: TiffFile) -> TiffPage:
     """The page that is neither a thumbnail nor a mask. It may come after its thumbnail, or hang below it."""
     pages = [page.aspage() for page in file.pages]
     pages += [child.aspage() for child in pages[0].pages or () if pages[0].is_reduced]
-    full_size = [page for page in pages if not page.is_reduced and not page.is_mask]
-    page = max(full_size or pages, key=lambda page: page.imagelength * page.imagewidth)
-    refuse_size(page.imagelength, page.imagewidth, max(len(full_size), page.imagedepth))
-    return page
+    pictures = [page for page in pages if not page.is_reduced and not page.is_mask]
+    main = max(pictures or pages, key=lambda page: page.imagelength * page.imagewidth)
+    frames = sum(not _is_small_copy(page, main) for page in pictures)
+    refuse_size(main.imagelength, main.imagewidth, max(frames, main.imagedepth))
+    return main
+
+
+def _is_small_copy(page: TiffPage, main: TiffPage) -> bool:
+    """Not every writer marks its thumbnails. They are half the size or less, and of the same shape but for rounding."""
+    scale = page.imagewidth / main.imagewidth
+    return 2 * page.imagewidth <= main.imagewidth + 1 and abs(page.imagelength - scale * main.imagelength) <= 2
 
 
 def _plain_grey(page: TiffPage, photometric: int | None) -> np.ndarray:
