@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -10,6 +11,7 @@ from fedmolar_analysis.analysis import analysis_sections
 from fedmolar_analysis.render.document import Bullets, Figure, Paragraph, ReportTable
 from fedmolar_analysis.render.grid import to_grid
 from references import long_scores
+from site_scores import findings_of
 from synthetic_run import cases_at, predictions_for
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -65,6 +67,21 @@ def test_the_answer_follows_the_data():
     assert bad.count("? No, it is") == 3
     assert "not shown to beat chance" in bad and "chance" not in good
     assert "Yes. Centralized minus" in good and "centralized is significantly ahead" in good
+
+
+@pytest.mark.parametrize("folds", [1, 2])
+def test_scores_that_are_not_probabilities_get_rank_statistics_and_no_calibration(folds):
+    chances = TABLE.assign(score=1 / (1 + np.exp(-TABLE.logit)), fold=(TABLE.case.str[-1] < "5") % folds).drop(
+        columns="logit"
+    )
+    blocks = blocks_of(chances.assign(score=100 * chances.score))
+    percent = {block.name: block.frame for block in blocks if isinstance(block, ReportTable)}
+    plain, ranked = findings_of(chances).metrics.every, ["auc", "auc_low", "tp", "fp", "sensitivity_low"]
+    pd.testing.assert_frame_equal(percent["metrics"][ranked], plain[ranked])
+    assert list(percent["metrics"].threshold) == pytest.approx(list(100 * plain.threshold), nan_ok=True)
+    assert percent["metrics"][["brier", "ece", "threshold_probability"]].isna().all(axis=None)
+    assert not {"calibration", "decision-curve"} & percent.keys() and plain.brier.notna().all()
+    assert "only their order is used" in text_of(blocks) and "Platt" not in text_of(blocks)
 
 
 def test_another_task_is_not_described_in_terms_of_teeth():

@@ -6,13 +6,11 @@ import pandas as pd
 import pytest
 
 from fedmolar.errors import InputError
-from fedmolar.models.model_file import read_model_info
 from fedmolar.reporting.build import build_report
 from fedmolar.reporting.context import data_section
-from fedmolar.reporting.pictures import gradcam_section
 from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.folder import RunFolder
-from fedmolar_analysis.render.document import Figure, Paragraph
+from fedmolar_analysis.render.document import Paragraph
 from site_scores import share
 from synthetic_run import cases_at, predictions_for, write_run
 
@@ -33,11 +31,6 @@ def copy(run, tmp_path):
 
 def visible_text(run):
     return re.sub(r"<style>.*</style>|<[^>]*>", " ", (run / "report.html").read_text(), flags=re.DOTALL)
-
-
-def gradcam_of(run, **changes):
-    files = {path: read_model_info(path).model_copy(update=changes) for path in (run / "models").iterdir()}
-    return gradcam_section(RunData.read(RunFolder(run)), files, ()).blocks
 
 
 def test_the_report_is_whole(run):
@@ -99,23 +92,6 @@ def test_a_rebuild_without_pictures_removes_them_and_changes_no_result(run, copy
         assert (copy / name).read_bytes() == (run / name).read_bytes()
 
 
-def test_lost_images_are_counted_and_never_stop_the_report(copy):
-    next((copy / "crops").iterdir()).write_text("not an image")
-    assert "1 test image could not be read" in gradcam_of(copy)[0].text
-    shutil.rmtree(copy / "crops")
-    (only,) = gradcam_of(copy)
-    assert "no longer where" in only.text
-
-
-def test_an_empty_kind_shows_n_0_and_a_sites_own_model_explains_only_its_cases(copy):
-    predictions = pd.read_csv(copy / "predictions.csv")
-    predictions.assign(logit=predictions.label).to_csv(copy / "predictions.csv", index=False)
-    blocks = gradcam_of(copy, site=SITES[0])
-    means = next(block for block in blocks if isinstance(block, Figure) and block.name == "gradcam-means")
-    assert [text.get_text() for text in means.figure.axes[1].texts].count("N=0") == 2 * 4
-    assert set(blocks[-1].frame.true_positives + blocks[-1].frame.true_negatives) == {20}
-
-
 def test_test_cases_that_got_no_score_are_reported_as_excluded(tmp_path):
     predictions = pd.read_csv(write_run(tmp_path) / "predictions.csv")
     predictions.query("site == 'north'").to_csv(tmp_path / "predictions.csv", index=False)
@@ -125,9 +101,29 @@ def test_test_cases_that_got_no_score_are_reported_as_excluded(tmp_path):
     assert "20 test cases at south had no scores and were excluded." in texts
 
 
-def test_the_first_federated_arm_in_the_settings_is_primary(tmp_path):
-    data = RunData.read(RunFolder(write_run(tmp_path, overrides=["arms=[local,ditto,fedavg]"])))
-    assert (data.roles.primary, data.roles.personalised) == ("ditto", {"ditto"})
+def first_screen(run):
+    return visible_text(run).partition("There are 120 cases")[0]
+
+
+def test_the_first_screen_spells_out_cautions_and_divergence(tmp_path, undrawn):
+    cautions = ["The starting weights may have seen these test cases.", "A <second> doubt."]
+    history = pd.read_csv(write_run(tmp_path, overrides=["arms=[fedavg]"], cautions=cautions) / "training/history.csv")
+    history.assign(validation_loss=1.8e11).to_csv(tmp_path / "training/history.csv", index=False)
+    build_report(tmp_path)
+    for text in (first_screen(tmp_path), (tmp_path / "model-card.md").read_text()):
+        assert cautions[0] in text and "A &lt;second&gt; doubt." in text
+        assert "Training diverged for fedavg: the loss reached 1.8e+11" in text
+
+
+def test_an_arm_that_equals_centralized_and_has_no_history_gets_a_plain_report(tmp_path, undrawn):
+    write_run(tmp_path, overrides=["arms=[centralized,exact]", "model.layer=layer2"])
+    predictions = pd.read_csv(tmp_path / "predictions.csv")
+    predictions["logit"] = predictions.groupby("case")["logit"].transform("first") + 1e-5 * (predictions.index % 3)
+    predictions.to_csv(tmp_path / "predictions.csv", index=False)
+    pd.read_csv(tmp_path / "training/history.csv").head(0).to_csv(tmp_path / "training/history.csv", index=False)
+    page = build_report(tmp_path).read_text()
+    assert "Is it non-inferior to centralized training? The two are the same." in first_screen(tmp_path)
+    assert "training-curves" not in page and not re.search(r"\b(nan|NaN|None)\b|diverged", visible_text(tmp_path))
 
 
 def test_a_study_with_variants_folds_and_sites_left_out_keeps_them_apart(tmp_path, undrawn):

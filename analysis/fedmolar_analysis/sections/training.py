@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import pandas as pd
 
 from fedmolar_analysis.evidence.protocol import KEY
@@ -24,9 +26,10 @@ def divergence(history: pd.DataFrame | None) -> str:
     if (peaks := peak[(last > _LAST_LOSS) | (peak > _ANY_LOSS)]).empty:
         return ""
     names = (model if variant == DEFAULT else f"{model} ({variant})" for model, variant, *_ in peaks.index)
+    reached = f"reached {peaks.max():.2g}" if math.isfinite(peaks.max()) else "overflowed"
     return (
-        f"Training diverged for {listing(dict.fromkeys(names), 5)}: the loss reached {peaks.max():.2g}, where guessing "
-        "gives 0.69. Those results say nothing about the method. Lower train.lr and run again."
+        f"Training diverged for {listing(dict.fromkeys(names), 5)}: the loss {reached}, where guessing gives 0.69. "
+        "Those results say nothing about the method. Lower train.lr and run again."
     )
 
 

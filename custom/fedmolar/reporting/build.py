@@ -24,7 +24,7 @@ from fedmolar_analysis.render.writing import write_report
 from fedmolar_analysis.sections.answer import answer_blocks
 from fedmolar_analysis.sections.sites import sharing_section
 from fedmolar_analysis.sections.statement import statistical_limits, statistical_methods
-from fedmolar_analysis.sections.training import divergence, training_section
+from fedmolar_analysis.sections.training import training_section
 
 _MOST_ALERTS = 2
 
@@ -109,5 +109,4 @@ def _notices(data: RunData, gradcam: Section) -> list[Block]:
     notices += flagged if len(flagged) <= _MOST_ALERTS else [f"There are {len(flagged)} alerts under Monitoring."]
     if data.info.warnings:
         notices.append(f"The data checks gave {count(len(data.info.warnings), 'warning')}; see Data.")
-    doubts = [*data.info.cautions, divergence(data.history), " ".join(notices)]
-    return [Paragraph(text, kind="warning") for text in doubts if text]
+    return [Paragraph(text, kind="warning") for text in [*data.cautions, " ".join(notices)] if text]

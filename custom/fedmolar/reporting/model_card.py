@@ -32,6 +32,7 @@ def model_card(run: RunData, results: Sequence[Section], files: dict[Path, Model
         "# Model card",
         f"**{NOT_A_DEVICE}**",
         PHANTOMS if info.phantoms else "",
+        *map(_text, run.cautions),
         "## Task",
         _text(f"Each model tells {positive} (1) from {negative} (0) in one cropped image. It is meant for research on")
         + " images like its training data. [The report](report.html) has the full results.",

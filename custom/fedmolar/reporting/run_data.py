@@ -21,6 +21,7 @@ from fedmolar_analysis.evidence.summaries import SentBySite, parse_shared, read_
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.roles import Roles, variant_without
+from fedmolar_analysis.sections.training import divergence
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +102,11 @@ class RunData:
             return self.findings.example.key
         settings = self.info.settings
         return {"variant": next(iter(self.variants)), "fold": settings.split.chosen_folds[0], "seed": settings.seeds[0]}
+
+    @property
+    def cautions(self) -> list[str]:
+        """Doubts about the results themselves, which a reader must see before them."""
+        return list(filter(None, [*self.info.cautions, divergence(self.history)]))
 
     @property
     def test_only(self) -> set[str]:
