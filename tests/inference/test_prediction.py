@@ -143,3 +143,15 @@ def test_a_models_own_code_runs_only_when_allowed(predict, model_file, tmp_path,
     model = model_file(architecture="own_network:build")
     assert "--allow-import" in predict(model, pictures=[picture()])[0].err
     assert predict(model, "--allow-import", "own_network:build")[0].code == 0
+    disguised = model_file(design={"name": "own_network:build"})
+    assert "--allow-import" in predict(disguised, "--force")[0].err
+
+
+def test_a_model_with_16_kb_zeroed_is_refused(predict, model_file):
+    model = model_file()
+    content = bytearray(model.read_bytes())
+    content[-40_000 : -40_000 + 16_384] = bytes(16_384)
+    model.write_bytes(content)
+    outcome, table = predict(model, pictures=[picture()])
+    assert (outcome.code, table) == (2, None)
+    assert "does not match its checksum" in outcome.err

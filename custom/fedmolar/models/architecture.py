@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from difflib import get_close_matches
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, PositiveFloat, StrictInt
@@ -78,7 +79,8 @@ def timm_card(name: str) -> Any:
     known = [*timm.list_models(), *timm.list_models(include_tags=True)]
     card = timm.get_pretrained_cfg(wanted) if wanted in known else None
     if card is None or card.input_size[0] != 3:
-        raise InputError(f"model.name={name} is none of timm's three-channel networks. {suggest(wanted, known)}")
+        nearest = get_close_matches(wanted, known, n=5, cutoff=0)  # There are thousands.
+        raise InputError(f"model.name={name} is none of timm's three-channel networks. {suggest(wanted, nearest)}")
     return card
 
 

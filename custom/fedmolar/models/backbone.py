@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
+from difflib import get_close_matches
 from typing import Any, Self
 
 import numpy as np
@@ -80,9 +81,10 @@ class Backbone(nn.Module):
                 raise InputError(f"model.layer={layer}, but the network's blocks are numbered 1 to {len(blocks)}.")
             return blocks[int(layer) - 1]
         if str(layer) not in named:
+            outer = [name for name in named if "." not in name]
             raise InputError(
                 f"model.layer={layer} is no layer of the network, and numbers count only a transformer's blocks. "
-                f"{suggest(str(layer), named)}"
+                f"{suggest(str(layer), get_close_matches(str(layer), named) or outer)}"
             )
         return named[str(layer)]
 
