@@ -67,7 +67,9 @@ def test_a_hub_network_has_its_weights_and_normalisation_and_trains_at_another_s
     assert_trains(network, images)
 
 
-@pytest.mark.parametrize(("name", "kept"), [("test_vit.r160_in1k", "pos_embed"), ("test_resnet", "layer1.0.conv1.weight")])
+@pytest.mark.parametrize(
+    ("name", "kept"), [("test_vit.r160_in1k", "pos_embed"), ("test_resnet", "layer1.0.conv1.weight")]
+)
 def test_a_timm_network_has_its_weights_and_normalisation_and_trains_at_another_size(cache, images, name, kept):
     import timm
 
