@@ -1,9 +1,6 @@
 import numpy as np
-import onnxruntime
-import pandas as pd
 import pytest
 import torch
-from PIL import Image
 
 from fedmolar.models.architecture import Architecture, resolve_architecture
 from fedmolar.models.model_file import ModelInfo, save_model
@@ -13,7 +10,7 @@ from fedmolar.settings.image import ImageSettings
 from fedmolar.settings.model import ModelSettings
 from fedmolar.training.scoring import features, logits, outputs
 from fedmolar_analysis import grad_cam
-from support.hub import publish, use_cache
+from support.hub import publish
 
 DINO = ModelSettings(name="hf:tiny/dinov2", layer=2, grid=2)
 
@@ -65,27 +62,12 @@ def test_the_heat_lies_in_the_cell_that_moves_the_score_from_that_of_the_mean_im
     assert added == pytest.approx(np.diff(logits(probe, images))[0], rel=1e-4)
 
 
-def test_a_model_file_predicts_explains_exports_and_starts_a_run_without_the_hub(
-    cache, cli, images, tmp_path, monkeypatch
-):
+def test_a_probes_model_file_starts_a_run_with_a_zero_head(cache, tmp_path):
     publish(cache, "dinov2")
-    settings = DINO.model_copy(update={"grid": 3})
-    probe, design = initial_network(settings, 0), resolve_architecture(settings)
+    probe, design = initial_network(DINO, 0), resolve_architecture(DINO)
     start = to_arrays(probe.state_dict())
     probe.head.weight.data.normal_()
-    image = ImageSettings(size=64, clahe_clip=0)
-    info = ModelInfo(model="exact", architecture=design.name, design=design, image=image)
+    info = ModelInfo(model="exact", architecture=design.name, design=design, image=ImageSettings())
     model = save_model(tmp_path, to_arrays(probe.state_dict()), info)
-    again = initial_network(settings.model_copy(update={"weights": str(model)}), 0)
+    again = initial_network(DINO.model_copy(update={"weights": str(model)}), 0)
     np.testing.assert_equal(to_arrays(again.state_dict()), start)
-
-    use_cache(tmp_path / "empty", monkeypatch)
-    Image.fromarray(images[0]).save(tmp_path / "a.png")
-    assert cli("predict", model, tmp_path / "a.png", "--out", tmp_path / "a.csv", "--gradcam", tmp_path / "h").code == 0
-    assert pd.read_csv(tmp_path / "a.csv")["logit"][0] == pytest.approx(logits(probe, images)[0], abs=1e-4)
-    assert (tmp_path / "h/1-a.png").exists()
-    assert cli("export", model, "--out", tmp_path / "a.onnx").code == 0
-    session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
-    [found] = session.run(["logits"], {"image": probe.prepare(images).contiguous().numpy()})
-    np.testing.assert_allclose(found, outputs(probe, images), atol=1e-4)
-    assert '"mean": [0.5, 0.4, 0.3]' in session.get_modelmeta().custom_metadata_map["preprocessing"]

@@ -40,6 +40,6 @@ def test_an_mnasnet_is_saved_in_format_2_and_loads_as_a_model_and_as_a_start(tmp
 def test_a_model_of_format_1_opens_and_serves_as_a_start():
     path = RELEASE_1 / "cases/models/fedavg-default-fold0-seed0.safetensors"
     info = load_model(path).info
-    assert (info.format, info.design) == (1, None)
+    assert (info.format, info.design, info.image.scaling) == (1, None, "full_range")
     start = initial_network(ModelSettings(name=info.architecture, weights=str(path)), 0)
     np.testing.assert_equal(to_arrays(start.state_dict()), load_arrays(path))

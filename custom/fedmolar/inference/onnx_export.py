@@ -12,6 +12,7 @@ import torch
 
 from fedmolar import __version__
 from fedmolar.errors import InputError
+from fedmolar.models.linear_probe import LinearProbe
 from fedmolar.models.model_file import TrainedModel
 from fedmolar.models.networks import POSITIVE_UNIT
 from fedmolar_analysis.files import atomic
@@ -36,12 +37,13 @@ def export_onnx(trained: TrainedModel, path: Path) -> None:
 
 def _trace(trained: TrainedModel) -> onnx.ModelProto:
     network, info = trained.network, trained.info
+    network.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     example = torch.zeros(2, 3, info.image.size, info.image.size)  # A batch of one would be taken for a constant.
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
-                network.to(memory_format=torch.contiguous_format),
+                _Sealed(network).eval() if isinstance(network, LinearProbe) else network,
                 (example,),
                 input_names=["image"],
                 output_names=["logits"],
@@ -54,6 +56,17 @@ def _trace(trained: TrainedModel) -> onnx.ModelProto:
         raise InputError(f"PyTorch cannot export {info.architecture} to ONNX: {error.__cause__ or error}") from error
     assert program is not None
     return program.model_proto
+
+
+class _Sealed(torch.nn.Module):
+    """Hides a network's layers from the exporter, which loses its place when a frozen encoder ends its pass early."""
+
+    def __init__(self, network: torch.nn.Module) -> None:
+        super().__init__()
+        self._run = network.requires_grad_(False).__call__
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return self._run(inputs)
 
 
 def _drop_tracing_records(model: onnx.ModelProto) -> None:
