@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -53,6 +53,7 @@ class Findings:
 
     `costs` is a run's training/models.csv, and `filters` names each variant's privacy filter. `origins` gives
     a variant's own name and the site left out of it, where the run recorded them; otherwise its name must tell.
+    `leaders` are the variants and arms that may lead the answer, so that one added after the results cannot.
     """
 
     trainings: Sequence[Training]
@@ -60,6 +61,7 @@ class Findings:
     costs: pd.DataFrame | None = None
     filters: Mapping[str, str] = field(default_factory=dict)
     origins: Mapping[str, tuple[str, str | None]] = field(default_factory=dict)
+    leaders: Collection[tuple[str, str]] = ()
 
     @property
     def options(self) -> AnalysisOptions:
@@ -80,6 +82,7 @@ class Findings:
         if len(self.trainings) == 1 or not self.ranked:
             return None
         rivals = [entry for entry in self.ranked if entry.kind in FEDERATED_KINDS]
+        rivals = [entry for entry in rivals if (entry.variant, entry.arm) in self.leaders] or rivals
         # A single global model is the question asked; a personalised arm stands in only where there is none.
         return min(rivals, key=lambda entry: entry.personalised, default=self.ranked[0])
 

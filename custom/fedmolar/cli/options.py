@@ -15,4 +15,6 @@ Config = Annotated[
 Overrides = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting; VALUE is YAML. Repeatable.")
 ]
-Resume = Annotated[bool, typer.Option("--resume", help="Go on from the last finished round of the run in --out.")]
+Resume = Annotated[
+    bool, typer.Option("--resume", help="Go on with the run in --out, or add arms, seeds, folds or variants to it.")
+]

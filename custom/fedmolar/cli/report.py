@@ -13,9 +13,13 @@ def report(
     allow_import: Annotated[
         list[str] | None, typer.Option(metavar="MODULE:NAME", help="A model of your own that Grad-CAM may import.")
     ] = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Ask a new question with an analysis.* setting. Repeatable."),
+    ] = None,
 ) -> None:
     """Build the tables, figures and report again."""
     from fedmolar.cli.display import show_results
     from fedmolar.workflows.report import rebuild_report
 
-    show_results(rebuild_report(run, pictures, allow_import or []))
+    show_results(rebuild_report(run, pictures, allow_import or [], overrides or []))

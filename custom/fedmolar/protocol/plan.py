@@ -13,7 +13,7 @@ from fedmolar.settings.loading import DEFAULT_VARIANT, variants_of
 from fedmolar.settings.schema import Settings
 from fedmolar.strategies import ARMS, CENTRALIZED, LOCAL, model_name, strategy_class
 from fedmolar_analysis.files import read_json, safe_name
-from fedmolar_analysis.roles import POOLED
+from fedmolar_analysis.roles import POOLED, variant_without
 
 STUDY_FILE = "study.json"
 
@@ -87,7 +87,7 @@ class StudyPlan(BaseModel):
         if not self.settings.split.leave_site_out:
             return {}
         return {
-            f"without:{site}" if base == DEFAULT_VARIANT else f"{base}/without:{site}": (base, site)
+            variant_without(base, site): (base, site)
             for base in self.settings.variants or [DEFAULT_VARIANT]
             for site in self.sites
             if site not in self.settings.federation.test_only

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fedmolar.errors import InputError
 from fedmolar.models.model_file import ModelInfo, read_model_info
+from fedmolar.reporting.afterthoughts import changed_questions, later_additions
 from fedmolar.reporting.context import PHANTOMS, data_section, provenance_section, run_limits
 from fedmolar.reporting.methods import training_methods
 from fedmolar.reporting.model_card import model_card
@@ -18,6 +19,7 @@ from fedmolar.runs.folder import RunFolder
 from fedmolar_analysis.analysis import result_sections
 from fedmolar_analysis.files import PARTIAL_PREFIX, write_text
 from fedmolar_analysis.monitoring.section import alerts, monitoring_section
+from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.render.document import Block, Bullets, Figure, Paragraph, Section
 from fedmolar_analysis.render.wording import count
 from fedmolar_analysis.render.writing import write_report
@@ -30,14 +32,20 @@ _MOST_ALERTS = 2
 
 
 def build_report(
-    run: Path, pictures: bool | None = None, *, allow_imports: Collection[str] = (), device: str | None = None
+    run: Path,
+    pictures: bool | None = None,
+    *,
+    allow_imports: Collection[str] = (),
+    device: str | None = None,
+    questions: AnalysisOptions | None = None,
 ) -> Path:
     """Rebuild tables/, figures/, report.html and model-card.md in a run folder, and return the report's path.
 
     `pictures` overrides `analysis.pictures`. `allow_imports` lists architectures, given by import path, that may load.
     `device` is where Grad-CAM runs, by default the run's own choice if this machine has it.
+    `questions` replace the run's `analysis` settings.
     """
-    data = RunData.read(RunFolder(run))
+    data = RunData.read(RunFolder(run), questions)
     files = _model_files(data.folder)
     findings = data.findings
     results, limits = result_sections(findings), [*statistical_limits(findings), *run_limits(data)]
@@ -61,7 +69,8 @@ def build_report(
     ]
     _remove_pictures(run)
     report = write_report(sections, run, *_titles(data, gradcam))
-    write_text(run / "model-card.md", model_card(data, results, files, limits))
+    if not changed_questions(data):  # The card describes the model files, which keep their thresholds.
+        write_text(run / "model-card.md", model_card(data, results, files, limits))
     return report
 
 
@@ -109,4 +118,5 @@ def _notices(data: RunData, gradcam: Section) -> list[Block]:
     notices += flagged if len(flagged) <= _MOST_ALERTS else [f"There are {len(flagged)} alerts under Monitoring."]
     if data.info.warnings:
         notices.append(f"The data checks gave {count(len(data.info.warnings), 'warning')}; see Data.")
-    return [Paragraph(text, kind="warning") for text in [*data.cautions, " ".join(notices)] if text]
+    doubts = [*data.cautions, later_additions(data.info), changed_questions(data), " ".join(notices)]
+    return [Paragraph(text, kind="warning") for text in doubts if text]

@@ -37,7 +37,7 @@ def complete_run(
     assemble(source, target, info, split)
     if source != target and source.tensorboard.exists():
         shutil.copytree(source.tensorboard, target.tensorboard, dirs_exist_ok=True)
-    report = build_report(target.path, pictures, allow_imports=allow_imports)
+    report = build_report(target.path, pictures, allow_imports=allow_imports, device=device)
     info.seconds["report"] = time.monotonic() - started
     info.status = "complete"
     target.write_info(info)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from fedmolar.data.tables.reading import column_key
 from fedmolar.errors import InputError
+from fedmolar.protocol.plan import StudyPlan
 from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.settings.loading import variants_of
 from fedmolar.settings.schema import Settings
@@ -35,20 +36,25 @@ class RunData:
     updates: pd.DataFrame | None
     similarity: pd.DataFrame | None
     models: pd.DataFrame | None
+    declared: Settings  # As the study began, before it grew or was asked new questions.
 
     @classmethod
-    def read(cls, folder: RunFolder) -> RunData:
+    def read(cls, folder: RunFolder, questions: AnalysisOptions | None = None) -> RunData:
+        """`questions` stand in for the run's own analysis settings."""
         info, predictions, shared = folder.read_info(), folder.read_table("predictions.csv"), folder.read_shared()
         if predictions is None and shared is None:
             raise InputError(
                 f"{folder.path} has no predictions.csv to report on; its status is {info.status}. "
                 "Finish the run with --resume."
             )
-        training = (
+        history, updates, similarity, models = (
             folder.read_table(f"training/{name}.csv") for name in ("history", "updates", "similarity", "models")
         )
         sent = parse_shared(shared or {}) if predictions is None else None
-        return cls(folder, info, predictions, folder.read_table("split.csv"), sent, *training)
+        declared = info.stages[0].settings if info.stages else info.settings
+        info.settings = info.settings.model_copy(update={"analysis": questions or info.settings.analysis})
+        split = folder.read_table("split.csv")
+        return cls(folder, info, predictions, split, sent, history, updates, similarity, models, declared)
 
     @cached_property
     def variants(self) -> dict[str, Settings]:
@@ -56,8 +62,9 @@ class RunData:
 
     @cached_property
     def kinds(self) -> dict[str, str]:
-        """In the order of `arms`, which makes the first federated one primary."""
-        arms = [arm for settings in (*self.variants.values(), self.info.settings) for arm in settings.arms]
+        """In the order of `arms`, which makes the first federated one primary. Arms that were added later come last."""
+        stages = [*(stage.settings for stage in self.info.stages), self.info.settings]
+        arms = [arm for stage in stages for settings in (*variants_of(stage).values(), stage) for arm in settings.arms]
         kinds = {model_name(arm): _kind(arm) for arm in arms if arm != LOCAL}
         return kinds | (
             {} if self.models is None else dict(zip(self.models["model"], self.models["kind"], strict=True))
@@ -79,7 +86,19 @@ class RunData:
         origins: dict[str, tuple[str, str | None]] = {name: (name, None) for name in self.variants}
         if self.info.settings.split.leave_site_out:
             origins |= {variant_without(name, site): (name, site) for name in self.variants for site in self.info.sites}
-        return Findings(trainings, self.info.classes, self.models, filters, origins)
+        return Findings(trainings, self.info.classes, self.models, filters, origins, self._declared_leaders)
+
+    @property
+    def _declared_leaders(self) -> set[tuple[str, str]]:
+        """The variants and arms among which the study, as declared, would have found the one to lead its answer."""
+        plan = StudyPlan(settings=self.declared, sites=tuple(self.info.sites) or ("any",))
+        leaders = [
+            (name, model_name(arm))
+            for name, settings in variants_of(self.declared).items()
+            for arm in settings.arms
+            if arm not in (LOCAL, CENTRALIZED)
+        ]
+        return set(leaders if plan.has_replicates else leaders[:1])
 
     def _read_cases(self, predictions: pd.DataFrame, options: AnalysisOptions) -> Sequence[Training]:
         keep = []

@@ -55,12 +55,21 @@ class Deployment(BaseModel):
     sites: list[str]
 
 
+class Stage(BaseModel):
+    """What a study was before it grew."""
+
+    settings: Settings
+    finished: bool  # Whether its results could be seen.
+    until: str
+
+
 class RunInfo(BaseModel):
     format: int = FORMAT
     status: Literal["running", "complete", "failed"] = "running"
     error: str | None = None
     job_aborted: bool = False  # Whether the failure was NVFlare's ending the job.
     settings: Settings
+    stages: list[Stage] = []  # The first is the study as it was declared.
     versions: dict[str, str] = {}
     data_hash: str = ""
     seconds: dict[str, float] = {}

@@ -8,16 +8,11 @@ from importlib.metadata import version
 
 from fedmolar import __version__
 from fedmolar.errors import InputError
-from fedmolar.runs.folder import RunInfo
-from fedmolar.settings.loading import differing_keys, flattened
+from fedmolar.runs.folder import RunInfo, Stage
+from fedmolar.settings.growth import additions, conflicts
 from fedmolar.settings.schema import Settings
 
 _LIBRARIES = ("nvflare", "torch", "torchvision", "monai", "numpy", "scipy", "scikit-learn", "pandas")
-# These change how a run is carried out, and none of its results.
-_FREE_ON_RESUME = (
-    *("run.processes", "run.resident_mb", "run.cache"),
-    *("federation.timeout", "federation.quorum", "analysis.pictures"),
-)
 
 
 def new_run_info(settings: Settings, simulated: bool) -> RunInfo:
@@ -25,15 +20,36 @@ def new_run_info(settings: Settings, simulated: bool) -> RunInfo:
     return RunInfo(
         settings=settings,
         simulated=simulated,
-        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        started=_now(),
         versions=versions | {library: version(library) for library in _LIBRARIES},
     )
 
 
 def resumed_run_info(info: RunInfo, settings: Settings) -> RunInfo:
-    before, now = dict(flattened(info.settings)), dict(flattened(settings))
-    changed = [key for key in differing_keys(info.settings, settings) if key not in _FREE_ON_RESUME]
-    if changed:
-        changes = "; ".join(f"{key} was {before[key]} and is now {now[key]}" for key in changed)
-        raise InputError(f"Cannot resume with changed settings: {changes}. Repeat them, or start a new run.")
-    return info.model_copy(update={"settings": settings, "status": "running", "error": None, "job_aborted": False})
+    if changes := conflicts(info.settings, settings):
+        raise InputError(
+            f"Cannot resume with changed settings: {'; '.join(changes)}. Repeat them, or start a new run. "
+            "Only arms, seeds, folds and variants can be added."
+        )
+    stages = list(info.stages)
+    if additions(info.settings, settings):
+        stages.append(Stage(settings=info.settings, finished=info.status == "complete", until=_now()))
+    running = {"status": "running", "error": None, "job_aborted": False}
+    return info.model_copy(update={"settings": settings, "stages": stages} | running)
+
+
+def has_nothing_to_do(info: RunInfo, settings: Settings) -> bool:
+    return info.status == "complete" and not additions(info.settings, settings)
+
+
+def before_abandoned_growth(info: RunInfo, settings: Settings) -> RunInfo | None:
+    """The finished run that `info` grew from, if `settings` give up additions that never finished."""
+    finished = [place for place, stage in enumerate(info.stages) if stage.finished]
+    if info.status == "complete" or not finished or not conflicts(info.settings, settings):
+        return None
+    stages, last = info.stages[: finished[-1]], info.stages[finished[-1]]
+    return info.model_copy(update={"settings": last.settings, "stages": stages, "status": "complete"})
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

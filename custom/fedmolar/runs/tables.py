@@ -13,12 +13,16 @@ from fedmolar.runs.records import SIGNALS, Result
 
 _SPLIT_COLUMNS = ["case", "image", "site", "patient", "label", "split", "fold", "subclass"]
 _PREDICTION_COLUMNS = ["case", "site", "patient", "split", "label", "model", "variant", "fold", "seed", "logit"]
-_KEY = ["model", "variant", "fold", "seed"]
-_COSTS = ["kind", "megabytes", "seconds", "images", "training_seconds", "penalty"]
+MODEL_KEY = ["model", "variant", "fold", "seed"]
+COSTS = ["kind", "megabytes", "seconds", "images", "training_seconds", "penalty"]
 
 
 def case_id(site: str, place: int) -> str:
     return f"{site}/{place + 1}"
+
+
+def case_place(case: str) -> int:
+    return int(case.rpartition("/")[2]) - 1
 
 
 def split_table(snapshot: Snapshot, only: str | None = None) -> pd.DataFrame:
@@ -75,10 +79,10 @@ def training_tables(results: Sequence[Result]) -> dict[str, pd.DataFrame]:
             ]
         updates += [key | row for row in result.updates]
         similarity += [key | row for row in result.similarity]
-        models.append(key | {"arm": result.training.arm} | result.model_dump(include=set(_COSTS)))
+        models.append(key | {"arm": result.training.arm} | result.model_dump(include=set(COSTS)))
     return {
-        "history": pd.DataFrame(history, columns=[*_KEY, "site", "round", *CurvePoint.model_fields]),
-        "updates": pd.DataFrame(updates, columns=[*_KEY, "round", "site", "status", "note", "weight", *SIGNALS]),
-        "similarity": pd.DataFrame(similarity, columns=[*_KEY, "round", "first", "second", "cosine"]),
-        "models": pd.DataFrame(models, columns=[*_KEY, "arm", *_COSTS]),
+        "history": pd.DataFrame(history, columns=[*MODEL_KEY, "site", "round", *CurvePoint.model_fields]),
+        "updates": pd.DataFrame(updates, columns=[*MODEL_KEY, "round", "site", "status", "note", "weight", *SIGNALS]),
+        "similarity": pd.DataFrame(similarity, columns=[*MODEL_KEY, "round", "first", "second", "cosine"]),
+        "models": pd.DataFrame(models, columns=[*MODEL_KEY, "arm", *COSTS]),
     }

@@ -30,7 +30,10 @@ Schema = TypeVar("Schema", bound=BaseModel)
 
 def load_settings(config: str | Path = "paper", overrides: Sequence[str] = ()) -> Settings:
     """Read a preset or YAML file, then apply each `KEY=VALUE`. A file may start from a preset with `extends`."""
-    values = _read_config(str(config))
+    return overridden(_read_config(str(config)), overrides)
+
+
+def overridden(values: Mapping[str, Any], overrides: Sequence[str]) -> Settings:
     for override in overrides:
         key, equals, text = override.partition("=")
         if not equals or not key.strip():

@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from fedmolar.errors import InputError, JobAborted, RunFailed
+from fedmolar.data.tables.reading import column_key
+from fedmolar.errors import InputError, JobAborted, RunFailed, suggest
 from fedmolar.reporting.build import build_report
 from fedmolar.reporting.completion import complete_run
 from fedmolar.runs.folder import JOB_RESULTS, OUTPUTS, RunFolder
 from fedmolar.runs.ownership import locked
 from fedmolar.runs.records import Records
+from fedmolar.settings.loading import differing_keys, overridden
+from fedmolar_analysis.options import AnalysisOptions
 
 
-def rebuild_report(folder: Path, pictures: bool | None, allow_imports: Collection[str]) -> RunFolder:
+def rebuild_report(
+    folder: Path, pictures: bool | None, allow_imports: Collection[str], overrides: Sequence[str] = ()
+) -> RunFolder:
+    """`overrides` change `analysis` settings for this report alone."""
     run = RunFolder(folder.resolve())
     if run.info_file.exists() and run.read_info().status == "complete":
+        questions = _new_questions(run, overrides) if overrides else None
         with locked(run):
-            build_report(run.path, pictures, allow_imports=allow_imports)
+            build_report(run.path, pictures, allow_imports=allow_imports, questions=questions)
         return run
+    if overrides:
+        raise InputError(f"--set needs a finished run, and {folder} holds none. Build its first report without --set.")
     if run.lock_file.exists() and run.info_file.exists() and not _job_results(folder):
         raise InputError(f"The run in {folder} is not complete. Finish it by repeating its command with --resume.")
     source = completed_job(folder)
@@ -27,6 +36,23 @@ def rebuild_report(folder: Path, pictures: bool | None, allow_imports: Collectio
     with locked(run):
         complete_run(source, run, source.read_info(), pictures=pictures)
     return run
+
+
+def _new_questions(run: RunFolder, overrides: Sequence[str]) -> AnalysisOptions:
+    declared = run.read_info().settings
+    asked = overridden(declared.model_dump(mode="json"), overrides)
+    if others := [key for key in differing_keys(declared, asked) if not key.startswith("analysis.")]:
+        raise InputError(f"{others[0]} would need new training. A report can change only analysis.* settings.")
+    if declared.analysis.threshold_data == "validation" != asked.analysis.threshold_data:
+        raise InputError("This run did not score its training cases, so analysis.threshold_data must stay validation.")
+    split = run.read_table("split.csv")
+    columns = [] if split is None else [column_key(column) for column in split if split[column].ne("").any()]
+    for name in asked.analysis.subgroups:
+        if name not in declared.analysis.subgroups and column_key(name) not in columns:
+            raise InputError(
+                f"analysis.subgroups names {name}, which is no column of the run's split.csv. {suggest(name, columns)}"
+            )
+    return asked.analysis
 
 
 def completed_job(folder: Path) -> RunFolder:

@@ -19,9 +19,11 @@ from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.runs.origins import origin_of_weights
 from fedmolar.runs.ownership import discard_work, owning, recording_failure, refuse_if_taken
 from fedmolar.runs.progress import Show
-from fedmolar.runs.provenance import new_run_info, resumed_run_info
+from fedmolar.runs.provenance import before_abandoned_growth, has_nothing_to_do, new_run_info, resumed_run_info
+from fedmolar.runs.restoring import restore_records
 from fedmolar.runs.tables import split_table
 from fedmolar.server.initial import discard_damaged, initial_model
+from fedmolar.settings.growth import additions
 from fedmolar.settings.schema import Settings
 from fedmolar.site.description import description_of
 from fedmolar.workflows.preflight import check_settings, with_absolute_paths, with_resources
@@ -30,31 +32,37 @@ _COHORT = Path("cohort") / "manifest.csv"
 
 
 def run_study(manifests: Sequence[Path], out: Path, settings: Settings, resume: bool, show: Show) -> RunFolder:
-    """Run or resume a simulated study. Without manifests, it runs on phantoms drawn into `out/cohort`."""
+    """Run, resume or extend a simulated study. Without manifests, it runs on phantoms drawn into `out/cohort`."""
 
     def say(text: str) -> None:
         show({"text": text})
 
     started, run = time.monotonic(), RunFolder(out.resolve())
     refuse_if_taken(run, resume)
-    earlier = run.read_info() if run.info_file.exists() else None
+    found = run.read_info() if run.info_file.exists() else None
     snapshot = Snapshot.of(usable_manifest(manifests, settings, say), settings) if manifests else None
     sites = tuple(snapshot.sites if snapshot else site_names(settings.phantoms))
-    threads = earlier.settings.run.threads if earlier else None
+    threads = found.settings.run.threads if found else None
     settings = with_resources(with_absolute_paths(settings), len(sites), threads)
     workers = tuple(f"worker-{number + 1}" for number in range(settings.run.processes or 1))
     plan = StudyPlan(settings=settings, sites=sites, workers=workers, folder=str(run.path))
     plan.check()
+    earlier = (before_abandoned_growth(found, settings) or found) if found else None
     info = resumed_run_info(earlier, settings) if earlier else new_run_info(settings, simulated=True)
-    check_settings(settings, fetch_weights=not earlier)
-    if snapshot and not earlier:
+    has_new_models = not earlier or bool(additions(earlier.settings, settings))
+    check_settings(settings, fetch_weights=has_new_models)
+    if snapshot and has_new_models:
         _refuse_known_overlap(plan, snapshot)
     with owning(run, resume):
         snapshot = snapshot or _phantom_cohort(run, plan, earlier is not None, say)
         _note_data(info, snapshot, resumed=earlier is not None)
-        if earlier and run.read_info().status == "complete":  # Read again, now that no other command can finish it.
+        if found and run.read_info() != found:
+            raise InputError(f"Another fedmolar command has just changed {run.path}. Repeat this one.")
+        if found and has_nothing_to_do(found, settings):
             say("This run is already complete.")
             return run
+        if earlier and earlier.status == "complete":
+            restore_records(run, StudyPlan(settings=earlier.settings, sites=sites))
         snapshot.write(run.site_work / SNAPSHOT_FILE)
         discard_damaged(run)
         for variant in plan.variants.values():

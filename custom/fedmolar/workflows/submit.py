@@ -15,7 +15,8 @@ from fedmolar.reporting.completion import complete_run
 from fedmolar.runs.folder import Deployment, RunFolder
 from fedmolar.runs.ownership import discard_work, owning, recording_failure, refuse_if_taken
 from fedmolar.runs.progress import Show
-from fedmolar.runs.provenance import new_run_info, resumed_run_info
+from fedmolar.runs.provenance import has_nothing_to_do, new_run_info, resumed_run_info
+from fedmolar.settings.growth import additions
 from fedmolar.settings.schema import Settings
 from fedmolar.strategies import CENTRALIZED
 from fedmolar.workflows.preflight import check_settings
@@ -40,7 +41,7 @@ def submit_study(kit: Path, out: Path, settings: Settings, sites: Sequence[str],
     info = resumed_run_info(earlier, settings) if earlier else new_run_info(settings, simulated=False)
     if earlier and not earlier.deployment:
         raise InputError(f"{out} holds a simulated run. Resume it with `fedmolar run`.")
-    if earlier and earlier.status == "complete":
+    if earlier and has_nothing_to_do(earlier, settings):
         show({"text": "This run is already complete."})
         return run
     with connect(kit, settings.federation.timeout, show) as admin:
@@ -55,7 +56,8 @@ def submit_study(kit: Path, out: Path, settings: Settings, sites: Sequence[str],
             with recording_failure(run):
                 source = _run_study(admin, study, run, unseen, show)
                 show({"text": "Writing the models and the report."})
-                complete_run(source, run, source.read_info().model_copy(update={"deployment": deployment}))
+                known_here = {"deployment": deployment, "stages": info.stages}
+                complete_run(source, run, source.read_info().model_copy(update=known_here))
             discard_work(run)
     return run
 
@@ -87,6 +89,8 @@ def _unseen_job(admin: Admin, study: StudyPlan, run: RunFolder) -> tuple[str, Jo
     job = read_json(_job_file(run))
     state = admin.job_state(job["id"])
     unchanged = job["federation"] == study.settings.federation.model_dump(mode="json")
+    if additions(run.read_info().settings, study.settings):
+        raise InputError(f"Job {job['id']} has not been fetched. Resume with its own settings first, then add to them.")
     if state is JobState.FINISHED or (state is JobState.ACTIVE and unchanged):
         return job["id"], state
     return None

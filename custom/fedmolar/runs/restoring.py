@@ -1,0 +1,68 @@
+"""A finished run's records, made again from its tables, so that a study that grows trains nothing twice.
+
+They hold no weights: the model files are finished, and stay as they are.
+"""
+
+from __future__ import annotations
+
+import pandas as pd
+
+from fedmolar.errors import InputError
+from fedmolar.protocol.messages import CurvePoint, Scores
+from fedmolar.protocol.plan import StudyPlan, Training
+from fedmolar.runs.folder import RunFolder
+from fedmolar.runs.ownership import discard_work
+from fedmolar.runs.records import Records, Result
+from fedmolar.runs.tables import COSTS, MODEL_KEY, case_place
+
+_TRAINING_TABLES = ("training/models.csv", "training/history.csv", "training/updates.csv", "training/similarity.csv")
+
+
+def restore_records(run: RunFolder, plan: StudyPlan) -> None:
+    """Of the models in `plan` that the run's tables hold, in place of any other work."""
+    if run.read_shared() is not None:
+        raise InputError(
+            f"{run.path} cannot grow: it shared no single cases, so their scores were deleted when it finished, and "
+            "new models cannot be compared with its own. Start a new run."
+        )
+    tables = [_by_model(run, name) for name in (*_TRAINING_TABLES, "predictions.csv")]
+    results = []
+    for training in plan.trainings(plan.sites):
+        costs, *parts = (table.get(tuple(training.columns.values()), pd.DataFrame()) for table in tables)
+        if len(costs):
+            results.append(_result(training, plan, costs, *parts))
+    discard_work(run)
+    for result in results:
+        Records(run).write_result(result)
+
+
+def _by_model(run: RunFolder, name: str) -> dict[tuple, pd.DataFrame]:
+    if (table := run.read_table(name)) is None:
+        raise InputError(f"{run.path} cannot grow without its {name}.")
+    return {key: rows.drop(columns=MODEL_KEY) for key, rows in table.groupby(MODEL_KEY)}
+
+
+def _result(
+    training: Training,
+    plan: StudyPlan,
+    costs: pd.DataFrame,
+    history: pd.DataFrame,
+    updates: pd.DataFrame,
+    similarity: pd.DataFrame,
+    predictions: pd.DataFrame,
+) -> Result:
+    known = {name: value for name, value in _rows(costs)[0].items() if name in COSTS}
+    result = Result.begin(training, plan.variants[training.variant]).model_copy(update=known)
+    result.updates, result.similarity = _rows(updates), _rows(similarity)
+    for row in _rows(history):
+        site, _ = row.pop("site"), row.pop("round")
+        result.add_curve(site, [CurvePoint(**row)])
+    for site, own in predictions.groupby("site") if len(predictions) else ():
+        places = [case_place(case) for case in own["case"]]
+        result.scores[site] = Scores(case=places, split=own["split"].tolist(), logit=own["logit"].tolist())
+    return result
+
+
+def _rows(table: pd.DataFrame) -> list[dict]:
+    """Without their empty cells."""
+    return [{name: value for name, value in row.items() if pd.notna(value)} for row in table.to_dict("records")]

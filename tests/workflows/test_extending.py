@@ -1,0 +1,118 @@
+"""A study that grows, and a report that is asked new questions."""
+
+import shutil
+
+import pytest
+
+from fedmolar.errors import InputError, RunFailed
+from fedmolar.reporting.run_data import RunData
+from fedmolar.runs.folder import RunFolder
+from support.commands import RELEASE_1, run_info, table
+from support.memory import failing_after, run_in_memory
+
+SMALL = {"phantoms__scale": 0.08, "train__rounds": 1, "arms": ["local", "fedavg"]}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    run = tmp_path_factory.mktemp("finished")
+    run_in_memory(run, **SMALL)
+    return run
+
+
+@pytest.fixture
+def run(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "run")
+
+
+def trained(federation):
+    trainings = (exchange.request["training"] for exchange in federation.exchanges("TrainRound"))
+    return {(each["arm"], each["variant"], each["fold"], each["seed"]) for each in trainings}
+
+
+def contents(run, *patterns):
+    return {path.relative_to(run): path.read_bytes() for pattern in patterns for path in run.glob(pattern)}
+
+
+RESULTS = ("predictions.csv", "models/*", "training/history.csv", "training/updates.csv")
+
+
+@pytest.mark.parametrize(
+    "growth",
+    [
+        {"arms": ["cyclic", "local", "fedavg"], "seeds": [0, 1]},
+        {"split__fold": [0, 2], "variants": {"default": {}, "slow": {"arms": ["fedavg"], "train.lr": 0.001}}},
+    ],
+)
+def test_a_grown_run_equals_one_that_began_so_and_trained_nothing_twice(run, tmp_path, growth):
+    whole = run_in_memory(tmp_path / "whole", **SMALL | growth)
+    grown = run_in_memory(run, resume=True, **SMALL | growth)
+    assert trained(grown) == trained(whole) - {("local", "default", 0, 0), ("fedavg", "default", 0, 0)}
+    assert contents(run, *RESULTS) == contents(tmp_path / "whole", *RESULTS)
+    assert run_info(run)["rounds_done"] == run_info(tmp_path / "whole")["rounds_total"]
+
+
+def test_the_declared_arm_leads_even_when_an_added_one_ranks_higher(tmp_path):
+    settings = SMALL | {"arms": ["fedadam"], "strategy__adaptive_lr": 1e-9, "train__rounds": 4}  # It learns nothing.
+    run_in_memory(tmp_path, **settings)
+    run_in_memory(tmp_path, resume=True, report=True, **settings | {"arms": ["cyclic", "fedadam"], "seeds": [0, 1]})
+    findings = RunData.read(RunFolder(tmp_path)).findings
+    assert (findings.ranked[0].arm, findings.hypotheses.arm) == ("cyclic", "fedadam")
+    assert "after its results were seen: the arm cyclic and the seed 1." in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"arms": ["fedavg", "cyclic"]}, "the arm local is gone"),
+        ({"seeds": [1]}, "the seed 0 is gone"),
+        ({"split__fold": 1}, "fold 0 is gone"),
+        ({"variants": {"slow": {}}}, "list it as `default: {}`"),
+        ({"variants": {"default": {"train.lr": 0.5}}}, "train.lr was 0.003 and is now 0.5"),
+    ],
+)
+def test_anything_but_an_addition_is_refused_and_touches_nothing(run, finished, change, words):
+    with pytest.raises(InputError) as refusal:
+        run_in_memory(run, resume=True, **SMALL | change)
+    assert words in str(refusal.value)
+    assert contents(run, "run.json", *RESULTS) == contents(finished, "run.json", *RESULTS)
+
+
+def test_an_addition_that_cannot_finish_can_be_given_up(run, finished):
+    with pytest.raises(RunFailed):
+        run_in_memory(run, resume=True, before=failing_after(8), **SMALL | {"seeds": [0, 1]})
+    assert trained(run_in_memory(run, resume=True, **SMALL)) == set()
+    assert contents(run, *RESULTS) == contents(finished, *RESULTS)
+    assert (run_info(run)["status"], run_info(run)["stages"]) == ("complete", [])
+
+
+def test_a_finished_simulation_that_kept_no_scores_says_why_it_cannot_grow(tmp_path):
+    run_in_memory(tmp_path, **SMALL, federation__sharing="summaries")
+    with pytest.raises(InputError, match="shared no single cases"):
+        run_in_memory(tmp_path, resume=True, **SMALL, federation__sharing="summaries", seeds=[0, 1])
+    assert run_info(tmp_path)["status"] == "complete"
+
+
+def test_a_new_question_is_marked_and_alters_neither_the_run_nor_its_models(cli, tmp_path):
+    run = shutil.copytree(RELEASE_1 / "cases", tmp_path / "run")
+    before = contents(run, "run.json", "models/*", "model-card.md")
+    questions = ("analysis.subgroups=[Subclass]", "analysis.threshold_rule=sensitivity", "analysis.sensitivity=1")
+    assert cli("report", run, "--no-pictures", *(f"--set={question}" for question in questions)).code == 0
+    page = (run / "report.html").read_text()
+    assert "Chosen after the results were seen: analysis.threshold_rule = sensitivity (declared: youden)" in page
+    validation = table(run, "tables/metrics.csv").query("split == 'validation' and site == 'all' and model == 'fedavg'")
+    assert validation["sensitivity"].tolist() == [1]
+    assert contents(run, "run.json", "models/*", "model-card.md") == before
+
+
+@pytest.mark.parametrize(
+    ("question", "words"),
+    [
+        ("train.lr=0.5", "would need new training"),
+        ("analysis.subgroups=[age]", "no column"),
+        ("analysis.threshold_data=train", "did not score its training cases"),
+    ],
+)
+def test_a_question_that_the_run_cannot_answer_is_refused(cli, run, question, words):
+    outcome = cli("report", run, "--set", question)
+    assert (outcome.code, words in outcome.err) == (2, True)
