@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -61,13 +61,15 @@ def analysis_sections(
     federated: Sequence[str],
     centralized: str | None,
     classes: tuple[str, str],
+    recorded_kinds: Mapping[str, str] | None = None,
 ) -> list[Section]:
-    """From the answer, which is first, to the limits, which are last."""
+    """From the answer, which is first, to the limits, which are last. Runs' own predictions have `recorded_kinds`."""
     if centralized in federated:
         raise InputError(f"{centralized} cannot be both the centralized model and a federated one.")
     kinds = dict.fromkeys(federated, "federated") | ({centralized: "centralized"} if centralized else {})
     keep = [*options.subgroups, *(["subclass"] if "subclass" in predictions else [])]
-    trainings = read_cases(predictions, options, kinds, keep)
+    others = {model: kind for model, kind in (recorded_kinds or {}).items() if model not in kinds}
+    trainings = read_cases(predictions, options, kinds | others, keep, own_run=recorded_kinds is not None)
     models = {model for each in trainings for model in each.roles.shared}
     if unknown := [model for model in kinds if model not in models]:
         raise InputError(f"The predictions have no model {unknown[0]} to take that role. {suggest(unknown[0], models)}")

@@ -50,3 +50,13 @@ def test_ordinary_data_is_read(cli, data, options, total):
 def test_settings_that_a_run_would_refuse_are_refused(cli, setting):
     outcome = cli("check", INPUTS / "class-folders/data", "--config", "demo", "--set", setting)
     assert outcome.code == 2 and "nonsense" in outcome.err and "1 error," in outcome.out
+
+
+def test_it_says_what_difference_the_test_set_can_show(cli, tmp_path):
+    for n in range(200):
+        Image.fromarray(picture(n)).save(tmp_path / f"{n}.png")
+    (tmp_path / "m.csv").write_text("image,label\n" + "".join(f"{n}.png,{n % 2}\n" for n in range(200)))
+    every_case = cli("check", tmp_path / "m.csv", "--config", "demo", "--set", "split.fold=all").out
+    # By hand: Hanley and McNeil's standard error is 0.0313 for 100 and 100 cases, and 2.80 of those are 0.088.
+    assert "has 200 cases, 100 of them overlap. It can show a difference in AUC of about 0.088" in every_case
+    assert "split.fold=all would test every case" in cli("check", tmp_path / "m.csv", "--config", "demo").out

@@ -78,8 +78,9 @@ def over_the_wire(packet):
     return Packet(json.loads(json.dumps(packet.record)), {name: array.copy() for name, array in packet.arrays.items()})
 
 
-def run_in_memory(out, manifest=None, *, resume=False, before=None, report=False, config="demo", **settings):
-    """`fedmolar run` or `demo` with the tiny settings. Returns the federation, which holds all that was said."""
+@contextmanager
+def simulator_in_memory(before=None):
+    """Within it, a study that would start NVFlare's simulator runs on the federation that is yielded."""
     federation = MemoryFederation(before)
 
     @contextmanager
@@ -90,9 +91,15 @@ def run_in_memory(out, manifest=None, *, resume=False, before=None, report=False
             raise RunFailed(failure)
         yield
 
-    chosen = load_settings(config, overrides(**{"model__name": TINY_NETWORK} | settings))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(run_workflow, "simulate", simulate)
+        yield federation
+
+
+def run_in_memory(out, manifest=None, *, resume=False, before=None, report=False, config="demo", **settings):
+    """`fedmolar run` or `demo` with the tiny settings. Returns the federation, which holds all that was said."""
+    chosen = load_settings(config, overrides(**{"model__name": TINY_NETWORK} | settings))
+    with simulator_in_memory(before) as federation, pytest.MonkeyPatch.context() as patch:
         if not report:
             patch.setattr("fedmolar.reporting.build.build_report", lambda *_, **__: None)
         run_workflow.run_study([manifest] if manifest else [], out, chosen, resume, lambda event: None)

@@ -184,17 +184,19 @@ class Training(Evidence):
         # A local model has only its own site's data to go on; the others have every site's.
         key = model, rule or self.options.threshold_rule, site or home_of(model) or POOLED
         if key not in self._thresholds:
-            self._thresholds[key] = self._choose(*key)
+            counts, data = self.threshold_counts(model, key[2]), THRESHOLD_DATA[self.options.threshold_data]
+            self._thresholds[key] = choose_on(counts, data, key[1], self.options, self.fold)
         return self._thresholds[key]
 
-    def _choose(self, model: str, rule: str, site: str) -> Threshold:
-        counts, data = self.threshold_counts(model, site), THRESHOLD_DATA[self.options.threshold_data]
-        if counts is None:
-            return Threshold(note=f"no {data} cases to choose a threshold on")
-        choice = counts.choose(rule, self.options.sensitivity)
-        if choice.threshold is None or choice.at_chance:
-            return Threshold(note=f"no threshold, since on the {data} cases {choice.problem}")
-        return Threshold({self.fold: choice.threshold})
+
+def choose_on(counts: ThresholdCounts | None, data: str, rule: str, options: AnalysisOptions, fold: int) -> Threshold:
+    """`data` says in a word which cases were counted."""
+    if counts is None:
+        return Threshold(note=f"no {data} cases to choose a threshold on")
+    choice = counts.choose(rule, options.sensitivity)
+    if choice.threshold is None or choice.at_chance:
+        return Threshold(note=f"no threshold, since on the {data} cases {choice.problem}")
+    return Threshold({fold: choice.threshold})
 
 
 def over_sites(by_site: Mapping[str, Estimate]) -> Estimate:

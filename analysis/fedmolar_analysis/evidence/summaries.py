@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -162,15 +162,21 @@ class Summaries(Training):
         return {self.fold: Platt(note=f"Platt scaling {NEEDS_CASES}")}
 
     def threshold_counts(self, model: str, site: str = POOLED) -> ThresholdCounts | None:
-        by_site: dict[str, np.ndarray] = {}
-        for split in THRESHOLD_SPLITS[self.options.threshold_data]:
-            for name, sample in self._samples[split].items():
-                if site in (POOLED, name) and model in sample.models:
-                    by_site[name] = by_site.get(name, 0) + sample.counts(model)
-        if not by_site:
-            return None
-        tp, fp, tn, fn = np.stack(list(by_site.values()), axis=1)
-        return ThresholdCounts(np.array(CANDIDATES), tp, fp, (tp + fn)[:, 0], (fp + tn)[:, 0])
+        splits = THRESHOLD_SPLITS[self.options.threshold_data]
+        samples = [(name, sample) for split in splits for name, sample in self._samples[split].items()]
+        return summed_counts([(name, sample) for name, sample in samples if site in (POOLED, name)], model)
+
+
+def summed_counts(samples: Iterable[tuple[str, Sample]], model: str) -> ThresholdCounts | None:
+    """A model's counts at the fixed thresholds, added up over the samples of each site."""
+    by_site: dict[str, np.ndarray] = {}
+    for site, sample in samples:
+        if isinstance(sample, SiteSample) and model in sample.models:
+            by_site[site] = by_site.get(site, 0) + sample.counts(model)
+    if not by_site:
+        return None
+    tp, fp, tn, fn = np.stack(list(by_site.values()), axis=1)
+    return ThresholdCounts(np.array(CANDIDATES), tp, fp, (tp + fn)[:, 0], (fp + tn)[:, 0])
 
 
 def read_summaries(

@@ -8,8 +8,12 @@ import typer
 
 def analyze(
     predictions: Annotated[
-        Path,
-        typer.Argument(help="CSV or xlsx with case, label, model, and logit or score; or with one column a model."),
+        list[Path],
+        typer.Argument(
+            metavar="PREDICTIONS|RUN...",
+            help="CSV or xlsx with case, label, model, and logit or score, or with one column a model. "
+            "Or finished runs that share their test cases.",
+        ),
     ],
     out: Annotated[Path, typer.Option(help="A new or empty folder for the report.")],
     federated: Annotated[
@@ -22,6 +26,9 @@ def analyze(
     ] = None,
 ) -> None:
     """Compare models from their predictions, whatever trained them: AUCs, tests, thresholds and calibration."""
-    from fedmolar.workflows.from_tables import report_predictions
+    from fedmolar.workflows.from_tables import report_predictions, report_runs
 
-    typer.echo("\n".join(report_predictions(predictions, out, federated or (), centralized, overrides or ())))
+    choices = (out, federated or (), centralized, overrides or ())
+    is_table = len(predictions) == 1 and not (predictions[0] / "run.json").exists()
+    lines = report_predictions(predictions[0], *choices) if is_table else report_runs(predictions, *choices)
+    typer.echo("\n".join(lines))

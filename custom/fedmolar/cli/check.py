@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 def check(manifests: Manifests, config: Config = "paper", overrides: Overrides = None) -> None:
     """Count a manifest's cases by site and class, and list every problem. Exits 2 if any would stop a run."""
     from fedmolar.data.checks import check_manifest
+    from fedmolar.data.snapshot import Snapshot
     from fedmolar.settings.loading import load_settings
+    from fedmolar.workflows.planning import what_the_test_set_can_show
 
     settings = load_settings(config, overrides or ())
     checked = check_manifest(manifests, settings)
@@ -25,6 +27,8 @@ def check(manifests: Manifests, config: Config = "paper", overrides: Overrides =
         typer.echo(note)
     if not checked.manifest.cases.empty:
         typer.echo(f"\n{_counts(checked.manifest)}\n")
+    if not checked.errors and settings.split.holds_out:
+        typer.echo(f"{what_the_test_set_can_show(Snapshot.of(checked, settings), settings)}\n")
     for warning in checked.warnings:
         typer.echo(f"Warning: {warning}")
     for error in checked.errors:
@@ -42,12 +46,12 @@ def _counted(problems: list[str], noun: str) -> str:
 def _problems_with_settings(settings: Settings, manifest: Manifest) -> list[str]:
     """What `run` would refuse, short of fetching weights."""
     from fedmolar.errors import InputError
-    from fedmolar.protocol.plan import Study
+    from fedmolar.protocol.plan import StudyPlan
     from fedmolar.workflows.preflight import check_settings
 
     try:
         if not manifest.cases.empty:
-            Study(settings=settings, sites=tuple(manifest.cases["site"].unique()), workers=("any",)).check()
+            StudyPlan(settings=settings, sites=tuple(manifest.cases["site"].unique()), workers=("any",)).check()
         check_settings(settings, fetch_weights=False)
     except InputError as error:
         return [str(error)]

@@ -51,6 +51,9 @@ def show_results(run: RunFolder) -> None:
     from fedmolar.reporting.headline import closing_table
 
     console = _console()
+    if not run.read_info().settings.split.holds_out:
+        console.print(f"No case was held out, so there is no report. Models: {run.models}", soft_wrap=True)
+        return
     title, rows = closing_table(run)
     console.print(_table(title, rows))
     console.print(f"Report: {run.path / 'report.html'}", soft_wrap=True)

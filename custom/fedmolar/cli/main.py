@@ -13,6 +13,7 @@ from fedmolar.cli import (
     crop,
     demo,
     export,
+    finalize,
     jobs,
     phantoms,
     poc,
@@ -27,7 +28,7 @@ from fedmolar.errors import InputError, RunFailed
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
-    *(demo.demo, run.run, report.report, jobs.jobs),
+    *(demo.demo, run.run, report.report, finalize.finalize, jobs.jobs),
     *(crop.crop, check.check, phantoms.phantoms, predict.predict, export.export),
     *(analyze.analyze, agreement.agreement),
     *(poc.poc, provision.provision, site.site, submit.submit),

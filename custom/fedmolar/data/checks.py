@@ -96,7 +96,7 @@ def _check_sizes(checked: Checked, settings: Settings) -> None:
         if len(present := set(rows["label"]) - {UNKNOWN}) == 1:
             only = checked.manifest.classes[present.pop()]
             checked.warnings.append(f"Site {site} has only one class, {only}, so it has no AUC of its own.")
-        else:
+        elif settings.split.holds_out:
             _check_evaluation(checked, str(site), labels, (TEST,) if tests_only else (VALIDATION, TEST))
 
 

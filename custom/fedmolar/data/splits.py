@@ -15,7 +15,11 @@ def assign_splits(cases: pd.DataFrame, settings: Settings, fold: int) -> pd.Seri
     """Each row's split. A site's result depends on no other site's rows, nor on the order of its own."""
     splits = pd.Series(TEST, index=cases.index, dtype=object)
     for site, rows in cases.groupby("site", sort=False):
-        if site not in settings.federation.test_only:
+        if site in settings.federation.test_only:
+            continue
+        if not settings.split.holds_out:
+            splits[rows.index] = TRAIN
+        else:
             splits[rows.index] = rows["patient"].map(_split_patients(rows, str(site), settings.split, fold))
     return splits
 

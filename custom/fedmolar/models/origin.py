@@ -14,7 +14,7 @@ class SiteUse(BaseModel):
     site: str  # The split depends on the name.
     seed: int
     folds: int
-    fold: int
+    fold: int  # Equal to `folds` if nothing was held out.
 
 
 class Origin(BaseModel):

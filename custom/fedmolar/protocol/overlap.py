@@ -31,7 +31,7 @@ def check_overlap(origin: Origin, settings: Settings, sites: Mapping[str, Descri
 
 
 def _tests_on_unseen_cases(use: SiteUse, site: str, description: Description, settings: Settings) -> bool:
-    if site in settings.federation.test_only or not description.training_cases:
+    if site in settings.federation.test_only or not description.training_cases or use.fold == use.folds:
         return False
     if description.fixed_split:
         return True

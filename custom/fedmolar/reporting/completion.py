@@ -6,7 +6,6 @@ import shutil
 import time
 from collections.abc import Collection
 from importlib import import_module
-from pathlib import Path
 
 import pandas as pd
 
@@ -29,7 +28,7 @@ def complete_run(
     allow_imports: Collection[str] = (),
     pictures: bool | None = None,
     device: str | None = None,
-) -> Path:
+) -> None:
     from fedmolar.reporting.build import build_report
 
     started = time.monotonic()
@@ -37,8 +36,8 @@ def complete_run(
     assemble(source, target, info, split)
     if source != target and source.tensorboard.exists():
         shutil.copytree(source.tensorboard, target.tensorboard, dirs_exist_ok=True)
-    report = build_report(target.path, pictures, allow_imports=allow_imports, device=device)
+    if info.settings.split.holds_out:
+        build_report(target.path, pictures, allow_imports=allow_imports, device=device)
     info.seconds["report"] = time.monotonic() - started
     info.status = "complete"
     target.write_info(info)
-    return report

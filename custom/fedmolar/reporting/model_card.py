@@ -9,14 +9,19 @@ from pathlib import Path
 import pandas as pd
 
 from fedmolar.models.model_file import ModelInfo
-from fedmolar.reporting.context import NOT_A_DEVICE, PHANTOMS, withheld_counts
+from fedmolar.reporting.afterthoughts import later_additions
+from fedmolar.reporting.context import NOT_A_DEVICE, PHANTOMS, run_limits, withheld_counts
 from fedmolar.reporting.methods import training_methods
 from fedmolar.reporting.run_data import RunData
+from fedmolar.settings.schema import Settings
 from fedmolar_analysis.render.document import Paragraph, ReportTable, Section
 from fedmolar_analysis.render.grid import to_grid
-from fedmolar_analysis.render.wording import number
+from fedmolar_analysis.render.wording import in_prose, listing, number
+from fedmolar_analysis.results.ranking import Entry
+from fedmolar_analysis.roles import POOLED
 from fedmolar_analysis.sections.data_flow import data_blocks
 from fedmolar_analysis.sections.pooled import scope_sentences
+from fedmolar_analysis.sections.statement import statistical_limits
 
 
 def model_card(run: RunData, results: Sequence[Section], files: dict[Path, ModelInfo], limits: Sequence[str]) -> str:
@@ -47,19 +52,53 @@ def model_card(run: RunData, results: Sequence[Section], files: dict[Path, Model
         _text(scope),
         *(map(_table, tested) if tested else ["There is no pooled test set. The report has the results by site."]),
         "## Files, thresholds and calibration",
-        _files(files),
+        _files(files, "Neither was fitted on test data. Check both again at a new site."),
         "## Limits",
         "\n".join(f"- {_text(limit)}" for limit in limits),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _files(files: dict[Path, ModelInfo]) -> str:
+def final_model_card(run: RunData, entry: Entry, settings: Settings, path: Path, info: ModelInfo) -> str:
+    """For the model that `entry` of a cross-validated run gives when it is trained on all the data."""
+    (negative, positive), sites = info.classes, [site for site in entry.sites if site not in run.test_only]
+    rows = [
+        {"Site": site, "Cases": entry.cases(site), "AUC (95% CI)": in_prose(entry.auc(site))}
+        for site in (POOLED, *entry.sites)
+    ]
+    caption = f"Mean over the {entry.folds} folds of {run.folder.path.name}, each scored by a model that never saw it."
+    fitted = "Its threshold and calibration were fitted on the out-of-fold scores, so no data have tested them."
+    if settings.model.frozen:
+        fitted += f" Its penalty, {settings.strategy.penalties[0]:g}, is the median of those that the folds chose."
+    parts = [
+        "# Model card",
+        f"**{NOT_A_DEVICE}**",
+        PHANTOMS if info.phantoms else "",
+        *map(_text, [*run.cautions, later_additions(run.info)]),
+        "## Task",
+        _text(f"The model tells {positive} (1) from {negative} (0) in one cropped image."),
+        _text(f"The crops were cut with the recipe {info.crop_recipe}.") if info.crop_recipe else "",
+        "## Training",
+        _text(f"It is the arm {entry.name}, trained on every case of {listing(sites, len(sites))}. {fitted}"),
+        "## Out-of-fold results",
+        "No case was left to test this file. These are the results of the same method on part of the data.",
+        _table(ReportTable(pd.DataFrame(rows), "out-of-fold", caption)),
+        "## The cross-validation",
+        _text(training_methods(run.info, run.variants[entry.variant])),
+        "## File, threshold and calibration",
+        _files({path: info}, "Check both at a new site with fedmolar validate."),
+        "## Limits",
+        "\n".join(f"- {_text(limit)}" for limit in [*statistical_limits(run.findings), *run_limits(run)]),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _files(files: dict[Path, ModelInfo], advice: str) -> str:
     if not files:
         return "This folder holds no model files."
     rows = [
         {
-            **{"File in models/": path.name, "Model": info.model, "Site": info.site},
+            **{"File": path.name, "Model": info.model, "Site": info.site},
             **{"Threshold (logit)": number(info.threshold, 4), "Platt slope": number(info.slope, 4)},
             **{"Platt intercept": number(info.intercept, 4), "note": info.note},
         }
@@ -67,7 +106,7 @@ def _files(files: dict[Path, ModelInfo]) -> str:
     ]
     caption = (
         "A case is positive when its raw logit is at or above the threshold. Its probability is "
-        "sigmoid(slope × logit + intercept). Neither was fitted on test data. Check both again at a new site."
+        f"sigmoid(slope × logit + intercept). {advice}"
     )
     return _table(ReportTable(pd.DataFrame(rows), "files", caption))
 

@@ -42,6 +42,8 @@ class RunData:
     def read(cls, folder: RunFolder, questions: AnalysisOptions | None = None) -> RunData:
         """`questions` stand in for the run's own analysis settings."""
         info, predictions, shared = folder.read_info(), folder.read_table("predictions.csv"), folder.read_shared()
+        if not info.settings.split.holds_out:
+            raise InputError(f"The run in {folder.path} held no case out, so it has no results.")
         if predictions is None and shared is None:
             raise InputError(
                 f"{folder.path} has no predictions.csv to report on; its status is {info.status}. "
@@ -100,15 +102,20 @@ class RunData:
         ]
         return set(leaders if plan.has_replicates else leaders[:1])
 
-    def _read_cases(self, predictions: pd.DataFrame, options: AnalysisOptions) -> Sequence[Training]:
-        keep = []
-        if self.split is not None:
-            # split.csv spells the user's columns as the manifest did.
-            split = self.split.rename(columns=column_key)
-            split = split.loc[:, ~split.columns.duplicated()]
-            keep = [name for name in dict.fromkeys(options.subgroups) if name in split and name not in predictions]
-            on = [name for name in ("case", "site", "fold") if name in split]
-            predictions = predictions.merge(split[on + keep], "left", on) if keep else predictions
+    def predictions_with(self, columns: Sequence[str]) -> pd.DataFrame:
+        """The predictions, and those of these columns of the manifest that the run has."""
+        assert self.predictions is not None
+        if self.split is None:
+            return self.predictions
+        split = self.split.rename(columns=column_key)  # It spells the user's columns as the manifest did.
+        split = split.loc[:, ~split.columns.duplicated()]
+        keep = [name for name in dict.fromkeys(columns) if name in split and name not in self.predictions]
+        on = [name for name in ("case", "site", "fold") if name in split]
+        return self.predictions.merge(split[on + keep], "left", on) if keep else self.predictions
+
+    def _read_cases(self, own: pd.DataFrame, options: AnalysisOptions) -> Sequence[Training]:
+        predictions = self.predictions_with(options.subgroups)
+        keep = [name for name in predictions if name not in own]
         try:
             return read_cases(predictions.set_axis(predictions.index + 2), options, self.kinds, keep, own_run=True)
         except InputError as error:

@@ -25,7 +25,10 @@ def assemble(source: RunFolder, target: RunFolder, info: RunInfo, split: pd.Data
     results = records.results()
     for name, table in training_tables(results).items():
         write_csv(target.path / "training" / f"{name}.csv", table)
-    if (shared := source.read_shared()) is not None:
+    decisions: Mapping[Key, Any]
+    if not info.settings.split.holds_out:
+        decisions = {}
+    elif (shared := source.read_shared()) is not None:
         write_json(target.path / "shared.json", shared)
         note = "Nothing was pooled, so each site calibrates its own copy."
         thresholds = shared_thresholds(shared, info.settings.analysis)

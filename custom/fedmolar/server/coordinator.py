@@ -68,9 +68,10 @@ class Coordinator:
         jobs += [partial(self._train, training) for training in trainings if not is_exact(training.arm)]
         # One more than there are clients, so that none idles while the server aggregates or saves.
         self._roster.at_once(call, jobs, threads=len(self._plan.clients) + 1)
-        if any(site.sharing != "cases" for site in self._roster.sites.values()):
+        has_results = self._plan.settings.split.holds_out
+        if has_results and any(site.sharing != "cases" for site in self._roster.sites.values()):
             write_json(self._run.path / "shared.json", self._gather_summaries())
-        if not self._progress.info.simulated:
+        if has_results and not self._progress.info.simulated:
             self._ask_for_site_reports()
         with self._progress.updating() as info:
             info.seconds["training"] = info.seconds.get("training", 0) + time.monotonic() - started

@@ -44,6 +44,8 @@ def evaluate_own_models(job: ModelJob, settle: Settle, like: Arrays) -> None:
 
 def _score(job: ModelJob, sites: Sequence[str], weights: Arrays | None, validate_first: bool = False) -> None:
     """With `weights=None`, a site scores with the model that it settled."""
+    if not job.settings.split.holds_out:
+        return
     request = Score(
         training=job.training,
         architecture=job.initial.architecture,

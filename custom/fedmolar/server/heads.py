@@ -86,7 +86,7 @@ class FederatedHead(ModelJob):
         with self._exchange.taking_part():
             fitted = self._fit()
         self.result.penalty = fitted.penalty
-        if not fitted.validated:
+        if not fitted.validated and len(self.settings.strategy.penalties) > 1:
             self.roster.progress.warn(
                 f"No site could give a validation loss for {self.training.model}, so it has the middle one of "
                 f"strategy.penalties, {fitted.penalty:g}."

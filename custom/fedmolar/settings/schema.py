@@ -25,13 +25,19 @@ class PhantomSettings(Section):
 class SplitSettings(Section):
     seed: Seed = Field(0, description="Seed of the split, and of dealing simulated sites.")
     folds: int = Field(10, ge=2, le=100, description="The test set is one of this many parts of the patients.")
-    fold: NonNegativeInt | tuple[NonNegativeInt, ...] | Literal["all"] = Field(
-        0, description="Which part is the test set, counted from 0; a list or `all` runs several."
+    fold: NonNegativeInt | tuple[NonNegativeInt, ...] | Literal["all", "none"] = Field(
+        0, description="Which part is the test set, from 0. A list or `all` runs several; `none` trains on everything."
     )
     leave_site_out: bool = Field(False, description="Also train without each site in turn, and test there.")
 
     @property
+    def holds_out(self) -> bool:
+        return self.fold != "none"
+
+    @property
     def chosen_folds(self) -> tuple[int, ...]:
+        if self.fold == "none":
+            return (self.folds,)  # One past the last part, so that no patient is in it.
         if self.fold == "all":
             return tuple(range(self.folds))
         return (self.fold,) if isinstance(self.fold, int) else self.fold
@@ -39,9 +45,9 @@ class SplitSettings(Section):
     @model_validator(mode="after")
     def _folds_exist(self) -> Self:
         chosen = self.chosen_folds
-        if not chosen or max(chosen) >= self.folds or len(set(chosen)) < len(chosen):
+        if not chosen or (self.holds_out and max(chosen) >= self.folds) or len(set(chosen)) < len(chosen):
             raise ValueError(f"split.fold must name different folds from 0 to {self.folds - 1}")
-        if self.leave_site_out and len(chosen) > 1:
+        if self.leave_site_out and (len(chosen) > 1 or not self.holds_out):
             raise ValueError("split.leave_site_out tests on a site's every case, so it takes one split.fold")
         return self
 
