@@ -46,7 +46,8 @@ def ended(content: bytes, stream: Codestream) -> bytes:
     if content.find(_END, stream.start) >= 0:
         return content
     # Some writers leave out only the marker. What follows the last pixel then makes no difference.
-    if not np.array_equal(*(jpeg_samples(content + tail + _END, stream) for tail in (bytes(64), b"\xaa" * 64))):
+    one, other = (jpeg_samples(content + tail + _END, stream) for tail in (bytes(64), b"\xaa" * 64))
+    if not np.array_equal(one, other):
         raise Refusal("its pixels are cut short")
     return content + _END
 

@@ -88,7 +88,8 @@ def _complete_description(dataset: Dataset) -> None:
         "PixelRepresentation": dataset.get("PixelRepresentation") or 0,
         "PlanarConfiguration": dataset.get("PlanarConfiguration") or 0,
     }
-    dataset.update(settled)
+    for name, value in settled.items():
+        setattr(dataset, name, value)
 
 
 def _stored_bits(words: np.ndarray, dataset: Dataset) -> tuple[np.ndarray, list[str]]:

@@ -82,7 +82,8 @@ def _window(values: np.ndarray, centre: float, width: float, function: str) -> n
 def _presentation(signal: _Signal, dataset: Dataset) -> tuple[np.ndarray, tuple[str, ...]]:
     """C.11.6, with MONOCHROME1. That, INVERSE and a falling table are ways to ask for the same, single inversion."""
     values, invert = signal.values, dataset.PhotometricInterpretation == "MONOCHROME1"
-    shape, doubts = code(dataset, "PresentationLUTShape"), ()
+    shape = code(dataset, "PresentationLUTShape")
+    doubts: tuple[str, ...] = ()
     if table := sequence_table(dataset, "PresentationLUTSequence"):
         values = table(table.first + (values - signal.low) / (signal.high - signal.low) * (table.declared - 1))
         invert = invert and bool(table.entries[0] <= table.entries[-1])
