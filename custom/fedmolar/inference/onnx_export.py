@@ -37,7 +37,7 @@ def export_onnx(trained: TrainedModel, path: Path) -> None:
 
 def _trace(trained: TrainedModel) -> onnx.ModelProto:
     network, info = trained.network, trained.info
-    network.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    network.to(memory_format=torch.contiguous_format)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     example = torch.zeros(2, 3, info.image.size, info.image.size)  # A batch of one would be taken for a constant.
     try:

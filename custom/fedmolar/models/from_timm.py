@@ -36,7 +36,7 @@ def _create(name: str, **options: Any) -> nn.Module:
     return timm.create_model(name.removeprefix(TIMM), **_size_option(name), **options)
 
 
-def _size_option(name: str) -> dict[str, bool]:
+def _size_option(name: str) -> dict[str, Any]:
     import timm
 
     family = timm.models.model_entrypoint(name.removeprefix(TIMM)).__module__.rpartition(".")[2]

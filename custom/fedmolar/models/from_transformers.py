@@ -65,7 +65,8 @@ def _classifier(architecture: Architecture) -> tuple[Any, Any]:
     own = {field.name for field in dataclasses.fields(family)} - {
         field.name for field in dataclasses.fields(PreTrainedConfig)
     }
-    config = family(**{key: value for key, value in architecture.config.items() if key in own})
+    values: dict[str, Any] = {key: value for key, value in architecture.config.items() if key in own}
+    config = family(**values)
     return classifier[0] if isinstance(classifier, tuple) else classifier, config
 
 

@@ -94,4 +94,4 @@ def load_model(path: Path, allow_import: str | None = None) -> TrainedModel:
         load_weights(network, load_arrays(path))
     except (RuntimeError, TypeError) as error:
         raise InputError(f"The weights in {path} do not fit its architecture, {design.name}.") from error
-    return TrainedModel(network.to(memory_format=torch.channels_last).eval(), info)  # type: ignore[call-overload]
+    return TrainedModel(network.to(memory_format=torch.channels_last).eval(), info)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import logging
 import struct
 import warnings
 import zlib
@@ -25,6 +26,7 @@ _PNG_PICTURE_CHUNKS = (b"IHDR", b"PLTE", b"acTL", b"IDAT", b"IEND")
 # Our own, lower pixel limit gives the message.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", category=UserWarning, module="PIL")  # Remarks on metadata, which name no file.
+logging.getLogger("imagecodecs").setLevel(logging.CRITICAL)
 
 
 def read_raster(content: bytes) -> Picture:

@@ -57,7 +57,8 @@ def _plain_grey(page: TiffPage, photometric: int | None) -> np.ndarray:
         raise Refusal("its TIFF channels are neither grey nor RGB; export it as one of those")
     if page.dtype is None or page.dtype.kind not in "buif":
         raise Refusal("its TIFF samples are neither whole nor real numbers of a known size")
-    if page.compression not in tifffile.TIFF.DECOMPRESSORS:
+    packed_reals = page.dtype.kind == "f" and page.bitspersample == 24 and page.predictor != 1
+    if page.compression not in tifffile.TIFF.DECOMPRESSORS or packed_reals:
         raise Refusal("no decoder reads its TIFF compression; export it uncompressed")
     if not all(page.dataoffsets):  # The decoder would fill the gaps with black.
         raise Refusal(DAMAGED_PIXELS)
