@@ -80,6 +80,14 @@ def test_a_folder_in_use_is_left_alone(cli, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
 
 
+def test_percentages_give_aucs_and_no_calibration(cli, tmp_path):
+    path = FIXTURES / "inputs/scores-not-probabilities/predictions.csv"
+    assert cli("analyze", path, "--out", tmp_path / "out").code == 0
+    metrics = pd.read_csv(tmp_path / "out/tables/metrics.csv").set_index("model")
+    expected = {name: roc_auc_score(own["label"], own["score"]) for name, own in pd.read_csv(path).groupby("model")}
+    assert metrics["auc"].to_dict() == pytest.approx(expected) and metrics[["brier", "ece"]].isna().all(axis=None)
+
+
 def test_one_column_a_model_gives_each_its_auc(cli, tmp_path):
     wide = pd.read_csv(FIXTURES / "inputs/predictions-wide/predictions.csv")
     wide["fedprox"] = wide["fedavg"].sample(frac=1, random_state=0).to_numpy()

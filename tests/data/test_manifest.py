@@ -108,7 +108,25 @@ def parse(path, *settings):
     return parse_manifests([path], load_settings("demo", settings))
 
 
-@pytest.mark.parametrize("code", ["NA", "#N/A", "unknown", "nan", ".", "#NULL!", "-99", "?", "Anonymous", "999", "0"])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "NA",
+        "#N/A",
+        "unknown",
+        "nan",
+        ".",
+        "#NULL!",
+        "-99",
+        "?",
+        "Anonymous",
+        "999",
+        "0",
+        "(blank)",
+        "k.A.",
+        "Unknown patient",
+    ],
+)
 def test_a_code_for_an_unknown_patient_reads_as_an_empty_cell(write, code):
     def text(unknown):
         return "image,label,patient\n" + "".join(f"{n},{n % 2},{unknown if n > 9 else n // 2 + 1}\n" for n in range(22))
@@ -117,6 +135,13 @@ def test_a_code_for_an_unknown_patient_reads_as_an_empty_cell(write, code):
     assert checked.manifest.cases.equals(read(write(text(""))).cases)
     assert checked.manifest.cases["patient"].nunique() > 12
     assert f"patient is {code!r} (read as unknown)" in checked.warnings[0]
+
+
+@pytest.mark.parametrize("odd", ["tbd", "9999"])
+def test_an_id_unlike_the_others_with_the_most_cases_is_a_warning(write, odd):
+    rows = "".join(f"{n},{n % 2},{patient}\n" for n, patient in enumerate([1, 1, 2, 3, *[odd] * 3]))
+    [warning] = parse(write(f"image,label,patient\n{rows}")).warnings
+    assert f"{odd!r} has 3 cases" in warning
 
 
 def test_an_id_that_may_be_real_stays(write):
@@ -137,7 +162,20 @@ def test_guessed_ids_that_join_no_images_leave_the_split_as_it_was(write):
     assert read(write("image,label,patient_id\na,0,1\nb,1,2\n")).cases["patient"].tolist() == ["a", "b"]
 
 
-@pytest.mark.parametrize("title", ["Clinic", "centre", "Hospital Name", "institution", "site_id", "center.ID"])
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Clinic",
+        "centre",
+        "Hospital Name",
+        "institution",
+        "site_id",
+        "center.ID",
+        "Klinikum",
+        "acquisition_site",
+        "source",
+    ],
+)
 def test_a_likely_site_column_is_named_in_a_warning(write, title):
     text = (FIXTURES / "inputs/site-column-name/manifest.csv").read_text().replace("Clinic", title)
     [warning] = parse(write(text)).warnings

@@ -41,6 +41,9 @@ FORMS = {
     "wide with totals": WIDE.to_csv(index=False) + "Average,0.5,0.6,0.6\n",
     "long, other titles": LONG.set_axis(["Filename", "Target", "Method", "y_prob"], axis=1).assign(y_pred=1).to_csv(),
     "long from R": LONG.assign(label=LONG.label == 1).to_csv(sep=";", decimal=","),
+    "melted": WIDE.melt(["case", "label"]),
+    "pivot_longer": WIDE.melt(["case", "label"], var_name="name"),
+    "Stata's reshape": WIDE.set_axis(["case", "label", "scorecentralized", "scorefedavg"], axis=1),
     "tensors": WIDE.assign(label=WIDE.label.map("tensor({})".format), fedavg=WIDE.fedavg.map("[{}]".format)),
 }
 
@@ -99,8 +102,9 @@ def test_what_may_be_misread_is_a_warning(read, table, warning):
         (WIDE.assign(centralized=1 - WIDE.fedavg), "one model's scores for the two classes"),
         (WIDE[["case", "label"]], "no column of scores"),
         (LONG.drop(columns="case"), "no column named case"),
+        (LONG.pivot(index=["case", "label"], columns="model").to_csv(), "column 3 holds numbers but has no title"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_unclear_predictions_are_refused(read, table, cause):
     with pytest.raises(InputError, match=cause):

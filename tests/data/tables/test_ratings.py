@@ -65,6 +65,11 @@ FORMS = {
     "long with an id": LONG.rename(columns={"image": "Bild"}).rename_axis("id").to_csv(),
     "long with the rater's clinic": LONG.assign(clinic=LONG.rater.str.upper()),
     "full-width digits": LONG.to_csv(index=False).replace("1", "\uff11", 3),
+    "pivoted with margins": LONG.pivot_table("rating", "image", "rater", margins=True).to_csv(),
+    "spread below": CLEAN.to_csv(index=False) + "Mean,2,2.17\nStd. Deviation,0.85,0.83\n",
+    "facts of the image": CLEAN.assign(image_quality=[1, 2] * 6, Visit=[1, 1, 2] * 4),
+    "long, a name mistyped": LONG.assign(rater=[*LONG.rater[:-1], "B."]),
+    "long from a labelling tool": LONG.set_axis(["task", "annotator_id", "choice"], axis=1),
     "melted": CLEAN.melt("image"),
     "long by tooth": LONG.assign(image=LONG.image // 2, tooth=38 + LONG.image % 2 * 10, date=range(24)),
     "long, other titles": LONG[["rater", "image", "rating"]].set_axis(["Reader", "File name", "Grade"], axis=1),
@@ -109,9 +114,31 @@ def test_values_that_look_like_codes_but_are_ratings(read, text, categories):
         (CLEAN.set_index("image").T.rename_axis("Reader").to_csv(), {}, "one row a rater"),
         (CLEAN, {"raters": ["a", "z"]}, "--raters names z"),
         (CLEAN, {"categories": list("123"), "missing": ["3"]}, "3 is in both"),
+        (pd.crosstab(CLEAN.a, CLEAN.b, margins=True).to_csv(), {}, "a table of counts"),
+        (CLEAN.assign(c=[99] * 9 + [1, 2, 3]), {}, "--missing=99"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_unclear_ratings_are_refused(read, table, options, cause):
     with pytest.raises(InputError, match=cause):
         read(table, **options)
+
+
+@pytest.mark.parametrize(
+    ("table", "warning"),
+    [
+        (CLEAN.assign(kvalitet=[1, 2] * 6), "'kvalitet' counts as a rater, but is unrelated"),
+        (CLEAN.assign(gold_standard=CLEAN.a), "'gold_standard' counts as a rater. If it is a reference"),
+        ("image,a,b\nx,no,yes\ny,yes,Not rated\n", "'not rated' counts as a category"),
+    ],
+    ids=range(3),
+)
+def test_what_may_be_no_rater_or_no_rating_is_kept_with_a_warning(read, table, warning):
+    assert warning in read(table).source.warnings[0]
+
+
+def test_a_sheet_of_notes_is_passed_over(tmp_path):
+    with pd.ExcelWriter(tmp_path / "r.xlsx") as book:
+        pd.DataFrame({"code": [1, 2], "meaning": ["apart", "touching"]}).to_excel(book, sheet_name="Key", index=False)
+        CLEAN.to_excel(book, sheet_name="Data", index=False)
+    assert mean_kappa(read_ratings(tmp_path / "r.xlsx")) == pytest.approx(0.875)

@@ -194,6 +194,7 @@ def test_a_note_of_several_lines_is_one_cell(table):
 
 def test_a_word_for_totals_is_a_value_where_it_may_be_one(table):
     assert len(table("model,case\nmean,a\nmean,b\n").cells) == 2
+    assert len(table("patient,case\nAda,a\nMax,b\n").cells) == 2
     assert len(table("notes,case\n,a\ntotal,b\n").cells) == 2
 
 

@@ -45,11 +45,23 @@ def warn_about_sites(table: InputTable, outcome: str) -> None:
                     f"{table.where(cells.index[cells['site'] == text])}: {text!r} counts as a site's name. "
                     "If it means that the site is not known, fill it in or remove the rows."
                 )
-    elif likely := [name for name in likely_columns(cells, "site") if cells[name].nunique() > 1]:
+    elif likely := _likely_site_columns(table):
         table.warnings.append(
             f"{table.path}: there is no site column, so {outcome}. If column {table.listed(likely[:1])}, with its "
             f"{cells[likely[0]].nunique():,} values, holds the sites, name it site."
         )
+
+
+def _likely_site_columns(table: InputTable) -> list[str]:
+    cells = table.cells
+    perhaps = [name for name in likely_columns(cells, "origin") if cells[name].nunique() <= len(cells) / 2]
+    perhaps = [name for name in perhaps if not any(map(split_of, cells[name].unique()))]
+    return [name for name in (*likely_columns(cells, "site"), *perhaps) if cells[name].nunique() > 1]
+
+
+def loose_name(name: str) -> str:
+    """What is left of a name when slips in typing it are set aside."""
+    return plain_characters(name).casefold().lstrip("0").rstrip(".")
 
 
 def alike_names(cases: pd.DataFrame, columns: Iterable[str], where: Callable[[pd.Index], str]) -> Iterator[str]:
@@ -57,7 +69,7 @@ def alike_names(cases: pd.DataFrame, columns: Iterable[str], where: Callable[[pd
     for column in columns:
         names = cases[column].drop_duplicates()
         names = names[names != ""]
-        keys = names.map(lambda name: plain_characters(name).casefold().lstrip("0").rstrip("."))
+        keys = names.map(loose_name)
         repeated = keys.duplicated(keep=False)
         for _, alike in names[repeated].groupby(keys[repeated]):
             yield (

@@ -8,7 +8,12 @@ import numpy as np
 
 # R, pandas, SQL, SPSS, Stata and SAS (`.`, `.a`), and a spreadsheet's errors, such as #N/A and #NULL!.
 _WRITTEN_BY_PROGRAMS = re.compile(r"|n[./]?a\.?|<na>|nan|nat|null|\\n|\.[a-z]?|#(n/a|n/d|nv|[a-z/0]+[!?])")
-_NUMERIC_CODES = (-9999, -999, -99, -98, -88, -77, -9, -1, 9, 77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 9999, 99999)
+_TYPED_BY_PEOPLE = re.compile(
+    r"[-–—?]+|none|nil|unk|(unknown|missing|anonymous)( ?(patient|id|value))?|undefined|unspecified|blank|empty"
+    r"|n[./]d\.?|(not|no)[ _]?(available|known|given|recorded|applicable|id|data|rated)|anon|anonymi[sz]ed"
+    r"|k\. ?a\.|unbekannt|ukendt|okänd|onbekend|inconnue?|desconocid[oa]|desconhecid[oa]|sconosciut[oa]"
+)
+NUMERIC_CODES = (-9999, -999, -99, -98, -88, -77, -9, -1, 9, 77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 9999, 99999)
 
 
 def is_missing(text: str) -> bool:
@@ -16,9 +21,14 @@ def is_missing(text: str) -> bool:
     return _WRITTEN_BY_PROGRAMS.fullmatch(text.lower()) is not None
 
 
+def says_unknown(text: str) -> bool:
+    """Whether a cell is missing, or holds what people type for that. Such a word may also be a category's name."""
+    return is_missing(word := text.lower().strip("()[]<>")) or _TYPED_BY_PEOPLE.fullmatch(word) is not None
+
+
 def stray_codes(numbers: np.ndarray) -> list[int]:
     """The usual codes for a missing value, such as 99, that lie further from the other numbers than those spread."""
-    coded = np.isin(numbers, _NUMERIC_CODES)
+    coded = np.isin(numbers, NUMERIC_CODES)
     others = numbers[~coded & ~np.isnan(numbers)]
     if not others.size:
         return []

@@ -7,14 +7,10 @@ import re
 import pandas as pd
 
 from fedmolar.data.file_names import plain_stem, source_stem
-from fedmolar.data.tables.missing import is_missing
+from fedmolar.data.tables.missing import says_unknown
 from fedmolar.data.tables.reading import InputTable, identifier, map_texts
 from fedmolar.data.tables.roles import likely_columns
 
-_NOBODY = re.compile(
-    r"[-–—?]+|none|unk|unknown|unbekannt|missing|undefined|(not|no) ?(available|known|given|recorded|applicable|id)"
-    r"|anon|anonymous|anonymi[sz]ed|-(1|9+)"
-)
 _CODE = re.compile(r"0+|9{2,}|8{3,}|x+")  # These may also be somebody's id.
 _CROWD, _CROWD_RATIO = 10, 3  # An id stands out with this many cases, and this many times as many as any other.
 _MOST_CASES_EACH = 20  # A column with more, on average, holds groups and not people.
@@ -64,18 +60,10 @@ def patient_hint(table: InputTable) -> str:
 
 def _known_ids(table: InputTable, ids: pd.Series, cases: pd.Series, risk: str) -> pd.Series:
     distinct = ids.unique()
-    unknown = [text for text in distinct if is_missing(text) or _NOBODY.fullmatch(text.lower())]
+    unknown = [text for text in distinct if says_unknown(text) or re.fullmatch("-(1|9+)", text)]
     if sum(text.startswith("-") for text in distinct) > len(unknown) + 2:  # Hashed ids are often negative.
         unknown = [text for text in unknown if not text[1:].isdigit()]
-    sizes = _cases_each(ids[~ids.isin(unknown)], cases).nlargest(2)
-    if len(sizes) == 2 and sizes.iloc[0] >= max(_CROWD, _CROWD_RATIO * sizes.iloc[1] + 1):
-        if _CODE.fullmatch((crowded := sizes.index[0]).lower()):
-            unknown.append(crowded)
-        else:
-            table.warnings.append(
-                f"{table.where(ids.index[ids == crowded])}: patient {crowded!r} has {sizes.iloc[0]:,} cases, and no "
-                f"other has more than {sizes.iloc[1]}. If it stands for an unknown patient, empty those cells."
-            )
+    unknown += _crowded_codes(table, ids[~ids.isin(unknown)], cases)
     if unknown:
         spelt = " or ".join(f"{text!r} (read as unknown)" if text else "empty" for text in unknown)
         table.warnings.append(f"{table.where(ids.index[ids.isin(unknown)])}: patient is {spelt}, {risk}.")
@@ -85,6 +73,25 @@ def _known_ids(table: InputTable, ids: pd.Series, cases: pd.Series, risk: str) -
             "spreadsheet rounded, which merges patients. Format the column as text, and enter the ids again."
         )
     return ids.where(~ids.isin(unknown), "")
+
+
+def _crowded_codes(table: InputTable, ids: pd.Series, cases: pd.Series) -> list[str]:
+    """The id with the most cases, if it is surely a code for no id. One that only may be is kept, with a warning."""
+    sizes = _cases_each(ids, cases)
+    if len(sizes) < 2:
+        return []
+    (top, most), (_, next_most) = sizes.nlargest(2).items()
+    name = str(top)
+    crowded, is_code = most >= max(_CROWD, _CROWD_RATIO * next_most + 1), _CODE.fullmatch(name.lower())
+    if crowded and is_code:
+        return [name]
+    only_word = not re.search(r"\d", name) and sizes.index.str.contains(r"\d").sum() == len(sizes) - 1
+    if crowded or (most > max(next_most, 2) and (is_code or only_word)):
+        table.warnings.append(
+            f"{table.where(ids.index[ids == name])}: patient {name!r} has {most:,} cases, and no other has more than "
+            f"{next_most}. If it stands for an unknown patient, empty those cells."
+        )
+    return []
 
 
 def _cases_each(patients: pd.Series, cases: pd.Series) -> pd.Series:

@@ -35,6 +35,8 @@ class Predictions:
 def read_predictions(path: Path, classes: tuple[str, str] | None = None, subgroups: Sequence[str] = ()) -> Predictions:
     """Read a table with one row for each case and model or, without a `model` column, with one column a model."""
     table = read_table(path, ("label",), guessed=("label", "case", "model"))
+    if "model" not in table.cells and "value" in table.cells and (melted := likely_columns(table.cells, "melted")):
+        table = table.with_role(melted[0], "model")
     typed = {title.lower(): name for name, title in table.titles.items()}
     if missing := [name for name in subgroups if name not in table.cells and name not in typed]:
         raise InputError(f"{path} has no column {missing[0]} for subgroups. {suggest(missing[0], table.cells)}")

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from fedmolar.data.tables.groups import loose_name
+from fedmolar.data.tables.missing import NUMERIC_CODES, is_missing
 from fedmolar.data.tables.reading import InputTable, identifier, map_texts, plain_characters
 from fedmolar.data.tables.roles import column_key, describes_case, has_role, likely_columns
 from fedmolar.errors import InputError, suggest
@@ -60,9 +63,12 @@ def _long_keys(table: InputTable, rater: str, rating: str) -> list[str]:
 def _from_rows(table: InputTable, rater: str, rating: str, named: Sequence[str]) -> dict[str, pd.DataFrame]:
     cells = table.cells
     keys = _long_keys(table, rater, rating)
-    if (empty := cells.index[cells[[keys[0], rater]].eq("").any(axis=1)]).size:
+    if (empty := cells.index[map_texts(cells[keys[0]], is_missing) | cells[rater].eq("")]).size:
         raise InputError(f"{table.where(empty)}: the image or the rater is empty. Fill it in, or remove the row.")
-    _refuse_repeats(table, [*keys, rater], "Each rater may rate each image once.")
+    spelling = {loose_name(name): name for name in map(identifier, reversed(cells[rater].unique()))}
+    people = map_texts(cells[rater], lambda name: spelling[loose_name(identifier(name))])
+    once = "Each rater may rate each image once. For a second reading, give the rater a second name."
+    _refuse_repeats(replace(table, cells=cells.assign(**{rater: people})), [*keys, rater], once)
     table.notes.append(
         f"Each row is one rating, in column {table.listed([rating])}, by the rater in {table.listed([rater])} "
         f"of the image in {table.listed(keys)}."
@@ -71,9 +77,7 @@ def _from_rows(table: InputTable, rater: str, rating: str, named: Sequence[str])
         table.warnings.append(f"{table.path}: {table.listed(others)} is not read. To use it, name it rating.")
     images = _names(table, keys).groupby(keys, sort=False).ngroup()
     rows = pd.DataFrame({"rating": cells[rating], "row": cells.index}).set_axis(images.to_numpy())
-    people = map_texts(cells[rater], identifier)
-    spelling = {name.casefold(): name for name in reversed(people.unique())}
-    by_rater = dict(list(rows.groupby(people.str.casefold().map(spelling).to_numpy(), sort=False)))
+    by_rater = dict(list(rows.groupby(people.to_numpy(), sort=False)))
     return {name: by_rater[name] for name in _chosen(table, named, list(by_rater)) or by_rater}
 
 
@@ -82,11 +86,7 @@ def _from_columns(table: InputTable, named: Sequence[str], plain: Callable[[str]
     raters = _chosen(table, named, list(cells))
     if not raters:
         keys = _image_columns(table, list(cells))
-        if has_role(keys[0], "rater"):
-            raise InputError(
-                f"{table.path} seems to have one row a rater, as its first column is {table.listed(keys[:1])}. "
-                "Transpose it, so that each rater is a column."
-            )
+        _refuse_other_layouts(table, keys[0])
         _refuse_repeats(table, keys, _NAME_IMAGES_ONCE)
         if cells[keys[0]].iloc[-1] == "" and cells[keys[0]].iloc[:-1].ne("").all():
             raise InputError(f"{table.where(cells.index[-1:])}: no image is named. If these are totals, remove them.")
@@ -94,6 +94,20 @@ def _from_columns(table: InputTable, named: Sequence[str], plain: Callable[[str]
         if len(raters) > len(cells) > 2:
             table.warnings.append(f"{table.path} has more raters than images. If each row is a rater, transpose it.")
     return {table.titles[name]: pd.DataFrame({"rating": cells[name], "row": cells.index}) for name in raters}
+
+
+def _refuse_other_layouts(table: InputTable, image: str) -> None:
+    titles = {name for name in table.cells if name != image and not describes_case(name)}
+    if len(titles) > 1 and titles == set(table.cells[image].map(column_key)):
+        raise InputError(
+            f"{table.path} seems to be a table of counts, as its rows and columns have the same titles. "
+            "Give the ratings themselves, with one row an image and one column a rater."
+        )
+    if has_role(image, "rater"):
+        raise InputError(
+            f"{table.path} seems to have one row a rater, as its first column is {table.listed([image])}. "
+            "Transpose it, so that each rater is a column."
+        )
 
 
 def _chosen(table: InputTable, named: Sequence[str], raters: list[str]) -> list[str]:
@@ -150,6 +164,11 @@ def _likely_raters(table: InputTable, image: str, plain: Callable[[str], str]) -
             f"{table.path}: left out, as no rater by its title or its values: {table.listed(left_out)}. "
             "If that is wrong, name the raters with --raters."
         )
+    if len(candidates) > 2 and (standards := likely_columns(candidates, "reference")):
+        table.warnings.append(
+            f"{table.path}: {table.listed(standards)} counts as a rater. If it is a reference standard, "
+            "name the raters with --raters."
+        )
     return candidates
 
 
@@ -174,4 +193,5 @@ def _share_on_scale(column: pd.Series, others: list[pd.Series]) -> float:
     if len(own) >= _LEAST_TO_COUNT and (np.diff(numbers) == 1).all():
         return 0.0
     near = max(_NEAR, (scale.max() - scale.min()) / 4)
-    return float((own.isin(used) | numbers.between(scale.min() - near, scale.max() + near)).mean())
+    on_scale = own.isin(used) | numbers.between(scale.min() - near, scale.max() + near)
+    return float((on_scale | numbers.isin(NUMERIC_CODES)).mean())

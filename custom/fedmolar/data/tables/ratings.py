@@ -10,13 +10,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fedmolar.data.tables.missing import is_missing, stray_codes
+from fedmolar.data.tables.missing import is_missing, says_unknown, stray_codes
 from fedmolar.data.tables.raters import ratings_by_rater
 from fedmolar.data.tables.reading import InputTable, map_texts, plain_characters, plain_integer, read_table
 from fedmolar.errors import InputError
 from fedmolar_analysis.roles import natural_key
 
 MAX_CATEGORIES = 101
+_LEAST_TO_CORRELATE = 10
+_UNRELATED, _RELATED = 0.3, 0.6  # Correlations of ratings.
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
@@ -58,6 +60,8 @@ def read_ratings(
     # An image that nobody rated is not counted.
     places = rated.assign(place=pd.Index(scale, dtype=object).get_indexer(rated["category"]))
     places = places.pivot(index="image", columns="rater", values="place").reindex(columns=names)
+    if not raters:
+        _warn_about_strangers(table, places)
     return Ratings(places.fillna(-1).astype(int).rename_axis(index=None, columns=None), scale, table)
 
 
@@ -112,7 +116,7 @@ def _describe(table: InputTable, rated: pd.DataFrame, raters: list[str], scale: 
         table.notes.append("2A-2C count as 2, and 3A-3C as 3.")
     if codes:
         table.notes.append(f"A cell with {' or '.join(codes)} counts as no rating.")
-    if set(map(_plain, raters)) <= set(scale):
+    if set(raters) <= set(table.titles.values()) and set(map(_plain, raters)) <= set(scale):
         table.warnings.append(f"{table.path}: the raters' names look like ratings. If the header is missing, add one.")
 
 
@@ -120,6 +124,8 @@ def _warn_about_scale(table: InputTable, scale: list[str]) -> None:
     """Weighted kappa counts neighbours in the scale as one step apart, so its order and its gaps matter."""
     if len(scale) <= 2:
         return
+    if words := [text for text in scale if says_unknown(text) and text not in ("none", "nil")]:
+        table.warnings.append(f"{words[0]!r} counts as a category. If it means no rating, name it with --missing.")
     if not _NUMBER.fullmatch(scale[0]):
         table.warnings.append(
             "The order of the categories is alphabetical, and kappa depends on it: if it is wrong, give --categories."
@@ -134,6 +140,17 @@ def _warn_about_scale(table: InputTable, scale: list[str]) -> None:
         table.warnings.append(
             f"The scale has a gap: no rating lies between {low} and {high}, so they count as one step apart, which "
             f"changes kappa. Give the whole scale with --categories {whole}, or a code for no rating with --missing."
+        )
+
+
+def _warn_about_strangers(table: InputTable, places: pd.DataFrame) -> None:
+    """A fact about the image may use the raters' numbers. So may a poor rater, who must not be left out."""
+    correlations = places.astype(float).corr(min_periods=_LEAST_TO_CORRELATE)
+    closest = correlations.mask(np.eye(len(correlations), dtype=bool)).max()
+    if closest.max() >= _RELATED and (strangers := list(closest.index[closest < _UNRELATED])):
+        table.warnings.append(
+            f"{table.path}: {', '.join(map(repr, strangers))} counts as a rater, but is unrelated to all the others. "
+            "If it is no rater, name the raters with --raters."
         )
 
 

@@ -24,7 +24,10 @@ from fedmolar.errors import InputError
 from fedmolar_analysis.files import unescape_cell
 
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_SUMMARY = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|mean|average|median|count)(:.*| ?\(n ?=.*)?")
+_SUMMARY = re.compile(
+    r"(?i)((grand |sub)?totals?|sum|summe|gesamt|all|overall|mean|average|avg|median|count|min(imum)?|max(imum)?"
+    r"|sd|std(ev)?|(std\.?|standard) dev(iation|\.)?)(:.*| ?\(n ?=.*)?|\(\d+ rows?( affected)?\)"
+)
 # What a script writes for a number that it never took out of its tensor, array or list.
 _WRAPPED_NUMBER = re.compile(r"(?:(?:tensor|array|np\.\w+)\()?\[* *([-+.\deE]+|True|False) *\]*(?:, \w+=[^,]+)*\)?")
 _INVISIBLE = "\ufeff\u200b\u200e\u200f\u202a\u202c"  # Left by joining files, and by copying from pages and dialogs.
@@ -191,6 +194,9 @@ def _sums_up(rows: pd.DataFrame, place: int) -> bool:
     filled = [(column, text) for column, text in rows.iloc[place].items() if text]
     column, text = filled[1] if len(filled) > 1 and filled[0][1].isdigit() else filled[0]
     if not _SUMMARY.fullmatch(text):
+        return False
+    could_be_name = text.lower() in ("all", "max", "min", "sd")
+    if could_be_name and any(math.isinf(_to_number(other)) for at, other in filled if at != column):
         return False
     # In a column of notes, which has gaps, the word may be one of the notes.
     return rows[column].eq(text).sum() == 1 and rows[column].iloc[:place].ne("").all()

@@ -12,7 +12,8 @@ _LABELS = (
     "labels class classname target y ytrue truth groundtruth gt truelabel trueclass actual observed obs outcome "
     "diagnosis reference overlap"
 )
-_SCORES = "scores prob probs proba probability yprob yproba yscore predprob predictedprobability risk"
+_SCORES = "scores prob probs proba probability yprob yproba yscore predprob predictedprobability probpositive p risk"
+_RATERS = "rater reader observer annotator coder examiner judge dentist doctor reviewer grader labeller labeler"
 _ID = "(id|no|nr|num|number|code|name)?"
 
 # Other titles for each role, without spaces or punctuation, the likeliest first.
@@ -22,13 +23,14 @@ OTHER_TITLES = {
         "image": f"{_FILES} {_IMAGE_IDS} idcode id",
         "label": _LABELS,
         "case": f"case caseid {_FILES} {_IMAGE_IDS} item itemid sample sampleid id",
-        "model": "modelname method algorithm classifier arm",
+        "model": "modelname method algorithm classifier network architecture arm",
         "split": "set subset dataset datasplit partition phase stage",
         "logit": "logits logodds",
-        "score": f"{_SCORES} pred preds prediction predictions ypred yhat output",
-        "rater": "rater raterid reader readerid observer annotator coder examiner judge dentist",
-        "melted": "variable name",  # The raters' column, as pandas and R title it when they make a table long.
-        "rating": "rating grade score label class category classification value",
+        "score": f"{_SCORES} pred preds prediction predictions ypred yhat output value",
+        "rater": " ".join(f"{word} {word}id {word}name" for word in _RATERS.split()),
+        "melted": "variable name",  # The raters or models, as pandas and R title them when they make a table long.
+        "rating": "rating grade score label class category classification value result answer response choice",
+        "reference": "reference referencestandard gold goldstandard truth groundtruth gt label final adjudicated",
     }.items()
 }
 _PATTERNS = {
@@ -36,11 +38,15 @@ _PATTERNS = {
     "|id(patient|paciente|subject)",
     "site": rf"(study|clinical|source)?(site|cent(er|re)|clinic|klinik|hospital|institution|institute|facility|practice"
     rf"|client|location|zentrum|centro|standort){_ID}|redcapdataaccessgroup",
-    "tooth": rf"(tooth|teeth|fdi|molar|zahn|side|quadrant){_ID}|toothfdi|fditooth",
+    # Titles that are less sure to mean the site. They only ever lead to a warning.
+    "origin": r".*(site|cent(er|re)|clinic|hospital)(id|name|label)?|(clini[cq]|klini|hospital|site).*|(data)?source"
+    r"|origin|dataset|cohort|country|city|dept|department|krankenhaus|ziekenhuis|sygehus|h[oô]pital|ospedale",
+    "tooth": rf"(tooth|teeth|fdi|molar|zahn|side|seite|leftright|laterality|quadrant){_ID}|toothfdi|fditooth",
     # Columns that describe a case, or sum up other columns.
-    "description": r"age(years|group)?|sex|gender|bmi|weight|height|width|year|device|scanner|.*date|time(stamp)?"
+    "description": r"age(years|group|at.*)?|sex|gender|bmi|weight|height|width|year|device|scanner|.*date|time(stamp)?"
     r"|notes?|comments?|remarks?|split|fold|seed|batch|session|threshold|loss|total|sum|count|mean|average|median|mode"
-    r"|majority(vote)?|consensus|(dis)?agree(ment)?|diff(erence)?|correct|filter",
+    r"|majority(vote)?|consensus|(dis)?agree(ment)?|diff(erence)?|correct|filter|match|all|avg|sd|std(ev)?"
+    r"|minimum|maximum|nraters|(image)?quality|difficulty|entropy|uncertainty|jaw|group|cohort|round|visit|order",
     # How R, pandas, Stata and people title the row numbers. `read_table` calls an untitled column `column N`.
     "counter": r"column1|unnamed\d+|index|idx|level0|row(id|names?|number)?|rn|n[or]?|x1?|v1|",
 }

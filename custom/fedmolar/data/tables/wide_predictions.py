@@ -13,7 +13,7 @@ from fedmolar.data.tables.roles import bare_title, describes_case, has_role
 from fedmolar.errors import InputError
 
 _UNITS = "scores?|prob|proba|probability|preds?|prediction|logits?"
-_UNITS_AROUND_NAME = re.compile(rf"^(?:{_UNITS})[\s_.-]+|[\s_.-]+(?:{_UNITS})$", re.IGNORECASE)
+_UNITS_AROUND_NAME = re.compile(rf"^(?:{_UNITS})(?:[\s_.-]+|(?=fed|central|local))|[\s_.-]+(?:{_UNITS})$", re.I)
 _NUMBER = re.compile(r"[-+−]?[\d.,]*\d(e[-+]?\d+)?\s?%?", re.IGNORECASE)
 _SAMPLE = 200
 
@@ -29,6 +29,11 @@ def model_columns(table: InputTable, taken: Collection[str]) -> dict[str, str]:
         raise InputError(
             f"{table.path} has no column named model, and no column of scores for each model. "
             f"The columns are: {', '.join(table.titles.values())}."
+        )
+    if untitled := [name for name in scores if re.fullmatch(r"column \d+", name)]:
+        raise InputError(
+            f"{table.path}: {untitled[0]} holds numbers but has no title. Give the table one header row that names "
+            "each model."
         )
     _refuse_columns_by_class(table, scores)
     message = f"{table.path}: there is no model column, so each of {table.listed(scores)} is read as a model's scores."
@@ -70,5 +75,5 @@ def _holds_numbers(column: pd.Series) -> bool:
 
 
 def _model_name(title: str) -> str:
-    """`fedavg` for `fedavg_prob`. R writes the colon of `local:SITE` as a dot."""
+    """`fedavg` for `fedavg_prob` or Stata's `scorefedavg`. R writes the colon of `local:SITE` as a dot."""
     return re.sub(r"(?i)^local[.:]", "local:", _UNITS_AROUND_NAME.sub("", title, count=1))

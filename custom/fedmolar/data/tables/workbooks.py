@@ -50,6 +50,8 @@ def read_xlsx_grid(path: Path, content: bytes, wanted: WantedColumns, max_rows: 
     if not headers:
         return pd.DataFrame()
     best = [name for name, fit in fits.items() if fit == max(fits.values())]
+    if not wanted.required:  # Any sheet fits then, but one of notes has a column or two.
+        best = [name for name in best if max(map(len, sheets[name].rows.values())) > 2] or best
     if len(best) > 1 and fits[best[0]]:
         raise InputError(f"{path} has a table on several sheets ({', '.join(best)}). Keep one sheet in a file.")
     return sheets[best[0]].grid(path, headers[best[0]])
