@@ -1,6 +1,7 @@
 import pytest
 from PIL import Image
 
+from fedmolar.data.splits import assign_splits
 from image_forms import picture
 from references import FIXTURES
 
@@ -60,3 +61,9 @@ def test_it_says_what_difference_the_test_set_can_show(cli, tmp_path):
     # By hand: Hanley and McNeil's standard error is 0.0313 for 100 and 100 cases, and 2.80 of those are 0.088.
     assert "has 200 cases, 100 of them overlap. It can show a difference in AUC of about 0.088" in every_case
     assert "split.fold=all would test every case" in cli("check", tmp_path / "m.csv", "--config", "demo").out
+
+
+def test_the_split_is_dealt_once_a_fold(cli, monkeypatch):
+    folds = []
+    monkeypatch.setattr("fedmolar.data.cases.assign_splits", lambda *a: folds.append(a[-1]) or assign_splits(*a))
+    assert cli("check", INPUTS / "class-folders/data", "--config", "demo").code == 0 and folds == [0]

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from fedmolar.data.splits import assign_splits
 from fedmolar.data.tables.reading import name_rows
 from fedmolar.errors import InputError
+from fedmolar.settings.schema import Settings
 
 COLUMNS = ("image", "label", "site", "patient", "split", "subclass")
 _LISTED_PROBLEMS = 200
@@ -51,6 +53,14 @@ class Checked:
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     hashes: dict[str, str] = field(default_factory=dict)  # By image path: the SHA-256 of the bytes that were checked.
+    _splits: dict[tuple, dict[int, pd.Series]] = field(default_factory=dict, init=False, repr=False)
+
+    def splits(self, settings: Settings) -> dict[int, pd.Series]:
+        """By fold, each case's split. It is dealt once, so a study uses the very split that was checked."""
+        key, cases = (settings.split, settings.federation.test_only), self.manifest.cases
+        if key not in self._splits:
+            self._splits[key] = {fold: assign_splits(cases, settings, fold) for fold in settings.split.chosen_folds}
+        return self._splits[key]
 
     def raise_errors(self) -> None:
         if len(self.errors) == 1:

@@ -10,7 +10,7 @@ import pandas as pd
 from fedmolar.data.image_checks import check_images
 from fedmolar.data.image_paths import wrong_folder
 from fedmolar.data.manifest import Checked, parse_manifests
-from fedmolar.data.splits import TEST, TRAIN, VALIDATION, assign_splits
+from fedmolar.data.splits import TEST, TRAIN, VALIDATION
 from fedmolar.data.tables.groups import alike_names
 from fedmolar.data.tables.labels import UNKNOWN
 from fedmolar.errors import suggest
@@ -87,7 +87,7 @@ def _check_spellings(checked: Checked) -> None:
 
 def _check_sizes(checked: Checked, settings: Settings) -> None:
     cases = checked.manifest.cases[checked.manifest.cases["site"] != ""]
-    splits = {fold: assign_splits(cases, settings, fold) for fold in settings.split.chosen_folds}
+    splits = checked.splits(settings)
     for site, rows in cases.groupby("site", sort=False):
         labels = {fold: rows["label"].groupby(split[rows.index]).agg(list) for fold, split in splits.items()}
         tests_only = site in settings.federation.test_only or rows["split"].eq(TEST).all()

@@ -15,7 +15,6 @@ import pandas as pd
 
 from fedmolar.data.fingerprint import site_hash, study_hash
 from fedmolar.data.manifest import Checked
-from fedmolar.data.splits import assign_splits
 from fedmolar.settings.schema import Settings
 from fedmolar_analysis.files import read_json, write_json
 
@@ -53,7 +52,7 @@ class Snapshot:
     def of(cls, checked: Checked, settings: Settings) -> Snapshot:
         manifest, cases = checked.manifest, checked.manifest.cases
         hashes = [checked.hashes[image] for image in cases["image"]]
-        splits = {fold: assign_splits(cases, settings, fold).tolist() for fold in settings.split.chosen_folds}
+        splits = {fold: split.tolist() for fold, split in checked.splits(settings).items()}
         return cls(cases, hashes, splits, manifest.classes, manifest.phantoms, manifest.notes, checked.warnings)
 
     @classmethod
