@@ -36,6 +36,10 @@ def test_a_released_run_reports_the_same_numbers(cli, tmp_path, run, undrawn):
     folder = shutil.copytree(RELEASE_1 / run, tmp_path / run, ignore=shutil.ignore_patterns("tables"))
     assert cli("report", folder).code == 0
     assert (folder / "report.html").exists() and (folder / "model-card.md").exists()
+    if run == "folds":  # The card is about the variant that won, on every case.
+        card = (folder / "model-card.md").read_text()
+        assert "those of the variant fast" in card and "| fedavg | 56/136 | 0.612 (0.520 to 0.704) |" in card
+        assert "That is the split of fold 0, one of 3." in card
     for path in sorted((RELEASE_1 / run / "tables").glob("*.csv")):
         then, now = corrected(run, path.stem, table(path.parent, path.name)), table(folder / "tables", path.name)
         assert set(then) <= set(now), path.name

@@ -1,11 +1,14 @@
+from itertools import product
+
 import pandas as pd
 import pytest
 
 from fedmolar.reporting.context import run_limits
 from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.folder import RunFolder
+from fedmolar_analysis.files import write_json
 from fedmolar_analysis.sections.sites import subgroups_section
-from site_scores import table_named
+from site_scores import LEVELS, share, table_named
 from synthetic_run import cases_at, predictions_for, write_run
 
 
@@ -24,8 +27,10 @@ def test_a_subgroup_is_found_however_it_is_spelled(tmp_path, asked, header):
     assert rows[["n", "positives"]].to_numpy().tolist() == expected.to_numpy().tolist()
 
 
-@pytest.mark.parametrize("record", ["settings", "policy", "split"])
-def test_a_site_that_never_trains_is_not_reported_as_internal(tmp_path, record):
+@pytest.mark.parametrize(
+    ("record", "level"), [*product(["settings", "policy"], LEVELS), ("split", "cases")]
+)
+def test_a_site_that_never_trains_is_not_reported_as_internal(tmp_path, record, level):
     folder = RunFolder(write_run(tmp_path))
     assert "This is internal validation" in " ".join(run_limits(read(tmp_path)))
     if record == "settings":
@@ -38,6 +43,10 @@ def test_a_site_that_never_trains_is_not_reported_as_internal(tmp_path, record):
         split = pd.read_csv(tmp_path / "split.csv")
         split.loc[split["site"] == "south", "split"] = "test"
         split.to_csv(tmp_path / "split.csv", index=False)
+    if level != "cases":
+        write_json(tmp_path / "shared.json", share(folder.read_table("predictions.csv"), level))
+        for name in ("predictions.csv", "split.csv"):
+            (tmp_path / name).unlink()
     limits = " ".join(run_limits(read(tmp_path)))
     assert "No model was trained at south, so the results there are external" in limits
     assert "This is internal validation" not in limits

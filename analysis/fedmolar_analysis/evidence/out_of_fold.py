@@ -100,7 +100,7 @@ class FoldsSample(Sample):
             self.models = [model for model in self.models if model in self.per_case.models]
 
     @cached_property
-    def per_case(self) -> CaseSample | None:  # type: ignore[override]
+    def per_case(self) -> CaseSample | None:
         joined: dict[tuple[Training, ...], CaseSample] = {}
         found, scores = None, {}
         for model, own in self._of.items():

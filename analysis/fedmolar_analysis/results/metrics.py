@@ -32,7 +32,7 @@ def metric_rows(evidence: Evidence) -> Iterator[Row]:
         for site, sample in [(POOLED, evidence.sample(split)), *evidence.by_site(split)]:
             for model in _models(evidence, sample):
                 remark = _optimism(evidence, split) if site == POOLED or home_of(model) in (None, site) else ""
-                row = start | performance_cells(evidence, sample, model, evidence.threshold(model), remark)
+                row: Row = start | performance_cells(evidence, sample, model, evidence.threshold(model), remark)
                 if sample.patients_repeat:
                     row |= {"auc_low_clustered": row["auc_low"], "auc_high_clustered": row["auc_high"]}
                     row |= estimate_cells("auc", sample.auc(model, clustered=False))

@@ -85,20 +85,20 @@ def _overview(findings: Findings, pooled: Mapping[str, Estimate], within: Mappin
         reason = next((auc.note for auc in pooled.values()), "")
         return [f"There is no AUC on the {start}: {reason}."]
     sentences = [f"On {start}, the {'AUC' if overall else 'mean AUC within a site'} was {overall or at_home}."]
-    partial, baseline = overall and sample.ranked_cases < sample.cases, prevalence_auc(evidence) or 0
-    if partial:
-        sentences.append(f"That covers only the {sample.ranked_cases:,} with histograms.")
-    if overall and at_home and sites > 1 and baseline >= _TELLING_SITES:
-        sentences.append(
-            f"Knowing only a case's site gives an AUC of {number(baseline)}, which flatters a pooled figure. Within "
-            f"a site, the mean AUC was {at_home}."
-        )
-    elif overall and at_home and (partial or _known(within).keys() - _known(pooled).keys()):
-        sentences.append(f"Within a site, the mean AUC was {at_home}.")
     aucs = pooled if overall else within
     weak = [arm for arm in evidence.roles.shared[:2] if (low := aucs[arm].low) is not None and low <= 0.5]
     if weak:
         sentences.append(f"So {listing(weak)} {'is' if len(weak) == 1 else 'are'} not shown to beat chance.")
+    partial, baseline = overall and sample.ranked_cases < sample.cases, prevalence_auc(evidence) or 0
+    if partial:
+        sentences.append(f"The pooled AUC covers only the {sample.ranked_cases:,} with histograms.")
+    if overall and at_home and sites > 1 and baseline >= _TELLING_SITES:
+        sentences.append(
+            f"Knowing only a case's site gives an AUC of {number(baseline)}, which can flatter a pooled figure. "
+            f"Within a site, the mean AUC was {at_home}."
+        )
+    elif overall and at_home and (partial or _known(within).keys() - _known(pooled).keys()):
+        sentences.append(f"Within a site, the mean AUC was {at_home}.")
     return sentences
 
 
@@ -168,8 +168,9 @@ def _away(found: Hypotheses, mean: Verdict) -> Paragraph:
     answer = _answer(question, mean, "On the pooled test set, its difference from their mean AUC was")
     if mean.p is None:
         return answer
-    text = f"{answer.text} Tested singly, with Bonferroni correction, it was significantly better than "
-    text += f"{better or 'none'} of the {total}{f' and worse than {worse}' if worse else ''}."
+    counted = f"significantly better than {better} of the" if better else "not significantly better than any of the"
+    text = f"{answer.text} Tested singly, with Bonferroni correction, it was {counted} {total}"
+    text += f", and was worse than {worse}." if worse else "."
     if mean.outcome in ("better", "worse") and outcomes.count(mean.outcome) < total and not mean.note:
         return Paragraph(text, f"{question} {mean.outcome.capitalize()} than their average.", "answer")
     return replace(answer, text=text)

@@ -60,11 +60,11 @@ def class_sizes(positives: Iterable[Any], cases: Iterable[Any]) -> list[str]:
 def threshold_columns(table: pd.DataFrame) -> dict[str, Any]:
     """The threshold is shown as a probability where the scores give one."""
     probabilities = text_column(table, "threshold_probability", probability_text)
-    return {
-        "Threshold": probabilities if any(probabilities) else text_column(table, "threshold", "{:.4g}".format),
-        "Sensitivity (95% CI)": interval_column(table, "sensitivity", 2),
-        "Specificity (95% CI)": interval_column(table, "specificity", 2),
-    }
+    columns = {"Threshold": probabilities if any(probabilities) else text_column(table, "threshold", "{:.4g}".format)}
+    for name in ("sensitivity", "specificity"):
+        interval = " (95% CI)" if table[f"{name}_low"].notna().any() else ""
+        columns[name.capitalize() + interval] = interval_column(table, name, 2)
+    return columns
 
 
 def performance_columns(table: pd.DataFrame, **leading: str) -> dict[str, object]:

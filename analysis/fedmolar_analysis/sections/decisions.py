@@ -142,6 +142,8 @@ def decision_section(findings: Findings) -> Section:
     if (curves["scaling"] == "platt").any():
         raw = curves["model"][curves["scaling"] == "raw"].unique()
         text += f" Probabilities are Platt-scaled{f', except those of {listing(raw)}' if len(raw) else ''}."
+        if findings.best and findings.best.folds > 1:
+            text += " A fold with no fit keeps its raw ones."
     figure = decision_curves(curves, Palette(findings.shown.roles.models), *_consequences(findings))
     caption = (
         "Net benefit on the pooled test set (left), and what the same risks do to 100 cases, against referring all "

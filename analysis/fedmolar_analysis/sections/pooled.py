@@ -42,6 +42,8 @@ def pooled_section(findings: Findings) -> Section:
             "ROC curves on the pooled test set. The legend gives the AUC. Markers and confusion matrices are at each "
             "model's threshold: TN and TP are true negatives and positives, FN and FP false ones."
         )
+        if findings.best:
+            caption += " Each curve is a mean over trainings, so its marker can lie off it."
         if len(drawn) > _MOST_DRAWN:
             caption += f" Only the first {_MOST_DRAWN} models are drawn."
         blocks.append(Figure(pooled_roc(evidence, drawn[:_MOST_DRAWN]), "roc-pooled", caption))

@@ -15,7 +15,7 @@ from fedmolar_analysis.plots.forests import grouped_forest
 from fedmolar_analysis.plots.matrix import heatmap
 from fedmolar_analysis.plots.parts import pages
 from fedmolar_analysis.plots.roc_curves import site_rocs
-from fedmolar_analysis.render.document import Block, Figure, Heading, Paragraph, ReportTable, Section
+from fedmolar_analysis.render.document import Block, Display, Figure, Heading, Paragraph, ReportTable, Section
 from fedmolar_analysis.render.style import Palette
 from fedmolar_analysis.render.wording import number
 from fedmolar_analysis.results.findings import Findings
@@ -65,7 +65,7 @@ def sites_section(findings: Findings) -> Section:
     )
     for split in reversed(HELD_OUT):
         caption = f"Each model on each site's {split} cases, at the model's one threshold."
-        display = "open" if split == "test" and not evidence.sample("test").ranked else "folded"
+        display: Display = "open" if split == "test" and not evidence.sample("test").ranked else "folded"
         columns = partial(performance_columns, Site="site", Model="model")
         blocks += tabled(at_home.where(split=split), f"sites-{split}", caption, columns, display)
     return Section("Site by site", [*blocks, *_own_thresholds(findings)] if evidence.sites else blocks)
@@ -134,7 +134,7 @@ def _own_thresholds(findings: Findings) -> list[Block]:
     for arm in dict.fromkeys(arm for each in (evidence, *findings.trainings) for arm in each.roles.arms):
         subject = "Each site's own model" if arm == LOCAL else f"The model {arm}"
         caption = f"{subject} on each site's {split} data. The threshold maximises Youden's J on its {data} data."
-        display = "open" if arm in evidence.roles.featured else "folded"
+        display: Display = "open" if arm in evidence.roles.featured else "folded"
         columns = partial(performance_columns, Site="site")
         blocks += tabled(first.where(arm=arm), f"by-site-{safe_name(arm)}", caption, columns, display)
     sites = [site for site, sample in evidence.by_site(split) if sample.per_case]

@@ -33,8 +33,8 @@ def divergence(history: pd.DataFrame | None) -> str:
     )
 
 
-def training_section(history: pd.DataFrame, roles: Roles) -> Section:
-    """`history` is one variant, fold and seed of training/history.csv."""
+def training_section(history: pd.DataFrame, roles: Roles, name: str = "") -> Section:
+    """`history` is one variant, fold and seed of training/history.csv, and `name` says which, if there are more."""
     if history.empty:
         return Section("Training", [])
     history = history.assign(arm=history["model"].map(arm_of))
@@ -46,5 +46,7 @@ def training_section(history: pd.DataFrame, roles: Roles) -> Section:
         "Training curves on shared axes. Thin lines are sites, and thick lines their unweighted mean. A federated "
         "model is validated after each aggregation. Accuracy is at a probability of 0.5; test data plays no part."
     )
+    if name:
+        caption += f" These are of {name}."
     figure = training_curves(history, rows, Palette([*roles.models, *present]))
     return Section("Training", [Figure(figure, "training-curves", caption)])

@@ -58,7 +58,7 @@ def build_report(
         data_section(data),
         *([] if data.shared is None else [sharing_section(data.shared, findings.example)]),
         *results,
-        training_section(data.of_shown(data.history), data.roles),
+        training_section(data.of_shown(data.history), data.roles, findings.example.name if findings.best else ""),
         monitoring_section(data.history, data.updates, data.similarity),
         gradcam,
         Section(

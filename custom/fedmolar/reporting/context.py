@@ -22,13 +22,21 @@ PHANTOMS = (
 
 
 def data_section(run: RunData) -> Section:
-    info, cases = run.info, run.cases
-    blocks = [*data_blocks(cases, info.classes), Heading("Exclusions and checks")]
+    info = run.info
+    blocks = [*case_counts(run), Heading("Exclusions and checks")]
     if withheld := withheld_counts(run):
         blocks.insert(1, Paragraph(withheld, kind="warning"))
     blocks.append(Paragraph(_exclusions(run)))
     blocks += [Paragraph(warning, "Warning.", "warning") for warning in info.warnings]
     return Section("Data", [*blocks, *([Bullets(info.notes)] if info.notes else [])])
+
+
+def case_counts(run: RunData) -> list[Block]:
+    """A sentence on the cases and their split, then their tables."""
+    sentence, *tables = data_blocks(run.cases, run.info.classes)
+    if (folds := len(run.info.settings.split.chosen_folds)) > 1 and tables and isinstance(sentence, Paragraph):
+        sentence = Paragraph(f"{sentence.text} That is the split of fold {run.shown['fold']}, one of {folds}.")
+    return [sentence, *tables]
 
 
 def withheld_counts(run: RunData) -> str:

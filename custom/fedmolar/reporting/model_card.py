@@ -10,7 +10,7 @@ import pandas as pd
 
 from fedmolar.models.model_file import ModelInfo
 from fedmolar.reporting.afterthoughts import later_additions
-from fedmolar.reporting.context import NOT_A_DEVICE, PHANTOMS, run_limits, withheld_counts
+from fedmolar.reporting.context import NOT_A_DEVICE, PHANTOMS, case_counts, run_limits, withheld_counts
 from fedmolar.reporting.methods import training_methods
 from fedmolar.reporting.run_data import RunData
 from fedmolar.settings.schema import Settings
@@ -19,7 +19,6 @@ from fedmolar_analysis.render.grid import to_grid
 from fedmolar_analysis.render.wording import in_prose, listing, number
 from fedmolar_analysis.results.ranking import Entry
 from fedmolar_analysis.roles import POOLED
-from fedmolar_analysis.sections.data_flow import data_blocks
 from fedmolar_analysis.sections.pooled import scope_sentences
 from fedmolar_analysis.sections.statement import statistical_limits
 
@@ -30,7 +29,7 @@ def model_card(run: RunData, results: Sequence[Section], files: dict[Path, Model
     tables = {block.name: block for section in results for block in section.blocks if isinstance(block, ReportTable)}
     names = ["pooled-test"] if run.findings.shown.pools and "pooled-test" in tables else ["pooled-test", "sites-test"]
     tested = [tables[name] for name in names if name in tables]
-    data = data_blocks(run.cases, info.classes)[:2]
+    data = case_counts(run)[:2]
     scope = " ".join(scope_sentences(run.findings)) or f"For {run.findings.example.name}."
     recipe = f"The crops were cut with the recipe {info.crop_recipe}; cut new ones the same way."
     parts = [

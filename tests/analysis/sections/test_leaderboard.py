@@ -3,6 +3,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
+from fedmolar_analysis.analysis import result_sections
 from fedmolar_analysis.render.document import ReportTable
 from fedmolar_analysis.sections.answer import answer_blocks
 from fedmolar_analysis.sections.leaderboard import study_sections
@@ -22,13 +23,13 @@ def test_a_whole_study(level):
     runs += [score(cases, {"fedavg": 1}, "private", fold) for fold, cases in folded(CASES, 2)]
     runs += [score(without(CASES, "site-1"), {"fedavg": 2, "local:site-2": 1}, "without:site-1")]
     findings = replace(findings_of(pd.concat(runs), level), filters={"private": "svt"})
-    text, results = page_text(answer_blocks(findings)), study_sections(findings)
+    text, results = page_text(answer_blocks(findings)), result_sections(findings)
     assert "On 480 test cases from 2 sites" in text and "over 2 folds and 2 seeds" in text
     assert all(f"{question}? Yes." in text for question in ("at home", "centralized training"))
     assert ("away from home? Yes." in text) == (level != "summaries")
     assert "epsilon" not in page_text(*results)
     written = {block.name for section in results for block in section.blocks if isinstance(block, ReportTable)}
-    assert written == {
+    assert written > {
         "leaderboard",
         "variants",
         "out-of-fold",
