@@ -27,9 +27,7 @@ def test_a_subgroup_is_found_however_it_is_spelled(tmp_path, asked, header):
     assert rows[["n", "positives"]].to_numpy().tolist() == expected.to_numpy().tolist()
 
 
-@pytest.mark.parametrize(
-    ("record", "level"), [*product(["settings", "policy"], LEVELS), ("split", "cases")]
-)
+@pytest.mark.parametrize(("record", "level"), [*product(["settings", "policy"], LEVELS), ("split", "cases")])
 def test_a_site_that_never_trains_is_not_reported_as_internal(tmp_path, record, level):
     folder = RunFolder(write_run(tmp_path))
     assert "This is internal validation" in " ".join(run_limits(read(tmp_path)))
