@@ -1,7 +1,13 @@
+import json
+
 import pandas as pd
 import pytest
+from nvflare.apis.fl_constant import ConfigVarName
 
 from fedmolar.data.phantoms import write_cohort
+from fedmolar.flare.jobs import write_job
+from fedmolar.protocol.plan import StudyPlan
+from fedmolar.settings import load_settings
 from fedmolar.settings.schema import PhantomSettings
 from support.commands import REPOSITORY, Command, flags, table
 
@@ -28,3 +34,9 @@ def test_the_local_job_trains_its_one_site_on_a_users_manifest(cli, tmp_path):
     assert set(predictions["model"]) == {"local:=1+1"}
     assert set(predictions["site"]) == {"'=1+1", names["site-2"]}
     assert "<script> {" not in (tmp_path / "space" / "report.html").read_text()
+
+
+def test_a_job_for_real_sites_does_not_start_a_slow_upload_again(tmp_path):
+    write_job(tmp_path, StudyPlan(sites=("a", "b"), settings=load_settings("demo", [])), simulated=False)
+    client = json.loads((tmp_path / "app" / "config" / "config_fed_client.json").read_text())
+    assert client[ConfigVarName.SUBMIT_TASK_RESULT_TIMEOUT] > 85e6 * 8 / 100e3  # ResNet-34 at 100 kbit/s.

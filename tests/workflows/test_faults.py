@@ -17,13 +17,15 @@ def start(out, *arms, environment=None, **settings):
 @pytest.mark.parametrize(
     ("arm", "cause", "settings"),
     [
-        ("Dies", "lost its process", {}),
+        ("Dies", "lost its process, which was ended by SIGKILL", {}),
         ("Hangs", "no sign of life for 15 s", {"federation__timeout": 15}),
     ],
 )
 def test_a_faulty_site_fails_the_run_and_is_named(tmp_path, arm, cause, settings):
-    output = start(tmp_path, arm, **settings).finish(expected=1)
-    info = run_info(tmp_path)
+    temporary = tmp_path / "my temporary files"  # NVFlare splits paths at spaces, and then no round would be done.
+    temporary.mkdir()
+    output = start(tmp_path / "run", arm, environment={"TMPDIR": temporary}, **settings).finish(expected=1)
+    info = run_info(tmp_path / "run")
     assert (info["status"], info["rounds_done"]) == ("failed", 1)
     assert info["error"].startswith("Site site-2 ") and cause in info["error"]
     assert info["error"] in output and "Traceback" not in output

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import gc
+import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from threading import Condition
+from contextlib import contextmanager
+from subprocess import Popen
+from threading import Condition, Lock
 
-import psutil
+from fedmolar.processes import describe_exit
 
 _POLL_SECONDS = 0.2
+_LIKELY_CAUSES: dict[int, str] = {
+    signal.SIGKILL: " The system does that when memory runs out; if it did, lower run.processes or train.batch_size.",
+    signal.SIGBUS: " That happens when a mapped file is cut short or its disk is full; check run.cache and TMPDIR.",
+}
 
 
 class Clients:
@@ -59,24 +66,26 @@ class Clients:
 
 
 class SimulatorProcesses:
-    """The simulator does not tell a controller that a client's process died, but they are this process's children."""
+    """The simulator does not tell a controller that a client's process died, but this very process started it."""
 
     def __init__(self) -> None:
-        self._known: dict[str, psutil.Process] = {}
+        self._known: dict[str, Popen[bytes]] = {}
+        self._searching = Lock()
 
-    def has_died(self, client: str) -> bool:
-        """Whether a process of this client was seen, and none runs now."""
-        if client in self._known and _is_running(self._known[client]):
-            return False
-        for child in psutil.Process().children():
-            with suppress(psutil.Error, ValueError):
-                command = child.cmdline()
-                self._known[command[command.index("--client") + 1]] = child
-        return client in self._known and not _is_running(self._known[client])
+    def death_of(self, client: str) -> str | None:
+        """What was seen, if a process of this client has ended and none runs now."""
+        with self._searching:
+            if client not in self._known or self._known[client].poll() is not None:
+                self._search()
+        if client not in self._known or (status := self._known[client].poll()) is None:
+            return None
+        return f"lost its process, which {describe_exit(status)}.{_LIKELY_CAUSES.get(-status, '')}"
 
-
-def _is_running(process: psutil.Process) -> bool:
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False
+    def _search(self) -> None:
+        # The simulator collects a child's exit status at once, and only its own Popen object keeps it.
+        for process in gc.get_referrers(Popen):
+            command = process.args if type(process) is Popen and getattr(process, "pid", None) else None
+            if isinstance(command, list) and "--client" in command:
+                client = command[command.index("--client") + 1]
+                if client not in self._known or process.poll() is None:
+                    self._known[client] = process

@@ -67,7 +67,7 @@ class StudyController(Controller):
             sender = fl_ctx.get_prop(FLContextKey.EVENT_DATA).get_peer_prop(ReservedKey.IDENTITY_NAME, "")
             self._federation.clients.heard_from(sender)
         elif event_type == EventType.BEFORE_PROCESS_TASK_REQUEST and self._federation:
-            self._federation.clients.heard_from(fl_ctx.get_peer_context().get_identity_name())
+            self._federation.polled(fl_ctx)
         elif event_type == InfoCollector.EVENT_TYPE_GET_STATS and self._progress:
             stats = {
                 "events": self._progress.events[-_EVENTS_IN_STATS:],

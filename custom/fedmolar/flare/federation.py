@@ -18,12 +18,13 @@ from nvflare.apis.utils.analytix_utils import create_analytic_dxo, send_analytic
 
 from fedmolar.errors import JobAborted, RunFailed
 from fedmolar.flare.clients import Clients, SimulatorProcesses
+from fedmolar.flare.heartbeat import watch_transfers
+from fedmolar.flare.polling import poll_seconds
 from fedmolar.flare.wire import pack, unpack
 from fedmolar.protocol.federation import Packet, SiteFailure
 from fedmolar.protocol.plan import StudyPlan
 
 _WATCH_SECONDS = 0.25
-_DIED = "lost its process, which crashed or was killed. If memory ran out, lower run.processes or train.batch_size."
 
 
 class FlareFederation:
@@ -37,6 +38,9 @@ class FlareFederation:
         # With fewer threads than clients, the simulator runs clients in turn, each time in a new process.
         self._take_turns = simulated and fl_ctx.get_prop(FLContextKey.ARGS).threads != len(study.clients)
         self.clients = Clients(study.clients)
+        self._simulated, self._last_issued = simulated, time.monotonic()
+        if not simulated:
+            watch_transfers(self._engine.get_cell(), self.clients.heard_from)
 
     def exchange(self, task: str, sites: Sequence[str], packet: Packet) -> Packet:
         self._raise_if_stopped()
@@ -58,6 +62,13 @@ class FlareFederation:
                 dxo = create_analytic_dxo(name, value, AnalyticsDataType.SCALAR, global_step=step, run=run)
                 send_analytic_dxo(self._controller, dxo, fl_ctx)
 
+    def polled(self, fl_ctx: FLContext) -> None:
+        """A site is asking for a task. NVFlare's answer will also tell it when to ask again."""
+        self.clients.heard_from(fl_ctx.get_peer_context().get_identity_name())
+        if not self._simulated:
+            seconds = poll_seconds(time.monotonic() - self._last_issued, len(self._study.clients))
+            fl_ctx.get_prop(FLContextKey.RUNNER).config.task_request_interval = seconds
+
     def stop(self) -> None:
         self._stopped.set()
 
@@ -77,6 +88,7 @@ class FlareFederation:
         if client not in {connected.name for connected in self._engine.get_clients()}:
             raise SiteFailure(sites, "is not connected to this job.")
         task, since = FlareTask(name, data, result_received_cb=receive), time.monotonic()
+        self._last_issued = since
         with self._engine.new_context() as fl_ctx:
             self._controller.send(task, fl_ctx, targets=[client])
         try:
@@ -97,8 +109,8 @@ class FlareFederation:
 
     def _why_lost(self, client: str, task: FlareTask, since: float) -> str | None:
         awaits_turn = self._take_turns and not task.client_tasks
-        if self._processes and not awaits_turn and self._processes.has_died(client):
-            return _DIED
+        if self._processes and not awaits_turn and (death := self._processes.death_of(client)):
+            return death
         if task.completion_status is not None or self._controller.get_client_disconnect_time(client):
             return "lost its connection."
         timeout = self._study.settings.federation.timeout

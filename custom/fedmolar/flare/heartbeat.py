@@ -7,8 +7,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import Event, Thread
 
+from nvflare.fuel.f3.cellnet.cell import Cell
+from nvflare.fuel.f3.cellnet.defs import MessageHeaderKey
+from nvflare.fuel.f3.cellnet.fqcn import FQCN
+from nvflare.fuel.f3.message import Message
+from nvflare.fuel.f3.streaming.stream_const import StreamHeaderKey
+
 _BEAT_SECONDS = 2
 _BUSY_CPU_SECONDS = 0.1  # Well above what NVFlare's own threads use between two beats.
+_BULK_BYTES = 64 * 1024  # Well above the messages that NVFlare sends by itself, which go on while a site hangs.
 
 
 @contextmanager
@@ -29,3 +36,16 @@ def heartbeat(beat: Callable[[], None]) -> Iterator[Callable[[], None]]:
         yield progressed.set
     finally:
         ended.set()
+
+
+def watch_transfers(server: Cell, heard_from: Callable[[str], None]) -> None:
+    """Counts each piece of a large message that a site sends or acknowledges as a sign of its life."""
+
+    def notice(message: Message) -> None:
+        position = max(message.get_header(StreamHeaderKey.OFFSET, 0), message.get_header(StreamHeaderKey.SIZE, 0))
+        sender = FQCN.split(message.get_header(MessageHeaderKey.ORIGIN))  # It ends in the site's name and the job's.
+        if position >= _BULK_BYTES and len(sender) > 1:
+            heard_from(sender[-2])
+
+    # For any narrower channel, NVFlare would call this filter in place of the one that authenticates messages.
+    server.core_cell.add_incoming_filter(channel="*", topic="*", cb=notice)

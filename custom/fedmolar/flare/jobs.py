@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from fedmolar.flare.polling import IDLE_POLL_SECONDS
 from fedmolar.flare.transfers import JOB_TIMEOUTS
 from fedmolar.protocol.plan import STUDY_FILE, StudyPlan
 from fedmolar.protocol.tasks import TASK_NAMES
@@ -22,6 +23,7 @@ WRITER = "nvflare.app_opt.tracking.tb.tb_writer.TBWriter"
 CONVERTER = "nvflare.app_common.widgets.convert_to_fed_event.ConvertToFedEvent"
 CLASSES = (CONTROLLER, RECEIVER, EXECUTOR, LEARNER, WRITER, CONVERTER)
 STANDARD_ARMS = ("fedavg", "fedprox", LOCAL, CENTRALIZED)
+_SIMULATOR_POLL_SECONDS = 0.05
 _CUSTOM_README = """NVFlare's simulator refuses installed classes unless a job has this folder. It holds no code.
 A job for real sites must not have it; `fedmolar submit` writes those.
 """
@@ -34,7 +36,8 @@ def write_job(folder: Path, study: StudyPlan, simulated: bool) -> None:
     write_json(folder / "meta.json", meta)
     config = folder / "app" / "config"
     timeouts = {} if simulated else JOB_TIMEOUTS
-    write_json(config / "config_fed_server.json", _server_config(poll_seconds=0.05 if simulated else 0.5) | timeouts)
+    poll_seconds = _SIMULATOR_POLL_SECONDS if simulated else IDLE_POLL_SECONDS
+    write_json(config / "config_fed_server.json", _server_config(poll_seconds) | timeouts)
     write_json(config / "config_fed_client.json", _client_config() | timeouts)
     write_json(config / STUDY_FILE, study.model_dump(mode="json"))
     if simulated:

@@ -1,4 +1,4 @@
-"""Moving weights over a slow link: NVFlare's settings for it, and a transfer's signs of life."""
+"""NVFlare's settings for moving weights over a slow link."""
 
 from __future__ import annotations
 

@@ -1,0 +1,42 @@
+import subprocess
+import sys
+
+import pytest
+
+from fedmolar.flare.clients import SimulatorProcesses
+
+
+def start(client, last_words):
+    """Like the simulator's workers, it has its client's name among its arguments. It ends when its input does."""
+    code = f"import os, signal, sys; sys.stdin.read(); {last_words}"
+    return subprocess.Popen([sys.executable, "-c", code, "--client", client], stdin=subprocess.PIPE)
+
+
+@pytest.mark.parametrize(
+    ("last_words", "seen", "advice"),
+    [
+        ("sys.exit(3)", "exited with status 3", None),
+        ("signal.raise_signal(signal.SIGTERM)", "was ended by SIGTERM", None),
+        ("signal.raise_signal(signal.SIGKILL)", "was ended by SIGKILL", "memory"),
+        ("signal.raise_signal(signal.SIGBUS)", "was ended by SIGBUS", "disk"),
+    ],
+)
+def test_a_lost_process_is_reported_by_how_it_ended(last_words, seen, advice, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # For a core dump.
+    processes = SimulatorProcesses()
+    process = start("site-2", last_words)
+    assert processes.death_of("site-2") is None
+    process.communicate()
+    del process  # As the simulator does.
+    death = processes.death_of("site-2")
+    assert death.startswith(f"lost its process, which {seen}.")
+    assert [word for word in ("memory", "disk") if word in death] == ([advice] if advice else [])
+    assert processes.death_of("site-1") is None
+
+
+def test_a_client_whose_next_process_runs_is_not_lost():
+    processes = SimulatorProcesses()
+    with start("site-1", "pass"):
+        processes.death_of("site-1")
+    with start("site-1", "pass"):
+        assert processes.death_of("site-1") is None

@@ -1,0 +1,48 @@
+"""Two of NVFlare's own message cells on loopback, named as a job's processes are."""
+
+import pytest
+from nvflare.fuel.f3.cellnet.cell import Cell
+from nvflare.fuel.f3.message import Message
+
+from fedmolar.flare.heartbeat import watch_transfers
+from fedmolar.flare.loopback import _free_port
+from support.commands import wait_until
+
+MEGABYTE = 1024 * 1024
+
+
+def reply_with_bytes(request):
+    return Message({}, bytes(request.payload["down"]))
+
+
+@pytest.fixture(scope="module")
+def link():
+    url = f"tcp://localhost:{_free_port()}"
+    server, site = (Cell(name, url, secure=False, credentials={}) for name in ("server", "site-1.job"))
+    server.register_request_cb(channel="test", topic="reply", cb=reply_with_bytes)
+    signs = []
+    watch_transfers(server, signs.append)
+    server.start()
+    site.start()
+    wait_until(lambda: site.is_cell_connected("server"))
+
+    def exchange(up, down):
+        signs.clear()
+        request = Message({}, {"up": bytes(up), "down": down})
+        reply = site.send_request(target="server", channel="test", topic="reply", request=request, timeout=60)
+        assert len(reply.payload) == down
+        return signs
+
+    yield exchange
+    site.core_cell.stop()
+    server.core_cell.stop()
+
+
+def test_the_small_messages_of_a_hung_site_are_no_sign_of_life(link):
+    assert link(up=1000, down=1000) == []
+
+
+@pytest.mark.parametrize(("up", "down"), [(20 * MEGABYTE, 1), (1, 20 * MEGABYTE)])
+def test_a_transfer_gives_signs_of_life_while_it_lasts(link, up, down):
+    signs = link(up, down)
+    assert set(signs) == {"site-1"} and len(signs) >= 2
