@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from fedmolar.settings.schema import SharingLevel
 
 Split = Literal["train", "validation", "test"]
 # The prefixes under which arrays travel in one message.
-MODEL, EXTRAS = "model", "extras"
+MODEL, EXTRAS, SUMS = "model", "extras", "sums"
 
 
 class Message(BaseModel):
@@ -26,6 +26,14 @@ class Description(Message):
     classes: tuple[str, str]
     phantoms: bool
     crop_recipe: str | None = None
+
+
+class KeyOffer(Message):
+    """A site's public exchange key for one job, signed with its kit's key."""
+
+    key: str = Field(pattern="^[0-9a-f]{64}$")
+    signature: str
+    certificate: str
 
 
 class Count(Message):

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from fedmolar.data.fingerprint import digest
 from fedmolar.errors import InputError
+from fedmolar.protocol.protection import check_secure_sums
 from fedmolar.settings.loading import DEFAULT_VARIANT, variants_of
 from fedmolar.settings.schema import Settings
 from fedmolar.strategies import ARMS, CENTRALIZED, LOCAL, model_name, strategy_class
@@ -94,6 +97,21 @@ class StudyPlan(BaseModel):
         }
 
     @property
+    def secure(self) -> bool:
+        return self.settings.privacy.secure_sum
+
+    @property
+    def roster(self) -> list[str]:
+        """The sites of every secure sum. It follows from the plan alone, so that the server has no say in it later."""
+        return sorted(set(self.sites) - set(self.settings.federation.test_only))
+
+    @cached_property
+    def terms(self) -> str:
+        """A hash of all that the study asks of sites. It leaves out its id, and how the work is carried out."""
+        left_out: dict[str, Any] = {"id": True, "settings": {"run": True, "federation": {"timeout"}}}
+        return digest(self.model_dump(mode="json", exclude=left_out))
+
+    @property
     def has_replicates(self) -> bool:
         return len(self.variants) * len(self.settings.split.chosen_folds) * len(self.settings.seeds) > 1
 
@@ -125,6 +143,7 @@ class StudyPlan(BaseModel):
             raise InputError(f"local_site is {self.local_site}, but the sites are {', '.join(self.sites)}.")
         if reserved := [name for name in self.settings.variants if "without:" in name]:
             raise InputError(f"Rename the variant {reserved[0]}: `without:` marks those of split.leave_site_out.")
+        self.check_protection()
         for variant, settings in self.variants.items():
             names = [model_name(arm) for arm in settings.arms]
             for arm in settings.arms:
@@ -145,6 +164,11 @@ class StudyPlan(BaseModel):
                 _refuse_arms_that_need_every_site(settings)
             if CENTRALIZED in settings.arms and not self.workers:
                 raise InputError("Real sites cannot pool their images. Take centralized out of arms.")
+
+    def check_protection(self) -> None:
+        for settings in self.variants.values():
+            if self.secure:
+                check_secure_sums(settings, self.roster)
 
     def check_for_untrained_sites(self) -> None:
         """For when a site turns out to have no training cases."""

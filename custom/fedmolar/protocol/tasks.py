@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 from pydantic import Field
 
 from fedmolar.models.architecture import Architecture
-from fedmolar.protocol.messages import CaseList, ComputeCost, Count, CurvePoint, Description, Message, Scores
+from fedmolar.protocol.messages import CaseList, ComputeCost, Count, CurvePoint, Description, KeyOffer, Message, Scores
 from fedmolar.protocol.plan import Training
 from fedmolar_analysis.messages import PlacementSums, PooledHistograms, SiteHistograms, SiteSummaries
 
@@ -26,6 +26,10 @@ class Reply(Message):
         return {name: part for name, part in self.model_dump(mode="json").items() if part is not None}
 
 
+class KeyReply(Reply):
+    offer: KeyOffer
+
+
 class DescribeReply(Reply):
     description: Description
     counts: list[Count]
@@ -35,6 +39,7 @@ class DescribeReply(Reply):
 class ModelReply(Reply):
     curve: list[CurvePoint] = []  # noqa: RUF012 (pydantic copies defaults)
     cost: ComputeCost
+    update_norm: float | None = None  # Under secure sums, where the server cannot measure it.
 
 
 class ScoreReply(ModelReply):
@@ -71,6 +76,19 @@ class Request(Message, Generic[ReplyT]):
     def trainings(self) -> list[Training]:
         """The models that the request is about."""
         return []
+
+
+class OfferKey(Request[KeyReply]):
+    """Make a fresh exchange key for secure sums."""
+
+    task, reply_type = "describe", KeyReply
+
+
+class AcceptRoster(Request[Reply]):
+    """Check the keys of the whole roster, and mask with them from now on."""
+
+    task, reply_type = "describe", Reply
+    offers: dict[str, KeyOffer]
 
 
 class Describe(Request[DescribeReply]):
@@ -139,6 +157,7 @@ class Question(Message):
     sites: list[str]
     wanted: Literal["moments", "training", "validation"]
     penalty: float = Field(ge=0)
+    step: int = Field(0, ge=0)  # Counts the questions of one fit.
 
 
 class SumOverCases(Request[SumsReply]):
@@ -176,6 +195,7 @@ class WriteOwnReport(Request[Reply]):
 REQUESTS: dict[str, type[Request]] = {
     kind.__name__: kind
     for kind in (
+        *(OfferKey, AcceptRoster),
         *(Describe, TrainRound, SettleOwnModel, Validate, Encode, SumOverCases, FitOwnHead),
         *(Score, Summarize, SumPlacements, WriteOwnReport),
     )

@@ -7,6 +7,7 @@ import json
 import pandas as pd
 
 from fedmolar import __version__
+from fedmolar.reporting.privacy import privacy_limits
 from fedmolar.reporting.run_data import RunData
 from fedmolar.settings.loading import flattened
 from fedmolar_analysis.classes import MOLAR_CLASSES
@@ -126,6 +127,7 @@ def run_limits(run: RunData) -> list[str]:
             "The final weights were chosen on validation data, so every validation figure is optimistic.",
         ),
         (filters, "A privacy filter was used, but no privacy budget was accounted, and none is claimed."),
+        *((True, limit) for limit in privacy_limits(info)),
         (True, NOT_A_DEVICE),
     ]
     return [text for applies, text in limits if applies]

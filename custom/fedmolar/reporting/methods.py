@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fedmolar.imports import HUGGING_FACE, TIMM, is_import_path
+from fedmolar.reporting.privacy import privacy_methods
 from fedmolar.runs.folder import RunInfo
 from fedmolar.settings.loading import differing_keys, flattened, variants_of
 from fedmolar.settings.model import ModelSettings
@@ -32,7 +33,8 @@ def training_methods(info: RunInfo, settings: Settings) -> str:
         fitting = [*_head(settings), *arms, *_federated_head(info, settings)]
     else:
         fitting = [*_sampling(settings), *_training(settings), *arms, *_federation(info, settings)]
-    parts = [*_data(info, settings), _images(settings), *fitting, *_variants(info, settings), _software(info)]
+    parts = [*_data(info, settings), _images(settings), *fitting, *privacy_methods(info)]
+    parts += [*_variants(info, settings), _software(info)]
     return " ".join(filter(None, parts))
 
 

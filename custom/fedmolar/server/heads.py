@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import count
 from typing import Literal
 
 import numpy as np
 
 from fedmolar.models.tensor_files import Arrays, load_arrays, load_record
+from fedmolar.privacy.fixed_point import CASE_SUMS
 from fedmolar.protocol.envelopes import Answer
 from fedmolar.protocol.federation import SiteFailure
+from fedmolar.protocol.messages import SUMS
 from fedmolar.protocol.plan import Training
 from fedmolar.protocol.tasks import Encode, FitOwnHead, HeadReply, Question
 from fedmolar.runs.folder import RunFolder
@@ -19,6 +22,7 @@ from fedmolar.server.evaluation import evaluate_global, evaluate_own_models
 from fedmolar.server.initial import InitialModel, initial_model
 from fedmolar.server.model_job import ModelJob
 from fedmolar.server.roster import Roster
+from fedmolar.server.secure_sums import SecureSum
 from fedmolar.server.shared_exchange import SharedExchange, SiteSum
 from fedmolar.server.updates import checked
 from fedmolar.strategies import strategy_class
@@ -76,6 +80,7 @@ class FederatedHead(ModelJob):
         super().__init__(training, roster, run)
         self._exchange, self._personalised = exchange, strategy_class(training.arm).personalised
         self._path: Arrays = {}
+        self._steps = count()
         if (checkpoint := self.records.checkpoint(training)).exists():
             self._path, self.result = load_arrays(checkpoint), Result.model_validate(load_record(checkpoint))
             if self.result.summed_sites != sorted(self.cases):
@@ -136,29 +141,33 @@ class FederatedHead(ModelJob):
         self, wanted: Literal["moments", "training", "validation"], arrays: Arrays, size: int, penalty: float = 0
     ) -> np.ndarray:
         sites, total = sorted(self.cases), np.zeros(size)
-        question = Question(
-            training=self.training, encoder=self.initial.encoder, sites=sites, wanted=wanted, penalty=penalty
-        )
+        about = {"training": self.training, "encoder": self.initial.encoder, "sites": sites, "step": next(self._steps)}
+        question = Question.model_validate(about | {"wanted": wanted, "penalty": penalty})
+        secure = SecureSum(size, CASE_SUMS) if self.roster.plan.secure else None
         failures = {}
         for site, outcome in self._exchange.ask(question, arrays).items():
             try:
-                total += self._accept(site, outcome, total)
+                sent = self._accept(outcome, arrays)
+                if secure:
+                    secure.add(site, sent)
+                else:
+                    total += checked(site, sent, {SUMS: total})[SUMS]
             except SiteFailure as failure:
                 if self.roster.quorum is None:
                     raise
                 failures[site] = failure
-        self.result.megabytes += len(sites) * (total.nbytes + sum(array.nbytes for array in arrays.values())) / 1e6
         if failures:
             self.go_on_without(failures, len(sites), "The fit")
-            self.cases = {site: count for site, count in self.cases.items() if site not in failures}
+            self.cases = {site: cases for site, cases in self.cases.items() if site not in failures}
             raise _SiteLost
-        return total
+        return secure.reveal() if secure else total
 
-    def _accept(self, site: str, outcome: SiteSum | SiteFailure, like: np.ndarray) -> np.ndarray:
+    def _accept(self, outcome: SiteSum | SiteFailure, asked: Arrays) -> Arrays:
         if isinstance(outcome, SiteFailure):
             raise outcome
         self.result.seconds += outcome.seconds
-        return checked(site, {"sums": outcome.values}, {"sums": like})["sums"]
+        self.result.megabytes += sum(array.nbytes for array in [*asked.values(), *outcome.arrays.values()]) / 1e6
+        return outcome.arrays
 
     def _deviate_at(self, fitted: FittedHead, site: str) -> Answer[HeadReply]:
         request = FitOwnHead(

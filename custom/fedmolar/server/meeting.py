@@ -9,16 +9,21 @@ from fedmolar.errors import InputError, RunFailed
 from fedmolar.protocol.messages import Description
 from fedmolar.protocol.overlap import check_overlap
 from fedmolar.protocol.tasks import Describe
+from fedmolar.reporting.privacy import privacy_cautions, privacy_notes
 from fedmolar.runs.folder import RunFolder, SiteInfo
+from fedmolar.runs.progress import Progress
 from fedmolar.runs.records import Records
 from fedmolar.server.initial import discard_damaged, initial_model
 from fedmolar.server.roster import Roster
+from fedmolar.server.secure_sums import agree_on_keys
 
 PHANTOM_NOTICE = "The data are phantoms: synthetic images, which say nothing about patients."
 
 
 def meet_sites(roster: Roster, run: RunFolder) -> None:
     plan, progress = roster.plan, roster.progress
+    if plan.secure:
+        agree_on_keys(roster)
     answers = roster.ask_all(Describe(), plan.sites, "The study goes on without it.")
     replies = {site: answer.reply for site, answer in answers.items()}
     sites = roster.sites = {site: reply.description for site, reply in replies.items()}
@@ -38,8 +43,18 @@ def meet_sites(roster: Roster, run: RunFolder) -> None:
     Records(run).write_cases({site: reply.cases for site, reply in replies.items() if reply.cases})
     _agree_on_recipe(roster, sites)
     _check_initial_weights(roster, run)
+    _explain_protection(progress)
     if info.phantoms:
         progress.say(PHANTOM_NOTICE)
+
+
+def _explain_protection(progress: Progress) -> None:
+    for caution in privacy_cautions(progress.info):
+        progress.caution(caution)
+    for note in privacy_notes(progress.info):
+        progress.say(note)
+        with progress.updating() as info:
+            info.notes = list(dict.fromkeys([*info.notes, note]))
 
 
 def _unchanged(site: str, known: SiteInfo | None, description: Description) -> SiteInfo:

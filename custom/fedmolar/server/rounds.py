@@ -9,6 +9,8 @@ import numpy as np
 
 from fedmolar.errors import RunFailed
 from fedmolar.models.tensor_files import Arrays, load_arrays, load_record, prefixed, under
+from fedmolar.privacy.fixed_point import WEIGHTS
+from fedmolar.privacy.masks import unflatten
 from fedmolar.protocol.envelopes import Answer
 from fedmolar.protocol.federation import SiteFailure
 from fedmolar.protocol.messages import EXTRAS, MODEL
@@ -20,10 +22,12 @@ from fedmolar.seeds import generator
 from fedmolar.server.evaluation import evaluate_global, evaluate_own_models
 from fedmolar.server.model_job import ModelJob
 from fedmolar.server.roster import Roster
-from fedmolar.server.signals import latest_signals, record_signals
+from fedmolar.server.secure_sums import SecureSum
+from fedmolar.server.signals import latest_signals, record_own_norms, record_signals
 from fedmolar.server.updates import BadWeights, checked, validated_weights, with_valid_variances
 from fedmolar.strategies import Update, strategy_class
 from fedmolar.training.final_model import final_weights, kept_after_round
+from fedmolar_analysis.roles import POOLED
 
 
 class Rounds(ModelJob):
@@ -41,7 +45,10 @@ class Rounds(ModelJob):
         if warning := self._strategy.warning_for(len(self._participants(0))):
             self.roster.progress.warn(warning)
         for round in range(self.result.rounds_done, self.settings.train.rounds):
-            self._round(round)
+            if self.roster.plan.secure and self._strategy.is_federated(round):
+                self._secure_round()
+            else:
+                self._round(round)
             self.result.rounds_done = round + 1
             self._keep_if_final(round)
             self._save()
@@ -89,6 +96,27 @@ class Rounds(ModelJob):
             record_signals(self.result, updates, before, self._weights, self._strategy)
             self._log_signals([update.site for update in updates], round + 1)
 
+    def _secure_round(self) -> None:
+        """All sites train, and the rule gets one update: their weighted mean."""
+        sites, extras = sorted(self.cases), self._strategy.broadcast(self._weights, self._state)
+        expected = self._expected_update(extras)
+        total = SecureSum(sum(array.size for array in expected.values()), WEIGHTS)
+
+        def train(site: str) -> float | None:
+            sent = self._weights_for(site) | prefixed(EXTRAS, extras)
+            answer = self._ask(TrainRound, site, sent)
+            self.note({site: answer})
+            total.add(site, answer.arrays)
+            self._count_turn(site, sent, answer.arrays)
+            return answer.reply.update_norm
+
+        norms = dict(zip(sites, self.roster.at_once(train, sites), strict=True))
+        summed_weights = sum(self.cases.values()) if self.settings.federation.weighting == "size" else len(sites)
+        mean = validated_weights(unflatten(total.reveal() / summed_weights, expected), expected)
+        self._aggregate([Update(POOLED, under(MODEL, mean), 1.0, under(EXTRAS, mean))])
+        record_own_norms(self.result, norms, {site: self._share_of(site) for site in sites})
+        self._log_signals(sites, self.result.rounds_done + 1)
+
     def _participants(self, round: int) -> list[str]:
         """A seeded sample of the sites, in a seeded order."""
         sites = sorted(self.cases)
@@ -97,10 +125,8 @@ class Rounds(ModelJob):
         return [sites[index] for index in order[: max(1, int(share * len(sites) + 0.5))]]
 
     def _train(self, site: str, extras: Arrays) -> Update | SiteFailure:
-        round, train = self.result.rounds_done, self.settings.train
         sent = self._weights_for(site) | prefixed(EXTRAS, extras)
-        shared = {name: array for name, array in self._weights.items() if name not in self._strategy.kept_at_site()}
-        expected = prefixed(MODEL, shared) | prefixed(EXTRAS, extras) if self._strategy.is_federated(round) else {}
+        expected = self._expected_update(extras) if self._strategy.is_federated(self.result.rounds_done) else {}
         try:
             answer = self._ask(TrainRound, site, sent)
             self.note({site: answer})
@@ -109,13 +135,23 @@ class Rounds(ModelJob):
             if self.roster.quorum is None:
                 raise
             return failure
+        self._count_turn(site, sent, arrays)
+        return Update(site, under(MODEL, arrays), self._share_of(site), under(EXTRAS, arrays))
+
+    def _expected_update(self, extras: Arrays) -> Arrays:
+        shared = {name: array for name, array in self._weights.items() if name not in self._strategy.kept_at_site()}
+        return prefixed(MODEL, shared) | prefixed(EXTRAS, extras)
+
+    def _count_turn(self, site: str, sent: Arrays, received: Arrays) -> None:
+        round, train = self.result.rounds_done, self.settings.train
         with self.lock:
             self.result.state_rounds[site] = round
-            self.result.megabytes += sum(array.nbytes for array in [*sent.values(), *arrays.values()]) / 1e6
+            self.result.megabytes += sum(array.nbytes for array in [*sent.values(), *received.values()]) / 1e6
         self.announce(f"round {round + 1}/{train.rounds}, site {site}", work=train.cases_a_round(self.cases[site]))
+
+    def _share_of(self, site: str) -> float:
         by_size = self.settings.federation.weighting == "size"
-        weight = self.cases[site] / sum(self.cases.values()) if by_size else 1 / len(self.cases)
-        return Update(site, under(MODEL, arrays), weight, under(EXTRAS, arrays))
+        return self.cases[site] / sum(self.cases.values()) if by_size else 1 / len(self.cases)
 
     def _settle(self, site: str) -> Answer[ModelReply]:
         return self._ask(SettleOwnModel, site, self._weights_for(site))

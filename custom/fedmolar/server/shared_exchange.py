@@ -8,9 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from threading import Lock
 
-import numpy as np
-
-from fedmolar.models.tensor_files import Arrays, prefixed
+from fedmolar.models.tensor_files import Arrays, prefixed, under
 from fedmolar.protocol.envelopes import Answer
 from fedmolar.protocol.federation import SiteFailure
 from fedmolar.protocol.tasks import Question, SumOverCases, SumsReply
@@ -21,7 +19,7 @@ from fedmolar.server.roster import Roster
 class SiteSum:
     """One site's answer to one question."""
 
-    values: np.ndarray | None
+    arrays: Arrays
     seconds: float
 
 
@@ -80,12 +78,12 @@ class SharedExchange:
         sites = sorted({site for question in request.questions for site in question.sites})
         answers = self._roster.ask_each(request, sites, arrays)
         return [
-            {site: _own_part(answers[site], place) for site in question.sites}
+            {site: _own_part(answers[site], place, len(batch)) for site in question.sites}
             for place, question in enumerate(request.questions)
         ]
 
 
-def _own_part(answer: Answer[SumsReply] | SiteFailure, place: int) -> SiteSum | SiteFailure:
+def _own_part(answer: Answer[SumsReply] | SiteFailure, place: int, questions: int) -> SiteSum | SiteFailure:
     if isinstance(answer, SiteFailure):
         return answer
-    return SiteSum(answer.arrays.get(str(place)), answer.reply.seconds / max(len(answer.arrays), 1))
+    return SiteSum(under(str(place), answer.arrays), answer.reply.seconds / questions)

@@ -31,6 +31,13 @@ def record_signals(
         result.updates.append(row | by_site[update.site] | {"input_shift": shifts.get(update.site)})
 
 
+def record_own_norms(result: Result, norms: Mapping[str, float | None], weights: Mapping[str, float]) -> None:
+    """Under secure sums, where the one signal left is the one that each site measures itself."""
+    for site, norm in norms.items():
+        row = {"round": result.rounds_done + 1, "site": site, "status": "ok", "note": "", "weight": weights[site]}
+        result.updates.append(row | {"update_norm": norm})
+
+
 def latest_signals(result: Result, site: str) -> dict[str, float]:
     """For TensorBoard: the site's last value of each signal, and its standard deviation over the rounds so far."""
     figures = {}

@@ -23,7 +23,10 @@ PRESETS = sorted(
 DEFAULT_VARIANT = "default"
 # Variants are compared case by case, so they share everything that decides which cases there are.
 _VARIABLE = ("arms", "model", "image", "augment", "train", "federation", "strategy", "privacy")
-_FIXED = ("test_only", "sharing", "share_local_models", "quorum", "timeout")
+_FIXED = (
+    *("federation.test_only", "federation.sharing", "federation.share_local_models"),
+    *("federation.quorum", "federation.timeout", "privacy.secure_sum"),
+)
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -54,8 +57,7 @@ def variants_of(settings: Settings) -> dict[str, Settings]:
         except InputError as error:
             raise InputError(f"Variant {name}: {error}") from error
         for key in differing_keys(settings.model_copy(update={"variants": {}}), variant):
-            section, _, field = key.partition(".")
-            if section not in _VARIABLE or (section == "federation" and field in _FIXED):
+            if key.partition(".")[0] not in _VARIABLE or key in _FIXED:
                 raise InputError(f"Variant {name} changes {key}, which all variants of a study share.")
         resolved[name] = variant
     return resolved

@@ -143,6 +143,7 @@ class StrategySettings(Section):
 
 
 class PrivacySettings(Section):
+    secure_sum: bool = Field(False, description="The server learns only the sum of the sites' updates.")
     filter: Literal["none", "percentile", "svt"] = Field(
         "none", description="NVFlare's PercentilePrivacy or SVTPrivacy, on every federated update."
     )

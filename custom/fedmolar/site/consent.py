@@ -12,6 +12,13 @@ from fedmolar.strategies import is_exact, strategy_class
 MAX_CASES_TO_DEVIATE = 5000  # The time for a site's deviation grows with the cube of its cases.
 
 
+def check_place_on_roster(context: SiteContext, site: str) -> None:
+    """A site that added nothing to a secure sum would leave fewer sites in it than the others count on."""
+    on_roster = context.plan.secure and site in context.plan.roster
+    if on_roster and not all(np.any(splits == TRAIN) for splits in context.data(site).splits.values()):
+        raise SiteFault("it does not train, so it cannot be part of a secure sum. Name it in federation.test_only.")
+
+
 def check_exact_arms(context: SiteContext, site: str) -> None:
     """A site refuses at its first task, so that nothing trains in vain, and again whenever it is asked for sums."""
     plan, data = context.plan, context.data(site)
@@ -22,17 +29,18 @@ def check_exact_arms(context: SiteContext, site: str) -> None:
         raise SiteFault(
             f"it has more than {MAX_CASES_TO_DEVIATE:,} training cases, the most that exact_personal takes."
         )
-    if context.simulated or not arms or not np.any(counts):
+    # What follows guards against a server that sees this site's own sums.
+    if context.simulated or plan.secure or not arms or not np.any(counts):
         return
     # At any sharing level: none of them covers the features of an image.
     least = context.policy.min_cases
     if any(0 < count < least for count in np.ravel(counts)):
         raise SiteFault(
             f"it refuses the exact arms. Their sums give each class's mean features, and it has fewer than {least} "
-            "training cases of one class (min_cases). Let it take part for testing only."
+            "training cases of one class (min_cases). Use privacy.secure_sum, or let it take part for testing only."
         )
     if personalised and not context.gate.shares_models:
         raise SiteFault(
             "it refuses exact_personal. Its gradient would reveal its own head, and it does not share local models "
-            "(share_local_models)."
+            "(share_local_models). Use privacy.secure_sum."
         )

@@ -15,6 +15,7 @@ from filelock import FileLock
 
 from fedmolar.data.snapshot import SNAPSHOT_FILE, SiteData, Snapshot
 from fedmolar.data.splits import TEST
+from fedmolar.errors import InputError
 from fedmolar.imports import is_import_path
 from fedmolar.protocol.envelopes import Envelope
 from fedmolar.protocol.plan import StudyPlan, Training, testing_only
@@ -36,6 +37,7 @@ class SiteContext:
     study_folder: Path
     snapshot_file: Path
     tick: Callable[[], None] = lambda: None  # Called during long work; it raises if the job was aborted.
+    kit: Path | None = None  # A real site's startup kit.
 
     @classmethod
     def open(cls, client: str, plan: StudyPlan, workspace: Path, job_id: str, simulated: bool) -> SiteContext:
@@ -44,7 +46,8 @@ class SiteContext:
             policy = read_policy(workspace / SITE_FILE)
             folder = Path(policy.folder) / "studies" / safe_name(plan.id or job_id)
             # One for each job, so that the job that resumes a study sees whether the data have changed.
-            return cls(client, plan, policy, False, folder, folder / "work" / safe_name(job_id) / SNAPSHOT_FILE)
+            snapshot_file = folder / "work" / safe_name(job_id) / SNAPSHOT_FILE
+            return cls(client, plan, policy, False, folder, snapshot_file, kit=workspace)
         if plan.folder:
             folder = RunFolder(Path(plan.folder)).site_work
         else:
@@ -73,11 +76,21 @@ class SiteContext:
             for name in filter(is_import_path, (settings.model.name, *settings.arms)):
                 if name not in self.policy.allow_imports:
                     raise SiteFault(f"the job names the code {name}, which is not in the site's allow_imports.")
+        try:
+            self.plan.check_protection()
+        except InputError as error:
+            raise SiteFault(f"it refuses the study. {error}") from None
+        if not self._planned.issuperset(envelope.request.trainings):
+            raise SiteFault("the task names no model of this study.")
+
+    @cached_property
+    def _planned(self) -> set[Training]:
+        return set(self.plan.trainings(self.plan.sites))
 
     @cached_property
     def gate(self) -> Gate:
         log = None if self.simulated else Path(self.policy.folder) / "sent.jsonl"
-        return Gate(self.policy, self.plan.settings.federation, log)
+        return Gate(self.policy, self.plan.settings.federation, log, secure=self.plan.secure)
 
     @cached_property
     def snapshot(self) -> Snapshot:
@@ -93,6 +106,14 @@ class SiteContext:
     @property
     def state_folder(self) -> Path:
         return self.study_folder / "work" / "state"
+
+    @property
+    def job_folder(self) -> Path:
+        return self.snapshot_file.parent
+
+    def privacy_folder(self, site: str) -> Path:
+        """What the site must remember of a study, whatever the server says is finished."""
+        return self.run_folder(site).work / "privacy"
 
     @property
     def cache_folder(self) -> Path:

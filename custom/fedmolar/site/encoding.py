@@ -8,7 +8,7 @@ import torch
 
 from fedmolar.models.linear_probe import LinearProbe
 from fedmolar.models.tensor_files import Arrays
-from fedmolar.models.weights import load_weights
+from fedmolar.models.weights import load_weights, to_arrays
 from fedmolar.protocol.encoders import encoder_id
 from fedmolar.protocol.messages import ComputeCost
 from fedmolar.protocol.tasks import Encode, ModelReply
@@ -30,6 +30,10 @@ def encode(compute: Compute, store: FeatureStore, request: Encode, site: str, we
         if not store.has(site, training.variant, request.encoder):
             network = compute.network(request.architecture)
             assert isinstance(network, LinearProbe)
+            # The hash is of the bytes alone, which would make another encoder if they were read as another type.
+            own = to_arrays(network.state_dict())
+            if any(array.dtype != own[name].dtype for name, array in weights.items()):
+                raise SiteFault("the encoder that it was sent has weights of the wrong type.")
             load_weights(network, weights)
             images = compute.images(site, context.settings(training.variant).image)
             store.write(site, training.variant, request.encoder, features(network, images, context.tick))

@@ -51,7 +51,8 @@ class SiteSums:
         self, logits: np.ndarray, scaling: Scaling | None, penalty: float
     ) -> tuple[np.ndarray, np.ndarray, float]:
         assert scaling is not None and self.deviation_penalty is not None
-        key = scaling.center.tobytes()  # It changes only if the fit starts again without a lost site.
+        # It changes only if the fit starts again without a lost site.
+        key = scaling.center.tobytes() + scaling.scale.tobytes()
         if key not in self._deviations:
             rows = self.training_rows
             self._deviations = {key: Deviation(self.features[rows], self.labels[rows], scaling)}

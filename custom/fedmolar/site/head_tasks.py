@@ -8,7 +8,8 @@ import numpy as np
 
 from fedmolar.data.splits import TRAIN, VALIDATION
 from fedmolar.models.tensor_files import Arrays, prefixed, under
-from fedmolar.protocol.messages import MODEL, ComputeCost
+from fedmolar.privacy.fixed_point import CASE_SUMS
+from fedmolar.protocol.messages import MODEL, SUMS, ComputeCost
 from fedmolar.protocol.plan import Training
 from fedmolar.protocol.tasks import FitOwnHead, HeadReply, Question, Score, ScoreReply, SumOverCases, SumsReply
 from fedmolar.site.consent import check_exact_arms
@@ -16,6 +17,7 @@ from fedmolar.site.context import SiteContext
 from fedmolar.site.faults import SiteFault
 from fedmolar.site.features import FeatureStore
 from fedmolar.site.head_sums import SiteSums
+from fedmolar.site.rounds import ProtectedRound
 from fedmolar.site.scoring import keep_own_record, score_cases
 from fedmolar.site.sharing import Outgoing
 from fedmolar.site.state import SiteState
@@ -35,13 +37,17 @@ class HeadTasks:
             raise SiteFault("it gives sums only for the exact arms.")
         check_exact_arms(self._context, site)
         asked = {str(place): question for place, question in enumerate(request.questions) if site in question.sites}
-        sums = {place: self._answer(question, site, under(place, arrays)) for place, question in asked.items()}
+        sums: Arrays = {}
+        for place, question in asked.items():
+            sums |= prefixed(place, self._answer(question, site, under(place, arrays)))
         current = set(request.trainings)
         self._running = {key: kept for key, kept in self._running.items() if key[1] in current}
-        return Outgoing(SumsReply(seconds=time.perf_counter() - started), update=sums)
+        return Outgoing(SumsReply(seconds=time.perf_counter() - started), update=sums, masked=self._context.plan.secure)
 
     def fit_own_head(self, request: FitOwnHead, site: str, arrays: Arrays) -> Outgoing:
         started, context, training = time.perf_counter(), self._context, request.training
+        if not strategy_class(training.arm).personalised or (request.penalty is None) != bool(training.home):
+            raise SiteFault("it fits no such head of its own in this arm.")
         sums = self._sums(site, training, request.encoder)
         if request.penalty is None:
             fitted = fit_head(sums, context.settings(training.variant).strategy.penalties, {}, context.tick)
@@ -69,7 +75,14 @@ class HeadTasks:
         keep_own_record(context, site, request, reply)
         return Outgoing(reply)
 
-    def _answer(self, question: Question, site: str, arrays: Arrays) -> np.ndarray:
+    def _answer(self, question: Question, site: str, arrays: Arrays) -> Arrays:
+        context = self._context
+        if not context.plan.secure:
+            return {SUMS: self._exact_sums(question, site, arrays)}
+        round = ProtectedRound(context, site, question.training, question.step, (question, arrays), counted_by_job=True)
+        return round.masked(self._exact_sums(question, site, arrays), CASE_SUMS)
+
+    def _exact_sums(self, question: Question, site: str, arrays: Arrays) -> np.ndarray:
         key = (site, question.training, question.encoder)
         if key not in self._running:
             self._running[key] = self._sums(*key)

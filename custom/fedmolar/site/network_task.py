@@ -86,6 +86,22 @@ class NetworkTask:
         frozen = frozen_parameters(self._network, self._settings.train.freeze)
         return {f"{part}/{name}" for part in (MODEL, EXTRAS) for name in frozen}
 
+    @property
+    def is_federated(self) -> bool:
+        """Whether the task gives an update."""
+        return isinstance(self._request, TrainRound) and self._strategy.is_federated(self.round)
+
+    @property
+    def weight(self) -> int:
+        """The site's weight in the mean of all updates, before it is divided by the total."""
+        return len(self._train_set.labels) if self._settings.federation.weighting == "size" else 1
+
+    def norm_of(self, update: Arrays) -> float:
+        """Over the trainable weights, as the server measures it where it can."""
+        change = under(MODEL, update)
+        trainable = (change[name] for name in self._strategy.layout.trainable if name in change)
+        return math.sqrt(sum(np.square(array, dtype=np.float64).sum() for array in trainable))
+
     def _train(self) -> Outgoing:
         self._validate_arrival()
         trained = self._strategy.train(self)

@@ -21,6 +21,8 @@ from fedmolar.site.policy import SitePolicy
 LEVELS: tuple[SharingLevel, ...] = get_args(SharingLevel)
 # Each part of a reply: the level it needs, and what it is in plain words. A part not listed here never leaves.
 PARTS: dict[str, tuple[SharingLevel, str]] = {
+    "offer": ("summaries", "Under secure sums, the site's certificate and a signed public key"),
+    "update_norm": ("summaries", "Under secure sums, the length of each update"),
     "description": (
         "summaries",
         "What the site shares, its number of training cases, class names, crop recipe and one hash of all its data",
@@ -37,6 +39,11 @@ PARTS: dict[str, tuple[SharingLevel, str]] = {
     "cases": ("cases", "Each case's label, subclass, split and a number for its patient, without names or ids"),
     "scores": ("cases", "Each model's logit for each case"),
 }
+# Only these leave under secure sums. Any other sum over training cases must travel masked, as an update.
+_UNDER_SECURE_SUMS = {
+    *("offer", "update_norm", "description", "counts", "curve", "cost", "seconds", "penalty", "error"),
+    *("summaries", "histograms", "placements", "cases", "scores"),
+}
 
 
 @dataclass
@@ -47,6 +54,7 @@ class Outgoing:
     update: Arrays = field(default_factory=dict)  # The site's part in a federated model.
     own_model: Arrays = field(default_factory=dict)
     rarer_class: Mapping[str, int] = field(default_factory=dict)  # By split: the cases behind the curve.
+    masked: bool = False  # Whether `update` is.
 
 
 # Sends a point of a model's curve while its task is still running.
@@ -54,13 +62,16 @@ Stream = Callable[[Training, Outgoing], None]
 
 
 class Gate:
-    def __init__(self, policy: SitePolicy, asked: FederationSettings, log: Path | None) -> None:
+    def __init__(self, policy: SitePolicy, asked: FederationSettings, log: Path | None, secure: bool = False) -> None:
+        self.secure = secure
         self.level = min(policy.sharing, asked.sharing, key=LEVELS.index)
-        self.shares_models = policy.share_local_models and asked.share_local_models
+        self.shares_models = policy.share_local_models and asked.share_local_models and not secure
         self.min_cases = 0 if self.level == "cases" else policy.min_cases
         self._log = log
 
     def allows(self, part: str) -> bool:
+        if self.secure and part not in _UNDER_SECURE_SUMS:
+            return False
         return part in PARTS and LEVELS.index(PARTS[part][0]) <= LEVELS.index(self.level)
 
     def release(self, outgoing: Outgoing, heading: Mapping[str, object], pooled: bool = False) -> Answer[Reply]:
@@ -77,7 +88,8 @@ class Gate:
             if outgoing.rarer_class.get("train", self.min_cases) < self.min_cases:
                 # After upsampling, the number of images would give the withheld class counts away.
                 reply.cost = reply.cost.model_copy(update={"images": 0})
-        arrays = outgoing.update | (outgoing.own_model if self.shares_models or pooled else {})
+        update = outgoing.update if outgoing.masked or not self.secure else {}
+        arrays = update | (outgoing.own_model if self.shares_models or pooled else {})
         self._record(heading, reply.parts(), arrays)
         return Answer(reply, arrays)
 

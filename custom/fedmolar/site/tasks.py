@@ -8,12 +8,19 @@ from typing import TYPE_CHECKING
 
 from fedmolar.imports import slow_imports
 from fedmolar.models.tensor_files import Arrays
+from fedmolar.privacy.fixed_point import WEIGHTS
+from fedmolar.privacy.masks import flatten
 from fedmolar.protocol.messages import ComputeCost
 from fedmolar.protocol.tasks import (
+    AcceptRoster,
     Describe,
     Encode,
     FitOwnHead,
+    KeyReply,
     ModelReply,
+    ModelRequest,
+    OfferKey,
+    Reply,
     Request,
     Score,
     SettleOwnModel,
@@ -25,10 +32,12 @@ from fedmolar.protocol.tasks import (
     WriteOwnReport,
 )
 from fedmolar.settings.schema import PrivacySettings
-from fedmolar.site.consent import check_exact_arms
+from fedmolar.site.consent import check_exact_arms, check_place_on_roster
 from fedmolar.site.context import SiteContext
 from fedmolar.site.description import describe
 from fedmolar.site.faults import SiteFault
+from fedmolar.site.keys import SiteKeys
+from fedmolar.site.rounds import ProtectedRound
 from fedmolar.site.sharing import Outgoing, Stream
 
 if TYPE_CHECKING:
@@ -47,6 +56,12 @@ class SiteTasks:
         self._last_cost: ComputeCost | None = None
 
     def perform(self, request: Request, site: str, arrays: Arrays, stream: Stream) -> Outgoing:
+        if isinstance(request, OfferKey):
+            return Outgoing(KeyReply(offer=SiteKeys(self.context, site).offer()))
+        if isinstance(request, AcceptRoster):
+            SiteKeys(self.context, site).accept(request.offers)
+            return Outgoing(Reply())
+        check_place_on_roster(self.context, site)
         if isinstance(request, Describe):
             check_exact_arms(self.context, site)
             return describe(self.context, site)
@@ -101,7 +116,18 @@ class SiteTasks:
             from fedmolar.site.network_task import NetworkTask
 
         task = NetworkTask(self._compute, request, site, arrays, stream)
+        round = self._claim(request, site, arrays) if self.context.plan.secure and task.is_federated else None
         outgoing = task.perform()
         privacy = self.context.settings(request.training.variant).privacy
         outgoing.update = self._update_filter(outgoing.update, task.steps, privacy, task.frozen_entries)
+        if round:
+            assert isinstance(outgoing.reply, ModelReply)
+            outgoing.reply.update_norm = task.norm_of(outgoing.update)
+            outgoing.update, outgoing.masked = round.masked(flatten(outgoing.update) * task.weight, WEIGHTS), True
         return outgoing
+
+    def _claim(self, request: ModelRequest, site: str, arrays: Arrays) -> ProtectedRound:
+        number, rounds = request.rounds_done, self.context.settings(request.training.variant).train.rounds
+        if number not in range(rounds) or request.state_round != (number - 1 if number else None):
+            raise SiteFault("the task names no round of this study.")
+        return ProtectedRound(self.context, site, request.training, number, (request, arrays))

@@ -62,6 +62,8 @@ class Strategy:
     sequential: ClassVar[bool] = False  # Sites train one after another, and `aggregate` sees one update at a time.
     needs_every_site: ClassVar[bool] = False  # It has no model for a site that never trains.
     fits_heads: ClassVar[bool] = False  # It works on a frozen encoder, which `model.layer` asks for.
+    # `aggregate` gives the same result for one update that is the weighted mean of all, so secure sums can serve it.
+    needs_only_sum: ClassVar[bool] = True
 
     def __init__(self, settings: Settings, layout: Layout) -> None:
         self.settings, self.layout = settings, layout
@@ -69,6 +71,12 @@ class Strategy:
     @classmethod
     def refuse_settings(cls, settings: Settings) -> None:
         """Raise InputError for settings under which the rule makes no sense."""
+
+    @classmethod
+    def works_on_sum(cls) -> bool:
+        """A class that overrides `aggregate` does not inherit `needs_only_sum`, and must set it again."""
+        decisive = next(kind for kind in cls.__mro__ if {"aggregate", "needs_only_sum"} & vars(kind).keys())
+        return vars(decisive).get("needs_only_sum", False) and not cls.sequential
 
     def warning_for(self, sites: int) -> str | None:
         """What a user should know about the rule with this many sites a round."""

@@ -24,6 +24,7 @@ class Scaffold(Strategy):
     description = (
         "SCAFFOLD corrects each AdamW step for the site's drift, using control variates of the step direction."
     )
+    needs_only_sum = True
 
     def broadcast(self, weights: Arrays, state: Arrays) -> Arrays:
         return dict(state) or {name: np.zeros_like(weights[name]) for name in self.layout.trainable}

@@ -15,6 +15,8 @@ from fedmolar.strategies.base import Strategy, Update, mean_change
 
 
 class ServerOptimizer(Strategy):
+    needs_only_sum = True
+
     def aggregate(self, weights: Arrays, updates: Sequence[Update], state: Arrays) -> Arrays:
         change = mean_change(updates)
         return moved(weights, change | {name: self.step(name, change[name], state) for name in self.layout.trainable})

@@ -24,7 +24,7 @@ def run_trial(out: Path, sharing: str, config: str, overrides: Sequence[str], sh
         settings = settings.model_copy(update={"arms": tuple(arm for arm in settings.arms if arm != CENTRALIZED)})
     threads = settings.run.threads or max(1, cpu_count(only_physical_cores=True) // settings.phantoms.sites)
     policy = {"sharing": sharing, "threads": threads, "device": settings.run.device}
-    if "exact_personal" in settings.arms:
+    if "exact_personal" in settings.arms and not settings.privacy.secure_sum:
         policy["share_local_models"] = True  # Without it, the sites would refuse that arm.
     validated(SitePolicy, policy)
     claim_folder(out)

@@ -1,0 +1,36 @@
+"""What secure sums cannot protect. The server refuses it before training, and so does each site."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from fedmolar.errors import InputError
+from fedmolar.settings.schema import Settings
+from fedmolar.strategies import model_name, strategy_class
+
+LEAST_ROSTER = 3  # Of two sites, each could subtract its own update from the sum and have the other's.
+
+
+def check_secure_sums(settings: Settings, roster: Sequence[str]) -> None:
+    """For one variant."""
+    if len(roster) < LEAST_ROSTER:
+        raise InputError(
+            f"privacy.secure_sum needs at least {LEAST_ROSTER} training sites, and this study has {len(roster)}."
+        )
+    changing_sites = {
+        "federation.quorum": settings.federation.quorum is not None,
+        "federation.fraction": settings.federation.fraction < 1,
+        "split.leave_site_out": settings.split.leave_site_out,
+    }
+    for key, is_set in changing_sites.items():
+        if is_set:
+            raise InputError(
+                f"privacy.secure_sum cannot go with {key}: the difference between two sums over different sites would "
+                "show a single site's update."
+            )
+    for arm in settings.arms:
+        if not strategy_class(arm).works_on_sum():
+            raise InputError(
+                f"{model_name(arm)} needs each site's own update, which privacy.secure_sum hides. Take it out of arms. "
+                "A strategy of your own whose `aggregate` needs only the weighted mean can set `needs_only_sum`."
+            )

@@ -1,0 +1,90 @@
+"""A site's part in agreeing on keys for secure sums. They last for one job, and a study keeps one roster."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+
+from pydantic import BaseModel
+
+from fedmolar.privacy.masks import Masker, new_key_pair
+from fedmolar.privacy.signatures import NotSigned, Signer, verify
+from fedmolar.protocol.messages import KeyOffer
+from fedmolar.site.context import SiteContext
+from fedmolar.site.faults import SiteFault
+from fedmolar_analysis.files import read_json, safe_name, write_json
+
+
+class _Keys(BaseModel):
+    private: str = ""
+    public: str = ""
+    roster: dict[str, str] = {}  # Each site's public exchange key, once they are accepted.
+    fingerprints: dict[str, str] = {}  # Of the kits' keys that signed those.
+
+
+class SiteKeys:
+    def __init__(self, context: SiteContext, site: str) -> None:
+        self._context, self._site = context, site
+        self._file = context.job_folder / "keys" / f"{safe_name(site)}.json"
+
+    def offer(self) -> KeyOffer:
+        if not self._context.plan.secure or self._site not in self._context.plan.roster:
+            raise SiteFault("it takes no part in secure sums in this study.")
+        private, public = new_key_pair()
+        self._write(_Keys(private=private, public=public))
+        signer = self._signer()
+        signature = signer.sign(self._statement(self._site, public))
+        return KeyOffer(key=public, signature=signature, certificate=signer.certificate)
+
+    def accept(self, offers: Mapping[str, KeyOffer]) -> None:
+        """A site that only tests checks the offers too, so that it sees the same fingerprints as the others."""
+        keys, roster = self._read(), {site: offer.key for site, offer in offers.items()}
+        if sorted(roster) != self._context.plan.roster:
+            raise SiteFault("it refuses a roster that is not the study's.")
+        if self._site in roster and roster[self._site] != keys.public:
+            raise SiteFault("it refuses a roster without the key that it has just made.")
+        fingerprints = {site: self._verify(site, offers[site]) for site in sorted(offers)}
+        if self._site in roster and keys.roster not in ({}, roster):
+            raise SiteFault("it refuses a second roster for the same key.")
+        self._keep_one_roster()
+        self._write(keys.model_copy(update={"roster": roster, "fingerprints": fingerprints}))
+
+    def masker(self) -> Masker:
+        keys = self._read()
+        if self._site not in keys.roster:
+            raise SiteFault("it has agreed on no keys for secure sums in this job.")
+        return Masker(self._site, keys.private, keys.roster)
+
+    def _keep_one_roster(self) -> None:
+        """Across the jobs that resume a study, too."""
+        path, roster = self._context.privacy_folder(self._site) / "roster.json", self._context.plan.roster
+        if not path.exists():
+            write_json(path, roster)
+        elif read_json(path) != roster:
+            raise SiteFault("it refuses a second roster: this study began with other sites.")
+
+    def _statement(self, site: str, key: str) -> str:
+        """Sites that were given different settings make different statements, and so reject each other's keys."""
+        plan = self._context.plan
+        return json.dumps(["fedmolar exchange key", plan.id, plan.terms, site, key])
+
+    def _signer(self) -> Signer:
+        if self._context.kit is None:
+            return Signer.throwaway(self._site)
+        startup = self._context.kit / "startup"
+        return Signer.of((startup / "client.key").read_bytes(), (startup / "client.crt").read_text(encoding="utf-8"))
+
+    def _verify(self, site: str, offer: KeyOffer) -> str:
+        kit = self._context.kit
+        root = (kit / "startup" / "rootCA.pem").read_text(encoding="utf-8") if kit else None
+        try:
+            return verify(self._statement(site, offer.key), offer.signature, offer.certificate, site, root)
+        except NotSigned as problem:
+            raise SiteFault(f"it refuses the key of {site}, which {problem}.") from None
+
+    def _read(self) -> _Keys:
+        return _Keys.model_validate(read_json(self._file)) if self._file.exists() else _Keys()
+
+    def _write(self, keys: _Keys) -> None:
+        self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_json(self._file, keys.model_dump())

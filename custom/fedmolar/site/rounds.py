@@ -1,0 +1,77 @@
+"""A round whose update is protected: the site's record of what it was asked, and the masking of its answer.
+
+A site answers one request in each round, and under one set of keys it answers once. Two different answers under one
+mask would show their difference.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from filelock import FileLock
+
+from fedmolar.data.fingerprint import arrays_hash, digest
+from fedmolar.models.tensor_files import Arrays
+from fedmolar.privacy.fixed_point import FixedPoint, OutOfRange
+from fedmolar.protocol.messages import Message
+from fedmolar.protocol.plan import Training
+from fedmolar.site.context import SiteContext
+from fedmolar.site.faults import SiteFault
+from fedmolar.site.keys import SiteKeys
+from fedmolar_analysis.files import read_json, write_json
+
+# These say which models a study trains and how they are reported, and may change when it is resumed or extended.
+_BESIDE_THE_ROUND: dict = {
+    **dict.fromkeys(["arms", "seeds", "variants", "analysis", "run"], True),
+    **{"split": {"fold"}, "federation": {"timeout"}},
+}
+
+
+class ProtectedRound:
+    """Making one claims the round, so that happens before any work on it."""
+
+    def __init__(
+        self,
+        context: SiteContext,
+        site: str,
+        training: Training,
+        number: int,
+        asked: tuple[Message, Arrays],
+        counted_by_job: bool = False,
+    ) -> None:
+        """`counted_by_job` is for a fit with no set number of rounds, which counts from 0 again when it is resumed."""
+        self._masker = SiteKeys(context, site).masker()
+        self._keys = digest(self._masker.roster)
+        self._folder = context.privacy_folder(site) / training.key / (self._keys if counted_by_job else "rounds")
+        self._number = number
+        request, arrays = asked
+        layout = {name: [array.dtype.str, array.shape] for name, array in arrays.items()}
+        asked_hash = digest([request.model_dump(mode="json"), layout, arrays_hash(arrays)])
+        settings = context.plan.variants[training.variant].model_dump(mode="json", exclude=_BESIDE_THE_ROUND)
+        study = [context.plan.id, context.plan.roster, settings]
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._folder / "lock"):
+            # With the round before, since a server could otherwise steer sites apart through the state that they keep.
+            before = self._entry(number - 1).get("binding")
+            self._binding = digest([study, number, before, asked_hash])
+            self._claim()
+
+    def masked(self, values: np.ndarray, form: FixedPoint) -> Arrays:
+        try:
+            return self._masker.mask(values, form, self._binding)
+        except OutOfRange:
+            raise SiteFault(
+                "its update holds NaN, infinity or a value too large for a secure sum, so it sent none. "
+                "If a network has diverged, lower train.lr."
+            ) from None
+
+    def _claim(self) -> None:
+        entry = self._entry(self._number) or {"binding": self._binding, "keys": []}
+        if entry["binding"] != self._binding:
+            raise SiteFault("it refuses a changed request for a round that it has answered. Start a new study.")
+        if self._keys in entry["keys"]:
+            raise SiteFault("it has answered this round under these keys. --resume agrees on fresh ones.")
+        write_json(self._folder / f"{self._number}.json", entry | {"keys": [*entry["keys"], self._keys]})
+
+    def _entry(self, number: int) -> dict:
+        path = self._folder / f"{number}.json"
+        return read_json(path) if path.exists() else {}

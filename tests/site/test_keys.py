@@ -1,0 +1,67 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from fedmolar.privacy.masks import new_key_pair
+from fedmolar.protocol.federation import SiteFailure
+from fedmolar.protocol.tasks import AcceptRoster, Describe, OfferKey
+from support.hospitals import SITES, certificate, study
+
+FOUR = (*SITES, "site-4")
+SECURE = {"arms": ["fedavg"], "privacy__secure_sum": True}
+LONG_AGO = {"not_valid_before": datetime(2001, 1, 1, tzinfo=UTC), "valid_days": 1}
+
+
+def refusal(hospitals, offers):
+    with pytest.raises(SiteFailure) as failure:
+        hospitals.ask("site-1", AcceptRoster(offers=offers))
+    return str(failure.value)
+
+
+def test_a_key_that_its_site_did_not_sign_is_refused(hospitals):
+    hospitals.start_job(study(**SECURE))
+    offers = hospitals.offers()
+    for change, cause in [
+        ({"signature": ""}, "is not signed"),
+        ({"key": new_key_pair()[1]}, "is not signed"),
+        ({"certificate": "none"}, "has no certificate of this federation"),
+        ({"certificate": certificate("site-2", root="site-2").decode()}, "has no certificate of this federation"),
+        ({"certificate": certificate("site-2", **LONG_AGO).decode()}, "has a certificate that is out of date"),
+        (dict(offers["site-3"]), "has another participant's certificate"),
+    ]:
+        forged = offers | {"site-2": offers["site-2"].model_copy(update=change)}
+        assert f"refuses the key of site-2, which {cause}" in refusal(hospitals, forged)
+    hospitals.ask("site-1", AcceptRoster(offers=offers))
+
+
+@pytest.mark.parametrize("other", [{"train__lr": 1e-9}, {"id": "another"}])
+def test_sites_that_were_given_different_studies_refuse_each_other(hospitals, other):
+    hospitals.start_job(study(**SECURE), **{"site-2": study(**SECURE, **other)})
+    assert "not signed for this study" in refusal(hospitals, hospitals.offers())
+
+
+def test_a_second_roster_is_refused(hospitals):
+    hospitals.start_job(study(FOUR, **SECURE))
+    stale, offers = hospitals.offers(), hospitals.offers()
+    assert "not the study's" in refusal(hospitals, {site: offers[site] for site in SITES})
+    assert "without the key that it has just made" in refusal(hospitals, stale)
+    hospitals.ask("site-1", AcceptRoster(offers=offers))
+    assert "second roster" in refusal(hospitals, offers | {"site-2": stale["site-2"]})
+
+    hospitals.start_job(study(SITES, **SECURE))
+    assert "this study began with other sites" in refusal(hospitals, hospitals.offers())
+
+
+@pytest.mark.parametrize(("sites", "settings"), [(SITES[:2], {}), (SITES, {"federation__quorum": 2})])
+def test_a_site_does_not_rely_on_the_servers_checks(hospitals, sites, settings):
+    hospitals.start_job(study(sites, **SECURE, **settings))
+    with pytest.raises(SiteFailure, match=r"it refuses the study\. privacy\.secure_sum"):
+        hospitals.ask("site-1", OfferKey())
+
+
+def test_a_site_that_does_not_train_will_not_pad_the_roster(hospitals):
+    hospitals.set_policy("site-1", test_only=True)
+    hospitals.start_job(study(**SECURE))
+    hospitals.agree_on_keys()
+    with pytest.raises(SiteFailure, match=r"Name it in federation\.test_only"):
+        hospitals.ask("site-1", Describe())

@@ -1,0 +1,97 @@
+"""Real sites in memory, with kits whose keys are signed by one root. A test may conduct a study, or play the server."""
+
+from functools import cache
+
+import yaml
+from cryptography.hazmat.primitives.asymmetric import rsa
+from nvflare.lighter.utils import Identity, generate_cert, serialize_cert, serialize_pri_key
+
+from fedmolar.flare.privacy import filtered
+from fedmolar.protocol.envelopes import Envelope, unpack_answers
+from fedmolar.protocol.plan import StudyPlan
+from fedmolar.protocol.tasks import AcceptRoster, OfferKey, Reply, WriteOwnReport
+from fedmolar.runs.folder import DATA_FOLDER, RunFolder
+from fedmolar.runs.progress import Progress
+from fedmolar.runs.provenance import new_run_info
+from fedmolar.server.coordinator import conduct_study
+from fedmolar.settings import load_settings
+from fedmolar.site.context import SiteContext
+from fedmolar.site.sharing import Outgoing
+from fedmolar.site.tasks import SiteTasks
+from support.commands import overrides
+from support.memory import MemoryFederation
+
+SITES = ("site-1", "site-2", "site-3")
+
+
+@cache
+def key_of(name):
+    return rsa.generate_private_key(65537, 2048)
+
+
+def certificate(name, key=None, root="root", **validity):
+    public = key_of(key or name).public_key()
+    return serialize_cert(generate_cert(Identity(name), Identity("root"), key_of(root), public, **validity))
+
+
+def study(sites=SITES, id="study", **settings):
+    return StudyPlan(id=id, sites=sites, settings=load_settings("demo", overrides(**settings)))
+
+
+class Hospitals:
+    def __init__(self, folder, manifests, **policy):
+        self.folder, self.manifests, self.jobs = folder, manifests, 0
+        for site in manifests:
+            for part in ("local", "startup"):
+                (folder / site / part).mkdir(parents=True)
+            self.set_policy(site, **policy)
+            self.issue_key(site)
+
+    def issue_key(self, site, key=None):
+        startup = self.folder / site / "startup"
+        (startup / "client.key").write_bytes(serialize_pri_key(key_of(key or site)))
+        (startup / "client.crt").write_bytes(certificate(site, key))
+        (startup / "rootCA.pem").write_bytes(certificate("root"))
+
+    def set_policy(self, site, **policy):
+        policy = {"manifest": str(self.manifests[site]), "device": "cpu", "threads": 1} | policy
+        (self.folder / site / "local" / "fedmolar.yaml").write_text(yaml.safe_dump(policy))
+
+    def own_folder(self, site):
+        return self.folder / site / DATA_FOLDER
+
+    def start_job(self, plan, before=None, **other_plans):
+        """A site named in `other_plans` is given that one."""
+        self.jobs += 1
+        self.federation = MemoryFederation(before)
+        for site in plan.sites:
+            context = SiteContext.open(site, other_plans.get(site, plan), self.folder / site, f"job-{self.jobs}", False)
+            self.federation.clients[site] = SiteTasks(context, filtered)
+
+    def conduct(self, plan, before=None):
+        """Run or resume the study, and return why it failed. Sites write no reports, which take long."""
+        self.start_job(plan, before)
+        for tasks in self.federation.clients.values():
+            tasks.perform = _without_report(tasks.perform)
+        self.run = RunFolder(self.folder / "server" / plan.id)
+        self.run.work.mkdir(parents=True, exist_ok=True)
+        info = self.run.read_info() if self.run.info_file.exists() else new_run_info(plan.settings, simulated=False)
+        return conduct_study(plan, self.run, self.federation, Progress(self.run, info))
+
+    def ask(self, site, request, arrays=None, finished=()):
+        packet = self.federation.exchange(
+            request.task, [site], Envelope(request, [site], arrays or {}, finished).pack()
+        )
+        return unpack_answers(packet, request, [site])[site]
+
+    def offers(self):
+        return {site: self.ask(site, OfferKey()).reply.offer for site in self.federation.clients}
+
+    def agree_on_keys(self):
+        offers = self.offers()
+        for site in offers:
+            self.ask(site, AcceptRoster(offers=offers))
+
+
+def _without_report(perform):
+    return lambda request, *rest: Outgoing(Reply()) if isinstance(request, WriteOwnReport) else perform(request, *rest)
