@@ -12,9 +12,16 @@ PACKAGES = {
     "app_config": "fedmolar/presets",
     "poc": "fedmolar/templates",
 }
+USE_THE_API = """
+import fedmolar
+assert fedmolar.__file__.endswith("installed/fedmolar/__init__.py")
+names = [getattr(fedmolar, name) for name in fedmolar.__all__]
+fedmolar.StudyRecipe(config="demo").export("exported")
+print(*(name.__name__ for name in names))
+"""
 
 
-def test_the_wheel_holds_every_source_file(tmp_path):
+def test_the_wheel_holds_every_source_file_and_its_api_works(tmp_path):
     expected = set()
     for folder, package in PACKAGES.items():
         shutil.copytree(REPOSITORY / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
@@ -25,6 +32,10 @@ def test_the_wheel_holds_every_source_file(tmp_path):
     subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation"], cwd=tmp_path, check=True)
     with zipfile.ZipFile(next(tmp_path.glob("dist/*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info" not in name} == expected
+        wheel.extractall(tmp_path / "installed")
+    printed = subprocess.check_output([sys.executable, "-c", USE_THE_API], cwd=tmp_path / "installed", text=True)
+    assert {"run_study", "open_run", "load_model", "StudyRecipe"} <= set(printed.split())
+    assert (tmp_path / "installed" / "exported" / "fedmolar" / "meta.json").exists()
 
 
 def loaded_libraries(module):

@@ -18,7 +18,7 @@ def demo(
     """Run the whole study on eight sites of synthetic phantoms. Needs no data and no download."""
     if resume and out is None:
         raise typer.BadParameter("--resume needs the --out of the run to go on with.")
-    simulate([], out or new_folder(Path("runs"), "demo"), config, overrides or [], resume)
+    simulate(None, out or new_folder(Path("runs"), "demo"), config, overrides or [], resume)
 
 
 def new_folder(parent: Path, kind: str) -> Path:

@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
+from fedmolar.api.progress import shown_progress
+from fedmolar.cli.interrupts import interruptible
 from fedmolar.runs.folder import RunFolder
-from fedmolar.runs.progress import Event, Show
+from fedmolar.runs.progress import Show
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,28 +24,9 @@ def _console() -> Console:
 
 @contextmanager
 def live_progress() -> Iterator[Show]:
-    """A bar in a terminal, and a line for each step in a log."""
-    console = _console()
-    columns = BarColumn(24), TaskProgressColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Starting", total=1)
-
-        def show(event: Event) -> None:
-            if not event.get("is_step"):
-                console.print(event["text"], soft_wrap=True)
-                return
-            text = event["text"] + _time_left(event["seconds_left"])
-            bar.update(task, completed=event["done"], description=text)
-            if not console.is_terminal:
-                console.print(f"[{event['done']:4.0%}] {text}", soft_wrap=True)
-
+    """Around a workflow that takes long, and that Ctrl-C or `kill` must be able to stop in good order."""
+    with interruptible(), shown_progress() as show:
         yield show
-
-
-def _time_left(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
-    return f", about {seconds / 60:.0f} min left" if seconds >= 90 else f", about {seconds:.0f} s left"
 
 
 def show_results(run: RunFolder) -> None:

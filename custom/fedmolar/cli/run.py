@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from fedmolar.cli.interrupts import interruptible
 from fedmolar.cli.options import Config, Manifests, Overrides, Resume
-from fedmolar.imports import slow_imports
 
 
 def run(
@@ -19,20 +19,11 @@ def run(
     simulate(manifests, out, config, overrides or [], resume)
 
 
-def simulate(manifests: Sequence[Path], out: Path, config: str, overrides: Sequence[str], resume: bool) -> None:
+def simulate(manifests: Sequence[Path] | None, out: Path, config: str, overrides: Sequence[str], resume: bool) -> None:
+    from fedmolar import run_study
+    from fedmolar.cli.display import show_results
     from fedmolar.runs.folder import RunFolder
-    from fedmolar.runs.ownership import refuse_if_taken
-    from fedmolar.settings import load_settings
 
-    # Both before the slow imports, so that a slip of the hand is answered at once.
-    settings = load_settings(config, overrides)
-    refuse_if_taken(RunFolder(out), resume)
-
-    from fedmolar.cli.display import live_progress, show_results
-
-    with live_progress() as show:
-        with slow_imports():
-            from fedmolar.workflows.run import run_study
-
-        finished = run_study(manifests, out, settings, resume, show)
-    show_results(finished)
+    with interruptible():
+        study = run_study(manifests, out, config=config, settings=overrides, resume=resume)
+    show_results(RunFolder(study.path))

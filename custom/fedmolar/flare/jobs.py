@@ -24,24 +24,55 @@ CONVERTER = "nvflare.app_common.widgets.convert_to_fed_event.ConvertToFedEvent"
 CLASSES = (CONTROLLER, RECEIVER, EXECUTOR, LEARNER, WRITER, CONVERTER)
 STANDARD_ARMS = ("fedavg", "fedprox", LOCAL, CENTRALIZED)
 _SIMULATOR_POLL_SECONDS = 0.05
-_CUSTOM_README = """NVFlare's simulator refuses installed classes unless a job has this folder. It holds no code.
+CUSTOM_README = """NVFlare's simulator refuses installed classes unless a job has this folder. It holds no code.
 A job for real sites must not have it; `fedmolar submit` writes those.
 """
+# The parts of every job, whether it is written as a folder or built as a recipe.
+SERVER: dict[str, list[dict[str, Any]]] = {
+    "workflows": [{"id": "study", "path": CONTROLLER, "args": {}}],
+    "components": [{"id": "receiver", "path": RECEIVER, "args": {}}],
+}
+CLIENT: dict[str, list[dict[str, Any]]] = {
+    "executors": [
+        {
+            "tasks": list(TASK_NAMES),
+            "executor": {"path": EXECUTOR, "args": {"learner_id": "learner", "writer_id": "writer"}},
+        }
+    ],
+    "components": [
+        {"id": "learner", "path": LEARNER, "args": {}},
+        {"id": "writer", "path": WRITER, "args": {}},
+        {"id": "to_server", "path": CONVERTER, "args": {"events_to_convert": ["analytix_log_stats"]}},
+    ],
+}
+
+
+def server_options(simulated: bool) -> dict[str, Any]:
+    poll_seconds = _SIMULATOR_POLL_SECONDS if simulated else IDLE_POLL_SECONDS
+    return {"server": {"task_request_interval": poll_seconds}} | client_options(simulated)
+
+
+def client_options(simulated: bool) -> dict[str, Any]:
+    return {} if simulated else dict(JOB_TIMEOUTS)
+
+
+def least_clients(study: StudyPlan) -> int:
+    return min(study.settings.federation.quorum or len(study.clients), len(study.clients))
 
 
 def write_job(folder: Path, study: StudyPlan, simulated: bool) -> None:
-    clients = list(study.clients)
-    least = min(study.settings.federation.quorum or len(clients), len(clients))
-    meta = {"name": folder.name, "resource_spec": {}, "min_clients": least, "deploy_map": {"app": ["server", *clients]}}
-    write_json(folder / "meta.json", meta)
+    meta = {"name": folder.name, "resource_spec": {}, "min_clients": least_clients(study)}
+    write_json(folder / "meta.json", meta | {"deploy_map": {"app": ["server", *study.clients]}})
     config = folder / "app" / "config"
-    timeouts = {} if simulated else JOB_TIMEOUTS
-    poll_seconds = _SIMULATOR_POLL_SECONDS if simulated else IDLE_POLL_SECONDS
-    write_json(config / "config_fed_server.json", _server_config(poll_seconds) | timeouts)
-    write_json(config / "config_fed_client.json", _client_config() | timeouts)
+    write_json(config / "config_fed_server.json", _config(server_options(simulated) | SERVER))
+    write_json(config / "config_fed_client.json", _config(client_options(simulated) | CLIENT))
     write_json(config / STUDY_FILE, study.model_dump(mode="json"))
     if simulated:
-        write_text(folder / "app" / "custom" / "README", _CUSTOM_README)
+        write_text(folder / "app" / "custom" / "README", CUSTOM_README)
+
+
+def _config(parts: dict[str, Any]) -> dict[str, Any]:
+    return {"format_version": 2, **parts, "task_data_filters": [], "task_result_filters": []}
 
 
 def single_arm_studies(settings: Settings, sites: Sequence[str], manifests: Sequence[str]) -> dict[str, StudyPlan]:
@@ -69,29 +100,3 @@ def _workers(arm: str, sites: Sequence[str]) -> tuple[str, ...]:
     if all(site == safe_name(site) and site != "server" for site in sites):
         return ()
     return tuple(f"site-{number}" for number in range(1, len(sites) + 1))  # NVFlare cannot take these names.
-
-
-def _server_config(poll_seconds: float) -> dict[str, Any]:
-    return {
-        "format_version": 2,
-        "server": {"task_request_interval": poll_seconds},
-        "workflows": [{"id": "study", "path": CONTROLLER, "args": {}}],
-        "components": [{"id": "receiver", "path": RECEIVER, "args": {}}],
-        "task_data_filters": [],
-        "task_result_filters": [],
-    }
-
-
-def _client_config() -> dict[str, Any]:
-    executor = {"path": EXECUTOR, "args": {"learner_id": "learner", "writer_id": "writer"}}
-    return {
-        "format_version": 2,
-        "executors": [{"tasks": list(TASK_NAMES), "executor": executor}],
-        "components": [
-            {"id": "learner", "path": LEARNER, "args": {}},
-            {"id": "writer", "path": WRITER, "args": {}},
-            {"id": "to_server", "path": CONVERTER, "args": {"events_to_convert": ["analytix_log_stats"]}},
-        ],
-        "task_data_filters": [],
-        "task_result_filters": [],
-    }

@@ -95,6 +95,13 @@ def home_environment(home: Path) -> dict[str, str]:
     return {"HOME": str(home), "XDG_CACHE_HOME": str(home / ".cache"), "XDG_CONFIG_HOME": str(home / ".config")}
 
 
+def trial_project(sites: list[str], admin: str) -> dict[str, Any]:
+    """A project on a free loopback port, for someone else to provision and start."""
+    project = _project(sites, _free_port())
+    project["participants"][-1]["name"] = admin
+    return project
+
+
 def _project(sites: list[str], port: int) -> dict[str, Any]:
     project = yaml.safe_load(template("project.yml"))
     project["participants"] = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -45,6 +46,14 @@ class ModelInfo(BaseModel):
     slope: float | None = None  # Platt scaling: probability = sigmoid(slope * logit + intercept).
     intercept: float | None = None
     note: str = ""  # Why the threshold or calibration is missing.
+
+    @property
+    def threshold_probability(self) -> float | None:
+        """The threshold as people are shown it: on the scale of the model's calibrated probability."""
+        if self.threshold is None:
+            return None
+        calibrated = (self.slope or 1) * self.threshold + (self.intercept or 0)
+        return (1 + math.tanh(calibrated / 2)) / 2
 
     @property
     def file_name(self) -> str:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import shutil
-import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from filelock import FileLock, Timeout
 
-from fedmolar.errors import InputError, RunFailed
+from fedmolar.errors import InputError, RunInterrupted
 from fedmolar.runs.folder import RunFolder
 from fedmolar_analysis.files import PARTIAL_PREFIX, claim_folder
 
@@ -54,8 +53,6 @@ def owning(run: RunFolder, resume: bool) -> Iterator[None]:
 
 @contextmanager
 def recording_failure(run: RunFolder) -> Iterator[None]:
-    # SIGINT too, because a shell starts background commands with it ignored.
-    previous = {number: signal.signal(number, signal.default_int_handler) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
     except BaseException as error:
@@ -65,11 +62,8 @@ def recording_failure(run: RunFolder) -> Iterator[None]:
             info.status, info.error = "failed", info.error or ("Interrupted." if interrupted else str(error))
             run.write_info(info)
         if interrupted:
-            raise RunFailed("Interrupted. Repeat the command with --resume to go on.") from None
+            raise RunInterrupted("Resume the run to go on from its last finished round.") from None
         raise
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
 
 
 def discard_work(run: RunFolder) -> None:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
+from pydantic_core import to_jsonable_python
 
 from fedmolar.errors import InputError, suggest
 from fedmolar.settings.schema import Settings
@@ -31,9 +32,12 @@ _FIXED = (
 Schema = TypeVar("Schema", bound=BaseModel)
 
 
-def load_settings(config: str | Path = "paper", overrides: Sequence[str] = ()) -> Settings:
-    """Read a preset or YAML file, then apply each `KEY=VALUE`. A file may start from a preset with `extends`."""
-    return overridden(_read_config(str(config)), overrides)
+def load_settings(config: str | Path = "paper", overrides: Sequence[str] | Mapping[str, Any] = ()) -> Settings:
+    """Read a preset or YAML file, then apply each `KEY=VALUE`, or a mapping. A file may extend a preset."""
+    values = _read_config(str(config))
+    if isinstance(overrides, Mapping):
+        return overridden(merged(values, to_jsonable_python(dict(overrides), fallback=_as_plain)), ())
+    return overridden(values, overrides)
 
 
 def overridden(values: Mapping[str, Any], overrides: Sequence[str]) -> Settings:
@@ -45,6 +49,15 @@ def overridden(values: Mapping[str, Any], overrides: Sequence[str]) -> Settings:
     settings = validated(Settings, values)
     variants_of(settings)
     return settings
+
+
+def _as_plain(value: Any) -> Any:
+    """Python callers give ranges and NumPy's numbers where YAML would give lists and plain ones."""
+    if isinstance(value, range):
+        return list(value)
+    if not hasattr(value, "tolist"):
+        raise InputError(f"A setting cannot be {value!r}. Give code of your own as the text `module:name`.")
+    return value.tolist()
 
 
 def variants_of(settings: Settings) -> dict[str, Settings]:

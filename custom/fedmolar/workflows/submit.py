@@ -35,7 +35,7 @@ def submit_study(kit: Path, out: Path, settings: Settings, sites: Sequence[str],
     """Without `sites`, every connected site takes part."""
     run = RunFolder(out.resolve())
     refuse_if_taken(run, resume)
-    settings = _without_pooling(settings, show)
+    settings = without_pooling(settings, show)
     check_settings(settings, fetch_weights=False)
     earlier = run.read_info() if run.info_file.exists() else None
     info = resumed_run_info(earlier, settings) if earlier else new_run_info(settings, simulated=False)
@@ -62,7 +62,7 @@ def submit_study(kit: Path, out: Path, settings: Settings, sites: Sequence[str],
     return run
 
 
-def _without_pooling(settings: Settings, show: Show) -> Settings:
+def without_pooling(settings: Settings, show: Show) -> Settings:
     arms = tuple(arm for arm in settings.arms if arm != CENTRALIZED)
     if not arms:
         raise InputError("Real sites cannot pool their images, so centralized cannot be the only arm.")

@@ -1,0 +1,31 @@
+"""The forms in which Python callers give paths and settings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from fedmolar.errors import InputError
+
+AnyPath = str | PathLike[str]
+Paths = AnyPath | Iterable[AnyPath]
+# By key, dotted or nested; or as the `KEY=VALUE` texts that --set takes.
+Changes = Mapping[str, Any] | Sequence[str]
+
+
+def as_path(given: AnyPath) -> Path:
+    """No shell stands between the caller and us to expand a `~`."""
+    return Path(given).expanduser()
+
+
+def as_paths(given: Paths | None) -> list[Path]:
+    if hasattr(given, "columns"):  # Going through a DataFrame would give its headings as if they were files.
+        raise InputError("Give the path of a file, not a table. Save the table with to_csv first.")
+    if given is None:
+        return []
+    paths = [as_path(each) for each in ([given] if isinstance(given, str | PathLike) else given)]
+    if not paths:  # As from a pattern that matched nothing, which must not pass for None.
+        raise InputError("The list of files is empty.")
+    return paths
