@@ -34,7 +34,7 @@ def test_the_wheel_holds_every_source_file_and_its_api_works(tmp_path):
         assert {name for name in wheel.namelist() if ".dist-info" not in name} == expected
         wheel.extractall(tmp_path / "installed")
     printed = subprocess.check_output([sys.executable, "-c", USE_THE_API], cwd=tmp_path / "installed", text=True)
-    assert {"run_study", "open_run", "load_model", "StudyRecipe"} <= set(printed.split())
+    assert {"run_study", "open_run", "validate", "load_model", "StudyRecipe"} <= set(printed.split())
     assert (tmp_path / "installed" / "exported" / "fedmolar" / "meta.json").exists()
 
 

@@ -20,9 +20,15 @@ from fedmolar_analysis.stats.roc import counts_at, estimate_aucs
 Json = dict[str, Any]
 
 
-def summarize_site(predictions: pd.DataFrame, min_cases: int) -> Json:
-    """Class counts, AUCs with their covariance, and confusion counts, from one site's predictions table."""
-    return {"thresholds": list(CANDIDATES), "groups": _groups(predictions, min_cases, _summary)}
+def summarize_site(
+    predictions: pd.DataFrame, min_cases: int, thresholds: Mapping[str, float | None] | None = None
+) -> Json:
+    """Class counts, AUCs with their covariance, and confusion counts, from one site's predictions table.
+
+    `thresholds` are those that finished models came with, at which the cases are counted too.
+    """
+    groups = _groups(predictions, min_cases, lambda scores: _summary(scores) | _own_counts(scores, thresholds or {}))
+    return {"thresholds": list(CANDIDATES), "groups": groups}
 
 
 def site_histograms(predictions: pd.DataFrame, min_cases: int) -> Json:
@@ -127,6 +133,15 @@ def _summary(scores: _Scores) -> Json:
         **{"models": scores.models, "negatives": int((labels == 0).sum()), "positives": int(labels.sum())},
         **{name: None if array is None else array.tolist() for name, array in arrays.items()},
     }
+
+
+def _own_counts(scores: _Scores, thresholds: Mapping[str, float | None]) -> Json:
+    found = {}
+    for model, logits in zip(scores.models, scores.logits, strict=True):
+        if (threshold := thresholds.get(model)) is not None:
+            true, false = (int(counts[0]) for counts in counts_at(scores.labels, logits, np.array([threshold])))
+            found[model] = {"threshold": threshold, "true_positives": true, "false_positives": false}
+    return {"at_own_threshold": found} if found else {}
 
 
 def _sums(scores: _Scores, pool: Histograms) -> Json:

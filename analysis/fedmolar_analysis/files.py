@@ -78,10 +78,14 @@ def safe_name(text: str) -> str:
     return f"{plain or 'name'}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
 
 
-def claim_folder(folder: Path) -> None:
-    """Create an output folder, refusing one that already holds something."""
+def refuse_full_folder(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already holds other files. Choose a new or empty folder.")
+
+
+def claim_folder(folder: Path) -> None:
+    """Create an output folder, refusing one that already holds something."""
+    refuse_full_folder(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -59,6 +59,14 @@ class _Scored(_Group):
         return self
 
 
+class OwnCounts(_Strict):
+    """The cases that a finished model calls positive at the threshold in its file."""
+
+    threshold: float
+    true_positives: Count
+    false_positives: Count
+
+
 class Summary(_Scored):
     """AUCs with their covariance, and confusion counts as models x `CANDIDATES`."""
 
@@ -69,6 +77,7 @@ class Summary(_Scored):
     clustered_covariance: Matrix | None = None
     true_positives: list[list[Count]]
     false_positives: list[list[Count]]
+    at_own_threshold: dict[str, OwnCounts] = {}  # By model, in a validation.
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -84,6 +93,9 @@ class Summary(_Scored):
             _require(_has_shape(counts, size, len(CANDIDATES)), "there must be a count for each model and threshold")
             falling = all(before >= after for row in counts for before, after in pairwise([total, *row]))
             _require(falling, "a count exceeds its class's cases, or rises with the threshold")
+        for model, own in self.at_own_threshold.items():
+            fits = own.true_positives <= self.positives and own.false_positives <= self.negatives
+            _require(model in self.models and fits, "a count at a model's own threshold does not fit the group")
         return self
 
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fedmolar.api.recipe import StudyRecipe as StudyRecipe
     from fedmolar.api.results import open_run as open_run
     from fedmolar.api.study import run_study as run_study
+    from fedmolar.api.validation import validate as validate
     from fedmolar.errors import InputError as InputError
     from fedmolar.errors import RunFailed as RunFailed
 
@@ -20,6 +21,7 @@ __version__ = "0.2.0"
 _MODULES = {
     "run_study": "api.study",
     "open_run": "api.results",
+    "validate": "api.validation",
     "load_model": "api.model",
     "StudyRecipe": "api.recipe",
     "InputError": "errors",

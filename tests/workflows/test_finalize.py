@@ -55,6 +55,7 @@ def test_the_final_head_is_fitted_on_every_case_and_decides_as_the_out_of_fold_s
     assert info.threshold == pytest.approx(thresholds[np.isclose(true - false, max(true - false))].min())
     platt = LogisticRegression(C=1e9).fit(scores[["logit"]], scores["label"])
     assert info.slope == pytest.approx(platt.coef_.item(), rel=0.1)  # Platt's own targets are a little softer.
+    assert (info.at_home.cases, info.at_home.positives) == (len(cases), cases["label"].sum())
     assert "trained on every case of site-1 and site-2" in (tmp_path / "model-card.md").read_text()
 
     with pytest.raises(InputError, match="was trained on cases that this study would test on"):

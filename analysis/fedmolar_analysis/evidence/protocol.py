@@ -10,7 +10,7 @@ import numpy as np
 
 from fedmolar_analysis.options import THRESHOLD_DATA, AnalysisOptions
 from fedmolar_analysis.roles import POOLED, Roles, home_of
-from fedmolar_analysis.stats.calibration import Platt, Scale
+from fedmolar_analysis.stats.calibration import Platt, Scale, probabilities_of
 from fedmolar_analysis.stats.estimates import Estimate, mean_of_independent, notes
 from fedmolar_analysis.stats.roc import AUC_BOUNDS
 from fedmolar_analysis.stats.thresholds import Confusion, ThresholdCounts
@@ -120,7 +120,8 @@ class Evidence(Protocol):
     """What can be known about one variant's models: in one training, or over all its folds and seeds.
 
     `pools` is False where no pool is sure to hold every site's cases, so that arms are ranked and tested within sites.
-    `method` and `limits` are what the report says of where the evidence came from.
+    `method` and `limits` are what the report says of where the evidence came from. `frozen` is True where the models
+    came with their thresholds and calibration, so that none is chosen here.
     """
 
     key: dict[str, Any]
@@ -132,6 +133,7 @@ class Evidence(Protocol):
     pools: bool
     method: str
     limits: list[str]
+    frozen: bool = False
 
     def sample(self, split: str, site: str = POOLED) -> Sample: ...
 
@@ -142,6 +144,10 @@ class Evidence(Protocol):
     def platt(self, model: str) -> Mapping[int, Platt]:
         """The model's calibration in each fold."""
         ...
+
+    def probabilities(self, model: str, scores: np.ndarray) -> np.ndarray:
+        """What metrics.csv takes for the model's probabilities."""
+        return probabilities_of(scores, self.scale)
 
     def withheld(self, split: str) -> Mapping[str, str]:
         """The sites that kept a split back, with their reasons."""

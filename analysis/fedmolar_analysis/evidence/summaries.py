@@ -30,8 +30,8 @@ _POOL_METHOD = (
 _LIMITS = (
     "The server saw only what the sites reported, and cannot check their labels, splits or figures.",
     "Calibration, decision curves, subgroups and Grad-CAM need per-case data, which stayed at the sites.",
-    f"Thresholds come from {len(CANDIDATES)} fixed candidates, so they are coarser than with per-case scores.",
 )
+_COARSE = f"Thresholds come from {len(CANDIDATES)} fixed candidates, so they are coarser than with per-case scores."
 
 
 class SentBySite(BaseModel):
@@ -78,7 +78,11 @@ class SiteSample(Sample):
         return np.array([true, false, sent.negatives - false, sent.positives - true])
 
     def confusion(self, model: str, threshold: Threshold) -> Confusion:
-        return Confusion(*self.counts(model)[:, CANDIDATES.index(threshold.by_fold[self.summary.fold])].tolist())
+        sent, value = self.summary, threshold.by_fold[self.summary.fold]
+        if (own := sent.at_own_threshold.get(model)) and own.threshold == value:
+            true, false = own.true_positives, own.false_positives
+            return Confusion(true, false, sent.negatives - false, sent.positives - true)
+        return Confusion(*self.counts(model)[:, CANDIDATES.index(value)].tolist())
 
 
 class PooledSample(Sample):
@@ -149,6 +153,10 @@ class Summaries(Training):
             if sites
         }
         self.method, self.limits = _METHOD + (_POOL_METHOD if pool else ""), list(_LIMITS)
+        if any(sample.summary.at_own_threshold for sample in self._samples["test"].values()):
+            self.method += " Each site also counted its cases at each model's own threshold."
+        else:
+            self.limits.append(_COARSE)
         if closed := [site for site, own in sent.items() if own.histograms is None]:
             self.limits.append(f"There are no histograms from {', '.join(closed)}, so no pooled AUC covers them.")
 

@@ -31,6 +31,14 @@ def overlay(image: np.ndarray, heat: np.ndarray) -> np.ndarray:
     return (1 - opacity) * image[..., None] + opacity * colormaps[_COLOURS](heat)[..., :3]
 
 
+def _colours(tile: Tile, pixels: int) -> np.ndarray | float:
+    """Enlarged to `pixels` a side, since the models in one picture may take images of different sizes."""
+    if tile.image is None or tile.heat is None:
+        return 0.93
+    nearest = np.arange(pixels) * len(tile.image) // pixels
+    return overlay(tile.image, tile.heat)[np.ix_(nearest, nearest)]
+
+
 @styled
 def mosaic(rows: Mapping[str, Sequence[Tile]], headings: Sequence[str]) -> Figure:
     """A row for each model. Each heading spans an equal share of the columns."""
@@ -44,7 +52,7 @@ def mosaic(rows: Mapping[str, Sequence[Tile]], headings: Sequence[str]) -> Figur
         page.text(left - 0.06, top + side * (row + 0.5), shorten(model, 17), ha="right", va="center")
         for column, tile in enumerate(tiles):
             empty = tile.image is None or tile.heat is None
-            picture[row, :pixels, column, :pixels] = 0.93 if empty else overlay(tile.image, tile.heat)  # type: ignore[arg-type]
+            picture[row, :pixels, column, :pixels] = _colours(tile, pixels)
             box = None if empty else {"facecolor": "black", "edgecolor": "none", "pad": 1}
             corner = left + side * (column + 0.93), top + side * (row + 0.94)
             page.text(

@@ -11,7 +11,7 @@ from fedmolar_analysis.evidence.protocol import NEEDS_CASES, Evidence, Sample, T
 from fedmolar_analysis.options import THRESHOLD_SPLITS
 from fedmolar_analysis.results.rows import AT_THRESHOLD, Row, estimate_cells, performance_cells
 from fedmolar_analysis.roles import LOCAL, POOLED, home_of
-from fedmolar_analysis.stats.calibration import brier_score, calibration_error, probabilities_of
+from fedmolar_analysis.stats.calibration import brier_score, calibration_error
 from fedmolar_analysis.stats.estimates import Estimate, notes
 from fedmolar_analysis.stats.roc import estimate_aucs
 from fedmolar_analysis.stats.thresholds import RULES
@@ -37,10 +37,8 @@ def metric_rows(evidence: Evidence) -> Iterator[Row]:
                     row |= {"auc_low_clustered": row["auc_low"], "auc_high_clustered": row["auc_high"]}
                     row |= estimate_cells("auc", sample.auc(model, clustered=False))
                 if sample.per_case and evidence.scale != "rank":
-                    labels, chances = (
-                        sample.per_case.labels,
-                        probabilities_of(sample.per_case.scores[model], evidence.scale),
-                    )
+                    labels = sample.per_case.labels
+                    chances = evidence.probabilities(model, sample.per_case.scores[model])
                     row |= {"brier": brier_score(labels, chances), "ece": calibration_error(labels, chances)}
                 else:
                     row["note"] = notes(row["note"], RANKS_ONLY if sample.per_case else NO_BRIER)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import expit
 
+from fedmolar_analysis.evidence.cases import CaseSample
 from fedmolar_analysis.evidence.protocol import Evidence
 from fedmolar_analysis.results.rows import Row, estimate_cells
 from fedmolar_analysis.stats.calibration import assess_calibration, logits_of, net_benefit_at, probabilities_of
@@ -27,13 +28,17 @@ def scaled_probabilities(evidence: Evidence) -> dict[str, dict[str, np.ndarray]]
     if (cases := sample.per_case) is None or evidence.scale == "rank":
         return {}
     for model in (model for model in evidence.roles.models if model in sample.models):
-        scores, fits = cases.scores[model], evidence.platt(model)
-        found[model] = {"raw": probabilities_of(scores, evidence.scale)}
-        if any(fit.slope for fit in fits.values()):
-            slopes = cases.each_case({fold: fit.slope or 1 for fold, fit in fits.items()})
-            intercepts = cases.each_case({fold: fit.intercept or 0 for fold, fit in fits.items()})
-            found[model]["platt"] = expit(slopes * logits_of(scores, evidence.scale) + intercepts)
+        found[model] = {"raw": probabilities_of(cases.scores[model], evidence.scale)}
+        if any(fit.slope for fit in evidence.platt(model).values()):
+            found[model]["platt"] = after_platt(evidence, cases, model)
     return found
+
+
+def after_platt(evidence: Evidence, cases: CaseSample, model: str) -> np.ndarray:
+    fits = evidence.platt(model)
+    slopes = cases.each_case({fold: fit.slope or 1 for fold, fit in fits.items()})
+    intercepts = cases.each_case({fold: fit.intercept or 0 for fold, fit in fits.items()})
+    return expit(slopes * logits_of(cases.scores[model], evidence.scale) + intercepts)
 
 
 def calibration_rows(evidence: Evidence) -> Iterator[Row]:

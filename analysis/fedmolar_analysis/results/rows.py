@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from fedmolar_analysis.evidence.protocol import Evidence, Sample, Threshold
-from fedmolar_analysis.stats.calibration import probabilities_of
 from fedmolar_analysis.stats.estimates import Estimate, notes
 from fedmolar_analysis.stats.thresholds import Confusion, proportion_interval
 
@@ -51,7 +50,7 @@ def performance_cells(evidence: Evidence, sample: Sample, model: str, threshold:
         return cells | {"note": notes(auc.note, sample.note, threshold.note)}
     cells |= {"threshold": threshold.value, **sample.confusion(model, threshold).metrics()}
     if threshold.value is not None and evidence.scale != "rank":
-        cells["threshold_probability"] = float(probabilities_of(np.array(threshold.value), evidence.scale))
+        cells["threshold_probability"] = float(evidence.probabilities(model, np.array(threshold.value)))
     if cases := sample.per_case:
         right = cases.called(model, threshold) == cases.labels
         for name, rows in (("sensitivity", cases.labels == 1), ("specificity", cases.labels == 0)):

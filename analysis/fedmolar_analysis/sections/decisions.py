@@ -106,8 +106,9 @@ def calibration_section(findings: Findings) -> Section:
     if (cases := evidence.sample("test").per_case) is None or not scaled:
         return Section("Calibration", [])
     prevalence = cases.positives / cases.cases
+    fitted = "as each model's file has it" if evidence.frozen else "on validation data"
     caption = (
-        "Calibration on the pooled test set, before and after Platt scaling on validation data. The ideal slope is 1 "
+        f"Calibration on the pooled test set, before and after Platt scaling {fitted}. The ideal slope is 1 "
         "and the ideal intercept 0; a negative intercept means that risks are overstated. Always predicting the "
         f"prevalence, {percent(prevalence)}, has a Brier score of {number(prevalence * (1 - prevalence))}."
     )

@@ -31,6 +31,8 @@ def pooled_section(findings: Findings) -> Section:
     )
     if evidence.scale != "rank" and len(result.shown) and result.shown["threshold"].notna().any():
         caption += " It is shown as an uncalibrated probability."
+    if evidence.frozen:
+        caption = "Every model on all the cases, at the threshold in its file, shown as the probability that it gives."
     if sample.ranked:
         caption += " AUC intervals are " + ("clustered by patient." if sample.patients_repeat else "DeLong's.")
     if any(sample.error_bound(model) is not None for model in sample.ranked):
@@ -50,7 +52,7 @@ def pooled_section(findings: Findings) -> Section:
     blocks += tabled(
         findings.metrics,
         "metrics",
-        "Every model at every site, on validation and test data.",
+        "Every model at every site." if evidence.frozen else "Every model at every site, on validation and test data.",
         lambda rows: performance_columns(rows[rows["split"] == "test"], Model="model", Site="site"),
         "file",
         metrics.COLUMNS,
@@ -94,6 +96,15 @@ def tests_section(findings: Findings) -> Section:
     blocks += tabled(by_site, "tests-by-site", "Paired tests on each site's own test cases.", _test_columns, "folded")
     blocks += tabled(every, "comparisons", "Every paired test.", _test_columns, "file", comparisons.COLUMNS)
     return Section("Statistical tests", blocks)
+
+
+def pairs_section(findings: Findings) -> Section:
+    """For models among which no hypothesis was declared."""
+    tested = findings.comparisons.where(lambda row, _: row["test"] != "wilcoxon" and row["difference"] is not None)
+    caption = (
+        "Paired tests of the AUC, with Bonferroni's α. Where patients repeat, Obuchowski's test is the one to report."
+    )
+    return Section("Models in pairs", [*tabled(tested, "comparisons", caption, _test_columns)])
 
 
 def _comparison_columns(rows: pd.DataFrame, between: Mapping[str, object]) -> dict[str, object]:

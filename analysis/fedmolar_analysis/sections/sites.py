@@ -30,10 +30,10 @@ MAX_SUBGROUPS = 50
 
 
 def sharing_section(sent: Mapping[str, SentBySite], training: Training) -> Section:
-    rows = []
+    rows, splits = [], ("test",) if training.frozen else HELD_OUT
     for site, own in sent.items():
         row: Row = {"site": site, "level": own.level, "note": ""}
-        for split in HELD_OUT:
+        for split in splits:
             sample, reason = training.sample(split, site), training.withheld(split).get(site)
             row |= {
                 f"{split}_cases": sample.cases or None,
@@ -49,10 +49,11 @@ def sharing_section(sent: Mapping[str, SentBySite], training: Training) -> Secti
     table = shown = to_frame(rows)
     if rows:
         sizes = {
-            f"{s.capitalize()} pos./neg.": class_sizes(table[f"{s}_positives"], table[f"{s}_cases"]) for s in HELD_OUT
+            f"{s.capitalize()} pos./neg.": class_sizes(table[f"{s}_positives"], table[f"{s}_cases"]) for s in splits
         }
         shown = pd.DataFrame({"Site": table["site"], "Level": table["level"], **sizes, "note": table["note"]})
-    caption = f"Each site's sharing level, and the cases behind its summaries of fold {training.fold}."
+    fold = "" if training.frozen else f" of fold {training.fold}"
+    caption = f"Each site's sharing level, and the cases behind its summaries{fold}."
     return Section("What the sites shared", [ReportTable(table, "sharing", caption, shown)])
 
 
@@ -65,10 +66,13 @@ def sites_section(findings: Findings) -> Section:
     )
     for split in reversed(HELD_OUT):
         caption = f"Each model on each site's {split} cases, at the model's one threshold."
-        display: Display = "open" if split == "test" and not evidence.sample("test").ranked else "folded"
+        foremost = not evidence.sample("test").ranked or (evidence.frozen and len(evidence.sites) > 1)
+        display: Display = "open" if split == "test" and foremost else "folded"
         columns = partial(performance_columns, Site="site", Model="model")
         blocks += tabled(at_home.where(split=split), f"sites-{split}", caption, columns, display)
-    return Section("Site by site", [*blocks, *_own_thresholds(findings)] if evidence.sites else blocks)
+    if evidence.sites and not evidence.frozen:
+        blocks += _own_thresholds(findings)
+    return Section("Site by site", blocks)
 
 
 def _two_aucs(findings: Findings) -> list[Block]:

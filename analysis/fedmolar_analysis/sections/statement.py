@@ -47,7 +47,7 @@ def statistical_methods(findings: Findings) -> str:
             "Non-inferiority was declared if the upper limit of the two-sided 95% interval for centralized minus "
             f"{found.arm} was below {options.margin:g}; this primary comparison was not corrected."
         )
-    if len(rows := findings.comparisons.where(test="wilcoxon").shown):
+    if not evidence.frozen and len(rows := findings.comparisons.where(test="wilcoxon").shown):
         sentences.append(
             f"Arms were also compared across the sites' {listing(rows['split'].unique())} AUCs by exact Wilcoxon "
             "signed-rank tests with Bonferroni correction, and the differences were checked for normality by "
@@ -60,14 +60,18 @@ def _operating_point_methods(findings: Findings) -> list[str]:
     evidence, options, models = findings.shown, findings.options, findings.shown.roles.models
     rule = _RULES.get(options.threshold_rule, f"was the highest with a sensitivity of {100 * options.sensitivity:g}%")
     per_case, sentences = evidence.sample("test").per_case, []
-    if any(evidence.threshold(model).by_fold for model in models):
+    if evidence.frozen:
+        sentences.append(
+            "Each model kept the threshold and calibration in its file; neither was fitted on these cases."
+        )
+    elif any(evidence.threshold(model).by_fold for model in models):
         own = ", that of its own site for a local model" if evidence.roles.local else ""
         sentences.append(f"Each model's threshold {rule} on {THRESHOLD_DATA[options.threshold_data]} data{own}.")
     if sentences and per_case:
         sentences.append(
             "Sensitivity and specificity have Wilson intervals, on the effective sample size where patients repeat."
         )
-    if any(fit.slope is not None for model in models for fit in evidence.platt(model).values()):
+    if not evidence.frozen and any(fit.slope is not None for model in models for fit in evidence.platt(model).values()):
         sentences.append("Probabilities were recalibrated by Platt scaling on validation data.")
     if per_case and evidence.scale != "rank":
         sentences.append(
@@ -84,7 +88,7 @@ def statistical_limits(findings: Findings) -> list[str]:
             "Some scores lie outside 0 to 1, so they are not probabilities and only their order is used. There is no "
             "calibration, Brier score or decision curve. If they are logits, call the column logit."
         )
-    if len({each.seed for each in findings.trainings}) == 1:
+    if not evidence.frozen and len({each.seed for each in findings.trainings}) == 1:
         limits.append(
             "There is one training seed. The intervals describe the sampling of test cases for these trained models, "
             "not how much another training run would differ."
@@ -116,6 +120,6 @@ def statistical_limits(findings: Findings) -> list[str]:
             f"A personalised arm ({listing(personalised)}) scores each site's cases with that site's model, so its "
             "pooled results mix several models."
         )
-    if "validation" not in evidence.splits:
+    if not evidence.frozen and "validation" not in evidence.splits:
         limits.append("There are no validation cases, and no threshold or Platt scaling is ever fitted on test cases.")
     return limits

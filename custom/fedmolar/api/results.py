@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from fedmolar.api.arguments import AnyPath, as_path
 from fedmolar.errors import InputError, suggest
 from fedmolar.runs.folder import RunFolder
-from fedmolar_analysis.files import unescape_cell
+from fedmolar_analysis.files import read_json, unescape_cell
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,6 +38,11 @@ class Results:
         return RunFolder(self.path).read_table("predictions.csv")
 
     @property
+    def cautions(self) -> list[str]:
+        """Doubts about the results themselves, such as test cases that may have trained a model."""
+        return read_json(RunFolder(self.path).record_file).get("cautions", [])
+
+    @property
     def models(self) -> dict[str, Path]:
         """The model files, by their names without the suffix."""
         return {file.stem: file for file in sorted(RunFolder(self.path).models.glob("[!.]*.safetensors"))}
@@ -49,13 +54,13 @@ class Results:
         files = {file.stem: file for file in (self.path / "tables").glob("*.csv")}
         if name not in files:
             raise InputError(f"{self.path} has no table {name}. {suggest(name, files)}")
-        return pd.read_csv(files[name], converters=dict.fromkeys(_NAMES, unescape_cell), float_precision="round_trip")
+        return pd.read_csv(files[name], converters=dict.fromkeys(_NAMES, unescape_cell))
 
 
 def open_run(path: AnyPath) -> Results:
-    """The results in a finished run's folder. A simulator workspace or a downloaded job gets its report first."""
+    """The results of a finished run or validation. A simulator workspace or downloaded job gets its report first."""
     run = RunFolder(as_path(path).resolve())
-    if not (run.info_file.exists() and run.read_info().status == "complete"):
+    if not (run.validation_file.exists() or (run.info_file.exists() and run.read_info().status == "complete")):
         from fedmolar.workflows.report import rebuild_report
 
         rebuild_report(run.path, pictures=None, allow_imports=())

@@ -33,7 +33,7 @@ def show_results(run: RunFolder) -> None:
     from fedmolar.reporting.headline import closing_table
 
     console = _console()
-    if not run.read_info().settings.split.holds_out:
+    if run.info_file.exists() and not run.read_info().settings.split.holds_out:
         console.print(f"No case was held out, so there is no report. Models: {run.models}", soft_wrap=True)
         return
     title, rows = closing_table(run)

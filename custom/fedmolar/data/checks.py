@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -23,16 +23,23 @@ _LEAST_TO_TRAIN = 2  # BatchNorm cannot take a batch of one.
 _LEAST_TO_EVALUATE = 2  # Of each class; an AUC has no variance with fewer.
 
 
-def check_manifest(paths: Sequence[Path], settings: Settings) -> Checked:
+def check_manifest(paths: Sequence[Path], settings: Settings, trains: bool = True) -> Checked:
     """Read the manifests and every image. Errors must stop a run; warnings belong in its report."""
     checked = parse_manifests(paths, settings)
     cases = checked.manifest.cases
     if not cases.empty and cases["site"].nunique() <= MAX_SITES:
         _check_named_in_settings(checked, settings)
-        if (cases["site"].isin(settings.federation.test_only) | cases["split"].eq(TEST)).all():
+        if not trains:
+            settings = all_for_testing(settings, cases["site"].unique())
+        elif (cases["site"].isin(settings.federation.test_only) | cases["split"].eq(TEST)).all():
             checked.errors.append("Every site is for testing only, so nothing can train.")
         check_cases(checked, settings)
     return checked
+
+
+def all_for_testing(settings: Settings, sites: Iterable[str]) -> Settings:
+    federation = settings.federation.model_copy(update={"test_only": tuple(sites)})
+    return settings.model_copy(update={"federation": federation})
 
 
 def check_cases(checked: Checked, settings: Settings) -> None:
@@ -46,9 +53,11 @@ def check_cases(checked: Checked, settings: Settings) -> None:
         check_images(checked, settings.image)
 
 
-def usable_manifest(paths: Sequence[Path], settings: Settings, say: Callable[[str], None]) -> Checked:
+def usable_manifest(
+    paths: Sequence[Path], settings: Settings, say: Callable[[str], None], trains: bool = True
+) -> Checked:
     """Raise the errors, and `say` how the manifest was read and what the warnings are."""
-    checked = check_manifest(paths, settings)
+    checked = check_manifest(paths, settings, trains)
     checked.raise_errors()
     for text in [*checked.manifest.notes, *(f"Warning: {warning}" for warning in checked.warnings)]:
         say(text)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -79,9 +79,9 @@ class Admin:
     def connected_sites(self) -> list[str]:
         return sorted(client.name for client in self._ask(lambda session: session.get_connected_client_list()))
 
-    def submit(self, study: StudyPlan) -> str:
+    def submit(self, study: StudyPlan, files: Mapping[str, Path] | None = None) -> str:
         """A new job in place of any that the study still has. Returns its id."""
-        return self._ask(partial(_replace_jobs, study=study))
+        return self._ask(partial(_replace_jobs, study=study, files=files))
 
     def abort(self, job_id: str) -> bool:
         """Whether the server took the command. It is not repeated, since someone may be waiting after Ctrl-C."""
@@ -192,14 +192,14 @@ def _log_in(user: str, kit: Path) -> Session:
     return session
 
 
-def _replace_jobs(session: Session, study: StudyPlan) -> str:
+def _replace_jobs(session: Session, study: StudyPlan, files: Mapping[str, Path] | None) -> str:
     """Safe to repeat: a job whose submission went unanswered is among those that the next attempt aborts."""
     name = f"fedmolar-{study.id}"
     for earlier in session.list_jobs(name_prefix=name):
         if RunStatus(earlier[JobMetaKey.STATUS]) in _UNFINISHED:
             _abort(session, earlier[JobMetaKey.JOB_ID])
     with tempfile.TemporaryDirectory() as scratch:  # Submitting writes signatures into the folder.
-        write_job(Path(scratch) / name, study, simulated=False)
+        write_job(Path(scratch) / name, study, simulated=False, files=files)
         return session.submit_job(str(Path(scratch) / name))
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import shutil
+from functools import partial
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 from nvflare.apis.client import Client
@@ -16,6 +18,7 @@ from nvflare.widgets.info_collector import InfoCollector
 
 from fedmolar.flare.federation import FlareFederation
 from fedmolar.flare.job_context import JobContext
+from fedmolar.flare.jobs import SERVER_FILES
 from fedmolar.flare.wire import ALIVE_EVENT
 from fedmolar.runs.folder import RunFolder
 from fedmolar.runs.progress import Progress
@@ -58,7 +61,7 @@ class StudyController(Controller):
         if failure:
             self.system_panic(failure, fl_ctx)
         elif self._progress and not job.study.folder:
-            self._progress.say("Every model is trained and scored.")
+            self._progress.say("Every model is scored." if job.study.models else "Every model is trained and scored.")
             self._complete = True
             self.logger.info("`fedmolar report` builds the report from this job's workspace.")
 
@@ -82,6 +85,11 @@ class StudyController(Controller):
         info = run.read_info() if run.info_file.exists() else new_run_info(plan.settings, job.simulated)
         self._progress = Progress(run, info)
         self._federation = FlareFederation(self, plan, job.simulated, fl_ctx, abort_signal)
+        if plan.models:
+            from fedmolar.server.validation import Validator  # It needs pandas, which a study's server can do without.
+
+            validator = partial(Validator, models=Path(fl_ctx.get_prop(FLContextKey.APP_ROOT)) / SERVER_FILES)
+            return conduct_study(plan, run, self._federation, self._progress, validator)
         return conduct_study(plan, run, self._federation, self._progress)
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import shutil
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ WRITER = "nvflare.app_opt.tracking.tb.tb_writer.TBWriter"
 CONVERTER = "nvflare.app_common.widgets.convert_to_fed_event.ConvertToFedEvent"
 CLASSES = (CONTROLLER, RECEIVER, EXECUTOR, LEARNER, WRITER, CONVERTER)
 STANDARD_ARMS = ("fedavg", "fedprox", LOCAL, CENTRALIZED)
+SERVER_FILES = Path("config") / "models"  # In the server's app.
 _SIMULATOR_POLL_SECONDS = 0.05
 CUSTOM_README = """NVFlare's simulator refuses installed classes unless a job has this folder. It holds no code.
 A job for real sites must not have it; `fedmolar submit` writes those.
@@ -60,15 +62,22 @@ def least_clients(study: StudyPlan) -> int:
     return min(study.settings.federation.quorum or len(study.clients), len(study.clients))
 
 
-def write_job(folder: Path, study: StudyPlan, simulated: bool) -> None:
-    meta = {"name": folder.name, "resource_spec": {}, "min_clients": least_clients(study)}
-    write_json(folder / "meta.json", meta | {"deploy_map": {"app": ["server", *study.clients]}})
+def write_job(folder: Path, study: StudyPlan, simulated: bool, files: Mapping[str, Path] | None = None) -> None:
+    """`files`, by the names that they are to have, go to the server alone."""
+    apps = {"app": list(study.clients), "server-app": ["server"]} if files else {"app": ["server", *study.clients]}
+    meta = {"name": folder.name, "resource_spec": {}, "min_clients": least_clients(study), "deploy_map": apps}
+    write_json(folder / "meta.json", meta)
     config = folder / "app" / "config"
     write_json(config / "config_fed_server.json", _config(server_options(simulated) | SERVER))
     write_json(config / "config_fed_client.json", _config(client_options(simulated) | CLIENT))
     write_json(config / STUDY_FILE, study.model_dump(mode="json"))
     if simulated:
         write_text(folder / "app" / "custom" / "README", CUSTOM_README)
+    if files:
+        shutil.copytree(folder / "app", folder / "server-app")
+        (folder / "server-app" / SERVER_FILES).mkdir()
+        for name, path in files.items():
+            shutil.copyfile(path, folder / "server-app" / SERVER_FILES / name)
 
 
 def _config(parts: dict[str, Any]) -> dict[str, Any]:

@@ -5,23 +5,23 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import torch
 from pydantic import BaseModel, ConfigDict
 
 from fedmolar.errors import InputError
 from fedmolar.imports import is_import_path
 from fedmolar.models.architecture import Architecture
-from fedmolar.models.backbone import Backbone
-from fedmolar.models.networks import build_network
 from fedmolar.models.origin import Origin
 from fedmolar.models.tensor_files import DamagedFile, load_arrays, load_record, save_arrays
-from fedmolar.models.weights import load_weights
 from fedmolar.settings.image import ImageSettings
 from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.files import safe_name
+from fedmolar_analysis.performance import Performance
+
+if TYPE_CHECKING:
+    from fedmolar.models.backbone import Backbone
 
 FORMAT = 2  # Format 1 has no checksum and no `design`.
 
@@ -45,7 +45,9 @@ class ModelInfo(BaseModel):
     threshold: float | None = None  # On the raw logit; positive when logit >= threshold.
     slope: float | None = None  # Platt scaling: probability = sigmoid(slope * logit + intercept).
     intercept: float | None = None
-    note: str = ""  # Why the threshold or calibration is missing.
+    note: str = ""  # Why the threshold or calibration is missing, or what else a user must know of them.
+    at_home: Performance | None = None  # On the test cases of its own study.
+    recalibrated_on: tuple[str, ...] = ()  # The hashes of the sites' data, in a copy that a validation fitted again.
 
     @property
     def threshold_probability(self) -> float | None:
@@ -94,6 +96,12 @@ def read_model_info(path: Path) -> ModelInfo:
 
 def load_model(path: Path, allow_import: str | None = None) -> TrainedModel:
     """A file must not choose code to run, so a network given by import path loads only if `allow_import` repeats it."""
+    # Imported here because the server reads descriptions of models, and needs no torch.
+    import torch
+
+    from fedmolar.models.networks import build_network
+    from fedmolar.models.weights import load_weights
+
     info = read_model_info(path)
     design = info.design or Architecture(name=info.architecture)
     if is_import_path(design.name) and design.name != allow_import:

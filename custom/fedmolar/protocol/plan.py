@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from fedmolar.data.fingerprint import digest
 from fedmolar.errors import InputError
 from fedmolar.protocol.protection import check_secure_sums
+from fedmolar.protocol.validation import FrozenModel
 from fedmolar.settings.loading import DEFAULT_VARIANT, variants_of
 from fedmolar.settings.schema import Settings
 from fedmolar.strategies import ARMS, CENTRALIZED, LOCAL, model_name, strategy_class
@@ -65,6 +66,7 @@ class StudyPlan(BaseModel):
     manifests: tuple[str, ...] = ()
     folder: str | None = None
     settings: Settings
+    models: tuple[FrozenModel, ...] = ()  # If there are any, nothing trains: the sites validate these.
 
     @classmethod
     def read(cls, config_folder: Path) -> StudyPlan:

@@ -136,6 +136,13 @@ class Score(ModelRequest[ScoreReply]):
     weights: Literal["sent", "own"]
 
 
+class ScoreFrozen(Request[ScoreReply]):
+    """Score every case with one of a validation's finished models, whose weights are sent."""
+
+    task, reply_type = "validate", ScoreReply
+    model: str
+
+
 class Encode(Request[ModelReply]):
     """Compute the features of every case with the encoder that is sent."""
 
@@ -197,6 +204,6 @@ REQUESTS: dict[str, type[Request]] = {
     for kind in (
         *(OfferKey, AcceptRoster),
         *(Describe, TrainRound, SettleOwnModel, Validate, Encode, SumOverCases, FitOwnHead),
-        *(Score, Summarize, SumPlacements, WriteOwnReport),
+        *(Score, ScoreFrozen, Summarize, SumPlacements, WriteOwnReport),
     )
 }

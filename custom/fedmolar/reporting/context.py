@@ -17,6 +17,10 @@ from fedmolar_analysis.render.wording import count, listing
 from fedmolar_analysis.sections.data_flow import data_blocks
 
 NOT_A_DEVICE = "This is a research tool, not a medical device. Its models must not guide the care of a patient."
+LABEL_IS_OVERLAP = (
+    "The label is overlap as seen on a panoramic radiograph. It is not contact with the canal on CBCT, nor injury to "
+    "the nerve."
+)
 PHANTOMS = (
     "These results come from phantoms, drawn by code. They show that the software works and say nothing about patients."
 )
@@ -99,11 +103,7 @@ def run_limits(run: RunData) -> list[str]:
     filters = any(variant.privacy.filter != "none" for variant in run.variants.values())
     limits = [
         (info.phantoms, PHANTOMS),
-        (
-            info.classes == MOLAR_CLASSES,
-            "The label is overlap as seen on a panoramic radiograph. It is not contact with the canal on CBCT, nor "
-            "injury to the nerve.",
-        ),
+        (info.classes == MOLAR_CLASSES, LABEL_IS_OVERLAP),
         (settings.data.sites, "The sites were dealt from one dataset, so they differ less than real clinics do."),
         (
             info.simulated,

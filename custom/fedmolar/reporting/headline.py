@@ -5,7 +5,7 @@ from __future__ import annotations
 import pandas as pd
 
 from fedmolar.runs.folder import RunFolder
-from fedmolar_analysis.files import unescape_cell
+from fedmolar_analysis.files import read_json, unescape_cell
 from fedmolar_analysis.render.wording import number
 from fedmolar_analysis.roles import POOLED
 from fedmolar_analysis.sections.columns import interval_column
@@ -16,7 +16,7 @@ _TEXT = dict.fromkeys(["model", "arm", "variant", "site", "worst_site"], unescap
 
 def closing_table(run: RunFolder) -> tuple[str, pd.DataFrame]:
     """A title and rows of text."""
-    data = " on phantoms" if run.read_info().phantoms else ""
+    data = " on phantoms" if read_json(run.record_file)["phantoms"] else ""
     if (path := run.path / "tables" / "leaderboard.csv").exists():
         board = readable(pd.read_csv(path, converters=_TEXT))
         shown = board.drop(columns=["Worst site", "MB sent", "Seconds", "p (Holm)", "note"], errors="ignore")

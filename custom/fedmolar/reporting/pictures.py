@@ -67,10 +67,15 @@ def _section(run: RunData, files: Mapping[Path, ModelInfo], allow_imports: Colle
         return no_pictures("the images stayed at their sites.")
     if not files:
         return no_pictures("the run folder has no readable model files.")
-    rows, cases, remarks = _read_cases(run, test, next(iter(files.values())).image)
-    if not len(rows):
-        return no_pictures("the test images are no longer where split.csv says, or cannot be read.")
-    found = _explain_models(training, test, files, allow_imports, device, rows, cases)
+    alike: dict[tuple[object, ...], dict[Path, ModelInfo]] = {}  # A validation's models need not share a network.
+    for path, info in files.items():
+        alike.setdefault((info.image, info.architecture, info.design), {})[path] = info
+    found: dict[str, Explanation] = {}
+    for group in alike.values():
+        rows, cases, remarks = _read_cases(run, test, next(iter(group.values())).image)
+        if not len(rows):
+            return no_pictures("the test images are no longer where split.csv says, or cannot be read.")
+        found |= _explain_models(training, test, group, allow_imports, device, rows, cases)
     if not found:
         return no_pictures("none of the model files belongs to a model with test scores.")
     if run.findings.best:

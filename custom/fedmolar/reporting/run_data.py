@@ -72,15 +72,16 @@ class RunData:
             {} if self.models is None else dict(zip(self.models["model"], self.models["kind"], strict=True))
         )
 
-    @cached_property
-    def findings(self) -> Findings:
+    def read_trainings(self) -> Sequence[Training]:
         options = self.info.settings.analysis
         options = options.model_copy(update={"subgroups": tuple(map(column_key, options.subgroups))})
-        trainings: list[Training] = []
         if self.predictions is None:
-            trainings += read_summaries(self.shared or {}, options, self.kinds)
-        else:
-            trainings += self._read_cases(self.predictions, options)
+            return read_summaries(self.shared or {}, options, self.kinds)
+        return self._read_cases(self.predictions, options)
+
+    @cached_property
+    def findings(self) -> Findings:
+        trainings = list(self.read_trainings())
         # Of variants that rank alike, the first in the settings leads.
         places = {name: place for place, name in enumerate(self.variants)}
         trainings.sort(key=lambda training: places.get(training.variant, len(places)))

@@ -12,9 +12,14 @@ from fedmolar.models.model_file import ModelInfo, save_model
 from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.runs.records import Records, Result
 from fedmolar.runs.tables import opaque_split_table, predictions_table, training_tables
+from fedmolar_analysis.evidence.predictions import read_cases
+from fedmolar_analysis.evidence.protocol import Training as Evidence
+from fedmolar_analysis.evidence.summaries import parse_shared, read_summaries
 from fedmolar_analysis.exchange import shared_thresholds
 from fedmolar_analysis.files import write_csv, write_json
 from fedmolar_analysis.operating_points import fit_operating_points
+from fedmolar_analysis.results.performance import performance_of
+from fedmolar_analysis.roles import POOLED
 
 Key = tuple[str, str, int, int]
 
@@ -26,6 +31,7 @@ def assemble(source: RunFolder, target: RunFolder, info: RunInfo, split: pd.Data
     for name, table in training_tables(results).items():
         write_csv(target.path / "training" / f"{name}.csv", table)
     decisions: Mapping[Key, Any]
+    evidence: Sequence[Evidence] = []
     if not info.settings.split.holds_out:
         decisions = {}
     elif (shared := source.read_shared()) is not None:
@@ -33,6 +39,7 @@ def assemble(source: RunFolder, target: RunFolder, info: RunInfo, split: pd.Data
         note = "Nothing was pooled, so each site calibrates its own copy."
         thresholds = shared_thresholds(shared, info.settings.analysis)
         decisions = {key: {"threshold": threshold, "note": note} for key, threshold in thresholds.items()}
+        evidence = read_summaries(parse_shared(shared), info.settings.analysis)
     else:
         split = opaque_split_table(records.read_cases()) if split is None else split
         predictions = predictions_table(results, split)
@@ -42,16 +49,24 @@ def assemble(source: RunFolder, target: RunFolder, info: RunInfo, split: pd.Data
             key: {"threshold": point.threshold, "slope": point.slope, "intercept": point.intercept, "note": point.note}
             for key, point in fit_operating_points(predictions, info.settings.analysis).items()
         }
-    _write_models(records, results, decisions, target, info)
+        evidence = read_cases(predictions, info.settings.analysis, own_run=True)
+    _write_models(records, results, decisions, evidence, target, info)
 
 
 def _write_models(
-    records: Records, results: Sequence[Result], decisions: Mapping[Key, Any], target: RunFolder, info: RunInfo
+    records: Records,
+    results: Sequence[Result],
+    decisions: Mapping[Key, Any],
+    evidence: Sequence[Evidence],
+    target: RunFolder,
+    info: RunInfo,
 ) -> None:
     read_encoder = lru_cache(maxsize=1)(records.read_encoder)
+    scored = {(each.variant, each.fold, each.seed): each for each in evidence}
     for result in results:
         training = result.training
         decision = decisions.get((training.model, training.variant, training.fold, training.seed), {})
+        own = scored.get((training.variant, training.fold, training.seed))
         for site, weights in records.models(training):
             described = ModelInfo(
                 **training.columns,
@@ -60,6 +75,7 @@ def _write_models(
                 architecture=result.architecture,
                 design=result.design,
                 origin=result.origin,
+                at_home=performance_of(own, training.model, site or training.home or POOLED) if own else None,
                 image=result.image,
                 classes=info.classes,
                 crop_recipe=info.crop_recipe,

@@ -29,7 +29,7 @@ _WHOLE_NUMBERS = ("label", "fold", "seed", "round", "epoch", "images")
 _MEASURES = (
     *("logit", "train_loss", "validation_loss", "validation_accuracy", "validation_auc", "megabytes", "seconds"),
     *("weight", "update_norm", "cosine_to_aggregate", "cosine_to_others", "input_shift", "cosine", "training_seconds"),
-    "penalty",
+    *("penalty", "probability", "decision"),
 )
 
 
@@ -94,6 +94,15 @@ class RunFolder:
     @property
     def info_file(self) -> Path:
         return self.path / "run.json"
+
+    @property
+    def validation_file(self) -> Path:
+        """Takes the place of `run.json` in the folder of a validation, and is written last."""
+        return self.path / "validation.json"
+
+    @property
+    def record_file(self) -> Path:
+        return self.validation_file if self.validation_file.exists() else self.info_file
 
     @property
     def models(self) -> Path:

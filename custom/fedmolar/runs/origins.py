@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
+from fedmolar.data.fingerprint import file_hash
 from fedmolar.errors import InputError
 from fedmolar.models.origin import Origin, SiteUse
 from fedmolar.models.tensor_files import load_record
 from fedmolar.protocol.plan import StudyPlan
 from fedmolar.runs.folder import RunFolder
+
+if TYPE_CHECKING:
+    from fedmolar.data.snapshot import Snapshot
+    from fedmolar.models.model_file import ModelInfo
 
 
 def origin_of_weights(weights: str) -> Origin | None:
@@ -36,3 +42,34 @@ def _uses_in_run(run: RunFolder, model: dict) -> tuple[SiteUse, ...]:
             how = {"seed": split.seed, "folds": split.folds, "fold": training.fold}
             return tuple(SiteUse(data_hash=info.sites[site].data_hash, site=site, **how) for site in sites)
     return ()
+
+
+class Reuse(NamedTuple):
+    """How many of some images a model's own study had at its training sites."""
+
+    trained: int  # For training, or for choosing its threshold and calibration.
+    tested: int
+    complete: bool  # Whether every image that trained the model could be compared.
+
+
+def reuse_of_images(path: Path, model: ModelInfo, snapshot: Snapshot) -> Reuse | None:
+    """A model file names no image, so this is known only while it lies in its run folder, beside split.csv."""
+    run = RunFolder(path.resolve().parent.parent)
+    try:
+        info, split = run.read_info(), run.read_table("split.csv")
+    except InputError:
+        return None
+    uses = model.origin.sites if model.origin else ()
+    own = [use for use in uses if use.site in info.sites and info.sites[use.site].data_hash == use.data_hash]
+    if split is None or not own:
+        return None
+    rows = split[split["site"].isin([use.site for use in own])]
+    held_out = rows["image"][(rows["fold"] == model.fold) & (rows["split"] == "test")]
+    sizes = {Path(image).stat().st_size for image in snapshot.cases["image"]}
+    complete, trained, tested = bool(model.origin and model.origin.complete) and len(own) == len(uses), set(), set()
+    for image, was_held_out in dict(zip(rows["image"], rows["image"].isin(held_out), strict=True)).items():
+        if not (file := run.path / image).is_file():
+            complete = False
+        elif file.stat().st_size in sizes:  # Reading every image of a large study would take minutes.
+            (tested if was_held_out else trained).add(file_hash(file))
+    return Reuse(*(sum(known in found for known in snapshot.hashes) for found in (trained, tested)), complete)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 
 from fedmolar.data.snapshot import Snapshot
 from fedmolar.errors import RunFailed
 from fedmolar.protocol.messages import CaseList, CurvePoint
 from fedmolar.runs.records import SIGNALS, Result
+from fedmolar.settings.loading import DEFAULT_VARIANT
 
 _SPLIT_COLUMNS = ["case", "image", "site", "patient", "label", "split", "fold", "subclass"]
 _PREDICTION_COLUMNS = ["case", "site", "patient", "split", "label", "model", "variant", "fold", "seed", "logit"]
@@ -66,6 +68,13 @@ def predictions_table(results: Sequence[Result], split: pd.DataFrame) -> pd.Data
         raise RunFailed("No site scored every model, so there is nothing to compare.")
     cases = split[["case", "site", "patient", "label"]].drop_duplicates("case")
     return pd.concat(parts).merge(cases, on="case", validate="many_to_one")[_PREDICTION_COLUMNS]
+
+
+def frozen_predictions(split: pd.DataFrame, logits: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """The same table for finished models, each with a logit for every row of `split`."""
+    cases = split.assign(variant=DEFAULT_VARIANT, seed=0)
+    parts = [cases.assign(model=model, logit=values.astype(float)) for model, values in logits.items()]
+    return pd.concat(parts, ignore_index=True)[_PREDICTION_COLUMNS]
 
 
 def training_tables(results: Sequence[Result]) -> dict[str, pd.DataFrame]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import logging
 import time
+from collections.abc import Callable
 from functools import partial
 from operator import call
 from typing import Any
@@ -32,12 +33,18 @@ _FITS_TOGETHER = 32  # Each has a thread, and a part in every message.
 logger = logging.getLogger(__name__)
 
 
-def conduct_study(plan: StudyPlan, run: RunFolder, federation: Federation, progress: Progress) -> str | None:
+def conduct_study(
+    plan: StudyPlan,
+    run: RunFolder,
+    federation: Federation,
+    progress: Progress,
+    conductor: Callable[..., Coordinator] | None = None,
+) -> str | None:
     """Run or resume the study. If it fails, `run.json` says why, and so does the text returned."""
     try:
         progress.info = resumed_run_info(progress.info, plan.settings)
         Records(run).completion_mark.unlink(missing_ok=True)
-        Coordinator(plan, run, federation, progress).run()
+        (conductor or Coordinator)(plan, run, federation, progress).run()
     except Exception as error:
         expected = isinstance(error, SiteFailure | RunFailed | InputError)
         if not expected:

@@ -8,7 +8,7 @@ from fedmolar.data.fingerprint import study_hash
 from fedmolar.errors import InputError, RunFailed
 from fedmolar.protocol.messages import Description
 from fedmolar.protocol.overlap import check_overlap
-from fedmolar.protocol.tasks import Describe
+from fedmolar.protocol.tasks import Describe, DescribeReply
 from fedmolar.reporting.privacy import privacy_cautions, privacy_notes
 from fedmolar.runs.folder import RunFolder, SiteInfo
 from fedmolar.runs.progress import Progress
@@ -31,7 +31,17 @@ def meet_sites(roster: Roster, run: RunFolder) -> None:
         raise RunFailed(f"Too few sites are ready to train: {', '.join(roster.trainers) or 'none'}.")
     if len(roster.trainers) < len(sites):
         plan.check_for_untrained_sites()
-    with progress.updating() as info:
+    record_sites(roster, run, replies)
+    _agree_on_recipe(roster, sites)
+    _check_initial_weights(roster, run)
+    _explain_protection(progress)
+    if progress.info.phantoms:
+        progress.say(PHANTOM_NOTICE)
+
+
+def record_sites(roster: Roster, run: RunFolder, replies: Mapping[str, DescribeReply]) -> None:
+    plan, sites = roster.plan, roster.sites
+    with roster.progress.updating() as info:
         for site, description in sites.items():
             known = info.sites[site] = _unchanged(site, info.sites.get(site), description)
             known.counts = [count.model_dump() for count in replies[site].counts]
@@ -41,11 +51,6 @@ def meet_sites(roster: Roster, run: RunFolder) -> None:
         if not (plan.folder and info.data_hash):
             info.data_hash = study_hash({site: known.data_hash for site, known in info.sites.items()})
     Records(run).write_cases({site: reply.cases for site, reply in replies.items() if reply.cases})
-    _agree_on_recipe(roster, sites)
-    _check_initial_weights(roster, run)
-    _explain_protection(progress)
-    if info.phantoms:
-        progress.say(PHANTOM_NOTICE)
 
 
 def _explain_protection(progress: Progress) -> None:

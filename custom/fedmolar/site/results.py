@@ -13,13 +13,14 @@ from fedmolar.runs.tables import predictions_table, split_table
 from fedmolar.site.context import SiteContext
 from fedmolar.site.description import description_of
 from fedmolar.site.sharing import Outgoing
+from fedmolar.site.validation import scored_cases
 from fedmolar_analysis.exchange import placement_sums, site_histograms, summarize_site
 
 
 def summarize(context: SiteContext, site: str) -> Outgoing:
     predictions, least = _predictions(context, site), context.gate.min_cases
     histograms = site_histograms(predictions, least) if context.gate.allows("histograms") else None
-    summaries = summarize_site(predictions, least)
+    summaries = summarize_site(predictions, least, {model.name: model.threshold for model in context.plan.models})
     return Outgoing(SummariesReply.model_validate({"summaries": summaries, "histograms": histograms}))
 
 
@@ -46,5 +47,7 @@ def write_own_report(context: SiteContext, site: str, request: WriteOwnReport, c
 
 
 def _predictions(context: SiteContext, site: str) -> pd.DataFrame:
+    if context.plan.models:
+        return scored_cases(context)
     scored = [result for result in Records(context.run_folder(site)).results() if result.scores]
     return predictions_table(scored, split_table(context.snapshot, site))

@@ -33,7 +33,10 @@ PARTS: dict[str, tuple[SharingLevel, str]] = {
     "seconds": ("summaries", "The time spent on each sum of an exact arm"),
     "penalty": ("summaries", "The penalty that a head of the site's own was fitted with"),
     "error": ("summaries", "After a fault, its kind; the full text stays in the site's errors.log"),
-    "summaries": ("summaries", "Each model's AUC, their covariance, and confusion counts at fixed thresholds"),
+    "summaries": (
+        "summaries",
+        "Each model's AUC, their covariance, and confusion counts at fixed thresholds and at a finished model's own",
+    ),
     "histograms": ("histograms", "A histogram of each model's scores for each class"),
     "placements": ("histograms", "Sums and cross-products of placement values for each class"),
     "cases": ("cases", "Each case's label, subclass, split and a number for its patient, without names or ids"),

@@ -62,6 +62,10 @@ class SiteTasks:
             SiteKeys(self.context, site).accept(request.offers)
             return Outgoing(Reply())
         check_place_on_roster(self.context, site)
+        if self.context.plan.models and not isinstance(request, Describe | Summarize | SumPlacements):
+            from fedmolar.site import validation
+
+            return validation.perform(self.context, lambda: self._compute, request, arrays)
         if isinstance(request, Describe):
             check_exact_arms(self.context, site)
             return describe(self.context, site)

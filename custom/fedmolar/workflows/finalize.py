@@ -22,9 +22,12 @@ from fedmolar.settings.schema import Settings
 from fedmolar.strategies import LOCAL, model_name
 from fedmolar.workflows.run import run_study
 from fedmolar.workflows.submit import submit_study
+from fedmolar_analysis.evidence.out_of_fold import OutOfFold
 from fedmolar_analysis.files import claim_folder, write_text
 from fedmolar_analysis.operating_points import out_of_fold_point
+from fedmolar_analysis.results.performance import performance_of
 from fedmolar_analysis.results.ranking import Entry
+from fedmolar_analysis.roles import Roles
 
 MODEL_FILE, CARD_FILE = "model.safetensors", "model-card.md"
 _ALL_DATA, _ONE_PENALTY, _CACHE = "all-data", "one-penalty", "cache"
@@ -62,7 +65,9 @@ def finalize_study(
     show({"text": f"Training {entry.name} on all the data."})
     everything = validated(Settings, merged(settings.model_dump(mode="json"), {"split.fold": "none"}))
     (trained,) = train(everything, out / _ALL_DATA).models.glob("*.safetensors")
-    info = read_model_info(trained).model_copy(update=asdict(point) | {"variant": entry.variant})
+    folds = OutOfFold(Roles.of([entry.arm], {}), {entry.arm: entry_there.trainings})
+    known = {"variant": entry.variant, "at_home": performance_of(folds, entry.arm)}
+    info = read_model_info(trained).model_copy(update=asdict(point) | known)
     write_text(out / CARD_FILE, final_model_card(study, entry, settings, out / MODEL_FILE, info))
     save_arrays(out / MODEL_FILE, load_arrays(trained), info.model_dump(mode="json"))
     shutil.rmtree(trained.parent)  # It has no threshold, and must not be taken for the model to use.

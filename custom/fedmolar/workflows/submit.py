@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -49,7 +49,7 @@ def submit_study(kit: Path, out: Path, settings: Settings, sites: Sequence[str],
         study = StudyPlan(id=deployment.id, sites=tuple(deployment.sites), settings=settings)
         unseen = _unseen_job(admin, study, run)
         if not unseen:  # Results can be fetched after the sites have left.
-            _check_sites(deployment.sites, admin.connected_sites(), settings)
+            check_sites(deployment.sites, admin.connected_sites(), settings)
         study.check()
         with owning(run, resume):
             run.write_info(info.model_copy(update={"deployment": deployment}))
@@ -71,7 +71,7 @@ def without_pooling(settings: Settings, show: Show) -> Settings:
     return settings.model_copy(update={"arms": arms})
 
 
-def _check_sites(sites: Sequence[str], connected: Sequence[str], settings: Settings) -> None:
+def check_sites(sites: Sequence[str], connected: Sequence[str], settings: Settings) -> None:
     absent = [site for site in sites if site not in connected]
     if not sites or len(sites) - len(absent) < (settings.federation.quorum or len(sites)):
         raise InputError(
@@ -113,7 +113,7 @@ def _run_study(
             raise
         except RunFailed as failure:
             show({"text": f"{failure} {_NEW_JOB}"})
-        _check_sites(study.sites, admin.connected_sites(), study.settings)
+        check_sites(study.sites, admin.connected_sites(), study.settings)
         job_id = None
     elif job_id:
         show({"text": f"Job {job_id} is still running. Following it again."})
@@ -165,3 +165,21 @@ def _await_results(admin: Admin, job_id: str, study: StudyPlan, run: RunFolder) 
 def _count_rounds(run: RunFolder, rounds_done: int) -> None:
     if (info := run.read_info()).rounds_done < rounds_done:
         run.write_info(info.model_copy(update={"rounds_done": rounds_done}))
+
+
+def run_one_job(admin: Admin, plan: StudyPlan, files: Mapping[str, Path], downloads: Path, show: Show) -> RunFolder:
+    """For a job too short to be worth resuming: whatever stops the command ends the job too."""
+    job_id = admin.submit(plan, files)
+    show({"text": f"Submitted job {job_id} to {', '.join(plan.sites)}."})
+    try:
+        end = admin.follow(job_id, plan.settings.federation.timeout, count_rounds=lambda _: None)
+        folder = admin.download(job_id, downloads)
+    except (KeyboardInterrupt, RunFailed) as error:
+        admin.abort(job_id)
+        if "--resume" in str(error):
+            raise RunFailed(f"Contact with job {job_id} was lost. Repeat the command.") from error
+        raise
+    try:
+        return completed_job(folder)
+    except InputError:
+        raise RunFailed(f"Job {job_id} left no results ({end.description}). The server's log has the cause.") from None

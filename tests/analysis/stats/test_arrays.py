@@ -33,7 +33,9 @@ def test_bad_arrays_are_refused_with_the_cause(name, arguments, cause):
 
 def test_the_manual_names_the_whole_api_and_its_example_prints_what_it_says(capsys):
     assert all(f"`{name}" in MANUAL and getattr(analysis, name) for name in analysis.__all__)
-    code, printed = re.search(r"```python\n(.*?)```.*?```text\n(.*?)```", MANUAL, re.DOTALL).groups()
+    code, printed = re.search(
+        r"```python\n(.*?)```.*?```text\n(.*?)```", MANUAL.partition("## Statistics")[2], re.DOTALL
+    ).groups()
     exec(code, {})
     assert capsys.readouterr().out == printed
 
