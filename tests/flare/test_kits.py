@@ -47,6 +47,12 @@ def test_a_right_to_operate_the_site_is_pointed_out(kit, rights, named):
     assert found == ([f"local/authorization.json gives the role lead the right {named}"] if named else [])
 
 
+def test_a_kit_that_would_connect_in_the_clear_is_pointed_out(kit):
+    config = kit / "startup" / "fed_client.json"
+    config.write_text(config.read_text().replace("mtls", "clear"))
+    assert kit_weaknesses(kit) == ["connection_security in startup/fed_client.json is clear, and should be mtls."]
+
+
 def test_a_kit_without_the_settings_for_a_slow_link_is_told_what_to_add(kit):
     settings = json.loads((kit / "local" / "comm_config.json").read_text())
     (kit / "local" / "comm_config.json").unlink()

@@ -15,6 +15,7 @@ from fedmolar.cli import (
     export,
     finalize,
     jobs,
+    keys,
     phantoms,
     poc,
     predict,
@@ -35,6 +36,7 @@ for command in (
     *(poc.poc, provision.provision, site.site, submit.submit),
 ):
     app.command()(command)
+app.add_typer(keys.keys, name="keys")
 
 
 def _print_version(asked: bool) -> None:

@@ -19,6 +19,7 @@ from nvflare.fuel.flare_api import api_spec
 from nvflare.fuel.flare_api.flare_api import Session, new_secure_session
 
 from fedmolar.errors import InputError, RunFailed
+from fedmolar.flare.certificates import expiry_warnings
 from fedmolar.flare.controller import STATS_GROUP
 from fedmolar.flare.jobs import write_job
 from fedmolar.protocol.plan import StudyPlan
@@ -78,6 +79,14 @@ class Admin:
 
     def connected_sites(self) -> list[str]:
         return sorted(client.name for client in self._ask(lambda session: session.get_connected_client_list()))
+
+    def bar(self, site: str) -> None:
+        """The server drops the site, and remembers across restarts to turn its name away."""
+        self._ask(lambda session: session.disable_client(site))
+
+    def unbar(self, site: str) -> bool:
+        """Whether the site was barred."""
+        return self._ask(lambda session: session.enable_client(site))["clients"][0]["was_disabled"]
 
     def submit(self, study: StudyPlan, files: Mapping[str, Path] | None = None) -> str:
         """A new job in place of any that the study still has. Returns its id."""
@@ -177,6 +186,8 @@ def connect(kit: Path, patience: float, show: Show) -> Iterator[Admin]:
         user = read_json(kit / "startup" / "fed_admin.json")["admin"]["username"]
     except (OSError, ValueError, KeyError) as error:
         raise InputError(f"{kit} is not an admin's startup kit: it has no readable startup/fed_admin.json.") from error
+    for warning in expiry_warnings(kit):
+        show({"text": f"Warning: {warning}"})
     admin = Admin(partial(_log_in, user, kit.resolve()), patience, show)
     try:
         yield admin

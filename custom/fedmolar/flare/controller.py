@@ -16,9 +16,11 @@ from nvflare.apis.shareable import Shareable
 from nvflare.apis.signal import Signal
 from nvflare.widgets.info_collector import InfoCollector
 
+from fedmolar.flare.certificates import expiry_warnings
 from fedmolar.flare.federation import FlareFederation
 from fedmolar.flare.job_context import JobContext
 from fedmolar.flare.jobs import SERVER_FILES
+from fedmolar.flare.learner import workspace
 from fedmolar.flare.wire import ALIVE_EVENT
 from fedmolar.runs.folder import RunFolder
 from fedmolar.runs.progress import Progress
@@ -84,6 +86,9 @@ class StudyController(Controller):
         run, plan = job.run, job.study
         info = run.read_info() if run.info_file.exists() else new_run_info(plan.settings, job.simulated)
         self._progress = Progress(run, info)
+        if not job.simulated:  # No command is run on the server's kit, so its warning reaches `submit` this way.
+            for warning in expiry_warnings(workspace(fl_ctx)):
+                self._progress.say(f"Warning: {warning}")
         self._federation = FlareFederation(self, plan, job.simulated, fl_ctx, abort_signal)
         if plan.models:
             from fedmolar.server.validation import Validator  # It needs pandas, which a study's server can do without.

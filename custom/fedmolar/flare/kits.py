@@ -18,13 +18,13 @@ from nvflare.lighter.provisioner import Provisioner
 from nvflare.security.security import COMMAND_CATEGORIES
 
 from fedmolar.errors import InputError
+from fedmolar.flare.authority import Authority, check_site_names
 from fedmolar.flare.jobs import CLASSES
 from fedmolar.flare.paths import AWKWARD_CHARACTERS, is_plain
 from fedmolar.flare.transfers import STREAM_SETTINGS
 from fedmolar.settings.section import MAX_SITES
 from fedmolar.site.policy import SITE_FILE
 from fedmolar_analysis.files import claim_folder, read_json, write_json, write_text
-from fedmolar_analysis.roles import POOLED
 
 # By default NVFlare lets a project's administrator run code of their own at a site, read files in its kit, and
 # (`operate`) restart or stop it and ask for its paths and hardware.
@@ -53,19 +53,18 @@ def template(name: str) -> str:
     return (resources.files("fedmolar.templates") / name).read_text(encoding="utf-8")
 
 
-def provision(project_file: dict[str, Any], out: Path) -> Kits:
-    """One folder for each participant. The root key is not kept, so adding a site means new kits for all."""
+def provision(project_file: dict[str, Any], out: Path, authority: Path | None = None) -> Kits:
+    """One folder for each participant. Unless `authority` keeps the root key, adding a site means new kits for all."""
     try:
         project, builders = prepare_project(project_file), prepare_builders(project_file)
     except (ValueError, TypeError, KeyError) as error:
         raise InputError(f"NVFlare cannot use this project file: {error}") from error
-    if not (project.get_server() and project.get_clients() and project.get_admins()):
-        raise InputError("A project needs a server, an admin and at least one client.")
-    if len(project.get_clients()) > MAX_SITES:
-        raise InputError(f"The project names {len(project.get_clients()):,} sites; the limit is {MAX_SITES}.")
-    if POOLED in (client.name for client in project.get_clients()):
-        raise InputError(f"The site name {POOLED} is kept for pooled results. Choose another.")
+    if not (project.get_server() and project.get_admins() and (project.get_clients() or authority)):
+        raise InputError("A project needs a server, an admin and, without --authority, at least one client.")
+    check_site_names([client.name for client in project.get_clients()])
     claim_folder(out)
+    if authority:
+        Authority(authority).create_for(project)
     with tempfile.TemporaryDirectory(dir=out) as scratch:
         context = Provisioner(scratch, builders).provision(project, logger=logging.getLogger(__name__))
         if context.get_errors() or not context.get_result_location():
@@ -79,7 +78,9 @@ def provision(project_file: dict[str, Any], out: Path) -> Kits:
     )
     _set_up_server(kits.server)
     for kit in kits.sites:
-        _set_up_site(kit)
+        set_up_site(kit)
+    if authority:
+        Authority(authority).record_kits(kits.server, [*kits.admins, *kits.sites])
     return kits
 
 
@@ -93,9 +94,13 @@ def _set_up_server(kit: Path) -> None:
     components["job_manager"]["args"]["uri_root"] = "job-store"
     components["job_store"]["path"] = _KIT_STORAGE
     _set_up_host(kit, settings)
+    # A coordinator whose certificate was renewed has the role `lead`, and must still be able to remove a site.
+    rights = read_json(kit / "local" / "authorization.json.default")
+    rights["permissions"]["lead"] |= {"disable_client": "any", "enable_client": "any"}
+    write_json(kit / "local" / "authorization.json", rights)
 
 
-def _set_up_site(kit: Path) -> None:
+def set_up_site(kit: Path) -> None:
     settings = read_json(kit / "local" / "resources.json.default")
     # Only these, since another executor could read the site's data without passing the sharing level.
     settings["class_allow_list"] = list(CLASSES)
@@ -115,9 +120,14 @@ def _set_up_host(kit: Path, settings: dict[str, Any]) -> None:
             part["path"] = _QUOTING_LAUNCHERS[part["path"]]
     write_json(kit / "local" / "resources.json", settings)
     write_json(kit / _STREAM_FILE, STREAM_SETTINGS)
-    if not any(kit.rglob("signature.json")):  # NVFlare signs whole kits only for confidential computing and HE.
+    if not is_signed(kit):
         script = kit / "startup" / "start.sh"
         script.write_text(script.read_text(encoding="utf-8").replace(" $DIR/", ' "$DIR"/'), encoding="utf-8")
+
+
+def is_signed(kit: Path) -> bool:
+    """NVFlare signs a kit's files only for confidential computing and homomorphic encryption."""
+    return any((kit / folder / "signature.json").exists() for folder in (".", "startup"))
 
 
 def site_name(kit: Path) -> str:
@@ -145,6 +155,8 @@ def kit_weaknesses(kit: Path) -> list[str]:
                 f"local/authorization.json gives the role {role} the right {' and '.join(granted)}. "
                 'No job needs that: write "none" there.'
             )
+    if (security := read_json(kit / "startup" / "fed_client.json")["client"].get("connection_security")) != "mtls":
+        found.append(f"connection_security in startup/fed_client.json is {security}, and should be mtls.")
     if not (kit / _STREAM_FILE).exists():
         found.append(f"For a slow link, the kit needs {_STREAM_FILE}, holding: {json.dumps(STREAM_SETTINGS)}")
     if any(part.get("path") in _QUOTING_LAUNCHERS for part in settings.get("components", ())):

@@ -10,6 +10,7 @@ from pathlib import Path
 from fedmolar.data.checks import count_cases
 from fedmolar.data.snapshot import SNAPSHOT_FILE
 from fedmolar.errors import InputError
+from fedmolar.flare.certificates import expiry_warnings
 from fedmolar.flare.kits import kit_weaknesses, site_name
 from fedmolar.protocol.plan import StudyPlan
 from fedmolar.settings.schema import Settings
@@ -24,6 +25,7 @@ from fedmolar.training.hardware import choose_hardware
 def check_site(kit: Path, settings: Settings) -> Iterator[str]:
     """Lines to print. It changes nothing and opens no connection."""
     name, policy = site_name(kit), read_policy(kit / SITE_FILE)
+    kit_warnings = [*expiry_warnings(kit), *kit_weaknesses(kit)]
     hardware = choose_hardware(policy, settings.train.precision)
     with tempfile.TemporaryDirectory() as scratch:
         plan = StudyPlan(sites=(name,), settings=settings)
@@ -36,7 +38,7 @@ def check_site(kit: Path, settings: Settings) -> Iterator[str]:
     yield f"Site {name} computes on {hardware.name} in {hardware.precision}{role}."
     yield count_cases(context.snapshot.cases).to_string()
     yield from context.snapshot.notes
-    yield from (f"Warning: {warning}" for warning in [*context.snapshot.warnings, *kit_weaknesses(kit)])
+    yield from (f"Warning: {warning}" for warning in [*context.snapshot.warnings, *kit_warnings])
 
     widest = settings.federation.model_copy(update={"sharing": "cases", "share_local_models": True})
     gate = Gate(policy, widest, log=None)

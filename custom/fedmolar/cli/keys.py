@@ -1,0 +1,86 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+keys = typer.Typer(
+    no_args_is_help=True, help="Add a site that makes its own key, renew a certificate, or remove a site."
+)
+Kit = Annotated[Path, typer.Argument(help="Your startup kit. For a new site, the folder that will become its kit.")]
+AuthorityFolder = Annotated[Path, typer.Argument(help="The folder that `fedmolar provision --authority` made.")]
+
+
+@keys.command()
+def request(
+    kit: Kit,
+    name: Annotated[str | None, typer.Option(help="A new site's name: letters, digits and hyphens.")] = None,
+    project: Annotated[str | None, typer.Option(help="The project's name, if it is not fedmolar.")] = None,
+) -> None:
+    """Make a private key here, and a request for its certificate."""
+    from fedmolar.flare.own_keys import request_certificate
+
+    file, fingerprint = request_certificate(kit, name, project)
+    typer.echo(f"Send {file} to the coordinator. It holds no secret; the files beside it stay here.")
+    typer.echo(f"By another way, such as a call, give them your key's fingerprint:\n{fingerprint}")
+
+
+@keys.command()
+def approve(
+    authority: AuthorityFolder,
+    request: Annotated[Path, typer.Argument(help="The NAME.request.zip that you were sent.")],
+    fingerprint: Annotated[str, typer.Option(help="The key's fingerprint, as its owner told it to you.")],
+    renew: Annotated[bool, typer.Option("--renew", help="The name already has a certificate.")] = False,
+    days: Annotated[int, typer.Option(min=1, max=3650, help="How long the certificate lasts.")] = 1095,
+) -> None:
+    """As the coordinator, sign a request."""
+    from fedmolar.flare.authority import Authority
+
+    signer = Authority(authority)
+    issued, answer = signer.approve(request, fingerprint, renew, days)
+    typer.echo(f"Send {answer} to {issued.name}. It holds no secret, and is valid until {issued.expires}.")
+    typer.echo(f"By another way, such as a call, give them the root's fingerprint:\n{signer.fingerprint}")
+
+
+@keys.command()
+def install(
+    kit: Kit,
+    answer: Annotated[Path, typer.Argument(help="The signed zip that the coordinator sent back.")],
+    fingerprint: Annotated[
+        str | None, typer.Option(help="The root's fingerprint, as the coordinator told it. A renewal needs none.")
+    ] = None,
+) -> None:
+    """Make a new site's kit from the coordinator's answer, or put a renewed certificate into a kit."""
+    from fedmolar.flare.own_keys import install_certificate, is_kit
+    from fedmolar.site.policy import SITE_FILE
+
+    renewal = is_kit(kit)
+    install_certificate(kit, answer, fingerprint)
+    if renewal:
+        typer.echo(f"{kit} has its new key and certificate. If it is running, restart it.")
+    else:
+        typer.echo(f"{kit} is now your startup kit. Edit {kit / SITE_FILE}, and check it with `fedmolar site`.")
+
+
+@keys.command("list")
+def list_issued(authority: AuthorityFolder) -> None:
+    """As the coordinator, see every certificate that was issued, and when it expires."""
+    from fedmolar.flare.authority import Authority
+
+    signer = Authority(authority)
+    issued = signer.issued()
+    width = max(len(entry.name) for entry in issued)
+    for entry in issued:
+        typer.echo(f"{entry.name:{width}}  {entry.role:9}  until {entry.expires}  {entry.fingerprint}")
+    typer.echo(f"The root's fingerprint: {signer.fingerprint}")
+
+
+@keys.command()
+def remove(
+    kit: Annotated[Path, typer.Argument(help="The coordinator's startup kit.")],
+    site: Annotated[str, typer.Argument(help="The site's name.")],
+    undo: Annotated[bool, typer.Option("--undo", help="Let a removed site connect again.")] = False,
+) -> None:
+    """As the coordinator, have the running server turn a site away from now on."""
+    from fedmolar.workflows.membership import readmit_site, remove_site
+
+    typer.echo(readmit_site(kit, site) if undo else remove_site(kit, site))

@@ -1,0 +1,77 @@
+"""The certificates in a startup kit: whose they are, and when they run out."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+from cryptography.x509.oid import NameOID
+from nvflare.tool.cert.fingerprint import normalize_sha256_fingerprint
+
+from fedmolar.errors import InputError
+
+SITE, SERVER = "client", "server"  # NVFlare's words. Any other role is an administrator's.
+_NOTICE = timedelta(days=62)
+
+
+@dataclass(frozen=True)
+class Credentials:
+    """The three files by which a kit proves who it is, and knows the others."""
+
+    key: Path
+    certificate: Path
+    root: Path
+
+    @classmethod
+    def of(cls, kit: Path) -> Credentials:
+        startup = kit / "startup"
+        stem = SERVER if (startup / "fed_server.json").exists() else SITE
+        return cls(startup / f"{stem}.key", startup / f"{stem}.crt", startup / "rootCA.pem")
+
+    @property
+    def role(self) -> str:
+        """The role that a new certificate for this kit gets. NVFlare signs no request for a `project_admin`."""
+        role = subject(read_certificate(self.certificate), NameOID.UNSTRUCTURED_NAME) or self.certificate.stem
+        return "lead" if role == "project_admin" else role
+
+
+def read_certificate(path: Path) -> x509.Certificate:
+    try:
+        return x509.load_pem_x509_certificate(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} is missing, or is not a certificate.") from error
+
+
+def subject(certificate: x509.Certificate, field: x509.ObjectIdentifier = NameOID.COMMON_NAME) -> str:
+    return next((str(attribute.value) for attribute in certificate.subject.get_attributes_for_oid(field)), "")
+
+
+def key_fingerprint(holder: x509.Certificate | x509.CertificateSigningRequest) -> str:
+    public_key = holder.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
+    return normalize_sha256_fingerprint(hashlib.sha256(public_key).hexdigest())
+
+
+def parse_fingerprint(text: str) -> str:
+    if fingerprint := normalize_sha256_fingerprint(text):
+        return fingerprint
+    raise InputError(f"{text} is not a SHA-256 fingerprint, which has 64 hexadecimal digits.")
+
+
+def expiry_warnings(kit: Path) -> list[str]:
+    """For a certificate with two months or less to go. An expired one is an error, since nothing would connect."""
+    credentials = Credentials.of(kit)
+    own, root = read_certificate(credentials.certificate), read_certificate(credentials.root)
+    if root.not_valid_after_utc - own.not_valid_after_utc < _NOTICE:  # No certificate outlasts its root.
+        what, remedy = "The federation's certificates", "The coordinator must run `fedmolar provision` again."
+        verb = "expire"
+    else:
+        what, remedy = f"The certificate of {subject(own)}", "Renew it with `fedmolar keys request` on its kit."
+        verb = "expires"
+    end, now = min(own.not_valid_after_utc, root.not_valid_after_utc), datetime.now(UTC)
+    if end < now:
+        raise InputError(f"{what} expired on {end:%Y-%m-%d}. {remedy}")
+    return [f"{what} {verb} on {end:%Y-%m-%d}. {remedy}"] if end - now <= _NOTICE else []
