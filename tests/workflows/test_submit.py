@@ -1,7 +1,9 @@
 """One provisioned federation on loopback, whose file names and patient ids all carry a marker."""
 
 import json
+import shutil
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -12,13 +14,14 @@ from nvflare.fuel.hci.client.api import AdminAPI
 
 from fedmolar.errors import RunFailed
 from fedmolar.flare import admin, loopback
-from fedmolar.flare.kits import kit_weaknesses
+from fedmolar.flare.kits import kit_weaknesses, provision
 from fedmolar.flare.loopback import LoopbackFederation
 from fedmolar.models.model_file import read_model_info
 from fedmolar.settings import load_settings
 from fedmolar.settings.schema import PhantomSettings
 from fedmolar.workflows.submit import submit_study
 from support.commands import REPOSITORY, flags, overrides, run_info, table
+from support.keys import certify
 from support.relay import Relay
 
 pytestmark = pytest.mark.nvflare
@@ -53,6 +56,7 @@ def federation(tmp_path_factory, links):
         patch.setenv("PYTHONPATH", str(REPOSITORY / "tests"))
         patch.setenv("SECRET", MARKER)
         patch.setenv("HOLD", str(folder / "hold"))
+        patch.setattr(loopback, "provision", partial(provision, authority=folder / "authority"))
         policy = {"threads": 1, "device": "cpu", "allow_imports": ["support.own_code:Raises", "support.own_code:Waits"]}
         with LoopbackFederation(folder, PhantomSettings(sites=3, scale=0.3), policy) as running:
             for manifest in folder.glob("data/*/manifest.csv"):
@@ -115,9 +119,33 @@ def test_the_coordinator_can_neither_read_a_sites_files_nor_operate_it(federatio
         session.close()
 
 
-def test_a_job_cannot_name_code_that_the_site_has_not_allowed(federation, cli, tmp_path):
-    outcome = cli(*submit(federation, tmp_path, "--site", "site-1", arms=["support.own_code:Staggered"]))
-    assert (outcome.code, "allow_imports" in outcome.err) == (1, True)
+@pytest.fixture
+def fourth_site(federation, cli):
+    kit = certify(cli, federation.folder / "authority", federation.folder / "own" / "site-4", "site-4")
+    federation.change_policy(kit, manifest=str(federation.folder / "data" / "site-1" / "manifest.csv"), device="cpu")
+    federation.kits.sites.append(kit)
+    federation.start()
+    yield kit
+    federation.stop(federation.kits.sites.pop())
+
+
+def test_a_site_with_its_own_key_joins_refuses_code_that_it_has_not_allowed_and_is_removed(
+    federation, fourth_site, cli, tmp_path
+):
+    renewed = certify(
+        cli, federation.folder / "authority", shutil.copytree(federation.kits.admins[0], tmp_path / "kit")
+    )
+    study = ["--config", "demo", "--site", "site-4", *flags(arms=["support.own_code:Staggered"])]
+    outcome = cli("submit", renewed, "--out", tmp_path / "first", *study)
+    assert (outcome.code, "Site site-4" in outcome.err, "allow_imports" in outcome.err) == (1, True, True), outcome.text
+
+    assert "site-4 is disconnected" in cli("keys", "remove", renewed, "site-4").out
+    federation.stop(fourth_site)
+    with pytest.raises(RunFailed, match="site-4 exited"):
+        federation.start()
+    assert "Reject disabled client registration: site-4" in (federation.folder / "localhost.log").read_text()
+    outcome = cli("submit", renewed, "--out", tmp_path / "second", *study)
+    assert (outcome.code, "Absent: site-4" in outcome.err) == (2, True)
 
 
 def test_a_failing_job_names_the_site_and_leaks_nothing(federation, cli, tmp_path):
