@@ -7,6 +7,7 @@ participants:
   # The server's name must be the host name under which the sites reach it.
   - {name: server.example.org, type: server, org: coordinator, fed_learn_port: 8002}
   # A site's name appears in the report. Use letters, digits and hyphens.
+  # Leave out a site that makes its own key with `fedmolar keys request`.
   - {name: clinic-a, type: client, org: clinic_a}
   - {name: clinic-b, type: client, org: clinic_b}
   - {name: clinic-c, type: client, org: clinic_c}
