@@ -66,10 +66,13 @@ def reuse_of_images(path: Path, model: ModelInfo, snapshot: Snapshot) -> Reuse |
     rows = split[split["site"].isin([use.site for use in own])]
     held_out = rows["image"][(rows["fold"] == model.fold) & (rows["split"] == "test")]
     sizes = {Path(image).stat().st_size for image in snapshot.cases["image"]}
-    complete, trained, tested = bool(model.origin and model.origin.complete) and len(own) == len(uses), set(), set()
+    complete = bool(model.origin and model.origin.complete) and len(own) == len(uses)
+    trained: set[str] = set()
+    tested: set[str] = set()
     for image, was_held_out in dict(zip(rows["image"], rows["image"].isin(held_out), strict=True)).items():
         if not (file := run.path / image).is_file():
             complete = False
         elif file.stat().st_size in sizes:  # Reading every image of a large study would take minutes.
             (tested if was_held_out else trained).add(file_hash(file))
-    return Reuse(*(sum(known in found for known in snapshot.hashes) for found in (trained, tested)), complete)
+    trained_count, tested_count = (sum(known in found for known in snapshot.hashes) for found in (trained, tested))
+    return Reuse(trained_count, tested_count, complete)

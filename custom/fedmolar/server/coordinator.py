@@ -144,7 +144,7 @@ class Coordinator:
         roster = self._roster
         self._progress.say("Gathering the sites' summaries.")
         answers = roster.ask_all(Summarize(), list(roster.sites), "Its summaries are missing.")
-        shared = {
+        shared: dict[str, dict[str, Any]] = {
             site: {"level": roster.sites[site].sharing} | answer.reply.parts() for site, answer in answers.items()
         }
         if histograms := {site: sent["histograms"] for site, sent in shared.items() if "histograms" in sent}:

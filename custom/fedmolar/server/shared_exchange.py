@@ -72,7 +72,8 @@ class SharedExchange:
                 waiting.outcomes.set_result(own)
 
     def _send(self, batch: list[_Waiting]) -> list[Outcomes]:
-        request, arrays = SumOverCases(questions=[waiting.question for waiting in batch]), {}
+        request = SumOverCases(questions=[waiting.question for waiting in batch])
+        arrays: Arrays = {}
         for place, waiting in enumerate(batch):
             arrays |= prefixed(str(place), waiting.arrays)
         sites = sorted({site for question in request.questions for site in question.sites})
