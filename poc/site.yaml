@@ -16,6 +16,12 @@ share_local_models: false
 # With true, the site never trains, and all its cases are test data.
 test_only: false
 
+# With true, the site trains only in studies with secure sums.
+require_secure_sum: false
+
+# With true, the site joins only a study that you have approved. `fedmolar site KIT` shows those that have asked.
+require_approval: false
+
 # auto, cpu, cuda or cuda:N.
 device: auto
 

@@ -1,6 +1,7 @@
 """Real sites validate finished models, on a federation in memory."""
 
 import json
+import re
 from functools import partial
 
 import pytest
@@ -132,3 +133,17 @@ def test_a_site_does_only_what_the_validation_names(manifests, tmp_path):
         tmp_path, job.plan.model_copy(update={"models": models}), **{"site-1": f"manifest: {manifests['site-1']}"}
     )
     assert "allow_imports" in job.ask(ScoreFrozen(model="fedavg"), first)["site-1"]["error"]
+
+
+def test_a_site_validates_only_the_models_that_it_has_approved(tmp_path, manifests, cli):
+    def refusal(folder, **model):
+        job = Job(folder, manifests, ["require_approval: true\nrequire_secure_sum: true", ""], model)
+        told = job.ask(ScoreFrozen(model="fedavg"), {})["site-1"]["error"]
+        return job, re.search("the study ([0-9a-f]{32}), which it has not approved", told)[1]
+
+    job, code = refusal(tmp_path)
+    shown = cli("site", tmp_path / "site-1", "--approve", code).out
+    assert all(model.weights_hash in shown for model in job.plan.models)
+    job.federation.clients["site-1"].context.plan = job.plan.model_copy(update={"id": "tried again"})
+    assert job.run() is None
+    assert refusal(tmp_path, threshold=0.5)[1] != code

@@ -91,6 +91,12 @@ class AcceptRoster(Request[Reply]):
     offers: dict[str, KeyOffer]
 
 
+class Propose(Request[Reply]):
+    """Say whether the site's policy lets it take part. A site that refuses this refuses every later request too."""
+
+    task, reply_type = "describe", Reply
+
+
 class Describe(Request[DescribeReply]):
     """Say what the site holds, before anything trains."""
 
@@ -202,7 +208,7 @@ class WriteOwnReport(Request[Reply]):
 REQUESTS: dict[str, type[Request]] = {
     kind.__name__: kind
     for kind in (
-        *(OfferKey, AcceptRoster),
+        *(OfferKey, AcceptRoster, Propose),
         *(Describe, TrainRound, SettleOwnModel, Validate, Encode, SumOverCases, FitOwnHead),
         *(Score, ScoreFrozen, Summarize, SumPlacements, WriteOwnReport),
     )

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 
 from fedmolar.data.fingerprint import study_hash
 from fedmolar.errors import InputError, RunFailed
+from fedmolar.protocol.federation import SiteFailure
 from fedmolar.protocol.messages import Description
 from fedmolar.protocol.overlap import check_overlap
-from fedmolar.protocol.tasks import Describe, DescribeReply
+from fedmolar.protocol.tasks import Describe, DescribeReply, Propose
 from fedmolar.reporting.privacy import privacy_cautions, privacy_notes
 from fedmolar.runs.folder import RunFolder, SiteInfo
 from fedmolar.runs.progress import Progress
@@ -24,6 +25,7 @@ def meet_sites(roster: Roster, run: RunFolder) -> None:
     plan, progress = roster.plan, roster.progress
     if plan.secure:
         agree_on_keys(roster)
+    propose_study(roster)
     answers = roster.ask_all(Describe(), plan.sites, "The study goes on without it.")
     replies = {site: answer.reply for site, answer in answers.items()}
     sites = roster.sites = {site: reply.description for site, reply in replies.items()}
@@ -37,6 +39,27 @@ def meet_sites(roster: Roster, run: RunFolder) -> None:
     _explain_protection(progress)
     if progress.info.phantoms:
         progress.say(PHANTOM_NOTICE)
+
+
+def propose_study(roster: Roster) -> None:
+    """Hear every site out, so that each has seen the study, and the coordinator learns all refusals at once.
+
+    With a quorum the study may go on without some, and a site's refusal comes when it is asked to describe itself.
+    """
+    if roster.progress.info.simulated or roster.quorum:
+        return
+
+    def refusal(site: str) -> str | None:
+        try:
+            roster.ask(Propose(), [site])
+        except SiteFailure as failure:
+            return failure.cause
+        return None
+
+    causes = dict(zip(roster.plan.sites, roster.at_once(refusal, roster.plan.sites), strict=True))
+    alike = {cause: [site for site in causes if causes[site] == cause] for cause in causes.values() if cause}
+    if alike:
+        raise RunFailed(" ".join(str(SiteFailure(sites, cause)) for cause, sites in alike.items()))
 
 
 def record_sites(roster: Roster, run: RunFolder, replies: Mapping[str, DescribeReply]) -> None:

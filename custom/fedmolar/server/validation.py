@@ -19,7 +19,7 @@ from fedmolar.runs.folder import RunFolder
 from fedmolar.runs.progress import Progress
 from fedmolar.runs.validation import logits_file
 from fedmolar.server.coordinator import Coordinator
-from fedmolar.server.meeting import record_sites
+from fedmolar.server.meeting import propose_study, record_sites
 from fedmolar_analysis.files import write_json
 
 _LEFT_OUT = "Its cases are left out."
@@ -36,6 +36,7 @@ class Validator(Coordinator):
 
     def run(self) -> None:
         roster, models = self._roster, self._plan.models
+        propose_study(roster)
         replies = {
             site: answer.reply for site, answer in roster.ask_all(Describe(), self._plan.sites, _LEFT_OUT).items()
         }

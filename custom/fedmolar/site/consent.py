@@ -1,15 +1,41 @@
-"""The arms that a site will not take part in, above all those that would send more than its policy allows."""
+"""The studies and arms that a site will not take part in, above all those that its policy forbids."""
 
 from __future__ import annotations
+
+from pathlib import Path
 
 import numpy as np
 
 from fedmolar.data.splits import TRAIN
+from fedmolar.site.approvals import Approvals, Proposal
 from fedmolar.site.context import SiteContext
 from fedmolar.site.faults import SiteFault
+from fedmolar.site.keys import SiteKeys
 from fedmolar.strategies import is_exact, strategy_class
 
 MAX_CASES_TO_DEVIATE = 5000  # The time for a site's deviation grows with the cube of its cases.
+
+
+def check_policy(context: SiteContext) -> None:
+    """Before every task, so that a withdrawn approval stops a running study. It looks at none of the site's data."""
+    plan, policy = context.plan, context.policy
+    trains = context.client not in context.settings().federation.test_only
+    if policy.require_secure_sum and trains and not plan.secure:
+        raise SiteFault("it refuses a study without secure sums (require_secure_sum). Set privacy.secure_sum=true.")
+    if policy.require_approval:
+        _check_approval(context)
+
+
+def _check_approval(context: SiteContext) -> None:
+    plan = context.plan
+    if plan.id is None:
+        raise SiteFault("it refuses a study without an id, which it cannot approve. Use `fedmolar submit`.")
+    proposal = Proposal(plan=plan, fingerprints=SiteKeys(context, context.client).fingerprints())
+    if not Approvals(Path(context.policy.folder)).is_approved(proposal):
+        raise SiteFault(
+            f"it refuses the study {proposal.code}, which it has not approved (require_approval). `fedmolar site KIT` "
+            f"shows it there. Once it is approved, repeat this command{'' if plan.models else ' with --resume'}."
+        )
 
 
 def check_place_on_roster(context: SiteContext, site: str) -> None:

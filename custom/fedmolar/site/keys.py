@@ -55,6 +55,12 @@ class SiteKeys:
             raise SiteFault("it has agreed on no keys for secure sums in this job.")
         return Masker(self._site, keys.private, keys.roster)
 
+    def fingerprints(self) -> dict[str, str]:
+        keys = self._read()
+        if self._context.plan.secure and not keys.roster:
+            raise SiteFault("it has agreed on no keys for secure sums in this job.")
+        return keys.fingerprints
+
     def _keep_one_roster(self) -> None:
         """Across the jobs that resume a study, too."""
         path, roster = self._context.privacy_folder(self._site) / "roster.json", self._context.plan.roster

@@ -21,6 +21,8 @@ class SitePolicy(ComputeSettings):
     share_local_models: bool = Field(False, description="Whether models trained here alone may leave.")
     min_cases: int = Field(5, ge=0, description="Figures on fewer cases of a class than this are withheld.")
     test_only: bool = Field(False, description="Never train; all cases are test data.")
+    require_secure_sum: bool = Field(False, description="Train only in studies with secure sums.")
+    require_approval: bool = Field(False, description="Join only studies approved with `fedmolar site --approve`.")
     allow_imports: tuple[str, ...] = Field((), description="Models and strategies a job may name as module:name.")
 
 

@@ -20,6 +20,7 @@ from fedmolar.protocol.tasks import (
     ModelReply,
     ModelRequest,
     OfferKey,
+    Propose,
     Reply,
     Request,
     Score,
@@ -32,7 +33,7 @@ from fedmolar.protocol.tasks import (
     WriteOwnReport,
 )
 from fedmolar.settings.schema import PrivacySettings
-from fedmolar.site.consent import check_exact_arms, check_place_on_roster
+from fedmolar.site.consent import check_exact_arms, check_place_on_roster, check_policy
 from fedmolar.site.context import SiteContext
 from fedmolar.site.description import describe
 from fedmolar.site.faults import SiteFault
@@ -60,6 +61,10 @@ class SiteTasks:
             return Outgoing(KeyReply(offer=SiteKeys(self.context, site).offer()))
         if isinstance(request, AcceptRoster):
             SiteKeys(self.context, site).accept(request.offers)
+            return Outgoing(Reply())
+        # Keys come first because an approval covers them. They say nothing of the site's data.
+        check_policy(self.context)
+        if isinstance(request, Propose):
             return Outgoing(Reply())
         check_place_on_roster(self.context, site)
         if self.context.plan.models and not isinstance(request, Describe | Summarize | SumPlacements):

@@ -20,6 +20,7 @@ from fedmolar.site.faults import SiteFault
 from fedmolar.site.policy import SITE_FILE, read_policy
 from fedmolar.site.sharing import PARTS, Gate
 from fedmolar.training.hardware import choose_hardware
+from fedmolar.workflows.approval import list_studies
 
 
 def check_site(kit: Path, settings: Settings) -> Iterator[str]:
@@ -60,3 +61,7 @@ def check_site(kit: Path, settings: Settings) -> Iterator[str]:
     yield "\nWith these settings, the site's first message would be exactly:"
     yield json.dumps(gate.release(description, {}).reply.parts())
     yield f"\nEvery message that is sent is added to {Path(policy.folder) / 'sent.jsonl'}."
+    if policy.require_secure_sum:
+        yield "The site trains only in studies with secure sums."
+    if policy.require_approval:
+        yield from list_studies(policy)

@@ -1,0 +1,67 @@
+"""The studies that a site has been asked to join, and which of them its people have approved."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from fedmolar.data.fingerprint import digest
+from fedmolar.errors import InputError
+from fedmolar.protocol.plan import StudyPlan
+from fedmolar_analysis.files import read_json, write_json
+
+_CODE_DIGITS = 32  # Too many for a coordinator to find two studies with one code.
+
+
+class Proposal(BaseModel):
+    plan: StudyPlan
+    fingerprints: dict[str, str]  # Of each key on the roster of secure sums.
+    asked: str = ""
+    approved: str = ""
+
+    @property
+    def code(self) -> str:
+        """Equal at all sites that were asked the same.
+
+        A study's id is part of it, so one approval is for one study. A validation cannot be resumed, and gets a new id
+        whenever it is tried, but its terms already fix every weight that it may send.
+        """
+        study = None if self.plan.models else self.plan.id
+        return digest([study, self.plan.terms, self.fingerprints])[:_CODE_DIGITS]
+
+
+class Approvals:
+    def __init__(self, site_folder: Path) -> None:
+        self._folder = site_folder / "approvals"
+
+    def is_approved(self, proposal: Proposal) -> bool:
+        """A new proposal is kept, for `fedmolar site` to show."""
+        path = self._file(proposal.code)
+        if not path.exists():
+            self._write(proposal.model_copy(update={"asked": _now()}), path)
+        return bool(read_json(path)["approved"])
+
+    def proposals(self) -> dict[str, Proposal]:
+        """By code, the oldest first."""
+        found = {path.stem: Proposal.model_validate(read_json(path)) for path in self._folder.glob("[!.]*.json")}
+        return dict(sorted(found.items(), key=lambda item: item[1].asked))
+
+    def decide(self, code: str, approve: bool) -> Proposal:
+        proposals = self.proposals()
+        if code not in proposals:
+            raise InputError(f"No study with the code {code} has asked to run here. `fedmolar site KIT` lists them.")
+        proposal = proposals[code].model_copy(update={"approved": _now() if approve else ""})
+        self._write(proposal, self._file(code))
+        return proposal
+
+    def _file(self, code: str) -> Path:
+        return self._folder / f"{code}.json"
+
+    def _write(self, proposal: Proposal, path: Path) -> None:
+        write_json(path, proposal.model_dump(mode="json"))
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

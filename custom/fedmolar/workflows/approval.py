@@ -1,0 +1,90 @@
+"""`fedmolar site`, for a site that approves each study: what a study asks in plain words, and the decision on it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from fedmolar.protocol.plan import StudyPlan
+from fedmolar.settings.loading import differing_keys, flattened
+from fedmolar.settings.schema import Settings
+from fedmolar.site.approvals import Approvals, Proposal
+from fedmolar.site.policy import SITE_FILE, SitePolicy, read_policy
+from fedmolar.site.sharing import Gate
+from fedmolar_analysis.render.wording import count
+
+_COMPARE = (
+    "Before you approve, ask each of the other hospitals, not through the coordinator, which code it sees. Equal codes "
+    "mean the same settings, sites and keys. Then: fedmolar site KIT --approve CODE"
+)
+
+
+def decide_on_study(kit: Path, code: str, approve: bool) -> Iterator[str]:
+    policy = read_policy(kit / SITE_FILE)
+    yield from _in_words(code, Approvals(Path(policy.folder)).decide(code, approve), policy)
+    if not policy.require_approval:
+        yield f"Warning: this has no effect until {kit / SITE_FILE} has `require_approval: true`."
+
+
+def list_studies(policy: SitePolicy) -> Iterator[str]:
+    proposals = Approvals(Path(policy.folder)).proposals()
+    waiting = {code: proposal for code, proposal in proposals.items() if not proposal.approved}
+    yield from (f"Study {code} was approved at {one.approved}." for code, one in proposals.items() if one.approved)
+    for code, proposal in waiting.items():
+        yield from ("", *_in_words(code, proposal, policy))
+    yield f"\n{_COMPARE}" if waiting else "No study is waiting for approval."
+
+
+def _in_words(code: str, proposal: Proposal, policy: SitePolicy) -> Iterator[str]:
+    plan = proposal.plan
+    state = f"is approved since {proposal.approved}" if proposal.approved else "is not approved"
+    yield f"Study {code}, first asked for at {proposal.asked}, {state}."
+    gate = Gate(policy, plan.settings.federation, log=None)
+    facts = [
+        *_sites(proposal),
+        *(_validation(plan) if plan.models else _training(plan)),
+        f"Results leave this site at the level `{gate.level}`.",
+        f"Settings that differ from the defaults: {_changes(plan.settings) or 'none'}.",
+    ]
+    yield from (f"  - {_printable(fact)}" for fact in facts)
+
+
+def _sites(proposal: Proposal) -> Iterator[str]:
+    for site in proposal.plan.sites:
+        role = "trains" if site in proposal.plan.roster else "only tests"
+        key = f", with the key {proposal.fingerprints[site]}" if site in proposal.fingerprints else ""
+        yield f"Site {site} {role}{key}."
+
+
+def _validation(plan: StudyPlan) -> Iterator[str]:
+    yield "Nothing trains. Every case is scored, and the same validation may be repeated until you withdraw it."
+    for model in plan.models:
+        threshold = "no threshold" if model.threshold is None else f"the threshold {model.threshold:g}"
+        yield f"The model {model.name} is a {model.design.name} with {threshold}, and weights {model.weights_hash}."
+
+
+def _training(plan: StudyPlan) -> Iterator[str]:
+    settings, split = plan.settings, plan.settings.split
+    folds = f"{len(split.chosen_folds)} of {split.folds} folds" if split.holds_out else "all cases"
+    yield f"It trains on {folds}, with {count(len(settings.seeds), 'seed')}."
+    for name, variant in plan.variants.items():
+        model = variant.model
+        network = f"a head on a frozen {model.name}" if model.frozen else f"all of {model.name}"
+        rounds = "" if model.frozen else f" for {count(variant.train.rounds, 'round')}"
+        yield f"The variant {name} trains {network}{rounds}, in the arms {', '.join(variant.arms)}."
+    if plan.secure:
+        yield "It has secure sums: the server sees only the sum of the training sites' updates."
+    else:
+        yield "It has no secure sums: the server sees each site's own update."
+
+
+def _changes(settings: Settings) -> str:
+    values = dict(flattened(settings))
+    keys = [key for key in differing_keys(settings, Settings()) if not key.startswith("run.")]
+    return ", ".join(f"{key}={json.dumps(values[key], ensure_ascii=False)}" for key in keys)
+
+
+def _printable(text: str) -> str:
+    """The coordinator wrote these names, and must not be able to add a line or hide one."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
