@@ -12,6 +12,7 @@ from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.folder import RunFolder
 from fedmolar_analysis.render.document import Paragraph
 from site_scores import share
+from support.browser import chromium
 from synthetic_run import cases_at, predictions_for, write_run
 
 SITES = ("<script>alert(1)</script>", "=1+1 $\\x$ |")
@@ -61,10 +62,8 @@ def test_the_model_card_has_the_results_and_the_limits(run):
 
 
 def test_the_page_loads_in_a_browser_with_no_error_and_no_request(run):
-    playwright = pytest.importorskip("playwright.sync_api")
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or pytest.skip("chromium is not on PATH")
-    with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1280, "height": 800})
+    with chromium() as browser:
+        page = browser.new_page(viewport={"width": 1280, "height": 800})
         events, address = [], (run / "report.html").as_uri()
         for name in ("console", "pageerror", "dialog", "requestfailed"):
             page.on(name, lambda event: events.append(event))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -78,7 +78,7 @@ def read_radiographs(folder: Path, to_correct: Path | None, out: Path) -> Source
     images = list(_radiograph_files(folder, source.findings))
     if len(images) > MAX_CASES:
         raise InputError(f"{folder} holds {len(images):,} images, and the limit is {MAX_CASES:,}.")
-    marked = _read_boxes(to_correct, images, source.findings) if to_correct else {}
+    marked = _read_boxes(to_correct, folder, images, source.findings) if to_correct else {}
     for path in images:
         name = path.relative_to(folder)
         patient = name.with_name(source_stem(name.name)).as_posix()
@@ -120,13 +120,17 @@ def _radiograph_files(folder: Path, findings: list[Finding]) -> Iterable[Path]:
             yield path
 
 
-def _read_boxes(table: Path, images: list[Path], findings: list[Finding]) -> dict[Path, list[Annotation]]:
+def _read_boxes(table: Path, folder: Path, images: list[Path], findings: list[Finding]) -> dict[Path, list[Annotation]]:
     if not boxes_format.is_table(table):
         raise InputError(f"--correct takes a table named boxes.csv or boxes.xlsx, not {table.name}.")
-    marked, unpaired = pair(boxes_format.read_files([table])[0], images, boxes_format.IMAGE_FOLDER)
+    annotations, _ = boxes_format.read_files([table])
+    if not table.resolve().is_relative_to(folder.resolve()):
+        # A table from `crop --locator` or a merge lies elsewhere, but names the images as from their own folder.
+        annotations = [replace(annotation, source=folder / table.name) for annotation in annotations]
+    marked, unpaired = pair(annotations, images, boxes_format.IMAGE_FOLDER)
     if images and not marked:
         raise InputError(f"{table} names none of the radiographs, such as {images[0].name}.")
-    findings += unpaired
+    findings += [finding._replace(file=str(table)) for finding in unpaired]
     return marked
 
 

@@ -15,7 +15,7 @@ const task = (() => {
 
   function draw() {
     for (const button of buttons) button.classList.toggle("begun", typed !== "" && button.dataset.keys.startsWith(typed));
-    return typed ? `${typed}: now press A, B or C.` : "";
+    return typed ? `Now press A, B or C for class ${typed}.` : "";
   }
 
   return { suffix: "png", press, draw, describe: (answer) => answer, arrive: () => (typed = "") };
