@@ -45,7 +45,15 @@ _FLARE_ERRORS = (
 _Answer = TypeVar("_Answer")
 
 
-class ContactLost(RunFailed):
+class Setback(RunFailed):
+    """A failure that `--resume` gets over. A command that has no such flag reports the `cause` alone."""
+
+    def __init__(self, cause: str, how_to_resume: str) -> None:
+        super().__init__(f"{cause} {how_to_resume}")
+        self.cause = cause
+
+
+class ContactLost(Setback):
     """The server, or the way to it, failed. That says nothing against the job."""
 
 
@@ -105,8 +113,8 @@ class Admin:
         while True:
             state, meta = self._ask(partial(_look_up, job_id=job_id))
             if state is JobState.LOST:
-                raise RunFailed(
-                    f"The server was restarted, or job {job_id} deleted. Repeat the command with --resume to go on."
+                raise Setback(
+                    f"The server was restarted, or job {job_id} deleted.", "Repeat the command with --resume to go on."
                 )
             status = RunStatus(meta[JobMetaKey.STATUS])
             if state is JobState.FINISHED:
@@ -141,8 +149,8 @@ class Admin:
                 self._show({"text": f"The download of the results failed ({outcome}). Trying again."})
                 time.sleep(_RETRY_SECONDS)
         raise ContactLost(
-            f"The results of job {job_id} could not be downloaded in {_DOWNLOAD_ATTEMPTS} attempts ({outcome}). "
-            "They stay on the server: repeat the command with --resume to fetch them."
+            f"The results of job {job_id} could not be downloaded in {_DOWNLOAD_ATTEMPTS} attempts ({outcome}).",
+            "They stay on the server: repeat the command with --resume to fetch them.",
         )
 
     def _ask(self, command: Callable[[Session], _Answer]) -> _Answer:
@@ -161,8 +169,8 @@ class Admin:
                     self._show({"text": f"No answer from the server. Trying again for {self._patience} s."})
                 elif time.monotonic() - failed_at > self._patience:
                     raise ContactLost(
-                        f"The server gave no answer for {self._patience} s ({_cause(error)}). "
-                        "A job that is running goes on: repeat the command with --resume to follow it again."
+                        f"The server gave no answer for {self._patience} s ({_cause(error)}).",
+                        "A job that is running goes on: repeat the command with --resume to follow it again.",
                     ) from error
                 time.sleep(_RETRY_SECONDS)
         if failed_at is not None:

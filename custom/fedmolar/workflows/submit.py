@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from fedmolar.errors import InputError, JobAborted, RunFailed
-from fedmolar.flare.admin import Admin, ContactLost, JobState, connect
+from fedmolar.flare.admin import Admin, ContactLost, JobState, Setback, connect
 from fedmolar.protocol.plan import StudyPlan
 from fedmolar.reporting.completion import complete_run
 from fedmolar.runs.folder import Deployment, RunFolder
@@ -176,8 +176,8 @@ def run_one_job(admin: Admin, plan: StudyPlan, files: Mapping[str, Path], downlo
         folder = admin.download(job_id, downloads)
     except (KeyboardInterrupt, RunFailed) as error:
         admin.abort(job_id)
-        if "--resume" in str(error):
-            raise RunFailed(f"Contact with job {job_id} was lost. Repeat the command.") from error
+        if isinstance(error, Setback):
+            raise RunFailed(f"{error.cause} Repeat the command.") from error
         raise
     try:
         return completed_job(folder)
