@@ -6,41 +6,61 @@ from typing import Annotated
 
 import typer
 
+from fedmolar.errors import InputError
+
 Format = StrEnum("Format", ["labelme", "dentex", "supervisely", "tufts", "coco", "yolo", "boxes"])
 Recipe = StrEnum("Recipe", ["authors", "paper"])
 Numbering = StrEnum("Numbering", ["fdi", "universal"])
+OtherNumbering = Annotated[
+    Numbering | None, typer.Option(case_sensitive=False, help="Tooth numbering, if not the format's usual one.")
+]
 
 
 def crop(
-    folder: Annotated[Path, typer.Argument(help="Holds the radiographs and annotation files, at any depth.")],
-    annotation_format: Annotated[
-        Format, typer.Option("--format", case_sensitive=False, help="The annotations' format.")
-    ],
+    folder: Annotated[Path, typer.Argument(help="Holds the radiographs and any annotation files, at any depth.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    annotation_format: Annotated[
+        Format | None, typer.Option("--format", case_sensitive=False, help="The annotations' format.")
+    ] = None,
+    locator: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="In place of --format: find the molars with this locator.")
+    ] = None,
     labels: Annotated[
         Path | None, typer.Option(metavar="FILE", help="CSV or xlsx with the columns radiograph, tooth and label.")
     ] = None,
     recipe: Annotated[
         Recipe, typer.Option(help="authors: extended towards the canal, with 48 mirrored. paper: centred on the tooth.")
     ] = Recipe.authors,
-    numbering: Annotated[
-        Numbering | None, typer.Option(case_sensitive=False, help="Tooth numbering, if not the format's usual one.")
-    ] = None,
+    numbering: OtherNumbering = None,
     classes: Annotated[
         tuple[str, str] | None, typer.Option(metavar="NEGATIVE POSITIVE", help="Your own two labels, if not overlap.")
     ] = None,
 ) -> None:
     """Cut the lower third molars from whole radiographs, and write their manifest."""
     from fedmolar.radiographs.findings import summarise
-    from fedmolar.radiographs.folder import crop_folder
+    from fedmolar.radiographs.folder import AnnotatedFolder, crop_folder
 
-    cropped = crop_folder(folder, out, annotation_format, labels, recipe, numbering, classes)
+    if annotation_format and not locator:
+        cropped = crop_folder(
+            folder, out, AnnotatedFolder(folder, annotation_format, numbering), labels, recipe, classes
+        )
+    elif locator and not annotation_format:
+        from fedmolar.cli.display import counting
+        from fedmolar.radiographs.locator.cropping import LocatedFolder
+
+        located = LocatedFolder(folder, locator, numbering)
+        with counting("Finding molars", len(located.radiographs)) as located.on_radiograph:
+            cropped = crop_folder(folder, out, located, labels, recipe, classes)
+    else:
+        raise InputError("Give either --format, for annotated radiographs, or --locator, for bare ones.")
     molars, manifest = cropped.molars, out / "manifest.csv"
     lines = [cropped.reading, f"Molars cut: {len(molars)}, from radiographs: {molars['radiograph'].nunique()}."]
     for title, findings in (("Skipped", cropped.skipped), ("Worth a look", cropped.doubts)):
         lines += [f"{title} (all are in {out / 'skipped.csv'}):", *summarise(findings)] if findings else []
     first, *others = cropped.contact_sheets
     lines.append(f"Check the crops in {first}{f' to {others[-1].name}' if others else ''}.")
+    if locator:
+        lines.append(f"The boxes are in {out / 'boxes.csv'}.")
     unlabelled = molars["label"].eq("").sum()
     if unlabelled == len(molars):
         lines.append(f"No crop has a label. Fill in the label column of {manifest}, then run `fedmolar check` on it.")

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -27,6 +28,14 @@ def live_progress() -> Iterator[Show]:
     """Around a workflow that takes long, and that Ctrl-C or `kill` must be able to stop in good order."""
     with interruptible(), shown_progress() as show:
         yield show
+
+
+@contextmanager
+def counting(title: str, total: int) -> Iterator[Callable[[], None]]:
+    """A bar in a terminal, which each call moves on by one of `total` steps."""
+    console = _console()
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        yield partial(bar.advance, bar.add_task(title, total=total))
 
 
 def show_results(run: RunFolder) -> None:

@@ -17,6 +17,7 @@ from fedmolar.cli import (
     jobs,
     keys,
     label,
+    locator,
     phantoms,
     poc,
     predict,
@@ -32,7 +33,7 @@ from fedmolar.errors import InputError, RunFailed
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     *(demo.demo, run.run, report.report, finalize.finalize, jobs.jobs),
-    *(crop.crop, label.label, label.merge_labels),
+    *(locator.locator, crop.crop, label.label, label.merge_labels),
     *(check.check, phantoms.phantoms, predict.predict, validate.validate, export.export),
     *(analyze.analyze, agreement.agreement),
     *(poc.poc, provision.provision, site.site, submit.submit),

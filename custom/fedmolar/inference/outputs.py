@@ -9,10 +9,10 @@ from fedmolar.errors import InputError
 from fedmolar.models.model_file import ModelInfo
 
 
-def claim_file(path: Path, suffix: str, force: bool) -> None:
+def claim_file(path: Path, suffix: str | None, force: bool) -> None:
     """Refuse, before any work, an output that cannot be written or would replace a file unasked."""
-    if path.suffix.lower() != suffix or path.is_dir():
-        raise InputError(f"--out must name a {suffix} file, but is {path}.")
+    if path.is_dir() or suffix not in (None, path.suffix.lower()):
+        raise InputError(f"--out must name a {f'{suffix} ' if suffix else ''}file, but is {path}.")
     if path.exists() and not force:
         raise InputError(f"{path} already exists. Choose another name, or add --force to replace it.")
     folder = next(parent for parent in path.absolute().parents if parent.exists())

@@ -1,4 +1,4 @@
-"""The annotated radiographs anywhere under a folder."""
+"""The radiographs anywhere under a folder, annotated or bare."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Radiograph:
 
     def read(self) -> np.ndarray:
         """Its pixels, as `read_image` gives them."""
-        if self.path != self.annotations[0].source:
+        if not self.annotations or self.path != self.annotations[0].source:
             return read_image(self.path)
         try:
             content = embedded_image(self.path)
@@ -50,18 +50,12 @@ class Radiograph:
 
 def find_radiographs(folder: Path, format_name: str) -> tuple[list[Radiograph], list[Finding]]:
     """Each annotated image, with or without a lower third molar, and what was left over. No pixels are read."""
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Name the one that holds the radiographs and their annotations.")
-    found = find_files(folder)
-    files = [path for path in found if as_text(path) == str(path)]
+    files, misnamed = _files(folder)
     annotations, skipped = read_annotations(folder, files, format_name)
-    skipped += [Finding(as_text(path), "the file's name is not UTF-8") for path in sorted(set(found) - set(files))]
+    skipped += misnamed
     images = list(filter(is_image, files))
-    # Datasets ship masks under their radiographs' names.
-    masks = {path for path in images if "mask" in str(path.relative_to(folder).parent).lower()}
-    paired, unpaired = pair(
-        annotations, [path for path in images if path not in masks], FORMATS[format_name].IMAGE_FOLDER
-    )
+    unmasked = [path for path in images if not _is_mask(path, folder)]
+    paired, unpaired = pair(annotations, unmasked, FORMATS[format_name].IMAGE_FOLDER)
     accounted = {*map(str, paired), *(finding.file for finding in unpaired)}
     skipped += unpaired + [
         Finding(str(path), "no annotation names this image") for path in images if str(path) not in accounted
@@ -70,6 +64,29 @@ def find_radiographs(folder: Path, format_name: str) -> tuple[list[Radiograph], 
     return [
         Radiograph(name, path, paired[path]) for name, path in zip(_names(paths, folder), paths, strict=True)
     ], skipped
+
+
+def find_bare_radiographs(folder: Path) -> tuple[list[Radiograph], list[Finding]]:
+    """Each image, whatever annotations lie beside it, and what was left over. No pixels are read."""
+    files, skipped = _files(folder)
+    images = list(filter(is_image, files))
+    skipped += [Finding(str(path), "it lies in a folder of masks") for path in images if _is_mask(path, folder)]
+    if not (paths := [path for path in images if not _is_mask(path, folder)]):
+        raise InputError(f"{folder} holds no radiographs.")
+    return [Radiograph(name, path, []) for name, path in zip(_names(paths, folder), paths, strict=True)], skipped
+
+
+def _files(folder: Path) -> tuple[list[Path], list[Finding]]:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Name the one that holds the radiographs and any annotations.")
+    found = find_files(folder)
+    files = [path for path in found if as_text(path) == str(path)]
+    return files, [Finding(as_text(path), "the file's name is not UTF-8") for path in sorted(set(found) - set(files))]
+
+
+def _is_mask(image: Path, folder: Path) -> bool:
+    """Datasets ship masks under their radiographs' names."""
+    return "mask" in str(image.relative_to(folder).parent).lower()
 
 
 def _stem(path: Path) -> str:

@@ -14,7 +14,7 @@ from fedmolar_analysis.files import atomic
 
 _COLUMNS, _PER_PAGE = 8, 48
 _SIDE, _CAPTION, _MARGIN = 192, 40, 8
-_OUTLINE = "#f0e442"
+_OUTLINE, _DOUBT = "#f0e442", "#b84a00"
 
 
 class ContactSheet:
@@ -27,7 +27,7 @@ class ContactSheet:
         # Pillow's own font has no accents.
         self._font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 13)
 
-    def add(self, crop: Crop, radiograph: str, label: str) -> None:
+    def add(self, crop: Crop, radiograph: str, label: str, doubtful: bool = False) -> None:
         levels = crop.pixels if crop.pixels.dtype == np.uint8 else (crop.pixels >> 8).astype(np.uint8)
         picture = ImageOps.contain(ImageOps.autocontrast(Image.fromarray(levels)), (_SIDE, _SIDE)).convert("RGB")
         scale = picture.width / levels.shape[1]
@@ -36,6 +36,9 @@ class ContactSheet:
         tile.paste(picture, (0, _SIDE - picture.height))
         name = radiograph if len(radiograph) <= 24 else f"…{radiograph[-23:]}"
         ImageDraw.Draw(tile).text((0, _SIDE + 3), f"{name}\n{crop.tooth}  {label}", "black", self._font)
+        if doubtful:
+            ImageDraw.Draw(tile).rectangle([0, 0, 70, 19], _DOUBT)
+            ImageDraw.Draw(tile).text((35, 10), "REVIEW", "white", self._font, anchor="mm")
         self._tiles.append(tile)
         if len(self._tiles) == _PER_PAGE:
             self.finish_page()

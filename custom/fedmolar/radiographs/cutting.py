@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedmolar.radiographs.molars import tooth_at
-from fedmolar.radiographs.recipes import RECIPES
+from fedmolar.radiographs.recipes import RECIPES, Region
 from fedmolar.radiographs.shapes import Box
 
 
@@ -18,11 +18,16 @@ class Crop:
     tooth_box: Box  # In the crop's own pixels.
 
 
-def cut_molar(image: np.ndarray, box: Box, tooth: int, recipe: str) -> Crop:
+def crop_region(box: Box, recipe: str, width: int, height: int) -> Region:
     """The recipe goes by the side that the box is on, since images are mirrored and sides misnumbered."""
-    height, width = image.shape
     region = RECIPES[recipe](box, tooth_at(box, width), width, height)
-    left, top, right, bottom = map(round, region.box.within(width, height))
+    return region._replace(box=Box(*map(round, region.box.within(width, height))))
+
+
+def cut_molar(image: np.ndarray, box: Box, tooth: int, recipe: str) -> Crop:
+    height, width = image.shape
+    region = crop_region(box, recipe, width, height)
+    left, top, right, bottom = map(int, region.box)
     pixels, inner = image[top:bottom, left:right], box.moved(-left, -top)
     if region.mirrored:
         pixels, inner = pixels[:, ::-1], inner._replace(left=right - box.right, right=right - box.left)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 import pandas as pd
 from PIL import Image
 
 from fedmolar.data.images.reading import UnreadableImage
 from fedmolar.errors import InputError
-from fedmolar.radiographs.annotations import LOWER_THIRD_MOLARS
 from fedmolar.radiographs.collection import Radiograph, find_radiographs
 from fedmolar.radiographs.contact_sheet import ContactSheet
 from fedmolar.radiographs.copies import doubts_about_copies
@@ -18,11 +18,9 @@ from fedmolar.radiographs.cutting import Crop, cut_molar
 from fedmolar.radiographs.findings import Finding, summarise
 from fedmolar.radiographs.formats.reading import FORMATS
 from fedmolar.radiographs.label_sheet import LabelSheet, Molar, read_label_sheet
-from fedmolar.radiographs.molars import Molars, find_molars, has_molars, labels_of
+from fedmolar.radiographs.molars import Molars, find_molars, has_molars, numbering_advice
 from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.files import atomic, claim_folder, safe_name, write_csv
-
-_LISTED_LABELS = 12
 
 
 @dataclass(frozen=True)
@@ -34,52 +32,78 @@ class Cropped:
     reading: str
 
 
+class MolarSource(Protocol):
+    """A folder's radiographs, and something that knows where their molars are: annotations, or a locator."""
+
+    radiographs: list[Radiograph]
+    skipped: list[Finding]
+    numbering: str
+
+    def cut(self, radiograph: Radiograph, recipe: str) -> tuple[list[Crop], Molars]: ...
+
+    def finish(self, out: Path) -> None:
+        """Write whatever else belongs beside the crops."""
+
+
+class AnnotatedFolder:
+    def __init__(self, folder: Path, format_name: str, numbering: str | None = None) -> None:
+        self.numbering = numbering or FORMATS[format_name].NUMBERING
+        self.radiographs, self.skipped = find_radiographs(folder, format_name)
+
+    def cut(self, radiograph: Radiograph, recipe: str) -> tuple[list[Crop], Molars]:
+        if not has_molars(radiograph, self.numbering):
+            return [], Molars(skipped=[Finding(str(radiograph.path), "no lower third molar is marked")])
+        image = radiograph.read()
+        height, width = image.shape
+        molars = find_molars(radiograph, self.numbering, width, height)
+        return [cut_molar(image, box, tooth, recipe) for tooth, box in molars.boxes.items()], molars
+
+    def finish(self, out: Path) -> None:
+        """The annotations stay where they are."""
+
+
 def crop_folder(
     folder: Path,
     out: Path,
-    format_name: str,
+    source: MolarSource,
     labels: Path | None = None,
     recipe: str = "authors",
-    numbering: str | None = None,
     classes: tuple[str, str] | None = None,
 ) -> Cropped:
-    numbering = numbering or FORMATS[format_name].NUMBERING
-    radiographs, skipped = find_radiographs(folder, format_name)
-    sheet = read_label_sheet(labels, radiographs, numbering, classes) if labels else LabelSheet()
+    radiographs, skipped = source.radiographs, list(source.skipped)
+    sheet = read_label_sheet(labels, radiographs, source.numbering, classes) if labels else LabelSheet()
     claim_folder(out)
     contact_sheet, rows, doubts = ContactSheet(out), {}, doubts_about_copies(folder, radiographs)
     for radiograph in radiographs:
-        crops, molars = _cut(radiograph, numbering, recipe)
+        crops, molars = _cut(source, radiograph, recipe)
         skipped += molars.skipped
         doubts += molars.doubts
         for crop in crops:
             if sheet.excludes(molar := (radiograph.name, crop.tooth)):
                 continue
             row = rows[molar] = _manifest_row(radiograph, crop, sheet) | {"crop_recipe": recipe}
+            row |= molars.cells.get(crop.tooth, {})
             with atomic(out / row["image"]) as partial:
                 Image.fromarray(crop.pixels).save(partial)
-            contact_sheet.add(crop, _short_name(radiograph), _caption(row, classes or MOLAR_CLASSES))
+            doubtful = any(doubt.tooth == crop.tooth for doubt in molars.doubts)
+            contact_sheet.add(crop, _short_name(radiograph), _caption(row, classes or MOLAR_CLASSES), doubtful)
     unused_labels = _unused_labels(sheet, str(labels), set(rows))
     if not rows:
-        raise InputError(_nothing_cut(folder, radiographs, numbering, skipped + unused_labels))
+        lines = [f"No lower third molar could be cut from {folder}:", *summarise(skipped + unused_labels + doubts)]
+        raise InputError("\n".join(lines + numbering_advice(radiographs, source.numbering)))
     contact_sheet.finish_page()
+    source.finish(out)
     skipped += unused_labels
     manifest = pd.DataFrame(rows.values()).fillna("")
     _write_tables(out, manifest, skipped + doubts)
     return Cropped(manifest, skipped, doubts, contact_sheet.pages, sheet.reading)
 
 
-def _cut(radiograph: Radiograph, numbering: str, recipe: str) -> tuple[list[Crop], Molars]:
-    file = str(radiograph.path)
-    if not has_molars(radiograph, numbering):
-        return [], Molars(skipped=[Finding(file, "no lower third molar is marked")])
+def _cut(source: MolarSource, radiograph: Radiograph, recipe: str) -> tuple[list[Crop], Molars]:
     try:
-        image = radiograph.read()
+        return source.cut(radiograph, recipe)
     except UnreadableImage as error:
-        return [], Molars(skipped=[Finding(file, "unreadable image", detail=error.reason)])
-    height, width = image.shape
-    molars = find_molars(radiograph, numbering, width, height)
-    return [cut_molar(image, box, tooth, recipe) for tooth, box in molars.boxes.items()], molars
+        return [], Molars(skipped=[Finding(str(radiograph.path), "unreadable image", detail=error.reason)])
 
 
 def _unused_labels(sheet: LabelSheet, file: str, cut: set[Molar]) -> list[Finding]:
@@ -120,15 +144,3 @@ def _write_tables(out: Path, molars: pd.DataFrame, findings: list[Finding]) -> N
         write_csv(out / "unlabelled.csv", molars[~labelled])
         molars = molars[labelled]
     write_csv(out / "manifest.csv", molars)
-
-
-def _nothing_cut(folder: Path, radiographs: list[Radiograph], numbering: str, skipped: list[Finding]) -> str:
-    lines = [f"No lower third molar could be cut from {folder}:", *summarise(skipped)]
-    seen = sorted({label for radiograph in radiographs for label in labels_of(radiograph)})
-    if seen and not any(has_molars(radiograph, numbering) for radiograph in radiographs):
-        teeth = " and ".join(map(str, LOWER_THIRD_MOLARS[numbering]))
-        other = next(name for name in LOWER_THIRD_MOLARS if name != numbering)
-        listed = ", ".join(map(repr, seen[:_LISTED_LABELS])) + (", ..." if len(seen) > _LISTED_LABELS else "")
-        lines.append(f"Teeth {teeth} were looked for, and the shapes are labelled {listed}.")
-        lines.append(f"If the files number teeth the other way, add --numbering {other}.")
-    return "\n".join(lines)

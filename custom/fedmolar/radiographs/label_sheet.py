@@ -127,8 +127,8 @@ class _Index:
             for name in {stem, source}:
                 self._by_stem[name].append(radiograph)
             self._without_zeros[source.lstrip("0")].append(radiograph)
-            annotated_as = name_parts(radiograph.annotations[0].image_names[0])[-1]
-            for name in {loose_stem(name) for name in (before_upload(source), annotated_as) if name != stem}:
+            annotated_as = [name_parts(annotation.image_names[0])[-1] for annotation in radiograph.annotations[:1]]
+            for name in {loose_stem(name) for name in (before_upload(source), *annotated_as) if name != stem}:
                 self._renamed[name].append(radiograph)
 
     def lookup(self, typed: str) -> list[Radiograph]:

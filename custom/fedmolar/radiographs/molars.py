@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from fedmolar.radiographs.annotations import lower_third_molar, tooth_number
+from fedmolar.radiographs.annotations import LOWER_THIRD_MOLARS, lower_third_molar, tooth_number
 from fedmolar.radiographs.collection import Radiograph
 from fedmolar.radiographs.findings import Finding
 from fedmolar.radiographs.shapes import Box, box_around_boxes
@@ -13,6 +13,7 @@ _LEAST_SIDE = 5  # Pixels. Anything smaller is a stray click.
 _PIECE_GAP = 0.25  # Of the largest piece's longer side.
 _HIGHEST_CENTRE = 0.4  # Of the image's height, from the top. A lower molar lies near 0.6.
 _FDI_ONLY = range(33, 49)
+_LISTED_LABELS = 12
 
 
 @dataclass
@@ -22,6 +23,7 @@ class Molars:
     boxes: dict[int, Box] = field(default_factory=dict)  # By the annotation's FDI number, in pixels, inside the image.
     skipped: list[Finding] = field(default_factory=list)
     doubts: list[Finding] = field(default_factory=list)
+    cells: dict[int, dict[str, str]] = field(default_factory=dict)  # More for each tooth's row of the manifest.
 
 
 class _Unusable(Exception):
@@ -34,6 +36,20 @@ def labels_of(radiograph: Radiograph) -> set[str]:
 
 def has_molars(radiograph: Radiograph, numbering: str) -> bool:
     return any(lower_third_molar(label, numbering) for label in labels_of(radiograph))
+
+
+def numbering_advice(radiographs: list[Radiograph], numbering: str) -> list[str]:
+    """What to try if shapes are marked, but none of them is a lower third molar."""
+    seen = sorted({label for radiograph in radiographs for label in labels_of(radiograph)})
+    if not seen or any(has_molars(radiograph, numbering) for radiograph in radiographs):
+        return []
+    teeth = " and ".join(map(str, LOWER_THIRD_MOLARS[numbering]))
+    other = next(name for name in LOWER_THIRD_MOLARS if name != numbering)
+    listed = ", ".join(map(repr, seen[:_LISTED_LABELS])) + (", ..." if len(seen) > _LISTED_LABELS else "")
+    return [
+        f"Teeth {teeth} were looked for, and the shapes are labelled {listed}.",
+        f"If the files number teeth the other way, add --numbering {other}.",
+    ]
 
 
 def tooth_at(box: Box, width: int) -> int:

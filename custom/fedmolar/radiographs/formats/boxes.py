@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -29,6 +30,14 @@ def read_files(files: list[Path]) -> tuple[list[Annotation], list[Finding]]:
         if tables.setdefault(path.parent, path) != path:
             raise InputError(f"{path.parent} holds both {tables[path.parent].name} and {path.name}. Keep one.")
     return [annotation for path in tables.values() for annotation in _read(path)], []
+
+
+def boxes_table(radiographs: Mapping[str, Mapping[int, Box]]) -> pd.DataFrame:
+    """The table for these images' molars, with a bare row for an image that has neither."""
+    rows: list[tuple[object, ...]] = []
+    for image, molars in radiographs.items():
+        rows += [(image, tooth, *box) for tooth, box in molars.items()] or [(image, *[None] * (len(COLUMNS) - 1))]
+    return pd.DataFrame(rows, columns=list(COLUMNS), dtype=object)
 
 
 def _read(path: Path) -> list[Annotation]:

@@ -1,0 +1,1 @@
+"""Finding the lower third molars on a radiograph that has no annotations."""

@@ -1,0 +1,44 @@
+"""Bare radiographs for `crop`, with a locator in place of annotations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+
+from fedmolar.radiographs.collection import Radiograph, find_bare_radiographs
+from fedmolar.radiographs.cutting import Crop, cut_molar
+from fedmolar.radiographs.findings import Finding
+from fedmolar.radiographs.formats.boxes import boxes_table
+from fedmolar.radiographs.locator.finds import NONE_FOUND
+from fedmolar.radiographs.locator.model import load_locator
+from fedmolar.radiographs.locator.views import whole
+from fedmolar.radiographs.molars import Molars
+from fedmolar.radiographs.shapes import Box
+from fedmolar_analysis.files import write_csv
+
+
+class LocatedFolder:
+    def __init__(self, folder: Path, locator: Path, numbering: str | None = None) -> None:
+        self.numbering = numbering or "fdi"  # Of a sheet of labels.
+        self.radiographs, self.skipped = find_bare_radiographs(folder)
+        self.on_radiograph: Callable[[], None] = lambda: None
+        self._folder, self._locator = folder, load_locator(locator)
+        self._boxes: dict[str, dict[int, Box]] = {}
+
+    def cut(self, radiograph: Radiograph, recipe: str) -> tuple[list[Crop], Molars]:
+        self.on_radiograph()
+        file, image, molars = str(radiograph.path), whole(radiograph.read(), radiograph.path), Molars()
+        for find in self._locator.find(image):
+            if find.found:
+                molars.boxes[find.tooth] = find.box
+                molars.cells[find.tooth] = {"locator_confidence": f"{find.confidence:.3f}", "review": find.doubt}
+            if find.doubt:
+                detail = f"confidence {find.confidence:.2f}, box {' '.join(map(str, find.box))}"
+                molars.doubts.append(Finding(file, find.doubt, find.tooth, detail))
+        if not molars.boxes:
+            molars.skipped.append(Finding(file, NONE_FOUND))
+        self._boxes[radiograph.path.relative_to(self._folder).as_posix()] = molars.boxes
+        return [cut_molar(image, box, tooth, recipe) for tooth, box in molars.boxes.items()], molars
+
+    def finish(self, out: Path) -> None:
+        write_csv(out / "boxes.csv", boxes_table(self._boxes))
