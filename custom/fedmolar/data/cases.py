@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from fedmolar.data.splits import assign_splits
@@ -53,6 +54,7 @@ class Checked:
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     hashes: dict[str, str] = field(default_factory=dict)  # By image path: the SHA-256 of the bytes that were checked.
+    traits: dict[str, np.ndarray] = field(default_factory=dict)  # By image path; see images/appearance.py.
     _splits: dict[tuple, dict[int, pd.Series]] = field(default_factory=dict, init=False, repr=False)
 
     def splits(self, settings: Settings) -> dict[int, pd.Series]:

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from fedmolar.data.images.appearance import traits_of
 from fedmolar.data.images.doubts import image_doubts
 from fedmolar.data.images.reading import UnreadableImage, decode_picture, looks_uncropped, read_content
 from fedmolar.data.images.scaling import to_bytes
@@ -35,13 +36,14 @@ class _Summary:
     file_hash: str
     pixel_hash: bytes
     thumbnail: np.ndarray  # Of zero mean and unit length.
+    traits: np.ndarray
     blank: bool
     uncropped: bool
     doubts: list[str]
 
 
 def check_images(checked: Checked, settings: ImageSettings) -> None:
-    """Read each image once, and add to `checked` its hash and what is wrong with it."""
+    """Read each image once, and add to `checked` its hash, its traits and what is wrong with it."""
     manifest = checked.manifest
     images = manifest.cases["image"][manifest.cases["image"] != ""]
     paths = images.unique()
@@ -56,6 +58,7 @@ def check_images(checked: Checked, settings: ImageSettings) -> None:
         else:
             summaries[case] = summary
             checked.hashes[path] = summary.file_hash
+            checked.traits[path] = summary.traits
             for doubt in summary.doubts:
                 doubted[doubt].append(case)
     for cause, files in unreadable.items():
@@ -100,6 +103,7 @@ def _summarise(path: str, settings: ImageSettings) -> _Summary | str:
         file_hash=hashlib.sha256(content).hexdigest(),
         pixel_hash=hashlib.sha256(repr(levels.shape).encode() + levels.tobytes()).digest(),
         thumbnail=(small / (np.linalg.norm(small) or 1)).astype(np.float16),
+        traits=traits_of(levels),
         blank=not levels.any(),
         uncropped=looks_uncropped(levels),
         doubts=image_doubts(picture, settings),

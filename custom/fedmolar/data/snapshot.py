@@ -12,13 +12,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pydantic import TypeAdapter
 
 from fedmolar.data.fingerprint import site_hash, study_hash
+from fedmolar.data.images.appearance import Appearance
 from fedmolar.data.manifest import Checked
+from fedmolar.data.splits import TRAIN
 from fedmolar.settings.schema import Settings
 from fedmolar_analysis.files import read_json, write_json
 
 SNAPSHOT_FILE = "snapshot.json"
+_APPEARANCES = TypeAdapter(dict[str, dict[int, Appearance]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,24 +51,28 @@ class Snapshot:
     phantoms: bool
     notes: list[str]
     warnings: list[str]
+    appearances: dict[str, dict[int, Appearance]]  # Of the training images, by site and fold.
 
     @classmethod
     def of(cls, checked: Checked, settings: Settings) -> Snapshot:
         manifest, cases = checked.manifest, checked.manifest.cases
         hashes = [checked.hashes[image] for image in cases["image"]]
         splits = {fold: split.tolist() for fold, split in checked.splits(settings).items()}
-        return cls(cases, hashes, splits, manifest.classes, manifest.phantoms, manifest.notes, checked.warnings)
+        about = manifest.classes, manifest.phantoms, manifest.notes, checked.warnings
+        return cls(cases, hashes, splits, *about, _appearances(checked, splits))
 
     @classmethod
     def read(cls, path: Path) -> Snapshot:
         stored = read_json(path)
         stored["cases"], stored["classes"] = pd.DataFrame(stored["cases"]), tuple(stored["classes"])
         stored["splits"] = {int(fold): splits for fold, splits in stored["splits"].items()}
+        stored["appearances"] = _APPEARANCES.validate_python(stored["appearances"])
         return cls(**stored)
 
     def write(self, path: Path) -> None:
         stored = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        write_json(path, stored | {"cases": self.cases.to_dict("list")})
+        appearances = _APPEARANCES.dump_python(self.appearances, mode="json")
+        write_json(path, stored | {"cases": self.cases.to_dict("list"), "appearances": appearances})
 
     @cached_property
     def sites(self) -> dict[str, SiteData]:
@@ -82,3 +90,12 @@ class Snapshot:
     @property
     def data_hash(self) -> str:
         return study_hash({site: data.data_hash for site, data in self.sites.items()})
+
+
+def _appearances(checked: Checked, splits: dict[int, list[str]]) -> dict[str, dict[int, Appearance]]:
+    cases = checked.manifest.cases
+    found: dict[str, dict[int, Appearance]] = {str(site): {} for site in cases["site"].unique()}
+    for fold, names in splits.items():
+        for site, images in cases[np.array(names) == TRAIN].groupby("site")["image"]:
+            found[str(site)][fold] = Appearance.of(np.stack([checked.traits[image] for image in images]))
+    return found

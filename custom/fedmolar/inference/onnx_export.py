@@ -92,7 +92,7 @@ def _metadata(trained: TrainedModel) -> dict[str, object]:
         "std": normalisation.std,
     }
     calibrated = info.slope is not None and info.intercept is not None
-    return info.model_dump(mode="json", exclude={"format", "design", "image", "slope", "intercept"}) | {
+    return info.model_dump(mode="json", exclude={"format", "design", "appearance", "image", "slope", "intercept"}) | {
         "preprocessing": preprocessing,
         "calibration": {"slope": info.slope, "intercept": info.intercept} if calibrated else None,
         "positive_unit": POSITIVE_UNIT,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from fedmolar.data.images.appearance import Appearance
 from fedmolar.errors import InputError
 from fedmolar.imports import is_import_path
 from fedmolar.models.architecture import Architecture
@@ -42,6 +43,7 @@ class ModelInfo(BaseModel):
     crop_recipe: str | None = None
     phantoms: bool = False
     origin: Origin | None = None
+    appearance: Appearance | None = None  # Of the training images, if enough of them were described.
     threshold: float | None = None  # On the raw logit; positive when logit >= threshold.
     slope: float | None = None  # Platt scaling: probability = sigmoid(slope * logit + intercept).
     intercept: float | None = None

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from pydantic import Field
 
+from fedmolar.data.images.appearance import Appearance
 from fedmolar.models.architecture import Architecture
 from fedmolar.protocol.messages import CaseList, ComputeCost, Count, CurvePoint, Description, KeyOffer, Message, Scores
 from fedmolar.protocol.plan import Training
@@ -34,6 +35,7 @@ class DescribeReply(Reply):
     description: Description
     counts: list[Count]
     cases: CaseList | None = None
+    appearance: dict[int, Appearance] | None = None  # Of the training images, by fold.
 
 
 class ModelReply(Reply):
@@ -140,6 +142,7 @@ class Score(ModelRequest[ScoreReply]):
 
     task, reply_type = "validate", ScoreReply
     weights: Literal["sent", "own"]
+    appearance: Appearance | None = None  # For the model file that the site keeps.
 
 
 class ScoreFrozen(Request[ScoreReply]):

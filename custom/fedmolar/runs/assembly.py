@@ -76,6 +76,7 @@ def _write_models(
                 design=result.design,
                 origin=result.origin,
                 at_home=performance_of(own, training.model, site or training.home or POOLED) if own else None,
+                appearance=result.appearance,
                 image=result.image,
                 classes=info.classes,
                 crop_recipe=info.crop_recipe,

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from fedmolar.data.images.appearance import Appearance
 from fedmolar.errors import InputError
 from fedmolar.models.architecture import Architecture
 from fedmolar.models.origin import Origin
@@ -31,6 +32,7 @@ class Result(BaseModel):
     architecture: str
     design: Architecture | None = None
     origin: Origin | None = None
+    appearance: Appearance | None = None
     encoder: str = ""  # Set for a head on a frozen encoder, as are the next two.
     penalty: float | None = None
     summed_sites: list[str] = []

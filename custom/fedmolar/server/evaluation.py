@@ -53,6 +53,7 @@ def _score(job: ModelJob, sites: Sequence[str], weights: Arrays | None, validate
         rounds_done=job.result.rounds_done,
         validate_first=validate_first,
         weights="own" if weights is None else "sent",
+        appearance=job.appearance,
     )
     answers = job.roster.ask_all(
         request, sites, "Its cases are left out of the results.", prefixed(MODEL, weights or {})

@@ -29,6 +29,7 @@ def meet_sites(roster: Roster, run: RunFolder) -> None:
     answers = roster.ask_all(Describe(), plan.sites, "The study goes on without it.")
     replies = {site: answer.reply for site, answer in answers.items()}
     sites = roster.sites = {site: reply.description for site, reply in replies.items()}
+    roster.appearances = {site: reply.appearance for site, reply in replies.items() if reply.appearance}
     if len(roster.trainers) < (roster.quorum or 1):
         raise RunFailed(f"Too few sites are ready to train: {', '.join(roster.trainers) or 'none'}.")
     if len(roster.trainers) < len(sites):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from threading import Lock
 
+from fedmolar.data.images.appearance import Appearance, pool
 from fedmolar.errors import RunFailed
 from fedmolar.models.origin import Origin, SiteUse
 from fedmolar.models.tensor_files import Arrays, save_arrays
@@ -31,6 +32,12 @@ class ModelJob:
     @property
     def untrained_sites(self) -> list[str]:
         return [site for site in self.roster.sites if site not in self.cases]
+
+    @property
+    def appearance(self) -> Appearance | None:
+        """What the model's training images look like, from the sites that described theirs."""
+        fold, described = self.training.fold, self.roster.appearances
+        return pool(described[site][fold] for site in self._data_sites() if fold in described.get(site, {}))
 
     def note(self, answers: Mapping[str, Answer[ModelReply]]) -> None:
         """Record the curves and costs in these answers."""
@@ -73,15 +80,21 @@ class ModelJob:
     def finish(self) -> None:
         """Write the result, which marks the model as done."""
         self.result.design, self.result.origin = self.initial.architecture, self._origin()
-        self.result.encoder = self.initial.encoder
+        self.result.encoder, self.result.appearance = self.initial.encoder, self.appearance
         self.records.write_result(self.result)
         self.records.checkpoint(self.training).unlink(missing_ok=True)
         self.roster.finished.append(self.training.key)
 
+    def _data_sites(self) -> list[str]:
+        """The sites whose cases the model learns from."""
+        plan = self.roster.plan
+        return list(
+            plan.training_sites(self.training.variant, plan.sites) if self.training.home == POOLED else self.cases
+        )
+
     def _origin(self) -> Origin:
         roster, split, inherited = self.roster, self.settings.split, self.initial.origin or Origin()
-        pooled = roster.plan.training_sites(self.training.variant, roster.plan.sites)
-        sites = pooled if self.training.home == POOLED else list(self.cases)
+        sites = self._data_sites()
         uses = [
             SiteUse(data_hash=about.data_hash, site=site, seed=split.seed, folds=split.folds, fold=self.training.fold)
             for site, about in roster.sites.items()

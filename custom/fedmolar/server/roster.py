@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from fedmolar.data.images.appearance import Appearance
 from fedmolar.models.tensor_files import Arrays
 from fedmolar.protocol.envelopes import Answer, Envelope, unpack_answers
 from fedmolar.protocol.federation import Federation, SiteFailure
@@ -26,6 +27,7 @@ class Roster:
     federation: Federation
     progress: Progress
     sites: dict[str, Description] = field(default_factory=dict)
+    appearances: dict[str, dict[int, Appearance]] = field(default_factory=dict)  # By site and fold.
     finished: list[str] = field(default_factory=list)
     first_failure: BaseException | None = None
 

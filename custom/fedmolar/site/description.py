@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from fedmolar.data.images.appearance import Appearance
 from fedmolar.data.snapshot import SiteData, Snapshot
 from fedmolar.data.splits import TRAIN
 from fedmolar.protocol.messages import CaseList, Count, Description
@@ -32,7 +33,13 @@ def describe(context: SiteContext, site: str) -> Outgoing:
         subclass=data.cases["subclass"].tolist(),
         split={fold: split.tolist() for fold, split in data.splits.items()},
     )
-    return Outgoing(DescribeReply(description=description, counts=counts, cases=cases))
+    appearance = _appearance(context, site)
+    return Outgoing(DescribeReply(description=description, counts=counts, cases=cases, appearance=appearance))
+
+
+def _appearance(context: SiteContext, site: str) -> dict[int, Appearance] | None:
+    """These sums are exact, so no privacy accounting covers them."""
+    return context.snapshot.appearances[site] or None
 
 
 def description_of(snapshot: Snapshot, site: str, gate: Gate | None = None) -> Description:

@@ -9,7 +9,7 @@ import numpy as np
 from fedmolar.data.splits import TEST, TRAIN, VALIDATION
 from fedmolar.models.tensor_files import Arrays
 from fedmolar.protocol.messages import Scores
-from fedmolar.protocol.tasks import HeadReply, ModelReply, ModelRequest, ScoreReply
+from fedmolar.protocol.tasks import HeadReply, ModelReply, ModelRequest, Score, ScoreReply
 from fedmolar.runs.records import Records, Result
 from fedmolar.site.context import SiteContext
 from fedmolar.site.faults import SiteFault
@@ -39,6 +39,8 @@ def keep_own_record(context: SiteContext, site: str, request: ModelRequest, repl
     result.design, result.encoder = request.architecture, request.encoder
     if isinstance(reply, HeadReply):
         result.penalty = reply.penalty
+    if isinstance(request, Score):
+        result.appearance = request.appearance
     result.add_curve(site, reply.curve)
     result.seconds += reply.cost.seconds
     if isinstance(reply, ScoreReply) and reply.scores:

@@ -28,6 +28,7 @@ PARTS: dict[str, tuple[SharingLevel, str]] = {
         "What the site shares, its number of training cases, class names, crop recipe and one hash of all its data",
     ),
     "counts": ("summaries", "The number of cases of each class in each split"),
+    "appearance": ("summaries", "Sums and cross-products of 54 traits of the training images' layout and texture"),
     "curve": ("summaries", "Training loss, and validation loss, accuracy and AUC, by epoch"),
     "cost": ("summaries", "The device's model name, precision, threads, images trained on and seconds spent"),
     "seconds": ("summaries", "The time spent on each sum of an exact arm"),
@@ -70,6 +71,7 @@ class Gate:
         self.level = min(policy.sharing, asked.sharing, key=LEVELS.index)
         self.shares_models = policy.share_local_models and asked.share_local_models and not secure
         self.min_cases = 0 if self.level == "cases" else policy.min_cases
+        self._least_images = policy.min_cases  # At any level: none of them covers the traits of an image.
         self._log = log
 
     def allows(self, part: str) -> bool:
@@ -86,6 +88,10 @@ class Gate:
         if isinstance(reply, DescribeReply):
             small = {(count.fold, count.split) for count in reply.counts if count.n < self.min_cases}
             reply.counts = [count for count in reply.counts if (count.fold, count.split) not in small]
+            enough = {
+                fold: sums for fold, sums in (reply.appearance or {}).items() if sums.images >= self._least_images
+            }
+            reply.appearance = enough or None
         if isinstance(reply, ModelReply):
             reply.curve = [self._without_small_splits(point, outgoing.rarer_class) for point in reply.curve]
             if outgoing.rarer_class.get("train", self.min_cases) < self.min_cases:

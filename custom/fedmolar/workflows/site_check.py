@@ -59,7 +59,11 @@ def check_site(kit: Path, settings: Settings) -> Iterator[str]:
         yield "  - The weights of models trained on this site's cases alone"
     yield from (f"  - {words}" for part, (_, words) in PARTS.items() if not gate.allows(part))
     yield "\nWith these settings, the site's first message would be exactly:"
-    yield json.dumps(gate.release(description, {}).reply.parts())
+    parts = gate.release(description, {}).reply.parts()
+    appearance = parts.pop("appearance", None)
+    yield json.dumps(parts)
+    if appearance:
+        yield "It would also hold `appearance`, the sums of the training images' traits, which are too many to print."
     yield f"\nEvery message that is sent is added to {Path(policy.folder) / 'sent.jsonl'}."
     if policy.require_secure_sum:
         yield "The site trains only in studies with secure sums."
