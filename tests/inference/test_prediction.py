@@ -86,6 +86,8 @@ def test_a_blank_image_and_a_whole_radiograph_are_scored_with_a_warning(predict,
     assert "00.png: the image is blank" in outcome.err
     assert "01.png: looks like a whole radiograph" in outcome.err
     assert "fedmolar crop --recipe paper" in table["note"][1]
+    assert table["decision"].isna().tolist() == [False, True]
+    assert predict(model_file(), "--force")[1]["decision"].notna().all()
 
 
 def test_a_bright_marker_is_warned_of_unless_the_model_file_scales_robustly(predict, model_file):

@@ -25,10 +25,15 @@ class Tile:
     text: str = ""
 
 
+def heat_layer(heat: np.ndarray) -> np.ndarray:
+    """RGBA in [0, 1]. The colour fades out with the heat, so that the anatomy stays visible."""
+    return np.dstack([colormaps[_COLOURS](heat)[..., :3], 0.6 * np.sqrt(heat)])
+
+
 def overlay(image: np.ndarray, heat: np.ndarray) -> np.ndarray:
-    """RGB in [0, 1]. The colour fades out with the heat, so that the anatomy stays visible."""
-    opacity = 0.6 * np.sqrt(heat)[..., None]
-    return (1 - opacity) * image[..., None] + opacity * colormaps[_COLOURS](heat)[..., :3]
+    """A grey image under its heat, as RGB in [0, 1]."""
+    colour, opacity = np.split(heat_layer(heat), [3], axis=-1)
+    return (1 - opacity) * image[..., None] + opacity * colour
 
 
 def _colours(tile: Tile, pixels: int) -> np.ndarray | float:

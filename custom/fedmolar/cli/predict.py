@@ -1,9 +1,17 @@
 """`fedmolar predict`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from fedmolar.cli.crop import Recipe
+from fedmolar.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from fedmolar.models.model_file import ModelInfo
 
 ModelFile = Annotated[Path, typer.Argument(help="A safetensors file from a run's models/ folder.")]
 AllowImport = Annotated[
@@ -14,40 +22,73 @@ Force = Annotated[bool, typer.Option("--force", help="Replace --out if it exists
 
 def predict(
     model: ModelFile,
-    images: Annotated[list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...", help="Crops, or folders of them.")],
-    out: Annotated[Path, typer.Option(metavar="FILE.csv", help="The table to write, with one row an image.")],
+    images: Annotated[
+        list[Path],
+        typer.Argument(metavar="IMAGE_OR_FOLDER...", help="Crops or, with --locator, radiographs; or folders of them."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE.csv", help="The table to write, with one row a crop or molar.")],
     gradcam: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also draw Grad-CAM overlays, in this new or empty folder.")
+    ] = None,
+    locator: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Find the molars of whole radiographs with this locator.")
+    ] = None,
+    pages: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="With --locator: write a page for each radiograph, in this new or empty folder."
+        ),
+    ] = None,
+    recipe: Annotated[
+        Recipe | None, typer.Option(help="With --locator: how the training crops were cut, if the model does not say.")
     ] = None,
     allow_import: AllowImport = None,
     force: Force = False,
 ) -> None:
-    """Give each crop a calibrated probability and a decision. Exits 2 if an image could not be scored."""
+    """Give each crop or molar a calibrated probability and a decision. Exits 2 if an image could not be scored."""
     from fedmolar.inference.outputs import cautions, claim_file
     from fedmolar.inference.prediction import list_images, predict_images
     from fedmolar.models.model_file import load_model
     from fedmolar_analysis.files import claim_folder, write_csv
 
+    if (pages or recipe) and not locator:
+        raise InputError("--pages and --recipe are for whole radiographs. Add --locator.")
     claim_file(out, ".csv", force)
     paths = list_images(images)
     trained = load_model(model, allow_import)
-    info = trained.info
-    if gradcam:
-        claim_folder(gradcam)
-    for caution in cautions(info):
-        typer.echo(f"Warning: {caution}", err=True)
-    table = predict_images(trained, paths, gradcam)
-    write_csv(out, table)
+    if locator:
+        from fedmolar.cli.display import counting
+        from fedmolar.inference.radiographs import RadiographPredictor
 
-    failed = table["logit"].isna()
+        predictor = RadiographPredictor(trained, locator, recipe)
+    for folder in filter(None, (gradcam, pages)):
+        claim_folder(folder)
+    for caution in predictor.cautions if locator else cautions(trained.info):
+        typer.echo(f"Warning: {caution}", err=True)
+    if locator:
+        with counting("Scoring radiographs", len(paths)) as count:
+            table = predictor.predict(paths, gradcam, pages, count)
+    else:
+        table = predict_images(trained, paths, gradcam)
+    write_csv(out, table)
+    _summarise(table, trained.info, out)
+
+
+def _summarise(table: "pd.DataFrame", info: "ModelInfo", out: Path) -> None:
+    from fedmolar.inference.prediction import NOT_SCORED
+
+    failed, scored = table["note"].str.startswith(NOT_SCORED), table["logit"].notna()
     for note, rows in table[~failed & (table["note"] != "")].groupby("note"):
         more = f" and {len(rows) - 1} more" if len(rows) > 1 else ""
         typer.echo(f"Warning: {rows['image'].iloc[0]}{more}: {note}.", err=True)
     for image, note in table.loc[failed, ["image", "note"]].to_numpy():
         typer.echo(f"Error: {image}: {note}.", err=True)
-    typer.echo(f"Scored {(~failed).sum()} of {len(table)} images with {info.model}; wrote {out}.")
+    amount = f"molars in {table['image'].nunique()} radiographs" if "tooth" in table else f"of {len(table)} images"
+    typer.echo(f"Scored {scored.sum()} {amount} with {info.model}; wrote {out}.")
     if info.threshold is not None:
-        typer.echo(f"Decision 1 ({info.classes[1]}): {table['decision'].eq(1).sum()}.", nl=False)
-        typer.echo(f" Decision 0 ({info.classes[0]}): {table['decision'].eq(0).sum()}.")
+        counts = [f"Decision {unit} ({info.classes[unit]}): {table['decision'].eq(unit).sum()}." for unit in (1, 0)]
+        if undecided := (scored & table["decision"].isna()).sum():
+            counts.append(f"No decision: {undecided}.")
+        typer.echo(" ".join(counts))
     if failed.any():
         raise typer.Exit(2)

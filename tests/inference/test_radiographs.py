@@ -1,0 +1,84 @@
+import base64
+import io
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from support.locator import answering, drawn_boxes, phantom_clinic
+
+
+@pytest.fixture
+def clinic():
+    return phantom_clinic()
+
+
+@pytest.fixture
+def radiograph(clinic):
+    return min((clinic / "new/images").iterdir())
+
+
+@pytest.fixture
+def predict(cli, clinic, tmp_path):
+    def run(model, *arguments):
+        out = tmp_path / "out.csv"
+        outcome = cli("predict", model, *arguments, "--locator", clinic / "locator.safetensors", "--out", out)
+        return outcome, pd.read_csv(out) if out.exists() else None
+
+    return run
+
+
+@pytest.mark.parametrize("recipe", ["authors", "paper"])
+def test_each_molar_scores_as_its_crop_by_the_models_recipe(predict, cli, clinic, model_file, tmp_path, recipe):
+    model = model_file(crop_recipe=recipe)
+    outcome, table = predict(model, clinic / "new/images", "--gradcam", tmp_path / "heat")
+    molars = [(Path(image).stem, tooth) for image, tooth in zip(table["image"], table["tooth"], strict=True)]
+    assert (outcome.code, molars) == (0, sorted(drawn_boxes(clinic / "new")))
+    assert sorted(table["gradcam"]) == sorted(map(str, (tmp_path / "heat").iterdir()))
+    locator, cut = clinic / "locator.safetensors", tmp_path / "cut"
+    cli("crop", clinic / "new/images", "--locator", locator, "--recipe", recipe, "--out", cut)
+    cli("predict", model, cut / "crops", "--out", tmp_path / "crops.csv")
+    np.testing.assert_allclose(table["logit"], pd.read_csv(tmp_path / "crops.csv")["logit"], atol=1e-4)
+
+
+def test_no_molar_is_an_answer_and_an_unreadable_file_an_error(predict, radiograph, model_file, tmp_path, monkeypatch):
+    answering(monkeypatch, tooth38=0.3, tooth48=0.01)
+    outcome, table = predict(model_file(), radiograph, "--pages", tmp_path / "pages")
+    assert outcome.code == 0 and table[["tooth", "logit", "decision"]].isna().all(axis=None)
+    assert re.fullmatch("no lower third molar was found; also, tooth 38 is a doubtful absence.*", table["note"].item())
+    assert Path(table["page"].item()).read_text().count("No third molar found") == 2
+    outcome, table = predict(model_file(), radiograph, tmp_path / "gone.png", "--force")
+    assert (outcome.code, table["note"][1]) == (2, "not scored: there is no such file")
+
+
+def test_a_recipe_is_the_models_own_or_else_stated(predict, radiograph, model_file):
+    assert "Leave --recipe out" in predict(model_file(crop_recipe="paper"), radiograph, "--recipe", "authors")[0].err
+    assert "the recipe authors is taken" in predict(model_file(), radiograph)[0].err
+    stated = predict(model_file(), radiograph, "--recipe", "paper", "--force")[1]
+    assert stated.equals(predict(model_file(crop_recipe="paper"), radiograph, "--force")[1])
+
+
+def test_the_page_gives_each_answer_and_puts_the_heat_back_in_place(
+    predict, radiograph, model_file, tmp_path, monkeypatch
+):
+    answering(monkeypatch, tooth38=0.6, tooth48=0.99)
+    distal_heat = np.zeros((1, 48, 48))
+    distal_heat[..., 24:] = 1
+    monkeypatch.setattr("fedmolar.inference.page.grad_cam", lambda *_: distal_heat)
+    named = shutil.copy(radiograph, tmp_path / "<b>&.jpg")
+    _, table = predict(model_file(crop_recipe="authors"), named, "--pages", tmp_path / "pages")
+    assert table["note"].str.startswith("doubtful find", na=False).tolist() == [True, False]
+    page = Path(table["page"][0]).read_text()
+    assert "<h1>&lt;b&gt;&amp;.jpg</h1>" in page
+    assert re.findall(r"overlap: <b>(.*?)</b>", page) == [f"{value:.1%}" for value in table["probability"][::-1]]
+    assert page.count("cut-off 46.9%") == 2  # sigmoid(1.5 x 0.25 - 0.5)
+    assert page.count("doubtful find") == 1
+    hot = {}
+    for data, left in re.findall(r'class="heat" href="data:image/png;base64,(.*?)" x="(\d+)"', page):
+        opacity = np.asarray(Image.open(io.BytesIO(base64.b64decode(data))))[..., 3]
+        hot[int(left)] = "right" if opacity[0, -1] > opacity[0, 0] else "left"
+    assert hot == {194 - 70: "left", 760 - 10: "right"}
