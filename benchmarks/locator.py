@@ -1,0 +1,171 @@
+"""How well the locator finds molars, how many radiographs it needs, and what its crops cost a classifier.
+
+    python benchmarks/locator.py DATA --cache DIR [--labels MANIFEST]
+
+DATA has a folder for each source, with radiographs and a boxes.csv. A quarter of each is held out. MANIFEST labels
+molars of the first source, and names each crop RADIOGRAPH_TOOTH. DIR keeps the frozen encoder's outputs, 2 MB a
+radiograph, so that the many locators here share them. Times are CPU seconds on one thread.
+"""
+
+import argparse
+import hashlib
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+
+from fedmolar.data.images.preprocessing import preprocess
+from fedmolar.data.images.reading import read_image
+from fedmolar.data.manifest import read_manifest
+from fedmolar.models.weights import initial_network
+from fedmolar.radiographs.cutting import cut_molar
+from fedmolar.radiographs.locator.encoder import locator_hardware, new_encoder
+from fedmolar.radiographs.locator.examples import Example, read_examples
+from fedmolar.radiographs.locator.finds import HIT, tally
+from fedmolar.radiographs.locator.learning import Lesson
+from fedmolar.seeds import generator
+from fedmolar.settings import load_settings
+from fedmolar.site.head_sums import SiteSums
+from fedmolar.training.hardware import configure_process
+from fedmolar.training.head import fit_head, logits_of
+from fedmolar.training.scoring import features
+from fedmolar_analysis.stats.roc import estimate_aucs
+
+QUARTERS, HELD_OUT = 4, 0
+SIZES = (50, 250)
+
+
+class Case(NamedTuple):
+    source: str
+    quarter: int
+    example: Example
+    image: np.ndarray
+
+    def marked(self, tooth):
+        box = self.example.boxes.get(tooth)
+        return box and box.scaled(*self.image.shape[::-1])
+
+
+def read_cases(data):
+    cases = []
+    for folder in sorted(path for path in data.iterdir() if path.is_dir()):
+        names = sorted(set(pd.read_csv(folder / "boxes.csv")["image"]))
+        quarter = dict(
+            zip(names, generator(0, "quarters", folder.name).permutation(len(names)) % QUARTERS, strict=True)
+        )
+        examples, skipped = read_examples([folder], "boxes")
+        print(f"{folder.name}: {len(examples)} radiographs; skipped: {skipped}")
+        cases += [Case(folder.name, quarter[one.path.name], one, read_image(one.path)) for one in examples]
+    return cases
+
+
+def cached(encoder, folder):
+    encode = encoder.encode
+
+    def from_cache(views):
+        files = [folder / f"{hashlib.sha256(view.pixels.tobytes()).hexdigest()}.npy" for view in views]
+        if not all(file.exists() for file in files):
+            for file, cells in zip(files, encode(views), strict=True):
+                np.save(file, cells.half().cpu().numpy())
+        return torch.tensor(np.stack([np.load(file) for file in files]), device=encoder.hardware.device).float()
+
+    folder.mkdir(parents=True, exist_ok=True)
+    encoder.encode = from_cache
+    return encoder
+
+
+def learn(title, cases, encoder):
+    started = time.process_time()
+    locator = Lesson([case.example for case in cases], encoder, seed=0).locator()
+    print(f"{title}: {len(cases)} radiographs, {time.process_time() - started:.0f} s", flush=True)
+    return locator
+
+
+def sides_of(locator, cases):
+    return [(case, find, case.marked(find.tooth)) for case in cases for find in locator.find(case.image)]
+
+
+def report(title, sides):
+    counts = tally((find, marked) for _, find, marked in sides)
+    wrong = [find for _, find, marked in sides if tally([(find, marked)])[:] not in ((0, 0, 0), (1, 1, 1))]
+    overlaps = [find.box.iou(marked) for _, find, marked in sides if find.found and marked]
+    print(
+        f"  {title}: recall {counts.recall:.3f}, precision {counts.precision:.3f} {tuple(counts)}, mean IoU of hits "
+        f"{np.mean([iou for iou in overlaps if iou >= HIT]):.2f}; doubtful: {sum(bool(f.doubt) for _, f, _ in sides)} of "
+        f"{len(sides)} sides, {sum(bool(find.doubt) for find in wrong)} of {len(wrong)} wrong ones",
+        flush=True,
+    )
+
+
+def report_by_source(sides):
+    for source in sorted({case.source for case, _, _ in sides}):
+        report(source, [side for side in sides if side[0].source == source])
+    report("together", sides)
+
+
+def cost_to_a_classifier(sides, manifest):
+    """`exact` is fitted on outlined crops of three quarters, and scores both kinds of crop of the fourth."""
+    settings = load_settings("exact", [])
+    labelled = read_manifest([manifest], settings).cases
+    labels = dict(zip((Path(image).stem for image in labelled["image"]), labelled["label"], strict=True))
+    named = {f"{case.example.path.stem}_{find.tooth}": (case, find, box) for case, find, box in sides if box}
+    molars = {name: side for name, side in named.items() if name in labels}
+    cases, finds, _ = zip(*molars.values(), strict=True)
+    network = initial_network(settings.model, 0)
+
+    def encoded(boxes):
+        crops = [cut_molar(case.image, box, 38, "authors").pixels for case, box in zip(cases, boxes, strict=True)]
+        return features(network, np.stack([preprocess(crop, settings.image) for crop in crops])).astype(float)
+
+    outlined, located = encoded([box for _, _, box in molars.values()]), encoded([find.box for find in finds])
+    label, quarter = np.array([labels[name] for name in molars]), np.array([case.quarter for case in cases])
+    patient = pd.factorize(pd.Series([case.example.patient for case in cases]))[0]
+    scores = np.zeros((len(label), 2))
+    for fold in range(QUARTERS):
+        test, validation = quarter == fold, patient % 5 == fold
+        sums = SiteSums(outlined, label, np.flatnonzero(~test & ~validation), np.flatnonzero(~test & validation))
+        head = fit_head(sums, settings.strategy.penalties, {}).head
+        scores[test] = np.column_stack([logits_of(outlined[test], head), logits_of(located[test], head)])
+    found = np.array([find.found for find in finds])
+    for title, chosen in (("found molars", found), ("all, by the likeliest box", np.ones_like(found))):
+        aucs = estimate_aucs(label[chosen], scores[chosen], patient[chosen])
+        print(f"  {title} ({chosen.sum()}): outlined, located {aucs}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--cache", type=Path, required=True)
+    parser.add_argument("--labels", type=Path)
+    arguments = parser.parse_args()
+    hardware, cases = locator_hardware(), read_cases(arguments.data)
+    configure_process(hardware.device, threads=1)
+    encoder = cached(new_encoder("dinov2", hardware, 0), arguments.cache)
+    sources = sorted({case.source for case in cases})
+    training = [case for case in cases if case.quarter != HELD_OUT]
+    held_out = [case for case in cases if case.quarter == HELD_OUT]
+
+    sides = sides_of(learn("Both sources", training, encoder), held_out)
+    report_by_source(sides)
+    for source in sources:
+        locator = learn(f"Only {source}", [case for case in training if case.source == source], encoder)
+        others = sides_of(locator, [case for case in cases if case.source != source])
+        report("the other source, held out", [side for side in others if side[0].quarter == HELD_OUT])
+        report("the other source, all", others)
+    order = generator(0, "sizes").permutation(len(training))
+    for size in SIZES:
+        report_by_source(sides_of(learn("Fewer", [training[index] for index in order[:size]], encoder), held_out))
+    if arguments.labels:
+        for quarter in sorted(set(range(QUARTERS)) - {HELD_OUT}):
+            locator = learn(f"Without quarter {quarter}", [case for case in cases if case.quarter != quarter], encoder)
+            sides += sides_of(locator, [case for case in cases if case.quarter == quarter])
+        print("Cross-fitted")
+        report_by_source(sides)
+        cost_to_a_classifier([side for side in sides if side[0].source == sources[0]], arguments.labels)
+
+
+if __name__ == "__main__":
+    main()
