@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+import fedmolar
+from fedmolar.errors import InputError
 from support.locator import answering, drawn_boxes, phantom_clinic
 
 
@@ -51,8 +53,20 @@ def test_no_molar_is_an_answer_and_an_unreadable_file_an_error(predict, radiogra
     assert outcome.code == 0 and table[["tooth", "logit", "decision"]].isna().all(axis=None)
     assert re.fullmatch("no lower third molar was found; also, tooth 38 is a doubtful absence.*", table["note"].item())
     assert Path(table["page"].item()).read_text().count("No third molar found") == 2
-    outcome, table = predict(model_file(), radiograph, tmp_path / "gone.png", "--force")
+    outcome, table = predict(model_file(), radiograph, tmp_path / "gone.png", "--force", "--gradcam", tmp_path / "heat")
+    assert table["gradcam"].isna().all()
     assert (outcome.code, table["note"][1]) == (2, "not scored: there is no such file")
+
+
+def test_python_gives_the_table_of_the_command(predict, clinic, radiograph, model_file, tmp_path):
+    model, images = model_file(crop_recipe="paper"), [radiograph, tmp_path / "gone.png"]
+    _, written = predict(model, *images)
+    with pytest.warns(UserWarning, match="1 of 2 images were not scored"):
+        table = fedmolar.load_model(model).predict(images, locator=clinic / "locator.safetensors")
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(table.to_csv(index=False))), written)
+    for arguments, cause in (({}, "Give a locator"), ({"locator": clinic / "locator.safetensors"}, "no recipe wide")):
+        with pytest.raises(InputError, match=cause):
+            fedmolar.load_model(model).predict(radiograph, recipe="wide", **arguments)
 
 
 def test_a_recipe_is_the_models_own_or_else_stated(predict, radiograph, model_file):

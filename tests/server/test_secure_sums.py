@@ -88,6 +88,11 @@ def test_no_message_correlates_with_its_sites_sums(heads):
     assert {array.dtype.name for e in heads[1][1].log for array in e.answered.arrays.values()} == {"uint64"}
 
 
+def test_no_site_describes_its_images_appearance(heads):
+    plain, secure = (str([exchange.answered.record for exchange in federation.log]) for federation in heads[1])
+    assert ("'products'" in plain, "'products'" in secure) == (True, False)
+
+
 def test_own_models_stay_at_home_and_the_run_says_so(networks):
     run = networks[0][1]
     predictions = table(run, "predictions.csv")

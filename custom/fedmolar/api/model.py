@@ -7,8 +7,9 @@ import warnings
 import pandas as pd
 
 from fedmolar.api.arguments import AnyPath, Paths, as_path, as_paths
+from fedmolar.errors import InputError
 from fedmolar.inference.outputs import cautions
-from fedmolar.inference.prediction import list_images, predict_images
+from fedmolar.inference.prediction import list_images, predict_images, unreadable
 from fedmolar.models import model_file
 from fedmolar.models.model_file import TrainedModel
 
@@ -24,14 +25,25 @@ class Model:
     def __repr__(self) -> str:
         return f"<fedmolar model {self._trained.info.file_name}>"
 
-    def predict(self, images: Paths) -> pd.DataFrame:
-        """The table that `fedmolar predict` writes for these files or folders.
+    def predict(self, images: Paths, *, locator: AnyPath | None = None, recipe: str | None = None) -> pd.DataFrame:
+        """The table that `fedmolar predict` writes for these files or folders: crops or, with `locator`, radiographs.
 
         An image that cannot be scored gives a warning, and a row with only `image` and the reason in `note`.
         """
-        table = predict_images(self._trained, list_images(as_paths(images)))
-        if failed := int(table["logit"].isna().sum()):
-            warnings.warn(f"{failed} of {len(table)} images were not scored. The column note says why.", stacklevel=2)
+        paths = list_images(as_paths(images))
+        if locator is not None:
+            from fedmolar.inference.radiographs import RadiographPredictor
+
+            predictor = RadiographPredictor(self._trained, as_path(locator), recipe)
+            if predictor.guess:
+                warnings.warn(predictor.guess, stacklevel=2)
+            table = predictor.predict(paths)
+        elif recipe:
+            raise InputError("A recipe is for cutting whole radiographs. Give a locator too.")
+        else:
+            table = predict_images(self._trained, paths)
+        if failed := int(unreadable(table).sum()):
+            warnings.warn(f"{failed} of {len(paths)} images were not scored. The column note says why.", stacklevel=2)
         return table
 
 

@@ -75,9 +75,9 @@ def predict(
 
 
 def _summarise(table: "pd.DataFrame", info: "ModelInfo", out: Path) -> None:
-    from fedmolar.inference.prediction import NOT_SCORED
+    from fedmolar.inference.prediction import unreadable
 
-    failed, scored = table["note"].str.startswith(NOT_SCORED), table["logit"].notna()
+    failed, scored = unreadable(table), table["logit"].notna()
     for note, rows in table[~failed & (table["note"] != "")].groupby("note"):
         more = f" and {len(rows) - 1} more" if len(rows) > 1 else ""
         typer.echo(f"Warning: {rows['image'].iloc[0]}{more}: {note}.", err=True)

@@ -66,7 +66,7 @@ class Snapshot:
         stored = read_json(path)
         stored["cases"], stored["classes"] = pd.DataFrame(stored["cases"]), tuple(stored["classes"])
         stored["splits"] = {int(fold): splits for fold, splits in stored["splits"].items()}
-        stored["appearances"] = _APPEARANCES.validate_python(stored["appearances"])
+        stored["appearances"] = _APPEARANCES.validate_python(stored.get("appearances", {}))
         return cls(**stored)
 
     def write(self, path: Path) -> None:

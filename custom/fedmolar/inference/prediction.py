@@ -23,7 +23,7 @@ from fedmolar.training.scoring import BATCH_SIZE, logits
 from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.files import safe_name
 
-NOT_SCORED = "not scored: "  # Begins the note of an image that could not be read.
+_NOT_SCORED = "not scored: "  # Begins the note of an image that could not be read.
 _NO_DECISION = ", so there is no decision"
 _UNLIKE_ADVICE = "check that it shows the same thing, upright and cut in the same way"
 
@@ -65,7 +65,12 @@ def numbered_name(number: int, path: Path) -> str:
 
 
 def not_scored(error: UnreadableImage) -> str:
-    return f"{NOT_SCORED}{as_text(error.reason)}"
+    return f"{_NOT_SCORED}{as_text(error.reason)}"
+
+
+def unreadable(table: pd.DataFrame) -> pd.Series:
+    """Which rows are failures. A radiograph without third molars has no logit either, but that is an answer."""
+    return table["note"].str.startswith(_NOT_SCORED)
 
 
 def prepare(picture: Picture, info: ModelInfo, unlike_advice: str = _UNLIKE_ADVICE) -> Prepared:

@@ -22,24 +22,26 @@ from fedmolar.radiographs.locator.views import whole
 from fedmolar.radiographs.recipes import RECIPES
 
 _USUAL_RECIPE = "authors"
+_GUESS = (
+    f"This model does not say how its crops were cut, so the recipe {_USUAL_RECIPE} is taken. "
+    "Name the right one with --recipe."
+)
 _UNLIKE_ADVICE = "check that the box holds a third molar, and read this radiograph by eye"
 
 
 class RadiographPredictor:
     def __init__(self, model: TrainedModel, locator: Path, recipe: str | None = None) -> None:
         own = model.info.crop_recipe
+        if recipe and recipe not in RECIPES:
+            raise InputError(f"There is no recipe {recipe}. Choose {' or '.join(RECIPES)}.")
         if own and recipe and own != recipe:
             raise InputError(f"The model's crops were cut by the recipe {own}. Leave --recipe out.")
         self._model, self._recipe = model, own or recipe or _USUAL_RECIPE
         if self._recipe not in RECIPES:
             raise InputError(f"The model's crops were cut by the recipe {self._recipe}. Upgrade fedmolar to use it.")
         self._locator = load_locator(locator)
-        self.cautions = cautions(model.info)
-        if not (own or recipe):
-            self.cautions.append(
-                f"This model does not say how its crops were cut, so the recipe {_USUAL_RECIPE} is taken. "
-                "Name the right one with --recipe."
-            )
+        self.guess = "" if own or recipe else _GUESS
+        self.cautions = list(filter(None, [*cautions(model.info), self.guess]))
 
     def predict(
         self,
@@ -53,7 +55,10 @@ class RadiographPredictor:
         for number, path in enumerate(paths, 1):
             tables.append(self._rows(path, numbered_name(number, path), overlays, pages))
             on_radiograph()
-        return pd.concat(tables, ignore_index=True)
+        # The columns follow from what was asked for, even if no radiograph gave a molar.
+        files = [name for name, folder in (("gradcam", overlays), ("page", pages)) if folder]
+        table = pd.concat(tables, ignore_index=True)
+        return table.reindex(columns=[*table.columns.drop(files, errors="ignore"), *files])
 
     def _rows(self, path: Path, name: str, overlays: Path | None, pages: Path | None) -> pd.DataFrame:
         try:

@@ -39,7 +39,7 @@ def describe(context: SiteContext, site: str) -> Outgoing:
 
 def _appearance(context: SiteContext, site: str) -> dict[int, Appearance] | None:
     """These sums are exact, so no privacy accounting covers them."""
-    return context.snapshot.appearances[site] or None
+    return context.snapshot.appearances.get(site) or None
 
 
 def description_of(snapshot: Snapshot, site: str, gate: Gate | None = None) -> Description:
