@@ -1,15 +1,18 @@
 """How well the locator finds molars, how many radiographs it needs, and what its crops cost a classifier.
 
-    python benchmarks/locator.py DATA --cache DIR [--labels MANIFEST]
+    python benchmarks/locator.py DATA --cache DIR [--labels MANIFEST] [--tuning]
 
 DATA has a folder for each source, with radiographs and a boxes.csv. A quarter of each is held out. MANIFEST labels
 molars of the first source, and names each crop RADIOGRAPH_TOOTH. DIR keeps the frozen encoder's outputs, 2 MB a
-radiograph, so that the many locators here share them. Times are CPU seconds on one thread.
+radiograph, so that the many locators here share them. It keeps each locator's head too, so a stopped run goes on:
+delete DIR/heads after a change to the locator. Try changes with --tuning, which leaves the held-out quarter unread and
+scores another. Times are CPU seconds on one thread.
 """
 
 import argparse
 import hashlib
 import time
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,22 +23,26 @@ import torch
 from fedmolar.data.images.preprocessing import preprocess
 from fedmolar.data.images.reading import read_image
 from fedmolar.data.manifest import read_manifest
-from fedmolar.models.weights import initial_network
+from fedmolar.models.tensor_files import load_arrays, load_record, save_arrays
+from fedmolar.models.weights import initial_network, load_weights, to_arrays
 from fedmolar.radiographs.cutting import cut_molar
 from fedmolar.radiographs.locator.encoder import locator_hardware, new_encoder
-from fedmolar.radiographs.locator.examples import Example, read_examples
+from fedmolar.radiographs.locator.examples import Example, count_molars, read_examples
 from fedmolar.radiographs.locator.finds import HIT, tally
+from fedmolar.radiographs.locator.head import Head
 from fedmolar.radiographs.locator.learning import Lesson
+from fedmolar.radiographs.locator.model import Locator
 from fedmolar.seeds import generator
 from fedmolar.settings import load_settings
 from fedmolar.site.head_sums import SiteSums
 from fedmolar.training.hardware import configure_process
 from fedmolar.training.head import fit_head, logits_of
 from fedmolar.training.scoring import features
+from fedmolar_analysis.files import atomic
 from fedmolar_analysis.stats.roc import estimate_aucs
 
-QUARTERS, HELD_OUT = 4, 0
-SIZES = (50, 250)
+QUARTERS, HELD_OUT, FOR_TUNING = 4, 0, 1
+SIZES = (25, 50, 100, 250)
 
 
 class Case(NamedTuple):
@@ -69,7 +76,8 @@ def cached(encoder, folder):
         files = [folder / f"{hashlib.sha256(view.pixels.tobytes()).hexdigest()}.npy" for view in views]
         if not all(file.exists() for file in files):
             for file, cells in zip(files, encode(views), strict=True):
-                np.save(file, cells.half().cpu().numpy())
+                with atomic(file) as unfinished:
+                    np.save(unfinished, cells.half().cpu().numpy())
         return torch.tensor(np.stack([np.load(file) for file in files]), device=encoder.hardware.device).float()
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -77,11 +85,18 @@ def cached(encoder, folder):
     return encoder
 
 
-def learn(title, cases, encoder):
-    started = time.process_time()
-    locator = Lesson([case.example for case in cases], encoder, seed=0).locator()
-    print(f"{title}: {len(cases)} radiographs, {time.process_time() - started:.0f} s", flush=True)
-    return locator
+def learn(title, cases, encoder, folder):
+    examples = [case.example for case in cases]
+    file = folder / "heads" / hashlib.sha256(str([one.checksum for one in examples]).encode()).hexdigest()
+    if not file.exists():
+        started = time.process_time()
+        head = Lesson(examples, encoder, seed=0).locator().head
+        save_arrays(file, to_arrays(head.state_dict()), {"seconds": time.process_time() - started})
+    head = Head(encoder.channels)
+    load_weights(head, load_arrays(file))
+    molars, seconds = count_molars(examples), load_record(file)["seconds"]
+    print(f"{title}: {len(cases)} radiographs, {molars} molars, {seconds:.0f} s", flush=True)
+    return Locator(encoder, head.to(encoder.hardware.device).eval())
 
 
 def sides_of(locator, cases):
@@ -91,11 +106,12 @@ def sides_of(locator, cases):
 def report(title, sides):
     counts = tally((find, marked) for _, find, marked in sides)
     wrong = [find for _, find, marked in sides if tally([(find, marked)])[:] not in ((0, 0, 0), (1, 1, 1))]
-    overlaps = [find.box.iou(marked) for _, find, marked in sides if find.found and marked]
+    overlaps = np.array([find.box.iou(marked) for _, find, marked in sides if find.found and marked])
+    doubtful = sum(bool(find.doubt) for _, find, _ in sides)
     print(
-        f"  {title}: recall {counts.recall:.3f}, precision {counts.precision:.3f} {tuple(counts)}, mean IoU of hits "
-        f"{np.mean([iou for iou in overlaps if iou >= HIT]):.2f}; doubtful: {sum(bool(f.doubt) for _, f, _ in sides)} of "
-        f"{len(sides)} sides, {sum(bool(find.doubt) for find in wrong)} of {len(wrong)} wrong ones",
+        f"  {title}: recall {counts.recall:.3f}, precision {counts.precision:.3f} {tuple(counts)}, "
+        f"mean IoU of hits {overlaps[overlaps >= HIT].mean():.2f}, misplaced {np.sum(overlaps < HIT)}; doubtful: "
+        f"{doubtful} of {len(sides)} sides, {sum(bool(find.doubt) for find in wrong)} of {len(wrong)} wrong ones",
         flush=True,
     )
 
@@ -132,7 +148,11 @@ def cost_to_a_classifier(sides, manifest):
     found = np.array([find.found for find in finds])
     for title, chosen in (("found molars", found), ("all, by the likeliest box", np.ones_like(found))):
         aucs = estimate_aucs(label[chosen], scores[chosen], patient[chosen])
-        print(f"  {title} ({chosen.sum()}): outlined, located {aucs}")
+        low, high = aucs.difference(1, 0).interval()
+        print(
+            f"  {title} ({chosen.sum()}): AUC {aucs.values[0]:.3f} outlined, {aucs.values[1]:.3f} located, "
+            f"difference {aucs.difference(1, 0).value:+.3f} ({low:+.3f} to {high:+.3f})"
+        )
 
 
 def main():
@@ -140,27 +160,33 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--cache", type=Path, required=True)
     parser.add_argument("--labels", type=Path)
+    parser.add_argument("--tuning", action="store_true")
     arguments = parser.parse_args()
     hardware, cases = locator_hardware(), read_cases(arguments.data)
     configure_process(hardware.device, threads=1)
     encoder = cached(new_encoder("dinov2", hardware, 0), arguments.cache)
-    sources = sorted({case.source for case in cases})
-    training = [case for case in cases if case.quarter != HELD_OUT]
-    held_out = [case for case in cases if case.quarter == HELD_OUT]
+    learned = partial(learn, encoder=encoder, folder=arguments.cache)
+    sources, scored = sorted({case.source for case in cases}), HELD_OUT
+    if arguments.tuning:
+        cases, scored = [case for case in cases if case.quarter != HELD_OUT], FOR_TUNING
+    training = [case for case in cases if case.quarter != scored]
+    held_out = [case for case in cases if case.quarter == scored]
 
-    sides = sides_of(learn("Both sources", training, encoder), held_out)
+    sides = sides_of(learned("Both sources", training), held_out)
     report_by_source(sides)
     for source in sources:
-        locator = learn(f"Only {source}", [case for case in training if case.source == source], encoder)
+        locator = learned(f"Only {source}", [case for case in training if case.source == source])
         others = sides_of(locator, [case for case in cases if case.source != source])
-        report("the other source, held out", [side for side in others if side[0].quarter == HELD_OUT])
+        report("the other source, held out", [side for side in others if side[0].quarter == scored])
         report("the other source, all", others)
+    if arguments.tuning:
+        return
     order = generator(0, "sizes").permutation(len(training))
     for size in SIZES:
-        report_by_source(sides_of(learn("Fewer", [training[index] for index in order[:size]], encoder), held_out))
+        report_by_source(sides_of(learned("Fewer", [training[index] for index in order[:size]]), held_out))
     if arguments.labels:
         for quarter in sorted(set(range(QUARTERS)) - {HELD_OUT}):
-            locator = learn(f"Without quarter {quarter}", [case for case in cases if case.quarter != quarter], encoder)
+            locator = learned(f"Without quarter {quarter}", [case for case in cases if case.quarter != quarter])
             sides += sides_of(locator, [case for case in cases if case.quarter == quarter])
         print("Cross-fitted")
         report_by_source(sides)
