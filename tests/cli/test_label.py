@@ -12,7 +12,7 @@ from sklearn.metrics import cohen_kappa_score
 
 from fedmolar.data.manifest import read_manifest
 from fedmolar.data.phantoms.radiographs import write_radiographs
-from fedmolar.radiographs.folder import crop_folder
+from fedmolar.radiographs.folder import AnnotatedFolder, crop_folder
 from fedmolar.settings.schema import PhantomSettings, Settings
 from support.raters import pictures, send_back
 
@@ -206,7 +206,9 @@ def test_drawn_boxes_become_a_table_that_crop_reads(cli, tmp_path):
     ]
     assert pd.read_csv("merged/tables/between-raters.csv")["mean_iou"].item() == pytest.approx((2 + 32 / 36) / 3)
     shutil.copy("merged/boxes.csv", "xrays")
-    assert len(crop_folder(tmp_path / "xrays", tmp_path / "cut", "boxes").molars) == 3
+    assert (
+        len(crop_folder(tmp_path / "xrays", tmp_path / "cut", AnnotatedFolder(tmp_path / "xrays", "boxes")).molars) == 3
+    )
     placed = cli("label", "cut", "--radiographs", "xrays", "--raters", "A", "--out", "placed")
     assert placed.code == 0 and "shown alone" not in placed.out
 
@@ -220,7 +222,9 @@ def test_drawn_boxes_become_a_table_that_crop_reads(cli, tmp_path):
 
 def test_a_crop_is_shown_as_it_faces_beside_its_own_radiograph_only(cli, tmp_path):
     write_radiographs(tmp_path / "clinic", PhantomSettings(sites=2, scale=0.01))
-    molars = crop_folder(tmp_path / "clinic", tmp_path / "cut", "labelme").molars.set_index("image")
+    molars = crop_folder(
+        tmp_path / "clinic", tmp_path / "cut", AnnotatedFolder(tmp_path / "clinic", "labelme")
+    ).molars.set_index("image")
     first, second = (tmp_path / f"clinic/images/{name}.jpg" for name in molars["radiograph"].unique()[:2])
     shutil.copy(second, first)
     made = cli("label", "cut", "--radiographs", "clinic", "--raters", "A", "--repeats", 0, "--out", "work")
