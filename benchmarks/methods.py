@@ -1,4 +1,4 @@
-"""Every arm on the eight phantom sites at demo size, and the robust rules again with one site's labels flipped."""
+"""Every arm that trains a network, on eight phantom sites; then the robust rules with one site's labels flipped."""
 
 import argparse
 from pathlib import Path
@@ -8,7 +8,7 @@ import pandas as pd
 from fedmolar.data.phantoms import write_cohort
 from fedmolar.runs.folder import RunFolder
 from fedmolar.settings import load_settings
-from fedmolar.strategies import ARMS
+from fedmolar.strategies import ARMS, is_exact
 from fedmolar.workflows.run import run_study
 from fedmolar_analysis.sections.leaderboard import readable
 
@@ -26,7 +26,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("runs/methods"), help="finished rounds here are reused")
     out = parser.parse_args().out
-    run = leaderboard(write_cohort(out / "cohort", load_settings("demo").phantoms), out / "sound", list(ARMS))
+    arms = [arm for arm in ARMS if not is_exact(arm)]
+    run = leaderboard(write_cohort(out / "cohort", load_settings("demo").phantoms), out / "sound", arms)
 
     # The same split, and true labels on every test case, so that the two boards can be compared.
     cases = run.read_table("split.csv")[["image", "site", "patient", "label", "split", "source"]]
