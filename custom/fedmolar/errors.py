@@ -2,7 +2,7 @@
 
 from fedmolar_analysis.errors import InputError, suggest
 
-__all__ = ["InputError", "JobAborted", "RunFailed", "RunInterrupted", "suggest"]
+__all__ = ["InputError", "JobAborted", "RunFailed", "RunInterrupted", "is_out_of_memory", "suggest"]
 
 
 class RunFailed(RuntimeError):
@@ -15,3 +15,11 @@ class RunInterrupted(KeyboardInterrupt):
 
 class JobAborted(RunFailed):
     """NVFlare ended the job, because a person asked or a site's process crashed."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Also by its words, since only PyTorch's own GPU allocator has a class for it. Torch is not imported."""
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return True
+    words = ("DefaultCPUAllocator: ", "CUDA error: out of memory", "_STATUS_ALLOC_FAILED", "_ALLOCATION_FAILED")
+    return isinstance(error, RuntimeError) and any(each in str(error) for each in words)

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from fedmolar.flare.clients import SimulatorProcesses
+from fedmolar.flare.clients import Clients, SimulatorProcesses
 
 
 def start(client, last_words):
@@ -40,3 +40,15 @@ def test_a_client_whose_next_process_runs_is_not_lost():
         processes.death_of("site-1")
     with start("site-1", "pass"):
         assert processes.death_of("site-1") is None
+
+
+def test_a_retired_client_gets_no_task_and_the_last_one_is_never_retired():
+    names = ["a", "b", "c"]
+    clients = Clients(names)
+    assert [clients.retire(name) for name in names] == [2, 1, None]
+    clients.heard_from("a")
+    with clients.reserve(names, lambda: None) as client:
+        assert client == "c"
+    clients.lost["c"] = "died."
+    with clients.reserve(names, pytest.fail) as client:
+        assert client is None

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import torch
 from torch import nn
 
 from fedmolar.strategies import Strategy
@@ -65,3 +66,18 @@ class Waits(Faulty):
         while Path(os.environ["HOLD"]).exists():
             time.sleep(0.1)
         return trained
+
+
+class RunsOutOfMemoryOnce(Faulty):
+    """In the first process to get there, after the work is done. It leaves its process id in the file named by FULL."""
+
+    def train(self, site):
+        full = Path(os.environ["FULL"])
+        assert not full.exists() or full.read_text() != str(os.getpid()), "the process was given more work"
+        return super().train(site)
+
+    def misbehave(self, trained):
+        if (full := Path(os.environ["FULL"])).exists():
+            return trained
+        full.write_text(str(os.getpid()))
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 98.00 MiB.")

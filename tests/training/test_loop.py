@@ -21,7 +21,6 @@ from fedmolar.workflows.preflight import check_settings
 
 CPU = Hardware(torch.device("cpu"))
 SETTINGS = load_settings("demo", ["image.size=32", "train.batch_size=8", "augment.images=copies"])
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
 def examples(labels):
@@ -164,33 +163,3 @@ def test_auto_precision_follows_the_processors_flags():
 
 def pull_to_zero(parameters):
     return sum(parameter.square().sum() for parameter in parameters.values()) / 100
-
-
-def shrink(parameters, rate):
-    for parameter in parameters.values():
-        parameter.mul_(1 - rate)
-
-
-def synchronising(parameters):
-    return pull_to_zero(parameters) * (pull_to_zero(parameters).item() > 0)
-
-
-@needs_gpu
-@pytest.mark.parametrize(
-    ("hooks", "captured"),
-    [
-        ({}, True),
-        ({"penalty": pull_to_zero}, True),
-        ({"after_step": shrink}, True),
-        ({"penalty": synchronising}, False),
-    ],
-)
-def test_the_graphed_step_equals_the_eager_one(hooks, captured):
-    """With a short last batch and a changing rate, and with a step that cannot be captured."""
-    torch.backends.cudnn.deterministic = True
-    data, losses = examples([0, 1] * 22), {}
-    for graphs in (False, True):
-        trainer = Trainer(new_network("cuda"), Hardware(torch.device("cuda", 0), cuda_graphs=graphs), SETTINGS, **hooks)
-        losses[graphs] = train(trainer, data, range(3))
-    assert trainer.step.captured == captured
-    assert losses[True] == pytest.approx(losses[False], rel=1e-3)

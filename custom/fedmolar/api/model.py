@@ -12,6 +12,7 @@ from fedmolar.inference.outputs import cautions
 from fedmolar.inference.prediction import list_images, predict_images, unreadable
 from fedmolar.models import model_file
 from fedmolar.models.model_file import TrainedModel
+from fedmolar.training.hardware import choose_device
 
 
 class Model:
@@ -47,9 +48,10 @@ class Model:
         return table
 
 
-def load_model(path: AnyPath, *, allow_import: str | None = None) -> Model:
+def load_model(path: AnyPath, *, allow_import: str | None = None, device: str = "auto") -> Model:
     """A file from a run's models/ folder. One built by code of your own loads only if `allow_import` names it."""
-    trained = model_file.load_model(as_path(path), allow_import)
-    for caution in cautions(trained.info):
+    said: list[str] = []
+    trained = model_file.load_model(as_path(path), allow_import, choose_device(device, said.append))
+    for caution in [*said, *cautions(trained.info)]:
         warnings.warn(caution, stacklevel=2)
     return Model(trained)

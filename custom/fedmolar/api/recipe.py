@@ -12,13 +12,14 @@ import yaml
 
 from fedmolar.api.arguments import AnyPath, Changes, Paths, as_paths
 from fedmolar.data.checks import usable_manifest
-from fedmolar.data.phantoms import site_names, write_cohort
+from fedmolar.data.phantoms import cohort_size, site_names, write_cohort
 from fedmolar.flare.recipe import PlannedRecipe
 from fedmolar.imports import is_import_path
 from fedmolar.protocol.plan import StudyPlan
 from fedmolar.settings import load_settings
 from fedmolar.site.policy import SITE_FILE
-from fedmolar.workflows.preflight import check_settings, with_absolute_paths, with_resources
+from fedmolar.workflows.preflight import check_settings, with_absolute_paths
+from fedmolar.workflows.resources import with_resources
 from fedmolar.workflows.submit import without_pooling
 from fedmolar_analysis.files import write_text
 
@@ -41,9 +42,9 @@ class StudyRecipe(PlannedRecipe):
         chosen = with_absolute_paths(load_settings(fspath(config), settings))
         self._manifest = usable_manifest(manifests, chosen, print).manifest if manifests else None
         sites = list(self._manifest.cases["site"].unique()) if self._manifest else site_names(chosen.phantoms)
-        self._study = StudyPlan(
-            settings=with_resources(chosen, len(sites)), sites=tuple(sites), manifests=tuple(map(str, manifests))
-        )
+        cases = len(self._manifest.cases) if self._manifest else cohort_size(chosen.phantoms)
+        sized, _ = with_resources(chosen, len(sites), cases, print)  # No devices: the job may run on another machine.
+        self._study = StudyPlan(settings=sized, sites=tuple(sites), manifests=tuple(map(str, manifests)))
         self.simulated_plan(["any"]).check()
         check_settings(chosen, fetch_weights=False)
         super().__init__(name)

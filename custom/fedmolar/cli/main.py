@@ -28,7 +28,7 @@ from fedmolar.cli import (
     submit,
     validate,
 )
-from fedmolar.errors import InputError, RunFailed
+from fedmolar.errors import InputError, RunFailed, is_out_of_memory
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -61,3 +61,8 @@ def main() -> None:
     except (InputError, RunFailed, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        typer.echo("Error: Out of memory. Close other programs or, on a GPU, choose the device cpu.", err=True)
+        sys.exit(1)

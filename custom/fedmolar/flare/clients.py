@@ -28,11 +28,24 @@ class Clients:
         self._changed = Condition()
         self._heard = dict.fromkeys(names, time.monotonic())
         self.lost: dict[str, str] = {}  # Why each lost client counts as lost.
+        self.retired: set[str] = set()
 
     def heard_from(self, client: str) -> None:
         if client in self._heard:
             self._heard[client] = time.monotonic()
             self.lost.pop(client, None)
+
+    def retire(self, client: str) -> int | None:
+        """Give this client no more tasks, and say how many are left. None if it is the last, which stays."""
+        with self._changed:
+            if not (others := self._heard.keys() - {client} - self._gone):
+                return None
+            self.retired.add(client)
+            return len(others)
+
+    @property
+    def _gone(self) -> set[str]:
+        return {*self.lost, *self.retired}
 
     def silent_seconds(self, client: str | None = None) -> float:
         """Of one client, or of all together."""
@@ -45,7 +58,7 @@ class Clients:
         with self._changed:
             self._waiting.append(ticket)
             try:
-                while (client := self._available(ticket)) is None and not set(candidates) <= set(self.lost):
+                while (client := self._available(ticket)) is None and not set(candidates) <= self._gone:
                     check()
                     self._changed.wait(_POLL_SECONDS)
             finally:
@@ -62,7 +75,7 @@ class Clients:
 
     def _available(self, ticket: tuple[object, Sequence[str]]) -> str | None:
         ahead = {name for _, names in self._waiting[: self._waiting.index(ticket)] for name in names}
-        return next((name for name in self._free if name in ticket[1] and name not in {*ahead, *self.lost}), None)
+        return next((name for name in self._free if name in ticket[1] and name not in ahead | self._gone), None)
 
 
 class SimulatorProcesses:

@@ -89,7 +89,7 @@ class StudyController(Controller):
         if not job.simulated:  # No command is run on the server's kit, so its warning reaches `submit` this way.
             for warning in expiry_warnings(workspace(fl_ctx)):
                 self._progress.say(f"Warning: {warning}")
-        self._federation = FlareFederation(self, plan, job.simulated, fl_ctx, abort_signal)
+        self._federation = FlareFederation(self, plan, job.simulated, fl_ctx, abort_signal, self._progress.say)
         if plan.models:
             from fedmolar.server.validation import Validator  # It needs pandas, which a study's server can do without.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from threading import Event
 
 from nvflare.apis.analytix import AnalyticsDataType
@@ -21,6 +21,7 @@ from fedmolar.flare.clients import Clients, SimulatorProcesses
 from fedmolar.flare.heartbeat import watch_transfers
 from fedmolar.flare.polling import poll_seconds
 from fedmolar.flare.wire import pack, unpack
+from fedmolar.protocol.envelopes import ran_out_of_memory
 from fedmolar.protocol.federation import Packet, SiteFailure
 from fedmolar.protocol.plan import StudyPlan
 
@@ -29,9 +30,16 @@ _WATCH_SECONDS = 0.25
 
 class FlareFederation:
     def __init__(
-        self, controller: Controller, study: StudyPlan, simulated: bool, fl_ctx: FLContext, abort: Signal
+        self,
+        controller: Controller,
+        study: StudyPlan,
+        simulated: bool,
+        fl_ctx: FLContext,
+        abort: Signal,
+        say: Callable[[str], None],
     ) -> None:
         self._controller, self._study, self._abort = controller, study, abort
+        self._say = say
         self._engine = fl_ctx.get_engine()
         self._stopped = Event()
         self._processes = SimulatorProcesses() if simulated else None
@@ -43,12 +51,29 @@ class FlareFederation:
             watch_transfers(self._engine.get_cell(), self.clients.heard_from)
 
     def exchange(self, task: str, sites: Sequence[str], packet: Packet) -> Packet:
-        self._raise_if_stopped()
         candidates = self._study.workers or sites
-        with self.clients.reserve(candidates, self._raise_if_stopped) as client:
-            if client is None:
-                raise SiteFailure(sites, self.clients.lost.get(candidates[0], "is lost."))
-            result = self._send_and_wait(task, pack(packet), client, sites)
+        while True:
+            self._raise_if_stopped()
+            with self.clients.reserve(candidates, self._raise_if_stopped) as client:
+                if client is None:
+                    causes = filter(None, map(self.clients.lost.get, candidates))
+                    raise SiteFailure(sites, next(causes, "is lost."))
+                retired_before = len(self.clients.retired)
+                reply = self._unpacked(self._send_and_wait(task, pack(packet), client, sites), sites)
+                if not self._tries_again(reply, client, retired_before):
+                    return reply
+
+    def _tries_again(self, reply: Packet, client: str, retired_before: int) -> bool:
+        """A worker that ran out of memory has let go of what it held, and leaves its work to the others."""
+        # Under secure sums a site answers a round once, even if nothing came of it.
+        if not self._study.workers or self._study.secure or not ran_out_of_memory(reply):
+            return False
+        if left := self.clients.retire(client):
+            self._say(f"Warning: A site process ran out of memory. Carrying on with {left}.")
+        # The last one may have run out only because another had not yet let go.
+        return len(self.clients.retired) > retired_before
+
+    def _unpacked(self, result: Shareable, sites: Sequence[str]) -> Packet:
         if (code := result.get_return_code()) != ReturnCode.OK:
             raise SiteFailure(sites, f"failed with NVFlare's code {code}. Its log has the cause.")
         try:

@@ -22,6 +22,8 @@ from fedmolar_analysis.files import safe_name
 from fedmolar_analysis.performance import Performance
 
 if TYPE_CHECKING:
+    import torch
+
     from fedmolar.models.backbone import Backbone
 
 FORMAT = 2  # Format 1 has no checksum and no `design`.
@@ -96,7 +98,7 @@ def read_model_info(path: Path) -> ModelInfo:
         raise InputError(f"{path} has a damaged description: {error}") from error
 
 
-def load_model(path: Path, allow_import: str | None = None) -> TrainedModel:
+def load_model(path: Path, allow_import: str | None = None, device: torch.device | str = "cpu") -> TrainedModel:
     """A file must not choose code to run, so a network given by import path loads only if `allow_import` repeats it."""
     # Imported here because the server reads descriptions of models, and needs no torch.
     import torch
@@ -113,4 +115,4 @@ def load_model(path: Path, allow_import: str | None = None) -> TrainedModel:
         load_weights(network, load_arrays(path))
     except (RuntimeError, TypeError) as error:
         raise InputError(f"The weights in {path} do not fit its architecture, {design.name}.") from error
-    return TrainedModel(network.to(memory_format=torch.channels_last).eval(), info)
+    return TrainedModel(network.to(memory_format=torch.channels_last).to(device).eval(), info)

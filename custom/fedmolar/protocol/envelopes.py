@@ -12,6 +12,11 @@ from fedmolar.models.tensor_files import Arrays, prefixed, under
 from fedmolar.protocol.federation import Packet, SiteFailure
 from fedmolar.protocol.tasks import REQUESTS, Reply, ReplyT, Request
 
+OUT_OF_MEMORY = (
+    "it ran out of memory. Lower train.batch_size or image.size; in a simulation also run.processes; "
+    "on a GPU also run.resident_mb."
+)
+
 logger = logging.getLogger(__name__)
 
 
@@ -62,6 +67,10 @@ def pack_answers(answers: Mapping[str, Answer[Reply]]) -> Packet:
 
 def pack_fault(site: str, cause: str) -> Packet:
     return Packet({site: {"version": __version__, "error": cause}}, {})
+
+
+def ran_out_of_memory(packet: Packet) -> bool:
+    return any(sent.get("error") == OUT_OF_MEMORY for sent in packet.record.values())
 
 
 def unpack_answers(packet: Packet, request: Request[ReplyT], sites: Sequence[str]) -> dict[str, Answer[ReplyT]]:

@@ -65,6 +65,7 @@ class ComputeCost(Message):
     training_seconds: float = 0  # The part of `seconds` spent in the training loop.
     images: int = 0
     graph_failed: bool = False
+    lost_gpu: bool = False  # It has a GPU that cannot be used, and computes on its CPU.
 
 
 class CaseList(Message):

@@ -61,6 +61,7 @@ class StudyPlan(BaseModel):
     sites: tuple[str, ...] = Field(min_length=1)
     # Simulated clients that each stand in for any site. Without them, each site is a client of its own name.
     workers: tuple[str, ...] = ()
+    devices: tuple[str, ...] = ()  # Of each worker. Without them, each follows `run.device`.
     id: str | None = None  # Names the checkpoints of a deployed study, so that a later job can resume it.
     # The simulator alone obeys these two. Without manifests, each site draws phantoms.
     manifests: tuple[str, ...] = ()

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 
 from fedmolar.data.images.preprocessing import preprocess
 from fedmolar.data.images.reading import read_image
@@ -26,6 +25,7 @@ from fedmolar.reporting.explanations import (
 )
 from fedmolar.reporting.run_data import RunData
 from fedmolar.settings.image import ImageSettings
+from fedmolar.training.hardware import choose_device
 from fedmolar_analysis.evidence.cases import CaseSample
 from fedmolar_analysis.evidence.protocol import Training
 from fedmolar_analysis.plots.heatmaps import Tile, mosaic
@@ -47,11 +47,11 @@ def gradcam_section(
     run: RunData, files: Mapping[Path, ModelInfo], allow_imports: Collection[str], device: str | None = None
 ) -> Section:
     """Whatever goes wrong, such as a full GPU, costs the report this section alone."""
-    if device is None:  # The run may have trained on another machine.
-        device = run.info.settings.run.device if torch.cuda.is_available() else "cpu"
-    if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
+    if device is None:  # The run may have trained on another machine, with other GPUs.
+        device = "cpu" if run.info.settings.run.device == "cpu" else "auto"
     try:
+        if device in ("auto", "cuda"):
+            device = str(choose_device(device, warn=lambda _: None))  # Whatever trained or scored has said it.
         return _section(run, files, allow_imports, device)
     except InputError as error:
         return no_pictures(str(error))

@@ -68,6 +68,8 @@ class Progress:
         with self._lock:
             if cost.device and (known := self.info.sites.get(site)):
                 known.device, known.precision, known.threads = cost.device, cost.precision, cost.threads
+        if cost.lost_gpu:
+            self.warn(f"Site {site} cannot use its GPU, and computes on its CPU. Its log and `fedmolar site` say why.")
         if cost.graph_failed:
             self.warn(f"Site {site} could not capture its training step as a CUDA graph, and ran it eagerly.")
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from fedmolar.protocol.envelopes import Envelope, pack_answers, pack_fault
+from fedmolar.protocol.envelopes import OUT_OF_MEMORY, Envelope, pack_answers, pack_fault
 from fedmolar.protocol.federation import Packet
 from fedmolar.protocol.plan import Training
 from fedmolar.protocol.tasks import ModelReply
@@ -45,7 +45,9 @@ def answer(tasks: SiteTasks, packet: Packet, job: str, log_scalars: LogScalars) 
         return pack_answers(answers)
     except Exception as error:
         cause = explain_fault(error, context.simulated, Path(context.policy.folder))
-        return pack_fault(site, context.gate.release_fault(cause, heading))
+    if cause == OUT_OF_MEMORY:
+        tasks.release_memory()  # Only now is the error gone, whose frames hold the task's tensors.
+    return pack_fault(site, context.gate.release_fault(cause, heading))
 
 
 def explain_fault(error: Exception, simulated: bool, folder: Path) -> str:

@@ -1,6 +1,9 @@
-"""A site process's device, and what it keeps between tasks because it is slow to make: networks and images."""
+"""A site process's device, and what it keeps between tasks because it is slow to make: networks, graphs, images."""
 
 from __future__ import annotations
+
+import gc
+import logging
 
 import numpy as np
 import torch
@@ -12,21 +15,35 @@ from fedmolar.models.networks import build_network
 from fedmolar.protocol.plan import Training
 from fedmolar.settings.image import ImageSettings
 from fedmolar.site.context import SiteContext
-from fedmolar.training.hardware import Hardware, choose_hardware, configure_process
+from fedmolar.training.graphs import Graphs
+from fedmolar.training.hardware import Hardware, choose_device, configure_process, hardware_on
 from fedmolar.training.loop import Examples
 
 
 class Compute:
     def __init__(self, context: SiteContext) -> None:
         self.context = context
-        self._process_index = context.plan.clients.index(context.client) if context.simulated else 0
         self._networks: dict[str, Backbone] = {}
         self._images: dict[tuple[str, ImageSettings], np.ndarray] = {}
-        self.device = choose_hardware(context.policy, "fp32", self._process_index).device
+        self.graphs: Graphs = {}
+        index = context.plan.clients.index(context.client) if context.simulated else 0
+        planned = context.plan.devices if context.simulated else ()
+        warnings: list[str] = []
+        self.device = choose_device(planned[index] if planned else context.policy.device, warnings.append, index)
+        self.lost_gpu = bool(warnings) and self.device.type == "cpu"
+        for warning in warnings:
+            logging.getLogger(__name__).warning(warning)
         configure_process(self.device, context.policy.threads)
 
     def hardware(self, precision: str) -> Hardware:
-        return choose_hardware(self.context.policy, precision, self._process_index)
+        return hardware_on(self.device, self.context.policy, precision)
+
+    def release(self) -> None:
+        """Give back what is kept on the device, for other processes to use."""
+        self.graphs.clear()
+        self._networks.clear()
+        gc.collect()
+        torch.cuda.empty_cache()
 
     def network(self, architecture: Architecture) -> Backbone:
         """The process's one network of this kind. Its weights are whatever the last task left, so load your own."""

@@ -38,5 +38,7 @@ def encode(compute: Compute, store: FeatureStore, request: Encode, site: str, we
             images = compute.images(site, context.settings(training.variant).image)
             store.write(site, training.variant, request.encoder, features(network, images, context.tick))
     device, seconds = compute.hardware("fp32").name, time.perf_counter() - started
-    cost = ComputeCost(device=device, precision="fp32", threads=torch.get_num_threads(), seconds=seconds)
+    cost = ComputeCost(
+        device=device, precision="fp32", threads=torch.get_num_threads(), seconds=seconds, lost_gpu=compute.lost_gpu
+    )
     return Outgoing(ModelReply(cost=cost))

@@ -12,15 +12,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from fedmolar.data.images.reading import ChangedImage
-from fedmolar.errors import InputError
-from fedmolar.protocol.envelopes import OtherVersion
-
-# PyTorch has no class of its own for the CPU's allocator failing, so that one is known by its words.
-_CPU_ALLOCATOR = "DefaultCPUAllocator: "
-_OUT_OF_MEMORY = (
-    "it ran out of memory. Lower train.batch_size or image.size; in a simulation also run.processes; "
-    "on a GPU also run.resident_mb."
-)
+from fedmolar.errors import InputError, is_out_of_memory
+from fedmolar.protocol.envelopes import OUT_OF_MEMORY, OtherVersion
 
 
 class SiteFault(Exception):
@@ -31,8 +24,8 @@ def sendable_cause(error: BaseException, simulated: bool) -> str:
     if isinstance(error, SiteFault | OtherVersion):
         return str(error)
     causes = [cause for cause in (error, error.__cause__) if cause]
-    if any(map(_is_out_of_memory, causes)):
-        return _OUT_OF_MEMORY
+    if any(map(is_out_of_memory, causes)):
+        return OUT_OF_MEMORY
     details = f": {error}" if simulated else ". The site has the details in its errors.log."
     if any(isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT) for cause in causes):
         return f"disk full{details}"
@@ -41,11 +34,6 @@ def sendable_cause(error: BaseException, simulated: bool) -> str:
     if isinstance(error, InputError):
         return f"its data or settings cannot be used{details}"
     return f"{type(error).__name__}{details}"
-
-
-def _is_out_of_memory(error: BaseException) -> bool:
-    by_class = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"  # Without importing torch.
-    return by_class or (isinstance(error, RuntimeError) and _CPU_ALLOCATOR in str(error))
 
 
 def keep_details(error: BaseException, folder: Path) -> None:

@@ -26,7 +26,7 @@ from fedmolar.training.final_model import final_weights, kept_after_round
 from fedmolar.training.freezing import frozen_parameters
 from fedmolar.training.loop import AfterStep, Examples, Trainer
 from fedmolar.training.scoring import logits, outputs
-from fedmolar.training.step import GraphedStep, Penalty
+from fedmolar.training.step import Penalty
 from fedmolar.training.validation import validation_figures
 
 _RENEW_COPIES_EVERY = 2  # Epochs, where a site trains alone; a federated site renews them each round.
@@ -142,7 +142,7 @@ class NetworkTask:
         keeps_optimizer = alone or self._settings.federation.keep_optimizer
         load_weights(self._network, weights)
         hooks = {"penalty": penalty, "after_step": after_step, "freeze_batchnorm": freeze_batchnorm}
-        trainer = Trainer(self._network, self._hardware, self._settings, **hooks)  # type: ignore[arg-type]
+        trainer = Trainer(self._network, self._hardware, self._settings, self._compute.graphs, **hooks)  # type: ignore[arg-type]
         trainer.restore_optimizer(under(optimizer, self._saved.optimizers))
         for epoch in range(self.round * epochs, (self.round + 1) * epochs):
             renewal = epoch // _RENEW_COPIES_EVERY if alone else self.round
@@ -154,7 +154,7 @@ class NetworkTask:
             self._saved.optimizers |= prefixed(optimizer, trainer.optimizer_state())
         self._images, self.steps = self._images + trainer.images_seen, trainer.steps_taken
         self._training_seconds += trainer.seconds
-        self._graph_failed |= isinstance(trainer.step, GraphedStep) and trainer.step.failure is not None
+        self._graph_failed |= trainer.graph is not None and trainer.graph.failed
         return to_arrays(self._network.state_dict())
 
     def tensors(self, arrays: Mapping[str, np.ndarray]) -> dict[str, torch.Tensor]:
@@ -232,4 +232,5 @@ class NetworkTask:
             training_seconds=self._training_seconds,
             images=self._images,
             graph_failed=self._graph_failed,
+            lost_gpu=self._compute.lost_gpu,
         )

@@ -30,7 +30,10 @@ PARTS: dict[str, tuple[SharingLevel, str]] = {
     "counts": ("summaries", "The number of cases of each class in each split"),
     "appearance": ("summaries", "Sums and cross-products of 54 traits of the training images' layout and texture"),
     "curve": ("summaries", "Training loss, and validation loss, accuracy and AUC, by epoch"),
-    "cost": ("summaries", "The device's model name, precision, threads, images trained on and seconds spent"),
+    "cost": (
+        "summaries",
+        "The device's model name and whether its GPU works, precision, threads, images trained on and seconds spent",
+    ),
     "seconds": ("summaries", "The time spent on each sum of an exact arm"),
     "penalty": ("summaries", "The penalty that a head of the site's own was fitted with"),
     "error": ("summaries", "After a fault, its kind; the full text stays in the site's errors.log"),

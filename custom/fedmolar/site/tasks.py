@@ -91,6 +91,10 @@ class SiteTasks:
         assert isinstance(request, WriteOwnReport)
         return results.write_own_report(self.context, site, request, self._last_cost)
 
+    def release_memory(self) -> None:
+        if "_compute" in vars(self):
+            self._compute.release()
+
     @cached_property
     def _compute(self) -> Compute:
         with slow_imports():

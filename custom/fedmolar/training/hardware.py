@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import ctypes
+import logging
 import platform
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
 
 from fedmolar.errors import InputError
+from fedmolar.settings.loading import validated
 from fedmolar.settings.schema import ComputeSettings
+from fedmolar.training.gpus import Gpu, UnusableGpu, candidates, try_gpu
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+Warn = Callable[[str], object]
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -30,20 +39,45 @@ class Hardware:
         return "bf16" if self.bf16 else "fp32"
 
 
-def choose_hardware(compute: ComputeSettings, precision: str, process_index: int = 0) -> Hardware:
-    """`auto` takes a GPU when there is one, and spreads numbered processes over all of them."""
-    device = compute.device
-    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if device == "cpu" or (device == "auto" and not gpus):
-        chosen = torch.device("cpu")
-    else:
-        index = int(device.removeprefix("cuda:")) if ":" in device else process_index % max(gpus, 1)
-        if index >= gpus:
-            raise InputError(f"The device {device} was asked for, but PyTorch finds {gpus} GPUs. Use auto or cpu.")
-        chosen = torch.device("cuda", index)
-    bf16 = precision == "bf16" or (precision == "auto" and has_native_bf16(chosen))
-    on_gpu = chosen.type == "cuda"
-    return Hardware(chosen, bf16, compute.cuda_graphs and on_gpu, winograd=compute.winograd and not (on_gpu or bf16))
+def find_gpus(wanted: str, warn: Warn, only_one_from: int | None = None) -> list[Gpu]:
+    """The working GPUs that the device setting allows. Only `auto` may end on the CPU.
+
+    With `only_one_from`, the search starts at that card, counted round and round, and ends at the first that works.
+    """
+    gpus: list[Gpu] = []
+    faults: list[UnusableGpu] = []
+    try:
+        indices = deque(candidates(wanted))
+    except UnusableGpu as fault:
+        indices, faults = deque(), [fault]
+    indices.rotate(-(only_one_from or 0))
+    while indices and not (gpus and only_one_from is not None):
+        try:
+            gpus.append(try_gpu(indices.popleft()))
+        except UnusableGpu as fault:
+            faults.append(fault)
+    causes = " ".join(map(str, faults))
+    if faults and not gpus and wanted != "auto":
+        raise InputError(f"The device {wanted} cannot be used. {causes}") from faults[0].__cause__
+    if faults:
+        warn(f"{'A GPU is left out' if gpus else 'No GPU can be used, so this runs on the CPU'}. {causes}")
+    return gpus
+
+
+def choose_device(wanted: str, warn: Warn = logger.warning, process_index: int = 0) -> torch.device:
+    """`auto` takes a GPU that works, and spreads numbered processes over all of them."""
+    gpus = find_gpus(validated(ComputeSettings, {"device": wanted}).device, warn, only_one_from=process_index)
+    return gpus[0].device if gpus else torch.device("cpu")
+
+
+def choose_hardware(compute: ComputeSettings, precision: str, warn: Warn = logger.warning) -> Hardware:
+    return hardware_on(choose_device(compute.device, warn), compute, precision)
+
+
+def hardware_on(device: torch.device, compute: ComputeSettings, precision: str) -> Hardware:
+    bf16 = precision == "bf16" or (precision == "auto" and has_native_bf16(device))
+    on_gpu = device.type == "cuda"
+    return Hardware(device, bf16, compute.cuda_graphs and on_gpu, winograd=compute.winograd and not (on_gpu or bf16))
 
 
 def has_native_bf16(device: torch.device) -> bool:
@@ -51,6 +85,16 @@ def has_native_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     return torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+@contextmanager
+def true_fp32() -> Iterator[None]:
+    """For scoring in a process that is the user's: cuDNN's default of 10 bits is off within, and restored after."""
+    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = before
 
 
 def configure_process(device: torch.device, threads: int | None) -> None:

@@ -18,9 +18,10 @@ from fedmolar.seeds import derive_seed
 from fedmolar.settings.schema import Settings, TrainSettings
 from fedmolar.training.augmentation import Batch, augmentations
 from fedmolar.training.freezing import frozen_parameters, without_gradients
+from fedmolar.training.graphs import GraphedGradients, Graphs
 from fedmolar.training.hardware import Hardware
 from fedmolar.training.sampling import EpochPlan, batches, case_weights, plan_epoch
-from fedmolar.training.step import GraphedStep, Penalty, Step, eager_step
+from fedmolar.training.step import Penalty, eager_gradients, optimizer_step
 
 AfterStep = Callable[[dict[str, torch.Tensor], float], None]
 
@@ -39,13 +40,17 @@ def learning_rate(settings: TrainSettings, epochs_done: float) -> float:
 
 
 class Trainer:
-    """Trains `network` in place, from a fresh AdamW unless `restore_optimizer` is called."""
+    """Trains `network` in place, from a fresh AdamW unless `restore_optimizer` is called.
+
+    `graphs` keeps CUDA graphs for later trainers of the same network.
+    """
 
     def __init__(
         self,
         network: Backbone,
         hardware: Hardware,
         settings: Settings,
+        graphs: Graphs | None = None,
         *,
         penalty: Penalty | None = None,
         after_step: AfterStep | None = None,
@@ -56,18 +61,21 @@ class Trainer:
         self._parameters: dict[str, torch.Tensor] = dict(network.named_parameters())
         self._frozen = frozen_parameters(network, settings.train.freeze)
         self._augment = augmentations(settings.augment)
-        graphed = hardware.cuda_graphs
-        # A graph reads the rate from the tensor that it captured, so the rate is a tensor changed in place.
         self._rate = torch.tensor(settings.train.lr, device=self._device)
         self._optimizer = torch.optim.AdamW(
             self._parameters.values(),
             self._rate,
             weight_decay=settings.train.weight_decay,
             fused=True,
-            capturable=graphed,
         )
-        step = eager_step(network, self._optimizer, hardware, penalty)
-        self.step: Step = GraphedStep(step, settings.train.batch_size) if graphed else step
+        gradients = eager_gradients(network, hardware)
+        self.graph: GraphedGradients | None = None
+        if hardware.cuda_graphs:
+            batch_size = settings.train.batch_size
+            key = (network, hardware, batch_size, settings.image.size, frozenset(self._frozen), freeze_batchnorm)
+            fresh = GraphedGradients(gradients, network, batch_size)
+            self.graph = fresh if graphs is None else graphs.setdefault(key, fresh)
+        self.step = optimizer_step(self.graph or gradients, network, self._optimizer, penalty)
         self.steps_taken = self.images_seen = 0
         self.seconds = 0.0
 

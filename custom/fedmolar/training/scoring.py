@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from fedmolar.data.images.cache import ImageStack
 from fedmolar.models.backbone import Backbone
 from fedmolar.models.linear_probe import LinearProbe
 from fedmolar.models.networks import CLASSES, POSITIVE_UNIT
+from fedmolar.training.hardware import true_fp32
 
 BATCH_SIZE = 32
 Images = np.ndarray | torch.Tensor | ImageStack
@@ -22,7 +24,7 @@ def outputs(network: Backbone, images: Images, bf16: bool = False, tick: Tick = 
     """Both units' logits (N, 2), on the CPU, for preprocessed bytes (N, H, W)."""
     network.eval()
     device = next(network.parameters()).device
-    with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
+    with _exact_on(device), torch.autocast(device.type, torch.bfloat16, enabled=bf16):
         batches = [network(inputs).float() for inputs in _batches(network, images, tick)]
     return torch.cat([torch.empty(0, CLASSES, device=device), *batches]).cpu()
 
@@ -35,8 +37,13 @@ def logits(network: Backbone, images: Images, tick: Tick = lambda: None) -> np.n
 @torch.no_grad()
 def features(network: LinearProbe, images: Images, tick: Tick = lambda: None) -> np.ndarray:
     """What the linear head sees of each image: (N, D) in fp32."""
-    batches = [network.features(inputs).cpu() for inputs in _batches(network, images, tick)]
+    with _exact_on(network.head.weight.device):
+        batches = [network.features(inputs).cpu() for inputs in _batches(network, images, tick)]
     return torch.cat([torch.empty(0, network.head.weight.shape[1]), *batches]).numpy()
+
+
+def _exact_on(device: torch.device) -> AbstractContextManager[None]:
+    return true_fp32() if device.type == "cuda" else nullcontext()
 
 
 def _batches(network: Backbone, images: Images, tick: Tick) -> Iterator[torch.Tensor]:

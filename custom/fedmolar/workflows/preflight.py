@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-import psutil
 import torch
-from joblib import cpu_count
 
 from fedmolar.errors import InputError
 from fedmolar.flare.privacy import check_filter
@@ -16,11 +14,6 @@ from fedmolar.models.weights import initial_network
 from fedmolar.settings.loading import merged, validated, variants_of
 from fedmolar.settings.schema import Settings
 from fedmolar.training.freezing import frozen_parameters
-from fedmolar.training.hardware import choose_hardware
-
-_PROCESS_BYTES = 3e9  # A site process that trains ResNet-34 at 224 px peaks below this.
-_MEMORY_BUDGET = 12e9
-_ARMS_AT_ONCE = 3  # Centralized learning is a third of the paper's study and cannot be split.
 
 
 def check_settings(settings: Settings, fetch_weights: bool = True) -> None:
@@ -33,12 +26,12 @@ def check_settings(settings: Settings, fetch_weights: bool = True) -> None:
                 if fetch_weights
                 else build_network(resolve_architecture(variant.model))
             )
-            _check_network(networks[key], variant)
+            check_network(networks[key], variant)
         if not variant.model.frozen:
             frozen_parameters(networks[key], variant.train.freeze)
 
 
-def _check_network(network: torch.nn.Module, settings: Settings) -> None:
+def check_network(network: torch.nn.Module, settings: Settings) -> None:
     name, size = settings.model.name, settings.image.size
     try:
         with torch.no_grad():
@@ -67,21 +60,3 @@ def with_absolute_paths(settings: Settings) -> Settings:
         if "weights" in values["variants"][name].get("model", {}):
             values["variants"][name]["model"]["weights"] = absolute(variant)
     return validated(Settings, values)
-
-
-def with_resources(settings: Settings, sites: int, threads: int | None = None) -> Settings:
-    """Fill in `run.threads` and `run.processes`.
-
-    Threads change the order of sums, and so the last digits of results. They therefore depend on the machine alone.
-    """
-    cores = cpu_count(only_physical_cores=True)
-    threads = settings.run.threads or threads or max(1, cores // _ARMS_AT_ONCE)
-    on_gpu = choose_hardware(settings.run, "fp32").device.type == "cuda"
-    gpus = torch.cuda.device_count() if ":" not in settings.run.device else 1
-    wanted = min(cores, _ARMS_AT_ONCE * gpus) if on_gpu else cores // threads
-    memory = psutil.virtual_memory().available
-    affordable = int((memory if on_gpu else min(memory, _MEMORY_BUDGET)) // _PROCESS_BYTES)
-    processes = settings.run.processes or max(1, min(wanted, affordable, sites + 1))
-    return settings.model_copy(
-        update={"run": settings.run.model_copy(update={"threads": threads, "processes": processes})}
-    )

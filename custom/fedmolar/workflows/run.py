@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from fedmolar.data.checks import usable_manifest
-from fedmolar.data.phantoms import site_names, write_cohort
+from fedmolar.data.phantoms import cohort_size, site_names, write_cohort
 from fedmolar.data.snapshot import SNAPSHOT_FILE, Snapshot
 from fedmolar.errors import InputError
 from fedmolar.flare.simulator import simulate
@@ -26,7 +26,8 @@ from fedmolar.server.initial import discard_damaged, initial_model
 from fedmolar.settings.growth import additions
 from fedmolar.settings.schema import Settings
 from fedmolar.site.description import description_of
-from fedmolar.workflows.preflight import check_settings, with_absolute_paths, with_resources
+from fedmolar.workflows.preflight import check_settings, with_absolute_paths
+from fedmolar.workflows.resources import with_resources
 
 _COHORT = Path("cohort") / "manifest.csv"
 
@@ -43,9 +44,10 @@ def run_study(manifests: Sequence[Path], out: Path, settings: Settings, resume: 
     snapshot = Snapshot.of(usable_manifest(manifests, settings, say), settings) if manifests else None
     sites = tuple(snapshot.sites if snapshot else site_names(settings.phantoms))
     threads = found.settings.run.threads if found else None
-    settings = with_resources(with_absolute_paths(settings), len(sites), threads)
+    cases = len(snapshot.cases) if snapshot else cohort_size(settings.phantoms)
+    settings, devices = with_resources(with_absolute_paths(settings), len(sites), cases, say, threads)
     workers = tuple(f"worker-{number + 1}" for number in range(settings.run.processes or 1))
-    plan = StudyPlan(settings=settings, sites=sites, workers=workers, folder=str(run.path))
+    plan = StudyPlan(settings=settings, sites=sites, workers=workers, devices=devices, folder=str(run.path))
     plan.check()
     earlier = (before_abandoned_growth(found, settings) or found) if found else None
     info = resumed_run_info(earlier, settings) if earlier else new_run_info(settings, simulated=True)

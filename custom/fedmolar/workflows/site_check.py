@@ -27,7 +27,7 @@ def check_site(kit: Path, settings: Settings) -> Iterator[str]:
     """Lines to print. It changes nothing and opens no connection."""
     name, policy = site_name(kit), read_policy(kit / SITE_FILE)
     kit_warnings = [*expiry_warnings(kit), *kit_weaknesses(kit)]
-    hardware = choose_hardware(policy, settings.train.precision)
+    hardware = choose_hardware(policy, settings.train.precision, kit_warnings.append)
     with tempfile.TemporaryDirectory() as scratch:
         plan = StudyPlan(sites=(name,), settings=settings)
         context = SiteContext(name, plan, policy, False, Path(policy.folder), Path(scratch) / SNAPSHOT_FILE)

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from fedmolar.data.checks import all_for_testing, usable_manifest
 from fedmolar.data.fingerprint import arrays_hash
@@ -28,6 +29,7 @@ from fedmolar.runs.tables import frozen_predictions, opaque_split_table, split_t
 from fedmolar.runs.validation import logits_file, validation_info
 from fedmolar.settings.loading import differing_keys, load_settings
 from fedmolar.settings.schema import Settings
+from fedmolar.training.hardware import choose_device
 from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.files import claim_folder, refuse_full_folder
 from fedmolar_analysis.render.wording import listing
@@ -41,6 +43,7 @@ SETTINGS = (
     "analysis.sensitivity",
     "data.classes",
 )
+SETTINGS_HERE = (*SETTINGS, "run.device")
 SETTINGS_AT_SITES = (*SETTINGS, "federation.sharing", "federation.quorum", "federation.timeout")
 
 
@@ -55,7 +58,8 @@ def validate_here(
     refuse_full_folder(out)
     files = read_models(paths, allow_imports)
     models = list(files.values())
-    settings = _for_models(settings, models, SETTINGS)
+    settings = _for_models(settings, models, SETTINGS_HERE)
+    device = choose_device(settings.run.device, lambda warning: show({"text": f"Warning: {warning}"}))
     checked = usable_manifest(manifests, settings, lambda text: show({"text": text}), trains=False)
     snapshot = Snapshot.of(checked, all_for_testing(settings, checked.manifest.cases["site"].unique()))
     recipes = set(snapshot.cases.get("crop_recipe", [""]))
@@ -66,7 +70,7 @@ def validate_here(
     for done, (path, model) in enumerate(files.items()):
         text = f"Scoring {len(snapshot.cases):,} images with {model.name}"
         show({"text": text, "is_step": True, "done": done / len(files), "seconds_left": None})
-        logits[model.name] = _score(path, model, snapshot)
+        logits[model.name] = _score(path, model, snapshot, device)
     info, split = validation_info(settings, snapshot), split_table(snapshot)
     hashes = {site: data.data_hash for site, data in snapshot.sites.items()}
     reuse = {model.name: reuse_of_images(path, model.info, snapshot) for path, model in files.items()}
@@ -75,7 +79,9 @@ def validate_here(
         info.notes.append("None of these image files was at a training site of a model's own study.")
     show({"text": "Writing the report."})
     folder, predictions = RunFolder(out.resolve()), frozen_predictions(split, logits)
-    write_validation(folder, info, files, split=split, predictions=predictions, allow_imports=allow_imports)
+    write_validation(
+        folder, info, files, split=split, predictions=predictions, allow_imports=allow_imports, device=str(device)
+    )
     return folder
 
 
@@ -161,8 +167,10 @@ def _for_models(settings: Settings, models: Sequence[FrozenModel], allowed: Sequ
     return settings.model_copy(update={"data": data, "image": models[0].info.image})
 
 
-def _score(path: Path, model: FrozenModel, snapshot: Snapshot) -> np.ndarray:
-    table = predict_images(load_model(path, model.design.name), [Path(image) for image in snapshot.cases["image"]])
+def _score(path: Path, model: FrozenModel, snapshot: Snapshot, device: torch.device) -> np.ndarray:
+    table = predict_images(
+        load_model(path, model.design.name, device), [Path(image) for image in snapshot.cases["image"]]
+    )
     if len(failed := table[table["logit"].isna()]):
         raise RunFailed(f"{failed['image'].iloc[0]} has changed since it was checked: {failed['note'].iloc[0]}.")
     return table["logit"].to_numpy()

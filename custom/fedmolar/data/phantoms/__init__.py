@@ -1,5 +1,5 @@
 """Synthetic crops for demos, tests and benchmarks. They show that the software works, and nothing about patients."""
 
-from fedmolar.data.phantoms.cohort import site_names, write_cohort
+from fedmolar.data.phantoms.cohort import cohort_size, site_names, write_cohort
 
-__all__ = ["site_names", "write_cohort"]
+__all__ = ["cohort_size", "site_names", "write_cohort"]

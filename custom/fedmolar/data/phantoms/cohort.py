@@ -55,6 +55,10 @@ def site_names(settings: PhantomSettings) -> list[str]:
     return [f"site-{number}" for number in range(1, settings.sites + 1)]
 
 
+def cohort_size(settings: PhantomSettings) -> int:
+    return sum(len(_labels(TABLE_1[index % len(TABLE_1)], settings.scale)) for index in range(settings.sites))
+
+
 def write_cohort(folder: Path, settings: PhantomSettings, only: Sequence[str] | None = None) -> Path:
     """Write the crops and `manifest.csv`, for all sites or `only` some. A site is the same whoever else is drawn."""
     rows = []

@@ -1,0 +1,86 @@
+"""The forward and backward pass, replayed as a CUDA graph.
+
+The optimizer and a strategy's penalty stay outside it. They are new in every task, while the network's tensors keep
+their addresses, so one graph serves a process for life.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Hashable
+
+import torch
+from torch import nn
+
+from fedmolar.training.step import Step
+
+_WARM_UP_STEPS = 3
+
+logger = logging.getLogger(__name__)
+
+
+class GraphedGradients:
+    """Replays `gradients` for full batches, and runs it eagerly for any other.
+
+    The warm-up steps are real ones and capturing executes nothing, so no state has to be put back.
+    """
+
+    def __init__(self, gradients: Step, network: nn.Module, batch_size: int) -> None:
+        self._gradients, self._parameters, self._batch_size = gradients, list(network.parameters()), batch_size
+        self._warm_ups = 0
+        self._replay: Callable[[], None] | None = None
+        self.failed = False
+
+    @property
+    def captured(self) -> bool:
+        return self._replay is not None
+
+    def __call__(self, *batch: torch.Tensor) -> torch.Tensor:
+        if self.failed or len(batch[0]) != self._batch_size:
+            return self._gradients(*batch)
+        if self._replay is None:
+            return self._warm_up(*batch) if self._warm_ups < _WARM_UP_STEPS else self._capture(*batch)
+        for static, tensor in zip(self._inputs, batch, strict=True):
+            static.copy_(tensor)
+        self._replay()
+        # An eager step or another graph may have put its own gradients there since.
+        for parameter, gradient in zip(self._parameters, self._outputs, strict=True):
+            parameter.grad = gradient
+        return self._loss.clone()
+
+    def _warm_up(self, *batch: torch.Tensor) -> torch.Tensor:
+        self._warm_ups += 1
+        return on_side_stream(lambda: self._gradients(*batch))
+
+    def _capture(self, *batch: torch.Tensor) -> torch.Tensor:
+        self._inputs = [tensor.clone() for tensor in batch]
+        try:
+            self._loss, self._replay = record(lambda: self._gradients(*self._inputs))
+            self._outputs = [parameter.grad for parameter in self._parameters]
+        except RuntimeError as error:
+            self.failed = True
+            logger.warning("The step could not be captured as a CUDA graph, so it runs eagerly: %s", error)
+        return self(*batch)
+
+
+Graphs = dict[Hashable, GraphedGradients]  # By all that a graph has baked in.
+
+
+def on_side_stream(work: Callable[[], torch.Tensor]) -> torch.Tensor:
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        result = work()
+    torch.cuda.current_stream().wait_stream(side)
+    return result
+
+
+def record(work: Callable[[], torch.Tensor]) -> tuple[torch.Tensor, Callable[[], None]]:
+    """The tensor that each replay fills, and the function that replays."""
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
+    try:
+        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+            result = work()
+    finally:
+        torch.cuda.set_stream(stream)  # A failed capture leaves its own stream current.
+    return result, graph.replay
