@@ -22,6 +22,9 @@ require_secure_sum: false
 # With true, the site joins only a study that you have approved. `fedmolar site KIT` shows those that have asked.
 require_approval: false
 
+# With a number, the site trains only under differential privacy, until all studies together have spent this epsilon.
+max_epsilon: null
+
 # auto, cpu, cuda or cuda:N.
 device: auto
 

@@ -122,6 +122,9 @@ def left_out_rows(results: LeftOutResults) -> Iterator[Row]:
             }
 
 
+ACCOUNTED = "epsilon"  # Starts the name of a filter that is differential privacy.
+
+
 def privacy_rows(ranked: Sequence[Entry], filters: Mapping[str, str]) -> Iterator[Row]:
     """Each filtered arm minus the same arm unfiltered: in the default variant, or else the best on validation data."""
     filtered = {variant: name for variant, name in filters.items() if name != "none"}

@@ -193,6 +193,8 @@ def _privacy(ranked: Sequence[Entry], filters: Mapping[str, str]) -> list[Block]
         "multiple comparisons. Any other setting in which the two variants differ is part of the difference."
     )
     text = "No privacy budget was accounted for over rounds or sites, so these runs carry no formal guarantee."
+    if table["filter"].str.startswith(experiments.ACCOUNTED).any():
+        text = "Only the rows with an epsilon carry a formal guarantee. Their noise is drawn afresh in every run."
     return [ReportTable(table, "privacy-cost", caption, _named(table, shown)), Paragraph(text, kind="note")]
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 from fedmolar.data.splits import assign_splits
 from fedmolar.data.tables.reading import name_rows
 from fedmolar.errors import InputError
+from fedmolar.settings.loading import sets_epsilon
 from fedmolar.settings.schema import Settings
 
 COLUMNS = ("image", "label", "site", "patient", "split", "subclass")
@@ -59,7 +60,7 @@ class Checked:
 
     def splits(self, settings: Settings) -> dict[int, pd.Series]:
         """By fold, each case's split. It is dealt once, so a study uses the very split that was checked."""
-        key, cases = (settings.split, settings.federation.test_only), self.manifest.cases
+        key, cases = (settings.split, settings.federation.test_only, sets_epsilon(settings)), self.manifest.cases
         if key not in self._splits:
             self._splits[key] = {fold: assign_splits(cases, settings, fold) for fold in settings.split.chosen_folds}
         return self._splits[key]

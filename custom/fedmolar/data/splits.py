@@ -5,6 +5,7 @@ from __future__ import annotations
 import pandas as pd
 
 from fedmolar.seeds import derive_seed
+from fedmolar.settings.loading import sets_epsilon
 from fedmolar.settings.schema import Settings, SplitSettings
 
 TRAIN, VALIDATION, TEST = "train", "validation", "test"
@@ -14,18 +15,37 @@ _VALIDATION_EVERY = 9
 def assign_splits(cases: pd.DataFrame, settings: Settings, fold: int) -> pd.Series:
     """Each row's split. A site's result depends on no other site's rows, nor on the order of its own."""
     splits = pd.Series(TEST, index=cases.index, dtype=object)
+    split_patients = _split_each_alone if sets_epsilon(settings) else _split_patients
     for site, rows in cases.groupby("site", sort=False):
         if site in settings.federation.test_only:
             continue
         if not settings.split.holds_out:
             splits[rows.index] = TRAIN
         else:
-            splits[rows.index] = rows["patient"].map(_split_patients(rows, str(site), settings.split, fold))
+            splits[rows.index] = rows["patient"].map(split_patients(rows, str(site), settings.split, fold))
     return splits
 
 
+def _given_splits(rows: pd.DataFrame) -> dict[str, str]:
+    return {patient: split for patient, split in zip(rows["patient"], rows["split"], strict=True) if split}
+
+
+def _split_each_alone(rows: pd.DataFrame, site: str, settings: SplitSettings, fold: int) -> dict[str, str]:
+    """For differential privacy. In a deal, one patient more would move others between training and test."""
+    given = _given_splits(rows)
+    has_validation = VALIDATION in given.values()
+
+    def split_of(patient: str) -> str:
+        tested = derive_seed(settings.seed, site, patient) % settings.folds == fold
+        split = given.get(patient, TEST if tested else TRAIN)
+        validates = derive_seed(settings.seed, site, patient, "validation", fold) % _VALIDATION_EVERY == 0
+        return VALIDATION if split == TRAIN and validates and not (has_validation and patient in given) else split
+
+    return {patient: split_of(patient) for patient in rows["patient"].unique()}
+
+
 def _split_patients(rows: pd.DataFrame, site: str, settings: SplitSettings, fold: int) -> dict[str, str]:
-    given = {patient: split for patient, split in zip(rows["patient"], rows["split"], strict=True) if split}
+    given = _given_splits(rows)
     free = _in_dealing_order(rows[~rows["patient"].isin(given)], site, settings.seed)
     # Starting the deal at a random place keeps any one fold from always getting the odd patients.
     start = derive_seed(settings.seed, site, "start")

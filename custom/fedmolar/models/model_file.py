@@ -46,6 +46,8 @@ class ModelInfo(BaseModel):
     phantoms: bool = False
     origin: Origin | None = None
     appearance: Appearance | None = None  # Of the training images, if enough of them were described.
+    epsilon: float | None = None  # Of the weights, for a training patient. It covers nothing else in the file.
+    delta: float | None = None
     threshold: float | None = None  # On the raw logit; positive when logit >= threshold.
     slope: float | None = None  # Platt scaling: probability = sigmoid(slope * logit + intercept).
     intercept: float | None = None

@@ -15,10 +15,11 @@ class SiteUse(BaseModel):
     seed: int
     folds: int
     fold: int  # Equal to `folds` if nothing was held out.
+    by_hash: bool = False  # Whether it was the split of a study with differential privacy.
 
 
 class Origin(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     sites: tuple[SiteUse, ...] = ()  # Those of the model that it started from, too.
-    complete: bool = True  # False if it started from a model whose own origin is not known.
+    complete: bool = True  # False if it started from a model whose own origin is not known, or has an epsilon.

@@ -20,7 +20,7 @@ class Message(BaseModel):
 class Description(Message):
     sharing: SharingLevel
     shares_models: bool  # Whether a model trained at this site alone may leave it.
-    training_cases: dict[int, NonNegativeInt]  # By fold; empty at a site that only tests.
+    training_cases: dict[int, NonNegativeInt | None]  # By fold; None if withheld; empty at a site that only tests.
     data_hash: str
     fixed_split: bool  # Whether the manifest gives every case's split, so that seed and fold move no test case.
     classes: tuple[str, str]

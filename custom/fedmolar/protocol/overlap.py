@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from fedmolar.errors import InputError
 from fedmolar.models.origin import Origin, SiteUse
 from fedmolar.protocol.messages import Description
+from fedmolar.settings.loading import sets_epsilon
 from fedmolar.settings.schema import Settings
 
 
@@ -18,7 +19,8 @@ def check_overlap(origin: Origin, settings: Settings, sites: Mapping[str, Descri
             if use.data_hash == description.data_hash and not _tests_on_unseen_cases(use, site, description, settings):
                 raise InputError(
                     f"{start} was trained on cases that this study would test on at {site}. It had the same data, with "
-                    f"split.seed={use.seed}, split.folds={use.folds} and split.fold={use.fold}. Keep that split and "
+                    f"split.seed={use.seed}, split.folds={use.folds} and split.fold={use.fold}, and "
+                    f"{'with' if use.by_hash else 'without'} privacy.epsilon. Keep that split and "
                     "let that site train, or start from other weights."
                 )
     known = {description.data_hash for description in sites.values()}
@@ -38,4 +40,4 @@ def _tests_on_unseen_cases(use: SiteUse, site: str, description: Description, se
     # Patients are dealt in turn, so a fold of ten lies within a fold of five.
     split = settings.split
     nested = split.folds % use.folds == 0 and all(fold % use.folds == use.fold for fold in split.chosen_folds)
-    return (use.site, use.seed) == (site, split.seed) and nested
+    return (use.site, use.seed, use.by_hash) == (site, split.seed, sets_epsilon(settings)) and nested

@@ -11,11 +11,12 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from fedmolar.data.fingerprint import digest
 from fedmolar.errors import InputError
-from fedmolar.protocol.protection import check_secure_sums
+from fedmolar.privacy.accounting import cost_of
+from fedmolar.protocol.protection import check_epsilon, check_secure_sums
 from fedmolar.protocol.validation import FrozenModel
 from fedmolar.settings.loading import DEFAULT_VARIANT, variants_of
 from fedmolar.settings.schema import Settings
-from fedmolar.strategies import ARMS, CENTRALIZED, LOCAL, model_name, strategy_class
+from fedmolar.strategies import ARMS, CENTRALIZED, EXACT, LOCAL, model_name, strategy_class
 from fedmolar_analysis.files import read_json, safe_name
 from fedmolar_analysis.roles import POOLED, variant_without
 
@@ -108,6 +109,25 @@ class StudyPlan(BaseModel):
         """The sites of every secure sum. It follows from the plan alone, so that the server has no say in it later."""
         return sorted(set(self.sites) - set(self.settings.federation.test_only))
 
+    @property
+    def private(self) -> bool:
+        """Whether all of the study is under differential privacy. A simulation may compare variants that are not."""
+        return all(settings.privacy.epsilon for settings in self.variants.values())
+
+    def is_noisy(self, training: Training) -> bool:
+        return training.arm == EXACT and self.variants[training.variant].privacy.epsilon is not None
+
+    @property
+    def noise_shared_by(self) -> list[str]:
+        """Empty where the server sees each site's own sums, so that each must add all the noise."""
+        return self.roster if self.secure else []
+
+    @cached_property
+    def privacy_costs(self) -> dict[str, float]:
+        """Of each model that has an epsilon, by its key."""
+        noisy = {t.key: self.variants[t.variant].privacy for t in self.trainings(self.sites) if self.is_noisy(t)}
+        return {key: cost_of(privacy.epsilon, privacy.delta) for key, privacy in noisy.items()}
+
     @cached_property
     def terms(self) -> str:
         """A hash of all that the study asks of sites. It leaves out its id, and how the work is carried out."""
@@ -168,8 +188,15 @@ class StudyPlan(BaseModel):
             if CENTRALIZED in settings.arms and not self.workers:
                 raise InputError("Real sites cannot pool their images. Take centralized out of arms.")
 
-    def check_protection(self) -> None:
+    def check_protection(self, real_sites: bool = False) -> None:
         for settings in self.variants.values():
+            if settings.privacy.epsilon:
+                check_epsilon(settings)
+                if real_sites and not self.private:
+                    raise InputError(
+                        "At real sites, every variant must set privacy.epsilon if one does, or the others would reveal "
+                        "what it hides. Measure its cost in a simulation."
+                    )
             if self.secure:
                 check_secure_sums(settings, self.roster)
 

@@ -1,4 +1,4 @@
-"""What secure sums cannot protect. The server refuses it before training, and so does each site."""
+"""What secure sums and differential privacy cannot protect. The server refuses it, and so does each site."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from fedmolar.errors import InputError
 from fedmolar.settings.schema import Settings
-from fedmolar.strategies import model_name, strategy_class
+from fedmolar.strategies import CENTRALIZED, EXACT, LOCAL, model_name, strategy_class
 
 LEAST_ROSTER = 3  # Of two sites, each could subtract its own update from the sum and have the other's.
 
@@ -34,3 +34,18 @@ def check_secure_sums(settings: Settings, roster: Sequence[str]) -> None:
                 f"{model_name(arm)} needs each site's own update, which privacy.secure_sum hides. Take it out of arms. "
                 "A strategy of your own whose `aggregate` needs only the weighted mean can set `needs_only_sum`."
             )
+
+
+def check_epsilon(settings: Settings) -> None:
+    """For one variant that sets it."""
+    if EXACT not in settings.arms or set(settings.arms) - {EXACT, LOCAL, CENTRALIZED}:
+        raise InputError(
+            f"privacy.epsilon is for the arm exact, beside which there may be local and centralized, but the arms are "
+            f"{', '.join(settings.arms)}. Use --config exact."
+        )
+    if settings.analysis.threshold_data != "validation":
+        raise InputError("privacy.epsilon needs analysis.threshold_data=validation: no training case may be scored.")
+    if settings.federation.quorum is not None:
+        raise InputError("privacy.epsilon cannot go with federation.quorum: a fit that starts again would cost twice.")
+    if settings.split.leave_site_out:
+        raise InputError("privacy.epsilon cannot go with split.leave_site_out, which scores every training case.")

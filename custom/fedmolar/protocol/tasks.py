@@ -171,7 +171,7 @@ class Question(Message):
     training: Training
     encoder: str
     sites: list[str]
-    wanted: Literal["moments", "training", "validation"]
+    wanted: Literal["moments", "training", "validation", "noisy"]  # Under epsilon, `step` says which noisy sum.
     penalty: float = Field(ge=0)
     step: int = Field(0, ge=0)  # Counts the questions of one fit.
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from fedmolar.errors import InputError
 from fedmolar.models.model_file import ModelInfo, read_model_info
 from fedmolar.reporting.afterthoughts import changed_questions, later_additions
-from fedmolar.reporting.context import PHANTOMS, data_section, provenance_section, run_limits
+from fedmolar.reporting.context import PHANTOMS, data_section, privacy_section, provenance_section, run_limits
 from fedmolar.reporting.methods import training_methods
 from fedmolar.reporting.model_card import model_card
 from fedmolar.reporting.pictures import gradcam_section, no_pictures
@@ -58,6 +58,7 @@ def build_report(
         data_section(data),
         *([] if data.shared is None else [sharing_section(data.shared, findings.example)]),
         *results,
+        privacy_section(data),
         training_section(data.of_shown(data.history), data.roles, findings.example.name if findings.best else ""),
         monitoring_section(data.history, data.updates, data.similarity),
         gradcam,

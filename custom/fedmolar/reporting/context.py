@@ -7,7 +7,7 @@ import json
 import pandas as pd
 
 from fedmolar import __version__
-from fedmolar.reporting.privacy import privacy_limits
+from fedmolar.reporting.privacy import guarantees, privacy_limits, rounded_up, withholds_training_cases
 from fedmolar.reporting.run_data import RunData
 from fedmolar.settings.loading import flattened
 from fedmolar_analysis.classes import MOLAR_CLASSES
@@ -46,6 +46,9 @@ def case_counts(run: RunData) -> list[Block]:
 
 def withheld_counts(run: RunData) -> str:
     """A sentence on the sites whose counts are missing for some split, or ""."""
+    # A site's own report names its images, and has all of them.
+    if withholds_training_cases(run.info) and (run.split is None or run.split["image"].eq("").all()):
+        return "These counts are incomplete: under differential privacy, sites do not count their training cases."
     if run.split is not None:
         return ""
     cases, test_only = run.cases, run.test_only
@@ -68,6 +71,20 @@ def _exclusions(run: RunData) -> str:
     if len(missing):
         return f"{count(int(missing.sum()), 'test case')} at {listing(missing.index)} had no scores and were excluded."
     return "No test case was excluded from the analysis. Cases left out before the manifest was written are not known."
+
+
+def privacy_section(run: RunData) -> Section:
+    table = pd.DataFrame(guarantees(run.info))
+    if table.empty:
+        return Section("Differential privacy", [])
+    shown = {
+        **{"Covers": table["covers"], "Models": table["models"]},
+        **{"Epsilon": table["epsilon"].map(rounded_up), "Delta": table["delta"].map("{:g}".format)},
+    }
+    if table["epsilon_against_one_site"].notna().all():
+        shown["Epsilon if one site colludes"] = table["epsilon_against_one_site"].map(rounded_up)
+    caption = "For one training patient with all their images. Limits, below, says what is outside the guarantee."
+    return Section("Differential privacy", [ReportTable(table, "privacy", caption, pd.DataFrame(shown))])
 
 
 def provenance_section(run: RunData) -> Section:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fedmolar.imports import HUGGING_FACE, TIMM, is_import_path
-from fedmolar.reporting.privacy import privacy_methods
+from fedmolar.reporting.privacy import privacy_methods, private_fit
 from fedmolar.runs.folder import RunInfo
-from fedmolar.settings.loading import differing_keys, flattened, variants_of
+from fedmolar.settings.loading import differing_keys, flattened, sets_epsilon, variants_of
 from fedmolar.settings.model import ModelSettings
 from fedmolar.settings.schema import AugmentSettings, Settings
-from fedmolar.strategies import CENTRALIZED, LOCAL, describe, is_exact
+from fedmolar.strategies import CENTRALIZED, EXACT, LOCAL, describe, is_exact
 from fedmolar_analysis.render.wording import count, listing
 
 _ADAPTIVE = ("adaptive_lr", "beta1", "beta2", "tau")
@@ -46,8 +46,9 @@ def _data(info: RunInfo, settings: Settings) -> Iterator[str]:
         skew = "evenly" if data.skew == "none" else f"with a Dirichlet {data.skew} skew (concentration {data.alpha:g})"
         yield f"Patients were dealt into {data.sites} simulated sites, {skew}."
     tested = f"part {folds[0]}, counting from 0, was" if len(folds) == 1 else f"{len(folds)} of them in turn were"
+    how = "by a hash of their id" if sets_epsilon(info.settings) else "stratified by label"
     yield (
-        f"Within each site, patients with no split in the manifest were divided, whole and stratified by label, into "
+        f"Within each site, patients with no split in the manifest were divided, whole and {how}, into "
         f"{split.folds} parts (seed {split.seed}); {tested} the test set, and a ninth of the remaining patients the "
         "validation set."
     )
@@ -108,9 +109,15 @@ def _initial_weights(model: ModelSettings) -> str:
 def _head(settings: Settings) -> list[str]:
     model, penalties = settings.model, [f"{penalty:g}" for penalty in settings.strategy.penalties]
     layer = f"block {model.layer}" if isinstance(model.layer, int) else f"the layer {model.layer}"
-    return [
+    encoder = (
         f"The encoder was {model.name} with {_initial_weights(model)}, and was not trained. The output of {layer} was "
-        f"averaged into {model.grid} × {model.grid} cells, and each feature was standardised on the training cases.",
+        f"averaged into {model.grid} × {model.grid} cells"
+    )
+    if settings.privacy.epsilon and settings.arms == (EXACT,):
+        return [f"{encoder}, which were the features of a logistic regression."]
+    return [
+        f"{encoder}, and each feature was standardised on the training cases"
+        f"{' in the arms other than exact, to which the next two sentences apply' * bool(settings.privacy.epsilon)}.",
         "A logistic regression was fitted to these features by L-BFGS, with no augmentation or class balancing. Its L2 "
         f"penalty was the one of {listing(penalties, len(penalties))} with the least log-loss on the validation cases.",
     ]
@@ -146,6 +153,8 @@ def _training(settings: Settings) -> Iterator[str]:
 
 
 def describe_arm(settings: Settings, arm: str) -> str:
+    if arm == EXACT and settings.privacy.epsilon:
+        return private_fit(settings.privacy)
     names = ("options",) if is_import_path(arm) and settings.strategy.options else _STRATEGY_SETTINGS.get(arm, ())
     values = ", ".join(f"{name} = {getattr(settings.strategy, name)}" for name in names)
     return f"{describe(arm).removesuffix('.')} ({values})." if values else describe(arm)

@@ -67,7 +67,11 @@ def final_model_card(run: RunData, entry: Entry, settings: Settings, path: Path,
     ]
     caption = f"Mean over the {entry.folds} folds of {run.folder.path.name}, each scored by a model that never saw it."
     fitted = "Its threshold and calibration were fitted on the out-of-fold scores, so no data have tested them."
-    if settings.model.frozen:
+    if info.epsilon:
+        fitted += (
+            f" Its weights have an epsilon of {info.epsilon:g}, which comes on top of the cross-validation's below."
+        )
+    elif settings.model.frozen:
         fitted += f" Its penalty, {settings.strategy.penalties[0]:g}, is the median of those that the folds chose."
     parts = [
         "# Model card",

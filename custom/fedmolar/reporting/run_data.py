@@ -13,13 +13,14 @@ from fedmolar.data.tables.reading import column_key
 from fedmolar.errors import InputError
 from fedmolar.protocol.plan import StudyPlan
 from fedmolar.runs.folder import RunFolder, RunInfo
-from fedmolar.settings.loading import variants_of
-from fedmolar.settings.schema import Settings
+from fedmolar.settings.loading import sets_epsilon, variants_of
+from fedmolar.settings.schema import PrivacySettings, Settings
 from fedmolar.strategies import ARMS, CENTRALIZED, LOCAL, model_name
 from fedmolar_analysis.evidence.predictions import read_cases
 from fedmolar_analysis.evidence.protocol import Training
 from fedmolar_analysis.evidence.summaries import SentBySite, parse_shared, read_summaries
 from fedmolar_analysis.options import AnalysisOptions
+from fedmolar_analysis.results.experiments import ACCOUNTED
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.roles import Roles, variant_without
 from fedmolar_analysis.sections.training import divergence
@@ -85,7 +86,7 @@ class RunData:
         # Of variants that rank alike, the first in the settings leads.
         places = {name: place for place, name in enumerate(self.variants)}
         trainings.sort(key=lambda training: places.get(training.variant, len(places)))
-        filters = {name: settings.privacy.filter for name, settings in self.variants.items()}
+        filters = {name: _protection(settings.privacy) for name, settings in self.variants.items()}
         origins: dict[str, tuple[str, str | None]] = {name: (name, None) for name in self.variants}
         if self.info.settings.split.leave_site_out:
             origins |= {variant_without(name, site): (name, site) for name in self.variants for site in self.info.sites}
@@ -139,7 +140,8 @@ class RunData:
     def test_only(self) -> set[str]:
         """The sites that never train, by the study's settings or by their own policy."""
         sites = {site for site, own in self.info.sites.items() if not own.trains}
-        if self.split is not None:  # Older runs recorded a site's own choice only here.
+        # Older runs recorded a site's own choice only in the split. With an epsilon, that may lack the training cases.
+        if self.split is not None and not sets_epsilon(self.info.settings):
             sites |= set(self.split["site"]) - set(self.split["site"][self.split["split"] != "test"])
         return sites | set(self.info.settings.federation.test_only)
 
@@ -174,6 +176,10 @@ class RunData:
 
 
 _DESCRIBED = ("site", "split", "label", "patient", "subclass", "fold")
+
+
+def _protection(privacy: PrivacySettings) -> str:
+    return f"{ACCOUNTED} {privacy.epsilon:g}" if privacy.epsilon else privacy.filter
 
 
 def _kind(arm: str) -> str:

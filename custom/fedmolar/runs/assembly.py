@@ -75,6 +75,8 @@ def _write_models(
                 architecture=result.architecture,
                 design=result.design,
                 origin=result.origin,
+                epsilon=result.epsilon,
+                delta=result.delta,
                 at_home=performance_of(own, training.model, site or training.home or POOLED) if own else None,
                 appearance=result.appearance,
                 image=result.image,

@@ -10,6 +10,7 @@ from fedmolar import __version__
 from fedmolar.errors import InputError
 from fedmolar.runs.folder import RunInfo, Stage
 from fedmolar.settings.growth import additions, conflicts
+from fedmolar.settings.loading import sets_epsilon
 from fedmolar.settings.schema import Settings
 
 _LIBRARIES = ("nvflare", "torch", "torchvision", "monai", "numpy", "scipy", "scikit-learn", "pandas")
@@ -30,6 +31,12 @@ def resumed_run_info(info: RunInfo, settings: Settings) -> RunInfo:
         raise InputError(
             f"Cannot resume with changed settings: {'; '.join(changes)}. Repeat them, or start a new run. "
             "Only arms, seeds, folds and variants can be added."
+        )
+    new_folds = set(settings.split.chosen_folds) - set(info.settings.split.chosen_folds)
+    if new_folds and sets_epsilon(settings) and not info.simulated:
+        raise InputError(
+            "With privacy.epsilon, real sites number only the cases that the study's folds score, so no fold can be "
+            "added. Start a new study."
         )
     stages = list(info.stages)
     if additions(info.settings, settings):

@@ -18,7 +18,7 @@ from fedmolar.protocol.plan import Training
 from fedmolar.runs.folder import RunFolder
 from fedmolar.settings.image import ImageSettings
 from fedmolar.settings.schema import Settings
-from fedmolar.strategies import strategy_class
+from fedmolar.strategies import EXACT, strategy_class
 from fedmolar_analysis.files import read_json, safe_name, write_json
 
 SIGNALS = ("update_norm", "cosine_to_aggregate", "cosine_to_others", "input_shift")  # Of each row in `updates`.
@@ -36,6 +36,8 @@ class Result(BaseModel):
     encoder: str = ""  # Set for a head on a frozen encoder, as are the next two.
     penalty: float | None = None
     summed_sites: list[str] = []
+    epsilon: float | None = None
+    delta: float | None = None
     image: ImageSettings
     local_epochs: int
     rounds_done: int = 0
@@ -52,10 +54,13 @@ class Result(BaseModel):
     @classmethod
     def begin(cls, training: Training, settings: Settings) -> Result:
         personalised = strategy_class(training.arm).personalised
+        noisy = training.arm == EXACT and settings.privacy.epsilon
         return cls(
             training=training,
             kind=training.arm if training.home else "personalised" if personalised else "federated",
             architecture=settings.model.name,
+            epsilon=settings.privacy.epsilon if noisy else None,
+            delta=settings.privacy.delta if noisy else None,
             image=settings.image,
             local_epochs=settings.train.local_epochs,
         )

@@ -19,7 +19,7 @@ from fedmolar.runs.folder import RunFolder
 from fedmolar.runs.progress import Progress
 from fedmolar.runs.provenance import resumed_run_info
 from fedmolar.runs.records import Records
-from fedmolar.server.heads import FederatedHead, OwnHead, send_encoders
+from fedmolar.server.heads import FederatedHead, OwnHead, PrivateHead, send_encoders
 from fedmolar.server.meeting import meet_sites
 from fedmolar.server.roster import Roster
 from fedmolar.server.rounds import Rounds
@@ -109,7 +109,8 @@ class Coordinator:
         """The steps in which a model is saved, and the cases that each of them goes through."""
         settings, cases = self._plan.variants[training.variant], self._roster.training_cases(training).values()
         if settings.model.frozen:
-            return 1 if training.home else len(settings.strategy.penalties) + 1, sum(cases)
+            in_one = training.home or self._plan.is_noisy(training)
+            return 1 if in_one else len(settings.strategy.penalties) + 1, sum(cases)
         share = 1 if training.home else settings.federation.fraction
         return settings.train.rounds, round(sum(map(settings.train.cases_a_round, cases)) * share)
 
@@ -134,8 +135,9 @@ class Coordinator:
 
     def _fit_together(self, trainings: list[Training]) -> None:
         exchange = SharedExchange(self._roster, len(trainings))
-        fits = [FederatedHead(training, self._roster, self._run, exchange) for training in trainings]
-        self._roster.at_once(FederatedHead.run, fits)
+        kinds = {training: PrivateHead if self._plan.is_noisy(training) else FederatedHead for training in trainings}
+        fits = [kind(training, self._roster, self._run, exchange) for training, kind in kinds.items()]
+        self._roster.at_once(call, [fit.run for fit in fits])
 
     def _gather_summaries(self) -> dict[str, dict[str, Any]]:
         """Gather in two rounds: summaries and histograms come in; pooled ones go out, and placement sums come back."""

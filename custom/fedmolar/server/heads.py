@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from itertools import count
-from typing import Literal
 
 import numpy as np
 
 from fedmolar.models.tensor_files import Arrays, load_arrays, load_record
 from fedmolar.privacy.fixed_point import CASE_SUMS
+from fedmolar.privacy.private_head import Query, fit_private_head
 from fedmolar.protocol.envelopes import Answer
 from fedmolar.protocol.federation import SiteFailure
 from fedmolar.protocol.messages import SUMS
@@ -137,9 +137,7 @@ class FederatedHead(ModelJob):
             return {"head": head}
         return {"head": head, "cases": np.array(scaling.cases), "center": scaling.center, "scale": scaling.scale}
 
-    def _total(
-        self, wanted: Literal["moments", "training", "validation"], arrays: Arrays, size: int, penalty: float = 0
-    ) -> np.ndarray:
+    def _total(self, wanted: str, arrays: Arrays, size: int, penalty: float = 0) -> np.ndarray:
         sites, total = sorted(self.cases), np.zeros(size)
         about = {"training": self.training, "encoder": self.initial.encoder, "sites": sites, "step": next(self._steps)}
         question = Question.model_validate(about | {"wanted": wanted, "penalty": penalty})
@@ -177,3 +175,19 @@ class FederatedHead(ModelJob):
             penalty=fitted.penalty,
         )
         return self.roster.ask(request, [site], self._arrays(fitted.head, fitted.scaling))[site]
+
+
+class PrivateHead(FederatedHead):
+    """The head of `exact` under differential privacy. It needs no checkpoint, since the sites store their answers."""
+
+    def run(self) -> None:
+        privacy, noises = self.settings.privacy, 1 if self.roster.plan.noise_shared_by else len(self.cases)
+        with self._exchange.taking_part():
+            head, center = fit_private_head(self._noisy_total, privacy, self.initial.features, noises)
+        evaluate_global(self, head_weights(head, center), list(self.roster.sites))
+        self.count_round()
+        self.announce(f"fitted with epsilon {privacy.epsilon:g}", work=sum(self.cases.values()))
+        self.finish()
+
+    def _noisy_total(self, query: Query, arrays: Arrays) -> np.ndarray:
+        return self._total("noisy", arrays, query.size(self.initial.features))

@@ -115,3 +115,5 @@ def _check_initial_weights(roster: Roster, run: RunFolder) -> None:
         origin = initial_model(run, settings.model, settings.seeds[0]).origin
         if origin and (caution := check_overlap(origin, settings, roster.sites)):
             roster.progress.caution(caution)
+        if origin and settings.privacy.epsilon:
+            roster.progress.caution("The encoder is a fedmolar model. No epsilon covers the patients who trained it.")

@@ -17,6 +17,7 @@ from fedmolar.runs.folder import RunFolder
 from fedmolar.runs.records import Records, Result
 from fedmolar.server.initial import initial_model
 from fedmolar.server.roster import Roster
+from fedmolar.settings.loading import sets_epsilon
 from fedmolar_analysis.roles import POOLED
 
 
@@ -36,6 +37,8 @@ class ModelJob:
     @property
     def appearance(self) -> Appearance | None:
         """What the model's training images look like, from the sites that described theirs."""
+        if self.roster.plan.is_noisy(self.training):  # Simulated sites describe them for the variants without noise.
+            return None
         fold, described = self.training.fold, self.roster.appearances
         return pool(described[site][fold] for site in self._data_sites() if fold in described.get(site, {}))
 
@@ -94,9 +97,12 @@ class ModelJob:
 
     def _origin(self) -> Origin:
         roster, split, inherited = self.roster, self.settings.split, self.initial.origin or Origin()
+        if roster.plan.is_noisy(self.training):  # A hash of its data would undo the noise.
+            return Origin(sites=inherited.sites, complete=False)
+        how = {"seed": split.seed, "folds": split.folds, "by_hash": sets_epsilon(roster.plan.settings)}
         sites = self._data_sites()
         uses = [
-            SiteUse(data_hash=about.data_hash, site=site, seed=split.seed, folds=split.folds, fold=self.training.fold)
+            SiteUse(data_hash=about.data_hash, site=site, fold=self.training.fold, **how)
             for site, about in roster.sites.items()
             if site in sites and about.training_cases
         ]

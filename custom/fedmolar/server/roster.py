@@ -40,9 +40,10 @@ class Roster:
         return [site for site, description in self.sites.items() if description.training_cases]
 
     def training_cases(self, training: Training) -> dict[str, int]:
-        """The sites that train this model, each with its cases before upsampling."""
+        """The sites that train this model, each with its cases before upsampling, or 1 if it withholds that."""
         sites = self.plan.training_sites(training.variant, self.trainers)
-        cases = {site: self.sites[site].training_cases[training.fold] for site in sites}
+        told = {site: self.sites[site].training_cases[training.fold] for site in sites}
+        cases = {site: 1 if count is None else count for site, count in told.items()}
         if training.home == POOLED:
             return {POOLED: sum(cases.values())}
         return {site: count for site, count in cases.items() if count and training.home in (None, site)}

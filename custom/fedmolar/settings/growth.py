@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TypeVar
 
-from fedmolar.settings.loading import DEFAULT_VARIANT, differing_keys, flattened, variants_of
+from fedmolar.settings.loading import DEFAULT_VARIANT, differing_keys, flattened, sets_epsilon, variants_of
 from fedmolar.settings.schema import Settings
 
 # These change how a run is carried out, and none of its results.
@@ -23,6 +23,8 @@ def conflicts(before: Settings, now: Settings) -> list[str]:
     old, new = variants_of(before), variants_of(now)
     found = [f"the seed {seed} is gone" for seed in _only_in(before.seeds, now.seeds)]
     found += [f"fold {fold} is gone" for fold in _only_in(before.split.chosen_folds, now.split.chosen_folds)]
+    if sets_epsilon(now) and not sets_epsilon(before):
+        found.append("privacy.epsilon would change how patients are split")
     for name, variant in old.items():
         if name not in new:
             keep = f" (list it as `{name}: {{}}`)" if name == DEFAULT_VARIANT else ""

@@ -76,6 +76,11 @@ def variants_of(settings: Settings) -> dict[str, Settings]:
     return resolved
 
 
+def sets_epsilon(settings: Settings) -> bool:
+    """Whether any variant does. All variants share one split, so that decides how the whole study is split."""
+    return any(variant.privacy.epsilon for variant in variants_of(settings).values())
+
+
 def differing_keys(first: Settings, second: Settings) -> list[str]:
     others = dict(flattened(second))
     return [key for key, value in flattened(first) if value != others[key]]

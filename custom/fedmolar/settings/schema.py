@@ -144,6 +144,11 @@ class StrategySettings(Section):
 
 class PrivacySettings(Section):
     secure_sum: bool = Field(False, description="The server learns only the sum of the sites' updates.")
+    epsilon: float | None = Field(
+        None, ge=0.01, le=1000, description="Differential privacy of each `exact` model, for a training patient."
+    )
+    delta: float = Field(1e-5, ge=1e-12, le=0.01, description="The delta that goes with `privacy.epsilon`.")
+    steps: int = Field(20, ge=1, le=1000, description="With `privacy.epsilon`: the noisy gradient steps of a fit.")
     filter: Literal["none", "percentile", "svt"] = Field(
         "none", description="NVFlare's PercentilePrivacy or SVTPrivacy, on every federated update."
     )

@@ -11,7 +11,8 @@ from fedmolar.site.approvals import Approvals, Proposal
 from fedmolar.site.context import SiteContext
 from fedmolar.site.faults import SiteFault
 from fedmolar.site.keys import SiteKeys
-from fedmolar.strategies import is_exact, strategy_class
+from fedmolar.site.ledger import Ledger
+from fedmolar.strategies import EXACT, is_exact, strategy_class
 
 MAX_CASES_TO_DEVIATE = 5000  # The time for a site's deviation grows with the cube of its cases.
 
@@ -22,8 +23,25 @@ def check_policy(context: SiteContext) -> None:
     trains = context.client not in context.settings().federation.test_only
     if policy.require_secure_sum and trains and not plan.secure:
         raise SiteFault("it refuses a study without secure sums (require_secure_sum). Set privacy.secure_sum=true.")
+    if policy.max_epsilon is not None and trains:
+        _check_budget(context)
+    if policy.max_epsilon is not None and not (trains or policy.test_only or policy.require_approval):
+        raise SiteFault(
+            "it refuses to score all its cases, which no epsilon accounts for (max_epsilon). It can allow that study "
+            "by study, with require_approval."
+        )
     if policy.require_approval:
         _check_approval(context)
+
+
+def _check_budget(context: SiteContext) -> None:
+    plan, ledger = context.plan, Ledger(context.policy)
+    if not plan.private or any(settings.arms != (EXACT,) for settings in plan.variants.values()):
+        raise SiteFault(
+            "it refuses arms whose privacy is not accounted (max_epsilon), and even a local model's results are not. "
+            "Use --config exact with arms=[exact] and privacy.epsilon."
+        )
+    ledger.refuse_past_budget(ledger.still_to_pay(context.study_folder.name, plan.privacy_costs))
 
 
 def _check_approval(context: SiteContext) -> None:
@@ -55,8 +73,8 @@ def check_exact_arms(context: SiteContext, site: str) -> None:
         raise SiteFault(
             f"it has more than {MAX_CASES_TO_DEVIATE:,} training cases, the most that exact_personal takes."
         )
-    # What follows guards against a server that sees this site's own sums.
-    if context.simulated or plan.secure or not arms or not np.any(counts):
+    # What follows guards against a server that sees this site's own exact sums.
+    if context.simulated or plan.secure or plan.private or not arms or not np.any(counts):
         return
     # At any sharing level: none of them covers the features of an image.
     least = context.policy.min_cases

@@ -20,7 +20,8 @@ from fedmolar.imports import is_import_path
 from fedmolar.protocol.envelopes import Envelope
 from fedmolar.protocol.plan import StudyPlan, Training, testing_only
 from fedmolar.runs.folder import DATA_FOLDER, RunFolder
-from fedmolar.settings.schema import Settings
+from fedmolar.settings.schema import FederationSettings, Settings
+from fedmolar.site.concealment import Concealment
 from fedmolar.site.faults import SiteFault
 from fedmolar.site.policy import SITE_FILE, SitePolicy, read_policy
 from fedmolar.site.sharing import Gate
@@ -77,7 +78,7 @@ class SiteContext:
                 if name not in self.policy.allow_imports:
                     raise SiteFault(f"the job names the code {name}, which is not in the site's allow_imports.")
         try:
-            self.plan.check_protection()
+            self.plan.check_protection(real_sites=True)
         except InputError as error:
             raise SiteFault(f"it refuses the study. {error}") from None
         if not self._planned.issuperset(envelope.request.trainings):
@@ -90,7 +91,13 @@ class SiteContext:
     @cached_property
     def gate(self) -> Gate:
         log = None if self.simulated else Path(self.policy.folder) / "sent.jsonl"
-        return Gate(self.policy, self.plan.settings.federation, log, secure=self.plan.secure)
+        return self.gate_for(self.plan.settings.federation, log)
+
+    def gate_for(self, asked: FederationSettings, log: Path | None) -> Gate:
+        plan, concealment = self.plan, None
+        if plan.private and not self.simulated:  # A simulation's own folder describes every case.
+            concealment = Concealment(lambda: self.data(self.client), Path(self.policy.folder))
+        return Gate(self.policy, asked, log, plan.secure, plan.private, concealment)
 
     @cached_property
     def snapshot(self) -> Snapshot:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 
+import numpy as np
 import torch
 
 from fedmolar.models.linear_probe import LinearProbe
@@ -37,6 +38,9 @@ def encode(compute: Compute, store: FeatureStore, request: Encode, site: str, we
             load_weights(network, weights)
             images = compute.images(site, context.settings(training.variant).image)
             store.write(site, training.variant, request.encoder, features(network, images, context.tick))
+        # Under differential privacy this fault would show a patient for whom alone an encoder was made to fail.
+        if not context.plan.private and not np.isfinite(store.read(site, training.variant, request.encoder)).all():
+            raise SiteFault("the encoder gives NaN or infinity. Choose another model.layer or other weights.")
     device, seconds = compute.hardware("fp32").name, time.perf_counter() - started
     cost = ComputeCost(
         device=device, precision="fp32", threads=torch.get_num_threads(), seconds=seconds, lost_gpu=compute.lost_gpu

@@ -35,8 +35,6 @@ class FeatureStore:
         return self._loaded[self._file(site, variant, encoder)]
 
     def write(self, site: str, variant: str, encoder: str, features: np.ndarray) -> None:
-        if not np.isfinite(features).all():
-            raise SiteFault("the encoder gives NaN or infinity. Choose another model.layer or other weights.")
         save_arrays(self._file(site, variant, encoder), {"features": features})
 
     def _file(self, site: str, variant: str, encoder: str) -> Path:

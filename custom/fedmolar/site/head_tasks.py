@@ -17,6 +17,7 @@ from fedmolar.site.context import SiteContext
 from fedmolar.site.faults import SiteFault
 from fedmolar.site.features import FeatureStore
 from fedmolar.site.head_sums import SiteSums
+from fedmolar.site.noisy_sums import noisy_sum
 from fedmolar.site.rounds import ProtectedRound
 from fedmolar.site.scoring import keep_own_record, score_cases
 from fedmolar.site.sharing import Outgoing
@@ -42,7 +43,8 @@ class HeadTasks:
             sums |= prefixed(place, self._answer(question, site, under(place, arrays)))
         current = set(request.trainings)
         self._running = {key: kept for key, kept in self._running.items() if key[1] in current}
-        return Outgoing(SumsReply(seconds=time.perf_counter() - started), update=sums, masked=self._context.plan.secure)
+        plan, reply = self._context.plan, SumsReply(seconds=time.perf_counter() - started)
+        return Outgoing(reply, update=sums, masked=plan.secure, noisy=all(map(plan.is_noisy, request.trainings)))
 
     def fit_own_head(self, request: FitOwnHead, site: str, arrays: Arrays) -> Outgoing:
         started, context, training = time.perf_counter(), self._context, request.training
@@ -77,10 +79,18 @@ class HeadTasks:
 
     def _answer(self, question: Question, site: str, arrays: Arrays) -> Arrays:
         context = self._context
+        noisy = context.plan.is_noisy(question.training)
+        if noisy != (question.wanted == "noisy"):
+            raise SiteFault(f"it gives {'only' if noisy else 'no'} noisy sums for this model.")
+        give = self._noisy_sums if noisy else self._exact_sums
         if not context.plan.secure:
-            return {SUMS: self._exact_sums(question, site, arrays)}
+            return {SUMS: give(question, site, arrays)}
         round = ProtectedRound(context, site, question.training, question.step, (question, arrays), counted_by_job=True)
-        return round.masked(self._exact_sums(question, site, arrays), CASE_SUMS)
+        return round.masked(give(question, site, arrays), CASE_SUMS)
+
+    def _noisy_sums(self, question: Question, site: str, arrays: Arrays) -> np.ndarray:
+        features = self.features.read(site, question.training.variant, question.encoder)
+        return noisy_sum(self._context, site, question, arrays, features)
 
     def _exact_sums(self, question: Question, site: str, arrays: Arrays) -> np.ndarray:
         key = (site, question.training, question.encoder)

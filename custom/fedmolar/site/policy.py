@@ -23,6 +23,8 @@ class SitePolicy(ComputeSettings):
     test_only: bool = Field(False, description="Never train; all cases are test data.")
     require_secure_sum: bool = Field(False, description="Train only in studies with secure sums.")
     require_approval: bool = Field(False, description="Join only studies approved with `fedmolar site --approve`.")
+    max_epsilon: float | None = Field(None, gt=0, le=1000, description="The budget of all studies here together.")
+    delta: float = Field(1e-5, ge=1e-12, le=0.01, description="The delta at which the site counts its epsilon.")
     allow_imports: tuple[str, ...] = Field((), description="Models and strategies a job may name as module:name.")
 
 

@@ -19,11 +19,17 @@ from fedmolar.site.faults import SiteFault
 from fedmolar.site.keys import SiteKeys
 from fedmolar_analysis.files import read_json, write_json
 
+CHANGED_REQUEST = "it refuses a changed request for a round that it has answered. Start a new study."
 # These say which models a study trains and how they are reported, and may change when it is resumed or extended.
 _BESIDE_THE_ROUND: dict = {
     **dict.fromkeys(["arms", "seeds", "variants", "analysis", "run"], True),
     **{"split": {"fold"}, "federation": {"timeout"}},
 }
+
+
+def request_hash(request: Message, arrays: Arrays) -> str:
+    layout = {name: [array.dtype.str, array.shape] for name, array in arrays.items()}
+    return digest([request.model_dump(mode="json"), layout, arrays_hash(arrays)])
 
 
 class ProtectedRound:
@@ -43,16 +49,13 @@ class ProtectedRound:
         self._keys = digest(self._masker.roster)
         self._folder = context.privacy_folder(site) / training.key / (self._keys if counted_by_job else "rounds")
         self._number = number
-        request, arrays = asked
-        layout = {name: [array.dtype.str, array.shape] for name, array in arrays.items()}
-        asked_hash = digest([request.model_dump(mode="json"), layout, arrays_hash(arrays)])
         settings = context.plan.variants[training.variant].model_dump(mode="json", exclude=_BESIDE_THE_ROUND)
         study = [context.plan.id, context.plan.roster, settings]
         self._folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self._folder / "lock"):
             # With the round before, since a server could otherwise steer sites apart through the state that they keep.
             before = self._entry(number - 1).get("binding")
-            self._binding = digest([study, number, before, asked_hash])
+            self._binding = digest([study, number, before, request_hash(*asked)])
             self._claim()
 
     def masked(self, values: np.ndarray, form: FixedPoint) -> Arrays:
@@ -67,7 +70,7 @@ class ProtectedRound:
     def _claim(self) -> None:
         entry = self._entry(self._number) or {"binding": self._binding, "keys": []}
         if entry["binding"] != self._binding:
-            raise SiteFault("it refuses a changed request for a round that it has answered. Start a new study.")
+            raise SiteFault(CHANGED_REQUEST)
         if self._keys in entry["keys"]:
             raise SiteFault("it has answered this round under these keys. --resume agrees on fresh ones.")
         write_json(self._folder / f"{self._number}.json", entry | {"keys": [*entry["keys"], self._keys]})

@@ -16,6 +16,7 @@ from fedmolar.protocol.messages import CurvePoint
 from fedmolar.protocol.plan import Training
 from fedmolar.protocol.tasks import DescribeReply, ModelReply, Reply
 from fedmolar.settings.schema import FederationSettings, SharingLevel
+from fedmolar.site.concealment import Concealment
 from fedmolar.site.policy import SitePolicy
 
 LEVELS: tuple[SharingLevel, ...] = get_args(SharingLevel)
@@ -51,6 +52,11 @@ _UNDER_SECURE_SUMS = {
     *("offer", "update_norm", "description", "counts", "curve", "cost", "seconds", "penalty", "error"),
     *("summaries", "histograms", "placements", "cases", "scores"),
 }
+# Only these leave under differential privacy, and `Concealment` takes the training cases out of them.
+_UNDER_EPSILON = {
+    *("offer", "description", "counts", "cost", "seconds", "penalty", "error"),
+    *("summaries", "histograms", "placements", "cases", "scores"),
+}
 
 
 @dataclass
@@ -62,6 +68,7 @@ class Outgoing:
     own_model: Arrays = field(default_factory=dict)
     rarer_class: Mapping[str, int] = field(default_factory=dict)  # By split: the cases behind the curve.
     masked: bool = False  # Whether `update` is.
+    noisy: bool = False  # Whether `update` has the noise of differential privacy.
 
 
 # Sends a point of a model's curve while its task is still running.
@@ -69,16 +76,24 @@ Stream = Callable[[Training, Outgoing], None]
 
 
 class Gate:
-    def __init__(self, policy: SitePolicy, asked: FederationSettings, log: Path | None, secure: bool = False) -> None:
-        self.secure = secure
+    def __init__(
+        self,
+        policy: SitePolicy,
+        asked: FederationSettings,
+        log: Path | None,
+        secure: bool = False,
+        private: bool = False,
+        concealment: Concealment | None = None,
+    ) -> None:
+        self.secure, self.private, self._concealment = secure, private, concealment
         self.level = min(policy.sharing, asked.sharing, key=LEVELS.index)
-        self.shares_models = policy.share_local_models and asked.share_local_models and not secure
+        self.shares_models = policy.share_local_models and asked.share_local_models and not (secure or private)
         self.min_cases = 0 if self.level == "cases" else policy.min_cases
         self._least_images = policy.min_cases  # At any level: none of them covers the traits of an image.
         self._log = log
 
     def allows(self, part: str) -> bool:
-        if self.secure and part not in _UNDER_SECURE_SUMS:
+        if (self.secure and part not in _UNDER_SECURE_SUMS) or (self.private and part not in _UNDER_EPSILON):
             return False
         return part in PARTS and LEVELS.index(PARTS[part][0]) <= LEVELS.index(self.level)
 
@@ -100,7 +115,10 @@ class Gate:
             if outgoing.rarer_class.get("train", self.min_cases) < self.min_cases:
                 # After upsampling, the number of images would give the withheld class counts away.
                 reply.cost = reply.cost.model_copy(update={"images": 0})
-        update = outgoing.update if outgoing.masked or not self.secure else {}
+        if self._concealment:
+            self._concealment.apply(reply)
+        protected = (outgoing.masked or not self.secure) and (outgoing.noisy or not self.private)
+        update = outgoing.update if protected else {}
         arrays = update | (outgoing.own_model if self.shares_models or pooled else {})
         self._record(heading, reply.parts(), arrays)
         return Answer(reply, arrays)

@@ -22,7 +22,7 @@ from fedmolar.strategies.trimmed_mean import TrimmedMean
 
 __all__ = ["SiteRound", "Strategy", "Update"]
 
-LOCAL, CENTRALIZED = "local", "centralized"
+LOCAL, CENTRALIZED, EXACT = "local", "centralized", "exact"
 ARMS: dict[str, type[Strategy]] = {
     LOCAL: Local,
     CENTRALIZED: Centralized,
@@ -40,7 +40,7 @@ ARMS: dict[str, type[Strategy]] = {
     "fixbn": FixBN,
     "finetune": FineTune,
     "ditto": Ditto,
-    "exact": Exact,
+    EXACT: Exact,
     "exact_personal": ExactPersonal,
 }
 

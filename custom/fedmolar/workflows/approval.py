@@ -6,12 +6,16 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
+from fedmolar.privacy.accounting import cost_against_one, epsilon_of
 from fedmolar.protocol.plan import StudyPlan
+from fedmolar.reporting.privacy import rounded_up
 from fedmolar.settings.loading import differing_keys, flattened
 from fedmolar.settings.schema import Settings
 from fedmolar.site.approvals import Approvals, Proposal
+from fedmolar.site.ledger import Ledger
 from fedmolar.site.policy import SITE_FILE, SitePolicy, read_policy
 from fedmolar.site.sharing import Gate
+from fedmolar_analysis.files import safe_name
 from fedmolar_analysis.render.wording import count
 
 _COMPARE = (
@@ -43,7 +47,7 @@ def _in_words(code: str, proposal: Proposal, policy: SitePolicy) -> Iterator[str
     gate = Gate(policy, plan.settings.federation, log=None)
     facts = [
         *_sites(proposal),
-        *(_validation(plan) if plan.models else _training(plan)),
+        *(_validation(plan) if plan.models else [*_training(plan), *_epsilons(plan, policy)]),
         f"Results leave this site at the level `{gate.level}`.",
         f"Settings that differ from the defaults: {_changes(plan.settings) or 'none'}.",
     ]
@@ -77,6 +81,22 @@ def _training(plan: StudyPlan) -> Iterator[str]:
         yield "It has secure sums: the server sees only the sum of the training sites' updates."
     else:
         yield "It has no secure sums: the server sees each site's own update."
+
+
+def _epsilons(plan: StudyPlan, policy: SitePolicy) -> Iterator[str]:
+    if not plan.private:
+        yield "It has no differential privacy."
+        return
+    ledger, cost, delta = Ledger(policy), sum(plan.privacy_costs.values()), policy.delta
+    after = ledger.epsilon(ledger.still_to_pay(safe_name(plan.id or ""), plan.privacy_costs))
+    yield (
+        f"It has differential privacy for training patients: an epsilon of {rounded_up(epsilon_of(cost, delta))} at "
+        f"delta {delta:g} for its {count(len(plan.privacy_costs), 'exact model')}. With it, this site will have spent "
+        f"{rounded_up(after)}. Results on validation and test patients, and those of a local model, are exact."
+    )
+    if sites := len(plan.noise_shared_by):
+        colluding = rounded_up(epsilon_of(cost_against_one(cost, sites), delta))
+        yield f"The sites share the noise. If one of them colludes with the server, the study's epsilon is {colluding}."
 
 
 def _changes(settings: Settings) -> str:

@@ -13,18 +13,21 @@ from fedmolar.errors import InputError
 from fedmolar.flare.certificates import expiry_warnings
 from fedmolar.flare.kits import kit_weaknesses, site_name
 from fedmolar.protocol.plan import StudyPlan
+from fedmolar.reporting.privacy import rounded_up
 from fedmolar.settings.schema import Settings
 from fedmolar.site.context import SiteContext
 from fedmolar.site.description import describe
 from fedmolar.site.faults import SiteFault
-from fedmolar.site.policy import SITE_FILE, read_policy
+from fedmolar.site.ledger import Ledger
+from fedmolar.site.policy import SITE_FILE, SitePolicy, read_policy
 from fedmolar.site.sharing import PARTS, Gate
 from fedmolar.training.hardware import choose_hardware
 from fedmolar.workflows.approval import list_studies
+from fedmolar_analysis.render.wording import count
 
 
 def check_site(kit: Path, settings: Settings) -> Iterator[str]:
-    """Lines to print. It changes nothing and opens no connection."""
+    """Lines to print. It opens no connection, and writes nothing but a missing key for the data's hash."""
     name, policy = site_name(kit), read_policy(kit / SITE_FILE)
     kit_warnings = [*expiry_warnings(kit), *kit_weaknesses(kit)]
     hardware = choose_hardware(policy, settings.train.precision, kit_warnings.append)
@@ -43,6 +46,7 @@ def check_site(kit: Path, settings: Settings) -> Iterator[str]:
 
     widest = settings.federation.model_copy(update={"sharing": "cases", "share_local_models": True})
     gate = Gate(policy, widest, log=None)
+    first = context.gate_for(widest, log=None).release(description, {}).reply
     yield f"\nAt the level `{gate.level}`, a job can get at most:"
     if not policy.test_only:
         yield "  - The change that this site's training makes to a federated model's weights, each round"
@@ -59,7 +63,7 @@ def check_site(kit: Path, settings: Settings) -> Iterator[str]:
         yield "  - The weights of models trained on this site's cases alone"
     yield from (f"  - {words}" for part, (_, words) in PARTS.items() if not gate.allows(part))
     yield "\nWith these settings, the site's first message would be exactly:"
-    parts = gate.release(description, {}).reply.parts()
+    parts = first.parts()
     appearance = parts.pop("appearance", None)
     yield json.dumps(parts)
     if appearance:
@@ -67,5 +71,14 @@ def check_site(kit: Path, settings: Settings) -> Iterator[str]:
     yield f"\nEvery message that is sent is added to {Path(policy.folder) / 'sent.jsonl'}."
     if policy.require_secure_sum:
         yield "The site trains only in studies with secure sums."
+    yield from spending(policy)
     if policy.require_approval:
         yield from list_studies(policy)
+
+
+def spending(policy: SitePolicy) -> Iterator[str]:
+    ledger = Ledger(policy)
+    if policy.max_epsilon or ledger.charges():
+        allowed = f", and it allows {policy.max_epsilon:g}" if policy.max_epsilon else ""
+        spent = f"an epsilon of {rounded_up(ledger.epsilon())} at delta {policy.delta:g}"
+        yield f"The {count(len(ledger.charges()), 'model')} in {ledger.file} spent {spent}{allowed}."

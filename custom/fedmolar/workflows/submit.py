@@ -51,6 +51,7 @@ def submit_study(kit: Path, out: Path, settings: Settings, sites: Sequence[str],
         if not unseen:  # Results can be fetched after the sites have left.
             check_sites(deployment.sites, admin.connected_sites(), settings)
         study.check()
+        study.check_protection(real_sites=True)
         with owning(run, resume):
             run.write_info(info.model_copy(update={"deployment": deployment}))
             with recording_failure(run):

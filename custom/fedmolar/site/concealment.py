@@ -1,0 +1,68 @@
+"""Under differential privacy, taking every trace of the training cases out of a real site's replies."""
+
+from __future__ import annotations
+
+import hmac
+import secrets
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from filelock import FileLock
+
+from fedmolar.data.snapshot import SiteData
+from fedmolar.data.splits import TRAIN
+from fedmolar.protocol.messages import CaseList, Description
+from fedmolar.protocol.tasks import DescribeReply, ModelReply, Reply, ScoreReply, SumsReply
+from fedmolar_analysis.files import write_text
+
+
+class Concealment:
+    def __init__(self, data: Callable[[], SiteData], site_folder: Path) -> None:
+        self._data, self._secret_file = data, site_folder / "hash.key"
+
+    def apply(self, reply: Reply) -> None:
+        """It replaces the reply's parts and changes none, since the site's own records hold them too."""
+        if isinstance(reply, DescribeReply):
+            reply.description = self._description(reply.description)
+            reply.counts = [count for count in reply.counts if count.split != TRAIN]
+            reply.cases = reply.cases and self._cases(reply.cases)
+        if isinstance(reply, ScoreReply) and reply.scores:
+            places = np.searchsorted(self._held_out, reply.scores.case).tolist()
+            reply.scores = reply.scores.model_copy(update={"case": places})
+        # The time that a sum takes tells the number of its cases.
+        if isinstance(reply, ModelReply):
+            reply.cost = reply.cost.model_copy(update={"seconds": 0.0, "training_seconds": 0.0, "images": 0})
+        if isinstance(reply, SumsReply):
+            reply.seconds = 0.0
+
+    @cached_property
+    def _held_out(self) -> np.ndarray:
+        """The cases that some fold scores. They are numbered afresh, since gaps would count the others."""
+        return np.flatnonzero(np.any([splits != TRAIN for splits in self._data().splits.values()], axis=0))
+
+    def _description(self, description: Description) -> Description:
+        """Whoever knows all patients but one could test a guess against a plain hash. This one shows only a change."""
+        keyed = hmac.new(self._secret(), description.data_hash.encode(), "sha256").hexdigest()
+        hidden = {"training_cases": dict.fromkeys(description.training_cases), "data_hash": keyed, "fixed_split": False}
+        return description.model_copy(update=hidden)
+
+    def _cases(self, cases: CaseList) -> CaseList:
+        def held_out(values: list) -> list:
+            return [values[row] for row in self._held_out]
+
+        return CaseList(
+            patient=pd.factorize(np.array(held_out(cases.patient)))[0].tolist(),
+            label=held_out(cases.label),
+            subclass=held_out(cases.subclass),
+            split={fold: held_out(splits) for fold, splits in cases.split.items()},
+        )
+
+    def _secret(self) -> bytes:
+        self._secret_file.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._secret_file.with_suffix(".lock")):
+            if not self._secret_file.exists():
+                write_text(self._secret_file, secrets.token_hex(32))
+        return self._secret_file.read_bytes()
