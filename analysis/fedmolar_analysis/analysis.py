@@ -9,6 +9,7 @@ import pandas as pd
 
 from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.errors import InputError, suggest
+from fedmolar_analysis.evidence.cases import Cases
 from fedmolar_analysis.evidence.predictions import read_cases
 from fedmolar_analysis.files import claim_folder
 from fedmolar_analysis.options import AnalysisOptions
@@ -16,12 +17,16 @@ from fedmolar_analysis.render.document import Bullets, Paragraph, Section
 from fedmolar_analysis.render.writing import write_report
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.sections.answer import answer_blocks
+from fedmolar_analysis.sections.checklist import with_back_matter
+from fedmolar_analysis.sections.cohort import cohort_blocks
 from fedmolar_analysis.sections.data_flow import data_blocks
 from fedmolar_analysis.sections.decisions import calibration_section, decision_section, thresholds_section
+from fedmolar_analysis.sections.flow import flow_blocks
 from fedmolar_analysis.sections.leaderboard import study_sections
 from fedmolar_analysis.sections.pooled import pooled_section, scope_section, tests_section
+from fedmolar_analysis.sections.reference_standard import standard_section
 from fedmolar_analysis.sections.sites import sites_section, subgroup_problem, subgroups_section
-from fedmolar_analysis.sections.statement import statistical_limits, statistical_methods
+from fedmolar_analysis.sections.statement import statistical_limits, statistics_paragraph
 
 _DETAILS = (
     *(scope_section, pooled_section, tests_section, sites_section, subgroups_section),
@@ -51,8 +56,8 @@ def analyze(
 
 def write_analysis(sections: Sequence[Section], out: Path, provenance: Sequence[str]) -> Path:
     source = Section("Provenance", [Bullets(provenance)] if provenance else [])
-    subtitle = "From predictions alone · No pictures of patients"
-    return write_report([*sections[:-1], source, sections[-1]], out, "Classifiers compared", subtitle)
+    sections = with_back_matter([*sections[:-1], source, sections[-1]])
+    return write_report(sections, out, "Classifiers compared", "From predictions alone", "No pictures of patients")
 
 
 def analysis_sections(
@@ -84,11 +89,24 @@ def analysis_sections(
     ]
     return [
         Section("Answer", answer_blocks(findings)),
-        Section("Data", [*data_blocks(trainings[0].everything.table, classes), Paragraph("No row was excluded.")]),
+        _data_section(findings, trainings),
+        standard_section(f"Each case is labelled {classes[0]} or {classes[1]}.", ()),
         *result_sections(findings),
-        Section("Methods", [Paragraph(statistical_methods(findings))]),
+        Section("Methods", [statistics_paragraph(findings)]),
         Section("Limits", [Bullets(limits)]),
     ]
+
+
+def _data_section(findings: Findings, trainings: Sequence[Cases]) -> Section:
+    own, classes = findings.example, findings.classes
+    folds = {
+        each.fold: each.everything.table for each in trainings if (each.variant, each.seed) == (own.variant, own.seed)
+    }
+    cases, columns = pd.concat(folds.values(), ignore_index=True), list(dict.fromkeys(findings.options.subgroups))
+    once = cases.drop_duplicates("_case")
+    cohort = cohort_blocks(once.drop(columns=["split"] * (len(folds) > 1)), once[columns].astype(str), classes, columns)
+    flow = flow_blocks(cases, findings.shown.sample("test"), classes)
+    return Section("Data", [*data_blocks(folds[own.fold], classes), *flow, *cohort, Paragraph("No row was excluded.")])
 
 
 def result_sections(findings: Findings) -> list[Section]:

@@ -43,5 +43,5 @@ def test_heads_on_one_encoder_share_one_pass_and_are_held_against_a_random_head(
     for probe, maps in zip(probes, expected, strict=True):
         found = explain({probe: np.arange(6)}, cases, calls, maker)
         np.testing.assert_allclose(sum(kind.heat_sum for kind in found.kinds.values()), maps.sum(0), atol=1e-5)
-        assert abs(np.nanmean(found.correlation)) < 0.5 and "4 x 4 cells" in found.method
+        assert abs(np.nanmean(found.correlation)) < 0.5 and "4 × 4 cells" in found.method
     assert encoded == [6, 6]

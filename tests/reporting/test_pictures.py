@@ -46,7 +46,7 @@ def test_a_transformer_is_explained_by_the_tokens_that_enter_its_last_block(run)
     replace_model(run, network := build_network(design), design)
     second_block = next(name for name, layer in network.named_modules() if layer is network.find_layer(2))
     text, *_, checks = gradcam_of(run)
-    assert f"Grad-CAM on the layer {second_block}." in text.text
+    assert f"Grad-CAM (Selvaraju et al., 2017) on the layer {second_block}." in text.text
     assert checks.frame["flat_maps"].item() < 40
 
 
@@ -60,7 +60,7 @@ def test_a_frozen_encoders_head_is_explained_by_its_own_cells(run):
     split = pd.read_csv(run / "split.csv")
     split.assign(roi_left=0, roi_right=1).to_csv(run / "split.csv", index=False)
     text, *_, checks = gradcam_of(run)
-    assert "what each of 4 x 4 cells adds" in text.text
+    assert "what each of 4 × 4 cells adds" in text.text
     assert checks.frame["heat_in_region"].item() == pytest.approx(1)
 
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from fedmolar_analysis.evidence.protocol import Sample, Threshold, Training
 from fedmolar_analysis.roles import POOLED, Roles
@@ -58,8 +57,7 @@ class Frozen(Training):
         return {self.fold: self.decisions[model].platt}
 
     def probabilities(self, model: str, scores: np.ndarray) -> np.ndarray:
-        platt = self.decisions[model].platt
-        return expit((platt.slope or 1) * scores + (platt.intercept or 0))
+        return self.calibrated(model, self.fold, scores)
 
     def refitted(self) -> Frozen | None:
         """The same models with both fitted again on these very cases, if there are single cases to fit on."""

@@ -87,8 +87,9 @@ class FoldsSample(Sample):
             [model for model, own in self._of.items() if own and all(model in getattr(s, name) for s in own.values())]
             for name in ("models", "ranked")
         )
-        folds = [self._parts[training] for training in first_seeds(next(iter(self._of.values()), ()))]
-        folds = folds or [self._parts[training] for training in first_seeds(self._parts)]
+        firsts = first_seeds(next(iter(self._of.values()), ())) or first_seeds(self._parts)
+        folds = [self._parts[training] for training in firsts]
+        self.counted_twice = not self.per_case and share_cases([Term(t, self._parts[t], "", 1) for t in firsts])
         self.patients_repeat = any(part.patients_repeat for part in folds)
         self.ranked_sites = max((part.ranked_sites for part in folds), default=0)
         counted = [self.per_case] if self.per_case else folds

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
+from scipy.special import expit
 
 from fedmolar_analysis.options import THRESHOLD_DATA, AnalysisOptions
 from fedmolar_analysis.roles import POOLED, Roles, home_of
-from fedmolar_analysis.stats.calibration import Platt, Scale, probabilities_of
+from fedmolar_analysis.stats.calibration import Platt, Scale, logits_of, probabilities_of
 from fedmolar_analysis.stats.estimates import Estimate, mean_of_independent, notes
 from fedmolar_analysis.stats.roc import AUC_BOUNDS
 from fedmolar_analysis.stats.thresholds import Confusion, ThresholdCounts
@@ -54,17 +55,18 @@ class Sample:
 
     Counts at a threshold are known for `models` on all the `cases`. AUCs are known for `ranked`, on the `ranked_cases`
     of `ranked_sites`, which are fewer where some sites sent no histograms. `note` says what the sample lacks.
+    `counted_twice` is True where the counts hold some cases once for each fold.
     """
 
     models: Sequence[str] = ()
     ranked: Sequence[str] = ()
     cases = positives = ranked_cases = ranked_sites = 0
-    patients_repeat = False
+    patients_repeat = counted_twice = False
     note = ""
 
     @property
     def per_case(self) -> CaseSample | None:
-        """Single cases, which calibration and the intervals of proportions need."""
+        """Single cases, which calibration and the clustered intervals of proportions need."""
         return None
 
     def contrast(self, weights: Mapping[str, float], clustered: bool = True) -> Estimate:
@@ -148,6 +150,13 @@ class Evidence(Protocol):
     def probabilities(self, model: str, scores: np.ndarray) -> np.ndarray:
         """What metrics.csv takes for the model's probabilities."""
         return probabilities_of(scores, self.scale)
+
+    def calibrated(self, model: str, fold: int, scores: np.ndarray | float) -> np.ndarray:
+        """Scores as the probabilities that the model's file gives: after its Platt scaling, if it has one."""
+        fit, scores = self.platt(model)[fold], np.asarray(scores, float)
+        if fit.slope is None or fit.intercept is None:
+            return probabilities_of(scores, self.scale)
+        return expit(fit.slope * logits_of(scores, self.scale) + fit.intercept)
 
     def withheld(self, split: str) -> Mapping[str, str]:
         """The sites that kept a split back, with their reasons."""

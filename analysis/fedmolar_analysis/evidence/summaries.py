@@ -93,6 +93,7 @@ class PooledSample(Sample):
         self.models = sorted(set.intersection(*(set(site.models) for site in self._sites)))
         self.cases, self.positives = (sum(getattr(site, n) for site in self._sites) for n in ("cases", "positives"))
         self.note = f"without the cases that {', '.join(withheld)} withheld" if withheld else ""
+        self.patients_repeat = any(site.patients_repeat for site in self._sites)
         if pool is not None:
             self.ranked, self.ranked_sites = pool.histograms.models, len(pool.sites)
             self.ranked_cases, self.patients_repeat = int(pool.histograms.class_sizes.sum()), bool(pool.clustered)

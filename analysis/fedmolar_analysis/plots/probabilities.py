@@ -70,11 +70,16 @@ def decision_curves(curves: pd.DataFrame, palette: Palette, avoided: str, missed
 
 
 @styled
-def j_curves(counts: ThresholdCounts, chosen: Mapping[str, float | None], colour: str, scale: str) -> Figure:
-    """`chosen` gives the threshold, if any, of `mean_j`, `median_j` and `worst_j`."""
+def j_curves(
+    counts: ThresholdCounts, chosen: Mapping[str, float | None], colour: str, thresholds: np.ndarray, scale: str
+) -> Figure:
+    """`chosen` gives the threshold, if any, of `mean_j`, `median_j` and `worst_j`.
+
+    `thresholds` are the candidates as they are shown, and `scale` says in what.
+    """
     peaks = {rule: np.searchsorted(counts.candidates, value) for rule, value in chosen.items() if value is not None}
     kept = np.union1d(np.linspace(0, len(counts.candidates) - 1, 400).round(), list(peaks.values())).astype(int)
-    thresholds, curves = counts.candidates, counts.j_curves
+    curves = counts.j_curves
     figure = new_figure(2.7, 5.4)
     axes = figure.subplots()
     lines = axes.plot(thresholds[kept], curves.T[kept], color="#c4c4c4", linewidth=0.6, drawstyle="steps-pre")
@@ -84,6 +89,6 @@ def j_curves(counts: ThresholdCounts, chosen: Mapping[str, float | None], colour
         axes.plot(thresholds[kept], j[kept], color=colour, linestyle=dash, drawstyle="steps-pre", label=label)
         if rule in peaks:
             axes.plot(thresholds[peaks[rule]], j[peaks[rule]], "o", color=INK, zorder=4)
-    axes.set(xlabel=f"Threshold ({'logit' if scale == 'logit' else 'score'})", ylabel="Youden's J")
+    axes.set(xlabel=scale, ylabel="Youden's J")
     figure.legend(loc="outside right center")
     return figure

@@ -48,6 +48,11 @@ class ReportTable:
     display: Display = "open"
     overall: pd.DataFrame | None = None
 
+    @property
+    def file(self) -> str:
+        """The CSV file with the rows that are shown."""
+        return f"tables/{self.name}{'' if self.overall is None else '-overall'}.csv"
+
 
 @dataclass(frozen=True, eq=False)
 class Figure:
@@ -56,6 +61,7 @@ class Figure:
     figure: matplotlib.figure.Figure
     name: str
     caption: str
+    of_patients: bool = False  # Keeps it out of the Word file, which is made to be passed on.
 
 
 Block = Heading | Paragraph | Bullets | ReportTable | Figure
@@ -65,3 +71,12 @@ Block = Heading | Paragraph | Bullets | ReportTable | Figure
 class Section:
     title: str
     blocks: Sequence[Block]
+
+
+def numbered(sections: Sequence[Section]) -> dict[ReportTable | Figure, str]:
+    """Such as "Table 3", for each table and figure that is shown."""
+    blocks = [block for section in sections for block in section.blocks]
+    tables = [block for block in blocks if isinstance(block, ReportTable) and block.display != "file"]
+    figures = [block for block in blocks if isinstance(block, Figure)]
+    kinds: dict[str, Sequence[ReportTable | Figure]] = {"Table": tables, "Figure": figures}
+    return {block: f"{kind} {place}" for kind, own in kinds.items() for place, block in enumerate(own, 1)}

@@ -11,7 +11,7 @@ from string import ascii_lowercase
 from fedmolar_analysis.render.document import ReportTable
 from fedmolar_analysis.render.wording import cell, sentence
 
-_NUMERIC = re.compile(r"([<+−-]?[\d∞][\d.,%/]*( \(.*\)| to .*)?)?")
+_NUMERIC = re.compile(r"((about |over )?[<>+−-]?[\d∞][\d.,%/]*( \(.*\)| to .*)?)?")
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
     **{character: "{" + character + "}" for character in "[]*"},  # After a row's end these would be its arguments.

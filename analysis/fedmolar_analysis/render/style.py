@@ -11,6 +11,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from fedmolar_analysis.render.fonts import font_families
+
 PAGE_WIDTH = 7.2  # Inches: two columns of a journal.
 INK, MUTED, FAINT = "#1a1a1a", "#666666", "#d9d9d9"
 _RESERVED = {"local": ("#009E73", "^"), "centralized": ("#0072B2", "s")}
@@ -24,7 +26,6 @@ _DASHES = ("-", "--", "-.", ":")
 _RC: dict[Any, Any] = {
     "text.parse_math": False,
     "text.usetex": False,
-    "font.family": "DejaVu Sans",
     "font.size": 8,
     "axes.titlesize": 8.5,
     "axes.titleweight": "bold",
@@ -57,7 +58,7 @@ def styled(draw: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]
 
     @wraps(draw)
     def in_style(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
-        with matplotlib.rc_context(_RC):
+        with matplotlib.rc_context(_RC | {"font.family": font_families()}):
             return draw(*args, **kwargs)
 
     return in_style

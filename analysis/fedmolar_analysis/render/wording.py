@@ -10,6 +10,8 @@ import pandas as pd
 
 from fedmolar_analysis.stats.estimates import Estimate
 
+MOST_PLANNED = 100_000
+
 
 def number(value: Any, digits: int = 3, signed: bool = False) -> str:
     if pd.isna(value):
@@ -48,6 +50,12 @@ def in_prose(estimate: Estimate, signed: bool = False) -> str:
 
 def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def cases_in_round_figures(cases: int) -> str:
+    """A planned size, rounded up to two figures, which is all that such an estimate bears. No study is of any size."""
+    step = 10 ** max(0, len(str(int(cases))) - 2)
+    return f"over {MOST_PLANNED:,}" if cases > MOST_PLANNED else f"about {-(-int(cases) // step) * step:,}"
 
 
 def listing(items: Iterable[Any], most: int = 8) -> str:

@@ -9,7 +9,7 @@ from fedmolar_analysis.evidence.protocol import over_sites
 from fedmolar_analysis.plots.forests import answer_figure
 from fedmolar_analysis.render.document import Block, Figure, Paragraph
 from fedmolar_analysis.render.style import Palette
-from fedmolar_analysis.render.wording import count, in_prose, listing, number, p_value, sentence
+from fedmolar_analysis.render.wording import cases_in_round_figures, count, in_prose, listing, number, p_value, sentence
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.hypotheses import ALIKE, AT_CHANCE, Hypotheses
 from fedmolar_analysis.results.metrics import pooled_auc, prevalence_auc
@@ -151,11 +151,9 @@ def _answer(question: str, verdict: Verdict, what: str, remark: str = "", behind
         text += f" But {verdict.note}, so {'that lead' if ahead else 'this'} says little about the method."
         lead = "It is ahead of models that may only guess." if ahead else lead
     elif verdict.cases_needed:
-        # Two significant figures, rounded up: the estimate bears no more.
-        step = 10 ** max(0, len(str(verdict.cases_needed)) - 2)
-        size = -(-verdict.cases_needed // step) * step
+        size = cases_in_round_figures(verdict.cases_needed)
         result = "show it to be worse" if behind_is_worse and (estimate.value or 0) < 0 else "decide it"
-        text += f" If that is the true value, about {size:,} test cases would {result} (80% power)."
+        text += f" If that is the true value, {size} test cases would {result} (80% power)."
     elif verdict.outcome == "inconclusive":
         text += f" {verdict.note.capitalize()}, so a larger test set is unlikely to give a yes."
     return Paragraph(text, f"{question} {lead}", "answer")

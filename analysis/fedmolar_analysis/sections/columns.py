@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,12 +11,13 @@ import pandas as pd
 
 from fedmolar_analysis.evidence.protocol import Training
 from fedmolar_analysis.render.document import Display, ReportTable
-from fedmolar_analysis.render.wording import number, with_interval
+from fedmolar_analysis.render.wording import number, percent, with_interval
 from fedmolar_analysis.results.findings import Result
 from fedmolar_analysis.results.metrics import NO_BRIER
 from fedmolar_analysis.stats.estimates import notes
 
 LONG_TABLE = 24
+_ABOUT_COUNTS = re.compile("PPV|NPV|at a threshold|withheld")
 
 
 def tabled(
@@ -58,13 +60,33 @@ def class_sizes(positives: Iterable[Any], cases: Iterable[Any]) -> list[str]:
 
 
 def threshold_columns(table: pd.DataFrame) -> dict[str, Any]:
-    """The threshold is shown as a probability where the scores give one."""
-    probabilities = text_column(table, "threshold_probability", probability_text)
-    columns = {"Threshold": probabilities if any(probabilities) else text_column(table, "threshold", "{:.4g}".format)}
-    for name in ("sensitivity", "specificity"):
-        interval = " (95% CI)" if table[f"{name}_low"].notna().any() else ""
-        columns[name.capitalize() + interval] = interval_column(table, name, 2)
-    return columns
+    """The threshold is shown as a calibrated probability where the scores give one, and over folds as their range."""
+    limits = table.reindex(columns=["threshold_calibrated", "threshold_calibrated_min", "threshold_calibrated_max"])
+    probabilities = [
+        " to ".join(probability_text(value) for value in row if not pd.isna(value))
+        for row in limits.itertuples(index=False)
+    ]
+    shown = probabilities if any(probabilities) else text_column(table, "threshold", "{:.4g}".format)
+    return {"Threshold": shown, **proportion_columns(table, Sensitivity="sensitivity", Specificity="specificity")}
+
+
+def proportion_columns(table: pd.DataFrame, **names: str) -> dict[str, list[str]]:
+    """`names` maps the headings to their columns."""
+    return {
+        heading + (" (95% CI)" if table[f"{name}_low"].notna().any() else ""): interval_column(table, name, 2)
+        for heading, name in names.items()
+    }
+
+
+def predictive_columns(table: pd.DataFrame, **leading: str) -> dict[str, object]:
+    counts = {"True positive": "tp", "False positive": "fp", "False negative": "fn", "True negative": "tn"}
+    return {
+        **{heading: list(table[column]) for heading, column in leading.items()},
+        "Prevalence": [percent(yes / n) for yes, n in zip(table["positives"], table["n"], strict=True)],
+        **{heading: list(table[column]) for heading, column in counts.items()},
+        **proportion_columns(table, PPV="ppv", NPV="npv"),
+        "note": [notes(*(part for part in note.split("; ") if _ABOUT_COUNTS.search(part))) for note in table["note"]],
+    }
 
 
 def performance_columns(table: pd.DataFrame, **leading: str) -> dict[str, object]:

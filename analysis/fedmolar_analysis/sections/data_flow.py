@@ -35,7 +35,7 @@ def _heading(name: str) -> str:
     return (name[0].upper() + name[1:]).replace("_", " ")
 
 
-def _patients(cases: pd.DataFrame) -> int | None:
+def count_patients(cases: pd.DataFrame) -> int | None:
     """Two sites may each number their patients from 1."""
     known = cases.loc[cases["patient"] != "", ["site", "patient"]]
     return len(known.drop_duplicates()) + len(cases) - len(known) if len(known) else None
@@ -48,7 +48,7 @@ def _counts(rows: pd.DataFrame, cases: pd.DataFrame) -> dict[str, object]:
         **{f"class_{name}": int(rows["n"][rows["subclass"] == name].sum()) for name in subclasses},
         **{"negatives": total - positives, "positives": positives, "total": total},
         "percent_positive": 100 * positives / total if total else float("nan"),
-        **({"patients": _patients(rows) or total} if cases["patient"].ne("").any() else {}),
+        **({"patients": count_patients(rows) or total} if cases["patient"].ne("").any() else {}),
     }
 
 
@@ -64,7 +64,7 @@ def _split_counts(rows: pd.DataFrame, cases: pd.DataFrame) -> dict[str, int]:
 
 
 def _flow(cases: pd.DataFrame, sites: int, positive: str) -> str:
-    patients = _patients(cases)
+    patients = count_patients(cases)
     source = (f" from {count(patients, 'patient')}" if patients else "") + (
         f" at {count(sites, 'site')}" if sites else ""
     )

@@ -24,6 +24,7 @@ from fedmolar_analysis.results.probabilities import (
 )
 from fedmolar_analysis.roles import home_of
 from fedmolar_analysis.sections.columns import interval_column, tabled, text_column, threshold_columns
+from fedmolar_analysis.sections.pooled import threshold_scale
 from fedmolar_analysis.stats.thresholds import ACROSS_SITES
 
 _TABLED_RISKS = (0.1, 0.2, 0.3, 0.5)
@@ -55,7 +56,7 @@ def thresholds_section(findings: Findings) -> Section:
     names = {
         **{"youden": "Youden's J", "sensitivity": f"Sensitivity {100 * options.sensitivity:g}%"},
         **{"mean_j": "Mean of sites' J", "median_j": "Median of sites' J", "worst_j": "Worst site's J"},
-        FIXED_RULE: "Fixed at 0.5",
+        FIXED_RULE: "0.5 before calibration",
     }
 
     def columns(rows: pd.DataFrame) -> dict[str, object]:
@@ -72,6 +73,8 @@ def thresholds_section(findings: Findings) -> Section:
         f"Each rule's threshold, chosen on {THRESHOLD_DATA[options.threshold_data]} data and applied to the pooled "
         "test set. A case at or above the threshold is referred. The CSV file has every model."
     )
+    if findings.shown.scale != "rank":
+        caption += f" {threshold_scale(findings)}"
     tables = tabled(findings.result(rule_rows), "thresholds", caption, columns)
     return Section("Thresholds", [*tables, *_j_curves(findings)])
 
@@ -83,7 +86,12 @@ def _j_curves(findings: Findings) -> list[Block]:
     if counts is None or len(counts.j_curves) < 2:
         return []
     chosen = {rule: training.threshold(model, rule).value for rule in ACROSS_SITES}
-    figure = j_curves(counts, chosen, Palette(roles.models).colour(model), training.scale)
+    places, label = counts.candidates, "Threshold (score)"
+    if training.scale != "rank":
+        fitted = training.platt(model)[training.fold].slope is not None
+        places = training.calibrated(model, training.fold, places)
+        label = f"Threshold ({'calibrated ' * fitted}probability)"
+    figure = j_curves(counts, chosen, Palette(roles.models).colour(model), places, label)
     where = f" in {training.name}" if findings.best else ""
     caption = (
         f"Each site's J-curve for {model} on {THRESHOLD_DATA[findings.options.threshold_data]} data{where}. Dots mark "

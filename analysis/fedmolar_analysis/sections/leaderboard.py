@@ -61,8 +61,8 @@ def _leaderboard(findings: Findings) -> list[Block]:
     caption = "Every variant and arm, ranked by validation AUC alone. AUCs are means over folds and seeds."
     if tests := int(table["p"].notna().sum()):
         caption += (
-            f" Differences are paired; p has Holm's correction for {count(tests, 'comparison')}, and the intervals "
-            "have none."
+            f" Differences are paired; p is corrected for {count(tests, 'comparison')} (Holm, 1979), and the intervals "
+            "are not."
         )
     if table["seconds"].notna().any():
         caption += " Megabytes and seconds are for one fold and seed."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 
 import pandas as pd
 
@@ -10,13 +11,19 @@ from fedmolar_analysis.evidence.protocol import Evidence
 from fedmolar_analysis.options import THRESHOLD_DATA
 from fedmolar_analysis.plots.roc_curves import pooled_roc
 from fedmolar_analysis.render.document import Block, Figure, Paragraph, Section
-from fedmolar_analysis.render.wording import count, number, p_value
+from fedmolar_analysis.render.wording import cases_in_round_figures, count, number, p_value
 from fedmolar_analysis.results import comparisons, metrics
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.hypotheses import hypothesis_rows
 from fedmolar_analysis.results.rows import Row
-from fedmolar_analysis.roles import POOLED
-from fedmolar_analysis.sections.columns import interval_column, performance_columns, tabled, text_column
+from fedmolar_analysis.roles import POOLED, home_of
+from fedmolar_analysis.sections.columns import (
+    interval_column,
+    performance_columns,
+    predictive_columns,
+    tabled,
+    text_column,
+)
 
 _MOST_DRAWN = 40
 _TESTS = {"delong": "DeLong", "obuchowski": "Obuchowski", "within_site": "within-site", "wilcoxon": "Wilcoxon"}
@@ -29,8 +36,8 @@ def pooled_section(findings: Findings) -> Section:
         f"Every model on the pooled test set, at its one threshold, chosen on {THRESHOLD_DATA[options.threshold_data]} "
         f"data by the rule {options.threshold_rule}."
     )
-    if evidence.scale != "rank" and len(result.shown) and result.shown["threshold"].notna().any():
-        caption += " It is shown as an uncalibrated probability."
+    if evidence.scale != "rank" and len(result.shown) and result.shown["tp"].notna().any():
+        caption += f" {threshold_scale(findings)}"
     if evidence.frozen:
         caption = "Every model on all the cases, at the threshold in its file, shown as the probability that it gives."
     if sample.ranked:
@@ -39,6 +46,7 @@ def pooled_section(findings: Findings) -> Section:
         caption += " The AUC comes from histograms, and binning can have moved it by at most the bound."
     name = "pooled-test" if sample.ranked_cases else "pooled-counts"
     blocks: list[Block] = [*tabled(result, name, caption, lambda rows: performance_columns(rows, Model="model"))]
+    blocks += _predictive_values(findings)
     if drawn := [row for row in result.rows[evidence] if row["model"] in sample.ranked]:
         caption = (
             "ROC curves on the pooled test set. The legend gives the AUC. Markers and confusion matrices are at each "
@@ -58,6 +66,40 @@ def pooled_section(findings: Findings) -> Section:
         metrics.COLUMNS,
     )
     return Section("Pooled test set", blocks)
+
+
+def _predictive_values(findings: Findings) -> list[Block]:
+    (negative, positive), tested = (
+        findings.classes,
+        findings.metrics.where(lambda row, _: row["tp"] is not None, split="test"),
+    )
+    caption = (
+        f"Calls at each model's threshold, on the pooled test set. The positive predictive value (PPV) is the share of "
+        f"{positive} calls that were right, and the negative predictive value (NPV) the share of {negative} calls. "
+        "Both hold only at this prevalence."
+    )
+    by_site = tested.where(lambda row, _: row["site"] != POOLED and home_of(row["model"]) in (None, row["site"]))
+    blocks = tabled(tested.where(site=POOLED), "predictive-values", caption, partial(predictive_columns, Model="model"))
+    if len(findings.shown.sites) > 1:
+        caption, columns = (
+            "PPV and NPV on each site's test cases.",
+            partial(predictive_columns, Site="site", Model="model"),
+        )
+        blocks += tabled(by_site, "predictive-values-by-site", caption, columns, "folded")
+    return [*blocks]
+
+
+def threshold_scale(findings: Findings) -> str:
+    """What the column Threshold holds."""
+    evidence, tail = (
+        findings.shown,
+        ", from the lowest fold's to the highest's." if findings.best and findings.best.folds > 1 else ".",
+    )
+    fitted = [fit.slope is not None for model in evidence.roles.models for fit in evidence.platt(model).values()]
+    if not any(fitted):
+        return f"Thresholds are given as the models' own probabilities, which are not calibrated{tail}"
+    unfitted = "" if all(fitted) else " A model that could not be calibrated keeps its own probability."
+    return f"Thresholds are given as calibrated probabilities{tail}{unfitted}"
 
 
 def scope_sentences(findings: Findings) -> list[str]:
@@ -127,8 +169,8 @@ def _test_columns(rows: pd.DataFrame) -> dict[str, object]:
 def _hypotheses(findings: Findings) -> list[Block]:
     def columns(rows: pd.DataFrame) -> dict[str, object]:
         rows = rows[rows["arm"] == findings.shown.roles.primary]
-        needed = text_column(rows, "cases_needed", "{:,}".format)
-        verdicts = {"Verdict": list(rows["verdict"]), "Test cases to decide": needed}
+        needed = text_column(rows, "cases_needed", cases_in_round_figures)
+        verdicts = {"Verdict": list(rows["verdict"]), "Test cases needed": needed}
         return {"Question": list(rows["question"]), **_comparison_columns(rows, {}), **verdicts}
 
     caption = (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fedmolar_analysis.options import THRESHOLD_DATA
+from fedmolar_analysis.render.document import Paragraph
 from fedmolar_analysis.render.wording import count, listing
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.roles import home_of
@@ -18,12 +19,16 @@ _RULES = {
 }
 
 
+def statistics_paragraph(findings: Findings) -> Paragraph:
+    return Paragraph(statistical_methods(findings), "Statistics.")
+
+
 def statistical_methods(findings: Findings) -> str:
     evidence, options, found = findings.shown, findings.options, findings.hypotheses
     sentences = ["Discrimination was measured by the area under the ROC curve (AUC) on held-out test cases."]
-    variance = "DeLong's variance (1988)"
+    variance = "DeLong's variance (DeLong et al., 1988)"
     if any(sample.patients_repeat for sample in (evidence.sample("test"), *dict(evidence.by_site("test")).values())):
-        variance = "Obuchowski's variance for clustered data (1997), with the patient as the cluster"
+        variance = "a variance for clustered data (Obuchowski, 1997), with the patient as the cluster"
     sentences.append(f"Its 95% Wald intervals and two-sided paired z tests used {variance}.")
     if evidence.method:
         sentences.append(evidence.method)
@@ -50,8 +55,8 @@ def statistical_methods(findings: Findings) -> str:
     if not evidence.frozen and len(rows := findings.comparisons.where(test="wilcoxon").shown):
         sentences.append(
             f"Arms were also compared across the sites' {listing(rows['split'].unique())} AUCs by exact Wilcoxon "
-            "signed-rank tests with Bonferroni correction, and the differences were checked for normality by "
-            "Shapiro–Wilk tests."
+            "signed-rank tests (Wilcoxon, 1945) with Bonferroni correction, and the differences were checked for "
+            "normality (Shapiro and Wilk, 1965)."
         )
     return " ".join(sentences + _operating_point_methods(findings))
 
@@ -67,16 +72,21 @@ def _operating_point_methods(findings: Findings) -> list[str]:
     elif any(evidence.threshold(model).by_fold for model in models):
         own = ", that of its own site for a local model" if evidence.roles.local else ""
         sentences.append(f"Each model's threshold {rule} on {THRESHOLD_DATA[options.threshold_data]} data{own}.")
-    if sentences and per_case:
+        if options.threshold_rule in _RULES:
+            sentences.append("J is sensitivity plus specificity, less one (Youden, 1950).")
+    if sentences:
+        clustered = ", on the effective sample size where patients repeat (Rao and Scott, 1992)" if per_case else ""
         sentences.append(
-            "Sensitivity and specificity have Wilson intervals, on the effective sample size where patients repeat."
+            "Sensitivity, specificity and the positive and negative predictive values have score intervals "
+            f"(Wilson, 1927){clustered}."
         )
     if not evidence.frozen and any(fit.slope is not None for model in models for fit in evidence.platt(model).values()):
-        sentences.append("Probabilities were recalibrated by Platt scaling on validation data.")
+        sentences.append("Probabilities were recalibrated by Platt scaling on validation data (Platt, 1999).")
     if per_case and evidence.scale != "rank":
         sentences.append(
-            "Calibration was assessed by the Brier score, the expected calibration error (ECE) over ten equal bins, "
-            "and the calibration slope and intercept, and clinical usefulness by decision curve analysis."
+            "Calibration was assessed by the Brier score (Brier, 1950), the expected calibration error (ECE) over ten "
+            "equal bins, and the calibration slope and intercept (Van Calster et al., 2019). Clinical usefulness was "
+            "assessed by decision curves (Vickers and Elkin, 2006)."
         )
     return sentences
 

@@ -75,8 +75,13 @@ def _sentences(
             )
             if total
         ]
-        chance = probability_text(cells["threshold_probability"])
+        chance = probability_text(cells["threshold_calibrated"])
         sentences.append(f"At its own threshold, a probability of {chance}, it {listing(parts)}.")
+        if cells["ppv"] is not None and cells["npv"] is not None:
+            sentences.append(
+                f"Of its {classes[1]} calls {percent(cells['ppv'])} are right, and of its {classes[0]} calls "
+                f"{percent(cells['npv'])}."
+            )
         if home and home.sensitivity.value is not None and home.specificity.value is not None:
             found, cleared = percent(home.sensitivity.value), percent(home.specificity.value)
             sentences.append(f"At home it found {found} and cleared {cleared}.")

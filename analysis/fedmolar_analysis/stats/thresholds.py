@@ -123,6 +123,10 @@ def proportion_interval(
         else:
             variance = clusters / (clusters - 1) * float(residuals @ residuals) / size**2
             size /= max(1.0, variance * size / (share * (1 - share)))
+    return wilson_interval(share, size)
+
+
+def wilson_interval(share: float, size: float) -> tuple[float, float]:
     z = normal_quantile(1 - ALPHA / 2)
     centre, half = share + z**2 / (2 * size), z * math.sqrt(share * (1 - share) / size + z**2 / (4 * size**2))
     return max(0.0, (centre - half) / (1 + z**2 / size)), min(1.0, (centre + half) / (1 + z**2 / size))

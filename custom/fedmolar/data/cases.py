@@ -14,6 +14,7 @@ from fedmolar.data.tables.reading import name_rows
 from fedmolar.errors import InputError
 from fedmolar.settings.loading import sets_epsilon
 from fedmolar.settings.schema import Settings
+from fedmolar_analysis.reference_standard import ReferenceStandard
 
 COLUMNS = ("image", "label", "site", "patient", "split", "subclass")
 _LISTED_PROBLEMS = 200
@@ -28,6 +29,7 @@ class Manifest:
     notes: list[str] = field(default_factory=list)
     # Each case's table and row, or folder and file.
     origins: list[tuple[Path, int | str]] = field(default_factory=list)
+    standards: list[ReferenceStandard] = field(default_factory=list)  # How the labels were made, where that is known.
 
     @property
     def crop_recipe(self) -> str | None:

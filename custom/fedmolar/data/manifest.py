@@ -12,6 +12,7 @@ from fedmolar.data.class_folders import read_class_folders
 from fedmolar.data.image_paths import image_paths
 from fedmolar.data.limits import MAX_MANIFEST_ROWS
 from fedmolar.data.membership import check_patients, check_sites
+from fedmolar.data.reference_standard import read_standard
 from fedmolar.data.simulated_sites import simulate_sites
 from fedmolar.data.tables.groups import likely_split_column, split_of, warn_about_sites
 from fedmolar.data.tables.labels import read_labels
@@ -49,6 +50,9 @@ def parse_manifests(paths: Sequence[Path], settings: Settings) -> Checked:
             manifest.origins += [(path, row) for row in table.cells.index]
             manifest.notes += table.notes
             checked.warnings += table.warnings
+            # Simulated sites are dealt from all the cases, so a record is then about no site in particular.
+            sites = () if settings.data.sites else parts[-1]["site"].unique()
+            manifest.standards += filter(None, [read_standard(path if path.is_dir() else path.parent, table, sites)])
         except InputError as error:
             checked.errors.append(str(error))
     if parts:

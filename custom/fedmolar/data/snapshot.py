@@ -6,6 +6,7 @@ manifest or an image that is saved while a study runs cannot attach a score to a
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +21,7 @@ from fedmolar.data.manifest import Checked
 from fedmolar.data.splits import TRAIN
 from fedmolar.settings.schema import Settings
 from fedmolar_analysis.files import read_json, write_json
+from fedmolar_analysis.reference_standard import ReferenceStandard
 
 SNAPSHOT_FILE = "snapshot.json"
 _APPEARANCES = TypeAdapter(dict[str, dict[int, Appearance]])
@@ -52,6 +54,7 @@ class Snapshot:
     notes: list[str]
     warnings: list[str]
     appearances: dict[str, dict[int, Appearance]]  # Of the training images, by site and fold.
+    standards: Sequence[ReferenceStandard] = ()
 
     @classmethod
     def of(cls, checked: Checked, settings: Settings) -> Snapshot:
@@ -59,7 +62,7 @@ class Snapshot:
         hashes = [checked.hashes[image] for image in cases["image"]]
         splits = {fold: split.tolist() for fold, split in checked.splits(settings).items()}
         about = manifest.classes, manifest.phantoms, manifest.notes, checked.warnings
-        return cls(cases, hashes, splits, *about, _appearances(checked, splits))
+        return cls(cases, hashes, splits, *about, _appearances(checked, splits), manifest.standards)
 
     @classmethod
     def read(cls, path: Path) -> Snapshot:
@@ -67,10 +70,12 @@ class Snapshot:
         stored["cases"], stored["classes"] = pd.DataFrame(stored["cases"]), tuple(stored["classes"])
         stored["splits"] = {int(fold): splits for fold, splits in stored["splits"].items()}
         stored["appearances"] = _APPEARANCES.validate_python(stored.get("appearances", {}))
+        stored["standards"] = [ReferenceStandard(**each) for each in stored.get("standards", ())]
         return cls(**stored)
 
     def write(self, path: Path) -> None:
         stored = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        stored["standards"] = [each.model_dump() for each in self.standards]
         appearances = _APPEARANCES.dump_python(self.appearances, mode="json")
         write_json(path, stored | {"cases": self.cases.to_dict("list"), "appearances": appearances})
 

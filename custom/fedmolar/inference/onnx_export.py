@@ -95,6 +95,7 @@ def _metadata(trained: TrainedModel) -> dict[str, object]:
     return info.model_dump(mode="json", exclude={"format", "design", "appearance", "image", "slope", "intercept"}) | {
         "preprocessing": preprocessing,
         "calibration": {"slope": info.slope, "intercept": info.intercept} if calibrated else None,
+        "threshold_probability": info.threshold_probability,
         "positive_unit": POSITIVE_UNIT,
         "fedmolar_version": __version__,
     }

@@ -10,6 +10,7 @@ from pathlib import Path
 from fedmolar.errors import InputError
 from fedmolar.models.model_file import ModelInfo, read_model_info
 from fedmolar.reporting.afterthoughts import changed_questions, later_additions
+from fedmolar.reporting.cohort import reference_standard_of
 from fedmolar.reporting.context import PHANTOMS, data_section, privacy_section, provenance_section, run_limits
 from fedmolar.reporting.methods import training_methods
 from fedmolar.reporting.model_card import model_card
@@ -24,8 +25,9 @@ from fedmolar_analysis.render.document import Block, Bullets, Figure, Paragraph,
 from fedmolar_analysis.render.wording import count
 from fedmolar_analysis.render.writing import write_report
 from fedmolar_analysis.sections.answer import answer_blocks
+from fedmolar_analysis.sections.checklist import TRAINING_METHODS, with_back_matter
 from fedmolar_analysis.sections.sites import sharing_section
-from fedmolar_analysis.sections.statement import statistical_limits, statistical_methods
+from fedmolar_analysis.sections.statement import statistical_limits, statistics_paragraph
 from fedmolar_analysis.sections.training import training_section
 
 _MOST_ALERTS = 2
@@ -39,7 +41,7 @@ def build_report(
     device: str | None = None,
     questions: AnalysisOptions | None = None,
 ) -> Path:
-    """Rebuild tables/, figures/, report.html and model-card.md in a run folder, and return the report's path.
+    """Rebuild a run folder's tables, figures, report, Word file and model card, and return the report's path.
 
     `pictures` overrides `analysis.pictures`. `allow_imports` lists architectures, given by import path, that may load.
     `device` is where Grad-CAM runs, by default the run's own choice if this machine has it.
@@ -53,23 +55,23 @@ def build_report(
     gradcam = no_pictures("pictures were switched off.")
     if wanted:
         gradcam = gradcam_section(data, files, allow_imports, device)
+    trained = Paragraph(training_methods(data.info, data.settings), f"{TRAINING_METHODS}.")
     sections = [
         Section("Answer", [*_notices(data, gradcam), *answer_blocks(findings)]),
         data_section(data),
+        reference_standard_of(data),
         *([] if data.shared is None else [sharing_section(data.shared, findings.example)]),
         *results,
         privacy_section(data),
         training_section(data.of_shown(data.history), data.roles, findings.example.name if findings.best else ""),
         monitoring_section(data.history, data.updates, data.similarity),
         gradcam,
-        Section(
-            "Methods", [Paragraph(training_methods(data.info, data.settings)), Paragraph(statistical_methods(findings))]
-        ),
+        Section("Methods", [trained, statistics_paragraph(findings)]),
         provenance_section(data),
         Section("Limits", [Bullets(limits)]),
     ]
     _remove_pictures(run)
-    report = write_report(sections, run, *_titles(data, gradcam))
+    report = write_report(with_back_matter(sections), run, *_titles(data, gradcam))
     if not changed_questions(data):  # The card describes the model files, which keep their thresholds.
         write_text(run / "model-card.md", model_card(data, results, files, limits))
     return report
@@ -96,22 +98,22 @@ def _has_pictures(gradcam: Section) -> bool:
     return any(isinstance(block, Figure) for block in gradcam.blocks)
 
 
-def _titles(data: RunData, gradcam: Section) -> tuple[str, str]:
+def _titles(data: RunData, gradcam: Section) -> tuple[str, str, str]:
     roles, (negative, positive) = data.roles, data.info.classes
     kinds = [name for name in ("local", "federated", "centralized") if getattr(roles, name)] or ["federated"]
     title = " and ".join(filter(None, [", ".join(kinds[:-1]), kinds[-1]])).capitalize() + " training"
     pictures = "The pictures are of phantoms" if data.info.phantoms else "Holds pictures of patients"
     facts = [f"{positive} against {negative}", data.settings.model.name, data.info.started[:10]]
-    facts.append(pictures if _has_pictures(gradcam) else "No pictures of patients")
-    return f"{title} compared" if len(kinds) > 1 else title, " · ".join(filter(None, facts))
+    pictures = pictures if _has_pictures(gradcam) else "No pictures of patients"
+    return f"{title} compared" if len(kinds) > 1 else title, " · ".join(filter(None, facts)), pictures
 
 
 def _notices(data: RunData, gradcam: Section) -> list[Block]:
     notices = [PHANTOMS] if data.info.phantoms else []
     if _has_pictures(gradcam) and not data.info.phantoms:
         notices.append(
-            "This report and its figures folder hold pictures of patients. Before you share them, rebuild with "
-            "fedmolar report --no-pictures."
+            "The file report.html and the figures folder hold pictures of patients. Before you share them, "
+            "rebuild with fedmolar report --no-pictures."
         )
     if data.info.status == "failed":
         notices.append(f"The run failed, so these results may be incomplete: {data.info.error}")

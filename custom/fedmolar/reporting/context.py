@@ -7,6 +7,7 @@ import json
 import pandas as pd
 
 from fedmolar import __version__
+from fedmolar.reporting.cohort import cohort_of, flow_of
 from fedmolar.reporting.privacy import guarantees, privacy_limits, rounded_up, withholds_training_cases
 from fedmolar.reporting.run_data import RunData
 from fedmolar.settings.loading import flattened
@@ -28,7 +29,7 @@ PHANTOMS = (
 
 def data_section(run: RunData) -> Section:
     info = run.info
-    blocks = [*case_counts(run), Heading("Exclusions and checks")]
+    blocks = [*case_counts(run), *flow_of(run), *cohort_of(run), Heading("Exclusions and checks")]
     if withheld := withheld_counts(run):
         blocks.insert(1, Paragraph(withheld, kind="warning"))
     blocks.append(Paragraph(_exclusions(run)))

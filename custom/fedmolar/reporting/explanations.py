@@ -122,8 +122,8 @@ def explain(networks: Mapping[Backbone, np.ndarray], cases: Cases, calls: np.nda
 def _method(network: Backbone, image: np.ndarray) -> str:
     if isinstance(network, LinearProbe):
         grid = network.head.grid
-        return f"what each of {grid} x {grid} cells adds to the linear head's score, against the mean training image"
-    return f"Grad-CAM on the layer {network.explained_layer(network.prepare(image[None]))}"
+        return f"what each of {grid} × {grid} cells adds to the linear head's score, against the mean training image"
+    return f"Grad-CAM (Selvaraju et al., 2017) on the layer {network.explained_layer(network.prepare(image[None]))}"
 
 
 def _tile(picture: np.ndarray) -> np.ndarray:

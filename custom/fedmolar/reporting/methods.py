@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from fedmolar.imports import HUGGING_FACE, TIMM, is_import_path
@@ -19,6 +20,19 @@ _STRATEGY_SETTINGS = {
     **{"fedadam": _ADAPTIVE, "fedyogi": _ADAPTIVE, "fedadagrad": ("adaptive_lr", "tau")},
     **{"fixbn": ("freeze_after",), "finetune": ("finetune_rounds",), "ditto": ("ditto_lambda",)},
     "exact_personal": ("deviation_penalty",),
+}
+# Each is in the analysis's list of references.
+_CITATIONS = {
+    **{"fedavg": "McMahan et al., 2017", "fedprox": "Li et al., 2020", "scaffold": "Karimireddy et al., 2020"},
+    **{"ditto": "Li et al., 2021a", "fedbn": "Li et al., 2021b", "fixbn": "Zhong et al., 2023"},
+    **{"cyclic": "Chang et al., 2018", "fedavgm": "Hsu et al., 2019"},
+    **dict.fromkeys(("fedadam", "fedyogi", "fedadagrad"), "Reddi et al., 2021"),
+    **dict.fromkeys(("median", "trimmed_mean"), "Yin et al., 2018"),
+}
+_NETWORKS = {r"resnet\d+": "He et al., 2016", r"hf:facebook/dinov2-.*": "Oquab et al., 2023"}
+_SOFTWARE = {
+    **{"fedmolar": "fedmolar {}", "nvflare": "NVFlare {} (Roth et al., 2022)"},
+    **{"torch": "PyTorch {} (Paszke et al., 2019)", "monai": "MONAI {} (Cardoso et al., 2022)"},
 }
 _BALANCE = {
     "upsample": "The minority class of the training data was upsampled at random to the size of the majority.",
@@ -64,7 +78,7 @@ def _images(settings: Settings) -> str:
         steps = ["scaled to 8 bits without its extreme pixels"]
     if image.clahe_clip:
         tiles = f"{image.clahe_tiles} × {image.clahe_tiles} tiles"
-        steps.append(f"equalised by CLAHE (clip limit {image.clahe_clip:g}, {tiles})")
+        steps.append(f"equalised by CLAHE (clip limit {image.clahe_clip:g}, {tiles}; Zuiderveld, 1994)")
     steps.append(f"resized to {image.size} × {image.size} pixels")
     if settings.model.name.startswith((HUGGING_FACE, TIMM)):
         steps.append("normalised with the network's published statistics")
@@ -99,6 +113,11 @@ def _augmentations(augment: AugmentSettings) -> list[str]:
     return [text for amount, text in steps if amount]
 
 
+def _network(model: ModelSettings) -> str:
+    works = [work for pattern, work in _NETWORKS.items() if re.fullmatch(pattern, model.name)]
+    return f"{model.name} ({works[0]})" if works else model.name
+
+
 def _initial_weights(model: ModelSettings) -> str:
     if model.weights == "imagenet":
         published = model.name.startswith((HUGGING_FACE, TIMM))
@@ -110,16 +129,17 @@ def _head(settings: Settings) -> list[str]:
     model, penalties = settings.model, [f"{penalty:g}" for penalty in settings.strategy.penalties]
     layer = f"block {model.layer}" if isinstance(model.layer, int) else f"the layer {model.layer}"
     encoder = (
-        f"The encoder was {model.name} with {_initial_weights(model)}, and was not trained. The output of {layer} was "
-        f"averaged into {model.grid} × {model.grid} cells"
+        f"The encoder was {_network(model)} with {_initial_weights(model)}, and was not trained. The output of "
+        f"{layer} was averaged into {model.grid} × {model.grid} cells"
     )
     if settings.privacy.epsilon and settings.arms == (EXACT,):
         return [f"{encoder}, which were the features of a logistic regression."]
     return [
         f"{encoder}, and each feature was standardised on the training cases"
         f"{' in the arms other than exact, to which the next two sentences apply' * bool(settings.privacy.epsilon)}.",
-        "A logistic regression was fitted to these features by L-BFGS, with no augmentation or class balancing. Its L2 "
-        f"penalty was the one of {listing(penalties, len(penalties))} with the least log-loss on the validation cases.",
+        "A logistic regression was fitted to these features by L-BFGS (Liu and Nocedal, 1989), with no augmentation "
+        f"or class balancing. Its L2 penalty was the one of {listing(penalties, len(penalties))} with the least "
+        "log-loss on the validation cases.",
     ]
 
 
@@ -132,13 +152,13 @@ def _federated_head(info: RunInfo, settings: Settings) -> Iterator[str]:
 
 def _training(settings: Settings) -> Iterator[str]:
     train, model = settings.train, settings.model
-    yield f"The network was {model.name} with two output units, initialised from {_initial_weights(model)}."
+    yield f"The network was {_network(model)} with two output units, initialised from {_initial_weights(model)}."
     rate = f"{train.lr:g} with cosine decay" if train.schedule == "cosine" else f"{train.lr:g}"
     yield (
         f"Every arm started from the same weights and trained for {count(train.epochs, 'epoch')} with binary "
         f"cross-entropy and AdamW (learning rate {rate}, weight decay {train.weight_decay:g}, batches of "
-        f"{train.batch_size}), with {'seed' if len(settings.seeds) == 1 else 'each of the seeds'} "
-        f"{listing(settings.seeds, 20)}."
+        f"{train.batch_size}; Loshchilov and Hutter, 2019), with "
+        f"{'seed' if len(settings.seeds) == 1 else 'each of the seeds'} {listing(settings.seeds, 20)}."
     )
     if train.epoch_images:
         yield f"Each site's epoch was cut to {train.epoch_images} random images, so the arms did not see equally many."
@@ -157,7 +177,8 @@ def describe_arm(settings: Settings, arm: str) -> str:
         return private_fit(settings.privacy)
     names = ("options",) if is_import_path(arm) and settings.strategy.options else _STRATEGY_SETTINGS.get(arm, ())
     values = ", ".join(f"{name} = {getattr(settings.strategy, name)}" for name in names)
-    return f"{describe(arm).removesuffix('.')} ({values})." if values else describe(arm)
+    details = "".join(f" ({text})" for text in (values, _CITATIONS.get(arm)) if text)
+    return f"{describe(arm).removesuffix('.')}{details}."
 
 
 def _federation(info: RunInfo, settings: Settings) -> Iterator[str]:
@@ -190,6 +211,5 @@ def _variants(info: RunInfo, shown: Settings) -> list[str]:
 
 
 def _software(info: RunInfo) -> str:
-    names = {"fedmolar": "fedmolar", "nvflare": "NVFlare", "torch": "PyTorch", "monai": "MONAI"}
-    used = [f"{name} {info.versions[key]}" for key, name in names.items() if key in info.versions]
+    used = [text.format(info.versions[key]) for key, text in _SOFTWARE.items() if key in info.versions]
     return f"The software was {listing(used)}." if used else ""

@@ -19,6 +19,7 @@ from fedmolar_analysis.render.grid import to_grid
 from fedmolar_analysis.render.wording import in_prose, listing, number
 from fedmolar_analysis.results.ranking import Entry
 from fedmolar_analysis.roles import POOLED
+from fedmolar_analysis.sections.columns import probability_text
 from fedmolar_analysis.sections.pooled import scope_sentences
 from fedmolar_analysis.sections.statement import statistical_limits
 
@@ -28,7 +29,7 @@ def model_card(run: RunData, results: Sequence[Section], files: dict[Path, Model
     info, (negative, positive) = run.info, run.info.classes
     tables = {block.name: block for section in results for block in section.blocks if isinstance(block, ReportTable)}
     names = ["pooled-test"] if run.findings.shown.pools and "pooled-test" in tables else ["pooled-test", "sites-test"]
-    tested = [tables[name] for name in names if name in tables]
+    tested = [tables[name] for name in [*names, "predictive-values"] if name in tables]
     data = case_counts(run)[:2]
     scope = " ".join(scope_sentences(run.findings)) or f"For {run.findings.example.name}."
     recipe = f"The crops were cut with the recipe {info.crop_recipe}; cut new ones the same way."
@@ -51,7 +52,7 @@ def model_card(run: RunData, results: Sequence[Section], files: dict[Path, Model
         _text(scope),
         *(map(_table, tested) if tested else ["There is no pooled test set. The report has the results by site."]),
         "## Files, thresholds and calibration",
-        _files(files, "Neither was fitted on test data. Check both again at a new site."),
+        _files(files, "No test data chose them. Check threshold and calibration again at a new site."),
         "## Limits",
         "\n".join(f"- {_text(limit)}" for limit in limits),
     ]
@@ -89,7 +90,7 @@ def final_model_card(run: RunData, entry: Entry, settings: Settings, path: Path,
         "## The cross-validation",
         _text(training_methods(run.info, run.variants[entry.variant])),
         "## File, threshold and calibration",
-        _files({path: info}, "Check both at a new site with fedmolar validate."),
+        _files({path: info}, "Check threshold and calibration at a new site with fedmolar validate."),
         "## Limits",
         "\n".join(f"- {_text(limit)}" for limit in [*statistical_limits(run.findings), *run_limits(run)]),
     ]
@@ -102,14 +103,15 @@ def _files(files: dict[Path, ModelInfo], advice: str) -> str:
     rows = [
         {
             **{"File": path.name, "Model": info.model, "Site": info.site},
-            **{"Threshold (logit)": number(info.threshold, 4), "Platt slope": number(info.slope, 4)},
+            "Threshold": "" if info.threshold_probability is None else probability_text(info.threshold_probability),
+            "Platt slope": number(info.slope, 4),
             **{"Platt intercept": number(info.intercept, 4), "note": info.note},
         }
         for path, info in files.items()
     ]
     caption = (
-        "A case is positive when its raw logit is at or above the threshold. Its probability is "
-        f"sigmoid(slope × logit + intercept). {advice}"
+        "A case is called positive when its probability, as fedmolar predict gives it, reaches the threshold. That "
+        "probability is sigmoid(slope × logit + intercept), or sigmoid(logit) where there is no slope. " + advice
     )
     return _table(ReportTable(pd.DataFrame(rows), "files", caption))
 

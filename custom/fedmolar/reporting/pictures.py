@@ -149,7 +149,7 @@ def _figures(found: Mapping[str, Explanation]) -> list[Block]:
                 model: [tile for kind in found[model].kinds.values() for tile in tiles_of(kind)] for model in models
             }
             headings = [kind.replace(" ", "\n") if name == "means" else kind for kind in KINDS]
-            blocks.append(Figure(mosaic(rows, headings), f"gradcam-{name}{suffix}", caption))
+            blocks.append(Figure(mosaic(rows, headings), f"gradcam-{name}{suffix}", caption, of_patients=True))
     return blocks
 
 
@@ -194,8 +194,8 @@ def _checks(found: Mapping[str, Explanation], cases: Cases) -> ReportTable:
     }
     caption = (
         "Checks on the maps that have any heat. Heat spread evenly would put a share in the region of interest equal "
-        f"to its area. For up to {RANDOMISED_CASES} cases, the maps were made again with one draw of random weights: "
-        "a Spearman correlation near 1 "
-        "would mean that the maps reflect the image and not what the model learned."
+        f"to its area. For up to {RANDOMISED_CASES} cases, the maps were made again with one draw of random weights "
+        "(Adebayo et al., 2018): a Spearman correlation near 1 would mean that the maps reflect the image and not what "
+        "the model learned."
     )
     return ReportTable(table, "gradcam-checks", caption, pd.DataFrame(shown))

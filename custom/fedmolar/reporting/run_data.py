@@ -167,15 +167,20 @@ class RunData:
     @property
     def cases(self) -> pd.DataFrame:
         """The shown fold's cases, or the counts that the sites sent of them."""
+        return self.of_shown(self.cases_by_fold)
+
+    @cached_property
+    def cases_by_fold(self) -> pd.DataFrame:
         if self.split is not None:
-            return self.of_shown(self.split[[name for name in _DESCRIBED if name in self.split]])
+            return self.split[[name for name in _DESCRIBED if name in self.split]]
         counts = [{"site": site, **row} for site, info in self.info.sites.items() for row in info.counts]
         if not counts and self.predictions is not None:
-            return self.of_shown(self.predictions).drop_duplicates(["site", "case"])
-        return self.of_shown(pd.DataFrame(counts))
+            own = self.predictions[self.predictions["variant"] == self.shown["variant"]]
+            return own.drop_duplicates(["fold", "site", "case"]).drop(columns="seed")
+        return pd.DataFrame(counts)
 
 
-_DESCRIBED = ("site", "split", "label", "patient", "subclass", "fold")
+_DESCRIBED = ("case", "site", "split", "label", "patient", "subclass", "fold")
 
 
 def _protection(privacy: PrivacySettings) -> str:

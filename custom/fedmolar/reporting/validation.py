@@ -13,6 +13,7 @@ import pandas as pd
 from fedmolar.models.model_file import ModelInfo
 from fedmolar.models.tensor_files import load_arrays, save_arrays
 from fedmolar.protocol.validation import FrozenModel
+from fedmolar.reporting.cohort import reference_standard_of
 from fedmolar.reporting.context import LABEL_IS_OVERLAP, NOT_A_DEVICE, PHANTOMS, data_section
 from fedmolar.reporting.pictures import gradcam_section, no_pictures
 from fedmolar.reporting.run_data import RunData
@@ -25,9 +26,10 @@ from fedmolar_analysis.render.document import Block, Bullets, Figure, Paragraph,
 from fedmolar_analysis.render.wording import count, listing
 from fedmolar_analysis.render.writing import write_report
 from fedmolar_analysis.results.findings import Findings
+from fedmolar_analysis.sections.checklist import with_back_matter
 from fedmolar_analysis.sections.columns import probability_text
 from fedmolar_analysis.sections.sites import sharing_section
-from fedmolar_analysis.sections.statement import statistical_limits, statistical_methods
+from fedmolar_analysis.sections.statement import statistical_limits, statistics_paragraph
 from fedmolar_analysis.sections.validation import recalibration_section, validation_answer, validation_results
 from fedmolar_analysis.stats.calibration import Platt
 
@@ -95,18 +97,24 @@ def write_validation(
         Section("Answer", [*_notices(info, has_pictures), *answer]),
         _models_section(models),
         data_section(data),
+        reference_standard_of(data),
         *([] if sent is None else [sharing_section(sent, evidence)]),
         *validation_results(findings),
         gradcam,
         recalibration_section(refitted, copies),
-        Section("Methods", [Paragraph(statistical_methods(findings)), Paragraph(_provenance(info), kind="note")]),
+        Section("Methods", [statistics_paragraph(findings), Paragraph(_provenance(info), kind="note")]),
         Section("Limits", [Bullets([*statistical_limits(findings), *_limits(info)])]),
     ]
     pictures = "The pictures are of phantoms" if info.phantoms else "Holds pictures of patients"
     facts = [f"{info.classes[1]} against {info.classes[0]}", info.started[:10]]
-    facts.append(pictures if has_pictures else "No pictures of patients")
     title = f"Validation of {models[0].name if len(models) == 1 else count(len(models), 'model')}"
-    write_report(sections, out.path, title, " · ".join(facts))
+    write_report(
+        with_back_matter(sections),
+        out.path,
+        title,
+        " · ".join(facts),
+        pictures if has_pictures else "No pictures of patients",
+    )
     record = {"format": FORMAT, "models": [model.model_dump(mode="json") for model in models]}
     write_json(out.validation_file, record | info.model_dump(mode="json", include=_RECORDED))
 
@@ -143,7 +151,7 @@ def _notices(info: RunInfo, has_pictures: bool) -> list[Block]:
     notices = [PHANTOMS] if info.phantoms else []
     if has_pictures and not info.phantoms:
         notices.append(
-            "This report and its figures folder hold pictures of patients. For one to share, validate with "
+            "The file report.html and the figures folder hold pictures of patients. For one to share, validate with "
             "--set analysis.pictures=false."
         )
     if info.warnings:

@@ -13,6 +13,7 @@ from fedmolar.protocol.messages import Description
 from fedmolar.settings.schema import Settings, SharingLevel
 from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.files import read_json, unescape_cell, write_json
+from fedmolar_analysis.reference_standard import ReferenceStandard
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,7 +23,7 @@ JOB_RESULTS = "fedmolar-results"  # An unfinished run folder inside an NVFlare j
 # In a startup kit. The kit is on NVFlare's import path, where a folder named `fedmolar` would hide this package.
 DATA_FOLDER = "fedmolar-data"
 OUTPUTS = (
-    *("split.csv", "predictions.csv", "shared.json", "report.html", "model-card.md"),
+    *("split.csv", "predictions.csv", "shared.json", "report.html", "report.docx", "model-card.md"),
     *("models", "training", "tensorboard", "tables", "figures"),
 )
 _WHOLE_NUMBERS = ("label", "fold", "seed", "round", "epoch", "images")
@@ -82,6 +83,7 @@ class RunInfo(BaseModel):
     classes: tuple[str, str] = MOLAR_CLASSES
     crop_recipe: str | None = None
     sites: dict[str, SiteInfo] = {}
+    reference_standards: list[ReferenceStandard] = []
     notes: list[str] = []
     warnings: list[str] = []
     cautions: list[str] = []  # Doubts about the results themselves, which the report's first screen spells out.

@@ -18,6 +18,7 @@ def validation_info(settings: Settings, snapshot: Snapshot) -> RunInfo:
     info.classes, info.phantoms, info.data_hash = snapshot.classes, snapshot.phantoms, snapshot.data_hash
     info.sites = {site: SiteInfo(data_hash=data.data_hash, trains=False) for site, data in snapshot.sites.items()}
     info.notes, info.warnings = list(snapshot.notes), list(snapshot.warnings)
+    info.reference_standards = list(snapshot.standards)
     if not snapshot.cases["split"].isin(["", "test"]).all():
         info.warnings.append("The split column was not used: every case was scored, also those marked for training.")
     return info

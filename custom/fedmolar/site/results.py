@@ -42,6 +42,7 @@ def write_own_report(context: SiteContext, site: str, request: WriteOwnReport, c
     info.sites = {site: SiteInfo.of(description).model_copy(update=hardware)}
     info.notes = [*snapshot.notes, f"This is the own report of {site}. It rests on that site's cases alone."]
     info.warnings, info.cautions = snapshot.warnings, request.cautions
+    info.reference_standards = [each.model_copy(update={"sites": ()}) for each in snapshot.standards]
     complete_run(run, run, info, split_table(snapshot), context.policy.allow_imports, device=context.policy.device)
     return Outgoing(Reply())
 

@@ -107,5 +107,6 @@ def _phantom_cohort(run: RunFolder, plan: StudyPlan, resumed: bool, say: Callabl
 def _note_data(info: RunInfo, snapshot: Snapshot, resumed: bool) -> None:
     if not resumed:
         info.data_hash, info.notes, info.warnings = snapshot.data_hash, snapshot.notes, snapshot.warnings
+        info.reference_standards = list(snapshot.standards)
     elif snapshot.data_hash != info.data_hash:
         raise InputError("Cannot resume with changed data: images, labels, sites or patients differ. Start a new run.")

@@ -1,12 +1,14 @@
 import csv
 
+import docx
 import numpy as np
 import pandas as pd
 from matplotlib.colors import to_hex
+from PIL import Image
 
 from fedmolar_analysis.render.document import Figure, Paragraph, ReportTable, Section
 from fedmolar_analysis.render.grid import to_grid
-from fedmolar_analysis.render.style import Palette, new_figure
+from fedmolar_analysis.render.style import Palette, new_figure, styled
 from fedmolar_analysis.render.writing import LEDGER, write_report
 
 HOSTILE = ["<script>alert(1)</script>", "=1+1", r"\input{x} 5% & $\bad{$ _#", "[1]"]
@@ -32,7 +34,7 @@ def test_a_users_text_stays_text_and_every_file_is_the_same_each_time(tmp_path):
     latex = (tmp_path / "first/tables/t.tex").read_text()
     assert r"\textbackslash{}input\{x\} 5\% \& \$\textbackslash{}bad\{\$ \_\# & $-$1.000 \\" in latex
     assert "\n{[}1{]} &" in latex and r"\textless{}script" in latex
-    for name in ("report.html", "figures/f.pdf", "figures/f.png"):
+    for name in ("report.html", "report.docx", "figures/f.pdf", "figures/f.png"):
         assert (tmp_path / "first" / name).read_bytes() == (tmp_path / "second" / name).read_bytes()
 
 
@@ -57,3 +59,42 @@ def test_eighteen_arms_get_eighteen_colours_in_any_order():
     colours = [to_hex(Palette(arms).colour(arm)) for arm in arms]
     assert len(set(colours)) == 18 and colours == [to_hex(Palette(arms[::-1]).colour(arm)) for arm in arms]
     assert Palette(["fedavg"]).colour("fedavg") == Palette(arms).colour("fedavg")
+
+
+def test_the_word_file_has_the_pages_text_and_numbers_and_no_picture_of_a_patient(tmp_path):
+    section, scan = hostile_section(), Figure(new_figure(1, 1, False), "scan", "A scan.", of_patients=True)
+    long = ReportTable(pd.DataFrame({"n": range(201)}), "long", "Bell\x07.")
+    write_report([section, Section("More", [scan, long])], tmp_path, HOSTILE[0])
+    word = docx.Document(tmp_path / "report.docx")
+    (table,), text = word.tables, [paragraph.text for paragraph in word.paragraphs]
+    assert [[cell.text for cell in row.cells] for row in table.rows[1:]] == [
+        *map(list, zip(HOSTILE, ["0.300", "", "−1.000", "2.000"], strict=True))
+    ]
+    assert {f"Table 1. {HOSTILE[0]}", "Table 2. Bell\ufffd.", "Its 201 rows are in tables/long.csv."} <= set(text)
+    assert len(word.inline_shapes) == 1 and any(line.startswith("Figure 2. A scan. Pictures of") for line in text)
+    with Image.open(tmp_path / "figures/f.png") as figure:
+        assert figure.size == (1200, 450) and round(figure.info["dpi"][0]) == 300
+
+
+def test_a_word_file_that_somebody_wrote_in_is_kept(tmp_path):
+    def build(text):
+        write_report([Section("s", [Paragraph(text)])], tmp_path, "")
+        return {path.name: docx.Document(path).paragraphs[-1].text for path in tmp_path.glob("*.docx")}
+
+    build("first")
+    assert build("second") == {"report.docx": "second"}
+    edited = docx.Document(tmp_path / "report.docx")
+    edited.add_paragraph("mine")
+    edited.save(tmp_path / "report.docx")
+    assert build("third") == build("third") == {"report.docx": "third", "report-edited-1.docx": "mine"}
+
+
+def test_a_letter_that_the_lean_font_lacks_is_still_drawn():
+    @styled
+    def drawn(text):
+        figure = new_figure(0.3, 0.3)
+        figure.text(0.2, 0.2, text)
+        figure.canvas.draw()
+        return bytes(figure.canvas.buffer_rgba())
+
+    assert len({drawn(text) for text in ("Ж", "Ł", " ")}) == 3

@@ -79,6 +79,11 @@ def likely_columns(titles: Iterable[str], role: str) -> list[str]:
     return sorted(found, key=lambda title: order.get(bare_title(title), -1))
 
 
+def names_a_rater(title: str) -> bool:
+    """Whether a title is like `rater`, `Reader 2` or `dentist_anna`."""
+    return bare_title(title).startswith(tuple(_RATERS.split()))
+
+
 def describes_case(title: str) -> bool:
     """Whether a title is known as that of neither a rater nor a model."""
     return any(has_role(title, role) for role in ("case", "patient", "site", "tooth", "description"))

@@ -1,0 +1,79 @@
+"""What the labels are, who made them, and how well the raters agreed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import pandas as pd
+
+from fedmolar_analysis.performance import Measure
+from fedmolar_analysis.reference_standard import Agreement, ReferenceStandard
+from fedmolar_analysis.render.document import Block, Paragraph, ReportTable, Section
+from fedmolar_analysis.render.wording import listing, percent
+from fedmolar_analysis.sections.columns import interval_column
+from fedmolar_analysis.stats.kappa import quadratic_kappa
+
+TITLE = "Reference standard"
+UNRECORDED = "Who made the labels, how, and how well raters agree is not recorded here. The authors must state it."
+_EDITED = "The manifest was changed after that, so its labels may no longer be those that the raters gave."
+
+
+def standard_section(definition: str, standards: Sequence[ReferenceStandard], sites: Sequence[str] = ()) -> Section:
+    """`sites` are all of the study's. A record with no sites of its own is about all of them."""
+    blocks: list[Block] = [Paragraph(definition)]
+    rows = []
+    for standard in standards:
+        where = listing(standard.sites) if standard.sites and set(standard.sites) != set(sites) else ""
+        if text := " ".join(filter(None, [standard.description, _EDITED * standard.edited])):
+            blocks.append(Paragraph(text, f"At {where}:" if where else ""))
+        rows += [{"sites": where, **_cells(agreement)} for agreement in standard.agreements]
+    described = [standard for standard in standards if standard.description]
+    covered = {site for standard in described for site in standard.sites or sites}
+    if not described:
+        blocks.append(Paragraph("Who made the labels, and how, is not recorded here." if rows else UNRECORDED))
+    elif lacking := [site for site in sites if site not in covered]:
+        blocks.append(Paragraph(f"How the labels were made at {listing(lacking)} is not recorded here."))
+    return Section(TITLE, [*blocks, *([_table(pd.DataFrame(rows))] if rows else [])])
+
+
+def agreement_of_raters(labels: pd.DataFrame) -> ReferenceStandard:
+    """`labels` has a column for each rater: 0, 1, or -1 for no reading."""
+    found = []
+    for (first, one), (second, other) in combinations(enumerate(labels.to_numpy().T, 1), 2):
+        if (both := (one >= 0) & (other >= 0)).any():
+            kappa = quadratic_kappa(one[both], other[both], 2)
+            found.append(
+                Agreement(
+                    readings=f"Raters {first} and {second}",
+                    cases=int(both.sum()),
+                    same_label=int((one == other)[both].sum()),
+                    label_kappa=Measure(value=kappa.value, low=kappa.low, high=kappa.high),
+                )
+            )
+    return ReferenceStandard(agreements=tuple(found))
+
+
+def _cells(agreement: Agreement) -> dict[str, object]:
+    cells = agreement.model_dump(include={"readings", "cases", "same_label"})
+    for name, kappa in (("label_kappa", agreement.label_kappa), ("class_kappa", agreement.class_kappa)):
+        cells |= {name: kappa.value, f"{name}_low": kappa.low, f"{name}_high": kappa.high}
+    return cells | {"note": "only one label was given, so there is no κ" if cells["label_kappa"] is None else ""}
+
+
+def _table(table: pd.DataFrame) -> ReportTable:
+    same = zip(table["same_label"], table["cases"], strict=True)
+    shown = {
+        **{"Sites": table["sites"], "Readings": table["readings"], "Cases": table["cases"]},
+        "Same label": [f"{alike:,} ({percent(alike / cases)})" for alike, cases in same],
+        "κ of the label": interval_column(table, "label_kappa", 2),
+        "Weighted κ of the class": interval_column(table, "class_kappa", 2),
+        "note": table["note"],
+    }
+    caption = (
+        "Agreement between readings, before any disagreement was settled. κ (Cohen, 1960) is 0 for agreement by chance "
+        "and 1 for full agreement. Its 95% intervals (Fleiss et al., 1969) treat cases as independent."
+    )
+    if table["class_kappa"].notna().any():
+        caption += " The κ of the class has quadratic weights."
+    return ReportTable(table, "rater-agreement", caption, pd.DataFrame(shown))
