@@ -92,7 +92,7 @@ def test_more_cases_may_show_an_arm_to_be_worse(find, lead, promise):
     both["model"] = both["model"].mask(both["model"] == "local", "local:" + both["site"])
     findings = find(both)
     assert findings.hypotheses.home.outcome == "inconclusive"
-    assert re.search(rf"about [\d,]+ test cases would {promise}", first_screen(findings))
+    assert re.search(rf"(about|over) [\d,]+ test cases would {promise}", first_screen(findings))
 
 
 def test_a_model_whose_best_j_is_zero_has_no_threshold(find):
