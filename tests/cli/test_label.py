@@ -111,6 +111,9 @@ def test_kappas_between_and_within_raters_equal_scikit_learns(cli, packs):
     between, within = (pd.read_csv(f"merged/tables/{name}-raters.csv") for name in ("between", "within"))
     assert between["kappa"].tolist() == pytest.approx([kappa(firsts[a], firsts[b]) for a, b in ("AB", "AC", "BC")])
     assert within["kappa"].tolist() == pytest.approx([kappa(firsts[rater], seconds[rater]) for rater in "ABC"])
+    (recorded,) = read_manifest([packs.parent / "merged/manifest.csv"], Settings()).standards
+    assert [each.class_kappa.value for each in recorded.agreements] == pytest.approx([*between.kappa, *within.kappa])
+    assert not recorded.edited and recorded.read - sum(recorded.left_out.values()) == len(table("merged/manifest.csv"))
     alone = table("merged/manifest.csv").query("labelled_by == 'A'")
     assert len(alone) and alone["subclass"].tolist() == [firsts["A"][image[3:]] for image in alone["image"]]
 

@@ -46,6 +46,8 @@ def test_the_file_alone_gives_logit_probability_and_decision(predict, model_file
     np.testing.assert_allclose(table["logit"], expected, atol=1e-4)
     np.testing.assert_allclose(table["probability"], 1 / (1 + np.exp(0.5 - 1.5 * expected)), atol=1e-4)
     assert table["decision"].tolist() == (expected >= 0.25).astype(int).tolist()
+    assert "overlap from a probability of 0.469." in outcome.out  # sigmoid(1.5 × 0.25 − 0.5)
+    assert table["decision"].tolist() == (table["probability"] >= 0.469).tolist()
     assert set(zip(table["decision"], table["class"], strict=True)) == {(0, "no-overlap"), (1, "overlap")}
 
 

@@ -52,6 +52,11 @@ def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
+def probability_text(probability: float) -> str:
+    """Saturated scores give thresholds that three decimals would print as 0 or 1."""
+    return "<0.001" if 0 < probability < 0.001 else ">0.999" if 0.999 < probability < 1 else f"{probability:.3f}"
+
+
 def cases_in_round_figures(cases: int) -> str:
     """A planned size, rounded up to two figures, which is all that such an estimate bears. No study is of any size."""
     step = 10 ** max(0, len(str(int(cases))) - 2)

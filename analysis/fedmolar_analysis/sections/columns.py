@@ -11,7 +11,7 @@ import pandas as pd
 
 from fedmolar_analysis.evidence.protocol import Training
 from fedmolar_analysis.render.document import Display, ReportTable
-from fedmolar_analysis.render.wording import number, percent, with_interval
+from fedmolar_analysis.render.wording import number, percent, probability_text, with_interval
 from fedmolar_analysis.results.findings import Result
 from fedmolar_analysis.results.metrics import NO_BRIER
 from fedmolar_analysis.stats.estimates import notes
@@ -48,11 +48,6 @@ def interval_column(table: pd.DataFrame, name: str, digits: int = 3) -> list[str
 
 def text_column(table: pd.DataFrame, name: str, write: Callable[[Any], str]) -> list[str]:
     return ["" if pd.isna(value) else write(value) for value in table[name]]
-
-
-def probability_text(probability: float) -> str:
-    """Saturated scores give thresholds that three decimals would print as 0 or 1."""
-    return "<0.001" if 0 < probability < 0.001 else ">0.999" if 0.999 < probability < 1 else f"{probability:.3f}"
 
 
 def class_sizes(positives: Iterable[Any], cases: Iterable[Any]) -> list[str]:

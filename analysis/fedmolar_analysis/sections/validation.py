@@ -9,11 +9,11 @@ import pandas as pd
 from fedmolar_analysis.evidence.frozen import Frozen
 from fedmolar_analysis.performance import Measure, Performance
 from fedmolar_analysis.render.document import Block, Paragraph, ReportTable, Section
-from fedmolar_analysis.render.wording import count, listing, number, percent, with_interval
+from fedmolar_analysis.render.wording import count, listing, number, percent, probability_text, with_interval
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.performance import performance_of
 from fedmolar_analysis.results.rows import Row, performance_cells, to_frame
-from fedmolar_analysis.sections.columns import probability_text, text_column, threshold_columns
+from fedmolar_analysis.sections.columns import text_column, threshold_columns
 from fedmolar_analysis.sections.decisions import calibration_section, decision_section
 from fedmolar_analysis.sections.pooled import pairs_section, pooled_section
 from fedmolar_analysis.sections.sites import sites_section, subgroups_section

@@ -76,6 +76,7 @@ def predict(
 
 def _summarise(table: "pd.DataFrame", info: "ModelInfo", out: Path) -> None:
     from fedmolar.inference.prediction import unreadable
+    from fedmolar_analysis.render.wording import probability_text
 
     failed, scored = unreadable(table), table["logit"].notna()
     for note, rows in table[~failed & (table["note"] != "")].groupby("note"):
@@ -85,7 +86,8 @@ def _summarise(table: "pd.DataFrame", info: "ModelInfo", out: Path) -> None:
         typer.echo(f"Error: {image}: {note}.", err=True)
     amount = f"molars in {table['image'].nunique()} radiographs" if "tooth" in table else f"of {len(table)} images"
     typer.echo(f"Scored {scored.sum()} {amount} with {info.model}; wrote {out}.")
-    if info.threshold is not None:
+    if (cut_off := info.threshold_probability) is not None:
+        typer.echo(f"The model's threshold: {info.classes[1]} from a probability of {probability_text(cut_off)}.")
         counts = [f"Decision {unit} ({info.classes[unit]}): {table['decision'].eq(unit).sum()}." for unit in (1, 0)]
         if undecided := (scored & table["decision"].isna()).sum():
             counts.append(f"No decision: {undecided}.")

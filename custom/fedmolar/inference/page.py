@@ -15,7 +15,7 @@ from PIL import Image
 
 from fedmolar.data.images.reading import as_text
 from fedmolar.data.images.scaling import to_bytes
-from fedmolar.inference.prediction import Prepared, explained_units, probability_of
+from fedmolar.inference.prediction import Prepared, explained_units
 from fedmolar.models.model_file import TrainedModel
 from fedmolar.radiographs.cutting import crop_region
 from fedmolar.radiographs.locator.finds import Find
@@ -55,7 +55,7 @@ def write_page(
         picture=_data_address(picture, "jpeg"),
         width=width,
         height=height,
-        cut_off=None if info.threshold is None else float(probability_of(info.threshold, info)),
+        cut_off=info.threshold_probability,
         # From left to right, as they lie on the radiograph.
         sides=[
             _described(side, model, recipe, width, height) for side in sorted(sides, key=lambda one: -one.find.tooth)

@@ -16,10 +16,9 @@ from fedmolar.reporting.run_data import RunData
 from fedmolar.settings.schema import Settings
 from fedmolar_analysis.render.document import Paragraph, ReportTable, Section
 from fedmolar_analysis.render.grid import to_grid
-from fedmolar_analysis.render.wording import in_prose, listing, number
+from fedmolar_analysis.render.wording import in_prose, listing, number, probability_text
 from fedmolar_analysis.results.ranking import Entry
 from fedmolar_analysis.roles import POOLED
-from fedmolar_analysis.sections.columns import probability_text
 from fedmolar_analysis.sections.pooled import scope_sentences
 from fedmolar_analysis.sections.statement import statistical_limits
 

@@ -23,11 +23,10 @@ from fedmolar_analysis.evidence.frozen import Decision, Frozen
 from fedmolar_analysis.evidence.summaries import parse_shared
 from fedmolar_analysis.files import write_csv, write_json
 from fedmolar_analysis.render.document import Block, Bullets, Figure, Paragraph, ReportTable, Section
-from fedmolar_analysis.render.wording import count, listing
+from fedmolar_analysis.render.wording import count, listing, probability_text
 from fedmolar_analysis.render.writing import write_report
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.sections.checklist import with_back_matter
-from fedmolar_analysis.sections.columns import probability_text
 from fedmolar_analysis.sections.sites import sharing_section
 from fedmolar_analysis.sections.statement import statistical_limits, statistics_paragraph
 from fedmolar_analysis.sections.validation import recalibration_section, validation_answer, validation_results

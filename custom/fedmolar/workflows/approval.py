@@ -64,7 +64,8 @@ def _sites(proposal: Proposal) -> Iterator[str]:
 def _validation(plan: StudyPlan) -> Iterator[str]:
     yield "Nothing trains. Every case is scored, and the same validation may be repeated until you withdraw it."
     for model in plan.models:
-        threshold = "no threshold" if model.threshold is None else f"the threshold {model.threshold:g}"
+        cut_off = model.info.threshold_probability
+        threshold = "no threshold" if cut_off is None else f"its threshold at a probability of {cut_off:.3g}"
         yield f"The model {model.name} is a {model.design.name} with {threshold}, and weights {model.weights_hash}."
 
 
