@@ -44,6 +44,13 @@ def test_none_of_a_class_or_enough_or_another_arm_is_accepted(tmp_path, cohort, 
     assert meet(tmp_path, cohort, arm, positives, policy="min_cases: 5").training_cases[0] > 40
 
 
+def test_code_runs_only_if_the_site_allows_it_by_name(tmp_path, cohort):
+    arm, policy = '"support.own_code:Staggered"', 'allow_imports: ["support.own_code:{}"]'
+    with pytest.raises(SiteFailure, match="Staggered, which is not in the site's allow_imports"):
+        meet(tmp_path, cohort, arm, positives=20, policy=policy.format("Waits"))
+    assert meet(tmp_path, cohort, arm, positives=20, policy=policy.format("Staggered")).training_cases[0] > 40
+
+
 def test_personal_heads_need_a_site_that_shares_local_models(tmp_path, cohort):
     with pytest.raises(SiteFailure, match="share_local_models"):
         meet(tmp_path, cohort, "exact_personal", positives=20)

@@ -1,7 +1,6 @@
-"""A TCP relay on loopback that stands in for a slow or broken link."""
+"""A TCP relay on loopback that stands in for a link that can break."""
 
 import socket
-import time
 from contextlib import suppress
 from threading import Thread
 
@@ -10,8 +9,6 @@ _PACKET_BYTES = 16 * 1024
 
 class Relay:
     def __init__(self, server_port):
-        self.bytes_per_second = None  # In each direction. None is no limit.
-        self.carried = {"up": 0, "down": 0}
         self._server_port, self._broken, self._sockets = server_port, False, []
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
@@ -42,16 +39,13 @@ class Relay:
         self._sockets += [client, server]
         for end in (client, server):
             end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        Thread(target=self._carry, args=(client, server, "up"), daemon=True).start()
-        Thread(target=self._carry, args=(server, client, "down"), daemon=True).start()
+        Thread(target=self._carry, args=(client, server), daemon=True).start()
+        Thread(target=self._carry, args=(server, client), daemon=True).start()
 
-    def _carry(self, source, target, direction):
+    def _carry(self, source, target):
         with suppress(OSError):
             while packet := source.recv(_PACKET_BYTES):
-                if rate := self.bytes_per_second:
-                    time.sleep(len(packet) / rate)
                 target.sendall(packet)
-                self.carried[direction] += len(packet)
         _hang_up(source, target)
 
 

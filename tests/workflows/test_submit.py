@@ -27,17 +27,19 @@ from support.relay import Relay
 pytestmark = pytest.mark.nvflare
 MARKER = "zq7marker"
 COORDINATOR = "coordinator@example.org"
+POLICY = {"threads": 1, "device": "cpu", "allow_imports": ["support.own_code:Raises", "support.own_code:Waits"]}
+LAST_SITES = ["site-2", "site-3", "site-4"]  # Once one has left and one has joined.
 
 
 @pytest.fixture(scope="module")
 def links():
-    """The relays through which the coordinator and site-2 reach the server."""
+    """The relay through which the coordinator reaches the server, by the participant's name."""
     relays, direct_project = {}, loopback._project
 
     def relayed_project(sites, port):
         project = direct_project(sites, port)
         for participant in project["participants"]:
-            if participant["name"] in (COORDINATOR, "site-2"):
+            if participant["name"] == COORDINATOR:
                 relay = relays[participant["name"]] = Relay(port)
                 participant["connect_to"] = {"host": "localhost", "port": relay.port}
         return project
@@ -57,8 +59,7 @@ def federation(tmp_path_factory, links):
         patch.setenv("SECRET", MARKER)
         patch.setenv("HOLD", str(folder / "hold"))
         patch.setattr(loopback, "provision", partial(provision, authority=folder / "authority"))
-        policy = {"threads": 1, "device": "cpu", "allow_imports": ["support.own_code:Raises", "support.own_code:Waits"]}
-        with LoopbackFederation(folder, PhantomSettings(sites=3, scale=0.3), policy) as running:
+        with LoopbackFederation(folder, PhantomSettings(sites=3, scale=0.3), POLICY) as running:
             for manifest in folder.glob("data/*/manifest.csv"):
                 plant_markers(manifest)
             running.change_policy(running.kits.sites[2], test_only=True)
@@ -119,40 +120,24 @@ def test_the_coordinator_can_neither_read_a_sites_files_nor_operate_it(federatio
         session.close()
 
 
-@pytest.fixture
-def fourth_site(federation, cli):
-    kit = certify(cli, federation.folder / "authority", federation.folder / "own" / "site-4", "site-4")
-    federation.change_policy(kit, manifest=str(federation.folder / "data" / "site-1" / "manifest.csv"), device="cpu")
-    federation.kits.sites.append(kit)
-    federation.start()
-    yield kit
-    federation.stop(federation.kits.sites.pop())
-
-
-def test_a_site_with_its_own_key_joins_refuses_code_that_it_has_not_allowed_and_is_removed(
-    federation, fourth_site, cli, tmp_path
-):
-    renewed = certify(
-        cli, federation.folder / "authority", shutil.copytree(federation.kits.admins[0], tmp_path / "kit")
-    )
-    study = ["--config", "demo", "--site", "site-4", *flags(arms=["support.own_code:Staggered"])]
-    outcome = cli("submit", renewed, "--out", tmp_path / "first", *study)
-    assert (outcome.code, "Site site-4" in outcome.err, "allow_imports" in outcome.err) == (1, True, True), outcome.text
-
-    assert "site-4 is disconnected" in cli("keys", "remove", renewed, "site-4").out
-    federation.stop(fourth_site)
-    with pytest.raises(RunFailed, match="site-4 exited"):
+def test_a_removed_site_cannot_come_back_or_take_part(federation, cli, tmp_path):
+    authority, site = federation.folder / "authority", federation.kits.sites[0]
+    renewed = certify(cli, authority, shutil.copytree(federation.kits.admins[0], tmp_path / "kit"))
+    assert "site-1 is disconnected" in cli("keys", "remove", renewed, "site-1").out
+    federation.stop(site)
+    with pytest.raises(RunFailed, match="site-1 exited"):
         federation.start()
-    assert "Reject disabled client registration: site-4" in (federation.folder / "localhost.log").read_text()
-    outcome = cli("submit", renewed, "--out", tmp_path / "second", *study)
-    assert (outcome.code, "Absent: site-4" in outcome.err) == (2, True)
+    federation.stop(federation.kits.sites.pop(0))
+    assert "Reject disabled client registration: site-1" in (federation.folder / "localhost.log").read_text()
+    outcome = cli("submit", renewed, "--out", tmp_path / "run", "--config", "demo", "--site", "site-1")
+    assert (outcome.code, "Absent: site-1" in outcome.err) == (2, True)
 
 
 def test_a_failing_job_names_the_site_and_leaks_nothing(federation, cli, tmp_path):
     outcome = cli(*submit(federation, tmp_path, "--site", "site-2", arms=["support.own_code:Raises"]))
     assert (outcome.code, "Site site-2 failed: OSError" in outcome.err) == (1, True)
     assert run_info(tmp_path)["status"] == "failed"
-    assert MARKER in (federation.kits.sites[1] / "fedmolar-data" / "errors.log").read_text()
+    assert MARKER in (federation.folder / "kits" / "site-2" / "fedmolar-data" / "errors.log").read_text()
     assert_nothing_leaked(federation, tmp_path)
 
 
@@ -168,18 +153,34 @@ def submit_and_react(federation, out, settings, reactions):
         if waiting and waiting[0][0] in event["text"]:
             waiting.pop(0)[1]()
 
+    chosen = load_settings("demo", overrides(**settings))
     try:
-        submit_study(federation.kits.admins[0], out, load_settings("demo", overrides(**settings)), [], True, show)
+        submit_study(federation.kits.admins[0], out, chosen, LAST_SITES, True, show)
     finally:
         assert waiting == []
+
+
+def sent_by(kit):
+    return [json.loads(line) for line in (kit / "fedmolar-data" / "sent.jsonl").read_text().splitlines()]
 
 
 def job_count(federation):
     return len(list(federation.kits.server.glob("job-store/*/meta")))
 
 
-def test_a_study_outlives_every_outage_and_gets_no_more_than_the_sites_allow(
-    federation, links, cli, tmp_path, monkeypatch
+@pytest.fixture
+def fourth_site(federation, cli):
+    """It makes its own key, and joins while the others run."""
+    kit = certify(cli, federation.folder / "authority", federation.folder / "own" / "site-4", "site-4")
+    federation.change_policy(kit, manifest=str(federation.folder / "data" / "site-1" / "manifest.csv"), **POLICY)
+    federation.kits.sites.append(kit)
+    federation.start()
+    return kit
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_a_study_with_a_new_site_outlives_every_outage_and_gets_no_more_than_the_sites_allow(
+    federation, fourth_site, links, cli, tmp_path, monkeypatch
 ):
     (federation.folder / "hold").touch()
     study = {"arms": ["local", "centralized", "support.own_code:Waits"], "analysis__pictures": True}
@@ -191,6 +192,7 @@ def test_a_study_outlives_every_outage_and_gets_no_more_than_the_sites_allow(
 
     def restart_everyone():
         assert job_count(federation) == earlier_jobs + 1
+        assert any("weights" in entry for entry in sent_by(fourth_site))  # It has trained, with no restart of anyone.
         federation.stop()
         (federation.folder / "hold").unlink()
         federation.start()
@@ -214,20 +216,17 @@ def test_a_study_outlives_every_outage_and_gets_no_more_than_the_sites_allow(
     assert (outcome.code, job_count(federation)) == (0, earlier_jobs + 2), outcome.text
 
     shared = json.loads((tmp_path / "shared.json").read_text())
-    assert {site: set(sent) for site, sent in shared.items()} == {
-        f"site-{n}": {"level", "summaries"} for n in (1, 2, 3)
-    }
+    assert {site: set(sent) for site, sent in shared.items()} == {site: {"level", "summaries"} for site in LAST_SITES}
     assert [path.name.partition("-")[0] for path in (tmp_path / "models").iterdir()] == ["waits"]
     assert not (tmp_path / "predictions.csv").exists()
-    assert set(table(tmp_path, "training/updates.csv")["site"]) == {"site-1", "site-2"}
+    assert set(table(tmp_path, "training/updates.csv")["site"]) == {"site-2", "site-4"}
     assert_nothing_leaked(federation, tmp_path)
 
-    own = federation.kits.sites[0] / "fedmolar-data"
+    own = fourth_site / "fedmolar-data"
     (report,) = own.glob("studies/*/report.html")
     assert report.parent / "predictions.csv" in files_with_marker(own)  # The search can find what it looks for.
     assert (report.parent / "figures" / "gradcam-means.png").exists()
-    assert sorted(read_model_info(path).model for path in report.parent.glob("models/*")) == ["local:site-1", "waits"]
-    log = [json.loads(line) for line in (own / "sent.jsonl").read_text().splitlines()]
-    assert [entry["sent"]["summaries"] for entry in log if entry["task"] == "summarize"] == [
-        shared["site-1"]["summaries"]
+    assert sorted(read_model_info(path).model for path in report.parent.glob("models/*")) == ["local:site-4", "waits"]
+    assert [entry["sent"]["summaries"] for entry in sent_by(fourth_site) if entry["task"] == "summarize"] == [
+        shared["site-4"]["summaries"]
     ]
