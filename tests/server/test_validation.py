@@ -147,3 +147,11 @@ def test_a_site_validates_only_the_models_that_it_has_approved(tmp_path, manifes
     job.federation.clients["site-1"].context.plan = job.plan.model_copy(update={"id": "tried again"})
     assert job.run() is None
     assert refusal(tmp_path, threshold=0.5)[1] != code
+
+
+@pytest.mark.parametrize(
+    ("policy", "cause"), [("", "refuses to score all its cases"), ("require_approval: true", "has not approved")]
+)
+def test_a_site_with_a_budget_validates_nothing_unasked(tmp_path, manifests, policy, cause):
+    job = Job(tmp_path, manifests, [f"max_epsilon: 8\n{policy}", ""])
+    assert cause in job.ask(ScoreFrozen(model="fedavg"), {})["site-1"]["error"]
