@@ -7,6 +7,7 @@ from scipy.special import expit
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 import fedmolar
+from fedmolar.data.images.appearance import Appearance, traits_of
 from fedmolar.data.phantoms import write_cohort
 from fedmolar.models.model_file import read_model_info
 from fedmolar.settings.schema import PhantomSettings
@@ -80,6 +81,20 @@ def test_a_copy_is_calibrated_on_these_cases_and_says_so_wherever_it_goes(cli, m
     assert old["probability"].mean() > new["label"].mean() + 0.2
     cautions = " ".join(validate(copy, manifest, tmp_path / "second").cautions)
     assert "fitted on the cases of site-1 and site-2" in cautions and "have not been tested" in cautions
+
+
+def test_images_that_predict_refuses_are_counted_with_a_warning_and_the_copy_takes_them(cli, manifest, tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (120, 64, 64), np.uint8)
+    model = finished_model(tmp_path, manifest, appearance=Appearance.of(np.stack([*map(traits_of, noise)])))
+    refused = predicted(cli, model, manifest, tmp_path / "refused.csv")
+    assert len(refused) >= 100 and refused["decision"].isna().all()
+
+    results = validate(model, manifest, tmp_path / "out")
+    called = refused.assign(decision=(refused["logit"].rank() > len(refused) // 2).astype(int))
+    assert reported(results.metrics, "fedavg") == confusion(called)
+    assert f"fedavg knows: {len(refused)} of {len(refused)}." in results.cautions[-1]
+    copy = results.path / "recalibrated" / "fedavg.safetensors"
+    assert predicted(cli, copy, manifest, tmp_path / "taken.csv")["decision"].notna().mean() > 0.95
 
 
 def test_a_model_file_holds_its_runs_test_figures_and_nothing_of_a_case(run):

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from fedmolar.data.images.appearance import Appearance, pool, traits_of
+from fedmolar.data.images.reading import read_image
+from fedmolar.data.images.scaling import to_bytes
 from fedmolar.models.model_file import ModelInfo
 from fedmolar.models.tensor_files import load_arrays, save_arrays
 from fedmolar.protocol.validation import FrozenModel
@@ -72,6 +76,8 @@ def write_validation(
 ) -> None:
     """From the cases in `split` with their `predictions`, or else from what the sites `shared`."""
     models, sent = list(files.values()), None if shared is None else parse_shared(shared)
+    traits = _traits(split)
+    info.cautions.extend(_unlike_cautions(models, traits))
     untrained = dict.fromkeys(("history", "updates", "similarity", "models"))
     data = ValidationData(
         out, info, predictions, split, sent, **untrained, declared=info.settings, frozen_models=models
@@ -82,7 +88,7 @@ def write_validation(
     else:
         write_csv(out.path / "predictions.csv", _with_decisions(predictions, split, evidence))
     refitted = evidence.refitted()
-    copies = _write_copies(refitted, files, info, out.path) if refitted else {}
+    copies = _write_copies(refitted, files, info, traits, out.path) if refitted else {}
     gradcam = no_pictures("pictures were switched off.")
     if info.settings.analysis.pictures:
         as_scored = {"site": None, **evidence.key}
@@ -118,6 +124,25 @@ def write_validation(
     write_json(out.validation_file, record | info.model_dump(mode="json", include=_RECORDED))
 
 
+def _traits(split: pd.DataFrame | None) -> np.ndarray | None:
+    """A row for each image, unless the images are at other sites."""
+    if split is None or split["image"].eq("").any():
+        return None
+    return np.stack([traits_of(to_bytes(read_image(Path(image)), robust=True)) for image in split["image"]])
+
+
+def _unlike_cautions(models: Sequence[FrozenModel], traits: np.ndarray | None) -> Iterator[str]:
+    """Leaving such images out would flatter a model, and could leave nothing of the very site that is in doubt."""
+    for model in models:
+        if traits is None or not model.info.appearance:
+            continue
+        if unlike := int((model.info.appearance.strangeness(traits) > 1).sum()):
+            yield (
+                f"Images unlike those that {model.name} knows: {unlike:,} of {len(traits):,}. `fedmolar predict` makes "
+                "no decision on these. Here they count like the rest, by the model's threshold."
+            )
+
+
 def _with_decisions(predictions: pd.DataFrame, split: pd.DataFrame, evidence: Frozen) -> pd.DataFrame:
     table = predictions.drop(columns=list(evidence.key)).merge(split[["case", "image"]], on="case")
     parts = []
@@ -128,12 +153,16 @@ def _with_decisions(predictions: pd.DataFrame, split: pd.DataFrame, evidence: Fr
     return pd.concat(parts).astype({"decision": "Int64"})
 
 
-def _write_copies(refitted: Frozen, files: Mapping[Path, FrozenModel], info: RunInfo, folder: Path) -> dict[str, str]:
+def _write_copies(
+    refitted: Frozen, files: Mapping[Path, FrozenModel], info: RunInfo, traits: np.ndarray | None, folder: Path
+) -> dict[str, str]:
     """Returns the name of each copy, by model. A model that cannot be calibrated on these cases gets none."""
     note = (
         f"Its threshold and calibration were fitted again on the {count(refitted.sample('test').cases, 'case')} of a "
         f"validation at {listing(refitted.sites)}, and have not been tested on any others."
     )
+    # Otherwise a copy would refuse the very images that it was fitted for.
+    appearance = None if traits is None else pool([Appearance.of(traits)])
     copies = {}
     for path, model in files.items():
         threshold, platt = refitted.decisions[model.name]
@@ -141,6 +170,7 @@ def _write_copies(refitted: Frozen, files: Mapping[Path, FrozenModel], info: Run
             changes = {"threshold": threshold, "slope": platt.slope, "intercept": platt.intercept, "note": note}
             hashes = tuple(site.data_hash for site in info.sites.values())
             copy = model.info.model_dump(exclude={"format", "at_home"}) | changes | {"recalibrated_on": hashes}
+            copy["appearance"] = appearance or model.info.appearance
             copies[model.name] = f"{_COPIES}/{model.file_name}"
             save_arrays(folder / copies[model.name], load_arrays(path), ModelInfo(**copy).model_dump(mode="json"))
     return copies
