@@ -22,7 +22,8 @@ def start(out, *arms, environment=None, **settings):
     ],
 )
 def test_a_faulty_site_fails_the_run_and_is_named(tmp_path, arm, cause, settings):
-    temporary = tmp_path / "my temporary files"  # NVFlare splits paths at spaces, and then no round would be done.
+    # NVFlare splits paths at spaces, and fails in a TMPDIR too long for a socket. Either way no round would be done.
+    temporary = tmp_path / ("my temporary files" + "_" * 60)
     temporary.mkdir()
     output = start(tmp_path / "run", arm, environment={"TMPDIR": temporary}, **settings).finish(expected=1)
     info = run_info(tmp_path / "run")

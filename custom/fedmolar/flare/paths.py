@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import shlex
 import sys
@@ -14,6 +15,9 @@ from fedmolar.errors import InputError
 
 AWKWARD_CHARACTERS = "a space, a quote, # or \\"
 _SYSTEM_TEMPORARY_FOLDERS = ("/tmp", "/var/tmp")
+# The simulator puts a Unix socket 32 bytes below its TMPDIR, and a socket's path may have 103 at most.
+LONGEST_TMPDIR = 70
+_LINK_BYTES = len("/fedmolar-12345678/link")
 
 
 def is_plain(path: Path | str) -> bool:
@@ -24,15 +28,19 @@ def is_plain(path: Path | str) -> bool:
 
 
 @contextmanager
-def plain_alias(folder: Path) -> Iterator[Path]:
-    """The folder itself if NVFlare can take its path, and otherwise a temporary link to it."""
-    if is_plain(folder):
+def plain_alias(folder: Path, longest: float = math.inf) -> Iterator[Path]:
+    """The folder itself if its path is plain and has at most `longest` bytes, and otherwise a temporary link to it."""
+
+    def fits(path: Path | str, more: int = 0) -> bool:
+        return is_plain(path) and len(os.fsencode(path)) + more <= longest
+
+    if fits(folder):
         yield folder
         return
     candidates = (tempfile.gettempdir(), *_SYSTEM_TEMPORARY_FOLDERS)
-    parent = next((path for path in candidates if is_plain(path) and os.access(path, os.W_OK)), None)
+    parent = next((path for path in candidates if fits(path, _LINK_BYTES) and os.access(path, os.W_OK)), None)
     if parent is None:
-        raise InputError(f"NVFlare cannot work in {folder}. Set TMPDIR to a path without {AWKWARD_CHARACTERS}.")
+        raise InputError(f"NVFlare cannot work in {folder}. Set TMPDIR to a short path without {AWKWARD_CHARACTERS}.")
     with tempfile.TemporaryDirectory(prefix="fedmolar-", dir=parent) as links:
         link = Path(links) / "link"
         link.symlink_to(folder, target_is_directory=True)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from fedmolar.errors import RunFailed
 from fedmolar.flare.jobs import write_job
-from fedmolar.flare.paths import plain_alias, plain_python
+from fedmolar.flare.paths import LONGEST_TMPDIR, plain_alias, plain_python
 from fedmolar.processes import Supervised
 from fedmolar.protocol.plan import StudyPlan
 from fedmolar.runs.folder import RunFolder
@@ -35,13 +35,14 @@ def simulate(study: StudyPlan, run: RunFolder, show: Show, meanwhile: Callable[[
     # The simulator wipes its workspace, so it never gets the user's folder.
     with (
         tempfile.TemporaryDirectory(prefix="fedmolar-", ignore_cleanup_errors=True) as temporary,
-        plain_alias(Path(temporary)) as scratch,
+        plain_alias(Path(temporary), LONGEST_TMPDIR) as scratch,
         plain_python() as python,
     ):
         job, clients = scratch / "study", str(len(study.clients))
         write_job(job, study, simulated=True)
         command = [str(python), "-m", "nvflare.cli", "simulator", str(job), "-w", str(scratch / "workspace")]
-        with Supervised([*command, "-t", clients, "-m", clients], log, scratch, _environment(study)) as simulator:
+        environment = _environment(study) | {"TMPDIR": str(scratch)}
+        with Supervised([*command, "-t", clients, "-m", clients], log, scratch, environment) as simulator:
             meanwhile()
             _follow(simulator, run, log, show)
             yield
