@@ -9,6 +9,7 @@ import pandas as pd
 from fedmolar_analysis.evidence.predictions import read_cases
 from fedmolar_analysis.evidence.summaries import parse_shared, read_summaries
 from fedmolar_analysis.exchange import placement_sums, pool_histograms, site_histograms, summarize_site
+from fedmolar_analysis.operating_points import operating_point
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.render.document import ReportTable
 from fedmolar_analysis.render.grid import to_grid
@@ -71,6 +72,19 @@ def findings_of(predictions, level="cases", kinds=None, **options):
 
 def findings_from(shared, kinds=None, **options):
     return Findings(read_summaries(parse_shared(shared), AnalysisOptions(**options), kinds))
+
+
+def operating_points(findings):
+    """What the model files get, by model, variant, fold and seed."""
+    return {
+        (model, *each.key.values()): operating_point(each, model)
+        for each in findings.trainings
+        for model in each.roles.models
+    }
+
+
+def thresholds_from(shared, **options):
+    return {key: point.threshold for key, point in operating_points(findings_from(shared, **options)).items()}
 
 
 def in_folds(predictions, folds):

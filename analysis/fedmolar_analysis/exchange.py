@@ -12,9 +12,7 @@ from pydantic import ValidationError
 
 from fedmolar_analysis.errors import InputError
 from fedmolar_analysis.evidence.histograms import CLASSES, Histograms, add_up, bin_of, poolable
-from fedmolar_analysis.evidence.summaries import parse_shared, read_summaries
 from fedmolar_analysis.messages import BINS, CANDIDATES, Key, PooledHistograms, SiteHistograms
-from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.stats.roc import counts_at, estimate_aucs
 
 Json = dict[str, Any]
@@ -68,17 +66,6 @@ def placement_sums(predictions: pd.DataFrame, pooled: Mapping[str, Any], min_cas
         return _sums(scores, pool) if pool.class_sizes.all() else {"withheld": "the pooled test set has one class"}
 
     return {"groups": _groups(predictions[predictions["split"] == "test"], min_cases, answer)}
-
-
-def shared_thresholds(
-    shared: Mapping[str, Mapping[str, Any]], options: AnalysisOptions
-) -> dict[tuple[str, str, int, int], float | None]:
-    """Each model's threshold on the logit, by (model, variant, fold, seed); None where the rule finds none."""
-    return {
-        (model, each.variant, each.fold, each.seed): each.threshold(model).value
-        for each in read_summaries(parse_shared(shared), options)
-        for model in each.roles.models
-    }
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-import pandas as pd
-
 from fedmolar_analysis.evidence.cases import CaseSample
 from fedmolar_analysis.evidence.out_of_fold import first_seeds
-from fedmolar_analysis.evidence.predictions import read_cases
 from fedmolar_analysis.evidence.protocol import NEEDS_CASES, Training, choose_on
 from fedmolar_analysis.evidence.summaries import summed_counts
-from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.stats.calibration import Platt, platt_scaling
 from fedmolar_analysis.stats.estimates import notes
 from fedmolar_analysis.stats.thresholds import ThresholdCounts
@@ -28,17 +24,10 @@ class OperatingPoint:
     note: str = ""
 
 
-def fit_operating_points(
-    predictions: pd.DataFrame, options: AnalysisOptions
-) -> dict[tuple[str, str, int, int], OperatingPoint]:
-    """By model, variant, fold and seed, for a run's predictions."""
-    points = {}
-    for each in read_cases(predictions, options, own_run=True):
-        for model in each.roles.models:
-            threshold, platt = each.threshold(model), each.platt(model)[each.fold]
-            point = OperatingPoint(threshold.value, platt.slope, platt.intercept, notes(threshold.note, platt.note))
-            points[model, each.variant, each.fold, each.seed] = point
-    return points
+def operating_point(training: Training, model: str) -> OperatingPoint:
+    """For one of the training's models, from evidence of any kind."""
+    threshold, platt = training.threshold(model), training.platt(model)[training.fold]
+    return OperatingPoint(threshold.value, platt.slope, platt.intercept, notes(threshold.note, platt.note))
 
 
 def out_of_fold_point(trainings: Sequence[Training], model: str, sites: Collection[str]) -> OperatingPoint:

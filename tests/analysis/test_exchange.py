@@ -11,9 +11,8 @@ from sklearn.metrics import roc_auc_score
 from fedmolar_analysis import exchange
 from fedmolar_analysis.errors import InputError
 from fedmolar_analysis.evidence.histograms import EDGES, bin_of
-from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.stats.roc import estimate_aucs
-from site_scores import cohort, findings_from, score, share
+from site_scores import cohort, findings_from, score, share, thresholds_from
 
 SKILLS = {"fedavg": 1.2, "fedprox": 1.0, "local": 0.8}
 DEFAULT = ("default", 0, 0)
@@ -169,7 +168,7 @@ def test_threshold_rules_by_eye(rule, expected):
     small = [table(site, "validation", [-0.5, 1], [2, 2]) for site in "bc"]
     misleading = table("a", "test", [3, 3], [4, 4])
     shared = share(pd.concat([large, *small, misleading]), "summaries", min_cases=2)
-    assert exchange.shared_thresholds(shared, AnalysisOptions(threshold_rule=rule)) == {("fedavg", *DEFAULT): expected}
+    assert thresholds_from(shared, threshold_rule=rule) == {("fedavg", *DEFAULT): expected}
 
 
 def test_a_local_model_takes_its_own_sites_threshold_and_none_from_test_data():
@@ -178,7 +177,7 @@ def test_a_local_model_takes_its_own_sites_threshold_and_none_from_test_data():
         table("b", "validation", [2] * 9, [3] * 9, "local:a"),
         table("b", "test", [0, 0], [1, 1], "local:b"),
     ]
-    thresholds = exchange.shared_thresholds(share(pd.concat(rows), "summaries", min_cases=2), AnalysisOptions())
+    thresholds = thresholds_from(share(pd.concat(rows), "summaries", min_cases=2))
     assert thresholds == {("local:a", *DEFAULT): 0.25, ("local:b", *DEFAULT): None}
 
 
@@ -186,7 +185,7 @@ def test_thresholds_can_use_training_data():
     rows = [table("a", "validation", [0, 0], [1, 1]), table("a", "train", [2] * 9, [3] * 9)]
     shared = share(pd.concat(rows), "summaries", min_cases=2)
     for data, expected in [("validation", 0.25), ("train", 3), ("both", 3)]:
-        assert list(exchange.shared_thresholds(shared, AnalysisOptions(threshold_data=data)).values()) == [expected]
+        assert list(thresholds_from(shared, threshold_data=data).values()) == [expected]
 
 
 def test_cases_without_patient_ids_are_independent():

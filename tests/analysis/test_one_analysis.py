@@ -7,16 +7,14 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from fedmolar_analysis import AnalysisOptions, choose_threshold, fit_platt
-from fedmolar_analysis.exchange import shared_thresholds
-from fedmolar_analysis.operating_points import fit_operating_points
+from fedmolar_analysis import choose_threshold, fit_platt
 from fedmolar_analysis.results.hypotheses import hypothesis_rows
 from fedmolar_analysis.results.leaderboard import leaderboard
 from fedmolar_analysis.results.metrics import rule_rows
 from fedmolar_analysis.results.probabilities import scaled_probabilities
 from fedmolar_analysis.sections import answer
 from fedmolar_analysis.sections.statement import statistical_limits
-from site_scores import LEVELS, cohort, findings_of, in_folds, page_text, score, share
+from site_scores import LEVELS, cohort, findings_of, in_folds, page_text, score
 
 CASES = cohort(sites=3, cases=160, molars=2)
 LOCAL = ("local:site-1", "local:site-2", "local:site-3")
@@ -103,16 +101,6 @@ def test_a_model_whose_best_j_is_zero_has_no_threshold(find):
         assert rows[["threshold", "tp"]].isna().all(axis=None)
         assert rows["note"].str.contains("none does better than chance").all()
     assert choose_threshold(backwards["label"], backwards["logit"]) == backwards["logit"].min()
-
-
-def test_a_model_file_gets_the_threshold_of_the_report(folds):
-    predictions, options = in_folds(score(CASES, {"fedavg": 1, "fedprox": -20, "local": 1}), folds), AnalysisOptions()
-    for level, in_files in [
-        ("cases", {key: point.threshold for key, point in fit_operating_points(predictions, options).items()}),
-        ("summaries", shared_thresholds(share(predictions, "summaries"), options)),
-    ]:
-        rows = findings_of(predictions, level).metrics.every.astype(object).replace({np.nan: None})
-        assert {(row.model, row.variant, row.fold, row.seed): row.threshold for row in rows.itertuples()} == in_files
 
 
 @pytest.mark.parametrize("level", LEVELS)

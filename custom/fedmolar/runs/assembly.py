@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import asdict
 from functools import lru_cache
 from typing import Any
 
@@ -13,15 +14,15 @@ from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.runs.records import Records, Result
 from fedmolar.runs.tables import opaque_split_table, predictions_table, training_tables
 from fedmolar_analysis.evidence.predictions import read_cases
-from fedmolar_analysis.evidence.protocol import Training as Evidence
+from fedmolar_analysis.evidence.protocol import Training
 from fedmolar_analysis.evidence.summaries import parse_shared, read_summaries
-from fedmolar_analysis.exchange import shared_thresholds
 from fedmolar_analysis.files import write_csv, write_json
-from fedmolar_analysis.operating_points import fit_operating_points
+from fedmolar_analysis.operating_points import operating_point
 from fedmolar_analysis.results.performance import performance_of
 from fedmolar_analysis.roles import POOLED
+from fedmolar_analysis.stats.estimates import notes
 
-Key = tuple[str, str, int, int]
+_NOT_POOLED = "nothing was pooled, so each site calibrates its own copy"
 
 
 def assemble(source: RunFolder, target: RunFolder, info: RunInfo, split: pd.DataFrame | None = None) -> None:
@@ -30,47 +31,42 @@ def assemble(source: RunFolder, target: RunFolder, info: RunInfo, split: pd.Data
     results = records.results()
     for name, table in training_tables(results).items():
         write_csv(target.path / "training" / f"{name}.csv", table)
-    decisions: Mapping[Key, Any]
-    evidence: Sequence[Evidence] = []
-    if not info.settings.split.holds_out:
-        decisions = {}
-    elif (shared := source.read_shared()) is not None:
-        write_json(target.path / "shared.json", shared)
-        note = "Nothing was pooled, so each site calibrates its own copy."
-        thresholds = shared_thresholds(shared, info.settings.analysis)
-        decisions = {key: {"threshold": threshold, "note": note} for key, threshold in thresholds.items()}
-        evidence = read_summaries(parse_shared(shared), info.settings.analysis)
-    else:
-        split = opaque_split_table(records.read_cases()) if split is None else split
-        predictions = predictions_table(results, split)
-        write_csv(target.path / "split.csv", split)
-        write_csv(target.path / "predictions.csv", predictions)
-        decisions = {
-            key: {"threshold": point.threshold, "slope": point.slope, "intercept": point.intercept, "note": point.note}
-            for key, point in fit_operating_points(predictions, info.settings.analysis).items()
-        }
-        evidence = read_cases(predictions, info.settings.analysis, own_run=True)
-    _write_models(records, results, decisions, evidence, target, info)
+    evidence: Sequence[Training] = []
+    if info.settings.split.holds_out:
+        if (shared := source.read_shared()) is not None:
+            write_json(target.path / "shared.json", shared)
+            evidence = read_summaries(parse_shared(shared), info.settings.analysis)
+        else:
+            split = opaque_split_table(records.read_cases()) if split is None else split
+            predictions = predictions_table(results, split)
+            write_csv(target.path / "split.csv", split)
+            write_csv(target.path / "predictions.csv", predictions)
+            evidence = read_cases(predictions, info.settings.analysis, own_run=True)
+    _write_models(records, results, evidence, target, info)
+
+
+def _decision(evidence: Training | None, model: str) -> dict[str, Any]:
+    """The threshold and calibration for a model's file, and why it lacks either."""
+    if evidence is None or model not in evidence.roles.models:
+        return {}
+    decision = asdict(operating_point(evidence, model))
+    if not evidence.pools:
+        decision["note"] = notes(evidence.threshold(model).note, _NOT_POOLED)
+    return decision
 
 
 def _write_models(
-    records: Records,
-    results: Sequence[Result],
-    decisions: Mapping[Key, Any],
-    evidence: Sequence[Evidence],
-    target: RunFolder,
-    info: RunInfo,
+    records: Records, results: Sequence[Result], evidence: Sequence[Training], target: RunFolder, info: RunInfo
 ) -> None:
     read_encoder = lru_cache(maxsize=1)(records.read_encoder)
     scored = {(each.variant, each.fold, each.seed): each for each in evidence}
     for result in results:
         training = result.training
-        decision = decisions.get((training.model, training.variant, training.fold, training.seed), {})
         own = scored.get((training.variant, training.fold, training.seed))
         for site, weights in records.models(training):
             described = ModelInfo(
                 **training.columns,
-                **decision,
+                **_decision(own, training.model),
                 site=site,
                 architecture=result.architecture,
                 design=result.design,

@@ -5,11 +5,10 @@ from scipy.stats import wilcoxon
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
 from fedmolar_analysis.analysis import result_sections
-from fedmolar_analysis.exchange import shared_thresholds
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.render.writing import write_report
 from fedmolar_analysis.sections.answer import answer_blocks
-from site_scores import cohort, findings_from, page_text, score, share, table_named, without
+from site_scores import cohort, findings_from, page_text, score, share, table_named, thresholds_from, without
 
 OPTIONS = AnalysisOptions()
 CASES = cohort(sites=3)
@@ -36,7 +35,7 @@ def test_summaries_give_each_sites_metrics_and_no_pooled_auc():
     text, metrics, _ = report(shared)
     rows = metrics.query("model == 'fedavg' and split == 'test'").set_index("site")
     scored = PLAIN.query("model == 'fedavg' and split == 'test'")
-    threshold = shared_thresholds(shared, OPTIONS)["fedavg", "default", 0, 0]
+    threshold = thresholds_from(shared)["fedavg", "default", 0, 0]
     counts = confusion_matrix(scored["label"], scored["logit"] >= threshold).ravel()
     assert list(rows["auc"][1:]) == pytest.approx(aucs(PLAIN, local=False))
     assert list(rows.loc["all", ["threshold", "tn", "fp", "fn", "tp"]]) == [threshold, *counts]

@@ -3,14 +3,13 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from fedmolar_analysis import AnalysisOptions, choose_threshold
+from fedmolar_analysis import choose_threshold
 from fedmolar_analysis.evidence.protocol import over_sites
-from fedmolar_analysis.operating_points import fit_operating_points
 from fedmolar_analysis.results.metrics import prevalence_auc, rule_rows, site_threshold_rows
 from fedmolar_analysis.results.probabilities import decision_curve_rows
 from fedmolar_analysis.stats.thresholds import RULES
 from references import EXPECTED, FIXTURES, TOLERANCE, long_scores
-from site_scores import findings_of
+from site_scores import findings_of, operating_points
 from synthetic_run import cases_at, predictions_for
 
 TABLE = predictions_for(cases_at(["a", "b", "c"], 120))
@@ -82,13 +81,14 @@ def test_wilcoxon_says_when_it_cannot_succeed():
 
 @pytest.mark.parametrize("rule", RULES)
 def test_nothing_is_fitted_on_test_data(rule):
-    options, is_test = AnalysisOptions(threshold_rule=rule), TABLE.split == "test"
+    is_test = TABLE.split == "test"
     spoiled = TABLE.assign(logit=TABLE.logit.mask(is_test, -TABLE.logit), label=TABLE.label.mask(is_test, 0))
-    assert fit_operating_points(spoiled, options) == fit_operating_points(TABLE, options)
+    first, second = (operating_points(findings_of(table, threshold_rule=rule)) for table in (spoiled, TABLE))
+    assert first == second and first["fedavg", "default", 0, 0].threshold is not None
 
 
 def test_thresholds_come_from_the_stated_data_and_match_the_model_files():
-    found, points = find(), fit_operating_points(TABLE, AnalysisOptions())
+    found, points = find(), operating_points(findings_of(TABLE))
     validation = TABLE.query("split == 'validation'")
     for model, rows in (("fedavg", validation), ("local:b", validation.query("site == 'b'"))):
         expected = choose_threshold(*rows.loc[rows.model == model, ["label", "logit"]].to_numpy().T)
