@@ -27,7 +27,7 @@ def import_object(path: str) -> Any:
 
 @contextmanager
 def slow_imports() -> Iterator[None]:
-    """Around imports of torch and MONAI, which otherwise spend a fifth of their time in the garbage collector."""
+    """Around large imports, such as torch, which otherwise spend a fifth of their time in the garbage collector."""
     known = len(sys.modules)
     gc.disable()
     try:

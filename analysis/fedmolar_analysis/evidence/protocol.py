@@ -23,7 +23,7 @@ KEY = ("variant", "fold", "seed")
 HELD_OUT = ("validation", "test")
 NOT_SCORED = "a model was not scored on all of these cases"
 UNPAIRED = "the two were scored on different cases, so they cannot be paired"
-OVERLAP = "a case is in more than one fold, so the folds are not independent"
+OVERLAP = "some cases are in more than one fold, so AUCs have no intervals"
 NEEDS_CASES = "needs per-case scores, which stayed at the sites"
 _BOUNDED = "summaries hold no covariance between trainings, so the interval is the widest that they allow"
 

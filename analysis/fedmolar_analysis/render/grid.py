@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from fedmolar_analysis.render.document import ReportTable
 from fedmolar_analysis.render.wording import cell, sentence
 
 _NUMERIC = re.compile(r"((about |over )?[<>+−-]?[\d∞][\d.,%/]*( \(.*\)| to .*)?)?")
+_WRAP, _LINES_A_PAGE = 48, 38  # The characters that fit a wrapped column, and the lines under a caption.
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
     **{character: "{" + character + "}" for character in "[]*"},  # After a row's end these would be its arguments.
@@ -72,7 +74,7 @@ def escape_latex(text: str) -> str:
 
 
 def to_latex(grid: Grid, caption: str, name: str) -> str:
-    """A booktabs table, shrunk to the line's width where it is wider."""
+    """A booktabs table, shrunk to the line's width if need be. A float cannot break, so a long one is in parts."""
 
     def line(texts: list[str], mark: str = "") -> str:
         cells = [escape_latex(text) for text in texts]
@@ -80,21 +82,45 @@ def to_latex(grid: Grid, caption: str, name: str) -> str:
             cells[0] += rf"\textsuperscript{{{mark}}}"
         return " & ".join(cells) + r" \\"
 
-    lines = [
-        r"% Needs \usepackage{adjustbox,booktabs}",
-        r"\begin{table}",
-        r"\centering",
-        rf"\caption{{{escape_latex(caption)}}}\label{{tab:{name}}}",
-        r"\begin{adjustbox}{max width=\linewidth}",
-        rf"\begin{{tabular}}{{{''.join('r' if numeric else 'l' for numeric in grid.numeric)}}}",
-        r"\toprule",
-        line(grid.header),
-        r"\midrule",
-        *map(line, grid.rows, grid.marks),
-        r"\bottomrule",
-        r"\end{tabular}",
-        r"\end{adjustbox}",
-        *(rf"\par{{\footnotesize\textsuperscript{{{mark}}}{escape_latex(note)}}}" for mark, note in grid.notes),
-        r"\end{table}",
-    ]
+    wrapped = [any(len(row[place]) > _WRAP for row in grid.rows) for place in range(len(grid.header))]
+    columns = "".join(
+        "r" if numeric else "p{22em}" if wraps else "l" for numeric, wraps in zip(grid.numeric, wrapped, strict=True)
+    )
+    lines, parts = [r"% Needs \usepackage{adjustbox,booktabs}"], _page_long_parts(grid)
+    for part in parts:
+        first, last = part is parts[0], part is parts[-1]
+        notes = grid.notes if last else []
+        lines += [
+            r"\begin{table}" if len(parts) == 1 else r"\begin{table}[p]",
+            r"\centering",
+            rf"\caption{{{escape_latex(caption)}}}\label{{tab:{name}}}"
+            if first
+            else rf"\tablename~\ref{{tab:{name}}}, continued.\par\medskip",
+            r"\begin{adjustbox}{max width=\linewidth}",
+            rf"\begin{{tabular}}{{{columns}}}",
+            r"\toprule",
+            line(grid.header),
+            r"\midrule",
+            *(line(grid.rows[place], grid.marks[place]) for place in part),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{adjustbox}",
+            *(rf"\par{{\footnotesize\textsuperscript{{{mark}}}{escape_latex(note)}}}" for mark, note in notes),
+            r"\end{table}",
+            *([r"\clearpage"] * (not last)),  # LaTeX can hold back only so many floats.
+        ]
     return "\n".join(lines) + "\n"
+
+
+def _page_long_parts(grid: Grid) -> list[list[int]]:
+    """The places of the rows on each page."""
+    parts: list[list[int]] = [[]]
+    used = 0
+    for place, row in enumerate(grid.rows):
+        height = max(1, math.ceil(max(map(len, row)) / _WRAP))
+        if parts[-1] and used + height > _LINES_A_PAGE:
+            parts.append([])
+            used = 0
+        parts[-1].append(place)
+        used += height
+    return parts

@@ -49,6 +49,8 @@ def to_word(
                 _add_figure(document, block, images[block.name], numbers[block])
             elif block in numbers:
                 _add_table(document, block, grids[block.name], numbers[block])
+            else:
+                _add(document, block.caption, "Note", f"tables/{block.name}.csv")
     return _without_dates(document)
 
 
@@ -113,7 +115,8 @@ def _add_table(document: Document, block: ReportTable, grid: Grid, number: str) 
 def _table_xml(grid: Grid) -> str:
     """Written as XML, because python-docx takes a millisecond or more for each cell."""
     rows = [[_unbroken(text, numeric) for text, numeric in zip(row, grid.numeric, strict=True)] for row in grid.rows]
-    widths = _widths([grid.header, *rows])
+    headings = [text.replace("95% CI", "95%\u00a0CI") for text in grid.header]
+    widths = _widths([headings, *rows])
 
     def row_xml(texts: Sequence[str], mark: str, header: bool, with_next: bool) -> str:
         cells = []
@@ -138,7 +141,7 @@ def _table_xml(grid: Grid) -> str:
         f'<w:tbl {nsdecls("w")}><w:tblPr><w:tblW w:w="{sum(widths)}" w:type="dxa"/>'
         f'<w:tblBorders><w:top {_RULE}/><w:bottom {_RULE}/></w:tblBorders><w:tblLayout w:type="fixed"/>'
         f"<w:tblCellMar>{margins}</w:tblCellMar></w:tblPr><w:tblGrid>{columns}</w:tblGrid>"
-        f"{row_xml(grid.header, '', True, True)}{''.join(body)}</w:tbl>"
+        f"{row_xml(headings, '', True, True)}{''.join(body)}</w:tbl>"
     )
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from fedmolar_analysis.evidence.cases import CaseSample
 from fedmolar_analysis.evidence.out_of_fold import over_folds, share_cases
-from fedmolar_analysis.evidence.protocol import NEEDS_CASES, OVERLAP, Term, over_sites
+from fedmolar_analysis.evidence.protocol import NEEDS_CASES, Term, over_sites
 from fedmolar_analysis.results.ranking import Entry, from_centralized
 from fedmolar_analysis.results.rows import Row, difference_cells, estimate_cells
 from fedmolar_analysis.roles import DEFAULT, FEDERATED_KINDS, POOLED, natural_key
@@ -53,7 +53,10 @@ def _pooled_out_of_fold(entry: Entry) -> Estimate:
         if not (parts := [term.sample.per_case for term in folds if term.sample.per_case]):
             break
         if len(folds) < entry.folds or share_cases(folds):
-            return Estimate(None, note=OVERLAP if share_cases(folds) else "the folds hold different models or seeds")
+            why = (
+                "some cases are in more than one fold" if share_cases(folds) else "the folds differ in models or seeds"
+            )
+            return Estimate(None, note=f"{why}, so there is no pooled AUC")
         joined.append(folds[0]._replace(sample=CaseSample.join(parts)))
     return (
         replace(over_folds(joined), bounds=AUC_BOUNDS)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import pandas as pd
@@ -10,6 +11,7 @@ import pandas as pd
 from fedmolar_analysis.render.document import Paragraph, ReportTable, Section, numbered
 from fedmolar_analysis.sections.reference_standard import TITLE as STANDARD
 from fedmolar_analysis.sections.references import references_section
+from fedmolar_analysis.sections.terms import terms_section
 
 TRAINING_METHODS = "Data and training"  # The heading under Methods that only a report on its own training has.
 _CLAIM, _TRIPOD, _BOTH = "CLAIM", "TRIPOD+AI", "Both"
@@ -99,8 +101,12 @@ _INTRODUCTION = (
 
 
 def with_back_matter(sections: Sequence[Section]) -> list[Section]:
-    """The sections of a report, followed by its checklist and its references."""
-    sections = [*sections, checklist_section(sections)]
+    """The sections of a report, followed by its terms, its checklist and its references."""
+    first, *rest = sections
+    if (terms := terms_section(sections)).blocks:
+        pointer = Paragraph(f"Words and abbreviations are explained under {terms.title}, near the end.", kind="note")
+        first = replace(first, blocks=[*first.blocks, pointer])
+    sections = [first, *rest, terms, checklist_section(sections)]
     return [*sections, references_section(sections)]
 
 

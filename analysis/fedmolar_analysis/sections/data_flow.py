@@ -4,12 +4,18 @@ from __future__ import annotations
 
 import pandas as pd
 
+from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.evidence.predictions import SPLITS
 from fedmolar_analysis.render.document import Block, Paragraph, ReportTable
 from fedmolar_analysis.render.wording import count, listing, percent
 from fedmolar_analysis.roles import POOLED, natural_key
 
 _PURPOSES = {"train": "training", "validation": "validation", "test": "testing"}
+_PAPER_CLASSES = {"1", "2", "2A", "2B", "2C", "3", "3A", "3B", "3C"}
+_ABOUT_CLASSES = (
+    "In class 1 the roots lie wholly above the canal, in class 2 they overlap it, and in class 3 they reach below it. "
+    "A, B and C are the apical, middle and cervical thirds of the roots."
+)
 
 
 def data_blocks(cases: pd.DataFrame, classes: tuple[str, str]) -> list[Block]:
@@ -21,12 +27,15 @@ def data_blocks(cases: pd.DataFrame, classes: tuple[str, str]) -> list[Block]:
     groups = {**dict(iter(cases.groupby("site"))), POOLED: cases}
     counts = pd.DataFrame([{"site": site, **_counts(groups[site], cases)} for site in [*sites, POOLED]])
     splits = pd.DataFrame([{"site": site, **_split_counts(groups[site], cases)} for site in [*sites, POOLED]])
-    headings = {"negatives": f"{classes[0]} (0)", "positives": f"{classes[1]} (1)"}
+    headings = {"negatives": f"{classes[0]} (negative)", "positives": f"{classes[1]} (positive)"}
     shown = counts.assign(percent_positive=[percent(value / 100, 1) for value in counts["percent_positive"]])
     shown = shown.rename(columns=lambda name: headings.get(name) or _heading(name))
+    caption = "Cases by site and class."
+    if classes == MOLAR_CLASSES and set() < set(cases["subclass"]) - {""} <= _PAPER_CLASSES:
+        caption += f" {_ABOUT_CLASSES}"
     return [
         Paragraph(_flow(cases, len(sites), classes[1])),
-        ReportTable(counts, "counts", "Cases by site and class.", shown),
+        ReportTable(counts, "counts", caption, shown),
         ReportTable(splits, "split-counts", "Cases by site and split.", splits.rename(columns=_heading), "folded"),
     ]
 

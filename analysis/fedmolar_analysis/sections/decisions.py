@@ -92,10 +92,10 @@ def _j_curves(findings: Findings) -> list[Block]:
         places = training.calibrated(model, training.fold, places)
         label = f"Threshold ({'calibrated ' * fitted}probability)"
     figure = j_curves(counts, chosen, Palette(roles.models).colour(model), places, label)
-    where = f" in {training.name}" if findings.best else ""
+    where, data = f" in {training.name}" if findings.best else "", THRESHOLD_DATA[findings.options.threshold_data]
     caption = (
-        f"Each site's J-curve for {model} on {THRESHOLD_DATA[findings.options.threshold_data]} data{where}. Dots mark "
-        "the thresholds that the mean, the median and the worst of them choose. These rules need only counts."
+        f"Youden's J of {model} at every threshold, on each site's {data} data{where}. "
+        "Dots mark the peaks of the mean, the median and the worst site's J: the thresholds of those three rules."
     )
     return [Figure(figure, "j-curves", caption)]
 
@@ -124,7 +124,8 @@ def calibration_section(findings: Findings) -> Section:
     drawn = {model: scaled[model] for model in _drawn(findings, scaled) or scaled}
     figure = reliability(cases, drawn, Palette(evidence.roles.models))
     caption = (
-        "Reliability on the pooled test set, in groups of equal size. Bars are 95% intervals; the diagonal is ideal."
+        "Predicted probability against the share of cases that were positive, in equal groups of the pooled test set. "
+        "Bars are 95% intervals; the diagonal is ideal."
     )
     return Section("Calibration", [Figure(figure, "calibration", caption), *tables])
 
@@ -149,10 +150,11 @@ def decision_section(findings: Findings) -> Section:
         f"{percent(sample.positives / sample.cases)}."
     )
     if (curves["scaling"] == "platt").any():
-        raw = curves["model"][curves["scaling"] == "raw"].unique()
+        raw, platt = curves["model"][curves["scaling"] == "raw"].unique(), findings.shown.platt
         text += f" Probabilities are Platt-scaled{f', except those of {listing(raw)}' if len(raw) else ''}."
-        if findings.best and findings.best.folds > 1:
-            text += " A fold with no fit keeps its raw ones."
+        fits = (fit for model in _drawn(findings, set(curves["model"]) - {*raw}) for fit in platt(model).values())
+        if any(fit.slope is None for fit in fits):
+            text += " A fold in which that scaling could not be fitted keeps its own."
     figure = decision_curves(curves, Palette(findings.shown.roles.models), *_consequences(findings))
     caption = (
         "Net benefit on the pooled test set (left), and what the same risks do to 100 cases, against referring all "

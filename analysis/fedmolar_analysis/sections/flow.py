@@ -21,16 +21,25 @@ _READ, _STUDY = "Given to the raters", "In the study"
 
 
 def flow_blocks(
-    cases: pd.DataFrame, tested: Sample, classes: tuple[str, str], standards: Sequence[ReferenceStandard] = ()
+    cases: pd.DataFrame,
+    tested: Sample,
+    classes: tuple[str, str],
+    standards: Sequence[ReferenceStandard] = (),
+    remark: str = "",
 ) -> list[Block]:
-    """`cases` is as for `data_blocks`, but of every `fold`. `tested` are the cases behind the results."""
+    """`cases` is as for `data_blocks`, but of every `fold`. `tested` are the cases behind the results.
+
+    `remark` says what the counts lack. It goes in the caption, since a figure is copied without the text around it.
+    """
     if cases.empty:
         return []
     boxes = flow_boxes(cases, tested, f"labelled {shorten(classes[1], 16)}", standards)
     caption = "Flow of cases."
     if len(boxes) > 2 and cases["fold"].nunique() > 1:
         caption += " The cases were split anew for each fold, and the ranges are over the folds."
-    if "n" in cases:
+    if remark:
+        caption += f" {remark}"
+    elif "n" in cases:
         caption += " These are the counts that the sites sent, so they lack any that a site withheld."
     caption += (
         f" What was left out before the {'rating' if boxes[0].title == _READ else 'first box'} is not known here."

@@ -103,8 +103,8 @@ def _folds_and_seeds(ranked: Sequence[Entry]) -> list[Block]:
         "Mean of fold AUCs (95% CI)": interval_column(table, "mean_fold_auc"),
     }
     caption = (
-        "Each case counts once, however many seeds scored it. The intervals describe the sampling of cases for "
-        "these trained models."
+        "Test AUC over all folds and seeds. Each case counts once, however many seeds scored it. The intervals "
+        "describe the sampling of cases for these trained models."
     )
     if table["folds"].max() > 1 and table["pooled_out_of_fold_auc"].notna().any():
         shown["Pooled out-of-fold AUC (95% CI)"] = interval_column(table, "pooled_out_of_fold_auc")

@@ -24,6 +24,7 @@ from fedmolar_analysis.sections.columns import (
     tabled,
     text_column,
 )
+from fedmolar_analysis.sections.statement import threshold_rule
 
 _MOST_DRAWN = 40
 _TESTS = {"delong": "DeLong", "obuchowski": "Obuchowski", "within_site": "within-site", "wilcoxon": "Wilcoxon"}
@@ -33,8 +34,8 @@ def pooled_section(findings: Findings) -> Section:
     evidence, sample, options = findings.shown, findings.shown.sample("test"), findings.options
     result = findings.metrics.where(split="test", site=POOLED).each(metrics.with_fitting_interval)
     caption = (
-        f"Every model on the pooled test set, at its one threshold, chosen on {THRESHOLD_DATA[options.threshold_data]} "
-        f"data by the rule {options.threshold_rule}."
+        f"Every model on the pooled test set, at its one threshold, which {threshold_rule(options)} on "
+        f"{THRESHOLD_DATA[options.threshold_data]} data."
     )
     if evidence.scale != "rank" and len(result.shown) and result.shown["tp"].notna().any():
         caption += f" {threshold_scale(findings)}"
@@ -53,7 +54,7 @@ def pooled_section(findings: Findings) -> Section:
             "model's threshold: TN and TP are true negatives and positives, FN and FP false ones."
         )
         if findings.best:
-            caption += " Each curve is a mean over trainings, so its marker can lie off it."
+            caption += " Each curve is a mean over folds and seeds, so its marker can lie off it."
         if len(drawn) > _MOST_DRAWN:
             caption += f" Only the first {_MOST_DRAWN} models are drawn."
         blocks.append(Figure(pooled_roc(evidence, drawn[:_MOST_DRAWN]), "roc-pooled", caption))
@@ -93,7 +94,7 @@ def threshold_scale(findings: Findings) -> str:
     """What the column Threshold holds."""
     evidence, tail = (
         findings.shown,
-        ", from the lowest fold's to the highest's." if findings.best and findings.best.folds > 1 else ".",
+        ". Each fold has its own, so their range is shown." if findings.best and findings.best.folds > 1 else ".",
     )
     fitted = [fit.slope is not None for model in evidence.roles.models for fit in evidence.platt(model).values()]
     if not any(fitted):

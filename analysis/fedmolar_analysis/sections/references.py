@@ -81,7 +81,8 @@ WORKS = {citation(work): work for work in _WORKS.strip().splitlines()}
 def references_section(sections: Sequence[Section]) -> Section:
     text = "\n".join(prose(sections))
     cited = [work for name, work in WORKS.items() if name in text]
-    return Section("References", [Bullets(cited)] if cited else [])
+    advice = Paragraph("Check each against its publisher's record before you cite it.", kind="note")
+    return Section("References", [Bullets(cited), advice] if cited else [])
 
 
 def prose(sections: Sequence[Section]) -> Iterator[str]:

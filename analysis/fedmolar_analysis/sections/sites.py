@@ -146,6 +146,8 @@ def _own_thresholds(findings: Findings) -> list[Block]:
         f"ROC curves on each site's {split} data. Markers and confusion matrices are at that site's threshold. Each "
         "matrix has true negatives and false positives above, false negatives and true positives below."
     )
+    if findings.best:
+        caption += " Each curve is a mean over folds and seeds, so its marker can lie off it."
     if len(sites) > _MOST_ROC_PANELS:
         caption += f" Only the first {_MOST_ROC_PANELS} sites are drawn."
     drawn = [row for row in first.rows[evidence] if row["arm"] in evidence.roles.featured]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fedmolar_analysis.options import THRESHOLD_DATA
+from fedmolar_analysis.options import THRESHOLD_DATA, AnalysisOptions
 from fedmolar_analysis.render.document import Paragraph
 from fedmolar_analysis.render.wording import count, listing
 from fedmolar_analysis.results.findings import Findings
@@ -17,6 +17,11 @@ _RULES = {
     "median_j": "maximised the median of the sites' Youden's J",
     "worst_j": "maximised the lowest of the sites' Youden's J",
 }
+
+
+def threshold_rule(options: AnalysisOptions) -> str:
+    """What follows "the threshold" in a sentence."""
+    return _RULES.get(options.threshold_rule, f"was the highest with a sensitivity of {100 * options.sensitivity:g}%")
 
 
 def statistics_paragraph(findings: Findings) -> Paragraph:
@@ -63,7 +68,7 @@ def statistical_methods(findings: Findings) -> str:
 
 def _operating_point_methods(findings: Findings) -> list[str]:
     evidence, options, models = findings.shown, findings.options, findings.shown.roles.models
-    rule = _RULES.get(options.threshold_rule, f"was the highest with a sensitivity of {100 * options.sensitivity:g}%")
+    rule = threshold_rule(options)
     per_case, sentences = evidence.sample("test").per_case, []
     if evidence.frozen:
         sentences.append(

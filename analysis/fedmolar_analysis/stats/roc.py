@@ -11,8 +11,8 @@ from fedmolar_analysis.stats.estimates import Estimate
 
 AUC_BOUNDS = (0.0, 1.0)
 ONE_CLASS = "only one class, so there is no AUC"
-TOO_FEW = "a class has fewer than two cases, so there is no variance"
-TOO_FEW_PATIENTS = "a class has fewer than two patients, so there is no variance"
+TOO_FEW = "a class has fewer than two cases, so there is no interval"
+TOO_FEW_PATIENTS = "a class has fewer than two patients, so there is no interval"
 
 
 def placements(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from fedmolar.imports import slow_imports
+
 
 def analyze(
     predictions: Annotated[
@@ -26,7 +28,8 @@ def analyze(
     ] = None,
 ) -> None:
     """Compare models from their predictions, whatever trained them: AUCs, tests, thresholds and calibration."""
-    from fedmolar.workflows.from_tables import report_predictions, report_runs
+    with slow_imports():
+        from fedmolar.workflows.from_tables import report_predictions, report_runs
 
     choices = (out, federated or (), centralized, overrides or ())
     is_table = len(predictions) == 1 and not (predictions[0] / "run.json").exists()

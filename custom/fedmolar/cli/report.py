@@ -3,6 +3,8 @@ from typing import Annotated
 
 import typer
 
+from fedmolar.imports import slow_imports
+
 
 def report(
     run: Annotated[Path, typer.Argument(help="A run folder, a simulator workspace or a downloaded job.")],
@@ -19,7 +21,8 @@ def report(
     ] = None,
 ) -> None:
     """Build the tables, figures and report again."""
-    from fedmolar.cli.display import show_results
-    from fedmolar.workflows.report import rebuild_report
+    with slow_imports():
+        from fedmolar.cli.display import show_results
+        from fedmolar.workflows.report import rebuild_report
 
     show_results(rebuild_report(run, pictures, allow_import or [], overrides or []))

@@ -32,8 +32,9 @@ _OVERLAP = (
 )
 
 
-def flow_of(run: RunData) -> list[Block]:
-    return flow_blocks(run.cases_by_fold, run.findings.shown.sample("test"), run.info.classes, _recorded(run))
+def flow_of(run: RunData, remark: str = "") -> list[Block]:
+    tested = run.findings.shown.sample("test")
+    return flow_blocks(run.cases_by_fold, tested, run.info.classes, _recorded(run), remark)
 
 
 def cohort_of(run: RunData) -> list[Block]:

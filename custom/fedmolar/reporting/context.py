@@ -29,8 +29,9 @@ PHANTOMS = (
 
 def data_section(run: RunData) -> Section:
     info = run.info
-    blocks = [*case_counts(run), *flow_of(run), *cohort_of(run), Heading("Exclusions and checks")]
-    if withheld := withheld_counts(run):
+    withheld = withheld_counts(run)
+    blocks = [*case_counts(run), *flow_of(run, withheld), *cohort_of(run), Heading("Exclusions and checks")]
+    if withheld:
         blocks.insert(1, Paragraph(withheld, kind="warning"))
     blocks.append(Paragraph(_exclusions(run)))
     blocks += [Paragraph(warning, "Warning.", "warning") for warning in info.warnings]

@@ -60,6 +60,7 @@ def _data(info: RunInfo, settings: Settings) -> Iterator[str]:
         skew = "evenly" if data.skew == "none" else f"with a Dirichlet {data.skew} skew (concentration {data.alpha:g})"
         yield f"Patients were dealt into {data.sites} simulated sites, {skew}."
     tested = f"part {folds[0]}, counting from 0, was" if len(folds) == 1 else f"{len(folds)} of them in turn were"
+    tested = "each in turn was" if len(folds) == split.folds > 1 else tested
     how = "by a hash of their id" if sets_epsilon(info.settings) else "stratified by label"
     yield (
         f"Within each site, patients with no split in the manifest were divided, whole and {how}, into "

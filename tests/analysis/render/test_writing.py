@@ -1,4 +1,5 @@
 import csv
+import re
 
 import docx
 import numpy as np
@@ -7,7 +8,7 @@ from matplotlib.colors import to_hex
 from PIL import Image
 
 from fedmolar_analysis.render.document import Figure, Paragraph, ReportTable, Section
-from fedmolar_analysis.render.grid import to_grid
+from fedmolar_analysis.render.grid import to_grid, to_latex
 from fedmolar_analysis.render.style import Palette, new_figure, styled
 from fedmolar_analysis.render.writing import LEDGER, write_report
 
@@ -52,6 +53,14 @@ def test_a_rebuild_removes_its_own_stale_files_and_no_others(tmp_path):
 def test_notes_become_footnotes_and_empty_columns_go():
     grid = to_grid(ReportTable(pd.DataFrame({"n": [1, 2], "p": [None, None], "note": ["both; one", "both"]}), "t", ""))
     assert (grid.header, grid.marks, grid.notes) == (["n"], ["a", ""], [("", "Both."), ("a", "One.")])
+
+
+def test_a_long_latex_table_goes_on_over_pages_and_loses_no_row():
+    table = pd.DataFrame({"n": range(100), "text": "word " * 15, "note": "a note"})
+    latex = to_latex(to_grid(ReportTable(table, "t", "")), "Caption", "t")
+    pages = [re.findall(r"^(\d+) &", page, re.MULTILINE) for page in latex.split(r"\clearpage")]
+    assert [int(n) for page in pages for n in page] == list(range(100)) and max(map(len, pages)) <= 20
+    assert latex.count(r"\label") == latex.count("A note.") == 1 and latex.count("{lp{22em}}") == len(pages)
 
 
 def test_eighteen_arms_get_eighteen_colours_in_any_order():

@@ -42,3 +42,10 @@ def test_the_checklist_and_references_follow_what_this_report_has():
     }
     assert (rows.for_the_authors[rows.in_this_report == ""] != "").all()
     assert [work.split()[0] for work in references.blocks[0].items] == ["Collins", "Platt", "Tejani"]
+
+
+def test_only_the_terms_that_a_report_uses_are_explained():
+    table = ReportTable(pd.DataFrame(), "t", "", pd.DataFrame({"ECE": [0.1]}))
+    answer, _, terms, *_ = with_back_matter([Section("A", [Paragraph("The AUC of a farm.")]), Section("B", [table])])
+    assert [block.lead for block in terms.blocks] == ["AUC:", "Brier score, ECE:"]
+    assert "under Terms" in answer.blocks[-1].text
