@@ -84,8 +84,8 @@ def _wilcoxon_rows(evidence: Evidence) -> Iterator[Row]:
             row, hopeless = _row(pair, POOLED, "wilcoxon", Estimate(test.estimate), family, sizes[family]), ""
             if test.smallest_p is not None and test.smallest_p >= row["alpha"]:
                 hopeless = (
-                    f"{HOPELESS}: with n = {test.n} that differ, its smallest possible p is {test.smallest_p:.3g}, "
-                    f"which can never reach alpha = {row['alpha']:.3g}"
+                    f"{HOPELESS}: with a difference at only {test.n}, p can be no less than {test.smallest_p:.3g}, "
+                    f"and it would have to be below {row['alpha']:.3g}"
                 )
             yield row | {
                 **{"split": split, "low": test.low, "high": test.high, "statistic": test.statistic, "p": test.p},

@@ -9,10 +9,20 @@ from fedmolar_analysis.evidence.protocol import over_sites
 from fedmolar_analysis.plots.forests import answer_figure
 from fedmolar_analysis.render.document import Block, Figure, Paragraph
 from fedmolar_analysis.render.style import Palette
-from fedmolar_analysis.render.wording import cases_in_round_figures, count, in_prose, listing, number, p_value, sentence
+from fedmolar_analysis.render.wording import (
+    cases_in_round_figures,
+    count,
+    in_prose,
+    listing,
+    number,
+    p_value,
+    percent,
+    sentence,
+)
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.hypotheses import ALIKE, AT_CHANCE, Hypotheses
 from fedmolar_analysis.results.metrics import pooled_auc, prevalence_auc
+from fedmolar_analysis.results.rows import Row
 from fedmolar_analysis.roles import DEFAULT, FEDERATED_KINDS, LOCAL, POOLED
 from fedmolar_analysis.stats.estimates import Estimate
 from fedmolar_analysis.stats.verdicts import Verdict
@@ -43,6 +53,7 @@ def answer_blocks(findings: Findings) -> list[Block]:
     within = {arm: over_sites(evidence.site_aucs(arm)) for arm in evidence.roles.arms}
     blocks: list[Block] = [Paragraph(" ".join([*_overview(findings, pooled, within), *_choice(findings)]))]
     blocks += _verdicts(findings, found) if found else _plain_comparisons(findings)
+    blocks += _at_threshold(findings)
     if withheld := evidence.withheld("test"):
         text = f"Left out of these results: {listing(withheld)}, with {listing(dict.fromkeys(withheld.values()))}."
         blocks.append(Paragraph(text, kind="warning"))
@@ -61,6 +72,27 @@ def answer_blocks(findings: Findings) -> list[Block]:
     return blocks
 
 
+def calls_in_prose(cells: Row, classes: tuple[str, str]) -> str:
+    """What a model does with the cases of each class, to follow its name."""
+    kinds = (("finds", cells["tp"], cells["fn"], classes[1]), ("clears", cells["tn"], cells["fp"], classes[0]))
+    return listing(
+        f"{verb} {right:,} of the {right + wrong:,} {name} cases ({percent(right / (right + wrong))})"
+        for verb, right, wrong, name in kinds
+        if right + wrong
+    )
+
+
+def _at_threshold(findings: Findings) -> list[Paragraph]:
+    """A clinician asks how many cases would be missed, which an AUC does not say."""
+    evidence, sample = findings.shown, findings.shown.sample("test")
+    model = evidence.roles.primary or evidence.roles.centralized
+    rows = findings.metrics.where(split="test", site=POOLED, model=model).rows[evidence]
+    if not rows or rows[0]["tp"] is None or sample.counted_twice:
+        return []
+    seed = f" with seed {min(best.by_seed)}" if (best := findings.best) and len(best.by_seed) > 1 else ""
+    return [Paragraph(f"At its threshold, {model}{seed} {calls_in_prose(rows[0], findings.classes)}.")]
+
+
 def _known(aucs: Mapping[str, Estimate]) -> dict[str, Estimate]:
     return {arm: auc for arm, auc in aucs.items() if auc.value is not None}
 
@@ -70,7 +102,9 @@ def _overview(findings: Findings, pooled: Mapping[str, Estimate], within: Mappin
     arms = evidence.roles.featured if len(pooled) > _MOST_NAMED else evidence.roles.arms
 
     def listed(aucs: Mapping[str, Estimate], local: str) -> str:
-        return listing(f"{in_prose(aucs[arm])} for {local if arm == LOCAL else arm}" for arm in arms if arm in aucs)
+        # A name such as exact does not say what kind of arm it is.
+        names = {LOCAL: local} | {arm: f"{arm} (federated)" for arm in evidence.roles.federated if "fed" not in arm}
+        return listing(f"{in_prose(aucs[arm])} for {names.get(arm, arm)}" for arm in arms if arm in aucs)
 
     sites = len(list(evidence.by_site("test")))
     start = count(sample.cases, "test case") + (f" from {count(sites, 'site')}" if sites else "")

@@ -89,7 +89,11 @@ def _within_sites(entries: Sequence[Entry]) -> list[Block]:
     names = {"runs": "Runs", "validation_auc": "Validation AUC", "auc": "Test AUC"}
     names |= {"lowest_auc": "Lowest run", "highest_auc": "Highest run"}
     shown = _named(table, {heading: table[column] for column, heading in names.items()})
-    caption = "Mean AUC within sites, averaged over folds and seeds. A site that was left out is scored alone."
+    caption = "Mean AUC within sites, averaged over folds and seeds."
+    if any(entry.arm == LOCAL for entry in entries):
+        caption += " Here local is each site's own model, at home."
+    if experiments.left_out_results(entries):
+        caption += " A site that was left out is scored alone."
     return [ReportTable(table, "variants", caption, shown, "folded")]
 
 

@@ -79,6 +79,8 @@ def _predictive_values(findings: Findings) -> list[Block]:
         f"{positive} calls that were right, and the negative predictive value (NPV) the share of {negative} calls. "
         "Both hold only at this prevalence."
     )
+    if any(row["tp"] is None for row in findings.metrics.where(split="test", site=POOLED).rows[findings.shown]):
+        caption += " Models with no threshold are left out."
     by_site = tested.where(lambda row, _: row["site"] != POOLED and home_of(row["model"]) in (None, row["site"]))
     blocks = tabled(tested.where(site=POOLED), "predictive-values", caption, partial(predictive_columns, Model="model"))
     if len(findings.shown.sites) > 1:
@@ -220,8 +222,9 @@ def _wilcoxon(findings: Findings) -> list[Block]:
         lambda row, evidence: {row["first"], row["second"]} <= set(evidence.roles.featured), test="wilcoxon"
     )
     caption = (
-        "Exact paired Wilcoxon tests across the sites' AUCs, with Bonferroni's α. The difference is the "
-        "Hodges–Lehmann estimate. Shapiro–Wilk tests whether the differences are normal."
+        "Whether one arm is ahead from site to site: Wilcoxon's signed-rank test of the sites' AUCs, with an exact p "
+        "and Bonferroni's α. The difference is that at a typical site (Hodges–Lehmann), and W+ the sum of the ranks "
+        "that favour the first arm. Shapiro–Wilk tests whether the differences are normally distributed."
     )
     blocks: list[Block] = [*tabled(result, "wilcoxon", caption, columns)]
     if any(comparisons.HOPELESS in row["note"] for row in result.rows[findings.shown]):

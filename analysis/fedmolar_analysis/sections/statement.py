@@ -112,6 +112,7 @@ def statistical_limits(findings: Findings) -> list[str]:
         limits.append(
             f"The test set has only {count(fewest, 'case')} of one class, so its intervals may be too narrow."
         )
+    limits += _few_for_a_threshold(findings)
     small = [
         site for site, own in evidence.by_site("test") if min(own.positives, own.cases - own.positives) < FEW_CASES
     ]
@@ -138,3 +139,17 @@ def statistical_limits(findings: Findings) -> list[str]:
     if not evidence.frozen and "validation" not in evidence.splits:
         limits.append("There are no validation cases, and no threshold or Platt scaling is ever fitted on test cases.")
     return limits
+
+
+def _few_for_a_threshold(findings: Findings) -> list[str]:
+    training = findings.example
+    if training.frozen or findings.options.threshold_data != "validation":
+        return []
+    sample = training.sample("validation")
+    if not 0 < (fewest := min(sample.positives, sample.cases - sample.positives)) < FEW_CASES:
+        return []
+    return [
+        f"Thresholds and calibration rest on validation data with only {count(fewest, 'case')} of one class"
+        f"{f' in fold {training.fold}' if findings.best and findings.best.folds > 1 else ''}. Other validation cases "
+        "could give quite different ones, and the intervals leave that out."
+    ]

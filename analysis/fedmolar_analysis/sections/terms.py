@@ -52,7 +52,7 @@ _TERMS = {
     "p and α": (
         "α",
         "A difference is significant when its p is below α. With several tests, Bonferroni's correction divides an α "
-        "of 0.05 by their number.",
+        "of 0.05 by the number of tests in their family.",
     ),
     "80% power": (r"80% power", "A study of that size would reach a verdict four times in five."),
     "Threshold": (

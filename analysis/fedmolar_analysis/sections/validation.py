@@ -13,6 +13,7 @@ from fedmolar_analysis.render.wording import count, listing, number, percent, pr
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.performance import performance_of
 from fedmolar_analysis.results.rows import Row, performance_cells, to_frame
+from fedmolar_analysis.sections.answer import calls_in_prose
 from fedmolar_analysis.sections.columns import text_column, threshold_columns
 from fedmolar_analysis.sections.decisions import calibration_section, decision_section
 from fedmolar_analysis.sections.pooled import pairs_section, pooled_section
@@ -67,16 +68,8 @@ def _sentences(
         sentences.append(f"These {count(here.cases, 'case')} give no AUC, which needs both classes.")
     if threshold.value is not None:
         cells = performance_cells(evidence, sample, model, threshold)
-        parts = [
-            f"{verb} {right:,} of the {total:,} {name} cases ({percent(right / total)})"
-            for verb, right, total, name in (
-                ("finds", cells["tp"], here.positives, classes[1]),
-                ("clears", cells["tn"], here.cases - here.positives, classes[0]),
-            )
-            if total
-        ]
         chance = probability_text(cells["threshold_calibrated"])
-        sentences.append(f"At its own threshold, a probability of {chance}, it {listing(parts)}.")
+        sentences.append(f"At its own threshold, a probability of {chance}, it {calls_in_prose(cells, classes)}.")
         if cells["ppv"] is not None and cells["npv"] is not None:
             sentences.append(
                 f"Of its {classes[1]} calls {percent(cells['ppv'])} are right, and of its {classes[0]} calls "
