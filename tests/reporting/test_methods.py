@@ -21,7 +21,7 @@ def methods(*overrides):
         ("train.balance=none", "added copies were augmented", "No augmentation"),
         ("augment.flip_probability=0", "flips", "augmented by rotations"),
         ("federation.weighting=equal", "by their training cases", "weighted equally"),
-        ("split.fold=all", "part 0", "10 of them in turn"),
+        ("split.fold=all", "part 0", "each in turn was"),
         ("train.final=best_validation", "last weights", "best validation AUC"),
         ("arms=[fedprox]", "Centralized learning", "(mu = 0.01)"),
         ("arms=[local]", "Federated training", "Local learning"),
