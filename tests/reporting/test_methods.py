@@ -55,7 +55,8 @@ def test_variants_are_described_by_what_they_change():
 def test_a_head_is_described_by_its_fit_and_not_by_the_unused_training_settings():
     settings = load_settings("exact", [])
     text = training_methods(RunInfo(settings=settings), settings)
-    assert "The output of block 6 was averaged into 4 × 4 cells" in text and "published statistics" in text
+    assert f"The output of block {settings.model.layer} was averaged into 4 × 4 cells" in text
+    assert "published statistics" in text
     assert not any(word in text for word in ("AdamW", "upsampled", "round", "ImageNet"))
 
 
