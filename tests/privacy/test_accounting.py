@@ -61,6 +61,20 @@ def test_no_patient_and_no_request_moves_a_sum_by_more_than_one(seed):
         assert np.linalg.norm(everyone - without) <= 1 + 1e-12
 
 
+def test_no_head_turns_rounding_into_a_sign_of_one_patient():
+    """Each logit is the rounding error of huge terms that cancel, so it must not depend on the case's place."""
+    rng = np.random.default_rng(0)
+    features, weights = np.tile(rng.normal(size=(41, 101)), 2), rng.normal(size=101) * 1e20
+    asked = {"center": np.zeros(202), "radius": np.array(1.0), "head": np.concatenate([weights, -weights, [0]])}
+    gradient = queries(PrivacySettings(epsilon=1))[-1]
+
+    def parts(first):
+        return patient_parts(gradient, features[first:], np.zeros(41 - first), np.arange(41 - first), asked)
+
+    for first in range(1, 41):
+        np.testing.assert_array_equal(parts(first), parts(0)[first:])
+
+
 EPSILON, TRIALS, FEATURES = 3, 300, 4
 
 

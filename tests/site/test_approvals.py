@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pytest
 
@@ -43,7 +44,8 @@ def test_a_study_runs_once_every_site_has_approved_it(hospitals, cli):
     assert [list(message) for message in sent(hospitals, "site-1")] == [["offer"], [], ["error"]]
 
     shown = cli("site", hospitals.folder / "site-1", "--approve", code).out
-    assert len(set(re.findall(r"Site site-\d trains, with the key (SHA256:\S+)", shown))) == 3
+    assert len(set(re.findall(r"site-\d,? trains, with the key (SHA256:\S+)", shown))) == 3
+    assert re.findall(r"This site, (\S+),", shown) == ["site-1"]
     assert "It has secure sums" in shown and "strategy.penalties=[10.0]" in shown
     assert hospitals.conduct(plan).startswith("Site site-2, site-3 failed")
     for site in SITES[1:]:
@@ -64,6 +66,22 @@ def test_an_approval_is_for_one_study_with_those_settings_sites_and_keys(hospita
         assert "has not approved" in refusal(hospitals, other, Describe())
     hospitals.issue_key("site-2", key="another")
     assert "has not approved" in refusal(hospitals, study(**SECURE))
+
+
+def test_an_approval_does_not_outlast_the_sites_records_of_the_study(hospitals, cli):
+    hospitals.set_policy("site-1", require_approval=True)
+    (code,) = codes(refusal(hospitals, study(**SECURE)))
+    cli("site", hospitals.folder / "site-1", "--approve", code)
+    for site in SITES:
+        shutil.rmtree(hospitals.own_folder(site) / "studies")
+    assert "has not approved" in refusal(hospitals, study(**SECURE))
+
+
+def test_a_site_gives_no_code_for_a_study_in_which_another_stands_in_for_it(hospitals):
+    hospitals.set_policy("site-1", require_approval=True)
+    hospitals.start_job(study(**EXACT), **{"site-1": study(("site-l", *SITES[1:]), **EXACT)})
+    with pytest.raises(SiteFailure, match="not one of the study's sites"):
+        hospitals.ask("site-1", Propose())
 
 
 def test_a_secure_study_is_not_even_proposed_before_its_keys_are_known(hospitals):

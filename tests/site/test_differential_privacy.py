@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from fedmolar.data.splits import assign_splits
+from fedmolar.models.linear_probe import LinearProbe
 from fedmolar.models.model_file import read_model_info
 from fedmolar.models.tensor_files import load_arrays, under
 from fedmolar.protocol.envelopes import Envelope
@@ -95,7 +96,8 @@ def test_a_site_refuses_a_study_past_its_budget_and_says_why(hospitals):
     told = hospitals.conduct(study(id="third", **PRIVATE))
     assert told.startswith("Site site-1 failed: it refuses a study past its budget") and "allows 6.5" in told
     assert len(ledger(hospitals)) == 2 and not hospitals.federation.exchanges("Describe")
-    (shown,) = spending(hospitals.federation.clients["site-1"].context.policy)
+    shown, warning = spending(hospitals.federation.clients["site-1"].context.policy)
+    assert "holds only if the other sites are real" in warning
     assert shown.startswith("The 2 models in") and "an epsilon of 6 at delta 1e-05, and it allows 6.5" in shown
 
     with (hospitals.own_folder("site-1") / "ledger.jsonl").open("a") as file:
@@ -109,6 +111,7 @@ def test_a_site_refuses_a_study_past_its_budget_and_says_why(hospitals):
         ({"arms": ["fedavg"]}, "not accounted"),
         (PRIVATE | {"arms": ["exact", "local"]}, "not accounted"),
         (PRIVATE | {"variants": {"noisy": {}, "plain": {"privacy.epsilon": None}}}, "every variant must set"),
+        (PRIVATE | {"model__layer": None}, "needs a frozen encoder"),
         (PRIVATE | {"analysis__threshold_data": "both"}, "no training case may be scored"),
         (PRIVATE | {"federation__test_only": ["site-1"]}, "refuses to score all its cases"),
     ],
@@ -126,6 +129,7 @@ def test_an_encoder_that_fails_for_some_images_gives_no_sign_of_it(hospitals):
     assert isinstance(encode.request, Encode)
     for id, settings in (("private", PRIVATE), ("plain", FROZEN | {"arms": ["exact"]})):
         hospitals.start_job(study(id=id, **settings))
+        hospitals.ask("site-1", encode.request, encode.arrays)
         store = hospitals.federation.clients["site-1"]._heads.features
         store.read("site-1", "default", encode.request.encoder)[::2] = np.nan
         if id == "plain":
@@ -134,6 +138,17 @@ def test_an_encoder_that_fails_for_some_images_gives_no_sign_of_it(hospitals):
         else:
             hospitals.ask("site-1", encode.request, encode.arrays)
             assert np.isfinite(under("0", hospitals.ask("site-1", last.request, last.arrays).arrays)["sums"]).all()
+
+
+def test_each_image_is_encoded_alone_even_if_a_plain_study_has_left_its_features(hospitals, monkeypatch):
+    batches, features = [], LinearProbe.features
+    monkeypatch.setattr(LinearProbe, "features", lambda probe, x: batches.append(len(x)) or features(probe, x))
+    assert hospitals.conduct(study(SITES[:1], id="plain", **FROZEN, arms=["local"])) is None
+    assert max(batches) > 1
+    images = sum(batches)
+    batches.clear()
+    assert hospitals.conduct(study(SITES[:1], **PRIVATE)) is None
+    assert batches == [1] * images
 
 
 def without_a_training_patient(manifest, plan):
@@ -160,8 +175,6 @@ def test_but_for_its_noisy_sums_a_site_says_the_same_without_a_training_patient(
             if exchange.kind == "Describe":
                 plain = both[0].federation.clients["site-1"].context.data("site-1").data_hash
                 assert plain not in [reply["description"].pop("data_hash") for reply in replies]
-            if replies[0].get("scores"):  # An image's place in its batch can change the last bits of its features.
-                np.testing.assert_allclose(*(reply["scores"].pop("logit") for reply in replies), atol=1e-3)
             assert replies[0] == replies[1] and not replies[0].get("appearance")
             assert bool(theirs.arrays) == (exchange.kind == "SumOverCases")
             compared.add(exchange.kind)

@@ -1,11 +1,14 @@
+import json
+import shutil
 from datetime import UTC, datetime
 
 import pytest
 
 from fedmolar.privacy.masks import new_key_pair
+from fedmolar.privacy.signatures import Signer
 from fedmolar.protocol.federation import SiteFailure
 from fedmolar.protocol.tasks import AcceptRoster, Describe, OfferKey
-from support.hospitals import SITES, certificate, study
+from support.hospitals import SITES, certificate, key_of, study
 
 FOUR = (*SITES, "site-4")
 SECURE = {"arms": ["fedavg"], "privacy__secure_sum": True}
@@ -24,6 +27,7 @@ def test_a_key_that_its_site_did_not_sign_is_refused(hospitals):
     for change, cause in [
         ({"signature": ""}, "is not signed"),
         ({"key": new_key_pair()[1]}, "is not signed"),
+        ({"token": "0" * 32}, "is not signed"),
         ({"certificate": "none"}, "has no certificate of this federation"),
         ({"certificate": certificate("site-2", root="site-2").decode()}, "has no certificate of this federation"),
         ({"certificate": certificate("site-2", **LONG_AGO).decode()}, "has a certificate that is out of date"),
@@ -32,6 +36,35 @@ def test_a_key_that_its_site_did_not_sign_is_refused(hospitals):
         forged = offers | {"site-2": offers["site-2"].model_copy(update=change)}
         assert f"refuses the key of site-2, which {cause}" in refusal(hospitals, forged)
     hospitals.ask("site-1", AcceptRoster(offers=offers))
+
+
+def test_a_site_refuses_its_own_key_under_a_certificate_that_is_not_its_own(hospitals):
+    """The holder of the root could otherwise show all sites the same false fingerprints."""
+    hospitals.start_job(plan := study(**SECURE))
+    offers, forger = hospitals.offers(), Signer(key_of("forger"), certificate("site-1", key="forger").decode())
+    own = offers["site-1"]
+    signature = forger.sign(json.dumps(["fedmolar exchange key", plan.id, plan.terms, "site-1", own.key, own.token]))
+    offers["site-1"] = own.model_copy(update={"signature": signature, "certificate": forger.certificate})
+    hospitals.ask("site-2", AcceptRoster(offers=offers))
+    assert "without the key that it has just made" in refusal(hospitals, offers)
+
+
+def test_a_study_does_not_go_on_with_a_site_that_has_forgotten_it(hospitals):
+    for _ in range(2):
+        hospitals.start_job(study(**SECURE))
+        hospitals.agree_on_keys()
+    shutil.rmtree(hospitals.own_folder("site-3") / "studies" / "study" / "work")
+    hospitals.start_job(study(**SECURE))
+    assert "site-3, whose records of this study are gone" in refusal(hospitals, hospitals.offers())
+
+
+def test_without_an_id_one_site_cannot_be_kept_in_a_job_that_the_others_have_left(hospitals):
+    hospitals.start_job(study(id=None, **SECURE))
+    hospitals.agree_on_keys()
+    stays = hospitals.federation.clients["site-1"]
+    hospitals.start_job(study(id=None, **SECURE))
+    hospitals.federation.clients["site-1"] = stays
+    assert "site-2, site-3, whose records" in refusal(hospitals, hospitals.offers())
 
 
 @pytest.mark.parametrize("other", [{"train__lr": 1e-9}, {"id": "another"}])

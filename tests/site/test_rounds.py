@@ -1,6 +1,7 @@
 """What real sites do when the server departs from the protocol of secure sums."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from fedmolar.models.architecture import Architecture
@@ -8,11 +9,12 @@ from fedmolar.models.tensor_files import prefixed
 from fedmolar.models.weights import initial_network, to_arrays
 from fedmolar.privacy.fixed_point import WEIGHTS
 from fedmolar.privacy.masks import MaskedSum, MasksRemain
+from fedmolar.protocol.envelopes import Envelope
 from fedmolar.protocol.federation import SiteFailure
 from fedmolar.protocol.plan import Training
 from fedmolar.protocol.tasks import TrainRound
 from support.hospitals import SITES, study
-from support.memory import FROZEN, TINY_NETWORK
+from support.memory import FROZEN, TINY_NETWORK, failing_after
 
 PLAN = study(arms=["fedavg"], privacy__secure_sum=True, model__name=TINY_NETWORK)
 TRAINING = Training(arm="fedavg", variant="default", fold=0, seed=0)
@@ -52,6 +54,31 @@ def test_a_repeated_request_needs_fresh_keys_and_a_changed_one_is_refused(hospit
     second = [train(site) for site in SITES]
     assert not np.any(first[0]["masked-0"] == second[0]["masked-0"])
     np.testing.assert_array_equal(reveal(first), reveal(second))
+
+
+def test_a_round_is_not_answered_again_on_other_data(hospitals, train):
+    train("site-1")
+    fewer = hospitals.manifests["site-1"].with_name("one-less.csv")
+    pd.read_csv(hospitals.manifests["site-1"], dtype=str)[:-1].to_csv(fewer, index=False)
+    hospitals.set_policy("site-1", allow_imports=[TINY_NETWORK], manifest=str(fewer))
+    hospitals.start_job(PLAN)
+    hospitals.agree_on_keys()
+    with pytest.raises(SiteFailure, match="its data have changed"):
+        train("site-1")
+
+
+def test_a_site_whose_sum_overflowed_answers_no_more(hospitals):
+    """Or the server could find the site's own loss for any head, by scaling the head until the site refuses."""
+    plan = study(**FROZEN, arms=["exact"], privacy__secure_sum=True)
+    assert "lost its connection" in hospitals.conduct(plan, failing_after(24))
+    last = Envelope.unpack(hospitals.federation.exchanges("SumOverCases")[-1].sent)
+    for scale in (1e30, 1):
+        hospitals.start_job(plan)
+        hospitals.agree_on_keys()
+        head = {"0/head": np.full_like(last.arrays["0/head"], scale)}
+        with pytest.raises(SiteFailure, match="too large for a secure sum"):
+            hospitals.ask("site-1", last.request, head)
+    assert hospitals.ask("site-2", last.request, head).arrays
 
 
 def test_sites_that_were_once_sent_different_weights_give_no_sum_then_or_later(train):

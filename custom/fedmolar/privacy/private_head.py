@@ -18,7 +18,6 @@ from scipy.special import expit
 from fedmolar.models.tensor_files import Arrays
 from fedmolar.privacy.accounting import cost_of
 from fedmolar.settings.schema import PrivacySettings
-from fedmolar.training.head import logits_of
 
 _LENGTHS_SHARE, _MEAN_SHARE = 0.025, 0.15  # Of a model's cost. The gradients have the rest.
 _LENGTHS = 2.0 ** np.arange(-12, 20, 0.5)  # The middles of a histogram's bins.
@@ -69,7 +68,9 @@ def patient_parts(
         means = by_patient(1 / cases[patients], centred) / asked["radius"]
         means /= np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1)
         return np.column_stack([means * np.sqrt(1 - _COUNT**2), np.full(len(cases), _COUNT)])
-    residuals = (expit(logits_of(features, asked["head"])) - labels) / _CLIP
+    # Not a matrix product, whose rounding depends on a row's place: huge weights would make that the whole logit.
+    logits = (features * asked["head"][:-1]).sum(axis=1) + asked["head"][-1]
+    residuals = (expit(logits) - labels) / _CLIP
     intercepts = by_patient(residuals, np.full(len(patients), _INTERCEPT))
     return np.column_stack([by_patient(residuals / asked["radius"], centred), intercepts])
 

@@ -32,6 +32,7 @@ class KeyOffer(Message):
     """A site's public exchange key for one job, signed with its kit's key."""
 
     key: str = Field(pattern="^[0-9a-f]{64}$")
+    token: str = Field(pattern="^[0-9a-f]{32}$")  # Random, and the same for as long as the site remembers the study.
     signature: str
     certificate: str
 

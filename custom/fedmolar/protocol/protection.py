@@ -43,6 +43,8 @@ def check_epsilon(settings: Settings) -> None:
             f"privacy.epsilon is for the arm exact, beside which there may be local and centralized, but the arms are "
             f"{', '.join(settings.arms)}. Use --config exact."
         )
+    if not settings.model.frozen:
+        raise InputError("privacy.epsilon needs a frozen encoder. Use --config exact, or set model.layer.")
     if settings.analysis.threshold_data != "validation":
         raise InputError("privacy.epsilon needs analysis.threshold_data=validation: no training case may be scored.")
     if settings.federation.quorum is not None:

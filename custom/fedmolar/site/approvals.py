@@ -16,8 +16,10 @@ _CODE_DIGITS = 32  # Too many for a coordinator to find two studies with one cod
 
 
 class Proposal(BaseModel):
+    site: str  # Which of the plan's sites this one is.
     plan: StudyPlan
     fingerprints: dict[str, str]  # Of each key on the roster of secure sums.
+    tokens: dict[str, str]  # With which those sites remember the study.
     asked: str = ""
     approved: str = ""
 
@@ -25,10 +27,11 @@ class Proposal(BaseModel):
     def code(self) -> str:
         """Equal at all sites that were asked the same.
 
-        A study's id is part of it, so one approval is for one study. A validation cannot be resumed, and gets a new id
-        whenever it is tried, but its terms already fix every weight that it may send.
+        A study's id is part of it, so one approval is for one study. So are the tokens, or it could be run again once
+        the sites had deleted their records of it. A validation cannot be resumed, and gets a new id whenever it is
+        tried, but its terms already fix every weight that it may send.
         """
-        study = None if self.plan.models else self.plan.id
+        study = None if self.plan.models else [self.plan.id, self.tokens]
         return digest([study, self.plan.terms, self.fingerprints])[:_CODE_DIGITS]
 
 

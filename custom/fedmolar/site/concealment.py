@@ -10,13 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from filelock import FileLock
 
 from fedmolar.data.snapshot import SiteData
 from fedmolar.data.splits import TRAIN
 from fedmolar.protocol.messages import CaseList, Description
 from fedmolar.protocol.tasks import DescribeReply, ModelReply, Reply, ScoreReply, SumsReply
-from fedmolar_analysis.files import write_text
+from fedmolar.site.first_seen import first_seen
 
 
 class Concealment:
@@ -61,8 +60,4 @@ class Concealment:
         )
 
     def _secret(self) -> bytes:
-        self._secret_file.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(self._secret_file.with_suffix(".lock")):
-            if not self._secret_file.exists():
-                write_text(self._secret_file, secrets.token_hex(32))
-        return self._secret_file.read_bytes()
+        return first_seen(self._secret_file, secrets.token_hex(32)).encode()

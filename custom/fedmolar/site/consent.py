@@ -48,7 +48,8 @@ def _check_approval(context: SiteContext) -> None:
     plan = context.plan
     if plan.id is None:
         raise SiteFault("it refuses a study without an id, which it cannot approve. Use `fedmolar submit`.")
-    proposal = Proposal(plan=plan, fingerprints=SiteKeys(context, context.client).fingerprints())
+    fingerprints, tokens = SiteKeys(context, context.client).fingerprints_and_tokens()
+    proposal = Proposal(site=context.client, plan=plan, fingerprints=fingerprints, tokens=tokens)
     if not Approvals(Path(context.policy.folder)).is_approved(proposal):
         raise SiteFault(
             f"it refuses the study {proposal.code}, which it has not approved (require_approval). `fedmolar site KIT` "

@@ -73,6 +73,8 @@ class SiteContext:
             return
         if list(envelope.sites) != [self.client] or self.plan.workers:
             raise SiteFault("a real site answers only for itself.")
+        if self.client not in self.plan.sites:
+            raise SiteFault("it is not one of the study's sites.")
         for settings in variants.values():
             for name in filter(is_import_path, (settings.model.name, *settings.arms)):
                 if name not in self.policy.allow_imports:
@@ -88,6 +90,11 @@ class SiteContext:
     def _planned(self) -> set[Training]:
         return set(self.plan.trainings(self.plan.sites))
 
+    @property
+    def hides_training_cases(self) -> bool:
+        """Never in a simulation, whose own folder describes every case."""
+        return self.plan.private and not self.simulated
+
     @cached_property
     def gate(self) -> Gate:
         log = None if self.simulated else Path(self.policy.folder) / "sent.jsonl"
@@ -95,7 +102,7 @@ class SiteContext:
 
     def gate_for(self, asked: FederationSettings, log: Path | None) -> Gate:
         plan, concealment = self.plan, None
-        if plan.private and not self.simulated:  # A simulation's own folder describes every case.
+        if self.hides_training_cases:
             concealment = Concealment(lambda: self.data(self.client), Path(self.policy.folder))
         return Gate(self.policy, asked, log, plan.secure, plan.private, concealment)
 

@@ -18,7 +18,7 @@ from fedmolar.site.compute import Compute
 from fedmolar.site.faults import SiteFault
 from fedmolar.site.features import FeatureStore
 from fedmolar.site.sharing import Outgoing
-from fedmolar.training.scoring import features
+from fedmolar.training.scoring import BATCH_SIZE, features
 
 
 def encode(compute: Compute, store: FeatureStore, request: Encode, site: str, weights: Arrays) -> Outgoing:
@@ -37,7 +37,10 @@ def encode(compute: Compute, store: FeatureStore, request: Encode, site: str, we
                 raise SiteFault("the encoder that it was sent has weights of the wrong type.")
             load_weights(network, weights)
             images = compute.images(site, context.settings(training.variant).image)
-            store.write(site, training.variant, request.encoder, features(network, images, context.tick))
+            # An image's place in a batch can change its features' last bits, and an encoder can be made to enlarge
+            # them. One patient more would then change the features of all.
+            batch = 1 if context.hides_training_cases else BATCH_SIZE
+            store.write(site, training.variant, request.encoder, features(network, images, context.tick, batch))
         # Under differential privacy this fault would show a patient for whom alone an encoder was made to fail.
         if not context.plan.private and not np.isfinite(store.read(site, training.variant, request.encoder)).all():
             raise SiteFault("the encoder gives NaN or infinity. Choose another model.layer or other weights.")

@@ -40,4 +40,5 @@ class FeatureStore:
     def _file(self, site: str, variant: str, encoder: str) -> Path:
         context = self._context
         images = [PREPROCESSING_VERSION, context.settings(variant).image.model_dump(), context.data(site).data_hash]
-        return context.cache_folder / f"{digest([encoder, *images])}.safetensors"
+        manner = ["one image at a time"] if context.hides_training_cases else []
+        return context.cache_folder / f"{digest([encoder, *images, *manner])}.safetensors"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import secrets
 from collections.abc import Mapping
 
 from pydantic import BaseModel
@@ -12,14 +13,16 @@ from fedmolar.privacy.signatures import NotSigned, Signer, verify
 from fedmolar.protocol.messages import KeyOffer
 from fedmolar.site.context import SiteContext
 from fedmolar.site.faults import SiteFault
+from fedmolar.site.first_seen import first_seen
 from fedmolar_analysis.files import read_json, safe_name, write_json
 
 
 class _Keys(BaseModel):
     private: str = ""
-    public: str = ""
+    offer: KeyOffer | None = None
     roster: dict[str, str] = {}  # Each site's public exchange key, once they are accepted.
     fingerprints: dict[str, str] = {}  # Of the kits' keys that signed those.
+    tokens: dict[str, str] = {}
 
 
 class SiteKeys:
@@ -31,23 +34,27 @@ class SiteKeys:
         if not self._context.plan.secure or self._site not in self._context.plan.roster:
             raise SiteFault("it takes no part in secure sums in this study.")
         private, public = new_key_pair()
-        self._write(_Keys(private=private, public=public))
+        token = first_seen(self._context.privacy_folder(self._site) / "token.json", secrets.token_hex(16))
         signer = self._signer()
-        signature = signer.sign(self._statement(self._site, public))
-        return KeyOffer(key=public, signature=signature, certificate=signer.certificate)
+        signature = signer.sign(self._statement(self._site, public, token))
+        offer = KeyOffer(key=public, token=token, signature=signature, certificate=signer.certificate)
+        self._write(_Keys(private=private, offer=offer))
+        return offer
 
     def accept(self, offers: Mapping[str, KeyOffer]) -> None:
         """A site that only tests checks the offers too, so that it sees the same fingerprints as the others."""
         keys, roster = self._read(), {site: offer.key for site, offer in offers.items()}
         if sorted(roster) != self._context.plan.roster:
             raise SiteFault("it refuses a roster that is not the study's.")
-        if self._site in roster and roster[self._site] != keys.public:
+        # The certificate too. The coordinator could forge one for each site, and all would see the same fingerprints.
+        if self._site in roster and offers[self._site] != keys.offer:
             raise SiteFault("it refuses a roster without the key that it has just made.")
         fingerprints = {site: self._verify(site, offers[site]) for site in sorted(offers)}
         if self._site in roster and keys.roster not in ({}, roster):
             raise SiteFault("it refuses a second roster for the same key.")
-        self._keep_one_roster()
-        self._write(keys.model_copy(update={"roster": roster, "fingerprints": fingerprints}))
+        tokens = {site: offer.token for site, offer in offers.items()}
+        self._keep_one_roster(tokens)
+        self._write(keys.model_copy(update={"roster": roster, "fingerprints": fingerprints, "tokens": tokens}))
 
     def masker(self) -> Masker:
         keys = self._read()
@@ -55,24 +62,31 @@ class SiteKeys:
             raise SiteFault("it has agreed on no keys for secure sums in this job.")
         return Masker(self._site, keys.private, keys.roster)
 
-    def fingerprints(self) -> dict[str, str]:
+    def fingerprints_and_tokens(self) -> tuple[dict[str, str], dict[str, str]]:
         keys = self._read()
         if self._context.plan.secure and not keys.roster:
             raise SiteFault("it has agreed on no keys for secure sums in this job.")
-        return keys.fingerprints
+        return keys.fingerprints, keys.tokens
 
-    def _keep_one_roster(self) -> None:
-        """Across the jobs that resume a study, too."""
-        path, roster = self._context.privacy_folder(self._site) / "roster.json", self._context.plan.roster
-        if not path.exists():
-            write_json(path, roster)
-        elif read_json(path) != roster:
+    def _keep_one_roster(self, tokens: dict[str, str]) -> None:
+        """Across the jobs that resume a study, too.
+
+        A peer that has forgotten the study would draw its share of the noise again, while this site gave its stored
+        answers. The server could then average that share away.
+        """
+        first = first_seen(self._context.privacy_folder(self._site) / "roster.json", tokens)
+        if first.keys() != tokens.keys():
             raise SiteFault("it refuses a second roster: this study began with other sites.")
+        if forgetful := [site for site in sorted(tokens) if tokens[site] != first[site]]:
+            raise SiteFault(
+                f"it refuses to go on with {', '.join(forgetful)}, whose records of this study are gone. "
+                "Start a new study."
+            )
 
-    def _statement(self, site: str, key: str) -> str:
+    def _statement(self, site: str, key: str, token: str) -> str:
         """Sites that were given different settings make different statements, and so reject each other's keys."""
         plan = self._context.plan
-        return json.dumps(["fedmolar exchange key", plan.id, plan.terms, site, key])
+        return json.dumps(["fedmolar exchange key", plan.id, plan.terms, site, key, token])
 
     def _signer(self) -> Signer:
         if self._context.kit is None:
@@ -83,8 +97,9 @@ class SiteKeys:
     def _verify(self, site: str, offer: KeyOffer) -> str:
         kit = self._context.kit
         root = (kit / "startup" / "rootCA.pem").read_text(encoding="utf-8") if kit else None
+        statement = self._statement(site, offer.key, offer.token)
         try:
-            return verify(self._statement(site, offer.key), offer.signature, offer.certificate, site, root)
+            return verify(statement, offer.signature, offer.certificate, site, root)
         except NotSigned as problem:
             raise SiteFault(f"it refuses the key of {site}, which {problem}.") from None
 

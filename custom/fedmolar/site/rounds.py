@@ -16,10 +16,15 @@ from fedmolar.protocol.messages import Message
 from fedmolar.protocol.plan import Training
 from fedmolar.site.context import SiteContext
 from fedmolar.site.faults import SiteFault
+from fedmolar.site.first_seen import first_seen
 from fedmolar.site.keys import SiteKeys
 from fedmolar_analysis.files import read_json, write_json
 
 CHANGED_REQUEST = "it refuses a changed request for a round that it has answered. Start a new study."
+_OUT_OF_RANGE = (
+    "its update holds NaN, infinity or a value too large for a secure sum, so it sent none, and answers no more in "
+    "this study. If a network has diverged, start a new one with a lower train.lr."
+)
 # These say which models a study trains and how they are reported, and may change when it is resumed or extended.
 _BESIDE_THE_ROUND: dict = {
     **dict.fromkeys(["arms", "seeds", "variants", "analysis", "run"], True),
@@ -46,8 +51,14 @@ class ProtectedRound:
     ) -> None:
         """`counted_by_job` is for a fit with no set number of rounds, which counts from 0 again when it is resumed."""
         self._masker = SiteKeys(context, site).masker()
-        self._keys = digest(self._masker.roster)
-        self._folder = context.privacy_folder(site) / training.key / (self._keys if counted_by_job else "rounds")
+        self._keys, records = digest(self._masker.roster), context.privacy_folder(site)
+        self._overflow_mark = records / "overflow.json"
+        if self._overflow_mark.exists():
+            raise SiteFault(_OUT_OF_RANGE)
+        # The same round on other data would show, by subtraction, the cases that have come or gone.
+        if first_seen(records / "data.json", data_hash := context.data(site).data_hash) != data_hash:
+            raise SiteFault("its data have changed since this study began. Start a new one.")
+        self._folder = records / training.key / (self._keys if counted_by_job else "rounds")
         self._number = number
         settings = context.plan.variants[training.variant].model_dump(mode="json", exclude=_BESIDE_THE_ROUND)
         study = [context.plan.id, context.plan.roster, settings]
@@ -62,10 +73,9 @@ class ProtectedRound:
         try:
             return self._masker.mask(values, form, self._binding)
         except OutOfRange:
-            raise SiteFault(
-                "its update holds NaN, infinity or a value too large for a secure sum, so it sent none. "
-                "If a network has diverged, lower train.lr."
-            ) from None
+            # This refusal is not masked. A server that could provoke it often would find the site's own sums by it.
+            write_json(self._overflow_mark, {"round": self._number})
+            raise SiteFault(_OUT_OF_RANGE) from None
 
     def _claim(self) -> None:
         entry = self._entry(self._number) or {"binding": self._binding, "keys": []}

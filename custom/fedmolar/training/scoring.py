@@ -35,10 +35,10 @@ def logits(network: Backbone, images: Images, tick: Tick = lambda: None) -> np.n
 
 
 @torch.no_grad()
-def features(network: LinearProbe, images: Images, tick: Tick = lambda: None) -> np.ndarray:
+def features(network: LinearProbe, images: Images, tick: Tick = lambda: None, batch: int = BATCH_SIZE) -> np.ndarray:
     """What the linear head sees of each image: (N, D) in fp32."""
     with _exact_on(network.head.weight.device):
-        batches = [network.features(inputs).cpu() for inputs in _batches(network, images, tick)]
+        batches = [network.features(inputs).cpu() for inputs in _batches(network, images, tick, batch)]
     return torch.cat([torch.empty(0, network.head.weight.shape[1]), *batches]).numpy()
 
 
@@ -46,7 +46,7 @@ def _exact_on(device: torch.device) -> AbstractContextManager[None]:
     return true_fp32() if device.type == "cuda" else nullcontext()
 
 
-def _batches(network: Backbone, images: Images, tick: Tick) -> Iterator[torch.Tensor]:
-    for start in range(0, len(images), BATCH_SIZE):
-        yield network.prepare(images[start : start + BATCH_SIZE])
+def _batches(network: Backbone, images: Images, tick: Tick, size: int = BATCH_SIZE) -> Iterator[torch.Tensor]:
+    for start in range(0, len(images), size):
+        yield network.prepare(images[start : start + size])
         tick()

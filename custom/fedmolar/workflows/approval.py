@@ -19,8 +19,9 @@ from fedmolar_analysis.files import safe_name
 from fedmolar_analysis.render.wording import count
 
 _COMPARE = (
-    "Before you approve, ask each of the other hospitals, not through the coordinator, which code it sees. Equal codes "
-    "mean the same settings, sites and keys. Then: fedmolar site KIT --approve CODE"
+    "Before you approve, ask each of the other hospitals, not through the coordinator, which code it sees, and which "
+    "name it sees after `This site`. Equal codes mean the same settings, sites and keys, and every name must be one "
+    "hospital's own. Then: fedmolar site KIT --approve CODE"
 )
 
 
@@ -58,7 +59,7 @@ def _sites(proposal: Proposal) -> Iterator[str]:
     for site in proposal.plan.sites:
         role = "trains" if site in proposal.plan.roster else "only tests"
         key = f", with the key {proposal.fingerprints[site]}" if site in proposal.fingerprints else ""
-        yield f"Site {site} {role}{key}."
+        yield f"This site, {site}, {role}{key}." if site == proposal.site else f"Site {site} {role}{key}."
 
 
 def _validation(plan: StudyPlan) -> Iterator[str]:

@@ -82,3 +82,8 @@ def spending(policy: SitePolicy) -> Iterator[str]:
         allowed = f", and it allows {policy.max_epsilon:g}" if policy.max_epsilon else ""
         spent = f"an epsilon of {rounded_up(ledger.epsilon())} at delta {policy.delta:g}"
         yield f"The {count(len(ledger.charges()), 'model')} in {ledger.file} spent {spent}{allowed}."
+    if policy.max_epsilon and not policy.require_approval:
+        yield (
+            "Warning: under secure sums this site adds only its share of the noise, so max_epsilon holds only if the "
+            "other sites are real. Set require_approval, and check them."
+        )
