@@ -66,7 +66,8 @@ def write_page(
 
 def _described(side: Side, model: TrainedModel, recipe: str, width: int, height: int) -> dict[str, Any]:
     region = crop_region(side.find.box, recipe, width, height)
-    described = {"find": side.find, "region": region.box, "heat": None, "probability": None, "decision": None}
+    described: dict[str, Any] = {"find": side.find, "region": region.box}
+    described |= dict.fromkeys(["heat", "probability", "decision"])
     if side.crop is None or side.row is None:
         return described | {"notes": list(filter(None, [side.find.doubt]))}
     described["notes"] = side.crop.notes

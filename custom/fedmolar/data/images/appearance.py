@@ -25,7 +25,7 @@ _UPPER = np.triu_indices(TRAITS)
 
 def traits_of(levels: np.ndarray) -> np.ndarray:
     """The traits of an image in robustly scaled bytes. Model files hold sums of these, so they must never change."""
-    image = cv2.resize(levels, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32) / 255
+    image: np.ndarray = cv2.resize(levels, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32) / 255
     parts = [_blocks(image, 4), _percentiles(image, [2, 25, 50, 75, 98])]
     parts.append(np.log(_blocks(np.abs(_detail(image)), 3) + 10 * _TINY))
     for _ in range(_SCALES):

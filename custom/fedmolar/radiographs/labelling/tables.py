@@ -30,7 +30,9 @@ def boxes(key: Key, decisions: Sequence[Decision]) -> pd.DataFrame:
     rows = []
     for case, decision in zip(key.cases, decisions, strict=True):
         if decision.usable:
-            teeth = [(tooth, *map(round, box.scaled(*case.size))) for tooth, box in decision.boxes.items()]
+            teeth: list[tuple[int | str, ...]] = [
+                (tooth, *map(round, box.scaled(*case.size))) for tooth, box in decision.boxes.items()
+            ]
             for tooth in teeth or [("",) * 5]:
                 rows.append(dict(zip(COLUMNS, (case.name, *tooth), strict=True)) | _origin(decision))
     return pd.DataFrame(rows, columns=[*COLUMNS, "labelled_by", "decided_by"])
