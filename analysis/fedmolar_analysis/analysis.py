@@ -104,7 +104,8 @@ def _data_section(findings: Findings, trainings: Sequence[Cases]) -> Section:
     }
     cases, columns = pd.concat(folds.values(), ignore_index=True), list(dict.fromkeys(findings.options.subgroups))
     once = cases.drop_duplicates("_case")
-    cohort = cohort_blocks(once.drop(columns=["split"] * (len(folds) > 1)), once[columns].astype(str), classes, columns)
+    described = once.drop(columns="split") if len(folds) > 1 else once
+    cohort = cohort_blocks(described, once[columns].astype(str), classes, columns)
     flow = flow_blocks(cases, findings.shown.sample("test"), classes)
     return Section("Data", [*data_blocks(folds[own.fold], classes), *flow, *cohort, Paragraph("No row was excluded.")])
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from fedmolar_analysis.evidence.cases import CaseSample
 from fedmolar_analysis.evidence.out_of_fold import first_seeds
-from fedmolar_analysis.evidence.protocol import NEEDS_CASES, Training, choose_on
+from fedmolar_analysis.evidence.protocol import NEEDS_CASES, TrainingEvidence, choose_on
 from fedmolar_analysis.evidence.summaries import summed_counts
 from fedmolar_analysis.stats.calibration import Platt, platt_scaling
 from fedmolar_analysis.stats.estimates import notes
@@ -24,13 +24,13 @@ class OperatingPoint:
     note: str = ""
 
 
-def operating_point(training: Training, model: str) -> OperatingPoint:
+def operating_point(training: TrainingEvidence, model: str) -> OperatingPoint:
     """For one of the training's models, from evidence of any kind."""
     threshold, platt = training.threshold(model), training.platt(model)[training.fold]
     return OperatingPoint(threshold.value, platt.slope, platt.intercept, notes(threshold.note, platt.note))
 
 
-def out_of_fold_point(trainings: Sequence[Training], model: str, sites: Collection[str]) -> OperatingPoint:
+def out_of_fold_point(trainings: Sequence[TrainingEvidence], model: str, sites: Collection[str]) -> OperatingPoint:
     """For a model of all the data at these sites: from each case's score in the fold that held it out for testing."""
     samples = [(site, own) for each in first_seeds(trainings) for site, own in each.by_site("test") if site in sites]
     if cases := [own.per_case for _, own in samples if own.per_case]:

@@ -8,7 +8,15 @@ from functools import cached_property, reduce
 import numpy as np
 import pandas as pd
 
-from fedmolar_analysis.evidence.protocol import HELD_OUT, NOT_SCORED, UNPAIRED, Sample, Term, Threshold, Training
+from fedmolar_analysis.evidence.protocol import (
+    HELD_OUT,
+    NOT_SCORED,
+    UNPAIRED,
+    Sample,
+    Term,
+    Threshold,
+    TrainingEvidence,
+)
 from fedmolar_analysis.options import THRESHOLD_SPLITS, AnalysisOptions
 from fedmolar_analysis.roles import LOCAL, POOLED, Roles, home_of, natural_key
 from fedmolar_analysis.stats.calibration import Platt, Scale, logits_of, platt_scaling
@@ -112,7 +120,7 @@ class CaseSample(Sample):
         return Estimate(found.value, found.variance, notes(found.remark, note))
 
 
-class Cases(Training):
+class Cases(TrainingEvidence):
     """One training's predictions. `scores` has a row for each of `table`, and a column for each of `roles.models`."""
 
     pools = True

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedmolar_analysis.evidence.protocol import Sample, Threshold, Training
+from fedmolar_analysis.evidence.protocol import Sample, Threshold, TrainingEvidence
 from fedmolar_analysis.roles import POOLED, Roles
 from fedmolar_analysis.stats.calibration import Platt, platt_scaling
 from fedmolar_analysis.stats.thresholds import ThresholdCounts
@@ -28,12 +28,12 @@ class _Peers(Roles):
         return self.arms
 
 
-class Frozen(Training):
+class Frozen(TrainingEvidence):
     """`scored` holds the models' logits on the new cases, as test cases, in whatever form the sites gave them."""
 
     frozen = True
 
-    def __init__(self, scored: Training, decisions: Mapping[str, Decision]) -> None:
+    def __init__(self, scored: TrainingEvidence, decisions: Mapping[str, Decision]) -> None:
         roles = _Peers(None, (), frozenset(), tuple(decisions), {})
         super().__init__(scored.variant, scored.fold, scored.seed, roles, scored.options)
         self._scored, self.decisions = scored, decisions

@@ -22,7 +22,7 @@ from fedmolar_analysis.evidence.protocol import (
     Sample,
     Term,
     Threshold,
-    Training,
+    TrainingEvidence,
 )
 from fedmolar_analysis.roles import POOLED, Roles, natural_key
 from fedmolar_analysis.stats.calibration import Platt
@@ -69,7 +69,7 @@ def share_cases(folds: Sequence[Term]) -> bool:
     return bool(test_only) and sample in (training.sample("test"), *test_only)
 
 
-def first_seeds(trainings: Iterable[Training]) -> list[Training]:
+def first_seeds(trainings: Iterable[TrainingEvidence]) -> list[TrainingEvidence]:
     """One training for each fold."""
     return list({each.fold: each for each in sorted(trainings, key=lambda each: (each.fold, -each.seed))}.values())
 
@@ -77,7 +77,9 @@ def first_seeds(trainings: Iterable[Training]) -> list[Training]:
 class FoldsSample(Sample):
     """One sample from each training. `sources` names the trainings that each model is taken from."""
 
-    def __init__(self, parts: Mapping[Training, Sample], sources: Mapping[str, Sequence[Training]]) -> None:
+    def __init__(
+        self, parts: Mapping[TrainingEvidence, Sample], sources: Mapping[str, Sequence[TrainingEvidence]]
+    ) -> None:
         self._parts, self._sources = {training: part for training, part in parts.items() if part.cases}, sources
         self._of = {
             model: {training: self._parts[training] for training in trainings if training in self._parts}
@@ -102,7 +104,7 @@ class FoldsSample(Sample):
 
     @cached_property
     def per_case(self) -> CaseSample | None:
-        joined: dict[tuple[Training, ...], CaseSample] = {}
+        joined: dict[tuple[TrainingEvidence, ...], CaseSample] = {}
         found, scores = None, {}
         for model, own in self._of.items():
             firsts = tuple(first_seeds(own))
@@ -139,7 +141,7 @@ class FoldsSample(Sample):
         return max((bound for bound in bounds if bound is not None), default=None)
 
     def groups(self, column: str) -> Mapping[str, Sample]:
-        groups: dict[str, dict[Training, Sample]] = {}
+        groups: dict[str, dict[TrainingEvidence, Sample]] = {}
         for training, part in self._parts.items():
             for group, sample in part.groups(column).items():
                 groups.setdefault(group, {})[training] = sample
@@ -149,7 +151,7 @@ class FoldsSample(Sample):
 class OutOfFold(Evidence):
     """`sources` names the trainings of each model, the leading model first. Others may come from other variants."""
 
-    def __init__(self, roles: Roles, sources: Mapping[str, Sequence[Training]]) -> None:
+    def __init__(self, roles: Roles, sources: Mapping[str, Sequence[TrainingEvidence]]) -> None:
         self.roles, self._sources = roles, sources
         self._trainings = list(dict.fromkeys(training for own in sources.values() for training in own))
         first = self._trainings[0]

@@ -44,7 +44,7 @@ class Threshold:
 class Term(NamedTuple):
     """One AUC in a weighted sum of AUCs that may span several trainings."""
 
-    training: Training
+    training: TrainingEvidence
     sample: Sample
     model: str
     weight: float
@@ -182,7 +182,7 @@ class Evidence(Protocol):
         return found
 
 
-class Training(Evidence):
+class TrainingEvidence(Evidence):
     """The evidence of one variant, fold and seed. It chooses each threshold once, and never on test data."""
 
     def __init__(self, variant: str, fold: int, seed: int, roles: Roles, options: AnalysisOptions) -> None:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from fedmolar_analysis.errors import InputError
 from fedmolar_analysis.evidence.histograms import Pool, poolable
-from fedmolar_analysis.evidence.protocol import HELD_OUT, NEEDS_CASES, NOT_SCORED, Sample, Threshold, Training
+from fedmolar_analysis.evidence.protocol import HELD_OUT, NEEDS_CASES, NOT_SCORED, Sample, Threshold, TrainingEvidence
 from fedmolar_analysis.messages import CANDIDATES, Key, PlacementSums, SiteHistograms, SiteSummaries, Summary
 from fedmolar_analysis.options import THRESHOLD_SPLITS, AnalysisOptions
 from fedmolar_analysis.roles import POOLED, Roles, natural_key, training_order
@@ -122,7 +122,7 @@ class PooledSample(Sample):
         return self._pool.histograms.error_bound(model) if self._pool and model in self.ranked else None
 
 
-class Summaries(Training):
+class Summaries(TrainingEvidence):
     """What the sites sent about one training. `kinds` are as for `Roles.of`."""
 
     pools = False

@@ -54,9 +54,9 @@ def signals_figure(signals: pd.DataFrame, flagged: Sequence[str]) -> Figure:
         axes.grid(axis="y")
     for axes in figure.axes[3:]:
         axes.set_xlabel("Round")
-    labels = {f"{shorten(site, 16)}{' (flagged)' * (site in flagged)}": look for site, look in looks.items()}
+    labels = {f"{shorten(site, 16)}{' (flagged)' if site in flagged else ''}": look for site, look in looks.items()}
     if len(named) < len(sites):
-        labels[f"{len(sites) - len(named)} {'other ' * bool(named)}sites"] = other
+        labels[f"{len(sites) - len(named)} {'other ' if named else ''}sites"] = other
     Palette([]).legend(figure, [], extra={label: Line2D([], [], **look) for label, look in labels.items()})
     return figure
 

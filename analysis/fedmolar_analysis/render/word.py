@@ -119,18 +119,18 @@ def _table_xml(grid: Grid) -> str:
     widths = _widths([headings, *rows])
 
     def row_xml(texts: Sequence[str], mark: str, header: bool, with_next: bool) -> str:
-        cells = []
+        cells, style = [], '<w:pStyle w:val="TableText"/>' + ("<w:keepNext/>" if with_next else "")
         for place, (text, width, numeric) in enumerate(zip(texts, widths, grid.numeric, strict=True)):
             edge = f'<w:tcBorders><w:bottom {_RULE}/></w:tcBorders><w:vAlign w:val="bottom"/>' if header else ""
-            look = '<w:pStyle w:val="TableText"/>' + "<w:keepNext/>" * with_next + '<w:jc w:val="right"/>' * numeric
-            runs = _run_xml(text, "<w:b/>" * header)
+            look = style + ('<w:jc w:val="right"/>' if numeric else "")
+            runs = _run_xml(text, "<w:b/>" if header else "")
             if mark and not place:
                 runs += _run_xml(mark, '<w:vertAlign w:val="superscript"/>')
             cells.append(
                 f'<w:tc><w:tcPr><w:tcW w:w="{width}" w:type="dxa"/>{edge}</w:tcPr>'
                 f"<w:p><w:pPr>{look}</w:pPr>{runs}</w:p></w:tc>"
             )
-        return f"<w:tr><w:trPr><w:cantSplit/>{'<w:tblHeader/>' * header}</w:trPr>{''.join(cells)}</w:tr>"
+        return f"<w:tr><w:trPr><w:cantSplit/>{'<w:tblHeader/>' if header else ''}</w:trPr>{''.join(cells)}</w:tr>"
 
     # A short table stays on one page. A long one repeats its header.
     together = len(rows) - 1 if len(rows) <= 12 else 0

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.evidence.out_of_fold import OutOfFold
-from fedmolar_analysis.evidence.protocol import Evidence, Training
+from fedmolar_analysis.evidence.protocol import Evidence, TrainingEvidence
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.results.comparisons import comparison_rows
 from fedmolar_analysis.results.hypotheses import Hypotheses, judge
@@ -30,7 +30,9 @@ class Result:
     @cached_property
     def every(self) -> pd.DataFrame:
         """Each variant, fold and seed apart."""
-        return to_frame(row for evidence, own in self.rows.items() if isinstance(evidence, Training) for row in own)
+        return to_frame(
+            row for evidence, own in self.rows.items() if isinstance(evidence, TrainingEvidence) for row in own
+        )
 
     @cached_property
     def shown(self) -> pd.DataFrame:
@@ -56,7 +58,7 @@ class Findings:
     `leaders` are the variants and arms that may lead the answer, so that one added after the results cannot.
     """
 
-    trainings: Sequence[Training]
+    trainings: Sequence[TrainingEvidence]
     classes: tuple[str, str] = MOLAR_CLASSES
     costs: pd.DataFrame | None = None
     filters: Mapping[str, str] = field(default_factory=dict)
@@ -100,7 +102,7 @@ class Findings:
         """The one training, or else the best-ranked variant over all its folds and seeds."""
         if not self.lineup:
             return self.trainings[0]
-        sources: dict[str, list[Training]] = {}
+        sources: dict[str, list[TrainingEvidence]] = {}
         for entry in self.lineup:
             for training in entry.trainings:
                 for model in training.roles.local.values() if entry.arm == LOCAL else [entry.arm]:
@@ -110,7 +112,7 @@ class Findings:
         return OutOfFold(roles, sources)
 
     @property
-    def example(self) -> Training:
+    def example(self) -> TrainingEvidence:
         """The first training behind `shown`, for what cannot be put together over several."""
         return self.best.trainings[0] if self.best else self.trainings[0]
 

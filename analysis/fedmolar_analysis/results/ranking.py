@@ -11,7 +11,7 @@ from typing import Self
 import pandas as pd
 
 from fedmolar_analysis.evidence.out_of_fold import first_seeds, over_folds
-from fedmolar_analysis.evidence.protocol import UNPAIRED, Term, Training, over_sites
+from fedmolar_analysis.evidence.protocol import UNPAIRED, Term, TrainingEvidence, over_sites
 from fedmolar_analysis.roles import DEFAULT, LOCAL, POOLED, home_of, natural_key, split_variant
 from fedmolar_analysis.stats.estimates import Estimate
 from fedmolar_analysis.stats.roc import AUC_BOUNDS
@@ -27,7 +27,7 @@ class Entry:
     variant: str
     left_out: str | None
     arm: str
-    trainings: Sequence[Training]
+    trainings: Sequence[TrainingEvidence]
 
     @property
     def name(self) -> str:
@@ -71,7 +71,7 @@ class Entry:
             sizes.setdefault(each.fold, []).append(each.sample("test", site).cases)
         return sum(map(min, sizes.values()))
 
-    def _travels(self, training: Training) -> bool:
+    def _travels(self, training: TrainingEvidence) -> bool:
         """Whether the local models are judged on other sites' cases too."""
         everywhere = set(training.roles.local.values()) <= set(training.sample("test").models)
         return self.left_out is not None or (self.pools and everywhere)
@@ -111,9 +111,9 @@ class Entry:
         return dict(rows.groupby(["fold", "seed"])[["megabytes", "seconds"]].sum(min_count=1).mean())
 
 
-def rank_entries(trainings: Iterable[Training], origins: Mapping[str, tuple[str, str | None]]) -> list[Entry]:
+def rank_entries(trainings: Iterable[TrainingEvidence], origins: Mapping[str, tuple[str, str | None]]) -> list[Entry]:
     """In order of validation AUC, best first. `origins` are as in `Findings`."""
-    grouped: dict[tuple[str, str], list[Training]] = {}
+    grouped: dict[tuple[str, str], list[TrainingEvidence]] = {}
     for training in trainings:
         for arm in training.roles.arms:
             grouped.setdefault((training.variant, arm), []).append(training)

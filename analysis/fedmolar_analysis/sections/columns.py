@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from fedmolar_analysis.evidence.protocol import Training
+from fedmolar_analysis.evidence.protocol import TrainingEvidence
 from fedmolar_analysis.render.document import Display, ReportTable
 from fedmolar_analysis.render.wording import number, percent, probability_text, with_interval
 from fedmolar_analysis.results.findings import Result
@@ -36,7 +36,11 @@ def tabled(
         return [ReportTable(every, name, caption, display="file")]
     shown = pd.DataFrame(columns(rows))
     display = "folded" if display == "open" and len(shown) > LONG_TABLE else display
-    return [ReportTable(every, name, caption, shown, display, None if isinstance(result.subject, Training) else rows)]
+    return [
+        ReportTable(
+            every, name, caption, shown, display, None if isinstance(result.subject, TrainingEvidence) else rows
+        )
+    ]
 
 
 def interval_column(table: pd.DataFrame, name: str, digits: int = 3) -> list[str]:

@@ -90,7 +90,7 @@ def _j_curves(findings: Findings) -> list[Block]:
     if training.scale != "rank":
         fitted = training.platt(model)[training.fold].slope is not None
         places = training.calibrated(model, training.fold, places)
-        label = f"Threshold ({'calibrated ' * fitted}probability)"
+        label = "Threshold (calibrated probability)" if fitted else "Threshold (probability)"
     figure = j_curves(counts, chosen, Palette(roles.models).colour(model), places, label)
     where, data = f" in {training.name}" if findings.best else "", THRESHOLD_DATA[findings.options.threshold_data]
     caption = (

@@ -58,7 +58,7 @@ def flow_boxes(cases: pd.DataFrame, tested: Sample, positive: str, standards: Se
     def lines(parts: Sequence[pd.DataFrame]) -> list[str]:
         patients = [count_patients(part) or 0 for part in parts]
         return [
-            _spread([part["n"].sum() for part in parts], "case") + " a fold" * (len(parts) > 1),
+            _spread([part["n"].sum() for part in parts], "case") + (" a fold" if len(parts) > 1 else ""),
             *([f"from {_spread(patients, 'patient')}"] if all(patients) else []),
             f"{_spread([part['n'][part['label'] == 1].sum() for part in parts])} {positive}",
         ]
@@ -76,7 +76,8 @@ def flow_boxes(cases: pd.DataFrame, tested: Sample, positive: str, standards: Se
     if (lost := int(distinct(cases[cases["split"] == "test"])["n"].sum()) - tested.cases) > 0:
         why = "with no scores" if tested.per_case else "whose results were not shared"
         boxes.append(Box("Not analysed", [count(lost, "case"), why], 1 if last.column == 2 else 2, 4, last.title, True))
-    over = [f"over {len(folds)} folds" + (", some more than once" if tested.counted_twice else "")] * (len(folds) > 1)
+    repeats = ", some more than once" if tested.counted_twice else ""
+    over = [f"over {len(folds)} folds{repeats}"] if len(folds) > 1 else []
     analysed = [count(tested.cases, "case"), *over, f"{tested.positives:,} {positive}"]
     return [*boxes, Box("Analysed", analysed, last.column, 5, last.title)]
 
@@ -96,4 +97,5 @@ def _before_the_study(standards: Sequence[ReferenceStandard], cases: int) -> lis
 
 def _spread(numbers: Sequence[int], noun: str = "") -> str:
     low, high = int(min(numbers)), int(max(numbers))
-    return f"{low:,} to " * (low < high) + (count(high, noun) if noun else f"{high:,}")
+    most = count(high, noun) if noun else f"{high:,}"
+    return f"{low:,} to {most}" if low < high else most

@@ -7,7 +7,7 @@ from functools import partial
 
 import pandas as pd
 
-from fedmolar_analysis.evidence.protocol import HELD_OUT, NEEDS_CASES, Evidence, Training, over_sites
+from fedmolar_analysis.evidence.protocol import HELD_OUT, NEEDS_CASES, Evidence, TrainingEvidence, over_sites
 from fedmolar_analysis.evidence.summaries import SentBySite
 from fedmolar_analysis.files import safe_name
 from fedmolar_analysis.options import THRESHOLD_DATA
@@ -29,7 +29,7 @@ _MOST_ROC_PANELS = 64
 MAX_SUBGROUPS = 50
 
 
-def sharing_section(sent: Mapping[str, SentBySite], training: Training) -> Section:
+def sharing_section(sent: Mapping[str, SentBySite], training: TrainingEvidence) -> Section:
     rows, splits = [], ("test",) if training.frozen else HELD_OUT
     for site, own in sent.items():
         row: Row = {"site": site, "level": own.level, "note": ""}
@@ -158,7 +158,7 @@ def _own_thresholds(findings: Findings) -> list[Block]:
     return [*blocks, *tabled(result, "site-thresholds", caption, columns, "file")]
 
 
-def subgroup_problem(training: Training, column: str) -> str:
+def subgroup_problem(training: TrainingEvidence, column: str) -> str:
     """Why there can be no results by a column, or ""."""
     samples = [cases.table for split in training.splits if (cases := training.sample(split).per_case)]
     if not samples or column not in samples[0]:

@@ -23,7 +23,7 @@ _LARGEST_TILE = 128
 
 
 @dataclass(frozen=True, eq=False)
-class Cases:
+class CasesToExplain:
     """Preprocessed images in a seeded random order, so that the first of any kind are a fair sample of it."""
 
     images: np.ndarray
@@ -98,7 +98,9 @@ class MapMaker:
         return as_heat(cells[range(len(cases)), units.tolist()], self._images.shape[1:])
 
 
-def explain(networks: Mapping[Backbone, np.ndarray], cases: Cases, calls: np.ndarray, maker: MapMaker) -> Explanation:
+def explain(
+    networks: Mapping[Backbone, np.ndarray], cases: CasesToExplain, calls: np.ndarray, maker: MapMaker
+) -> Explanation:
     """`networks` gives the cases that each one scores. `calls` is the model's decision, and the unit explained."""
     method = _method(next(iter(networks)), cases.images[0])
     found = Explanation(method, {name: Kind() for name in KINDS}, 0, *np.full((3, len(calls)), np.nan))

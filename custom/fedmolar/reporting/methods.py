@@ -135,9 +135,9 @@ def _head(settings: Settings) -> list[str]:
     )
     if settings.privacy.epsilon and settings.arms == (EXACT,):
         return [f"{encoder}, which were the features of a logistic regression."]
+    arms = " in the arms other than exact, to which the next two sentences apply" if settings.privacy.epsilon else ""
     return [
-        f"{encoder}, and each feature was standardised on the training cases"
-        f"{' in the arms other than exact, to which the next two sentences apply' * bool(settings.privacy.epsilon)}.",
+        f"{encoder}, and each feature was standardised on the training cases{arms}.",
         "A logistic regression was fitted to these features by L-BFGS (Liu and Nocedal, 1989), with no augmentation "
         f"or class balancing. Its L2 penalty was the one of {listing(penalties, len(penalties))} with the least "
         "log-loss on the validation cases.",

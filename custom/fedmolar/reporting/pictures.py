@@ -17,7 +17,7 @@ from fedmolar.reporting.explanations import (
     EXAMPLES,
     KINDS,
     RANDOMISED_CASES,
-    Cases,
+    CasesToExplain,
     Explanation,
     Kind,
     MapMaker,
@@ -27,7 +27,7 @@ from fedmolar.reporting.run_data import RunData
 from fedmolar.settings.image import ImageSettings
 from fedmolar.training.hardware import choose_device
 from fedmolar_analysis.evidence.cases import CaseSample
-from fedmolar_analysis.evidence.protocol import Training
+from fedmolar_analysis.evidence.protocol import TrainingEvidence
 from fedmolar_analysis.plots.heatmaps import Tile, mosaic
 from fedmolar_analysis.plots.parts import pages
 from fedmolar_analysis.render.document import Block, Figure, Paragraph, ReportTable, Section
@@ -91,7 +91,9 @@ def _section(run: RunData, files: Mapping[Path, ModelInfo], allow_imports: Colle
     return Section(TITLE, [Paragraph(" ".join([text, *remarks])), *_figures(found), _checks(found, cases)])
 
 
-def _read_cases(run: RunData, test: CaseSample, settings: ImageSettings) -> tuple[np.ndarray, Cases, list[str]]:
+def _read_cases(
+    run: RunData, test: CaseSample, settings: ImageSettings
+) -> tuple[np.ndarray, CasesToExplain, list[str]]:
     """The rows of `test` that have an image, those images, and what was left out."""
     chosen = np.random.default_rng(0).permutation(test.cases)[:MOST_CASES]
     listed = run.split[run.split["fold"] == run.shown["fold"]]  # type: ignore[index]
@@ -110,17 +112,17 @@ def _read_cases(run: RunData, test: CaseSample, settings: ImageSettings) -> tupl
     if lost := len(chosen) - len(images):
         remarks.append(f"{count(lost, 'test image')} could not be read and had to be left out.")
     rows = chosen[list(images)]
-    return rows, Cases(np.array(list(images.values())), test.labels[rows], boxes), remarks
+    return rows, CasesToExplain(np.array(list(images.values())), test.labels[rows], boxes), remarks
 
 
 def _explain_models(
-    training: Training,
+    training: TrainingEvidence,
     test: CaseSample,
     files: Mapping[Path, ModelInfo],
     allow_imports: Collection[str],
     device: str,
     rows: np.ndarray,
-    cases: Cases,
+    cases: CasesToExplain,
 ) -> dict[str, Explanation]:
     found, maker, sites = {}, MapMaker(cases.images), test.table["site"].to_numpy()[rows]
     for model in training.roles.models:
@@ -165,7 +167,7 @@ def _mean_tile(kind: Kind) -> list[Tile]:
     return [Tile(np.asarray(kind.image_sum) / kind.count, heat / (heat.max() or 1), f"N={kind.count}")]
 
 
-def _checks(found: Mapping[str, Explanation], cases: Cases) -> ReportTable:
+def _checks(found: Mapping[str, Explanation], cases: CasesToExplain) -> ReportTable:
     areas = pd.Series(np.prod(cases.boxes[:, 2:] - cases.boxes[:, :2], axis=1))
     table = pd.DataFrame(
         {

@@ -17,7 +17,7 @@ from fedmolar.settings.loading import sets_epsilon, variants_of
 from fedmolar.settings.schema import PrivacySettings, Settings
 from fedmolar.strategies import ARMS, CENTRALIZED, LOCAL, model_name
 from fedmolar_analysis.evidence.predictions import read_cases
-from fedmolar_analysis.evidence.protocol import Training
+from fedmolar_analysis.evidence.protocol import TrainingEvidence
 from fedmolar_analysis.evidence.summaries import SentBySite, parse_shared, read_summaries
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.results.experiments import ACCOUNTED
@@ -73,7 +73,7 @@ class RunData:
             {} if self.models is None else dict(zip(self.models["model"], self.models["kind"], strict=True))
         )
 
-    def read_trainings(self) -> Sequence[Training]:
+    def read_trainings(self) -> Sequence[TrainingEvidence]:
         options = self.info.settings.analysis
         options = options.model_copy(update={"subgroups": tuple(map(column_key, options.subgroups))})
         if self.predictions is None:
@@ -115,7 +115,7 @@ class RunData:
         on = [name for name in ("case", "site", "fold") if name in split]
         return self.predictions.merge(split[on + keep], "left", on) if keep else self.predictions
 
-    def _read_cases(self, own: pd.DataFrame, options: AnalysisOptions) -> Sequence[Training]:
+    def _read_cases(self, own: pd.DataFrame, options: AnalysisOptions) -> Sequence[TrainingEvidence]:
         predictions = self.predictions_with(options.subgroups)
         keep = [name for name in predictions if name not in own]
         try:

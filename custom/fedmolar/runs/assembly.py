@@ -14,7 +14,7 @@ from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.runs.records import Records, Result
 from fedmolar.runs.tables import opaque_split_table, predictions_table, training_tables
 from fedmolar_analysis.evidence.predictions import read_cases
-from fedmolar_analysis.evidence.protocol import Training
+from fedmolar_analysis.evidence.protocol import TrainingEvidence
 from fedmolar_analysis.evidence.summaries import parse_shared, read_summaries
 from fedmolar_analysis.files import write_csv, write_json
 from fedmolar_analysis.operating_points import operating_point
@@ -31,7 +31,7 @@ def assemble(source: RunFolder, target: RunFolder, info: RunInfo, split: pd.Data
     results = records.results()
     for name, table in training_tables(results).items():
         write_csv(target.path / "training" / f"{name}.csv", table)
-    evidence: Sequence[Training] = []
+    evidence: Sequence[TrainingEvidence] = []
     if info.settings.split.holds_out:
         if (shared := source.read_shared()) is not None:
             write_json(target.path / "shared.json", shared)
@@ -45,7 +45,7 @@ def assemble(source: RunFolder, target: RunFolder, info: RunInfo, split: pd.Data
     _write_models(records, results, evidence, target, info)
 
 
-def _decision(evidence: Training | None, model: str) -> dict[str, Any]:
+def _decision(evidence: TrainingEvidence | None, model: str) -> dict[str, Any]:
     """The threshold and calibration for a model's file, and why it lacks either."""
     if evidence is None or model not in evidence.roles.models:
         return {}
@@ -56,7 +56,7 @@ def _decision(evidence: Training | None, model: str) -> dict[str, Any]:
 
 
 def _write_models(
-    records: Records, results: Sequence[Result], evidence: Sequence[Training], target: RunFolder, info: RunInfo
+    records: Records, results: Sequence[Result], evidence: Sequence[TrainingEvidence], target: RunFolder, info: RunInfo
 ) -> None:
     read_encoder = lru_cache(maxsize=1)(records.read_encoder)
     scored = {(each.variant, each.fold, each.seed): each for each in evidence}

@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 
 from fedmolar_analysis.evidence.cases import CaseSample
 from fedmolar_analysis.evidence.out_of_fold import over_folds
-from fedmolar_analysis.evidence.protocol import Term, Training
+from fedmolar_analysis.evidence.protocol import Term, TrainingEvidence
 from fedmolar_analysis.results.experiments import left_out_results, left_out_rows, out_of_fold_rows, privacy_rows
 from fedmolar_analysis.roles import split_variant
 from site_scores import LEVELS, cohort, findings_of, folded, score, without
@@ -44,7 +44,7 @@ def test_the_interval_over_folds_and_seeds_covers_the_truth():
     def terms(fold):
         logits = labels + rng.normal(0, 0.8, 90) + rng.normal(0, 0.6, (3, 90))
         sample = CaseSample(tables[fold], dict(zip("abc", logits, strict=True)))
-        return [Term(Training("default", fold, 0, None, None), sample, seed, 1 / 3) for seed in "abc"]
+        return [Term(TrainingEvidence("default", fold, 0, None, None), sample, seed, 1 / 3) for seed in "abc"]
 
     estimates = [over_folds([term for fold in range(3) for term in terms(fold)]) for _ in range(trials)]
     assert 0.92 < np.mean([each.low < truth < each.high for each in estimates]) < 0.975
