@@ -14,7 +14,7 @@ from fedmolar_analysis.results.metrics import rule_rows
 from fedmolar_analysis.results.probabilities import scaled_probabilities
 from fedmolar_analysis.sections import answer
 from fedmolar_analysis.sections.statement import statistical_limits
-from site_scores import LEVELS, cohort, findings_of, in_folds, page_text, score
+from site_scores import LEVELS, cohort, findings_of, folded, in_folds, page_text, score
 
 CASES = cohort(sites=3, cases=160, molars=2)
 LOCAL = ("local:site-1", "local:site-2", "local:site-3")
@@ -148,6 +148,31 @@ def test_verdicts_agree_between_the_sharing_levels(folds, seed):
     assert list(histograms["verdict"]) == list(cases["verdict"])
     limits = ["difference", "low", "high"]
     pd.testing.assert_frame_equal(histograms[limits], cases[limits], atol=0.001)
+
+
+@pytest.mark.parametrize("span", ["seeds", "variants"])
+def test_across_trainings_summaries_give_the_same_estimate_and_say_that_its_interval_is_wider(span):
+    both = {"fedavg": 1.6, "local": 1}
+    parts = {
+        "seeds": [score(CASES, both, seed=seed) for seed in (0, 1)],
+        "variants": [score(CASES, {arm: skill}, variant=f"only-{arm}") for arm, skill in both.items()],
+    }
+    exact, *others = (findings_of(pd.concat(parts[span]), level) for level in LEVELS)
+    known = exact.hypotheses.home.estimate
+    assert "widest" not in first_screen(exact)
+    for findings in others:
+        bounded = findings.hypotheses.home.estimate
+        assert bounded.value == pytest.approx(known.value, abs=1e-12) and bounded.variance > known.variance
+        assert "the interval is the widest that they allow" in first_screen(findings)
+
+
+@pytest.mark.parametrize(("level", "count"), [("cases", 1060), ("histograms", 1260), ("summaries", 1260)])
+def test_the_first_screen_says_when_it_counts_a_test_only_site_in_every_fold(level, count):
+    away, skills = cohort(1, 1, 100, ["test"]).assign(site="eXternal"), {"centralized": 2, "fedavg": 2}
+    tables = [score(pd.concat([cases, away]), skills, fold=fold) for fold, cases in folded(CASES)]
+    text = first_screen(findings_of(pd.concat(tables, ignore_index=True), level))
+    assert f"On {count:,} test cases" in text and ("once for each fold" in text) == (level != "cases")
+    assert "Without eXternal, whose cases are in several folds" in text
 
 
 @pytest.mark.parametrize("level", ["cases", "histograms"])

@@ -220,6 +220,6 @@ def over_sites(by_site: Mapping[str, Estimate]) -> Estimate:
     repeated = [site for site, each in by_site.items() if OVERLAP in each.note]
     if repeated and len(repeated) == len(by_site):
         return replace(mean, note=OVERLAP)
-    left_out = f"{', '.join(repeated)} left out for having cases in several folds" if repeated else ""
+    left_out = f"without {', '.join(repeated)}, whose cases are in several folds" if repeated else ""
     bounded = any(_BOUNDED in each.note for each in by_site.values())
     return replace(mean, note=notes(mean.note, left_out, _BOUNDED if bounded else ""))

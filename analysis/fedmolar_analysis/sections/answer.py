@@ -119,6 +119,8 @@ def _overview(findings: Findings, pooled: Mapping[str, Estimate], within: Mappin
         reason = next((auc.note for auc in pooled.values()), "")
         return [f"There is no AUC on the {start}: {reason}."]
     sentences = [f"On {start}, the {'AUC' if overall else 'mean AUC within a site'} was {overall or at_home}."]
+    if sample.counted_twice:
+        sentences.append("Cases at a site that never trained are counted once for each fold.")
     aucs = pooled if overall else within
     weak = [arm for arm in evidence.roles.shared[:2] if (low := aucs[arm].low) is not None and low <= 0.5]
     if weak:
