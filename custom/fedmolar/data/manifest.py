@@ -14,7 +14,7 @@ from fedmolar.data.limits import MAX_MANIFEST_ROWS
 from fedmolar.data.membership import check_patients, check_sites
 from fedmolar.data.reference_standard import read_standard
 from fedmolar.data.simulated_sites import simulate_sites
-from fedmolar.data.tables.groups import likely_split_column, split_of, warn_about_sites
+from fedmolar.data.tables.groups import likely_split_column, split_of, warn_about_flags, warn_about_sites
 from fedmolar.data.tables.labels import read_labels
 from fedmolar.data.tables.patients import patient_column, patient_hint, read_patients
 from fedmolar.data.tables.reading import InputTable, column_key, identifier, map_texts, read_table
@@ -94,6 +94,7 @@ def _read_cases(
     cases["site"] = map_texts(cells["site"], identifier) if "site" in cells else default_site
     if settings.data.sites is None:
         warn_about_sites(table, "its cases count as one site")
+    warn_about_flags(table)
     cases["patient"] = _patients(table, f"{default_site}/" if several else "")
     cases["split"] = _splits(table, checked.errors)
     cases["subclass"] = labels.subclasses
@@ -104,7 +105,7 @@ def _patients(table: InputTable, prefix: str) -> pd.Series:
     risk = "so each counts as a patient of its own, and one person's images may fall in both training and test data"
     images = table.cells["image"].str.replace("\\", "/")
     if not patient_column(table, images):
-        advice = patient_hint(table) or "Add one if anybody has two images."
+        advice = patient_hint(table, images) or "Add one if anybody has two images."
         if table.path.is_dir():
             advice = "If anybody has two images, write a manifest with that column."
         table.warnings.append(f"{table.path}: no patient column tells whose the images are, {risk}. {advice}")

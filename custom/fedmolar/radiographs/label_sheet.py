@@ -95,7 +95,7 @@ def _manifest_cells(
 def _patients(table: InputTable, radiograph_column: str) -> pd.Series:
     """The manifest always has a `patient` column, so `check` could not tell that another was meant."""
     radiographs = table.cells[radiograph_column]
-    if not patient_column(table, radiographs) and (hint := patient_hint(table)):
+    if not patient_column(table, radiographs) and (hint := patient_hint(table, radiographs)):
         table.warnings.append(f"{table.path}: there is no patient column, so each radiograph is a patient. {hint}")
     # One of a radiograph's rows is enough to name its patient.
     named = table.cells.get("patient", radiographs).ne("")

@@ -41,6 +41,7 @@ FORMS = {
     "wide with totals": WIDE.to_csv(index=False) + "Average,0.5,0.6,0.6\n",
     "long, other titles": LONG.set_axis(["Filename", "Target", "Method", "y_prob"], axis=1).assign(y_pred=1).to_csv(),
     "long from R": LONG.assign(label=LONG.label == 1).to_csv(sep=";", decimal=","),
+    "with residuals": WIDE.assign(RES_1=WIDE.label - WIDE.fedavg, bce_loss=(WIDE.label - WIDE.fedavg) ** 2),
     "melted": WIDE.melt(["case", "label"]),
     "pivot_longer": WIDE.melt(["case", "label"], var_name="name"),
     "Stata's reshape": WIDE.set_axis(["case", "label", "scorecentralized", "scorefedavg"], axis=1),
@@ -68,6 +69,13 @@ def test_patients_and_splits_under_other_titles_are_used(read):
     assert set(found.rows["model"]) == {"centralized", "fedavg"}
 
 
+CHOSEN = LONG.assign(score=(LONG.score - 0.5).abs() + 0.5)  # The probability of the likelier class.
+
+
+def test_high_scores_that_agree_with_their_decisions_are_scores(read):
+    assert read(CHOSEN.assign(predicted=CHOSEN.score > 0.8)).source.warnings == []
+
+
 def first(table, column, value):
     return table.assign(**{column: [value, *table[column][1:]]})
 
@@ -83,8 +91,11 @@ def first(table, column, value):
         (LONG.rename(columns={"score": "logit"}), "If it holds probabilities, name it score"),
         (LONG.assign(score=LONG.score.round()), "only two values"),
         (LONG.assign(y_true=LONG.label, label=LONG.score.round()), "'y_true' differs from it"),
+        (CHOSEN[CHOSEN.model == "fedavg"], "fedavg's score is never below a half"),
+        (LONG.assign(is_train=[True, False] * 40), "column 'is_train' does not choose rows"),
+        (LONG.assign(study_id=LONG.index % 40 // 2), "If 'study_id' is that column, name it patient"),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_what_may_be_misread_is_a_warning(read, table, warning):
     [found] = read(table).source.warnings
@@ -103,8 +114,11 @@ def test_what_may_be_misread_is_a_warning(read, table, warning):
         (WIDE[["case", "label"]], "no column of scores"),
         (LONG.drop(columns="case"), "no column named case"),
         (LONG.pivot(index=["case", "label"], columns="model").to_csv(), "column 3 holds numbers but has no title"),
+        (CHOSEN.assign(prediction_label=LONG.score > 0.5), "the probability of the class that was chosen"),
+        (WIDE.assign(centralized_neg=1 - WIDE.centralized), "one model's scores for the two classes"),
+        (WIDE[["case", "label"]].assign(prob_0=1 - WIDE.fedavg), "'prob_0' is the negative class's"),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_unclear_predictions_are_refused(read, table, cause):
     with pytest.raises(InputError, match=cause):

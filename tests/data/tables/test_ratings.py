@@ -11,6 +11,7 @@ from references import FIXTURES
 
 CLEAN = pd.read_csv(FIXTURES / "inputs/ratings-row-names/ratings.csv", index_col=0).reset_index(drop=True)
 LONG = CLEAN.melt("image", var_name="rater", value_name="rating")
+NUMBERED = LONG.assign(rater=LONG.rater.map({"a": 1, "b": 2}))
 
 
 def mean_kappa(ratings):
@@ -71,6 +72,14 @@ FORMS = {
     "long, a name mistyped": LONG.assign(rater=[*LONG.rater[:-1], "B."]),
     "long from a labelling tool": LONG.set_axis(["task", "annotator_id", "choice"], axis=1),
     "melted": CLEAN.melt("image"),
+    "described below": pd.concat([CLEAN.set_index("image"), CLEAN[["a", "b"]].describe()]).to_csv(),
+    "kappa below": CLEAN.to_csv(index=False) + "N,12,12\n\nKappa,0.875,\n",
+    "added by programs": CLEAN.assign(_merge=3, form_1_complete=2, PrimaryLast=1),
+    "about the ratings": CLEAN.assign(final_consensus=CLEAN.a, a_confidence=CLEAN.b),
+    "a mean of any title": CLEAN.assign(snit=(CLEAN.a + CLEAN.b) / 2),
+    "a sum of any title": CLEAN.assign(i_alt=CLEAN.a + CLEAN.b),
+    "a difference of any title": CLEAN.assign(forskel=CLEAN.b - CLEAN.a),
+    "long, by radiologist": LONG.rename(columns={"rater": "Radiologist"}),
     "long by tooth": LONG.assign(image=LONG.image // 2, tooth=38 + LONG.image % 2 * 10, date=range(24)),
     "long, other titles": LONG[["rater", "image", "rating"]].set_axis(["Reader", "File name", "Grade"], axis=1),
 }
@@ -95,6 +104,7 @@ def test_named_raters_overrule_every_guess(read):
         ("image,a,b,c\nx,10,20,15\ny,99,80,90\n", ["10", "15", "20", "80", "90", "99"]),
         ("image,a,b\nx,+,-\ny,-,-\n", ["+", "-"]),
         ("image;a;b\nx;,50;0.5\ny;,00;1\n", ["0", "0.5", "1"]),
+        ("image,a,b\nx,no overlap,No-overlap.\ny,overlap,no_overlap\n", ["no overlap", "overlap"]),
         ("image,a,b\nx,none,some\ny,NA,-\n", ["none", "some"]),
     ],
 )
@@ -116,8 +126,11 @@ def test_values_that_look_like_codes_but_are_ratings(read, text, categories):
         (CLEAN, {"categories": list("123"), "missing": ["3"]}, "3 is in both"),
         (pd.crosstab(CLEAN.a, CLEAN.b, margins=True).to_csv(), {}, "a table of counts"),
         (CLEAN.assign(c=[99] * 9 + [1, 2, 3]), {}, "--missing=99"),
+        (CLEAN.groupby(["a", "b"]).size().rename("Freq").reset_index().to_csv(), {}, "'Freq' seems to count"),
+        (CLEAN.assign(a=CLEAN.a - 1, b=5 - CLEAN.a), {}, "every row adds up to 4"),
+        (NUMBERED.set_axis(["bild", "bewerter", "wert"], axis=1).to_csv(), {}, "'bild' occurs once with each of"),
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_unclear_ratings_are_refused(read, table, options, cause):
     with pytest.raises(InputError, match=cause):
@@ -130,11 +143,19 @@ def test_unclear_ratings_are_refused(read, table, options, cause):
         (CLEAN.assign(kvalitet=[1, 2] * 6), "'kvalitet' counts as a rater, but is unrelated"),
         (CLEAN.assign(gold_standard=CLEAN.a), "'gold_standard' counts as a rater. If it is a reference"),
         ("image,a,b\nx,no,yes\ny,yes,Not rated\n", "'not rated' counts as a category"),
+        (CLEAN.assign(status=2), "'status' counts as a rater, but is unrelated"),
+        (CLEAN.assign(a=[0, 0, 0, *CLEAN.a[3:]]), "rows 2, 3, 4: no two raters give 0 to the same image"),
+        (CLEAN.assign(a=[-1, -1, -1, *CLEAN.a[3:] - 1], b=CLEAN.b - 1), "add --missing=-1"),
     ],
-    ids=range(3),
+    ids=range(6),
 )
 def test_what_may_be_no_rater_or_no_rating_is_kept_with_a_warning(read, table, warning):
     assert warning in read(table).source.warnings[0]
+
+
+def test_a_third_rater_who_agrees_is_no_computed_column(read):
+    ratings = read(CLEAN.assign(b=CLEAN.a, c=CLEAN.a, n=range(1, 13)))
+    assert list(ratings.places) == ["a", "b", "c"]
 
 
 def test_a_sheet_of_notes_is_passed_over(tmp_path):

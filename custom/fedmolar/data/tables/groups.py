@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 import pandas as pd
 
 from fedmolar.data.tables.missing import is_missing
-from fedmolar.data.tables.reading import InputTable, plain_characters
+from fedmolar.data.tables.reading import InputTable, plain_characters, plain_integer
 from fedmolar.data.tables.roles import likely_columns
 
 SPLIT_SPELLINGS = {
@@ -15,6 +15,7 @@ SPLIT_SPELLINGS = {
     **dict.fromkeys(("validation", "valid", "val"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+_FLAG_VALUES = {"", "0", "1", "true", "false", "yes", "no", "y", "n", "x", "selected", "not selected"}
 
 
 def split_of(text: str) -> str | None:
@@ -29,6 +30,17 @@ def likely_split_column(table: InputTable) -> str | None:
         if len(texts) < 10 and len({split_of(text) for text in texts} - {"", None}) > 1:
             return str(name)
     return None
+
+
+def warn_about_flags(table: InputTable) -> None:
+    """Name a column such as `is_train` or `exclude`, which someone may expect to choose the rows."""
+    for name in likely_columns(table.cells, "flag"):
+        texts = {plain_integer(text).lower() for text in table.cells[name].unique()}
+        if len(texts) > 1 and texts <= _FLAG_VALUES:
+            table.warnings.append(
+                f"{table.path}: column {table.listed([name])} does not choose rows: all are used alike. To leave rows "
+                "out, remove them. To mark training and test data, write train and test in a column named split."
+            )
 
 
 def warn_about_sites(table: InputTable, outcome: str) -> None:

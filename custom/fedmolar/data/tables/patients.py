@@ -9,11 +9,12 @@ import pandas as pd
 from fedmolar.data.file_names import plain_stem, source_stem
 from fedmolar.data.tables.missing import says_unknown
 from fedmolar.data.tables.reading import InputTable, identifier, map_texts
-from fedmolar.data.tables.roles import likely_columns
+from fedmolar.data.tables.roles import has_role, likely_columns
 
 _CODE = re.compile(r"0+|9{2,}|8{3,}|x+")  # These may also be somebody's id.
 _CROWD, _CROWD_RATIO = 10, 3  # An id stands out with this many cases, and this many times as many as any other.
 _MOST_CASES_EACH = 20  # A column with more, on average, holds groups and not people.
+_FEW_CASES_EACH = 4
 
 
 def read_patients(table: InputTable, cases: pd.Series, risk: str) -> pd.Series:
@@ -51,11 +52,18 @@ def patient_column(table: InputTable, cases: pd.Series) -> str | None:
     return None
 
 
-def patient_hint(table: InputTable) -> str:
+def patient_hint(table: InputTable, cases: pd.Series) -> str:
     """A sentence about a column that may hold the patients but was not used, or ""."""
     near = [name for name in table.cells if "patient" in name or "subject" in name]
-    near = likely_columns(table.cells, "patient") or near
+    near = likely_columns(table.cells, "patient") or near or _shared_ids(table, cases)
     return f"If {table.listed(near[:1])} is that column, name it patient." if near else ""
+
+
+def _shared_ids(table: InputTable, cases: pd.Series) -> list[str]:
+    """Columns such as `study_id` or `radiograph` whose values each have a few cases."""
+    total = cases.nunique()
+    titled = [name for name in likely_columns(table.cells, "owner") if not has_role(name, "tooth")]
+    return [name for name in titled if total / _FEW_CASES_EACH <= table.cells[name].nunique() < total]
 
 
 def _known_ids(table: InputTable, ids: pd.Series, cases: pd.Series, risk: str) -> pd.Series:

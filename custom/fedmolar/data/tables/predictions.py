@@ -9,12 +9,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from fedmolar.data.tables.groups import alike_names, likely_split_column, split_of, warn_about_sites
+from fedmolar.data.tables.groups import alike_names, likely_split_column, split_of, warn_about_flags, warn_about_sites
 from fedmolar.data.tables.labels import UNKNOWN, Labels, read_labels
 from fedmolar.data.tables.missing import stray_codes
 from fedmolar.data.tables.patients import patient_column, patient_hint, read_patients
 from fedmolar.data.tables.reading import InputTable, identifier, map_texts, read_table
 from fedmolar.data.tables.roles import has_role, likely_columns
+from fedmolar.data.tables.score_meanings import check_meaning
 from fedmolar.data.tables.wide_predictions import are_logits, model_columns
 from fedmolar.errors import InputError, suggest
 from fedmolar_analysis.roles import home_of
@@ -43,6 +44,7 @@ def read_predictions(path: Path, classes: tuple[str, str] | None = None, subgrou
     described = {name: map_texts(table.cells[typed.get(name, name)], identifier) for name in subgroups}
     table = _with_split(table, subgroups)
     cases = pd.DataFrame(described | _case_columns(table) | _label_columns(table, classes))
+    warn_about_flags(table)
     warn_about_sites(table, "there are no results by site")
     table.warnings.extend(
         islice(alike_names(cases, cases.columns.intersection(["site", "patient"]), table.where), _LISTED_NAMES)
@@ -83,7 +85,7 @@ def _case_columns(table: InputTable) -> dict[str, pd.Series]:
     patients = read_patients(table, columns["case"], "so each case counts as a patient of its own in the intervals")
     if patients.ne("").any():
         columns["patient"] = patients
-    elif not patient_column(table, columns["case"]) and (hint := patient_hint(table)):
+    elif not patient_column(table, columns["case"]) and (hint := patient_hint(table, columns["case"])):
         table.warnings.append(f"{table.path}: there is no patient column, so the cases count as independent. {hint}")
     columns |= {name: table.numbers(name) for name in ("fold", "seed") if name in cells}
     if "split" in cells:
@@ -150,6 +152,8 @@ def _scores(table: InputTable, column: str, units: str, models: pd.Series) -> pd
     scores, title = table.numbers(column), table.titles[column]
     for model, own in scores.dropna().groupby(models, sort=False):
         within = own.between(0, 1)
+        if len(own) >= _LEAST_TO_JUDGE:
+            check_meaning(table, column, str(model), own)
         if codes := stray_codes(own.to_numpy()):
             problem = (
                 f"{table.where(own.index[own.isin(codes)])}: {title} {codes[0]} lies far from {model}'s other scores, "

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from fedmolar.data.tables.groups import loose_name
+from fedmolar.data.tables.layouts import refuse_counts_and_stacks
 from fedmolar.data.tables.missing import NUMERIC_CODES, is_missing
 from fedmolar.data.tables.reading import InputTable, identifier, map_texts, plain_characters
-from fedmolar.data.tables.roles import column_key, describes_case, has_role, likely_columns
+from fedmolar.data.tables.roles import column_key, describes_case, has_role, is_about_ratings, likely_columns
 from fedmolar.errors import InputError, suggest
 
 MAX_RATERS = 100
@@ -91,6 +92,8 @@ def _from_columns(table: InputTable, named: Sequence[str], plain: Callable[[str]
         if cells[keys[0]].iloc[-1] == "" and cells[keys[0]].iloc[:-1].ne("").all():
             raise InputError(f"{table.where(cells.index[-1:])}: no image is named. If these are totals, remove them.")
         raters = _likely_raters(table, keys[0], plain)
+        if len(cells) >= _LEAST_TO_COUNT or likely_columns(cells, "count"):
+            refuse_counts_and_stacks(table, raters)
         if len(raters) > len(cells) > 2:
             table.warnings.append(f"{table.path} has more raters than images. If each row is a rater, transpose it.")
     return {table.titles[name]: pd.DataFrame({"rating": cells[name], "row": cells.index}) for name in raters}
@@ -150,7 +153,10 @@ def _refuse_repeats(table: InputTable, keys: list[str], rule: str) -> None:
 def _likely_raters(table: InputTable, image: str, plain: Callable[[str], str]) -> list[str]:
     others = [name for name in table.cells if name != image]
     candidates = [name for name in others if not describes_case(name) and not _counts_rows(table, name)]
+    candidates = [name for name in candidates if not is_about_ratings(name)]
     ratings = {name: map_texts(table.cells[name], plain) for name in candidates[: MAX_RATERS + 1]}
+    while 2 < len(candidates) <= MAX_RATERS and _is_computed(*(ratings[name] for name in candidates)):
+        candidates.pop()
     while 2 < len(candidates) <= MAX_RATERS:
         shares = {
             name: _share_on_scale(ratings[name], [ratings[n] for n in candidates if n != name]) for name in candidates
@@ -170,6 +176,17 @@ def _likely_raters(table: InputTable, image: str, plain: Callable[[str], str]) -
             "name the raters with --raters."
         )
     return candidates
+
+
+def _is_computed(*columns: pd.Series) -> bool:
+    """Whether the last column is the others' sum, mean or difference, which leaves their scale."""
+    numbers = pd.concat([pd.to_numeric(column, errors="coerce") for column in columns], axis=1).dropna().to_numpy()
+    earlier, last = numbers[:, :-1], numbers[:, -1]
+    if len(last) < _LEAST_TO_COUNT or np.isin(last, earlier).all():
+        return False
+    difference = earlier[:, 0] - earlier[:, 1]
+    results = (earlier.sum(axis=1), earlier.mean(axis=1), difference, -difference, abs(difference), difference == 0)
+    return any(np.allclose(last, result, atol=0.051) for result in results)
 
 
 def _refuse_two_scales(table: InputTable, ratings: dict[str, pd.Series]) -> None:

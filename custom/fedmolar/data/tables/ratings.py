@@ -19,6 +19,8 @@ from fedmolar_analysis.roles import natural_key
 MAX_CATEGORIES = 101
 _LEAST_TO_CORRELATE = 10
 _UNRELATED, _RELATED = 0.3, 0.6  # Correlations of ratings.
+_LEAST_TO_DOUBT = 3  # Uses of a grade.
+_END_CODES = {0: ("-1", "0"), -1: ("9",)}  # What may stand for no rating next to either end of a scale.
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
@@ -57,6 +59,7 @@ def read_ratings(
     _describe(table, rated, names, scale, codes)
     if not categories:
         _warn_about_scale(table, scale)
+        _warn_about_unshared_ends(table, rated, scale)
     # An image that nobody rated is not counted.
     places = rated.assign(place=pd.Index(scale, dtype=object).get_indexer(rated["category"]))
     places = places.pivot(index="image", columns="rater", values="place").reindex(columns=names)
@@ -74,8 +77,11 @@ def _plain(text: str) -> str:
 
 
 def _category_reader(scale: list[str], codes: list[str], dash_is_rating: bool) -> Callable[[str], str]:
+    spellings = {_joined_words(text): text for text in (*codes, *scale)}
+
     def category(typed: str) -> str:
         text = _plain(typed)
+        text = text if text in scale else spellings.setdefault(_joined_words(text), text)
         if text in scale:
             return text
         if text in codes or is_missing(text) or (text == "-" and not dash_is_rating):
@@ -83,6 +89,11 @@ def _category_reader(scale: list[str], codes: list[str], dash_is_rating: bool) -
         return re.sub(r"^([23]) ?[abc]$", r"\1", text)
 
     return category
+
+
+def _joined_words(text: str) -> str:
+    """`no overlap`, `No-overlap` and `no_overlap.` are one category."""
+    return re.sub(r"(?<=[^\W\d]{2})([\s_-]+(?=[^\W\d])|\.$)", "", text)
 
 
 def _stacked(by_rater: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
@@ -112,7 +123,7 @@ def _default_scale(table: InputTable, rated: pd.DataFrame) -> list[str]:
 
 def _describe(table: InputTable, rated: pd.DataFrame, raters: list[str], scale: list[str], codes: list[str]) -> None:
     table.notes.append(f"The raters are {', '.join(raters)}. The categories, in order, are {', '.join(scale)}.")
-    if map_texts(rated["rating"], _plain).ne(rated["category"]).any():
+    if (rated["category"].isin(["2", "3"]) & map_texts(rated["rating"], _plain).ne(rated["category"])).any():
         table.notes.append("2A-2C count as 2, and 3A-3C as 3.")
     if codes:
         table.notes.append(f"A cell with {' or '.join(codes)} counts as no rating.")
@@ -143,11 +154,23 @@ def _warn_about_scale(table: InputTable, scale: list[str]) -> None:
         )
 
 
+def _warn_about_unshared_ends(table: InputTable, rated: pd.DataFrame, scale: list[str]) -> None:
+    """A code such as 0 beside 1 to 3 leaves no gap. Unlike a grade, it is given to one image by one rater only."""
+    for end, codes in _END_CODES.items():
+        given = rated[rated["category"] == scale[end]]
+        if len(scale) > 2 and scale[end] in codes and len(given) >= _LEAST_TO_DOUBT and given["image"].is_unique:
+            table.warnings.append(
+                f"{table.where(given['row'].sort_values())}: no two raters give {scale[end]} to the same image. If it "
+                f"means no rating, add --missing={scale[end]}. If not, check that all number the scale alike."
+            )
+
+
 def _warn_about_strangers(table: InputTable, places: pd.DataFrame) -> None:
     """A fact about the image may use the raters' numbers. So may a poor rater, who must not be left out."""
     correlations = places.astype(float).corr(min_periods=_LEAST_TO_CORRELATE)
     closest = correlations.mask(np.eye(len(correlations), dtype=bool)).max()
-    if closest.max() >= _RELATED and (strangers := list(closest.index[closest < _UNRELATED])):
+    unvaried = (places.nunique() == 1) & (places.count() >= _LEAST_TO_CORRELATE)
+    if closest.max() >= _RELATED and (strangers := list(closest.index[(closest < _UNRELATED) | unvaried])):
         table.warnings.append(
             f"{table.path}: {', '.join(map(repr, strangers))} counts as a rater, but is unrelated to all the others. "
             "If it is no rater, name the raters with --raters."

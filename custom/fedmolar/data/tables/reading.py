@@ -26,6 +26,7 @@ from fedmolar_analysis.files import unescape_cell
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _SUMMARY = re.compile(
     r"(?i)((grand |sub)?totals?|sum|summe|gesamt|all|overall|mean|average|avg|median|count|min(imum)?|max(imum)?"
+    r"|totaal|totale|somme|suma|mittelwert|moyenne|variance|(cohen.?s |weighted )?kappa|(% |percent )?agreement|auc"
     r"|sd|std(ev)?|(std\.?|standard) dev(iation|\.)?)(:.*| ?\(n ?=.*)?|\(\d+ rows?( affected)?\)"
 )
 # What a script writes for a number that it never took out of its tensor, array or list.
@@ -193,7 +194,10 @@ def _sums_up(rows: pd.DataFrame, place: int) -> bool:
     """Whether a row starts, after any row number, with a word such as Total that its column has nowhere else."""
     filled = [(column, text) for column, text in rows.iloc[place].items() if text]
     column, text = filled[1] if len(filled) > 1 and filled[0][1].isdigit() else filled[0]
-    if not _SUMMARY.fullmatch(text):
+    # As pandas' describe() gives them, between min and max.
+    is_quartile = text in ("25%", "50%", "75%") and rows[column].iloc[-1] == "max"
+    is_size = text.lower() == "n" and any(other == str(place) for at, other in filled if at != column)
+    if not (_SUMMARY.fullmatch(text) or is_quartile or is_size):
         return False
     could_be_name = text.lower() in ("all", "max", "min", "sd")
     if could_be_name and any(math.isinf(_to_number(other)) for at, other in filled if at != column):

@@ -13,7 +13,10 @@ _LABELS = (
     "diagnosis reference overlap"
 )
 _SCORES = "scores prob probs proba probability yprob yproba yscore predprob predictedprobability probpositive p risk"
-_RATERS = "rater reader observer annotator coder examiner judge dentist doctor reviewer grader labeller labeler"
+_RATERS = (
+    "rater reader observer annotator coder examiner judge dentist doctor reviewer grader labeller labeler assessor "
+    "evaluator radiologist clinician surgeon expert"
+)
 _ID = "(id|no|nr|num|number|code|name)?"
 
 # Other titles for each role, without spaces or punctuation, the likeliest first.
@@ -30,7 +33,8 @@ OTHER_TITLES = {
         "rater": " ".join(f"{word} {word}id {word}name" for word in _RATERS.split()),
         "melted": "variable name",  # The raters or models, as pandas and R title them when they make a table long.
         "rating": "rating grade score label class category classification value result answer response choice",
-        "reference": "reference referencestandard gold goldstandard truth groundtruth gt label final adjudicated",
+        "reference": "reference referencestandard gold goldstandard truth groundtruth gt label final adjudicated "
+        "finalgrade finalrating finallabel finalscore finaldecision truelabel max min",
     }.items()
 }
 _PATTERNS = {
@@ -40,7 +44,12 @@ _PATTERNS = {
     rf"|client|location|zentrum|centro|standort){_ID}|redcapdataaccessgroup",
     # Titles that are less sure to mean the site. They only ever lead to a warning.
     "origin": r".*(site|cent(er|re)|clinic|hospital)(id|name|label)?|(clini[cq]|klini|hospital|site).*|(data)?source"
-    r"|origin|dataset|cohort|country|city|dept|department|krankenhaus|ziekenhuis|sygehus|h[oô]pital|ospedale",
+    r"|origin|dataset|cohort|country|city|dept|department|krankenhaus|ziekenhuis|sygehus|h[oô]pital|ospedale"
+    rf"|(region|office|node|partner|domain|praxis|(data)?provider){_ID}",
+    # Titles under which several cases of one person may share a value. They too only ever lead to a warning.
+    "owner": r".+(id|nr|no|number)|radiograph|pano(ramic)?|opg|accession|individual|study|exam",
+    # Columns of yes and no by which a script or a statistics package chose rows.
+    "flag": r"(is|in)?(train(ing)?|val(id|idation)?|test|holdout)(set|data|flag)?|(ex|in)cluded?|filter|drop|keep",
     "tooth": rf"(tooth|teeth|fdi|molar|zahn|side|seite|leftright|laterality|quadrant){_ID}|toothfdi|fditooth",
     # Columns that describe a case, or sum up other columns.
     "description": r"age(years|group|at.*)?|sex|gender|bmi|weight|height|width|year|device|scanner|.*date|time(stamp)?"
@@ -49,7 +58,15 @@ _PATTERNS = {
     r"|minimum|maximum|nraters|(image)?quality|difficulty|entropy|uncertainty|jaw|group|cohort|round|visit|order",
     # How R, pandas, Stata and people title the row numbers. `read_table` calls an untitled column `column N`.
     "counter": r"column1|unnamed\d+|index|idx|level0|row(id|names?|number)?|rn|n[or]?|x1?|v1|",
+    "count": r"freq(uency)?|counts?|n|weight",
 }
+# Words that, anywhere in a title, mark a column as computed from others or added by a program.
+_BOOKKEEPING = re.compile(
+    r"(?<![a-z])(total|sum|diff(erence)?|delta|(dis)?agree(ment)?|same|merge|complete|redcap|primary(first|last)"
+    r"|loss|errors?|resid(uals?)?|[zs]?re_\d|res_\d)(?![a-z])"
+)
+# Such words as may be part of a model's name, or be its score, but are no rater's.
+_ABOUT_RATINGS = re.compile(r"(?<![a-z])(mean|average|avg|median|majority|consensus|confidence|certainty)(?![a-z])")
 
 
 def column_key(title: str) -> str:
@@ -87,3 +104,13 @@ def names_a_rater(title: str) -> bool:
 def describes_case(title: str) -> bool:
     """Whether a title is known as that of neither a rater nor a model."""
     return any(has_role(title, role) for role in ("case", "patient", "site", "tooth", "description"))
+
+
+def is_computed(title: str) -> bool:
+    """Whether a title is like `total_score`, `abs diff`, Stata's `_merge` or REDCap's `form_complete`."""
+    return _BOOKKEEPING.search(title.lower()) is not None
+
+
+def is_about_ratings(title: str) -> bool:
+    """Whether a title is like `mean_rating` or `Anna's confidence`."""
+    return is_computed(title) or _ABOUT_RATINGS.search(title.lower()) is not None

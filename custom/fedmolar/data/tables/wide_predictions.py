@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from itertools import combinations
 
 import pandas as pd
 
 from fedmolar.data.tables.missing import is_missing
 from fedmolar.data.tables.reading import InputTable, unwrapped
-from fedmolar.data.tables.roles import bare_title, describes_case, has_role
+from fedmolar.data.tables.roles import bare_title, describes_case, has_role, is_computed
 from fedmolar.errors import InputError
 
 _UNITS = "scores?|prob|proba|probability|preds?|prediction|logits?"
 _UNITS_AROUND_NAME = re.compile(rf"^(?:{_UNITS})(?:[\s_.-]+|(?=fed|central|local))|[\s_.-]+(?:{_UNITS})$", re.I)
 _NUMBER = re.compile(r"[-+−]?[\d.,]*\d(e[-+]?\d+)?\s?%?", re.IGNORECASE)
+_NEGATIVE_CLASS = re.compile(r"(p|prob|proba|probability)(class)?(0|neg|negative|no|nooverlap)")
 _SAMPLE = 200
 
 
@@ -23,6 +25,7 @@ def model_columns(table: InputTable, taken: Collection[str]) -> dict[str, str]:
     free = [name for name in table.cells if name not in taken]
     numeric = [name for name in free if _holds_numbers(table.cells[name])]
     numeric = [name for name in numeric if not describes_case(name) and not has_role(name, "counter")]
+    numeric = [name for name in numeric if not _is_about_scores(name)]
     # Beside scores, a column of whole numbers is a decision or a fact about the case.
     scores = [name for name in numeric if (table.numbers(name) % 1 > 0).any()] or numeric
     if not scores:
@@ -60,13 +63,23 @@ def _refuse_columns_by_class(table: InputTable, columns: Collection[str]) -> Non
             break
     else:
         sample = {name: table.numbers(name).iloc[:_SAMPLE] for name in columns}
-        neighbours = zip(columns, list(columns)[1:], strict=False)
-        pair = next(([a, b] for a, b in neighbours if (sample[a] + sample[b] - 1).abs().lt(0.011).all()), [])
+        pairs = combinations(list(columns)[:_SAMPLE], 2)
+        pair = next(([a, b] for a, b in pairs if (sample[a] + sample[b] - 1).abs().lt(0.011).all()), [])
     if pair:
         raise InputError(
             f"{table.path}: columns {table.listed(pair)} seem to be one model's scores for the two classes. Keep only "
             "the positive class's probability or, of two logits, the positive less the negative."
         )
+    if len(columns) == 1 and _NEGATIVE_CLASS.fullmatch(*by_title):
+        raise InputError(
+            f"{table.path}: by its title, {table.listed(columns)} is the negative class's probability. Give the "
+            "positive class's, which is 1 minus that, or give the column its model's name."
+        )
+
+
+def _is_about_scores(title: str) -> bool:
+    """A residual has an AUC of 1. A network may well be named after its loss, though, as `focal_loss_prob` is."""
+    return is_computed(title) and not _UNITS_AROUND_NAME.search(title)
 
 
 def _holds_numbers(column: pd.Series) -> bool:
