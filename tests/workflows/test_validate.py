@@ -11,6 +11,7 @@ from fedmolar.data.images.appearance import Appearance, traits_of
 from fedmolar.data.phantoms import write_cohort
 from fedmolar.models.model_file import read_model_info
 from fedmolar.settings.schema import PhantomSettings
+from fedmolar.workflows import validate as workflow
 from support.commands import RELEASE_1, table
 from support.finished import confusion, finished_model, predicted, reported
 from support.memory import TINY_NETWORK, run_in_memory
@@ -40,6 +41,14 @@ def changed(manifest, folder, change):
     cases["image"] = [manifest.parent / name for name in cases["image"]]
     change(cases).to_csv(folder / "changed.csv", index=False)
     return folder / "changed.csv"
+
+
+def test_an_image_that_is_replaced_after_its_check_stops_the_validation(manifest, tmp_path, monkeypatch):
+    data = shutil.copytree(manifest.parent, tmp_path / "data")
+    first, second, *_ = sorted(data.rglob("*.png"))
+    monkeypatch.setattr(workflow, "claim_folder", lambda _: shutil.copy(second, first))
+    with pytest.raises(fedmolar.InputError, match=f"{first.name} has changed since it was checked"):
+        validate(finished_model(tmp_path, manifest), data / manifest.name, tmp_path / "out")
 
 
 def test_two_models_get_the_calls_and_probabilities_of_predict(cli, manifest, tmp_path):

@@ -46,12 +46,17 @@ class Prepared:
     foreign: bool  # The model has learned nothing about such an image, so it makes no decision.
 
 
-def predict_images(model: TrainedModel, paths: Sequence[Path], overlays: Path | None = None) -> pd.DataFrame:
-    """One row an image. One that cannot be scored has empty cells, and the reason in `note`."""
+def predict_images(
+    model: TrainedModel, paths: Sequence[Path], overlays: Path | None = None, hashes: Sequence[str] | None = None
+) -> pd.DataFrame:
+    """One row an image. One that cannot be scored has empty cells, and the reason in `note`.
+
+    With `hashes`, a file that no longer has its own raises ChangedImage.
+    """
     parts = []
     for start in range(0, len(paths), BATCH_SIZE):
         numbered = list(enumerate(paths[start : start + BATCH_SIZE], start + 1))
-        images = [_read(path, model.info) for _, path in numbered]
+        images = [_read(path, model.info, hashes[number - 1] if hashes else None) for number, path in numbered]
         files = [overlays / f"{numbered_name(*one)}.png" for one in numbered] if overlays else None
         parts.append(score_images(model, images, files))
     table = pd.concat(parts or [score_images(model, [])], ignore_index=True)
@@ -121,9 +126,9 @@ def probability_of(scores: np.ndarray | float, info: ModelInfo) -> np.ndarray:
     return expit(slope * np.asarray(scores, float) + intercept)
 
 
-def _read(path: Path, info: ModelInfo) -> Prepared | str:
+def _read(path: Path, info: ModelInfo, sha256: str | None) -> Prepared | str:
     try:
-        return prepare(read_picture(path), info)
+        return prepare(read_picture(path, sha256), info)
     except UnreadableImage as error:
         return not_scored(error)
 

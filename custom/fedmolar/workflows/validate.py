@@ -168,9 +168,8 @@ def _for_models(settings: Settings, models: Sequence[FrozenModel], allowed: Sequ
 
 
 def _score(path: Path, model: FrozenModel, snapshot: Snapshot, device: torch.device) -> np.ndarray:
-    table = predict_images(
-        load_model(path, model.design.name, device), [Path(image) for image in snapshot.cases["image"]]
-    )
+    images = [Path(image) for image in snapshot.cases["image"]]
+    table = predict_images(load_model(path, model.design.name, device), images, hashes=snapshot.hashes)
     if len(failed := table[table["logit"].isna()]):
         raise RunFailed(f"{failed['image'].iloc[0]} has changed since it was checked: {failed['note'].iloc[0]}.")
     return table["logit"].to_numpy()
