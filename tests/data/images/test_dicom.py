@@ -50,6 +50,27 @@ def read(tmp_path, dataset):
     return read_image(tmp_path / "a.dcm").tolist()
 
 
+def test_grey_that_is_called_ybr_is_grey(tmp_path):
+    grey, neutral = picture(), np.full_like(picture(), 128)
+    for channels in ([grey] * 3, [grey, neutral, neutral]):
+        assert read(tmp_path, dicom(np.dstack(channels), "YBR_FULL")) == grey.tolist()
+
+
+@pytest.mark.parametrize(
+    "values", [picture(), picture().astype(np.uint16) * 257, picture().astype(np.int16) * 16 - 1000], ids=range(3)
+)
+@pytest.mark.parametrize("signed", [0, 1])
+def test_a_picture_does_not_wrap_round_for_a_wrong_sign(tmp_path, values, signed):
+    assert read(tmp_path, dicom(values, PixelRepresentation=signed)) == values.tolist()
+    assert len(read_picture(tmp_path / "a.dcm").doubts) == (signed != (values.dtype.kind == "i"))
+
+
+def test_a_marker_at_the_top_of_the_range_is_no_wrong_sign(tmp_path):
+    values = picture().astype(np.uint16) * 16
+    values[10:60, 10:20] = 65535
+    assert read(tmp_path, dicom(values)) == values.tolist()
+
+
 @pytest.mark.parametrize("name", ["BitsStored", "HighBit", "SamplesPerPixel", "PixelRepresentation", "NumberOfFrames"])
 def test_an_empty_field_that_can_mean_only_one_thing_is_filled_in(tmp_path, name):
     assert read(tmp_path, dicom(STORED, **{name: None})) == STORED.tolist()

@@ -163,6 +163,11 @@ def test_a_table_that_lacks_what_the_pixels_need_is_refused(read, count):
         read(dicom(STORED, VOILUTSequence=table([4096, 0, 16], words(range(count)))))
 
 
+def test_zeros_that_fill_up_a_table_do_not_turn_the_brightest_pixels_black(read):
+    filled = table([4096, 0, 16], words([*range(3500), *[0] * 596]))
+    assert read(dicom(STORED, VOILUTSequence=filled)).pixels.tolist() == [[0, 500, 1000, 1250, 1500, 3499]]
+
+
 def test_the_steps_apply_in_order(shown):
     dataset = dicom(RAMP, ModalityLUTSequence=table([4, 0, 16], ENTRIES), WindowCenter=20.5, WindowWidth=41)
     assert shown(dataset) == pytest.approx([0, 0.25, 0.5, 1])

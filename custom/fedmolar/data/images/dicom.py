@@ -18,6 +18,8 @@ from fedmolar.data.images.dicom_fields import code, number
 from fedmolar.data.images.picture import Picture, Refusal, blaming, refuse_size
 
 _TOO_FEW_BITS = "the pixels use more bits than the DICOM field Bits Stored says; all were read, so look at the picture"
+_WRONG_SIGN = "the pixels contradict the DICOM field Pixel Representation, which was overruled, so look at the picture"
+_LEAST_JUMPS, _LEAST_VALUES = 32, 4
 _PIXEL_FIELDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _KIND_FIELDS = ["SOPClassUID", "SOPInstanceUID", "Rows"]
 _ONE_SAMPLE = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR")
@@ -36,9 +38,12 @@ def read_dicom(content: bytes) -> Picture:
         words = decode_words(dataset, field)
         if words.ndim == 3 and dataset.PhotometricInterpretation in _ONE_SAMPLE:
             words = words[..., 0]  # Grey that was saved as three channels.
-        stored, doubts = _stored_bits(words, dataset)
+        doubts = []
+        if (resigned := _with_other_sign(words, dataset)) is not None:
+            words, dataset.PixelRepresentation, doubts = resigned, int(resigned.dtype.kind == "i"), [_WRONG_SIGN]
+        stored, depth_doubts = _stored_bits(words, dataset)
         picture = display(stored, _padding(words, stored, dataset), dataset)
-        return Picture(picture.pixels, (*doubts, *picture.doubts))
+        return Picture(picture.pixels, (*doubts, *depth_doubts, *picture.doubts))
 
 
 def is_other_object(path: Path) -> bool:
@@ -90,6 +95,24 @@ def _complete_description(dataset: Dataset) -> None:
     }
     for name, value in settled.items():
         setattr(dataset, name, value)
+
+
+def _with_other_sign(words: np.ndarray, dataset: Dataset) -> np.ndarray | None:
+    """The words as signed for unsigned or the reverse, if as stated the picture wraps from white round to black."""
+    bits = 8 * words.itemsize
+    if words.dtype.kind not in "iu" or words.ndim > 2 or dataset.BitsStored != bits or bits > 16:
+        return None
+    if not dataset.PhotometricInterpretation.startswith("MONOCHROME"):
+        return None
+    other = words.view(f"{'u' if words.dtype.kind == 'i' else 'i'}{words.itemsize}")
+    # Wherever the top bit changes, one reading takes a small step and the other nearly its whole range.
+    changes = (words[:, 1:] ^ words[:, :-1]) >> (bits - 1) != 0
+    left, right = other[:, :-1][changes].astype(np.int32), other[:, 1:][changes].astype(np.int32)
+    if len(left) < _LEAST_JUMPS or np.percentile(np.abs(left - right), 95) > 2**bits / 8:
+        return None
+    # Beside a marker or padding, one side of each step has the same value throughout.
+    varied = min(len(np.unique(side)) for side in (np.minimum(left, right), np.maximum(left, right)))
+    return other if varied >= _LEAST_VALUES else None
 
 
 def _stored_bits(words: np.ndarray, dataset: Dataset) -> tuple[np.ndarray, list[str]]:

@@ -52,7 +52,7 @@ def _frame(pixels: bytes) -> bytes:
 def _decode_plain(dataset: Dataset, syntax: uid.UID) -> np.ndarray:
     dataset.file_meta.TransferSyntaxUID = syntax
     with blaming("its pixels do not fit their description in its DICOM header"):
-        words = pixel_array(dataset, correct_unused_bits=False)
+        words = _samples(dataset)
     return _one_frame(words, dataset)
 
 
@@ -96,7 +96,16 @@ def _decode_compressed(dataset: Dataset, syntax: uid.UID) -> np.ndarray:
         cause = f"the decoder at hand fails on its pixels, which may be too deep for it; run `{_INSTALL}`"
     dataset.file_meta.TransferSyntaxUID = syntax
     with blaming(cause):
-        return _one_frame(pixel_array(dataset, correct_unused_bits=False), dataset)
+        return _one_frame(_samples(dataset), dataset)
+
+
+def _samples(dataset: Dataset) -> np.ndarray:
+    """Grey or RGB. Three equal channels are grey even if called YBR, which would make them green and purple."""
+    if dataset.PhotometricInterpretation == "YBR_FULL":
+        raw = pixel_array(dataset, raw=True, correct_unused_bits=False)
+        if (raw == raw[..., :1]).all():
+            return raw
+    return pixel_array(dataset, correct_unused_bits=False)
 
 
 def _one_frame(words: np.ndarray, dataset: Dataset) -> np.ndarray:

@@ -13,6 +13,7 @@ from pydicom.multival import MultiValue
 from fedmolar.data.images.picture import Refusal
 
 _WORD = 2**16
+_LEAST_TO_RISE = 16  # Entries.
 _SHORTFALL = 0.01  # The share of its entries that a table may lack at its end. Devices are often one short.
 
 
@@ -84,8 +85,16 @@ def read_table(dataset: Dataset, descriptor_name: str, data_name: str) -> Lookup
         halves = entries.view(np.uint8)[:declared]
         if bits <= 8 or (halves[1:] >= halves[:-1]).all():  # The bytes of a rising 16-bit table go up and down.
             entries, bits = halves, min(bits, 8)
-    entries = entries[:declared]
+    entries = _without_filling(entries[:declared])
     return LookupTable(entries, declared, first, max(2 ** min(bits, 16) - 1, int(entries.max())))
+
+
+def _without_filling(entries: np.ndarray) -> np.ndarray:
+    """A rising table that ends in zeros was filled up to its length. They would turn the brightest pixels black."""
+    used = np.trim_zeros(entries, "b")
+    if len(used) < max(_LEAST_TO_RISE, len(entries) / 2) or used[-1] <= used[0] or (used[1:] < used[:-1]).any():
+        return entries
+    return np.pad(used, (0, len(entries) - len(used)), "edge")
 
 
 def _words(dataset: Dataset, name: str) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from fedmolar.data.images.scaling import to_bytes
 from fedmolar.settings.image import ImageSettings
 
-PREPROCESSING_VERSION = 2  # Raise this whenever read_image or preprocess would give other pixels. Caches go by it.
+PREPROCESSING_VERSION = 3  # Raise this whenever read_image or preprocess would give other pixels. Caches go by it.
 
 
 def preprocess(image: np.ndarray, settings: ImageSettings) -> np.ndarray:
