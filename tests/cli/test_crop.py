@@ -11,7 +11,7 @@ from PIL import Image
 from fedmolar.data.images.reading import read_image
 from fedmolar.data.manifest import read_manifest
 from fedmolar.settings.schema import Settings
-from image_forms import FORMS, picture
+from image_forms import FORMS, dicom, picture, save_dicom
 
 INPUTS = Path(__file__).parents[1] / "fixtures/inputs"
 RADIOGRAPH = picture(0, 512, 1024)
@@ -365,6 +365,20 @@ def test_a_photographed_radiograph_is_cut_upright_or_its_orientation_is_named(cr
     crop({f"{name}.json": labelme(imageWidth=width, imageHeight=height) for name, (width, height) in sizes.items()})
     np.testing.assert_array_equal(written("crops/shown_38.png"), EXPECTED[38])
     assert "EXIF orientation" in written("skipped.csv")["detail"].item()
+
+
+def test_a_doubt_about_a_radiograph_is_told_before_its_header_is_lost(crop, written, tmp_path):
+    (tmp_path / "in").mkdir()
+    save_dicom(tmp_path / "in/7.dcm", dicom(RADIOGRAPH, PresentationLUTShape="INVERSE"))
+    assert "both MONOCHROME2 and INVERSE" in crop({"7.json": labelme()}).out
+    assert len(written("skipped.csv")) == 1
+
+
+def test_corners_that_were_written_as_width_and_height_are_worth_a_look(crop, written):
+    boxes = coco()
+    boxes["annotations"] = [{"image_id": 5, "category_id": n, "bbox": box} for n, box in ((1, LEFT), (2, RIGHT))]
+    assert "too large for a tooth" in crop({"7.png": RADIOGRAPH, "a.json": boxes}, annotation_format="coco").out
+    assert written("skipped.csv")["tooth"].tolist() == ["38", "48"]
 
 
 def test_a_molar_high_in_the_image_is_worth_a_look(crop):

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
-
-import numpy as np
 
 from fedmolar.data.file_names import plain_stem, source_stem
-from fedmolar.data.images.reading import UnreadableImage, as_text, find_files, is_image, read_image
+from fedmolar.data.images.picture import Picture
+from fedmolar.data.images.reading import UnreadableImage, as_text, decode_picture, find_files, is_image, read_picture
 from fedmolar.errors import InputError
 from fedmolar.radiographs.annotations import Annotation
 from fedmolar.radiographs.findings import Finding
@@ -35,17 +33,18 @@ class Radiograph:
         source = source_stem(self.stem)
         return self.name if source == plain_stem(self.stem) else source
 
-    def read(self) -> np.ndarray:
-        """Its pixels, as `read_image` gives them."""
+    def read(self) -> Picture:
         if not self.annotations or self.path != self.annotations[0].source:
-            return read_image(self.path)
+            return read_picture(self.path)
         try:
             content = embedded_image(self.path)
         except (OSError, ValueError) as error:
             raise UnreadableImage(self.path, "its imageData is not whole base64 text") from error
-        with TemporaryDirectory() as scratch:
-            (copy := Path(scratch, self.path.name)).write_bytes(content)
-            return read_image(copy)
+        return decode_picture(content, self.path)
+
+    def doubts_about(self, picture: Picture) -> list[Finding]:
+        """A crop is a plain PNG, so no later check can tell that its radiograph could be read in two ways."""
+        return [Finding(str(self.path), doubt) for doubt in picture.doubts]
 
 
 def find_radiographs(folder: Path, format_name: str) -> tuple[list[Radiograph], list[Finding]]:

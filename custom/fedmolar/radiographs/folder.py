@@ -53,10 +53,11 @@ class AnnotatedFolder:
     def cut(self, radiograph: Radiograph, recipe: str) -> tuple[list[Crop], Molars]:
         if not has_molars(radiograph, self.numbering):
             return [], Molars(skipped=[Finding(str(radiograph.path), "no lower third molar is marked")])
-        image = radiograph.read()
-        height, width = image.shape
+        picture = radiograph.read()
+        height, width = picture.pixels.shape
         molars = find_molars(radiograph, self.numbering, width, height)
-        return [cut_molar(image, box, tooth, recipe) for tooth, box in molars.boxes.items()], molars
+        molars.doubts += radiograph.doubts_about(picture)
+        return [cut_molar(picture.pixels, box, tooth, recipe) for tooth, box in molars.boxes.items()], molars
 
     def finish(self, out: Path) -> None:
         """The annotations stay where they are."""
@@ -85,7 +86,7 @@ def crop_folder(
             row |= molars.cells.get(crop.tooth, {})
             with atomic(out / row["image"]) as partial:
                 Image.fromarray(crop.pixels).save(partial)
-            doubtful = any(doubt.tooth == crop.tooth for doubt in molars.doubts)
+            doubtful = any(doubt.tooth in (crop.tooth, "") for doubt in molars.doubts)
             contact_sheet.add(crop, _short_name(radiograph), _caption(row, classes or MOLAR_CLASSES), doubtful)
     unused_labels = _unused_labels(sheet, str(labels), set(rows))
     if not rows:

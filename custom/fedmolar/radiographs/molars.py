@@ -12,6 +12,7 @@ from fedmolar.radiographs.shapes import Box, box_around_boxes
 _LEAST_SIDE = 5  # Pixels. Anything smaller is a stray click.
 _PIECE_GAP = 0.25  # Of the largest piece's longer side.
 _HIGHEST_CENTRE = 0.4  # Of the image's height, from the top. A lower molar lies near 0.6.
+_WIDEST = 0.25  # Of the image's width. On a panoramic radiograph a molar takes under a tenth.
 _FDI_ONLY = range(33, 49)
 _LISTED_LABELS = 12
 
@@ -77,6 +78,9 @@ def find_molars(radiograph: Radiograph, numbering: str, width: int, height: int)
             molars.doubts.append(Finding(file, reason, tooth, "labels still go by its number"))
         if (box.top + box.bottom) / 2 < _HIGHEST_CENTRE * height:
             molars.doubts.append(Finding(file, "high in the image for a lower molar: is it upside down?", tooth))
+        if box.width > _WIDEST * width or any(_juts_out(piece, width, height) for piece in marked if piece):
+            reason = "too large for a tooth, or half outside the image: are its corners written as width and height?"
+            molars.doubts.append(Finding(file, reason, tooth))
     if numbering == "universal" and _shows_fdi(radiograph, molars, width):
         return Molars(skipped=[Finding(file, "the teeth have FDI numbers, not Universal ones: add --numbering fdi")])
     return molars
@@ -110,6 +114,10 @@ def _usable(marked: list[Box | None], width: int, height: int) -> list[Box]:
     if not (boxes := [box for box in inside if min(box.width, box.height) >= _LEAST_SIDE]):
         raise _Unusable("the tooth's box lies outside the image")
     return boxes
+
+
+def _juts_out(box: Box, width: int, height: int) -> bool:
+    return 0 < box.within(width, height).area < box.area / 2
 
 
 def _joined(pieces: list[Box]) -> Box:

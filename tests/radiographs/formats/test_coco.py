@@ -24,6 +24,8 @@ def export(mark, images=((1, "a.png"),)):
         {"bbox": [400, 140, 30, 40], "segmentation": [[402, 141, 429, 150, 410, 178]]},
         {"bbox": [400, 140, 30, 40], "segmentation": [[0, 0, 0, 0, 0, 0]]},
         {"bbox": [400, 140, "30.0", "40.0"], "segmentation": [[]], "category_id": "1"},
+        {"bbox": [400, 140, 430, 180], "area": 1200},
+        {"bbox": [400, 140, 30, 40], "area": 500, "image_id": 1.0, "category_id": 1.0},
         {"bbox": [], "segmentation": POLYGON},
         {"bbox": None, "segmentation": [[400, 140, 430, 140, 410, 150], [], [405, 160, 420, 160, 410, 180]]},
         {"segmentation": RUNS},

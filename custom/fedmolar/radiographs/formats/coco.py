@@ -22,7 +22,7 @@ def matches(document: Any) -> bool:
 
 def read(path: Path, document: Any) -> list[Annotation]:
     names = category_names(document["categories"])
-    return read_images(path, document, lambda mark: names[str(mark["category_id"])])
+    return read_images(path, document, lambda mark: names[_key(mark["category_id"])])
 
 
 def category_names(categories: Any) -> dict[str, str]:
@@ -33,19 +33,24 @@ def category_names(categories: Any) -> dict[str, str]:
 def read_images(path: Path, document: Any, label_of: Callable[[Any], str]) -> list[Annotation]:
     names, marks = _by_id(document["images"], "file_name", "images"), defaultdict(list)
     for mark in document["annotations"]:
-        marks[str(mark["image_id"])].append(mark)
+        marks[_key(mark["image_id"])].append(mark)
     annotations = []
     for image in document["images"]:
-        key, size = str(image["id"]), stated_size(image.get("width"), image.get("height"))
+        key, size = _key(image["id"]), stated_size(image.get("width"), image.get("height"))
         shapes = [(label_of(mark), _box(mark, size)) for mark in marks[key]]
         annotations.append(Annotation(path, (names[key],), shapes, size))
     return annotations
 
 
+def _key(identity: Any) -> str:
+    """An id that has been through a data frame is written 7.0."""
+    return str(int(identity) if isinstance(identity, float) and identity.is_integer() else identity)
+
+
 def _by_id(entries: Any, field: str, kind: str) -> dict[str, str]:
     found: dict[str, str] = {}
     for entry in entries:
-        key, value = str(entry["id"]), str(entry[field])
+        key, value = _key(entry["id"]), str(entry[field])
         # Files that were joined by hand reuse ids, which would put one radiograph's teeth on another.
         if found.setdefault(key, value) != value:
             raise ValueError(f"the {kind} {found[key]} and {value} both have the id {key}")
@@ -53,7 +58,7 @@ def _by_id(entries: Any, field: str, kind: str) -> dict[str, str]:
 
 
 def _box(mark: Any, size: tuple[float, float] | None) -> Box | None:
-    stated, outlined = _stated_box(mark.get("bbox")), _outlined_box(mark.get("segmentation"), size)
+    stated, outlined = _stated_box(mark), _outlined_box(mark.get("segmentation"), size)
     rotation = _rotation(mark.get("attributes"))
     if outlined and outlined.area > 1:
         # Converters leave a `bbox` of zeros, or write two corners in it. The outline is what was drawn.
@@ -72,11 +77,19 @@ def _rotation(attributes: Any) -> float:
         return math.nan
 
 
-def _stated_box(bbox: Any) -> Box | None:
+def _stated_box(mark: Any) -> Box | None:
     try:
-        x, y, width, height = map(float, bbox)
+        x, y, width, height = map(float, mark.get("bbox"))
     except (TypeError, ValueError):
         return None
+    # Converters also write two corners. The area then gives that away.
+    as_corners, area = Box(x, y, width, height), mark.get("area")
+    if (
+        isinstance(area, int | float)
+        and 0 < 2 * area < width * height
+        and math.isclose(area, as_corners.area, rel_tol=0.05)
+    ):
+        return as_corners
     return box_around([(x, y), (x + width, y + height)])
 
 

@@ -27,7 +27,8 @@ class LocatedFolder:
 
     def cut(self, radiograph: Radiograph, recipe: str) -> tuple[list[Crop], Molars]:
         self.on_radiograph()
-        file, image, molars = str(radiograph.path), whole(radiograph.read(), radiograph.path), Molars()
+        file, picture = str(radiograph.path), radiograph.read()
+        image, molars = whole(picture.pixels, radiograph.path), Molars(doubts=radiograph.doubts_about(picture))
         for find in self._locator.find(image):
             if find.found:
                 molars.boxes[find.tooth] = find.box

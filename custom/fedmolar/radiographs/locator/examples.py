@@ -75,7 +75,7 @@ def cautions(examples: Sequence[Example]) -> list[str]:
 def _example(folder: Path, radiograph: Radiograph, numbering: str) -> tuple[Example | None, list[Finding]]:
     file = str(radiograph.path)
     try:
-        image = whole(radiograph.read(), radiograph.path)
+        image = whole(radiograph.read().pixels, radiograph.path)
     except UnreadableImage as error:
         return None, [Finding(file, "unreadable image", detail=error.reason)]
     height, width = image.shape
