@@ -8,6 +8,8 @@ from fedmolar.privacy.masks import new_key_pair
 from fedmolar.privacy.signatures import Signer
 from fedmolar.protocol.federation import SiteFailure
 from fedmolar.protocol.tasks import AcceptRoster, Describe, OfferKey
+from fedmolar.site.faults import SiteFault
+from fedmolar.site.keys import SiteKeys
 from support.hospitals import SITES, certificate, key_of, study
 
 FOUR = (*SITES, "site-4")
@@ -65,6 +67,16 @@ def test_without_an_id_one_site_cannot_be_kept_in_a_job_that_the_others_have_lef
     hospitals.start_job(study(id=None, **SECURE))
     hospitals.federation.clients["site-1"] = stays
     assert "site-2, site-3, whose records" in refusal(hospitals, hospitals.offers())
+
+
+def test_keys_do_not_pass_to_other_settings_under_the_same_job_id(hospitals):
+    """A longer roster would lower each site's share of the noise, while the masks of the short one still cancelled."""
+    hospitals.start_job(study(**SECURE))
+    hospitals.agree_on_keys()
+    hospitals.jobs -= 1
+    hospitals.start_job(study(FOUR, **SECURE))
+    with pytest.raises(SiteFault, match="agreed on no keys"):
+        SiteKeys(hospitals.federation.clients["site-1"].context, "site-1").masker()
 
 
 @pytest.mark.parametrize("other", [{"train__lr": 1e-9}, {"id": "another"}])

@@ -1,6 +1,7 @@
 """One provisioned federation on loopback, whose file names and patient ids all carry a marker."""
 
 import json
+import re
 import shutil
 import zipfile
 from functools import partial
@@ -22,6 +23,7 @@ from fedmolar.settings.schema import PhantomSettings
 from fedmolar.workflows.submit import submit_study
 from support.commands import REPOSITORY, flags, overrides, run_info, table
 from support.keys import certify
+from support.memory import FROZEN
 from support.relay import Relay
 
 pytestmark = pytest.mark.nvflare
@@ -118,6 +120,31 @@ def test_the_coordinator_can_neither_read_a_sites_files_nor_operate_it(federatio
         assert "not authorized" in answer(session.api.do_command, "report_env site-1")
     finally:
         session.close()
+
+
+@pytest.fixture
+def strict_sites(federation):
+    """All three train, for as long as one test."""
+    approving, _, tester = sites = federation.kits.sites
+    federation.change_policy(approving, require_approval=True, require_secure_sum=True, max_epsilon=4)
+    federation.change_policy(tester, test_only=False)
+    yield sites
+    federation.change_policy(approving, require_approval=False, require_secure_sum=False, max_epsilon=None)
+    federation.change_policy(tester, test_only=True)
+
+
+def test_a_private_study_with_secure_sums_runs_once_it_is_approved(federation, strict_sites, cli, tmp_path):
+    study = FROZEN | {"arms": ["exact"], "split__fold": "none"}
+    study |= {"privacy__secure_sum": True, "privacy__epsilon": 4, "privacy__steps": 1}
+    refused = cli(*submit(federation, tmp_path, **study))
+    (code,) = re.findall(r"Site site-1 failed: it refuses the study (\w+), which it has not approved", refused.err)
+    assert cli("site", strict_sites[0], "--approve", code).code == 0
+    outcome = cli(*submit(federation, tmp_path, "--resume", **study))
+    assert (refused.code, outcome.code) == (1, 0), outcome.text
+    assert [read_model_info(path).epsilon for path in (tmp_path / "models").iterdir()] == [4]
+    for kit in strict_sites:
+        assert len((kit / "fedmolar-data" / "ledger.jsonl").read_text().splitlines()) == 1
+    assert_nothing_leaked(federation, tmp_path)
 
 
 def test_a_removed_site_cannot_come_back_or_take_part(federation, cli, tmp_path):

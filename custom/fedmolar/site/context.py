@@ -47,7 +47,8 @@ class SiteContext:
             policy = read_policy(workspace / SITE_FILE)
             folder = Path(policy.folder) / "studies" / safe_name(plan.id or job_id)
             # One for each job, so that the job that resumes a study sees whether the data have changed.
-            snapshot_file = folder / "work" / safe_name(job_id) / SNAPSHOT_FILE
+            # The server names the job, and must not get other settings the keys or the split of an earlier one.
+            snapshot_file = folder / "work" / f"{safe_name(job_id)}-{plan.terms[:32]}" / SNAPSHOT_FILE
             return cls(client, plan, policy, False, folder, snapshot_file, kit=workspace)
         if plan.folder:
             folder = RunFolder(Path(plan.folder)).site_work

@@ -22,7 +22,7 @@ from fedmolar.site.policy import SitePolicy
 LEVELS: tuple[SharingLevel, ...] = get_args(SharingLevel)
 # Each part of a reply: the level it needs, and what it is in plain words. A part not listed here never leaves.
 PARTS: dict[str, tuple[SharingLevel, str]] = {
-    "offer": ("summaries", "Under secure sums, the site's certificate and a signed public key"),
+    "offer": ("summaries", "Under secure sums, the site's certificate, a signed public key and a random token"),
     "update_norm": ("summaries", "Under secure sums, the length of each update"),
     "description": (
         "summaries",
