@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Annotated
 
-import cv2
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
@@ -25,6 +24,8 @@ _UPPER = np.triu_indices(TRAITS)
 
 def traits_of(levels: np.ndarray) -> np.ndarray:
     """The traits of an image in robustly scaled bytes. Model files hold sums of these, so they must never change."""
+    import cv2  # Slow to import, and the server and the checks of tables need only the sums.
+
     image: np.ndarray = cv2.resize(levels, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32) / 255
     parts = [_blocks(image, 4), _percentiles(image, [2, 25, 50, 75, 98])]
     parts.append(np.log(_blocks(np.abs(_detail(image)), 3) + 10 * _TINY))
@@ -45,10 +46,14 @@ def _texture(image: np.ndarray) -> np.ndarray:
 
 
 def _detail(image: np.ndarray) -> np.ndarray:
+    import cv2
+
     return image - cv2.GaussianBlur(image, (0, 0), 1.5)
 
 
 def _blocks(image: np.ndarray, side: int) -> np.ndarray:
+    import cv2
+
     return cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA).ravel()
 
 
