@@ -94,8 +94,9 @@ def first(table, column, value):
         (CHOSEN[CHOSEN.model == "fedavg"], "fedavg's score is never below a half"),
         (LONG.assign(is_train=[True, False] * 40), "column 'is_train' does not choose rows"),
         (LONG.assign(study_id=LONG.index % 40 // 2), "If 'study_id' is that column, name it patient"),
+        (LONG.assign(patient=[f"1.{n % 20}e+09" for n in range(80)]), "a long id that a spreadsheet rounded"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_what_may_be_misread_is_a_warning(read, table, warning):
     [found] = read(table).source.warnings

@@ -256,3 +256,25 @@ def test_numbers_and_ids_as_scripts_write_them(table, score):
 def test_several_numbers_in_a_cell_are_refused(table, score):
     with pytest.raises(InputError, match="row 2: score must be a finite number"):
         table(f'case,score\na,"{score}"\n').numbers("score")
+
+
+def test_what_a_sheet_does_not_show_is_a_warning(tmp_path):
+    book = Workbook()
+    for row in (["image", "label"], ["a", 0], ["b", 1], ["c", "=1-B3"]):
+        book.active.append(row)
+    book.active.row_dimensions[3].hidden = book.active.row_dimensions[9].hidden = True
+    book.save(tmp_path / "m.xlsx")
+    table = read_table(tmp_path / "m.xlsx")
+    hidden, formulas = table.warnings
+    assert table.cells["label"].tolist() == ["0", "1", ""]
+    assert "1 of the rows, from row 3, are hidden" in hidden and "from cell B4, were never calculated" in formulas
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [("m.xlsx", bytes.fromhex("d0cf11e0a1b11ae1"), "has a password"), ("m.csv", b'"a,b"\n"1,2"\n', "in a single cell")],
+)
+def test_a_locked_workbook_and_unparted_rows_are_named(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=cause):
+        read_table(tmp_path / name)

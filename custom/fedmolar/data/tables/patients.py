@@ -75,7 +75,7 @@ def _known_ids(table: InputTable, ids: pd.Series, cases: pd.Series, risk: str) -
     if unknown:
         spelt = " or ".join(f"{text!r} (read as unknown)" if text else "empty" for text in unknown)
         table.warnings.append(f"{table.where(ids.index[ids.isin(unknown)])}: patient is {spelt}, {risk}.")
-    if rounded := [text for text in distinct if re.fullmatch(r"\d[.,]\d+E\+\d+", text)]:
+    if rounded := [text for text in distinct if re.fullmatch(r"\d[.,]\d+[eE]\+\d+", text)]:
         table.warnings.append(
             f"{table.where(ids.index[ids.isin(rounded)])}: patient {rounded[0]} looks like a long id that a "
             "spreadsheet rounded, which merges patients. Format the column as text, and enter the ids again."

@@ -99,8 +99,10 @@ def read_table(
     The roles in `guessed` may have their columns under other titles, such as `filename` for `image`.
     """
     content = _read_bytes(path)
-    read_grid = read_xlsx_grid if path.suffix.lower() in (".xlsx", ".xlsm") else read_csv_grid
-    grid = read_grid(path, content, WantedColumns(required, guessed), max_rows)
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        grid, warnings = read_xlsx_grid(path, content, WantedColumns(required, guessed), max_rows)
+    else:
+        grid, warnings = read_csv_grid(path, content, WantedColumns(required, guessed), max_rows), []
     grid = pd.DataFrame({place: _cleaned(grid[place]) for place in grid}, index=grid.index, dtype=object)
     filled = grid.to_numpy() != ""
     grid = grid.loc[filled.any(axis=1), filled.any(axis=0)]
@@ -109,6 +111,8 @@ def read_table(
     titles = [" ".join(title.split()) or f"column {place + 1}" for place, title in grid.iloc[0].items()]
     names = [column_key(title) for title in titles]
     header = f"{path}, row {grid.index[0]}"
+    if len(titles) == 1 and re.search(r"\w[,;]\w", titles[0]):
+        raise InputError(f"{header}: each row lies in a single cell. Part it into columns, as Text to Columns does.")
     absent = [name for name in required if name not in names]
     if missing := [name for name in absent if name not in guessed or not likely_columns(names, name)]:
         raise InputError(f"{header}: no column named {' or '.join(missing)}. The columns are: {', '.join(titles)}.")
@@ -120,7 +124,8 @@ def read_table(
     if len(rows) > max_rows:
         raise too_many_rows(path, max_rows)
     sha256 = hashlib.sha256(content).hexdigest()
-    table = InputTable(path, rows.set_axis(names, axis=1), dict(zip(names, titles, strict=True)), sha256, notes)
+    cells = rows.set_axis(names, axis=1)
+    table = InputTable(path, cells, dict(zip(names, titles, strict=True)), sha256, notes, warnings)
     for role in guessed:
         table = _with_guessed(table, role)
     return table

@@ -20,12 +20,33 @@ from fedmolar.data.tables.header import HEAD_ROWS, SAVE_AS, WantedColumns, allow
 from fedmolar.errors import InputError
 
 _MERGED_CELLS = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]{1,3})(\d+):[A-Z]+(\d+)"')
+_HIDDEN_ROWS = re.compile(rb'<(?:\w+:)?row (?=[^>]*\bhidden="(?:1|true)")[^>]*?\br="(\d+)"')
+# A script that writes a formula stores no result. Excel stores even an empty text, with its type.
+_UNCALCULATED = re.compile(rb'<c r="([A-Z]+\d+)"(?: s="\d+")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
+_LOCKED_OR_OLD = b"\xd0\xcf\x11\xe0"
 
 
 @dataclass(frozen=True)
 class _Sheet:
     rows: dict[int, list[str]]  # The filled rows, by number.
     merged: list[tuple[int, int, int]]  # Each merged cell's first row, last row and column, the last from 0.
+    hidden: set[int]
+    uncalculated: list[str]  # Cells, such as C2.
+
+    def doubts(self, path: Path) -> list[str]:
+        """Where the file holds other things than its owner sees."""
+        doubts = []
+        if hidden := sorted(self.hidden & set(self.rows)):
+            doubts.append(
+                f"{path}: {len(hidden):,} of the rows, from row {hidden[0]}, are hidden or filtered out, but are read "
+                "all the same. To leave them out, delete them."
+            )
+        if self.uncalculated:
+            doubts.append(
+                f"{path}: formulas, from cell {self.uncalculated[0]}, were never calculated and count as empty. "
+                "Open the file in a spreadsheet, and save it."
+            )
+        return doubts
 
     def grid(self, path: Path, header: int) -> pd.DataFrame:
         """The filled rows from the header on. A merged cell holds for all its rows, as a patient's over two teeth."""
@@ -40,21 +61,23 @@ class _Sheet:
         return pd.DataFrame(cells, numbers, dtype=object)
 
 
-def read_xlsx_grid(path: Path, content: bytes, wanted: WantedColumns, max_rows: int) -> pd.DataFrame:
-    """The header and the rows below it, from the one sheet that holds the table. `path` is for messages."""
+def read_xlsx_grid(path: Path, content: bytes, wanted: WantedColumns, max_rows: int) -> tuple[pd.DataFrame, list[str]]:
+    """The header and the rows below it, from the one sheet that holds the table, and warnings about that sheet."""
+    if content.startswith(_LOCKED_OR_OLD):
+        raise InputError(f"{path} has a password, or is an .xls file under another name. {SAVE_AS} Set no password.")
     sheets, headers, fits = _read_sheets(path, content, max_rows), {}, {}
     for name, sheet in sheets.items():
         head = list(islice(sheet.rows.values(), HEAD_ROWS))
         if (header := wanted.find_header(head)) is not None:
             headers[name], fits[name] = header, wanted.fit(head[header])
     if not headers:
-        return pd.DataFrame()
+        return pd.DataFrame(), []
     best = [name for name, fit in fits.items() if fit == max(fits.values())]
     if not wanted.required:  # Any sheet fits then, but one of notes has a column or two.
         best = [name for name in best if max(map(len, sheets[name].rows.values())) > 2] or best
     if len(best) > 1 and fits[best[0]]:
         raise InputError(f"{path} has a table on several sheets ({', '.join(best)}). Keep one sheet in a file.")
-    return sheets[best[0]].grid(path, headers[best[0]])
+    return sheets[best[0]].grid(path, headers[best[0]]), sheets[best[0]].doubts(path)
 
 
 def _read_sheets(path: Path, content: bytes, max_rows: int) -> dict[str, _Sheet]:
@@ -66,7 +89,7 @@ def _read_sheets(path: Path, content: bytes, max_rows: int) -> dict[str, _Sheet]
                 raise InputError(f"{path} unpacks to more than the limit of {MAX_TABLE_BYTES:,} bytes.")
             sheets = load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets
             return {
-                sheet.title: _Sheet(_filled_rows(path, sheet, max_rows), _merged_cells(archive, sheet))
+                sheet.title: _Sheet(_filled_rows(path, sheet, max_rows), *_markup(archive.read(sheet._worksheet_path)))
                 for sheet in sheets
                 if sheet.sheet_state == "visible"
             }
@@ -76,14 +99,18 @@ def _read_sheets(path: Path, content: bytes, max_rows: int) -> dict[str, _Sheet]
         raise InputError(f"{path} is not a whole xlsx workbook ({error}). {SAVE_AS}") from error
 
 
-def _merged_cells(archive: zipfile.ZipFile, sheet: Any) -> list[tuple[int, int, int]]:
-    """openpyxl tells these only when it loads every cell at once, which no limit on the rows could stop."""
+def _markup(xml: bytes) -> tuple[list[tuple[int, int, int]], set[int], list[str]]:
+    """Merged cells, hidden rows and uncalculated formulas.
+
+    openpyxl tells these only when it loads every cell at once, which no limit on the rows could stop.
+    """
     from openpyxl.utils import column_index_from_string
 
-    return [
+    merged = [
         (int(first), int(last), column_index_from_string(column.decode()) - 1)
-        for column, first, last in _MERGED_CELLS.findall(archive.read(sheet._worksheet_path))
+        for column, first, last in _MERGED_CELLS.findall(xml)
     ]
+    return merged, set(map(int, _HIDDEN_ROWS.findall(xml))), [cell.decode() for cell in _UNCALCULATED.findall(xml)]
 
 
 def _filled_rows(path: Path, sheet: Any, max_rows: int) -> dict[int, list[str]]:
