@@ -25,3 +25,8 @@ from fedmolar.radiographs.annotations import lower_third_molar
 )
 def test_a_label_names_a_tooth_in_the_stated_numbering_only(label, fdi, universal):
     assert (lower_third_molar(label, "fdi"), lower_third_molar(label, "universal")) == (fdi, universal)
+
+
+def test_the_canal_beside_a_tooth_is_not_the_tooth():
+    labels = ["38_canal", "38 (IAN)", "38-inferior alveolar nerve", "38 touches canal"]
+    assert [lower_third_molar(label, "fdi") for label in labels] == [None, None, None, 38]

@@ -17,6 +17,8 @@ _TOOTH_NUMBER = re.compile(
     rf"(?:{_TOOTH_WORDS}|[\s_#(:.-])*(?:(?P<quadrant>[1-4])[.,-](?P<place>[1-8])|(?P<number>\d\d?))(?!\d|st|nd|rd|th)",
     re.IGNORECASE,
 )
+# After the number, these name the canal beside the tooth, whose outline would widen the tooth's box.
+_CANAL = re.compile(r"(mandibular|inferior|alveolar|[\W_])*(canal|nerve|ian|iac|idn|mc)(canal|[\W_])*", re.IGNORECASE)
 _PALMER = {"ll8": 38, "lr8": 48}
 
 Shape = tuple[str, Box | None]  # A label as written, and its box if it has a usable one.
@@ -46,7 +48,7 @@ def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
 
 def tooth_number(label: str, numbering: str) -> int | None:
     """The number in a label such as `38`, `3.8`, `38 - 3rd Molar` or `Third Molar (38)`."""
-    if not (found := _TOOTH_NUMBER.match(label)):
+    if not (found := _TOOTH_NUMBER.match(label)) or _CANAL.fullmatch(label, found.end()):
         return None
     if found["number"]:
         return int(found["number"])
