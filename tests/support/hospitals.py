@@ -1,16 +1,19 @@
 """Real sites in memory, with kits whose keys are signed by one root. A test may conduct a study, or play the server."""
 
+import shutil
+from contextlib import nullcontext
 from functools import cache
 
 import yaml
 from cryptography.hazmat.primitives.asymmetric import rsa
 from nvflare.lighter.utils import Identity, generate_cert, serialize_cert, serialize_pri_key
 
+from fedmolar.flare.admin import JobEnd, JobState
 from fedmolar.flare.privacy import filtered
 from fedmolar.protocol.envelopes import Envelope, unpack_answers
 from fedmolar.protocol.plan import StudyPlan
 from fedmolar.protocol.tasks import AcceptRoster, OfferKey, Reply, WriteOwnReport
-from fedmolar.runs.folder import DATA_FOLDER, RunFolder
+from fedmolar.runs.folder import DATA_FOLDER, JOB_RESULTS, RunFolder
 from fedmolar.runs.progress import Progress
 from fedmolar.runs.provenance import new_run_info
 from fedmolar.server.coordinator import conduct_study
@@ -78,6 +81,10 @@ class Hospitals:
         info = self.run.read_info() if self.run.info_file.exists() else new_run_info(plan.settings, simulated=False)
         return conduct_study(plan, self.run, self.federation, Progress(self.run, info))
 
+    def connect(self, *_):
+        """For `submit`, in place of its connection to NVFlare's server."""
+        return nullcontext(_Admin(self))
+
     def ask(self, site, request, arrays=None, finished=()):
         packet = self.federation.exchange(
             request.task, [site], Envelope(request, [site], arrays or {}, finished).pack()
@@ -91,6 +98,28 @@ class Hospitals:
         offers = self.offers()
         for site in offers:
             self.ask(site, AcceptRoster(offers=offers))
+
+
+class _Admin:
+    def __init__(self, hospitals):
+        self._hospitals = hospitals
+
+    def connected_sites(self):
+        return list(self._hospitals.manifests)
+
+    def submit(self, plan):
+        self._hospitals.conduct(plan)
+        return "job"
+
+    def job_state(self, _):
+        return JobState.FINISHED
+
+    def follow(self, *_):
+        return JobEnd(aborted=False, description="finished")
+
+    def download(self, _, folder):
+        shutil.copytree(self._hospitals.run.path, folder / JOB_RESULTS)
+        return folder
 
 
 def _without_report(perform):

@@ -103,6 +103,8 @@ class Describe(Request[DescribeReply]):
     """Say what the site holds, before anything trains."""
 
     task, reply_type = "describe", DescribeReply
+    # By real site, the models that it scored in the study's earlier jobs.
+    scored: dict[str, list[Training]] = Field(default_factory=dict)
 
 
 class ModelRequest(Request[ReplyT], Generic[ReplyT]):

@@ -46,6 +46,7 @@ class Result(BaseModel):
     updates: list[dict[str, Any]] = []
     similarity: list[dict[str, Any]] = []
     scores: dict[str, Scores] = {}
+    scored_at: list[str] = []  # Also the sites that keep their scores to themselves.
     megabytes: float = 0
     seconds: float = 0
     training_seconds: float = 0

@@ -60,4 +60,5 @@ def _score(job: ModelJob, sites: Sequence[str], weights: Arrays | None, validate
     )
     job.note(answers)
     with job.lock:
+        job.result.scored_at = sorted({*job.result.scored_at, *answers})
         job.result.scores |= {site: answer.reply.scores for site, answer in answers.items() if answer.reply.scores}

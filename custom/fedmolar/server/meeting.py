@@ -26,7 +26,9 @@ def meet_sites(roster: Roster, run: RunFolder) -> None:
     if plan.secure:
         agree_on_keys(roster)
     propose_study(roster)
-    answers = roster.ask_all(Describe(), plan.sites, "The study goes on without it.")
+    done = [] if progress.info.simulated else Records(run).results()
+    scored = {site: [result.training for result in done if site in result.scored_at] for site in plan.sites}
+    answers = roster.ask_all(Describe(scored=scored), plan.sites, "The study goes on without it.")
     replies = {site: answer.reply for site, answer in answers.items()}
     sites = roster.sites = {site: reply.description for site, reply in replies.items()}
     roster.appearances = {site: reply.appearance for site, reply in replies.items() if reply.appearance}

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from fedmolar.data.splits import TEST, TRAIN, VALIDATION
 from fedmolar.models.tensor_files import Arrays
 from fedmolar.protocol.messages import Scores
+from fedmolar.protocol.plan import Training
 from fedmolar.protocol.tasks import HeadReply, ModelReply, ModelRequest, Score, ScoreReply
 from fedmolar.runs.records import Records, Result
 from fedmolar.site.context import SiteContext
@@ -30,6 +31,16 @@ def score_cases(
     if not context.simulated:
         Records(context.run_folder(site)).write_model(training, weights)
     return Scores(case=rows.tolist(), split=context.splits(site, training)[rows].tolist(), logit=values.tolist())
+
+
+def check_own_records(context: SiteContext, site: str, scored: Iterable[Training]) -> None:
+    """Without the scores of a study's earlier jobs, the site's summaries would leave those models out unnoticed."""
+    records = Records(context.run_folder(site))
+    if not all((result := records.read_result(training)) and result.scores for training in scored):
+        raise SiteFault(
+            "it no longer has its scores of this study's models (studies/ID/work in its folder). Unless it restores "
+            "them, the study can neither resume nor grow."
+        )
 
 
 def keep_own_record(context: SiteContext, site: str, request: ModelRequest, reply: ModelReply) -> None:

@@ -39,6 +39,7 @@ from fedmolar.site.description import describe
 from fedmolar.site.faults import SiteFault
 from fedmolar.site.keys import SiteKeys
 from fedmolar.site.rounds import ProtectedRound
+from fedmolar.site.scoring import check_own_records
 from fedmolar.site.sharing import Outgoing, Stream
 
 if TYPE_CHECKING:
@@ -73,6 +74,7 @@ class SiteTasks:
             return validation.perform(self.context, lambda: self._compute, request, arrays)
         if isinstance(request, Describe):
             check_exact_arms(self.context, site)
+            check_own_records(self.context, site, request.scored.get(site, ()))
             return describe(self.context, site)
         if request.trainings:
             frozen = self.context.settings(request.trainings[0].variant).model.frozen

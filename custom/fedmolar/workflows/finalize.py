@@ -47,7 +47,7 @@ def finalize_study(
     study, out = _cross_validated(folder), out.resolve()
     entry = _chosen(study, arm, variant)
     penalties = _penalties(study, entry)
-    settings = _settings_of(study, entry, penalties, out / _CACHE)
+    settings = _settings_of(study, entry, penalties, None if kit else out / _CACHE)
     train = _trainer(study, manifests, kit, resume, show)
     if (out / MODEL_FILE).exists() or not resume:
         claim_folder(out)
@@ -108,7 +108,7 @@ def _penalties(study: RunData, entry: Entry) -> list[float]:
     return rows["penalty"].dropna().tolist()
 
 
-def _settings_of(study: RunData, entry: Entry, penalties: Sequence[float], cache: Path) -> Settings:
+def _settings_of(study: RunData, entry: Entry, penalties: Sequence[float], cache: Path | None) -> Settings:
     settings = study.variants[entry.variant]
     if settings.train.final == "best_validation" and not settings.model.frozen:
         raise InputError("train.final=best_validation needs validation cases, and a model of all the data has none.")
@@ -116,7 +116,7 @@ def _settings_of(study: RunData, entry: Entry, penalties: Sequence[float], cache
         "arms": [arm for arm in settings.arms if model_name(arm) == entry.arm],
         "seeds": [min(settings.seeds)],
         "analysis.pictures": False,
-        "run.cache": settings.run.cache or str(cache),
+        "run.cache": settings.run.cache or (cache and str(cache)),
     }
     if penalties:
         changes["strategy.penalties"] = [statistics.median_high(penalties)]

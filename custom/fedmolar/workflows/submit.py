@@ -12,11 +12,11 @@ from fedmolar.errors import InputError, JobAborted, RunFailed
 from fedmolar.flare.admin import Admin, ContactLost, JobState, Setback, connect
 from fedmolar.protocol.plan import StudyPlan
 from fedmolar.reporting.completion import complete_run
-from fedmolar.runs.folder import Deployment, RunFolder
+from fedmolar.runs.folder import Deployment, RunFolder, RunInfo
 from fedmolar.runs.ownership import discard_work, owning, recording_failure, refuse_if_taken
 from fedmolar.runs.progress import Show
-from fedmolar.runs.provenance import has_nothing_to_do, new_run_info, resumed_run_info
-from fedmolar.settings.growth import additions
+from fedmolar.runs.provenance import before_abandoned_growth, has_nothing_to_do, new_run_info, resumed_run_info
+from fedmolar.settings.growth import additions, conflicts
 from fedmolar.settings.schema import Settings
 from fedmolar.strategies import CENTRALIZED
 from fedmolar.workflows.preflight import check_settings
@@ -37,10 +37,8 @@ def submit_study(kit: Path, out: Path, settings: Settings, sites: Sequence[str],
     refuse_if_taken(run, resume)
     settings = without_pooling(settings, show)
     check_settings(settings, fetch_weights=False)
-    earlier = run.read_info() if run.info_file.exists() else None
+    earlier = _earlier_study(run, settings, sites, show) if run.info_file.exists() else None
     info = resumed_run_info(earlier, settings) if earlier else new_run_info(settings, simulated=False)
-    if earlier and not earlier.deployment:
-        raise InputError(f"{out} holds a simulated run. Resume it with `fedmolar run`.")
     if earlier and has_nothing_to_do(earlier, settings):
         show({"text": "This run is already complete."})
         return run
@@ -61,6 +59,29 @@ def submit_study(kit: Path, out: Path, settings: Settings, sites: Sequence[str],
                 complete_run(source, run, source.read_info().model_copy(update=known_here))
             discard_work(run)
     return run
+
+
+def _earlier_study(run: RunFolder, settings: Settings, sites: Sequence[str], show: Show) -> RunInfo:
+    """The study in `run`, put back to its last finished state if `settings` give up additions that never finished."""
+    info = run.read_info()
+    if not info.deployment:
+        raise InputError(f"{run.path} holds a simulated run. Resume it with `fedmolar run`.")
+    if set(sites) - set(info.deployment.sites):
+        raise InputError(
+            f"This study's sites are {', '.join(info.deployment.sites)}, and no site can be added. Start a new study."
+        )
+    if sites and set(sites) != set(info.deployment.sites):
+        show({"text": f"Warning: A study keeps its sites, so it goes on with {', '.join(info.deployment.sites)}."})
+    finished = before_abandoned_growth(info, settings)
+    if not finished or conflicts(finished.settings, settings) or additions(finished.settings, settings):
+        return info
+    with owning(run, resume=True):
+        if _job_file(run).exists():  # It may be running, or its results may be half written.
+            raise InputError("The job with the additions has not been fetched. Resume with its own settings first.")
+        run.write_info(finished.model_copy(update={"error": None, "rounds_done": finished.rounds_total}))
+        discard_work(run)
+    show({"text": "The additions that did not finish are given up."})
+    return run.read_info()
 
 
 def without_pooling(settings: Settings, show: Show) -> Settings:
@@ -151,7 +172,7 @@ def _await_results(admin: Admin, job_id: str, study: StudyPlan, run: RunFolder) 
     shutil.rmtree(downloads, ignore_errors=True)
     folder = admin.download(job_id, downloads)
     try:
-        return completed_job(folder)
+        return _of_same_data(completed_job(folder), run)
     except (RunFailed, InputError) as failure:
         _job_file(run).unlink()
         if isinstance(failure, InputError):
@@ -161,6 +182,15 @@ def _await_results(admin: Admin, job_id: str, study: StudyPlan, run: RunFolder) 
         if isinstance(failure, JobAborted) and not end.aborted:
             raise JobCrashed(failure) from None
         raise
+
+
+def _of_same_data(job: RunFolder, run: RunFolder) -> RunFolder:
+    """The server makes this check before training, unless it has lost the study and so begins it again."""
+    now = job.read_info().sites
+    for site, known in run.read_info().sites.items():
+        if site in now and now[site].data_hash != known.data_hash:
+            raise RunFailed(f"The data of site {site} have changed since this study began. Start a new one.")
+    return job
 
 
 def _count_rounds(run: RunFolder, rounds_done: int) -> None:
