@@ -110,7 +110,9 @@ def test_a_request_gets_neither_anothers_name_nor_a_higher_role(cli, tmp_path, p
     ("arguments", "message"),
     [
         (["request", "new"], "give --name"),
-        (["request", "new", "--name", "clinic d"], "NVFlare refused"),
+        (["request", "new", "--name", "clinic d"], "cannot name a site"),
+        (["request", "new", "--name", "server"], "own address for the server"),
+        (["request", "new", "--name", "clinic-d", "--project", "my/study"], "NVFlare refused"),
         (["request", "kits", "--name", "clinic-d"], "already holds other files"),
         (["request", "kits/clinic-a", "--name", "clinic-d"], "is the kit of clinic-a"),
         (["install", "kits/clinic-a", "a.zip"], "awaits no certificate"),

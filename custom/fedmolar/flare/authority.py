@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 import tempfile
 import zipfile
@@ -16,6 +17,7 @@ from nvflare.tool.cert.fingerprint import cert_fingerprint_sha256
 
 from fedmolar.errors import InputError
 from fedmolar.flare.certificates import (
+    SERVER,
     SITE,
     Credentials,
     key_fingerprint,
@@ -101,6 +103,10 @@ def check_site_names(names: list[str]) -> None:
         raise InputError(f"The project names {len(names):,} sites; the limit is {MAX_SITES}.")
     if POOLED in names:
         raise InputError(f"The site name {POOLED} is kept for pooled results. Choose another.")
+    if SERVER in names:
+        raise InputError(f"The site name {SERVER} is NVFlare's own address for the server. Choose another.")
+    if odd := [name for name in names if not re.fullmatch(r"[A-Za-z0-9_-]+", name)]:
+        raise InputError(f"{odd[0]} cannot name a site. Use only the letters a to z, digits and hyphens.")
 
 
 def _check_holder(new: Issued, earlier: list[Issued], renew: bool) -> None:
