@@ -70,7 +70,7 @@ def _refuse_columns_by_class(table: InputTable, columns: Collection[str]) -> Non
             f"{table.path}: columns {table.listed(pair)} seem to be one model's scores for the two classes. Keep only "
             "the positive class's probability or, of two logits, the positive less the negative."
         )
-    if len(columns) == 1 and _NEGATIVE_CLASS.fullmatch(*by_title):
+    if len(columns) == 1 and any(map(_NEGATIVE_CLASS.fullmatch, by_title)):
         raise InputError(
             f"{table.path}: by its title, {table.listed(columns)} is the negative class's probability. Give the "
             "positive class's, which is 1 minus that, or give the column its model's name."
