@@ -1,14 +1,41 @@
-"""A TCP relay on loopback that stands in for a link that can break."""
+"""A TCP relay on loopback that stands in for a link that can break, or is slow."""
 
 import socket
-from contextlib import suppress
-from threading import Thread
+import time
+from contextlib import contextmanager, suppress
+from threading import Lock, Thread
+from unittest.mock import patch
+
+from fedmolar.flare import loopback
 
 _PACKET_BYTES = 16 * 1024
 
 
+@contextmanager
+def relayed(name, bits_per_second=None):
+    """A federation that is provisioned meanwhile leads this participant through a relay, which is given by its name."""
+    relays, direct_project = {}, loopback._project
+
+    def relayed_project(sites, port):
+        project = direct_project(sites, port)
+        for participant in project["participants"]:
+            if participant["name"] == name:
+                relays[name] = Relay(port, bits_per_second)
+                participant["connect_to"] = {"host": "localhost", "port": relays[name].port}
+        return project
+
+    try:
+        with patch.object(loopback, "_project", relayed_project):
+            yield relays
+    finally:
+        for relay in relays.values():
+            relay.close()
+
+
 class Relay:
-    def __init__(self, server_port):
+    def __init__(self, server_port, bits_per_second=None):
+        self.carried = {"up": 0, "down": 0}  # Bytes.
+        self._bits_per_second, self._lanes = bits_per_second, {way: Lock() for way in self.carried}
         self._server_port, self._broken, self._sockets = server_port, False, []
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
@@ -39,12 +66,16 @@ class Relay:
         self._sockets += [client, server]
         for end in (client, server):
             end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        Thread(target=self._carry, args=(client, server), daemon=True).start()
-        Thread(target=self._carry, args=(server, client), daemon=True).start()
+        Thread(target=self._carry, args=(client, server, "up"), daemon=True).start()
+        Thread(target=self._carry, args=(server, client, "down"), daemon=True).start()
 
-    def _carry(self, source, target):
+    def _carry(self, source, target, way):
         with suppress(OSError):
             while packet := source.recv(_PACKET_BYTES):
+                with self._lanes[way]:  # All connections share the link.
+                    self.carried[way] += len(packet)
+                    if self._bits_per_second:
+                        time.sleep(8 * len(packet) / self._bits_per_second)
                 target.sendall(packet)
         _hang_up(source, target)
 

@@ -24,7 +24,7 @@ from fedmolar.workflows.submit import submit_study
 from support.commands import REPOSITORY, flags, overrides, run_info, table
 from support.keys import certify
 from support.memory import FROZEN
-from support.relay import Relay
+from support.relay import relayed
 
 pytestmark = pytest.mark.nvflare
 MARKER = "zq7marker"
@@ -36,21 +36,8 @@ LAST_SITES = ["site-2", "site-3", "site-4"]  # Once one has left and one has joi
 @pytest.fixture(scope="module")
 def links():
     """The relay through which the coordinator reaches the server, by the participant's name."""
-    relays, direct_project = {}, loopback._project
-
-    def relayed_project(sites, port):
-        project = direct_project(sites, port)
-        for participant in project["participants"]:
-            if participant["name"] == COORDINATOR:
-                relay = relays[participant["name"]] = Relay(port)
-                participant["connect_to"] = {"host": "localhost", "port": relay.port}
-        return project
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(loopback, "_project", relayed_project)
+    with relayed(COORDINATOR) as relays:
         yield relays
-    for relay in relays.values():
-        relay.close()
 
 
 @pytest.fixture(scope="module")
