@@ -6,7 +6,7 @@ from torchvision import models
 from fedmolar.models.architecture import Architecture
 from fedmolar.models.linear_probe import LinearProbe
 from fedmolar.models.networks import build_network
-from fedmolar.reporting.explanations import Cases, MapMaker, explain
+from fedmolar.reporting.explanations import Cases, MapMaker, Subject, explain
 from fedmolar_analysis import grad_cam
 
 
@@ -41,7 +41,7 @@ def test_heads_on_one_encoder_share_one_pass_and_are_held_against_a_random_head(
     encoded, encode, maker = [], LinearProbe.features, MapMaker(images)
     monkeypatch.setattr(LinearProbe, "features", lambda self, batch: encoded.append(len(batch)) or encode(self, batch))
     for probe, maps in zip(probes, expected, strict=True):
-        found = explain({probe: np.arange(6)}, cases, calls, maker)
+        found = explain({Subject(probe.eval): np.arange(6)}, cases, calls, maker)
         np.testing.assert_allclose(sum(kind.heat_sum for kind in found.kinds.values()), maps.sum(0), atol=1e-5)
         assert abs(np.nanmean(found.correlation)) < 0.5 and "4 × 4 cells" in found.method
-    assert encoded == [6, 6]
+    assert [size for size in encoded if size > 1] == [6, 6]  # One image shows what BatchNorm can be folded.

@@ -3,7 +3,7 @@ import torch
 
 from fedmolar.models.architecture import Architecture
 from fedmolar.models.networks import build_network
-from fedmolar.reporting.explanations import MapMaker
+from fedmolar.reporting.explanations import MapMaker, Subject
 from fedmolar_analysis.gradcam import grad_cam, randomised
 
 
@@ -15,4 +15,5 @@ def test_shared_chance_maps_are_those_of_each_models_own_randomised_copy():
         network = build_network(Architecture(name="small_resnet"))
         expected = grad_cam(randomised(network), network.prepare(images[cases]), units)
         assert expected.any()
-        np.testing.assert_allclose(shared.by_chance(network, np.array(cases), np.array(units)), expected, atol=1e-5)
+        found = shared.by_chance(Subject(network.eval), np.array(cases), np.array(units))
+        np.testing.assert_allclose(found, expected, atol=1e-5)

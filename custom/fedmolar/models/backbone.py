@@ -48,6 +48,10 @@ class Backbone(nn.Module):
         for registry in ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set"):
             vars(self)[registry] = vars(network)[registry]
 
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         return self._network(inputs)
 
@@ -65,7 +69,7 @@ class Backbone(nn.Module):
     def prepare(self, images: np.ndarray | torch.Tensor) -> torch.Tensor:
         """Preprocessed bytes (N, H, W) to what the network takes, on its device."""
         tensor = images if isinstance(images, torch.Tensor) else torch.tensor(images)
-        return self.normalise(to_unit(tensor.to(next(self.parameters()).device)))
+        return self.normalise(to_unit(tensor.to(self.device)))
 
     def normalise(self, grey: torch.Tensor) -> torch.Tensor:
         """Grey images (N, 1, H, W) in [0, 1] to three channels, scaled as in the network's pretraining."""

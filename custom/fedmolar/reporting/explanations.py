@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from itertools import compress
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import cv2
@@ -13,8 +13,8 @@ import torch
 
 from fedmolar.models.backbone import Backbone
 from fedmolar.models.linear_probe import GridHead, LinearProbe
-from fedmolar.training.scoring import BATCH_SIZE, features
-from fedmolar_analysis.gradcam import as_heat, grad_cam, heat_in_boxes, randomised, rank_correlations
+from fedmolar.training.scoring import BATCH_SIZE, CoarseMaps, coarse_maps, features, image_key
+from fedmolar_analysis.gradcam import as_heat, heat_in_boxes, randomised, rank_correlations
 
 KINDS = {"True negative": (0, 0), "True positive": (1, 1), "False positive": (0, 1), "False negative": (1, 0)}
 EXAMPLES = 2
@@ -58,6 +58,22 @@ class Explanation:
     correlation: np.ndarray
 
 
+@dataclass(eq=False)
+class Subject:
+    """A model file. It is loaded only for what the maps that scoring kept cannot answer."""
+
+    load: Callable[[], Backbone]
+    kept: CoarseMaps | None = None
+
+    @cached_property
+    def network(self) -> Backbone:
+        return self.load()
+
+    @property
+    def probe(self) -> LinearProbe | None:
+        return self.network if not self.kept and isinstance(self.network, LinearProbe) else None
+
+
 class MapMaker:
     """Heat maps of one set of images, with the work that several models have in common done once.
 
@@ -68,25 +84,27 @@ class MapMaker:
         self._images = images
         self._features: dict[str, dict[int, np.ndarray]] = {}  # By encoder, then by case.
         self._encoders: WeakKeyDictionary[LinearProbe, str] = WeakKeyDictionary()
-        self._randomised: Backbone | None = None
-        self._chance_maps: dict[tuple[int, int], np.ndarray] = {}
+        self._keys = [image_key(image) for image in images]
+        self._randomised: Subject | None = None
 
-    def of(self, network: Backbone, cases: np.ndarray, units: np.ndarray) -> np.ndarray:
-        if isinstance(network, LinearProbe):
-            return self._of_head(network, network.head, cases, units)
-        return grad_cam(network, network.prepare(self._images[cases]), units)
+    def of(self, subject: Subject, cases: np.ndarray, units: np.ndarray) -> np.ndarray:
+        if probe := subject.probe:
+            return self._of_head(probe, probe.head, cases, units)
+        known = subject.kept.by_image if subject.kept else {}
+        if new := [case for case in cases if self._keys[case] not in known]:
+            fresh = coarse_maps(subject.network, self._images[new])
+            subject.kept = CoarseMaps(fresh.layer, known := known | fresh.by_image)
+        chosen = [known[self._keys[case]][unit] for case, unit in zip(cases, units, strict=True)]
+        return as_heat(torch.tensor(np.stack(chosen)), self._images.shape[1:])
 
-    def by_chance(self, like: Backbone, cases: np.ndarray, units: np.ndarray) -> np.ndarray:
+    def by_chance(self, like: Subject, cases: np.ndarray, units: np.ndarray) -> np.ndarray:
         """The maps with all that was learned drawn at random: the whole network, or the head on a frozen encoder."""
-        if isinstance(like, LinearProbe):
-            return self._of_head(like, like.head.randomised(), cases, units)
+        if probe := like.probe:
+            return self._of_head(probe, probe.head.randomised(), cases, units)
         if self._randomised is None:
-            self._randomised = randomised(like)
-        wanted = list(zip(cases, units, strict=True))
-        if (new := np.array([key not in self._chance_maps for key in wanted])).any():
-            maps = self.of(self._randomised, cases[new], units[new])
-            self._chance_maps.update(zip(compress(wanted, new), maps, strict=True))
-        return np.stack([self._chance_maps[key] for key in wanted])
+            network = randomised(like.network)
+            self._randomised = Subject(lambda: network)
+        return self.of(self._randomised, cases, units)
 
     def _of_head(self, probe: LinearProbe, head: GridHead, cases: np.ndarray, units: np.ndarray) -> np.ndarray:
         if probe not in self._encoders:
@@ -99,33 +117,34 @@ class MapMaker:
 
 
 def explain(
-    networks: Mapping[Backbone, np.ndarray], cases: CasesToExplain, calls: np.ndarray, maker: MapMaker
+    subjects: Mapping[Subject, np.ndarray], cases: CasesToExplain, calls: np.ndarray, maker: MapMaker
 ) -> Explanation:
-    """`networks` gives the cases that each one scores. `calls` is the model's decision, and the unit explained."""
-    method = _method(next(iter(networks)), cases.images[0])
+    """`subjects` gives the cases that each one scores. `calls` is the model's decision, and the unit explained."""
+    method = _method(next(iter(subjects)), cases.images[0])
     found = Explanation(method, {name: Kind() for name in KINDS}, 0, *np.full((3, len(calls)), np.nan))
     kind_of = {truth_and_call: found.kinds[name] for name, truth_and_call in KINDS.items()}
-    checked = np.sort(np.concatenate(list(networks.values())))[:RANDOMISED_CASES]
-    for network, rows in networks.items():
+    checked = np.sort(np.concatenate(list(subjects.values())))[:RANDOMISED_CASES]
+    for subject, rows in subjects.items():
         for start in range(0, len(rows), BATCH_SIZE):
             batch = rows[start : start + BATCH_SIZE]
-            maps = maker.of(network, batch, calls[batch])
+            maps = maker.of(subject, batch, calls[batch])
             found.flat += int(np.sum(maps.max(axis=(1, 2)) == 0))
             found.share[batch] = heat_in_boxes(maps, cases.boxes[batch])
             for case, heat in zip(batch, maps, strict=True):
                 kind_of[cases.labels[case], calls[case]].add(case, _tile(cases.images[case] / 255), _tile(heat))
             if (some := np.isin(batch, checked)).any():
-                chance = maker.by_chance(network, batch[some], calls[batch[some]])
+                chance = maker.by_chance(subject, batch[some], calls[batch[some]])
                 found.share_randomised[batch[some]] = heat_in_boxes(chance, cases.boxes[batch[some]])
                 found.correlation[batch[some]] = rank_correlations(maps[some], chance)
     return found
 
 
-def _method(network: Backbone, image: np.ndarray) -> str:
-    if isinstance(network, LinearProbe):
-        grid = network.head.grid
+def _method(subject: Subject, image: np.ndarray) -> str:
+    if probe := subject.probe:
+        grid = probe.head.grid
         return f"what each of {grid} × {grid} cells adds to the linear head's score, against the mean training image"
-    return f"Grad-CAM (Selvaraju et al., 2017) on the layer {network.explained_layer(network.prepare(image[None]))}"
+    maps = subject.kept or coarse_maps(subject.network, image[None])
+    return f"Grad-CAM (Selvaraju et al., 2017) on the layer {maps.layer}"
 
 
 def _tile(picture: np.ndarray) -> np.ndarray:

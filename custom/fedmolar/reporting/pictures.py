@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Collection, Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import pandas as pd
 from fedmolar.data.images.preprocessing import preprocess
 from fedmolar.data.images.reading import read_image
 from fedmolar.errors import InputError
+from fedmolar.models.backbone import Backbone
 from fedmolar.models.model_file import ModelInfo, load_model
 from fedmolar.reporting.explanations import (
     EXAMPLES,
@@ -21,9 +23,12 @@ from fedmolar.reporting.explanations import (
     Explanation,
     Kind,
     MapMaker,
+    Subject,
     explain,
 )
 from fedmolar.reporting.run_data import RunData
+from fedmolar.runs.folder import RunFolder
+from fedmolar.runs.kept_maps import read_maps
 from fedmolar.settings.image import ImageSettings
 from fedmolar.training.hardware import choose_device
 from fedmolar_analysis.evidence.cases import CaseSample
@@ -75,7 +80,7 @@ def _section(run: RunData, files: Mapping[Path, ModelInfo], allow_imports: Colle
         rows, cases, remarks = _read_cases(run, test, next(iter(group.values())).image)
         if not len(rows):
             return no_pictures("the test images are no longer where split.csv says, or cannot be read.")
-        found |= _explain_models(training, test, group, allow_imports, device, rows, cases)
+        found |= _explain_models(run.folder, training, test, group, allow_imports, device, rows, cases)
     if not found:
         return no_pictures("none of the model files belongs to a model with test scores.")
     if run.findings.best:
@@ -116,6 +121,7 @@ def _read_cases(
 
 
 def _explain_models(
+    folder: RunFolder,
     training: TrainingEvidence,
     test: CaseSample,
     files: Mapping[Path, ModelInfo],
@@ -126,19 +132,22 @@ def _explain_models(
 ) -> dict[str, Explanation]:
     found, maker, sites = {}, MapMaker(cases.images), test.table["site"].to_numpy()[rows]
     for model in training.roles.models:
-        scores, networks = test.scores[model][rows], {}
+        scores, subjects = test.scores[model][rows], {}
         own = {info.site: path for path, info in files.items() if info.model == model}
         for site, path in own.items():
             # A personalised arm has a file for each site, and perhaps one for sites that never trained.
             scored = ~np.isnan(scores) & (sites == site if site else ~np.isin(sites, list(filter(None, own))))
             if scored.any():
-                architecture = files[path].architecture
-                network = load_model(path, architecture if architecture in allow_imports else None).network
-                networks[network.to(device)] = np.flatnonzero(scored)
-        if networks:
+                load = partial(_load, path, files[path].architecture, allow_imports, device)
+                subjects[Subject(load, read_maps(folder, files[path]))] = np.flatnonzero(scored)
+        if subjects:
             threshold = training.threshold(model).value or 0.0
-            found[model] = explain(networks, cases, (scores >= threshold).astype(int), maker)
+            found[model] = explain(subjects, cases, (scores >= threshold).astype(int), maker)
     return found
+
+
+def _load(path: Path, architecture: str, allow_imports: Collection[str], device: str) -> Backbone:
+    return load_model(path, architecture if architecture in allow_imports else None, device).network
 
 
 def _figures(found: Mapping[str, Explanation]) -> list[Block]:

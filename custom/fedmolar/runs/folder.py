@@ -124,6 +124,10 @@ class RunFolder:
         return self.work / "sites"
 
     @property
+    def kept_maps(self) -> Path:
+        return self.work / "maps"
+
+    @property
     def lock_file(self) -> Path:
         return self.work / "command.lock"
 

@@ -138,6 +138,12 @@ class SiteContext:
         """Where a site keeps its own scores and, if it is a real one, its models and report."""
         return RunFolder(self.study_folder / safe_name(site) if self.simulated else self.study_folder)
 
+    def illustrated_run(self, site: str) -> RunFolder | None:
+        """The folder, on this machine, of a report that can show the site's images. A bare simulator's cannot."""
+        if not self.simulated:
+            return self.run_folder(site)
+        return RunFolder(Path(self.plan.folder)) if self.plan.folder else None
+
     def settings(self, variant: str | None = None) -> Settings:
         settings = self.plan.variants[variant] if variant is not None else self.plan.settings
         return testing_only(settings, self.client) if self.policy.test_only else settings

@@ -40,7 +40,8 @@ def encode(compute: Compute, store: FeatureStore, request: Encode, site: str, we
             # An image's place in a batch can change its features' last bits, and an encoder can be made to enlarge
             # them. One patient more would then change the features of all.
             batch = 1 if context.hides_training_cases else BATCH_SIZE
-            store.write(site, training.variant, request.encoder, features(network, images, context.tick, batch))
+            encoded = features(network, images, context.tick, batch, context.policy.winograd)
+            store.write(site, training.variant, request.encoder, encoded)
         # Under differential privacy this fault would show a patient for whom alone an encoder was made to fail.
         if not context.plan.private and not np.isfinite(store.read(site, training.variant, request.encoder)).all():
             raise SiteFault("the encoder gives NaN or infinity. Choose another model.layer or other weights.")

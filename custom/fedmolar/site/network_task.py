@@ -10,12 +10,13 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from fedmolar.data.splits import TRAIN, VALIDATION
+from fedmolar.data.splits import TEST, TRAIN, VALIDATION
 from fedmolar.models.arithmetic import difference
 from fedmolar.models.tensor_files import Arrays, prefixed, under
 from fedmolar.models.weights import layout_of, load_weights, to_arrays
 from fedmolar.protocol.messages import EXTRAS, MODEL, ComputeCost, CurvePoint
 from fedmolar.protocol.tasks import ModelReply, ModelRequest, Score, ScoreReply, SettleOwnModel, TrainRound, Validate
+from fedmolar.runs.kept_maps import keep_maps
 from fedmolar.site.compute import Compute
 from fedmolar.site.faults import SiteFault
 from fedmolar.site.scoring import DIVERGED, keep_own_record, score_cases
@@ -25,7 +26,7 @@ from fedmolar.strategies import strategy_class
 from fedmolar.training.final_model import final_weights, kept_after_round
 from fedmolar.training.freezing import frozen_parameters
 from fedmolar.training.loop import AfterStep, Examples, Trainer
-from fedmolar.training.scoring import logits, outputs
+from fedmolar.training.scoring import logits, logits_and_maps, outputs
 from fedmolar.training.step import Penalty
 from fedmolar.training.validation import validation_figures
 
@@ -195,14 +196,22 @@ class NetworkTask:
     def _validation_figures(self) -> dict[str, float]:
         # bf16 turns scores into ties: good enough for a curve, but not for choosing a model.
         bf16 = self._hardware.bf16 and self._settings.train.final != "best_validation"
-        scores = outputs(self._network, self._validation_set.images, bf16, self._context.tick)
+        context = self._context
+        scores = outputs(self._network, self._validation_set.images, bf16, context.tick, context.policy.winograd)
         if not scores.isfinite().all():
             raise SiteFault(DIVERGED)
         return validation_figures(scores, self._validation_set.labels)
 
     def _logits(self, *splits: str) -> np.ndarray:
-        images = self._compute.examples(self._training, self.name, *splits).images
-        return logits(self._network, images, self._context.tick)
+        context, training = self._context, self._training
+        images = self._compute.examples(training, self.name, *splits).images
+        if not (self._settings.analysis.pictures and (report := context.illustrated_run(self.name))):
+            return logits(self._network, images, context.tick, context.policy.winograd)
+        is_test = context.splits(self.name, training)[context.rows(self.name, training, *splits)[self.name]] == TEST
+        values, maps = logits_and_maps(self._network, images, is_test, context.tick, context.policy.winograd)
+        if maps:
+            keep_maps(report, training, self.name, maps)
+        return values
 
     def _keep_if_final(self, weights: Arrays, rounds_done: int) -> None:
         """Apply `train.final` and `train.average_last` to a model of the site's own. The server does so for others."""

@@ -61,7 +61,7 @@ def _score(compute: Compute, model: FrozenModel, weights: Arrays) -> Outgoing:
     context, started = compute.context, time.perf_counter()
     network = compute.network(model.design)
     load_weights(network, weights)
-    values = logits(network, compute.images(context.client, model.info.image), context.tick)
+    values = logits(network, compute.images(context.client, model.info.image), context.tick, context.policy.winograd)
     if not np.isfinite(values).all():
         raise SiteFault(f"the model {model.name} gives NaN or infinity.")
     save_arrays(_scores_file(context, model), {"logit": values})

@@ -1,4 +1,4 @@
-"""3x3 convolutions by Winograd's F(4x4, 3x3) (Lavin and Gray, 2016), for training in fp32 on a CPU.
+"""3x3 convolutions by Winograd's F(4x4, 3x3) (Lavin and Gray, 2016), for fp32 on a CPU.
 
 Each 4x4 tile of the output costs 36 multiplications for a pair of channels, where PyTorch's CPU kernels spend 144. The
 result is the same up to rounding. Tensors here are (tile or output channel, point of the tile, channel).
@@ -16,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 
 # Below these sizes, the transforms cost more than the multiplications that they save.
 _MIN_CHANNELS, _MIN_SIDE, _MIN_TILES = 128, 4, 16
+_MIN_TILES_FORWARD_ONLY = 64  # Scoring uses each transformed kernel once, and training three times.
 
 
 def _along_both_axes(rows: list[list[float]]) -> torch.Tensor:
@@ -41,15 +42,19 @@ _OUTPUT = _along_both_axes([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 
 class WinogradWhereFaster(TorchFunctionMode):
     """Within this context, the convolutions that gain from it use Winograd. The network itself is not changed."""
 
+    def __init__(self, forward_only: bool = False) -> None:
+        super().__init__()
+        self._min_tiles = _MIN_TILES_FORWARD_ONLY if forward_only else _MIN_TILES
+
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        if func is functional.conv2d and not kwargs and _gains(*args):
+        if func is functional.conv2d and not kwargs and _gains(self._min_tiles, *args):
             return Convolution.apply(*args[:2])
         return func(*args, **kwargs or {})
 
 
-def _gains(images: torch.Tensor, kernel: torch.Tensor, *options: object) -> bool:
+def _gains(min_tiles: int, images: torch.Tensor, kernel: torch.Tensor, *options: object) -> bool:
     is_plain = images.dim() == 4 and kernel.shape[2:] == (3, 3)
     # As nn.Conv2d passes them: bias, stride, padding, dilation and groups.
     if not (is_plain and options and options[0] is None and options[1:] == ((1, 1), (1, 1), (1, 1), 1)):
@@ -58,7 +63,7 @@ def _gains(images: torch.Tensor, kernel: torch.Tensor, *options: object) -> bool
     return (
         min(kernel.shape[:2]) >= _MIN_CHANNELS
         and min(images.shape[2:]) >= _MIN_SIDE
-        and len(images) * rows * columns >= _MIN_TILES
+        and len(images) * rows * columns >= min_tiles
     )
 
 
