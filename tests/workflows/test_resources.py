@@ -9,7 +9,7 @@ from fedmolar.settings import load_settings
 from fedmolar.settings.schema import PhantomSettings
 from fedmolar.workflows import resources
 from support.cards import NO_KERNEL, Card, play_cards
-from support.commands import Command, flags, logits
+from support.commands import Command, flags, logits, run_info
 from support.memory import TINY_NETWORK, run_in_memory
 
 
@@ -37,6 +37,36 @@ def test_processes_of_3_gb_are_dealt_to_the_cards_by_their_free_memory(monkeypat
     settings, chosen = resources.with_resources(load_settings("demo", changes), 8, 100, said.append)
     assert chosen == tuple(f"cuda:{index}" for index in devices) and settings.run.processes == len(devices)
     assert any("left out" in line for line in said) == any(each.error for each in cards)
+
+
+@pytest.mark.parametrize(
+    ("cores", "changes", "threads", "processes"),
+    [
+        (2, [], 1, 2),
+        (2, ["arms=[centralized]"], 2, 1),
+        (2, ["arms=[cyclic]"], 2, 1),
+        (2, ["arms=[fedavg]"], 1, 2),
+        (2, ["arms=[centralized]", "seeds=[0,1]"], 1, 2),
+        (2, ["arms=[centralized]", "run.threads=1"], 1, 1),
+        (12, [], 4, 3),
+        (12, ["arms=[centralized,cyclic]"], 6, 2),
+        (12, ["arms=[centralized]", "split.leave_site_out=true"], 4, 3),
+    ],
+)
+def test_the_cores_are_shared_among_the_tasks_that_can_run_at_once(monkeypatch, cores, changes, threads, processes):
+    monkeypatch.setattr(resources, "cpu_count", lambda **_: cores)
+    monkeypatch.setattr(resources.psutil, "virtual_memory", lambda: SimpleNamespace(available=64e9))
+    settings, _ = resources.with_resources(load_settings("demo", ["run.device=cpu", *changes]), 8, 100, print)
+    assert (settings.run.threads, settings.run.processes) == (threads, processes)
+
+
+def test_a_study_that_grows_keeps_its_threads(monkeypatch, tmp_path):
+    monkeypatch.setattr(resources, "cpu_count", lambda **_: 2)
+    monkeypatch.setattr("torch.set_num_threads", lambda threads: None)  # They would outlast this test.
+    study = {"run__threads": None, "train__rounds": 1}
+    run_in_memory(tmp_path, arms=["centralized"], **study)
+    run_in_memory(tmp_path, arms=["centralized", "fedavg"], resume=True, **study)
+    assert run_info(tmp_path)["settings"]["run"]["threads"] == 2
 
 
 def test_what_a_pass_keeps_is_counted_once_and_without_the_weights():

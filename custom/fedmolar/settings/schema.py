@@ -159,9 +159,11 @@ class ComputeSettings(Section):
     """At a real site these come from the site's own file, and the job's are ignored."""
 
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$", description="`auto`, `cpu`, `cuda` or `cuda:N`.")
-    threads: int | None = Field(None, ge=1, description="CPU threads of a site process. Unset, from the cores.")
+    threads: int | None = Field(
+        None, ge=1, description="CPU threads of a site process. Unset, from the cores and the plan."
+    )
     cuda_graphs: bool = Field(False, description="Replay the training step as a CUDA graph.")
-    winograd: bool = Field(True, description="Train wide 3x3 convolutions by Winograd's method, on a CPU in fp32.")
+    winograd: bool = Field(True, description="Compute wide 3x3 convolutions by Winograd's method, on a CPU in fp32.")
     resident_mb: int = Field(2048, ge=0, description="Images past this size stream from the cache, in MB.")
     cache: str | None = Field(None, description="A folder that keeps preprocessed images between runs.")
 

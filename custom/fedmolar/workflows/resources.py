@@ -12,6 +12,7 @@ from fedmolar.models.architecture import resolve_architecture
 from fedmolar.models.networks import build_network
 from fedmolar.settings.loading import variants_of
 from fedmolar.settings.schema import Settings
+from fedmolar.strategies import CENTRALIZED, strategy_class
 from fedmolar.training.gpus import Gpu
 from fedmolar.training.hardware import find_gpus
 from fedmolar.workflows.preflight import check_network
@@ -30,22 +31,35 @@ def with_resources(
 ) -> tuple[Settings, tuple[str, ...]]:
     """Fill in `run.threads` and `run.processes`, and name each process's device.
 
-    Threads change the order of sums, and so the last digits of results. They therefore depend on the machine alone.
+    Threads change the order of sums, and so the last digits of results. They therefore depend on the machine's cores
+    and the plan, and never on what is free or busy.
     """
     cores, memory = cpu_count(only_physical_cores=True), psutil.virtual_memory().available
-    threads = settings.run.threads or threads or max(1, cores // _ARMS_AT_ONCE)
+    tasks = tasks_at_once(settings, sites)
+    threads = settings.run.threads or threads or max(1, cores // min(tasks, _ARMS_AT_ONCE))
     if gpus := find_gpus(settings.run.device, lambda warning: say(f"Warning: {warning}")):
         places = places_on(gpus, gpu_bytes(settings, cases))
         wanted = min(cores, len(places), int(memory // _PROCESS_BYTES))
     else:
         places, wanted = ["cpu"], min(cores // threads, int(min(memory, _MEMORY_BUDGET) // _PROCESS_BYTES))
-    processes = settings.run.processes or max(1, min(wanted, sites + 1))
+    processes = settings.run.processes or max(1, min(wanted, tasks, sites + 1))
     devices = tuple(places[process % len(places)] for process in range(processes))
     for gpu in gpus:
         free = f"{gpu.name}, {gpu.free_bytes / 1e9:.1f} GB free"
         say(f"Site processes on {gpu.device} ({free}): {devices.count(str(gpu.device))}.")
     run = settings.run.model_copy(update={"threads": threads, "processes": processes})
     return settings.model_copy(update={"run": run}), devices
+
+
+def tasks_at_once(settings: Settings, sites: int) -> int:
+    """The most that the study could keep busy. A frozen encoder goes over every site's images, whatever the arm."""
+    tasks = sum(
+        1 if (arm == CENTRALIZED or strategy_class(arm).sequential) and not variant.model.frozen else sites
+        for variant in variants_of(settings).values()
+        for arm in variant.arms
+    )
+    left_out = sites if settings.split.leave_site_out else 0
+    return tasks * len(settings.seeds) * len(settings.split.chosen_folds) * (1 + left_out)
 
 
 def places_on(gpus: Sequence[Gpu], process_bytes: float) -> list[str]:
