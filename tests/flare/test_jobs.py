@@ -22,6 +22,16 @@ def test_the_committed_jobs_are_what_the_command_writes(cli, tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"fedavg", "fedprox", "local", "centralized"}
 
 
+def test_a_job_has_one_client_unless_each_site_is_to_have_its_own(cli, tmp_path):
+    def clients(jobs):
+        return json.loads((jobs / "fedavg" / "meta.json").read_text())["deploy_map"]["app"][1:]
+
+    assert cli("jobs", "--config", "demo", "--out", tmp_path, "--client-per-site").code == 0
+    assert clients(REPOSITORY / "jobs") == ["site-1"]
+    assert clients(tmp_path) == [f"site-{number}" for number in range(1, 9)]
+    assert not StudyPlan.read(tmp_path / "fedavg" / "app" / "config").workers
+
+
 @pytest.mark.nvflare
 def test_the_local_job_trains_its_one_site_on_a_users_manifest(cli, tmp_path):
     manifest = write_cohort(tmp_path / "data", PhantomSettings(sites=2, scale=0.1))

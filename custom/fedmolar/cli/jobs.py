@@ -14,6 +14,10 @@ def jobs(
     ] = None,
     config: Config = "paper",
     overrides: Overrides = None,
+    client_per_site: Annotated[
+        bool,
+        typer.Option("--client-per-site", help="Give each site its own client. Give the simulator as many threads."),
+    ] = False,
 ) -> None:
     """Write one NVFlare job folder for each arm, for `nvflare simulator`."""
     from fedmolar.settings import load_settings
@@ -22,5 +26,5 @@ def jobs(
 
     from fedmolar.workflows.jobs import write_job_folders
 
-    for folder in write_job_folders(manifests or [], out, settings, warn=typer.echo):
+    for folder in write_job_folders(manifests or [], out, settings, typer.echo, client_per_site):
         typer.echo(f"Wrote {folder}")

@@ -84,7 +84,9 @@ def _config(parts: dict[str, Any]) -> dict[str, Any]:
     return {"format_version": 2, **parts, "task_data_filters": [], "task_result_filters": []}
 
 
-def single_arm_studies(settings: Settings, sites: Sequence[str], manifests: Sequence[str]) -> dict[str, StudyPlan]:
+def single_arm_studies(
+    settings: Settings, sites: Sequence[str], manifests: Sequence[str], client_per_site: bool = False
+) -> dict[str, StudyPlan]:
     """By folder name: the standard arms that suit the model, and any other that the settings name."""
     frozen = any(variant.model.frozen for variant in variants_of(settings).values())
     standard = [arm for arm in STANDARD_ARMS if not frozen or strategy_class(arm).fits_heads]
@@ -97,14 +99,14 @@ def single_arm_studies(settings: Settings, sites: Sequence[str], manifests: Sequ
             sites=tuple(sites),
             manifests=tuple(manifests),
             local_site=first if arm == LOCAL else None,
-            workers=_workers(arm, sites),
+            workers=_workers(arm, sites, client_per_site),
         )
     return studies
 
 
-def _workers(arm: str, sites: Sequence[str]) -> tuple[str, ...]:
-    """Single-site jobs have one client, which also scores the other sites' cases."""
-    if arm in (LOCAL, CENTRALIZED):
+def _workers(arm: str, sites: Sequence[str], client_per_site: bool) -> tuple[str, ...]:
+    """One client stands in for every site: with more clients than threads, the simulator starts a process a task."""
+    if arm in (LOCAL, CENTRALIZED) or not client_per_site:
         return ("site-1",)
     if all(site == safe_name(site) and site != "server" for site in sites):
         return ()

@@ -15,7 +15,7 @@ from fedmolar_analysis.files import claim_folder
 
 
 def write_job_folders(
-    manifests: Sequence[Path], out: Path, settings: Settings, warn: Callable[[str], None]
+    manifests: Sequence[Path], out: Path, settings: Settings, warn: Callable[[str], None], client_per_site: bool = False
 ) -> list[Path]:
     sites = site_names(settings.phantoms)
     if manifests:
@@ -25,7 +25,7 @@ def write_job_folders(
     # The job may run on another machine, so its server is left to fetch the weights.
     check_settings(settings, fetch_weights=False)
     claim_folder(out)
-    studies = single_arm_studies(settings, sites, [str(path.resolve()) for path in manifests])
+    studies = single_arm_studies(settings, sites, [str(path.resolve()) for path in manifests], client_per_site)
     for name, study in studies.items():
         write_job(out / name, study, simulated=True)
     return [out / name for name in studies]
