@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from fedmolar.cli.options import Device
 from fedmolar.errors import InputError
 
 Format = StrEnum("Format", ["labelme", "dentex", "supervisely", "tufts", "coco", "yolo", "boxes"])
@@ -35,6 +36,7 @@ def crop(
     classes: Annotated[
         tuple[str, str] | None, typer.Option(metavar="NEGATIVE POSITIVE", help="Your own two labels, if not overlap.")
     ] = None,
+    device: Device = "auto",
 ) -> None:
     """Cut the lower third molars from whole radiographs, and write their manifest."""
     from fedmolar.radiographs.findings import summarise
@@ -48,7 +50,7 @@ def crop(
         from fedmolar.cli.display import counting
         from fedmolar.radiographs.locator.cropping import LocatedFolder
 
-        located = LocatedFolder(folder, locator, numbering)
+        located = LocatedFolder(folder, locator, numbering, device)
         with counting("Finding molars", len(located.radiographs)) as located.on_radiograph:
             cropped = crop_folder(folder, out, located, labels, recipe, classes)
     else:

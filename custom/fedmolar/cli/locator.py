@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from fedmolar.cli.crop import Format, OtherNumbering
+from fedmolar.cli.options import Device
 from fedmolar.cli.predict import Force
 
 EncoderName = StrEnum("EncoderName", ["dinov2", "untrained"])
@@ -25,7 +26,7 @@ def locator(
         EncoderName,
         typer.Option(help="dinov2 is downloaded once. untrained needs no download, and suits only phantoms."),
     ] = EncoderName.dinov2,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: Device = "auto",
     seed: Annotated[int, typer.Option(help="Of every random draw.")] = 0,
     force: Force = False,
 ) -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fedmolar.cli.crop import Recipe
+from fedmolar.cli.options import Device
 from fedmolar.errors import InputError
 
 if TYPE_CHECKING:
@@ -44,18 +45,21 @@ def predict(
     ] = None,
     allow_import: AllowImport = None,
     force: Force = False,
+    device: Device = "auto",
 ) -> None:
     """Give each crop or molar a calibrated probability and a decision. Exits 2 if an image could not be scored."""
     from fedmolar.inference.outputs import cautions, claim_file
     from fedmolar.inference.prediction import list_images, predict_images
     from fedmolar.models.model_file import load_model
+    from fedmolar.training.hardware import choose_device
     from fedmolar_analysis.files import claim_folder, write_csv
 
     if (pages or recipe) and not locator:
         raise InputError("--pages and --recipe are for whole radiographs. Add --locator.")
     claim_file(out, ".csv", force)
     paths = list_images(images)
-    trained = load_model(model, allow_import)
+    chosen = choose_device(device, lambda warning: typer.echo(f"Warning: {warning}", err=True))
+    trained = load_model(model, allow_import, chosen)
     if locator:
         from fedmolar.cli.display import counting
         from fedmolar.inference.radiographs import RadiographPredictor

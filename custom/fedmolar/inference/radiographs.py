@@ -39,7 +39,7 @@ class RadiographPredictor:
         self._model, self._recipe = model, own or recipe or _USUAL_RECIPE
         if self._recipe not in RECIPES:
             raise InputError(f"The model's crops were cut by the recipe {self._recipe}. Upgrade fedmolar to use it.")
-        self._locator = load_locator(locator)
+        self._locator = load_locator(locator, str(model.network.device))
         self.guess = "" if own or recipe else _GUESS
         self.cautions = list(filter(None, [*cautions(model.info), self.guess]))
 

@@ -70,7 +70,7 @@ class ModelInfo(BaseModel):
 
 
 class TrainedModel(NamedTuple):
-    """A model file in memory: the network, on the CPU in evaluation mode, and how to use its scores."""
+    """A model file in memory: the network, in evaluation mode, and how to use its scores."""
 
     network: Backbone
     info: ModelInfo

@@ -18,11 +18,11 @@ from fedmolar_analysis.files import write_csv
 
 
 class LocatedFolder:
-    def __init__(self, folder: Path, locator: Path, numbering: str | None = None) -> None:
+    def __init__(self, folder: Path, locator: Path, numbering: str | None = None, device: str = "auto") -> None:
         self.numbering = numbering or "fdi"  # Of a sheet of labels.
         self.radiographs, self.skipped = find_bare_radiographs(folder)
         self.on_radiograph: Callable[[], None] = lambda: None
-        self._folder, self._locator = folder, load_locator(locator)
+        self._folder, self._locator = folder, load_locator(locator, device)
         self._boxes: dict[str, dict[int, Box]] = {}
 
     def cut(self, radiograph: Radiograph, recipe: str) -> tuple[list[Crop], Molars]:

@@ -65,9 +65,9 @@ def save_locator(path: Path, locator: Locator) -> None:
     save_arrays(path, prefixed("encoder", encoder) | prefixed("head", head), record.model_dump(mode="json"))
 
 
-def load_locator(path: Path) -> Locator:
+def load_locator(path: Path, device: str = "auto") -> Locator:
     """The file holds every weight and the encoder's architecture, so nothing is fetched."""
-    info, arrays, hardware = _read_info(path), load_arrays(path), locator_hardware()
+    info, arrays, hardware = _read_info(path), load_arrays(path), locator_hardware(device)
     encoder = Encoder(build_network(info.design), info.design, info.layers, hardware)
     head = Head(encoder.channels)
     try:
