@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from fedmolar.errors import InputError
+from fedmolar.phases import phase
 
 HUGGING_FACE, TIMM = "hf:", "timm:"
 
@@ -31,7 +32,8 @@ def slow_imports() -> Iterator[None]:
     known = len(sys.modules)
     gc.disable()
     try:
-        yield
+        with phase("Loading libraries"):
+            yield
     finally:
         if len(sys.modules) > known:
             gc.freeze()  # Modules live for ever, so later collections need not look at them either.

@@ -28,10 +28,13 @@ def analyze(
     ] = None,
 ) -> None:
     """Compare models from their predictions, whatever trained them: AUCs, tests, thresholds and calibration."""
+    from fedmolar.cli.display import working
+
     with slow_imports():
         from fedmolar.workflows.from_tables import report_predictions, report_runs
 
     choices = (out, federated or (), centralized, overrides or ())
     is_table = len(predictions) == 1 and not (predictions[0] / "run.json").exists()
-    lines = report_predictions(predictions[0], *choices) if is_table else report_runs(predictions, *choices)
+    with working("Writing the report"):
+        lines = report_predictions(predictions[0], *choices) if is_table else report_runs(predictions, *choices)
     typer.echo("\n".join(lines))

@@ -15,14 +15,16 @@ if TYPE_CHECKING:
 
 def check(manifests: Manifests, config: Config = "paper", overrides: Overrides = None) -> None:
     """Count a manifest's cases by site and class, and list every problem. Exits 2 if any would stop a run."""
+    from fedmolar.cli.display import working
     from fedmolar.data.checks import check_manifest
     from fedmolar.data.snapshot import Snapshot
     from fedmolar.settings.loading import load_settings
     from fedmolar.workflows.planning import what_the_test_set_can_show
 
     settings = load_settings(config, overrides or ())
-    checked = check_manifest(manifests, settings)
-    checked.errors += _problems_with_settings(settings, checked.manifest)
+    with working("Checking"):
+        checked = check_manifest(manifests, settings)
+        checked.errors += _problems_with_settings(settings, checked.manifest)
     for note in checked.manifest.notes:
         typer.echo(note)
     if not checked.manifest.cases.empty:

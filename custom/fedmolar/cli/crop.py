@@ -39,22 +39,20 @@ def crop(
     device: Device = "auto",
 ) -> None:
     """Cut the lower third molars from whole radiographs, and write their manifest."""
+    from fedmolar.cli.display import working
     from fedmolar.radiographs.findings import summarise
-    from fedmolar.radiographs.folder import AnnotatedFolder, crop_folder
+    from fedmolar.radiographs.folder import AnnotatedFolder, MolarSource, crop_folder
 
-    if annotation_format and not locator:
-        cropped = crop_folder(
-            folder, out, AnnotatedFolder(folder, annotation_format, numbering), labels, recipe, classes
-        )
-    elif locator and not annotation_format:
-        from fedmolar.cli.display import counting
-        from fedmolar.radiographs.locator.cropping import LocatedFolder
-
-        located = LocatedFolder(folder, locator, numbering, device)
-        with counting("Finding molars", len(located.radiographs)) as located.on_radiograph:
-            cropped = crop_folder(folder, out, located, labels, recipe, classes)
-    else:
+    if bool(annotation_format) == bool(locator):
         raise InputError("Give either --format, for annotated radiographs, or --locator, for bare ones.")
+    with working("Reading the folder"):
+        if locator:
+            from fedmolar.radiographs.locator.cropping import LocatedFolder
+
+            source: MolarSource = LocatedFolder(folder, locator, numbering, device)
+        else:
+            source = AnnotatedFolder(folder, str(annotation_format), numbering)
+        cropped = crop_folder(folder, out, source, labels, recipe, classes)
     molars, manifest = cropped.molars, out / "manifest.csv"
     lines = [cropped.reading, f"Molars cut: {len(molars)}, from radiographs: {molars['radiograph'].nunique()}."]
     for title, findings in (("Skipped", cropped.skipped), ("Worth a look", cropped.doubts)):

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import TYPE_CHECKING
 
 from rich.console import Console
-from rich.progress import Progress
 from rich.table import Column, Table
 
 from fedmolar.api.progress import shown_progress
 from fedmolar.cli.interrupts import interruptible
-from fedmolar.runs.folder import RunFolder
-from fedmolar.runs.progress import Show
+from fedmolar.phases import phase
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from fedmolar.runs.folder import RunFolder
+    from fedmolar.runs.progress import Show
 
 
 def _console() -> Console:
@@ -32,11 +32,10 @@ def live_progress() -> Iterator[Show]:
 
 
 @contextmanager
-def counting(title: str, total: int) -> Iterator[Callable[[], None]]:
-    """A bar in a terminal, which each call moves on by one of `total` steps."""
-    console = _console()
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        yield partial(bar.advance, bar.add_task(title, total=total))
+def working(title: str) -> Iterator[None]:
+    """Around work that prints nothing itself. The phases within it are shown, and `title` between them."""
+    with shown_progress(), phase(title):
+        yield
 
 
 def show_results(run: RunFolder) -> None:

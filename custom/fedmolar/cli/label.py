@@ -36,6 +36,7 @@ def label(
     seed: Annotated[int, typer.Option(help="Decides who gets which, and in what order.")] = 0,
 ) -> None:
     """Write a pack for each dentist: a page that opens in a browser, to label crops or draw boxes."""
+    from fedmolar.cli.display import working
     from fedmolar.workflows.label import Dealing, pack_crops, pack_radiographs
 
     boxes = boxes or correct is not None
@@ -50,10 +51,12 @@ def label(
         usual_repeats if repeats is None else repeats,
         seed,
     )
-    if boxes:
-        typer.echo("\n".join(pack_radiographs(source, out, dealing, correct)))
-    else:
-        typer.echo("\n".join(pack_crops(source, out, dealing, radiographs, classes)))
+    with working("Preparing pictures"):
+        if boxes:
+            lines = pack_radiographs(source, out, dealing, correct)
+        else:
+            lines = pack_crops(source, out, dealing, radiographs, classes)
+    typer.echo("\n".join(lines))
 
 
 def merge_labels(
@@ -66,6 +69,9 @@ def merge_labels(
     settler: Annotated[str | None, typer.Option(metavar="NAME", help="Who settles the disagreements.")] = None,
 ) -> None:
     """Merge the dentists' answers into a manifest or a boxes table, with a report of their agreement."""
+    from fedmolar.cli.display import working
     from fedmolar.workflows.merge_labels import merge_labels as merge
 
-    typer.echo("\n".join(merge(labelling, answers, out, majority, settler)))
+    with working("Merging"):
+        lines = merge(labelling, answers, out, majority, settler)
+    typer.echo("\n".join(lines))

@@ -31,30 +31,33 @@ def locator(
     force: Force = False,
 ) -> None:
     """Learn to find the lower third molars, for `crop --locator` and `predict --locator`."""
-    from fedmolar.cli.display import counting
-    from fedmolar.inference.outputs import claim_file
-    from fedmolar.radiographs.findings import summarise
-    from fedmolar.radiographs.locator.encoder import locator_hardware, new_encoder
-    from fedmolar.radiographs.locator.examples import cautions, count_molars, read_examples
-    from fedmolar.radiographs.locator.learning import Lesson
-    from fedmolar.radiographs.locator.model import save_locator
-    from fedmolar.training.hardware import configure_process
+    from fedmolar.cli.display import working
 
-    claim_file(out, None, force)
-    hardware = locator_hardware(device)
-    examples, skipped = read_examples(folders, annotation_format, numbering)
+    with working("Starting"):
+        from fedmolar.inference.outputs import claim_file
+        from fedmolar.radiographs.findings import summarise
+        from fedmolar.radiographs.locator.encoder import locator_hardware, new_encoder
+        from fedmolar.radiographs.locator.examples import cautions, count_molars, read_examples
+        from fedmolar.radiographs.locator.learning import Lesson
+        from fedmolar.radiographs.locator.model import save_locator
+        from fedmolar.training.hardware import configure_process
+
+        claim_file(out, None, force)
+        hardware = locator_hardware(device)
+        examples, skipped = read_examples(folders, annotation_format, numbering)
     if skipped:
         typer.echo("\n".join(["Skipped:", *summarise(skipped)]))
     for caution in cautions(examples):
         typer.echo(f"Warning: {caution}", err=True)
     typer.echo(f"Learning from {count_molars(examples)} molars in {len(examples)} radiographs, on {hardware.name}.")
     configure_process(hardware.device, threads=None)
-    with counting("Encoding", len(examples)) as count:
-        lesson = Lesson(examples, new_encoder(encoder, hardware, seed), seed, count)
-    trial = lesson.trial()
+    with working("Learning"):
+        lesson = Lesson(examples, new_encoder(encoder, hardware, seed), seed)
+        trial = lesson.trial()
     typer.echo(
         f"In a trial with a fifth of the radiographs held out, it found {trial.hits} of their {trial.marked} molars, "
         f"and drew {trial.found - trial.hits} wrong boxes. Now learning from all."
     )
-    save_locator(out, lesson.locator())
+    with working("Learning"):
+        save_locator(out, lesson.locator())
     typer.echo(f"Wrote {out}.")

@@ -16,6 +16,7 @@ def phantoms(
     overrides: Overrides = None,
 ) -> None:
     """Draw synthetic data to try the other commands on. phantoms.sites, .scale and .seed shape it."""
+    from fedmolar.cli.display import working
     from fedmolar.data.phantoms import write_cohort
     from fedmolar.data.phantoms.radiographs import write_radiographs
     from fedmolar.settings.loading import load_settings
@@ -23,8 +24,9 @@ def phantoms(
 
     settings = load_settings("demo", overrides or ()).phantoms
     claim_folder(out)
+    with working("Drawing"):
+        table = (write_radiographs if radiographs else write_cohort)(out, settings)
     if radiographs:
-        labels = write_radiographs(out, settings)
-        typer.echo(f"Wrote phantom radiographs and LabelMe files in {out}, and their labels in {labels}.")
+        typer.echo(f"Wrote phantom radiographs and LabelMe files in {out}, and their labels in {table}.")
     else:
-        typer.echo(f"Wrote phantom crops in {out}, and their manifest in {write_cohort(out, settings)}.")
+        typer.echo(f"Wrote phantom crops in {out}, and their manifest in {table}.")

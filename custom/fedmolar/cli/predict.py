@@ -8,6 +8,7 @@ import typer
 from fedmolar.cli.crop import Recipe
 from fedmolar.cli.options import Device
 from fedmolar.errors import InputError
+from fedmolar.imports import slow_imports
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,32 +49,32 @@ def predict(
     device: Device = "auto",
 ) -> None:
     """Give each crop or molar a calibrated probability and a decision. Exits 2 if an image could not be scored."""
-    from fedmolar.inference.outputs import cautions, claim_file
-    from fedmolar.inference.prediction import list_images, predict_images
-    from fedmolar.models.model_file import load_model
-    from fedmolar.training.hardware import choose_device
-    from fedmolar_analysis.files import claim_folder, write_csv
+    from fedmolar.cli.display import working
 
     if (pages or recipe) and not locator:
         raise InputError("--pages and --recipe are for whole radiographs. Add --locator.")
-    claim_file(out, ".csv", force)
-    paths = list_images(images)
-    chosen = choose_device(device, lambda warning: typer.echo(f"Warning: {warning}", err=True))
-    trained = load_model(model, allow_import, chosen)
-    if locator:
-        from fedmolar.cli.display import counting
-        from fedmolar.inference.radiographs import RadiographPredictor
+    with working("Loading the model"):
+        with slow_imports():
+            from fedmolar.inference.outputs import cautions, claim_file
+            from fedmolar.inference.prediction import list_images, predict_images
+            from fedmolar.models.model_file import load_model
+            from fedmolar.training.hardware import choose_device
+            from fedmolar_analysis.files import claim_folder, write_csv
 
-        predictor = RadiographPredictor(trained, locator, recipe)
+        claim_file(out, ".csv", force)
+        paths = list_images(images)
+        about_gpus: list[str] = []
+        trained = load_model(model, allow_import, choose_device(device, about_gpus.append))
+        if locator:
+            from fedmolar.inference.radiographs import RadiographPredictor
+
+            predictor = RadiographPredictor(trained, locator, recipe)
     for folder in filter(None, (gradcam, pages)):
         claim_folder(folder)
-    for caution in predictor.cautions if locator else cautions(trained.info):
+    for caution in [*about_gpus, *(predictor.cautions if locator else cautions(trained.info))]:
         typer.echo(f"Warning: {caution}", err=True)
-    if locator:
-        with counting("Scoring radiographs", len(paths)) as count:
-            table = predictor.predict(paths, gradcam, pages, count)
-    else:
-        table = predict_images(trained, paths, gradcam)
+    with working("Scoring"):
+        table = predictor.predict(paths, gradcam, pages) if locator else predict_images(trained, paths, gradcam)
     write_csv(out, table)
     _summarise(table, trained.info, out)
 

@@ -21,8 +21,11 @@ def report(
     ] = None,
 ) -> None:
     """Build the tables, figures and report again."""
-    with slow_imports():
-        from fedmolar.cli.display import show_results
-        from fedmolar.workflows.report import rebuild_report
+    from fedmolar.cli.display import show_results, working
 
-    show_results(rebuild_report(run, pictures, allow_import or [], overrides or []))
+    with working("Reading the run"):
+        with slow_imports():
+            from fedmolar.workflows.report import rebuild_report
+
+        folder = rebuild_report(run, pictures, allow_import or [], overrides or [])
+    show_results(folder)

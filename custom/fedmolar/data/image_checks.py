@@ -19,6 +19,7 @@ from fedmolar.data.images.reading import UnreadableImage, decode_picture, looks_
 from fedmolar.data.images.scaling import to_bytes
 from fedmolar.data.manifest import Checked
 from fedmolar.data.tables.labels import UNKNOWN
+from fedmolar.phases import counted
 from fedmolar.settings.image import ImageSettings
 from fedmolar_analysis.classes import MOLAR_CLASSES
 
@@ -48,7 +49,8 @@ def check_images(checked: Checked, settings: ImageSettings) -> None:
     images = manifest.cases["image"][manifest.cases["image"] != ""]
     paths = images.unique()
     with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
-        by_path = dict(zip(paths, pool.map(_summarise, paths, repeat(settings)), strict=True))
+        read = pool.map(_summarise, paths, repeat(settings))
+        by_path = dict(zip(counted("Checking images", paths), read, strict=True))
     summaries = {}
     unreadable: dict[str, dict[int, str]] = defaultdict(dict)
     doubted: dict[str, list[int]] = defaultdict(list)

@@ -19,6 +19,7 @@ from fedmolar.data.images.scaling import to_bytes
 from fedmolar.errors import InputError
 from fedmolar.models.model_file import ModelInfo, TrainedModel
 from fedmolar.models.networks import POSITIVE_UNIT
+from fedmolar.phases import phase
 from fedmolar.training.scoring import BATCH_SIZE, logits
 from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.files import safe_name
@@ -54,11 +55,13 @@ def predict_images(
     With `hashes`, a file that no longer has its own raises ChangedImage.
     """
     parts = []
-    for start in range(0, len(paths), BATCH_SIZE):
-        numbered = list(enumerate(paths[start : start + BATCH_SIZE], start + 1))
-        images = [_read(path, model.info, hashes[number - 1] if hashes else None) for number, path in numbered]
-        files = [overlays / f"{numbered_name(*one)}.png" for one in numbered] if overlays else None
-        parts.append(score_images(model, images, files))
+    with phase(f"Scoring images with {model.info.model}", len(paths)) as scoring:
+        for start in range(0, len(paths), BATCH_SIZE):
+            numbered = list(enumerate(paths[start : start + BATCH_SIZE], start + 1))
+            images = [_read(path, model.info, hashes[number - 1] if hashes else None) for number, path in numbered]
+            files = [overlays / f"{numbered_name(*one)}.png" for one in numbered] if overlays else None
+            parts.append(score_images(model, images, files))
+            scoring.advance(len(images))
     table = pd.concat(parts or [score_images(model, [])], ignore_index=True)
     table.insert(0, "image", [as_text(path) for path in paths])
     return table

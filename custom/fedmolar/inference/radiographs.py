@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from fedmolar.inference.outputs import cautions
 from fedmolar.inference.page import Side, write_page
 from fedmolar.inference.prediction import Prepared, not_scored, numbered_name, prepare, score_images
 from fedmolar.models.model_file import TrainedModel
+from fedmolar.phases import counted
 from fedmolar.radiographs.cutting import cut_molar
 from fedmolar.radiographs.locator.finds import NONE_FOUND, Find
 from fedmolar.radiographs.locator.model import load_locator
@@ -43,18 +44,11 @@ class RadiographPredictor:
         self.guess = "" if own or recipe else _GUESS
         self.cautions = list(filter(None, [*cautions(model.info), self.guess]))
 
-    def predict(
-        self,
-        paths: Sequence[Path],
-        overlays: Path | None = None,
-        pages: Path | None = None,
-        on_radiograph: Callable[[], None] = lambda: None,
-    ) -> pd.DataFrame:
+    def predict(self, paths: Sequence[Path], overlays: Path | None = None, pages: Path | None = None) -> pd.DataFrame:
         """One row a molar. A radiograph that gives none has one row, with no tooth and the reason in `note`."""
         tables = []
-        for number, path in enumerate(paths, 1):
+        for number, path in enumerate(counted("Scoring radiographs", paths), 1):
             tables.append(self._rows(path, numbered_name(number, path), overlays, pages))
-            on_radiograph()
         # The columns follow from what was asked for, even if no radiograph gave a molar.
         files = [name for name, folder in (("gradcam", overlays), ("page", pages)) if folder]
         table = pd.concat(tables, ignore_index=True)

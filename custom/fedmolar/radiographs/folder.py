@@ -11,6 +11,7 @@ from PIL import Image
 
 from fedmolar.data.images.reading import UnreadableImage
 from fedmolar.errors import InputError
+from fedmolar.phases import counted
 from fedmolar.radiographs.collection import Radiograph, find_radiographs
 from fedmolar.radiographs.contact_sheet import ContactSheet
 from fedmolar.radiographs.copies import doubts_about_copies
@@ -75,7 +76,7 @@ def crop_folder(
     sheet = read_label_sheet(labels, radiographs, source.numbering, classes) if labels else LabelSheet()
     claim_folder(out)
     contact_sheet, rows, doubts = ContactSheet(out), {}, doubts_about_copies(folder, radiographs)
-    for radiograph in radiographs:
+    for radiograph in counted("Cutting radiographs", radiographs):
         crops, molars = _cut(source, radiograph, recipe)
         skipped += molars.skipped
         doubts += molars.doubts

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fedmolar.errors import InputError
 from fedmolar.models.model_file import ModelInfo, read_model_info
+from fedmolar.phases import phase
 from fedmolar.reporting.afterthoughts import changed_questions, later_additions
 from fedmolar.reporting.cohort import reference_standard_of
 from fedmolar.reporting.context import PHANTOMS, data_section, privacy_section, provenance_section, run_limits
@@ -33,6 +34,7 @@ from fedmolar_analysis.sections.training import training_section
 _MOST_ALERTS = 2
 
 
+@phase("Writing the report")
 def build_report(
     run: Path,
     pictures: bool | None = None,

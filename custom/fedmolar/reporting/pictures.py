@@ -15,6 +15,7 @@ from fedmolar.data.images.reading import read_image
 from fedmolar.errors import InputError
 from fedmolar.models.backbone import Backbone
 from fedmolar.models.model_file import ModelInfo, load_model
+from fedmolar.phases import counted
 from fedmolar.reporting.explanations import (
     EXAMPLES,
     KINDS,
@@ -104,7 +105,7 @@ def _read_cases(
     listed = run.split[run.split["fold"] == run.shown["fold"]]  # type: ignore[index]
     described = test.table.iloc[chosen][["case", "site"]].merge(listed, "left", ["case", "site"])
     images = {}
-    for place, name in enumerate(described["image"].fillna("")):
+    for place, name in enumerate(counted("Reading images for Grad-CAM", described["image"].fillna(""))):
         try:
             images[place] = preprocess(read_image(run.folder.path / name), settings)
         except InputError:
@@ -131,7 +132,7 @@ def _explain_models(
     cases: CasesToExplain,
 ) -> dict[str, Explanation]:
     found, maker, sites = {}, MapMaker(cases.images), test.table["site"].to_numpy()[rows]
-    for model in training.roles.models:
+    for model in counted("Grad-CAM of each model", training.roles.models):
         scores, subjects = test.scores[model][rows], {}
         own = {info.site: path for path, info in files.items() if info.model == model}
         for site, path in own.items():

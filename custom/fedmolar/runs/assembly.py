@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from fedmolar.models.model_file import ModelInfo, save_model
+from fedmolar.phases import counted
 from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.runs.records import Records, Result
 from fedmolar.runs.tables import opaque_split_table, predictions_table, training_tables
@@ -60,7 +61,7 @@ def _write_models(
 ) -> None:
     read_encoder = lru_cache(maxsize=1)(records.read_encoder)
     scored = {(each.variant, each.fold, each.seed): each for each in evidence}
-    for result in results:
+    for result in counted("Writing model files", results):
         training = result.training
         own = scored.get((training.variant, training.fold, training.seed))
         for site, weights in records.models(training):

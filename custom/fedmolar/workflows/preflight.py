@@ -11,11 +11,13 @@ from fedmolar.flare.privacy import check_filter
 from fedmolar.models.architecture import resolve_architecture
 from fedmolar.models.networks import CLASSES, build_network
 from fedmolar.models.weights import initial_network
+from fedmolar.phases import phase
 from fedmolar.settings.loading import merged, validated, variants_of
 from fedmolar.settings.schema import Settings
 from fedmolar.training.freezing import frozen_parameters
 
 
+@phase("Trying the networks and their weights")
 def check_settings(settings: Settings, fetch_weights: bool = True) -> None:
     networks = {}
     for variant in variants_of(settings).values():

@@ -11,6 +11,7 @@ import pandas as pd
 from PIL import Image
 
 from fedmolar.data.phantoms.drawing import Anatomy, Scanner, draw_molar, random_anatomy
+from fedmolar.phases import counted
 from fedmolar.seeds import generator
 from fedmolar.settings.schema import PhantomSettings
 from fedmolar_analysis.files import write_csv
@@ -62,7 +63,7 @@ def cohort_size(settings: PhantomSettings) -> int:
 def write_cohort(folder: Path, settings: PhantomSettings, only: Sequence[str] | None = None) -> Path:
     """Write the crops and `manifest.csv`, for all sites or `only` some. A site is the same whoever else is drawn."""
     rows = []
-    for index, site in enumerate(site_names(settings)):
+    for index, site in enumerate(counted("Drawing the sites' phantoms", site_names(settings))):
         if only is not None and site not in only:
             continue
         (folder / site).mkdir(parents=True, exist_ok=True)

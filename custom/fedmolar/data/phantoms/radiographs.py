@@ -13,6 +13,7 @@ from PIL import Image
 
 from fedmolar.data.phantoms.cohort import Phantom, draw_site, site_names
 from fedmolar.data.phantoms.drawing import Anatomy
+from fedmolar.phases import counted
 from fedmolar.seeds import generator
 from fedmolar.settings.schema import PhantomSettings
 from fedmolar_analysis.files import atomic, write_csv, write_json
@@ -25,7 +26,7 @@ _CROWN_HEIGHT, _CROWN_HALF_WIDTH = 0.155, 0.15
 def write_radiographs(folder: Path, settings: PhantomSettings) -> Path:
     """Write `images/`, `annotations/` and `labels.csv`, with one radiograph a patient. Returns the labels' path."""
     rows = []
-    for index, site in enumerate(site_names(settings)):
+    for index, site in enumerate(counted("Drawing the sites' radiographs", site_names(settings))):
         for patient, grouped in groupby(draw_site(index, settings), key=lambda molar: molar.patient):
             molars = list(grouped)
             image, outlines = draw_radiograph(molars, generator(settings.seed, "radiograph", patient))

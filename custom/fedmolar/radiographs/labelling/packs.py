@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Sequence
 from pathlib import Path
 
+from fedmolar.phases import counted
 from fedmolar.radiographs.labelling.key import Key, Pack
 from fedmolar.radiographs.labelling.page import render_page
 from fedmolar.radiographs.labelling.pictures import copy_pictures
@@ -23,7 +24,7 @@ def add_pack(folder: Path, key: Key, name: str, rater: str, cases: Sequence[int]
     pictures.mkdir(parents=True, exist_ok=True)
     # In the order of showing, so that the files' times do not pair a repeat with its first.
     numbered = dict(enumerate(cases, 1))
-    for number, case in numbered.items():
+    for number, case in counted(f"Packing pictures for {name}", numbered.items()):
         copy_pictures(folder, key, case, pictures, number)
     start = {number: key.cases[case].start for number, case in numbered.items() if key.cases[case].start}
     known = pack.model_dump(include={"id", "name", "rater"}) | key.model_dump(include={"task", "classes", "placed"})

@@ -16,6 +16,7 @@ from fedmolar.data.images.reading import UnreadableImage, as_text, decode_pictur
 from fedmolar.data.tables.patients import read_patients
 from fedmolar.data.tables.reading import read_table
 from fedmolar.errors import InputError
+from fedmolar.phases import counted
 from fedmolar.radiographs.annotations import Annotation
 from fedmolar.radiographs.collection import Radiograph
 from fedmolar.radiographs.findings import Finding, summarise
@@ -57,7 +58,8 @@ def read_crops(manifest: Path, radiographs: Path | None, classes: tuple[str, str
     if "radiograph" in cells and not radiographs:
         source.notes.append("Raters will see the crops alone. --radiographs FOLDER also shows where each one lies.")
     wholes = Radiographs(radiographs) if radiographs else None
-    for row, others in cells.drop(columns=_WRITTEN_BY_MERGE, errors="ignore").to_dict("index").items():
+    rows = cells.drop(columns=_WRITTEN_BY_MERGE, errors="ignore").to_dict("index")
+    for row, others in counted("Preparing crops", rows.items()):
         path, name = Path(paths[row]), cells.at[row, "image"]
         if (crop := _add_case(source, path, out, name, patients[row] or name, others)) is None:
             continue
@@ -79,7 +81,7 @@ def read_radiographs(folder: Path, to_correct: Path | None, out: Path) -> Source
     if len(images) > MAX_CASES:
         raise InputError(f"{folder} holds {len(images):,} images, and the limit is {MAX_CASES:,}.")
     marked = _read_boxes(to_correct, folder, images, source.findings) if to_correct else {}
-    for path in images:
+    for path in counted("Preparing radiographs", images):
         name = path.relative_to(folder)
         patient = name.with_name(source_stem(name.name)).as_posix()
         if (radiograph := _add_case(source, path, out, name.as_posix(), patient, {})) is None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from pathlib import Path
 
 from fedmolar.radiographs.collection import Radiograph, find_bare_radiographs
@@ -21,12 +20,10 @@ class LocatedFolder:
     def __init__(self, folder: Path, locator: Path, numbering: str | None = None, device: str = "auto") -> None:
         self.numbering = numbering or "fdi"  # Of a sheet of labels.
         self.radiographs, self.skipped = find_bare_radiographs(folder)
-        self.on_radiograph: Callable[[], None] = lambda: None
         self._folder, self._locator = folder, load_locator(locator, device)
         self._boxes: dict[str, dict[int, Box]] = {}
 
     def cut(self, radiograph: Radiograph, recipe: str) -> tuple[list[Crop], Molars]:
-        self.on_radiograph()
         file, picture = str(radiograph.path), radiograph.read()
         image, molars = whole(picture.pixels, radiograph.path), Molars(doubts=radiograph.doubts_about(picture))
         for find in self._locator.find(image):

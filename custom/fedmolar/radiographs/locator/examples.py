@@ -12,6 +12,7 @@ import numpy as np
 
 from fedmolar.data.images.reading import UnreadableImage
 from fedmolar.errors import InputError
+from fedmolar.phases import counted
 from fedmolar.radiographs.collection import Radiograph, find_radiographs
 from fedmolar.radiographs.findings import Finding, summarise
 from fedmolar.radiographs.formats.reading import FORMATS
@@ -47,7 +48,7 @@ def read_examples(
     if len(listed) > MAX_RADIOGRAPHS:
         raise InputError(f"The folders hold {len(listed):,} radiographs, past the limit of {MAX_RADIOGRAPHS:,}.")
     examples: dict[bytes, Example] = {}
-    for folder, radiograph in listed:
+    for folder, radiograph in counted("Reading radiographs", listed):
         example, faults = _example(folder, radiograph, numbering)
         if example and examples.setdefault(hashlib.sha256(example.shrunk.tobytes()).digest(), example) is not example:
             faults = [Finding(str(radiograph.path), "the same image was read before")]

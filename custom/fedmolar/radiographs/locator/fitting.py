@@ -7,6 +7,7 @@ import math
 import torch
 from torch.nn import functional
 
+from fedmolar.phases import counted
 from fedmolar.radiographs.locator.head import Head
 
 _BATCH_SIZE, _LEARNING_RATE, _WEIGHT_DECAY = 16, 5e-3, 0.1
@@ -23,7 +24,7 @@ def fit_head(head: Head, compressed: torch.Tensor, truth: torch.Tensor, bf16: bo
     optimizer = torch.optim.AdamW(head.parameters(), weight_decay=_WEIGHT_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _LEARNING_RATE, total_steps=steps, pct_start=0.15)
     head.train()
-    for batch in order.split(_BATCH_SIZE)[:steps]:
+    for batch in counted("Training steps", order.split(_BATCH_SIZE)[:steps]):
         views, boxes = reframe(compressed[batch].to(device).float(), truth[batch].to(device))
         with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
             loss = head.loss(views.contiguous(memory_format=torch.channels_last), boxes)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 
+from fedmolar.phases import counted
 from fedmolar.radiographs.locator.encoder import Encoder
 from fedmolar.radiographs.locator.examples import Example
 from fedmolar.radiographs.locator.finds import Tally, tally
@@ -24,22 +25,19 @@ _NO_MOLAR = (float("nan"),) * 4
 class Lesson:
     """Examples, encoded once. That takes most of the time; a head is then quick to fit on any of them."""
 
-    def __init__(
-        self, examples: Sequence[Example], encoder: Encoder, seed: int, on_example: Callable[[], None] = lambda: None
-    ) -> None:
+    def __init__(self, examples: Sequence[Example], encoder: Encoder, seed: int) -> None:
         self._examples, self._encoder, self._seed = examples, encoder, seed
         torch.manual_seed(derive_seed(seed, "locator's head"))
         self._untrained = Head(encoder.channels).to(encoder.hardware.device)
         drawn = generator(seed, "compression").permutation(len(examples))[:_COMPRESSION_SAMPLE]
-        sample = {index: encoder.encode(_views(examples[index], seed)) for index in drawn}
+        sample = {index: encoder.encode(_views(examples[index], seed)) for index in counted("Sampling", drawn)}
         self._untrained.fit_compression(torch.cat(list(sample.values())))
         compressed, truth = [], []
-        for index, example in enumerate(examples):
+        for index, example in enumerate(counted("Encoding radiographs", examples)):
             views = _views(example, seed)
             encoded = sample.pop(index) if index in sample else encoder.encode(views)
             compressed.append(self._untrained.compress(encoded).half().cpu())
             truth.append([_marked_box(example, view) for view in views])
-            on_example()
         self._compressed, self._truth = torch.stack(compressed), torch.tensor(truth, dtype=torch.float32)
 
     def locator(self) -> Locator:
