@@ -6,7 +6,7 @@ from torchvision import models
 from fedmolar.models.architecture import Architecture
 from fedmolar.models.linear_probe import LinearProbe
 from fedmolar.models.networks import build_network
-from fedmolar.reporting.explanations import Cases, MapMaker, Subject, explain
+from fedmolar.reporting.explanations import CasesToExplain, MapMaker, Subject, explain
 from fedmolar_analysis import grad_cam
 
 
@@ -32,7 +32,7 @@ def probe_with_random_head(encoder_seed, head_seed):
 
 def test_heads_on_one_encoder_share_one_pass_and_are_held_against_a_random_head(monkeypatch):
     images = np.random.default_rng(0).integers(0, 256, (6, 32, 32), dtype=np.uint8)
-    cases, calls = Cases(images, np.array([0, 1] * 3), np.full((6, 4), np.nan)), np.array([0, 1, 1, 0, 1, 1])
+    cases, calls = CasesToExplain(images, np.array([0, 1] * 3), np.full((6, 4), np.nan)), np.array([0, 1, 1, 0, 1, 1])
     probes = [probe_with_random_head(*seeds) for seeds in [(0, 1), (0, 2), (1, 1)]]
     for probe in probes:
         probe.head.center.copy_(probe.features(probe.prepare(images)).mean(0))

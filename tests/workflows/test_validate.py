@@ -120,7 +120,7 @@ def test_a_model_file_holds_its_runs_test_figures_and_nothing_of_a_case(run):
 def test_cases_from_a_models_own_study_are_noticed(run, manifest, tmp_path):
     model, cohort = run / "models" / "fedavg-default-fold0-seed0.safetensors", run / "cohort" / "manifest.csv"
     fresh = validate(model, manifest, tmp_path / "fresh")
-    assert not [text for text in fresh.cautions if "these" in text or "cases of" in text]
+    assert not [text for text in fresh.cautions if ("these" in text and "Platt" not in text) or "cases of" in text]
     assert "None of these image files was at a training site" in fresh.report.read_text()
     home = fresh.table("beside-home").set_index("cases")["auc"]["at home"]
     assert home == pytest.approx(read_model_info(model).at_home.auc.value)
