@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from support.commands import table
+from support.commands import run_info, table
 from support.memory import run_in_memory
 
 
@@ -28,6 +28,19 @@ def test_a_left_out_site_never_trains_and_is_tested_whole(tmp_path):
     pooled = table(tmp_path, "training/models.csv").query("model == 'centralized'").set_index("variant")["images"]
     negatives = split.query("split == 'train' and label == 0 and site != 'site-2'")
     assert pooled["without:site-2"] == 2 * len(negatives)
+
+
+def test_a_local_model_is_trained_once_and_gives_what_training_it_for_each_left_out_site_gives(tmp_path, monkeypatch):
+    study = {"arms": ["local"], "split__leave_site_out": True, "train__rounds": 2}
+    once = run_in_memory(tmp_path / "once", **study)
+    monkeypatch.setattr("fedmolar.protocol.plan.StudyPlan.twin_of", lambda *_: None)
+    each = run_in_memory(tmp_path / "each", **study)
+    assert [len(federation.exchanges("TrainRound")) for federation in (once, each)] == [3 * 2, 9 * 2]
+    models = [f"models/{path.name}" for path in (tmp_path / "each/models").iterdir()]
+    for name in ("predictions.csv", "training/history.csv", *models):
+        assert (tmp_path / "once" / name).read_bytes() == (tmp_path / "each" / name).read_bytes()
+    assert sorted(once.scalars, key=str) == sorted(each.scalars, key=str)
+    assert run_info(tmp_path / "once")["rounds_done"] == run_info(tmp_path / "once")["rounds_total"] == 18
 
 
 @pytest.mark.parametrize("final", [{}, {"train__average_last": 2}, {"train__final": "best_validation"}])

@@ -100,6 +100,12 @@ class StudyPlan(BaseModel):
             if site not in self.settings.federation.test_only
         }
 
+    def twin_of(self, training: Training) -> Training | None:
+        """For a local model of leave-one-site-out, the same one in the variant that leaves no site out."""
+        if training.arm != LOCAL or training.variant not in self._without_a_site:
+            return None
+        return training.model_copy(update={"variant": self._without_a_site[training.variant][0]})
+
     @property
     def secure(self) -> bool:
         return self.settings.privacy.secure_sum

@@ -92,6 +92,9 @@ class Records:
     def write_model(self, training: Training, weights: Arrays, site: str | None = None) -> None:
         save_arrays(self.folder / training.key / f"model-{safe_name(site or 'all')}.safetensors", weights, site)
 
+    def has_model(self, training: Training) -> bool:
+        return any((self.folder / training.key).glob("model-*.safetensors"))
+
     def models(self, training: Training) -> Iterator[tuple[str | None, Arrays]]:
         """The final weights, each with its site if the arm is personalised."""
         for path in sorted((self.folder / training.key).glob("model-*.safetensors")):

@@ -24,6 +24,7 @@ from fedmolar.server.meeting import meet_sites
 from fedmolar.server.roster import Roster
 from fedmolar.server.rounds import Rounds
 from fedmolar.server.shared_exchange import SharedExchange
+from fedmolar.server.twins import CopyOfTwin, can_copy, shared_twin
 from fedmolar.strategies import is_exact
 from fedmolar_analysis.files import write_json
 from fedmolar_analysis.messages import PooledHistograms
@@ -72,9 +73,12 @@ class Coordinator:
         exact = [training for training in heads if is_exact(training.arm)]
         together = [exact[first : first + _FITS_TOGETHER] for first in range(0, len(exact), _FITS_TOGETHER)]
         jobs = [partial(self._fit_together, some) for some in together]
-        jobs += [partial(self._train, training) for training in trainings if not is_exact(training.arm)]
+        repeats = [training for training in trainings if shared_twin(training, self._roster)]
+        jobs += [partial(self._train, one) for one in trainings if not is_exact(one.arm) and one not in repeats]
         # One more than there are clients, so that none idles while the server aggregates or saves.
-        self._roster.at_once(call, jobs, threads=len(self._plan.clients) + 1)
+        threads = len(self._plan.clients) + 1
+        self._roster.at_once(call, jobs, threads)
+        self._roster.at_once(self._train, repeats, threads)
         has_results = self._plan.settings.split.holds_out
         if has_results and any(site.sharing != "cases" for site in self._roster.sites.values()):
             write_json(self._run.path / "shared.json", self._gather_summaries())
@@ -111,6 +115,8 @@ class Coordinator:
         if settings.model.frozen:
             in_one = training.home or self._plan.is_noisy(training)
             return 1 if in_one else len(settings.strategy.penalties) + 1, sum(cases)
+        if shared_twin(training, self._roster):
+            return settings.train.rounds, 1
         share = 1 if training.home else settings.federation.fraction
         return settings.train.rounds, round(sum(map(settings.train.cases_a_round, cases)) * share)
 
@@ -128,7 +134,11 @@ class Coordinator:
         return load_record(checkpoint)["rounds_done"]
 
     def _train(self, training: Training) -> None:
-        kind = OwnHead if self._plan.variants[training.variant].model.frozen else Rounds
+        kind: type[OwnHead | Rounds | CopyOfTwin] = Rounds
+        if self._plan.variants[training.variant].model.frozen:
+            kind = OwnHead
+        elif can_copy(training, self._roster, self._records):
+            kind = CopyOfTwin
         consequence = f"The model {training.model} was not finished."
         self._roster.tolerating(kind(training, self._roster, self._run).run, consequence)
         gc.collect()
