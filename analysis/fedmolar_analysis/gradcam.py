@@ -15,7 +15,7 @@ from scipy.stats import rankdata
 from torch import nn
 
 from fedmolar_analysis.errors import InputError
-from fedmolar_analysis.layers import as_map, main_output, trace, transformer_blocks
+from fedmolar_analysis.layers import as_map, inside_attention_pools, main_output, trace, transformer_blocks
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -79,7 +79,8 @@ def explained_layer(network: nn.Module, example: torch.Tensor) -> nn.Module:
     """
     with _frozen(network):
         calls = trace(network, example)
-    blocks = transformer_blocks(network)
+    blocks, pooling = transformer_blocks(network), inside_attention_pools(network)
+    calls = [call for call in calls if call.module not in pooling]
     candidates = [call for call in calls if len(call.shape) == 4 and _has_places(call.shape)]
     last_block = next((call for call in reversed(calls) if call.module in blocks), None)
     if last_block and not any(call.ended >= last_block.ended for call in candidates):

@@ -56,6 +56,12 @@ def transformer_blocks(network: nn.Module) -> list[nn.Module]:
     return [module for module in network.modules() if module in innermost]
 
 
+def inside_attention_pools(network: nn.Module) -> set[nn.Module]:
+    """Such layers can give (N, heads, tokens, width), which has four axes but is no map."""
+    pools = [module for module in network.modules() if "AttentionPool" in type(module).__name__]
+    return {inner for pool in pools for inner in pool.modules()}
+
+
 def _holds_attention(module: nn.Module) -> bool:
     # The libraries share no base class for attention, only the word.
     return any("Attention" in type(inner).__name__ for inner in list(module.modules())[1:])

@@ -125,6 +125,7 @@ def test_a_configuration_that_chooses_code_is_refused_from_the_hub_and_from_a_se
         ({"name": "resnet18", "layer": "layer_3"}, "Did you mean layer3"),
         ({"name": "timm:test_vit", "layer": 7}, "numbered 1 to 6"),
         ({"name": "small_resnet", "layer": "8"}, "gives no map"),
+        ({"name": "timm:mobilevit_xxs", "layer": 2}, "gives no map"),
     ],
 )
 def test_what_cannot_be_built_is_refused_with_advice(cache, architecture, message):

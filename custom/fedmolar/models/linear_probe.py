@@ -96,7 +96,8 @@ def _cut(encoder: Backbone, layer: int | str) -> int:
     except (RuntimeError, ValueError, AssertionError) as error:
         raise InputError(f"model.layer needs a network that takes images of {size} pixels: {error}") from error
     cut = next((call for call in calls if call.module is last), None)
-    if cut is None or len(cut.shape) not in (3, 4):
+    # Some blocks fold windows of the image into the batch.
+    if cut is None or len(cut.shape) not in (3, 4) or cut.shape[0] != len(example):
         raise InputError(f"model.layer={layer} gives no map of the image. Name a block or a stage of the network.")
     for module in _after(cut, calls):
         for name, _ in [*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)]:
