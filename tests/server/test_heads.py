@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from fedmolar.data.phantoms import write_cohort
 from fedmolar.errors import InputError, RunFailed
+from fedmolar.models.model_file import read_model_info
 from fedmolar.models.tensor_files import load_arrays
 from fedmolar.protocol.federation import SiteFailure
 from fedmolar.settings.schema import PhantomSettings
@@ -95,6 +96,13 @@ def test_the_personal_heads_are_one_regression_with_a_block_of_features_for_each
     head = scikit_head(blocks[train], split["positive"][train], penalty_of(study[0], "exact_personal"))
     expected, found = pd.Series(head.decision_function(blocks), split.index), logits(study[0], "exact_personal")
     assert found.to_numpy() == pytest.approx(expected[found.index].to_numpy(), abs=1e-3)
+
+
+def test_the_shared_head_does_not_claim_the_results_of_the_personal_ones(study):
+    files = {info.site: info for info in map(read_model_info, study[0].glob("models/exact_personal-*"))}
+    shared = files.pop(None)
+    assert shared.at_home is None and "shared model" in shared.note
+    assert len(files) == 4 and all(info.at_home and not info.note for info in files.values())
 
 
 def test_the_encoder_travels_once_and_nothing_larger_than_two_rows_of_features_comes_back(study, cases):

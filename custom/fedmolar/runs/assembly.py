@@ -24,6 +24,10 @@ from fedmolar_analysis.roles import POOLED
 from fedmolar_analysis.stats.estimates import notes
 
 _NOT_POOLED = "nothing was pooled, so each site calibrates its own copy"
+_FOR_NEW_SITES = (
+    "this is the shared model, for sites that did not train; any threshold and calibration come from the training "
+    "sites' own models, so check them with fedmolar validate"
+)
 
 
 def assemble(source: RunFolder, target: RunFolder, info: RunInfo, split: pd.DataFrame | None = None) -> None:
@@ -81,5 +85,8 @@ def _write_models(
                 crop_recipe=info.crop_recipe,
                 phantoms=info.phantoms,
             )
+            if result.has_site_models and site is None:
+                note = notes(described.note, _FOR_NEW_SITES)
+                described = described.model_copy(update={"at_home": None, "note": note})
             encoder = read_encoder(result.encoder) if result.encoder else {}
             save_model(target.models, encoder | weights, described)

@@ -36,6 +36,7 @@ class Result(BaseModel):
     encoder: str = ""  # Set for a head on a frozen encoder, as are the next two.
     penalty: float | None = None
     summed_sites: list[str] = []
+    has_site_models: bool = False  # At the server: a personalised arm's sites were scored by models of their own.
     epsilon: float | None = None
     delta: float | None = None
     image: ImageSettings

@@ -38,6 +38,7 @@ def evaluate_own_models(job: ModelJob, settle: Settle, like: Arrays) -> None:
     if home:
         evaluate(home)
     else:
+        job.result.has_site_models = True
         consequence = f"It has no {job.training.model} model."
         roster.at_once(lambda site: roster.tolerating(lambda: evaluate(site), consequence), list(job.cases))
 
