@@ -140,7 +140,7 @@ def _head(settings: Settings) -> list[str]:
         f"{encoder}, and each feature was standardised on the training cases{arms}.",
         "A logistic regression was fitted to these features by L-BFGS (Liu and Nocedal, 1989), with no augmentation "
         f"or class balancing. Its L2 penalty was the one of {listing(penalties, len(penalties))} with the least "
-        "log-loss on the validation cases.",
+        "log-loss on the validation cases, or the middle one where none could be used.",
     ]
 
 
