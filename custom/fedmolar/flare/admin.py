@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import tempfile
 import time
@@ -43,6 +44,11 @@ _FLARE_ERRORS = (
 )
 
 _Answer = TypeVar("_Answer")
+
+# NVFlare prints this whenever a download's second piece overtakes its first, which does no harm.
+logging.getLogger("nvflare.fuel.f3.streaming.byte_receiver").addFilter(
+    lambda record: "exceeds streaming_window_size" not in record.getMessage()
+)
 
 
 class Setback(RunFailed):
