@@ -52,13 +52,16 @@ def test_a_grown_run_equals_one_that_began_so_and_trained_nothing_twice(run, tmp
     assert run_info(run)["rounds_done"] == run_info(tmp_path / "whole")["rounds_total"]
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_the_declared_arm_leads_even_when_an_added_one_ranks_higher(tmp_path):
     settings = SMALL | {"arms": ["fedadam"], "strategy__adaptive_lr": 1e-9, "train__rounds": 4}  # It learns nothing.
     run_in_memory(tmp_path, **settings)
     run_in_memory(tmp_path, resume=True, report=True, **settings | {"arms": ["cyclic", "fedadam"], "seeds": [0, 1]})
     findings = RunData.read(RunFolder(tmp_path)).findings
     assert (findings.ranked[0].arm, findings.hypotheses.arm) == ("cyclic", "fedadam")
-    assert "after its results were seen: the arm cyclic and the seed 1." in (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text()
+    assert "after its results were seen: the arm cyclic and the seed 1." in page
+    assert "cyclic did best on validation data. The answer stays about fedadam" in page
 
 
 @pytest.mark.parametrize(

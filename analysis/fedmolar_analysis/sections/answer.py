@@ -150,7 +150,9 @@ def _choice(findings: Findings) -> list[str]:
         sentences.append(f"With no validation data to choose by, {best.name} stands for {len(rivals)} entries.")
     elif len(rivals) > 1:
         kind = "personalised" if best.personalised else "single-model federated"
-        sentences.append(f"Of {len(rivals)} {kind} entries, {best.name} did best on validation data.")
+        sentences.append(f"Of {len(rivals)} {kind} entries, {rivals[0].name} did best on validation data.")
+        if rivals[0] is not best:
+            sentences.append(f"The answer stays about {best.name}, as the study declared.")
     borrowed = [entry for entry in findings.lineup if entry.variant != best.variant]
     return sentences + [f"The {entry.arm} arm is that of the variant {entry.variant}." for entry in borrowed]
 
