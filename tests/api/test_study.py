@@ -65,6 +65,14 @@ def test_bad_arguments_raise_before_anything_is_written(tmp_path, arguments, wor
     assert not (tmp_path / "run").exists()
 
 
+def test_models_and_settings_are_taken_as_a_caller_has_them_at_hand(study, tmp_path):
+    for given, words in [(None, "type NoneType"), ([np.zeros((9, 9))], "type ndarray"), (study.path, "is a folder")]:
+        with pytest.raises(fedmolar.InputError, match=words):
+            fedmolar.validate(given, "manifest.csv", tmp_path)
+    with pytest.raises(fedmolar.InputError, match=r"train\.rounds has no part"):  # The models have been read by then.
+        fedmolar.validate(study.models, "manifest.csv", tmp_path, settings="train.rounds=1")
+
+
 def test_ctrl_c_reaches_the_caller_and_the_run_says_so(tmp_path, capsys):
     def interrupt(exchange):
         raise KeyboardInterrupt

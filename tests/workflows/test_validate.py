@@ -106,6 +106,18 @@ def test_images_that_predict_refuses_are_counted_with_a_warning_and_the_copy_tak
     assert predicted(cli, copy, manifest, tmp_path / "taken.csv")["decision"].notna().mean() > 0.95
 
 
+def test_a_validation_of_one_class_has_counts_but_no_auc_and_is_not_taken_for_a_run(cli, manifest, tmp_path):
+    model, out = finished_model(tmp_path, manifest), tmp_path / "out"
+    cases = changed(
+        manifest, tmp_path, lambda cases: cases[:20].assign(label="overlap").drop(columns="subclass", errors="ignore")
+    )
+    assert "model files first" in cli("validate", cases, model, "--out", out).err
+    (pooled,) = validate(model, cases, out).metrics.query("site == 'all'").itertuples()
+    assert np.isnan(pooled.auc) and pooled.tp == predicted(cli, model, cases, tmp_path / "p.csv")["decision"].sum()
+    for command in (["report", out], ["finalize", out, "--out", tmp_path / "final"]):
+        assert "holds a validation" in cli(*command).err
+
+
 def test_a_model_file_holds_its_runs_test_figures_and_nothing_of_a_case(run):
     predictions = table(run, "predictions.csv").query("split == 'test'")
     for file, home in (("fedavg", predictions), ("local-site-2", predictions.query("site == 'site-2'"))):

@@ -17,15 +17,23 @@ Changes = Mapping[str, Any] | Sequence[str]
 
 def as_path(given: AnyPath) -> Path:
     """No shell stands between the caller and us to expand a `~`."""
+    if not isinstance(given, str | PathLike):
+        raise InputError(f"Give the path of a file or folder, not a value of the type {type(given).__name__}.")
     return Path(given).expanduser()
 
 
-def as_paths(given: Paths | None) -> list[Path]:
+def as_paths(given: Paths) -> list[Path]:
     if hasattr(given, "columns"):  # Going through a DataFrame would give its headings as if they were files.
         raise InputError("Give the path of a file, not a table. Save the table with to_csv first.")
-    if given is None:
-        return []
-    paths = [as_path(each) for each in ([given] if isinstance(given, str | PathLike) else given)]
+    if isinstance(given, Mapping):  # Such as a run's `models`.
+        given = given.values()
+    if isinstance(given, str | PathLike) or not isinstance(given, Iterable):
+        return [as_path(given)]
+    paths = [as_path(each) for each in given]
     if not paths:  # As from a pattern that matched nothing, which must not pass for None.
         raise InputError("The list of files is empty.")
     return paths
+
+
+def as_manifests(given: Paths | None) -> list[Path]:
+    return [] if given is None else as_paths(given)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import yaml
 
-from fedmolar.api.arguments import AnyPath, Changes, Paths, as_paths
+from fedmolar.api.arguments import AnyPath, Changes, Paths, as_manifests
 from fedmolar.data.checks import usable_manifest
 from fedmolar.data.phantoms import cohort_size, site_names, write_cohort
 from fedmolar.flare.recipe import PlannedRecipe
@@ -38,7 +38,7 @@ class StudyRecipe(PlannedRecipe):
         settings: Changes = (),
         name: str = "fedmolar",
     ) -> None:
-        manifests = [path.resolve() for path in as_paths(manifest)]
+        manifests = [path.resolve() for path in as_manifests(manifest)]
         chosen = with_absolute_paths(load_settings(fspath(config), settings))
         self._manifest = usable_manifest(manifests, chosen, print).manifest if manifests else None
         sites = list(self._manifest.cases["site"].unique()) if self._manifest else site_names(chosen.phantoms)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from os import fspath
 
-from fedmolar.api.arguments import AnyPath, Changes, Paths, as_path, as_paths
+from fedmolar.api.arguments import AnyPath, Changes, Paths, as_manifests, as_path
 from fedmolar.api.progress import shown_progress
 from fedmolar.api.results import Results
 from fedmolar.imports import slow_imports
@@ -27,7 +27,7 @@ def run_study(
     `manifest` may be one for each site, or None for phantoms. `settings` are laid over the preset or file `config`.
     """
     # Before the slow imports, so that a slip of the hand is answered at once.
-    manifests, folder, chosen = as_paths(manifest), as_path(out), load_settings(fspath(config), settings)
+    manifests, folder, chosen = as_manifests(manifest), as_path(out), load_settings(fspath(config), settings)
     refuse_if_taken(RunFolder(folder), resume)
     with shown_progress(progress) as show:
         with slow_imports():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from fedmolar.api.arguments import AnyPath, Changes, Paths, as_path, as_paths
+from fedmolar.api.arguments import AnyPath, Changes, Paths, as_manifests, as_path, as_paths
 from fedmolar.api.progress import shown_progress
 from fedmolar.api.results import Results
 from fedmolar.errors import InputError
@@ -33,7 +33,7 @@ def validate(
         raise InputError("Name the new cases: either a manifest, or the coordinator's kit with --kit.")
     if sites and kit is None:
         raise InputError("--site chooses among a federation's sites, so it needs --kit.")
-    files, manifests, chosen = as_paths(models), as_paths(manifest), load_settings(overrides=settings)
+    files, manifests, chosen = as_paths(models), as_manifests(manifest), load_settings(overrides=settings)
     folder, allowed = as_path(out), _as_list(allow_import)
     with shown_progress(progress) as show:
         with slow_imports():

@@ -6,6 +6,7 @@ import typer
 
 from fedmolar.cli.interrupts import interruptible
 from fedmolar.cli.options import Overrides
+from fedmolar.errors import InputError
 
 
 def validate(
@@ -31,6 +32,8 @@ def validate(
     from fedmolar.runs.folder import RunFolder
 
     models = [files[0], *takewhile(lambda file: file.suffix.lower() == ".safetensors", files[1:])]
+    if len(models) > 1 and files[0].suffix.lower() != ".safetensors":
+        raise InputError(f"Name the model files first, and {files[0]} after them.")
     with interruptible():
         results = fedmolar.validate(
             models,

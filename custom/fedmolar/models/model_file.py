@@ -89,6 +89,8 @@ def read_model_info(path: Path) -> ModelInfo:
         raise DamagedFile(path, f"{error.problem}. Copy it again from models/") from error
     except OSError as error:
         cause = error if path.is_file() else "there is no such file"
+        if path.is_dir():
+            cause = "it is a folder. Name a file in a run's models/"
         raise InputError(f"Cannot read the model {path}: {cause}.") from error
     if not isinstance(record, dict) or "format" not in record:
         raise InputError(f"{path} holds weights but is not a fedmolar model. Use a file from a run's models/ folder.")

@@ -143,6 +143,9 @@ class RunFolder:
             return RunInfo.model_validate(values)
         except InputError:
             raise
+        except FileNotFoundError:
+            holds = "a validation, and no run" if self.validation_file.exists() else "no run: it has no run.json"
+            raise InputError(f"{self.path} holds {holds}.") from None
         except (OSError, ValueError, KeyError, TypeError, ValidationError) as error:
             raise InputError(f"{self.info_file} is not a fedmolar run's run.json: {error}") from error
 

@@ -37,7 +37,7 @@ def load_settings(config: str | Path = "paper", overrides: Sequence[str] | Mappi
     values = _read_config(str(config))
     if isinstance(overrides, Mapping):
         return overridden(merged(values, to_jsonable_python(dict(overrides), fallback=_as_plain)), ())
-    return overridden(values, overrides)
+    return overridden(values, [overrides] if isinstance(overrides, str) else overrides)
 
 
 def overridden(values: Mapping[str, Any], overrides: Sequence[str]) -> Settings:

@@ -21,6 +21,8 @@ def rebuild_report(
 ) -> RunFolder:
     """`overrides` change `analysis` settings for this report alone."""
     run = RunFolder(folder.resolve())
+    if run.validation_file.exists():
+        raise InputError(f"{folder} holds a validation. For another report, repeat `fedmolar validate` with --set.")
     if run.info_file.exists() and run.read_info().status == "complete":
         questions = _new_questions(run, overrides) if overrides else None
         with locked(run):
