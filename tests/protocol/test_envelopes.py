@@ -29,7 +29,8 @@ def test_another_version_is_named_on_both_sides():
 def test_summaries_are_validated_as_they_arrive():
     summaries = read_json(RELEASE_1 / "summaries/shared.json")["site-1"]["summaries"]
     packet = Packet({"a": {"version": __version__, "reply": {"summaries": summaries}}}, {})
-    assert unpack_answers(packet, Summarize(), ["a"])["a"].reply.parts() == {"summaries": summaries}
+    arrived = unpack_answers(packet, Summarize(), ["a"])["a"].reply
+    assert arrived.summaries.model_dump(mode="json", exclude_unset=True) == summaries
     next(group for group in summaries["groups"] if "auc" in group)["auc"][0] = 1.5
     with pytest.raises(SiteFailure, match="Site a sent a reply that is not valid"):
         unpack_answers(packet, Summarize(), ["a"])

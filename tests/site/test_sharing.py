@@ -69,7 +69,8 @@ def test_a_split_with_too_few_of_a_class_is_withheld_whole():
 def test_the_log_holds_what_was_sent_and_no_more(tmp_path):
     release(Outgoing(SUMMARIES, update=WEIGHTS), log=tmp_path / "sent.jsonl")
     entry = json.loads((tmp_path / "sent.jsonl").read_text())
-    assert (entry["task"], entry["sent"], entry["weights"]["bytes"]) == ("test", {"summaries": SHARED["summaries"]}, 8)
+    assert (entry["task"], list(entry["sent"]), entry["weights"]["bytes"]) == ("test", ["summaries"], 8)
+    assert SummariesReply(**entry["sent"]) == SummariesReply(summaries=SHARED["summaries"])
 
 
 @pytest.mark.parametrize(("positives", "images"), [(2, 0), (5, 100)])

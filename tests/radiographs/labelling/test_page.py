@@ -56,6 +56,10 @@ class Rater:
         session = self.context.new_cdp_session(self.page)
         points = [[dict(zip("xy", self.on_screen(*finger), strict=True)) for finger in each] for each in moments]
         for kind, fingers in zip(["Start", *["Move"] * (len(points) - 1), "End"], [*points, []], strict=True):
+            if (
+                kind == "End"
+            ):  # Fingers that lift in motion start a fling, and Chromium spends the next tap on stopping it.
+                self.page.wait_for_timeout(200)
             session.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": fingers})
 
     def download(self, path):
