@@ -107,7 +107,8 @@ def _data_section(findings: Findings, trainings: Sequence[Cases]) -> Section:
     described = once.drop(columns="split") if len(folds) > 1 else once
     cohort = cohort_blocks(described, once[columns].astype(str), classes, columns)
     flow = flow_blocks(cases, findings.shown.sample("test"), classes)
-    return Section("Data", [*data_blocks(folds[own.fold], classes), *flow, *cohort, Paragraph("No row was excluded.")])
+    counts = data_blocks(folds[own.fold], classes, own.fold, len(folds))
+    return Section("Data", [*counts, *flow, *cohort, Paragraph("No row was excluded.")])
 
 
 def result_sections(findings: Findings) -> list[Section]:

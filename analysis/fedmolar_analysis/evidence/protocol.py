@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 from fedmolar_analysis.options import THRESHOLD_DATA, AnalysisOptions
-from fedmolar_analysis.roles import POOLED, Roles, home_of
+from fedmolar_analysis.roles import DEFAULT, POOLED, Roles, home_of
 from fedmolar_analysis.stats.calibration import Platt, Scale, logits_of, probabilities_of
 from fedmolar_analysis.stats.estimates import Estimate, mean_of_independent, notes
 from fedmolar_analysis.stats.roc import AUC_BOUNDS
@@ -188,7 +188,7 @@ class TrainingEvidence(Evidence):
     def __init__(self, variant: str, fold: int, seed: int, roles: Roles, options: AnalysisOptions) -> None:
         self.variant, self.fold, self.seed, self.roles, self.options = variant, fold, seed, roles, options
         self.key = {"variant": variant, "fold": fold, "seed": seed}
-        self.name = f"variant {variant}, fold {fold}, seed {seed}"
+        self.name = ("" if variant == DEFAULT else f"variant {variant}, ") + f"fold {fold}, seed {seed}"
         self._thresholds: dict[tuple[str, str, str], Threshold] = {}
 
     def threshold_counts(self, model: str, site: str = POOLED) -> ThresholdCounts | None:

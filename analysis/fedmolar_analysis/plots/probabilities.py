@@ -37,9 +37,8 @@ def reliability(sample: CaseSample, probabilities: Mapping[str, Mapping[str, np.
             masks = reliability_groups(values, groups)
             predicted, observed = ([column[mask].mean() for mask in masks] for column in (values, sample.labels))
             local = home_of(model) is not None
-            axes.plot(
-                predicted, observed, marker=palette.marker(model), markersize=2 if local else 4, **palette.line(model)
-            )
+            size = 2 if local else 5 if model == "centralized" else 3.5
+            axes.plot(predicted, observed, marker=palette.marker(model), markersize=size, **palette.line(model))
             if not local:
                 patients = [None if sample.patients is None else sample.patients[mask] for mask in masks]
                 limits = np.array([*map(proportion_interval, (sample.labels[mask] for mask in masks), patients)])

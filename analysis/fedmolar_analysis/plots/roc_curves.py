@@ -21,7 +21,7 @@ from fedmolar_analysis.results.rows import Row
 
 _MOST_POINTS = 2000
 # At its own site a local model is one line, not a crowd.
-_SOLID: dict[str, Any] = {"alpha": 1, "linewidth": 1.1}
+_SOLID: dict[str, Any] = {"alpha": 1}
 
 
 @styled
@@ -42,7 +42,9 @@ def pooled_roc(evidence: Evidence, rows: Sequence[Row]) -> Figure:
     for position, arm in enumerate(arms):
         left, top = 0.3 + 1.65 * (position % 2), 3.55 + 0.17 * (position // 2)
         page.add_line(Line2D([left, left + 0.25], [top, top], **palette.line(arm)))
-        page.text(left + 0.3, top, f"{shorten(arm, 15)} {number(sample.auc(arm).value)}", va="center", fontsize=7.5)
+        own = [row["auc"] for row in rows if arm_of(row["model"]) == arm and row["auc"] is not None]
+        aucs = " to ".join(dict.fromkeys(map(number, (min(own, default=None), max(own, default=None)))))
+        page.text(left + 0.3, top, f"{shorten(arm, 15)} {aucs}", va="center", fontsize=7.5)
     for position, row in enumerate(matrices):
         left, top = 3.75 + side * (position % columns), 0.3 + side * (position // columns)
         name = shorten(row["model"], 56 // columns)

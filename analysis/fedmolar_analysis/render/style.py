@@ -107,7 +107,9 @@ class Palette:
         """Keywords for `plot`. Local models are many, so they are thin and lie behind the rest."""
         if arm_of(model) == "local":
             return {"color": self.colour(model), "linewidth": 0.8, "alpha": 0.3 if self._faint else 0.6, "zorder": 2}
-        return {"color": self.colour(model), "linestyle": self.dash(model), "linewidth": 1.5, "zorder": 3}
+        if model == "centralized":  # Wider and below, so that it still shows where a federated model equals it.
+            return {"color": self.colour(model), "linewidth": 2.6, "zorder": 2.5}
+        return {"color": self.colour(model), "linestyle": self.dash(model), "linewidth": 1.2, "zorder": 3}
 
     def legend(
         self, figure: Figure, models: Iterable[str], markers: bool = False, extra: Mapping[str, Line2D] | None = None

@@ -6,6 +6,7 @@ import io
 import re
 import zipfile
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from xml.sax.saxutils import escape
 
 import docx
@@ -62,6 +63,7 @@ def _blank(title: str) -> Document:
         date.getparent().remove(date)
     page.page_width, page.page_height = _PAGE
     page.left_margin = page.right_margin = page.top_margin = page.bottom_margin = _MARGIN
+    page.footer_distance = _MARGIN // 2
     for name in ("Note", "Table Text"):
         styles.add_style(name, WD_STYLE_TYPE.PARAGRAPH).base_style = styles["Normal"]
     looks = {"Normal": (10.5, 0, 6), "Title": (18, 0, 4), "Heading 1": (14, 16, 4), "Heading 2": (11.5, 10, 3)}
@@ -81,10 +83,14 @@ def _plain(text: str) -> str:
     return _NOT_IN_XML.sub("\ufffd", text)
 
 
-def _add(document: Document, text: str, style: str | None = None, lead: str = "", with_next: bool = False) -> None:
+def _add(
+    document: Document, text: str, style: str | None = None, lead: str = "", with_next: bool = False, mark: str = ""
+) -> None:
     paragraph = document.add_paragraph()
     if style:  # By its id, since a search by name takes longer than the rest of the paragraph.
         paragraph._p.style = style.replace(" ", "")
+    if mark:
+        paragraph.add_run(f"{mark} ").font.superscript = True
     if lead:
         paragraph.add_run(f"{_plain(lead)} ").bold = True
     paragraph.add_run(_plain(text))
@@ -109,20 +115,23 @@ def _add_table(document: Document, block: ReportTable, grid: Grid, number: str) 
         return
     document.element.body.find(qn("w:sectPr")).addprevious(parse_xml(_table_xml(grid)))
     for mark, note in grid.notes or [("", "")]:  # Word joins two tables with no paragraph between them.
-        _add(document, note, "Note", mark)
+        _add(document, note, "Note", mark=mark)
 
 
 def _table_xml(grid: Grid) -> str:
     """Written as XML, because python-docx takes a millisecond or more for each cell."""
     rows = [[_unbroken(text, numeric) for text, numeric in zip(row, grid.numeric, strict=True)] for row in grid.rows]
     headings = [text.replace("95% CI", "95%\u00a0CI") for text in grid.header]
-    widths = _widths([headings, *rows])
+    # Text that follows a number would run into it, since the two are aligned towards each other.
+    indents = [_PADDING if before and not numeric else 0 for before, numeric in pairwise([False, *grid.numeric])]
+    marked = [[row[0] + mark, *row[1:]] for row, mark in zip(rows, grid.marks, strict=True)]
+    widths = _widths([headings, *marked], indents)
 
     def row_xml(texts: Sequence[str], mark: str, header: bool, with_next: bool) -> str:
         cells, style = [], '<w:pStyle w:val="TableText"/>' + ("<w:keepNext/>" if with_next else "")
         for place, (text, width, numeric) in enumerate(zip(texts, widths, grid.numeric, strict=True)):
             edge = f'<w:tcBorders><w:bottom {_RULE}/></w:tcBorders><w:vAlign w:val="bottom"/>' if header else ""
-            look = style + ('<w:jc w:val="right"/>' if numeric else "")
+            look = style + ('<w:jc w:val="right"/>' if numeric else f'<w:ind w:left="{indents[place]}"/>')
             runs = _run_xml(text, "<w:b/>" if header else "")
             if mark and not place:
                 runs += _run_xml(mark, '<w:vertAlign w:val="superscript"/>')
@@ -154,13 +163,14 @@ def _unbroken(text: str, numeric: bool) -> str:
     return text.replace(" to ", "\u00a0to\u00a0") if numeric else text
 
 
-def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
+def _widths(rows: Sequence[Sequence[str]], indents: Sequence[int]) -> list[int]:
     """Each column gets room for its longest word. What is left goes to those that would need it to keep to one line."""
     least, most = [], []
-    for header, *cells in zip(*rows, strict=True):
+    for indent, header, *cells in zip(indents, *rows, strict=True):
         word = min(_LONGEST_WORD, max(len(word) for text in (header, *cells) for word in text.split(" ")))
-        least.append(_PADDING + _CHARACTER * (word + 1))
-        most.append(max(least[-1], _PADDING + _CHARACTER * min(90, 1 + max([min(16, len(header)), *map(len, cells)]))))
+        line = min(90, 1 + max([word, min(16, len(header)), *map(len, cells)]))
+        least.append(indent + _PADDING + _CHARACTER * (word + 1))
+        most.append(indent + _PADDING + _CHARACTER * line)
     room = _TEXT_WIDTH // 635
     if sum(least) >= room:
         return [room * width // sum(least) for width in least]

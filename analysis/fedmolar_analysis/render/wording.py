@@ -52,6 +52,11 @@ def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
+def folds_and_seeds(folds: int, seeds: int) -> str:
+    """What a mean is taken over. One fold or one seed goes without saying."""
+    return listing(count(amount, noun) for amount, noun in ((folds, "fold"), (seeds, "seed")) if amount > 1)
+
+
 def probability_text(probability: float) -> str:
     """Saturated scores give thresholds that three decimals would print as 0 or 1."""
     return "<0.001" if 0 < probability < 0.001 else ">0.999" if 0.999 < probability < 1 else f"{probability:.3f}"

@@ -12,6 +12,7 @@ from fedmolar_analysis.render.style import Palette
 from fedmolar_analysis.render.wording import (
     cases_in_round_figures,
     count,
+    folds_and_seeds,
     in_prose,
     listing,
     number,
@@ -66,6 +67,8 @@ def answer_blocks(findings: Findings) -> list[Block]:
             local = list(evidence.site_aucs(LOCAL).values())
         if found and (found.home or found.away_mean or found.pooling):
             caption += f" In the right panel, values above zero favour {found.arm}."
+            if any(each and each.estimate.low is None for each in (found.home, found.away_mean, found.pooling)):
+                caption += " A hollow point has no interval."
         palette = Palette(evidence.roles.models)
         figure = answer_figure(title, panels[title], local, found, findings.options.margin, palette)
         blocks.append(Figure(figure, "answer", caption))
@@ -109,8 +112,8 @@ def _overview(findings: Findings, pooled: Mapping[str, Estimate], within: Mappin
     sites = len(list(evidence.by_site("test")))
     start = count(sample.cases, "test case") + (f" from {count(sites, 'site')}" if sites else "")
     start += f" ({sample.positives:,} {findings.classes[1]})"
-    if best := findings.best:
-        start += f", over {count(best.folds, 'fold')} and {count(len(best.by_seed), 'seed')}"
+    if (best := findings.best) and (repeats := folds_and_seeds(best.folds, len(best.by_seed))):
+        start += f", over {repeats}"
     overall, at_home = (
         listed(_known(pooled), "the average local model"),
         listed(_known(within), "the sites' own models"),
@@ -205,6 +208,7 @@ def _away(found: Hypotheses, mean: Verdict) -> Paragraph:
     if mean.p is None:
         return answer
     counted = f"significantly better than {better} of the" if better else "not significantly better than any of the"
+    counted = "significantly better than each of the" if better == total else counted
     text = f"{answer.text} Tested singly, with Bonferroni correction, it was {counted} {total}"
     text += f", and was worse than {worse}." if worse else "."
     if mean.outcome in ("better", "worse") and outcomes.count(mean.outcome) < total and not mean.note:

@@ -14,12 +14,15 @@ _PURPOSES = {"train": "training", "validation": "validation", "test": "testing"}
 _PAPER_CLASSES = {"1", "2", "2A", "2B", "2C", "3", "3A", "3B", "3C"}
 _ABOUT_CLASSES = (
     "In class 1 the roots lie wholly above the canal, in class 2 they overlap it, and in class 3 they reach below it. "
-    "A, B and C are the apical, middle and cervical thirds of the roots."
+    "A, B and C are the apical, middle and cervical parts of the roots (Rubak et al., 2026)."
 )
 
 
-def data_blocks(cases: pd.DataFrame, classes: tuple[str, str]) -> list[Block]:
-    """`cases` has `site`, `split` and `label`, and may have `patient`, `subclass`, and `n` where a row is a count."""
+def data_blocks(cases: pd.DataFrame, classes: tuple[str, str], fold: int = 0, folds: int = 1) -> list[Block]:
+    """`cases` has `site`, `split` and `label`, and may have `patient`, `subclass`, and `n` where a row is a count.
+
+    They are split as in `fold`, which is one of `folds`.
+    """
     if cases.empty:
         return [Paragraph("No site shared its counts.")]
     cases = cases.assign(n=cases.get("n", 1), patient=cases.get("patient", ""), subclass=cases.get("subclass", ""))
@@ -33,10 +36,12 @@ def data_blocks(cases: pd.DataFrame, classes: tuple[str, str]) -> list[Block]:
     caption = "Cases by site and class."
     if classes == MOLAR_CLASSES and set() < set(cases["subclass"]) - {""} <= _PAPER_CLASSES:
         caption += f" {_ABOUT_CLASSES}"
+    which = f" That is the split of fold {fold}, one of {folds}." if folds > 1 else ""
+    about_splits = f"Cases by site and split.{which}"
     return [
-        Paragraph(_flow(cases, len(sites), classes[1])),
+        Paragraph(_flow(cases, len(sites), classes[1]) + which),
         ReportTable(counts, "counts", caption, shown),
-        ReportTable(splits, "split-counts", "Cases by site and split.", splits.rename(columns=_heading), "folded"),
+        ReportTable(splits, "split-counts", about_splits, splits.rename(columns=_heading), "folded"),
     ]
 
 

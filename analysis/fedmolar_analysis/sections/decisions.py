@@ -51,6 +51,10 @@ def _per_100_columns(findings: Findings, rows: pd.DataFrame) -> dict[str, list[s
     return {f"{heading} per 100": text_column(rows, name, "{:.1f}".format) for heading, name in names}
 
 
+def _about_per_100(findings: Findings) -> str:
+    return f"The referrals avoided are all cases not referred, so they include the {findings.classes[1]} cases missed."
+
+
 def thresholds_section(findings: Findings) -> Section:
     options = findings.options
     names = {
@@ -71,7 +75,8 @@ def thresholds_section(findings: Findings) -> Section:
 
     caption = (
         f"Each rule's threshold, chosen on {THRESHOLD_DATA[options.threshold_data]} data and applied to the pooled "
-        "test set. A case at or above the threshold is referred. The CSV file has every model."
+        f"test set. A case at or above the threshold is referred. {_about_per_100(findings)} The CSV file has every "
+        "model."
     )
     if findings.shown.scale != "rank":
         caption += f" {threshold_scale(findings)}"
@@ -160,6 +165,6 @@ def decision_section(findings: Findings) -> Section:
         "Net benefit on the pooled test set (left), and what the same risks do to 100 cases, against referring all "
         "(right). The dotted line is referral at random."
     )
-    about_table = "The decision curve at four risks. The CSV file has every model and risk."
+    about_table = f"The decision curve at four risks. {_about_per_100(findings)} The CSV file has every model and risk."
     tables = tabled(result, "decision-curve", about_table, columns)
     return Section("Decision curve", [Paragraph(text), Figure(figure, "decision-curve", caption), *tables])

@@ -65,7 +65,10 @@ def _leaderboard(findings: Findings) -> list[Block]:
             "are not."
         )
     if table["seconds"].notna().any():
-        caption += " Megabytes and seconds are for one fold and seed."
+        caption += (
+            " Megabytes and seconds are for one fold and seed. Megabytes count what is exchanged in training, not the "
+            "images that centralized training must gather."
+        )
     # Footnote marks go on the first cell, where one after a rank would read as a power.
     shown = readable(table)
     shown.insert(0, "Arm", shown.pop("Arm"))

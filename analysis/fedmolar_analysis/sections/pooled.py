@@ -11,10 +11,10 @@ from fedmolar_analysis.evidence.protocol import Evidence
 from fedmolar_analysis.options import THRESHOLD_DATA
 from fedmolar_analysis.plots.roc_curves import pooled_roc
 from fedmolar_analysis.render.document import Block, Figure, Paragraph, Section
-from fedmolar_analysis.render.wording import cases_in_round_figures, count, number, p_value
+from fedmolar_analysis.render.wording import cases_in_round_figures, folds_and_seeds, number, p_value
 from fedmolar_analysis.results import comparisons, metrics
 from fedmolar_analysis.results.findings import Findings
-from fedmolar_analysis.results.hypotheses import hypothesis_rows
+from fedmolar_analysis.results.hypotheses import ALIKE, hypothesis_rows
 from fedmolar_analysis.results.rows import Row
 from fedmolar_analysis.roles import POOLED, home_of
 from fedmolar_analysis.sections.columns import (
@@ -50,8 +50,8 @@ def pooled_section(findings: Findings) -> Section:
     blocks += _predictive_values(findings)
     if drawn := [row for row in result.rows[evidence] if row["model"] in sample.ranked]:
         caption = (
-            "ROC curves on the pooled test set. The legend gives the AUC. Markers and confusion matrices are at each "
-            "model's threshold: TN and TP are true negatives and positives, FN and FP false ones."
+            "ROC curves on the pooled test set. The legend gives each arm's AUC. Markers and confusion matrices are "
+            "at each model's threshold: TN and TP are true negatives and positives, FN and FP false ones."
         )
         if findings.best:
             caption += " Each curve is a mean over folds and seeds, so its marker can lie off it."
@@ -79,13 +79,14 @@ def _predictive_values(findings: Findings) -> list[Block]:
         f"{positive} calls that were right, and the negative predictive value (NPV) the share of {negative} calls. "
         "Both hold only at this prevalence."
     )
-    if any(row["tp"] is None for row in findings.metrics.where(split="test", site=POOLED).rows[findings.shown]):
-        caption += " Models with no threshold are left out."
+    lacking = any(row["tp"] is None for row in findings.metrics.where(split="test", site=POOLED).rows[findings.shown])
+    left_out = " Models with no threshold are left out." if lacking else ""
+    caption += left_out
     by_site = tested.where(lambda row, _: row["site"] != POOLED and home_of(row["model"]) in (None, row["site"]))
     blocks = tabled(tested.where(site=POOLED), "predictive-values", caption, partial(predictive_columns, Model="model"))
     if len(findings.shown.sites) > 1:
         caption, columns = (
-            "PPV and NPV on each site's test cases.",
+            f"PPV and NPV on each site's test cases.{left_out}",
             partial(predictive_columns, Site="site", Model="model"),
         )
         blocks += tabled(by_site, "predictive-values-by-site", caption, columns, "folded")
@@ -109,9 +110,8 @@ def scope_sentences(findings: Findings) -> list[str]:
     """How several trainings are put together. One training needs no word."""
     if (best := findings.best) is None:
         return []
-    sentences = [
-        f"AUCs and ROC curves are means over {count(best.folds, 'fold')} and {count(len(best.by_seed), 'seed')}."
-    ]
+    repeats = folds_and_seeds(best.folds, len(best.by_seed))
+    sentences = [f"AUCs and ROC curves are means over {repeats}."] if repeats else []
     if len({entry.variant for entry in findings.ranked}) > 1:
         sentences.insert(0, f"These results are those of the variant {best.variant}, chosen on validation data.")
     if best.folds > 1:
@@ -173,7 +173,8 @@ def _hypotheses(findings: Findings) -> list[Block]:
     def columns(rows: pd.DataFrame) -> dict[str, object]:
         rows = rows[rows["arm"] == findings.shown.roles.primary]
         needed = text_column(rows, "cases_needed", cases_in_round_figures)
-        verdicts = {"Verdict": list(rows["verdict"]), "Test cases needed": needed}
+        alike = rows["note"].str.contains(ALIKE)
+        verdicts = {"Verdict": list(rows["verdict"].mask(alike, "the same")), "Test cases needed": needed}
         return {"Question": list(rows["question"]), **_comparison_columns(rows, {}), **verdicts}
 
     caption = (
@@ -205,8 +206,8 @@ def _delong(findings: Findings) -> list[Block]:
     )
     kept = pooled.where(in_papers_families)
     caption = (
-        "Paired DeLong tests on the pooled test set. α is Bonferroni's within each family; the primary comparison, "
-        "centralized against federated, is uncorrected."
+        "Paired tests on the pooled test set (DeLong et al., 1988). α is Bonferroni's within each family; the primary "
+        "comparison, centralized against federated, is uncorrected."
     )
     if findings.shown.sample("test").patients_repeat:
         caption += " Patients repeat, so Obuchowski's clustered test stands beside DeLong's, and is the one to report."
@@ -223,8 +224,8 @@ def _wilcoxon(findings: Findings) -> list[Block]:
     )
     caption = (
         "Whether one arm is ahead from site to site: Wilcoxon's signed-rank test of the sites' AUCs, with an exact p "
-        "and Bonferroni's α. The difference is that at a typical site (Hodges–Lehmann), and W+ the sum of the ranks "
-        "that favour the first arm. Shapiro–Wilk tests whether the differences are normally distributed."
+        "and Bonferroni's α. The difference is that at a typical site (Hodges and Lehmann, 1963), and W+ the sum of "
+        "the ranks that favour the first arm. Shapiro–Wilk tests whether the differences are normally distributed."
     )
     blocks: list[Block] = [*tabled(result, "wilcoxon", caption, columns)]
     if any(comparisons.HOPELESS in row["note"] for row in result.rows[findings.shown]):

@@ -25,6 +25,7 @@ DeLong ER, DeLong DM, Clarke-Pearson DL. Comparing the areas under two or more c
 characteristic curves: a nonparametric approach. Biometrics. 1988;44:837–845.
 Fleiss JL, Cohen J, Everitt BS. Large sample standard errors of kappa and weighted kappa. Psychol Bull. 1969;72:323–327.
 He K, Zhang X, Ren S, Sun J. Deep residual learning for image recognition. Proceedings of CVPR. 2016:770–778.
+Hodges JL, Lehmann EL. Estimates of location based on rank tests. Ann Math Stat. 1963;34:598–611.
 Holm S. A simple sequentially rejective multiple test procedure. Scand J Stat. 1979;6:65–70.
 Hsu TMH, Qi H, Brown M. Measuring the effects of non-identical data distribution for federated visual classification. \
 arXiv:1909.06335. 2019.
@@ -49,6 +50,8 @@ Advances in Large Margin Classifiers. 1999:61–74.
 Rao JNK, Scott AJ. A simple method for the analysis of clustered binary data. Biometrics. 1992;48:577–585.
 Reddi S, Charles Z, Zaheer M, et al. Adaptive federated optimization. Proceedings of ICLR. 2021.
 Roth HR, Cheng Y, Wen Y, et al. NVIDIA FLARE: federated learning from simulation to real-world. arXiv:2210.13291. 2022.
+Rubak J, et al. Deep learning-based assessment of the relation between the third molar and mandibular canal on \
+panoramic radiographs using local, centralized, and federated learning. arXiv:2603.11850. 2026.
 Selvaraju RR, Cogswell M, Das A, et al. Grad-CAM: visual explanations from deep networks via gradient-based \
 localization. Proceedings of ICCV. 2017:618–626.
 Shapiro SS, Wilk MB. An analysis of variance test for normality (complete samples). Biometrika. 1965;52:591–611.
@@ -72,7 +75,7 @@ def citation(work: str) -> str:
     """Such as "Platt, 1999", "Rao and Scott, 1992" or "Li et al., 2020"."""
     authors = [author.rpartition(" ")[0] for author in work.partition(". ")[0].split(", ")]
     (year,) = re.findall(r"\. ((?:19|20)\d\d[a-z]?)[;:.]", work)
-    return f"{' and '.join(authors) if len(authors) < 3 else f'{authors[0]} et al.'}, {year}"
+    return f"{' and '.join(authors) if len(authors) < 3 and 'et' not in authors else f'{authors[0]} et al.'}, {year}"
 
 
 WORKS = {citation(work): work for work in _WORKS.strip().splitlines()}

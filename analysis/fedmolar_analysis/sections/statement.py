@@ -90,8 +90,8 @@ def _operating_point_methods(findings: Findings) -> list[str]:
     if per_case and evidence.scale != "rank":
         sentences.append(
             "Calibration was assessed by the Brier score (Brier, 1950), the expected calibration error (ECE) over ten "
-            "equal bins, and the calibration slope and intercept (Van Calster et al., 2019). Clinical usefulness was "
-            "assessed by decision curves (Vickers and Elkin, 2006)."
+            "bins of equal width, and the calibration slope and intercept (Van Calster et al., 2019). Clinical "
+            "usefulness was assessed by decision curves (Vickers and Elkin, 2006)."
         )
     return sentences
 

@@ -40,10 +40,7 @@ def data_section(run: RunData) -> Section:
 
 def case_counts(run: RunData) -> list[Block]:
     """A sentence on the cases and their split, then their tables."""
-    sentence, *tables = data_blocks(run.cases, run.info.classes)
-    if (folds := len(run.info.settings.split.chosen_folds)) > 1 and tables and isinstance(sentence, Paragraph):
-        sentence = Paragraph(f"{sentence.text} That is the split of fold {run.shown['fold']}, one of {folds}.")
-    return [sentence, *tables]
+    return data_blocks(run.cases, run.info.classes, run.shown["fold"], len(run.info.settings.split.chosen_folds))
 
 
 def withheld_counts(run: RunData) -> str:
@@ -107,11 +104,10 @@ def provenance_section(run: RunData) -> Section:
     settings = [
         (key, value if isinstance(value, str) else json.dumps(value)) for key, value in flattened(info.settings)
     ]
+    caption = "Every setting, also those that this run had no use for. Methods says what was done."
     blocks: list[Block] = [
         Bullets([f"{name}: {value}" for name, value in facts.items() if value]),
-        ReportTable(
-            pd.DataFrame(settings, columns=["setting", "value"]), "settings", "Every setting.", display="folded"
-        ),
+        ReportTable(pd.DataFrame(settings, columns=["setting", "value"]), "settings", caption, display="folded"),
     ]
     return Section("Provenance", blocks)
 
@@ -144,6 +140,10 @@ def run_limits(run: RunData) -> list[str]:
         (
             run.settings.train.final == "best_validation",
             "The final weights were chosen on validation data, so every validation figure is optimistic.",
+        ),
+        (
+            run.settings.model.frozen and len(run.settings.strategy.penalties) > 1 and not run.settings.privacy.epsilon,
+            "The regression's penalty was chosen on validation data, so validation figures are a little optimistic.",
         ),
         (filters, "A privacy filter was used, but no privacy budget was accounted, and none is claimed."),
         *((True, limit) for limit in privacy_limits(info)),

@@ -63,9 +63,9 @@ def _data(info: RunInfo, settings: Settings) -> Iterator[str]:
     tested = "each in turn was" if len(folds) == split.folds > 1 else tested
     how = "by a hash of their id" if sets_epsilon(info.settings) else "stratified by label"
     yield (
-        f"Within each site, patients with no split in the manifest were divided, whole and {how}, into "
-        f"{split.folds} parts (seed {split.seed}); {tested} the test set, and a ninth of the remaining patients the "
-        "validation set."
+        f"Within each site, patients were divided into {split.folds} parts, {how} (seed {split.seed}), so that each "
+        f"patient's cases stayed together; {tested} the test set, a ninth of the remaining patients the validation "
+        "set, and the rest the training set. Any split given in the manifest was kept."
     )
     if settings.federation.test_only:
         yield f"{listing(settings.federation.test_only)} gave test data only."

@@ -94,7 +94,9 @@ def _section(run: RunData, files: Mapping[Path, ModelInfo], allow_imports: Colle
         f"Each map shows {listing(dict.fromkeys(each.method for each in found.values()))}. It explains the class that "
         "the model called at its threshold, and shows where a model looked, not that it was right to."
     )
-    return Section(TITLE, [Paragraph(" ".join([text, *remarks])), *_figures(found), _checks(found, cases)])
+    # A linear head's maps are exact shares of its score, which a paper must not call Grad-CAM.
+    title = TITLE if all(each.method.startswith(TITLE) for each in found.values()) else "Heat maps"
+    return Section(title, [Paragraph(" ".join([text, *remarks])), *_figures(found), _checks(found, cases)])
 
 
 def _read_cases(
@@ -204,10 +206,10 @@ def _checks(found: Mapping[str, Explanation], cases: CasesToExplain) -> ReportTa
         "Correlation with random weights": table["correlation_with_randomised"].map(lambda value: number(value, 2)),
         **{"Maps compared": table["randomised_maps"], "note": table["note"]},
     }
+    even = " Heat spread evenly would put a share in the region of interest equal to its area."
     caption = (
-        "Checks on the maps that have any heat. Heat spread evenly would put a share in the region of interest equal "
-        f"to its area. For up to {RANDOMISED_CASES} cases, the maps were made again with one draw of random weights "
-        "(Adebayo et al., 2018): a Spearman correlation near 1 would mean that the maps reflect the image and not what "
-        "the model learned."
+        f"Checks on the maps that have any heat.{even if areas.count() else ''} For up to {RANDOMISED_CASES} cases, "
+        "the maps were made again with one draw of random weights (Adebayo et al., 2018): a Spearman correlation near "
+        "1 would mean that the maps reflect the image and not what the model learned."
     )
     return ReportTable(table, "gradcam-checks", caption, pd.DataFrame(shown))

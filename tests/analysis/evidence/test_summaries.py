@@ -65,7 +65,7 @@ def test_a_pooled_auc_says_which_sites_it_lacks():
 def test_shared_local_models_and_a_centralized_arm_are_tested_on_the_pool():
     skills = {"centralized": 2.5, "fedavg": 2.5, "local:site-1": 0.2, "local:site-2": 0.2}
     text, _, tests = report(share(score(cohort(sites=2, cases=200, molars=2), skills)))
-    assert "significantly better than 2 of the 2" in text
+    assert "significantly better than each of the 2" in text
     assert "non-inferior to centralized training? Yes." in text
     assert tests.query("site == 'all' and test == 'obuchowski'")["p"].notna().sum() == 6
 
