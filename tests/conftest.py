@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 from fedmolar.cli.main import main
+from support.figures import leave_undrawn
 
 
 def pytest_collection_modifyitems(items):
@@ -23,8 +24,7 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture
 def undrawn(monkeypatch):
-    """Reports get their figures made but not drawn, which saves most of a report's time."""
-    monkeypatch.setattr("fedmolar_analysis.render.writing._save_figure", lambda figure, folder: "")
+    leave_undrawn(monkeypatch)
 
 
 @dataclass

@@ -8,6 +8,7 @@ import fedmolar
 from fedmolar.data.phantoms import write_cohort
 from fedmolar.settings.schema import PhantomSettings
 from support.commands import TINY, run_info, table
+from support.figures import leave_undrawn
 from support.memory import simulator_in_memory
 
 SETTINGS = TINY | {"arms": ("fedavg",), "train.rounds": np.int64(1), "seeds": range(1)}
@@ -22,7 +23,7 @@ def study(tmp_path_factory):
         manifest, index=False
     )
     with simulator_in_memory(), pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(1) as thread:
-        patch.setattr("fedmolar_analysis.render.writing._save_figure", lambda figure, folder: "")
+        leave_undrawn(patch)
         settings = SETTINGS | {"run": {"cache": folder / "cache"}}
         return thread.submit(
             fedmolar.run_study, str(manifest), folder / "run", config="demo", settings=settings

@@ -8,15 +8,20 @@ import logging
 import re
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from itertools import count
 from pathlib import Path
 
 import jinja2
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 
 from fedmolar_analysis.files import atomic, write_csv, write_text
 from fedmolar_analysis.render.document import Figure, ReportTable, Section, numbered
-from fedmolar_analysis.render.grid import to_grid, to_latex
+from fedmolar_analysis.render.grid import Grid, to_grid, to_latex
+from fedmolar_analysis.render.png import to_png
+from fedmolar_analysis.render.side_by_side import side_by_side
 from fedmolar_analysis.render.style import styled
 from fedmolar_analysis.render.word import to_word
 
@@ -37,18 +42,16 @@ def write_report(sections: Sequence[Section], folder: Path, title: str, subtitle
     tables = [block for block in blocks if isinstance(block, ReportTable)]
     figures = [block for block in blocks if isinstance(block, Figure)]
     files = [f"tables/{table.name}.{suffix}" for table in tables for suffix in ("csv", "tex")]
-    overall = {f"tables/{table.name}-overall.csv": table.overall for table in tables if table.overall is not None}
     files += [f"figures/{figure.name}.{suffix}" for figure in figures for suffix in ("png", "pdf")]
-    files += overall
+    files += [table.file for table in tables if table.overall is not None]
     _replace_ledger(folder, files)
 
     grids = {table.name: to_grid(table) for table in tables}
-    for table in tables:
-        write_csv(folder / "tables" / f"{table.name}.csv", table.frame)
-        write_text(folder / "tables" / f"{table.name}.tex", to_latex(grids[table.name], table.caption, table.name))
-    for name, frame in overall.items():
-        write_csv(folder / name, frame)
-    images = {figure.name: _save_figure(figure, folder / "figures") for figure in figures}
+    side_by_side(
+        [partial(_save_figure, figure, folder) for figure in figures]
+        + [partial(_save_table, table, grids[table.name], folder) for table in tables]
+    )
+    pngs = {figure.name: _read_png(figure, folder) for figure in figures}
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("fedmolar_analysis.render", "."),
@@ -63,11 +66,10 @@ def write_report(sections: Sequence[Section], folder: Path, title: str, subtitle
         sections=sections,
         numbers=numbered(sections),
         grids=grids,
-        images=images,
+        images={name: base64.b64encode(png).decode() for name, png in pngs.items()},
         type_of=lambda x: type(x).__name__,
     )
     write_text(folder / "report.html", page)
-    pngs = {name: base64.b64decode(image) for name, image in images.items()}
     _write_word(folder, to_word(sections, grids, pngs, title, subtitle), files)
     return folder / "report.html"
 
@@ -87,8 +89,8 @@ def _write_word(folder: Path, word: bytes, files: list[str]) -> None:
         kept = next(name for n in count(1) if not (name := folder / f"report-edited-{n}.docx").exists())
         path.rename(kept)
         logging.getLogger(__name__).warning("%s had been changed, and is kept as %s.", WORD_FILE, kept.name)
-    with atomic(path) as partial:
-        partial.write_bytes(word)
+    with atomic(path) as temporary:
+        temporary.write_bytes(word)
     write_text(folder / LEDGER, "\n".join([*files, _ledger_line(word)]) + "\n")
 
 
@@ -102,20 +104,34 @@ def _replace_ledger(folder: Path, files: list[str]) -> None:
     write_text(folder / LEDGER, "\n".join([*files, *word]) + "\n")
 
 
+def _save_table(table: ReportTable, grid: Grid, folder: Path) -> None:
+    write_csv(folder / "tables" / f"{table.name}.csv", table.frame)
+    write_text(folder / "tables" / f"{table.name}.tex", to_latex(grid, table.caption, table.name))
+    if table.overall is not None:
+        write_csv(folder / table.file, table.overall)
+
+
+def _read_png(block: Figure, folder: Path) -> bytes:
+    return (folder / "figures" / f"{block.name}.png").read_bytes()
+
+
 @styled
-def _save_figure(block: Figure, folder: Path) -> str:
-    """Save the PNG and the PDF, and return the PNG in base 64."""
-    figure, png = block.figure, folder / f"{block.name}.png"
+def _save_figure(block: Figure, folder: Path) -> None:
+    figure, png = block.figure, folder / "figures" / f"{block.name}.png"
     for text in figure.findobj(Text):
         text.set_parse_math(False)
+    # The layout and the PNG share one canvas at one resolution, so that each text is measured once for both.
+    figure.set_dpi(DPI)
+    canvas = FigureCanvasAgg(figure)
     with warnings.catch_warnings():
         # A name in a script that the font lacks is drawn as boxes; the tables still have it right.
         warnings.filterwarnings("ignore", r"Glyph \d+|Matplotlib currently does not support")
         if engine := figure.get_layout_engine():
             engine.execute(figure)
             figure.set_layout_engine(None)
-        with atomic(png) as partial:
-            figure.savefig(partial, dpi=DPI, metadata={"Software": None})
-        with atomic(png.with_suffix(".pdf")) as partial:
-            figure.savefig(partial, dpi=DPI, metadata={"CreationDate": None})
-    return base64.b64encode(png.read_bytes()).decode()
+        canvas.draw()
+        with atomic(png) as temporary:
+            temporary.write_bytes(to_png(np.asarray(canvas.buffer_rgba()), DPI))
+        with atomic(png.with_suffix(".pdf")) as temporary:
+            figure.savefig(temporary, dpi=DPI, metadata={"CreationDate": None})
+    FigureCanvasAgg(figure)  # Frees the pixels.
