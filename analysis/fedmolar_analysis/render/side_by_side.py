@@ -1,13 +1,14 @@
 """Writing files on several cores.
 
 Matplotlib holds Python's lock, so threads gain nothing, and a fresh process spends longer on imports than on a figure.
-A forked process has the figures already. Forking is safe only on Linux and with no other thread, so elsewhere, as in a
-notebook, the jobs run one after another.
+A forked process has the figures already. Forking is safe only on Linux, and only if no other thread can hold a lock
+that the jobs need. Elsewhere, as in a notebook, they run one after another.
 """
 
 from __future__ import annotations
 
 import gc
+import logging
 import os
 import sys
 import threading
@@ -15,6 +16,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
+DISPLAY_THREAD = "fedmolar-display"  # The name for a thread that only prints, and so is no bar to forking.
 _MOST_PROCESSES = 4
 _TICKET = 2  # Bytes for a job's number.
 _MOST_TICKETS = 2048  # These fit the smallest pipe.
@@ -34,7 +36,8 @@ def side_by_side(jobs: Sequence[Callable[[], object]]) -> None:
 
 
 def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" and threading.active_count() == 1 else 1
+    alone = sum(thread.name != DISPLAY_THREAD for thread in threading.enumerate()) == 1
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" and alone else 1
 
 
 def _shared(jobs: Sequence[Callable[[], object]], others: int) -> set[int]:
@@ -70,11 +73,18 @@ def _fork(jobs: Sequence[Callable[[], object]], queue: int) -> int:
             return child
     try:
         gc.disable()  # The garbage is the parent's to free: it may hold files, or memory on a GPU.
+        # The display's thread may have held the streams' locks, which nobody here would release.
+        logging.disable()
+        warnings.showwarning = lambda message, *_, **__: _say(f"Warning: {message}\n")
         for number in _tickets(queue):
             jobs[number]()
         os._exit(0)
     finally:
         os._exit(1)
+
+
+def _say(text: str) -> None:
+    os.write(2, text.encode(errors="replace"))
 
 
 def _succeeded(child: int) -> bool:

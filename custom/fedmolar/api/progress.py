@@ -14,6 +14,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from fedmolar.phases import Phase, watching
+from fedmolar_analysis.render.side_by_side import DISPLAY_THREAD
 
 if TYPE_CHECKING:
     from fedmolar.runs.progress import Event, Show
@@ -42,7 +43,9 @@ class _Display:
         self._console = Console(markup=False, highlight=False, emoji=False, force_jupyter=False, soft_wrap=True)
         text = TextColumn("{task.description}", markup=False)
         columns = BarColumn(24), TaskProgressColumn(), TimeElapsedColumn(), text
-        self.bar = Progress(*columns, console=self._console, transient=True, disable=not self._has_bar)
+        self.bar = Progress(
+            *columns, console=self._console, transient=True, auto_refresh=False, disable=not self._has_bar
+        )
         self._share, self._step = 0.0, "Starting"
         self._steps_row = self.bar.add_task(self._step, total=1)
         self._phase_row = self.bar.add_task("", total=None, visible=False)
@@ -71,7 +74,7 @@ class _Display:
         text = str(phase or self._step)
         # At a full bar, rich would stop the clock for good.
         self.bar.update(self._steps_row, completed=min(share, 0.999), description=text, visible=not pulses)
-        self.bar.update(self._phase_row, description=text, visible=pulses)
+        self.bar.update(self._phase_row, description=text, visible=pulses, refresh=True)
 
     def _break_silence(self, phase: Phase | None) -> None:
         now = time.monotonic()
@@ -90,7 +93,7 @@ def _repeating(call: Callable[[], None]) -> Iterator[None]:
         while not ended.wait(_LOOK_SECONDS):
             call()
 
-    thread = Thread(target=repeat, daemon=True)
+    thread = Thread(target=repeat, name=DISPLAY_THREAD, daemon=True)
     thread.start()
     try:
         yield

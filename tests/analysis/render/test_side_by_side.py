@@ -9,9 +9,10 @@ import pytest
 pytestmark = pytest.mark.skipif(sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
 
 JOBS = """
-import os, sys, threading, time
+import os, sys, threading, time, warnings
 from functools import partial
 from pathlib import Path
+from fedmolar.api.progress import shown_progress
 from fedmolar_analysis.render.side_by_side import side_by_side
 
 parent, case = os.getpid(), sys.argv[1]
@@ -21,6 +22,7 @@ def job(number):
     Path(f"started-{here}").touch()
     while case != "thread" and len(list(Path().glob("started-*"))) < 2:
         time.sleep(0.01)
+    warnings.warn(f"from the {here}")
     if case == "killed" and here == "child":
         os.kill(os.getpid(), 9)
     if case == "error" and number == 3:
@@ -30,7 +32,8 @@ def job(number):
 
 if case == "thread":
     threading.Thread(target=threading.Event().wait, daemon=True).start()
-side_by_side([partial(job, number) for number in range(9)])
+with shown_progress():  # As in every command.
+    side_by_side([partial(job, number) for number in range(9)])
 print("end")
 """
 REPORTS = """
@@ -56,7 +59,8 @@ def run(code, folder, *arguments):
     ("case", "workers"), [("plain", {"parent", "child"}), ("killed", {"parent"}), ("thread", {"parent"})]
 )
 def test_every_job_is_done_once_and_only_the_caller_goes_on(tmp_path, case, workers):
-    assert run(JOBS, tmp_path, case).stdout == "end\n"
+    ended = run(JOBS, tmp_path, case)
+    assert ended.stdout == "end\n" and all(f"from the {worker}" in ended.stderr for worker in workers)
     assert {(tmp_path / f"done-{number}").read_text().strip() for number in range(9)} == workers
 
 
