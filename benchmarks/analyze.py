@@ -45,5 +45,5 @@ def measure(cases: int) -> str:
 
 if __name__ == "__main__":
     print("| Cases | Wall seconds | CPU seconds | Peak MB |\n|--:|--:|--:|--:|")
-    for size in map(int, sys.argv[1:] or [10_000, 30_000, 100_000]):
+    for size in map(int, sys.argv[1:] or [2_000, 10_000, 100_000]):
         print(measure(size), flush=True)

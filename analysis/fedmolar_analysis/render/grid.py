@@ -93,7 +93,7 @@ def to_latex(grid: Grid, caption: str, name: str) -> str:
         lines += [
             r"\begin{table}" if len(parts) == 1 else r"\begin{table}[p]",
             r"\centering",
-            rf"\caption{{{escape_latex(caption)}}}\label{{tab:{name}}}"
+            rf"\caption{{{escape_latex(caption)}}}\label{{tab:{name}}}\smallskip"
             if first
             else rf"\tablename~\ref{{tab:{name}}}, continued.\par\medskip",
             r"\begin{adjustbox}{max width=\linewidth}",
@@ -105,7 +105,8 @@ def to_latex(grid: Grid, caption: str, name: str) -> str:
             r"\bottomrule",
             r"\end{tabular}",
             r"\end{adjustbox}",
-            *(rf"\par{{\footnotesize\textsuperscript{{{mark}}}{escape_latex(note)}}}" for mark, note in notes),
+            *([r"\par\smallskip\raggedright\footnotesize"] if notes else []),
+            *(rf"\textsuperscript{{{mark}}}{escape_latex(note)}\par" for mark, note in notes),
             r"\end{table}",
             *([r"\clearpage"] * (not last)),  # LaTeX can hold back only so many floats.
         ]

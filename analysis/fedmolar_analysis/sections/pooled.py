@@ -62,7 +62,7 @@ def pooled_section(findings: Findings) -> Section:
         findings.metrics,
         "metrics",
         "Every model at every site." if evidence.frozen else "Every model at every site, on validation and test data.",
-        lambda rows: performance_columns(rows[rows["split"] == "test"], Model="model", Site="site"),
+        partial(performance_columns, Model="model", Data="split", Site="site"),
         "file",
         metrics.COLUMNS,
     )

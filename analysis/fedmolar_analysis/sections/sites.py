@@ -123,10 +123,11 @@ def _matrix(evidence: Evidence) -> list[Block]:
     caption = "Test AUC of each model (rows) at each site (columns). Blank cells have one class or were not scored."
     if homes:
         caption += " Outlined cells are local models at home."
+    about_table = "Test AUC of each model at each site. metrics.csv has the intervals."
     table = matrix.add_prefix("AUC at ").rename_axis("model").reset_index()
     return [
         Figure(heatmap(matrix, "Test AUC", 0.5, homes), "model-by-site", caption),
-        ReportTable(table, "model-by-site", "The same matrix. metrics.csv has each cell's interval.", display="file"),
+        ReportTable(table, "model-by-site", about_table, display="file"),
     ]
 
 

@@ -96,6 +96,8 @@ def _section(run: RunData, files: Mapping[Path, ModelInfo], allow_imports: Colle
     )
     # A linear head's maps are exact shares of its score, which a paper must not call Grad-CAM.
     title = TITLE if all(each.method.startswith(TITLE) for each in found.values()) else "Heat maps"
+    if title != TITLE:
+        text += " A cell's features can draw on the whole image, so heat places the evidence only roughly."
     return Section(title, [Paragraph(" ".join([text, *remarks])), *_figures(found), _checks(found, cases)])
 
 
