@@ -22,7 +22,8 @@ _COLOURS = (
     *("#CC6677", "#117733", "#EE3377", "#44AA99", "#997700", "#6699CC", "#663333", "#777777"),
 )
 _MARKERS = "oDvPX<>h*"
-_DASHES = ("-", "--", "-.", ":")
+# Centralized is solid and lies below, so it shows through the gaps of a federated model that equals it.
+_DASHES = ("--", "-.", ":", "-")
 _RC: dict[Any, Any] = {
     "text.parse_math": False,
     "text.usetex": False,
@@ -101,15 +102,15 @@ class Palette:
         return _RESERVED[arm][1] if arm in _RESERVED else _MARKERS[self._places[arm] % len(_MARKERS)]
 
     def dash(self, model: str) -> str:
-        return _DASHES[self._places.get(arm_of(model), 0) % len(_DASHES)]
+        place = self._places.get(arm_of(model))
+        return "-" if place is None else _DASHES[place % len(_DASHES)]
 
     def line(self, model: str) -> dict[str, Any]:
         """Keywords for `plot`. Local models are many, so they are thin and lie behind the rest."""
         if arm_of(model) == "local":
             return {"color": self.colour(model), "linewidth": 0.8, "alpha": 0.3 if self._faint else 0.6, "zorder": 2}
-        if model == "centralized":  # Wider and below, so that it still shows where a federated model equals it.
-            return {"color": self.colour(model), "linewidth": 2.6, "zorder": 2.5}
-        return {"color": self.colour(model), "linestyle": self.dash(model), "linewidth": 1.2, "zorder": 3}
+        depth = 2.5 if model in _RESERVED else 3
+        return {"color": self.colour(model), "linestyle": self.dash(model), "linewidth": 1.5, "zorder": depth}
 
     def legend(
         self, figure: Figure, models: Iterable[str], markers: bool = False, extra: Mapping[str, Line2D] | None = None

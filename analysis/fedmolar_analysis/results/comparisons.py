@@ -17,7 +17,7 @@ COLUMNS = (
     *("significant", "family", "sites", "shapiro_w", "shapiro_p", "note"),
 )
 PRIMARY, ACROSS_SITES, OTHER_PAIRS, WITHIN_SITE = "primary", "arms across sites", "other pairs", "within_site"
-HOPELESS = "too few sites, so this test cannot succeed"
+HOPELESS = "too few sites for any result to be significant"
 
 
 def comparison_rows(evidence: Evidence) -> Iterator[Row]:
@@ -84,7 +84,7 @@ def _wilcoxon_rows(evidence: Evidence) -> Iterator[Row]:
             row, hopeless = _row(pair, POOLED, "wilcoxon", Estimate(test.estimate), family, sizes[family]), ""
             if test.smallest_p is not None and test.smallest_p >= row["alpha"]:
                 hopeless = (
-                    f"{HOPELESS}: with a difference at only {test.n}, p can be no less than {test.smallest_p:.3g}, "
+                    f"{HOPELESS}: with {test.n} where the arms differ, p can be no less than {test.smallest_p:.3g}, "
                     f"and it would have to be below {row['alpha']:.3g}"
                 )
             yield row | {

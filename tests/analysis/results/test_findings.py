@@ -76,7 +76,7 @@ def test_wilcoxon_says_when_it_cannot_succeed():
         rows = find(predictions_for(cases_at(list("abcdefg")[:sites], 150))).comparisons.every.query(
             "test == 'wilcoxon'"
         )
-        assert list(rows.note.str.contains("cannot succeed")) == [hopeless] * 3
+        assert list(rows.note.str.contains("too few sites for any result")) == [hopeless] * 3
 
 
 @pytest.mark.parametrize("rule", RULES)
