@@ -67,6 +67,8 @@ def test_a_network_gets_its_threshold_from_summaries_alone(manifest, tmp_path):
     run_in_memory(tmp_path / "run", manifest, **settings)
     info = read_model_info(finalize(tmp_path / "run", manifest, tmp_path / "final"))
     assert (info.model, info.slope) == ("fedavg", None) and info.threshold in np.arange(-6, 6.1, 0.25)
+    card = (tmp_path / "final" / "model-card.md").read_text()
+    assert "It has no calibration" in card and "the mean of the sites' AUCs" in card
 
 
 def test_other_data_or_an_arm_with_no_single_model_is_refused_before_training(study, manifest, tmp_path):

@@ -66,7 +66,11 @@ def final_model_card(run: RunData, entry: Entry, settings: Settings, path: Path,
         for site in (POOLED, *entry.sites)
     ]
     caption = f"Mean over the {entry.folds} folds of {run.folder.path.name}, each scored by a model that never saw it."
+    if not entry.pools:
+        caption += f" Nothing was pooled, so the row {POOLED} is the mean of the sites' AUCs."
     fitted = "Its threshold and calibration were fitted on the out-of-fold scores, so no data have tested them."
+    if info.slope is None:
+        fitted = "It has no calibration. Any threshold comes from the out-of-fold results, so no data have tested it."
     if info.epsilon:
         fitted += (
             f" Its weights have an epsilon of {info.epsilon:g}, which comes on top of the cross-validation's below."
