@@ -43,6 +43,7 @@ from fedmolar_analysis.stats.roc import estimate_aucs
 
 QUARTERS, HELD_OUT, FOR_TUNING = 4, 0, 1
 SIZES = (25, 50, 100, 250)
+TIMED = 20  # Radiographs.
 
 
 class Case(NamedTuple):
@@ -89,18 +90,28 @@ def learn(title, cases, encoder, folder):
     examples = [case.example for case in cases]
     file = folder / "heads" / hashlib.sha256(str([one.checksum for one in examples]).encode()).hexdigest()
     if not file.exists():
+        lesson = Lesson(examples, encoder, seed=0)
         started = time.process_time()
-        head = Lesson(examples, encoder, seed=0).locator().head
+        head = lesson.locator().head
         save_arrays(file, to_arrays(head.state_dict()), {"seconds": time.process_time() - started})
     head = Head(encoder.channels)
     load_weights(head, load_arrays(file))
     molars, seconds = count_molars(examples), load_record(file)["seconds"]
-    print(f"{title}: {len(cases)} radiographs, {molars} molars, {seconds:.0f} s", flush=True)
+    print(f"{title}: {len(cases)} radiographs, {molars} molars, {seconds:.0f} s to fit the head", flush=True)
     return Locator(encoder, head.to(encoder.hardware.device).eval())
 
 
 def sides_of(locator, cases):
     return [(case, find, case.marked(find.tooth)) for case in cases for find in locator.find(case.image)]
+
+
+def report_speed(head, cases, hardware):
+    """With no cache. Learning encodes twice as many views of a radiograph as this does."""
+    locator = Locator(new_encoder("dinov2", hardware, 0), head)
+    started = time.process_time()
+    for case in cases:
+        locator.find(read_image(case.example.path))
+    print(f"  reading a radiograph and finding its molars: {(time.process_time() - started) / len(cases):.2f} s")
 
 
 def report(title, sides):
@@ -172,8 +183,10 @@ def main():
     training = [case for case in cases if case.quarter != scored]
     held_out = [case for case in cases if case.quarter == scored]
 
-    sides = sides_of(learned("Both sources", training), held_out)
+    locator = learned("Both sources", training)
+    sides = sides_of(locator, held_out)
     report_by_source(sides)
+    report_speed(locator.head, held_out[:TIMED], hardware)
     for source in sources:
         locator = learned(f"Only {source}", [case for case in training if case.source == source])
         others = sides_of(locator, [case for case in cases if case.source != source])
@@ -181,9 +194,6 @@ def main():
         report("the other source, all", others)
     if arguments.tuning:
         return
-    order = generator(0, "sizes").permutation(len(training))
-    for size in SIZES:
-        report_by_source(sides_of(learned("Fewer", [training[index] for index in order[:size]]), held_out))
     if arguments.labels:
         for quarter in sorted(set(range(QUARTERS)) - {HELD_OUT}):
             locator = learned(f"Without quarter {quarter}", [case for case in cases if case.quarter != quarter])
@@ -191,6 +201,9 @@ def main():
         print("Cross-fitted")
         report_by_source(sides)
         cost_to_a_classifier([side for side in sides if side[0].source == sources[0]], arguments.labels)
+    order = generator(0, "sizes").permutation(len(training))
+    for size in SIZES:
+        report_by_source(sides_of(learned("Fewer", [training[index] for index in order[:size]]), held_out))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from support.locator import learn_briefly
+from support.raters import send_back
+
 DOCS = Path(__file__).parent.parent / "docs"
 # Later settings win, so these shrink the tutorial's own.
 SHORTER = {
@@ -21,13 +24,19 @@ def blocks(page, language):
 @pytest.mark.nvflare
 def test_the_tutorial_ends_in_predictions_that_match_its_run(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    learn_briefly(monkeypatch)
     for line in "".join(blocks("tutorial.md", "sh")).splitlines():
+        if line.startswith("fedmolar merge-labels "):  # What the reader does in a browser.
+            send_back(Path("labelling"), "me", lambda number, _: "2A" if number <= 3 else None, Path("answers/me.json"))
         shorter = [word for start, words in SHORTER.items() if line.startswith(f"fedmolar {start} ") for word in words]
         outcome = cli(*shlex.split(line.removeprefix("fedmolar ")), *shorter)
         assert outcome.code == 0, f"{line}\n{outcome.text}"
 
-    scores = pd.read_csv("scores.csv")
-    assert len(scores) == len(pd.read_csv("new/labels.csv")) == len(list(Path("heat").iterdir()))
+    assert pd.read_csv("labelled/manifest.csv")["label"].tolist() == [1, 1, 1]
+    scores, drawn = pd.read_csv("scores.csv"), pd.read_csv("new/labels.csv")
+    scored = {(Path(image).stem, tooth) for image, tooth in scores[["image", "tooth"]].to_numpy()}
+    assert scored == set(zip(drawn["radiograph"], drawn["tooth"], strict=True))
+    assert set(map(Path, scores["page"])) == set(Path("pages").iterdir())
     assert scores["probability"].between(0, 1).all()
     assert Path("study/report.html").is_file()
 
@@ -38,5 +47,5 @@ def test_the_tutorial_ends_in_predictions_that_match_its_run(cli, tmp_path, monk
     np.testing.assert_allclose(pd.read_csv("again.csv")["logit"], run["logit"], atol=1e-5)
 
     example = {}
-    exec(blocks("predict.md", "python")[0].replace("crop.png", scores["image"][0]), example)
-    assert example["logit"] == pytest.approx(scores["logit"][0], abs=1e-4)
+    exec(blocks("predict.md", "python")[0].replace("crop.png", run["image"][0]), example)
+    assert example["logit"] == pytest.approx(run["logit"][0], abs=1e-4)
