@@ -86,18 +86,25 @@ def cached(encoder, folder):
     return encoder
 
 
-def learn(title, cases, encoder, folder):
+def timed(work):
+    started = time.process_time()
+    return work(), round(time.process_time() - started, 1)
+
+
+def learn(title, cases, encoder, folder, with_trial=False):
+    """`with_trial` takes every step of `fedmolar locator`. Encoding costs its full time only in an empty cache."""
     examples = [case.example for case in cases]
     file = folder / "heads" / hashlib.sha256(str([one.checksum for one in examples]).encode()).hexdigest()
     if not file.exists():
-        lesson = Lesson(examples, encoder, seed=0)
-        started = time.process_time()
-        head = lesson.locator().head
-        save_arrays(file, to_arrays(head.state_dict()), {"seconds": time.process_time() - started})
+        record = {}
+        lesson, record["seconds to encode"] = timed(partial(Lesson, examples, encoder, seed=0))
+        if with_trial:
+            record["trial"], record["seconds for the trial"] = timed(lesson.trial)
+        locator, record["seconds to fit"] = timed(lesson.locator)
+        save_arrays(file, to_arrays(locator.head.state_dict()), record)
     head = Head(encoder.channels)
     load_weights(head, load_arrays(file))
-    molars, seconds = count_molars(examples), load_record(file)["seconds"]
-    print(f"{title}: {len(cases)} radiographs, {molars} molars, {seconds:.0f} s to fit the head", flush=True)
+    print(f"{title}: {len(cases)} radiographs, {count_molars(examples)} molars; {load_record(file)}", flush=True)
     return Locator(encoder, head.to(encoder.hardware.device).eval())
 
 
@@ -106,12 +113,10 @@ def sides_of(locator, cases):
 
 
 def report_speed(head, cases, hardware):
-    """With no cache. Learning encodes twice as many views of a radiograph as this does."""
+    """With no cache."""
     locator = Locator(new_encoder("dinov2", hardware, 0), head)
-    started = time.process_time()
-    for case in cases:
-        locator.find(read_image(case.example.path))
-    print(f"  reading a radiograph and finding its molars: {(time.process_time() - started) / len(cases):.2f} s")
+    _, seconds = timed(lambda: [locator.find(read_image(case.example.path)) for case in cases])
+    print(f"  reading a radiograph and finding its molars: {seconds / len(cases):.2f} s")
 
 
 def report(title, sides):
@@ -183,7 +188,7 @@ def main():
     training = [case for case in cases if case.quarter != scored]
     held_out = [case for case in cases if case.quarter == scored]
 
-    locator = learned("Both sources", training)
+    locator = learned("Both sources", training, with_trial=not arguments.tuning)
     sides = sides_of(locator, held_out)
     report_by_source(sides)
     report_speed(locator.head, held_out[:TIMED], hardware)
