@@ -1,6 +1,7 @@
 import hashlib
 import json
 import re
+import shlex
 import shutil
 from collections import Counter
 
@@ -242,6 +243,20 @@ def test_a_crop_is_shown_as_it_faces_beside_its_own_radiograph_only(cli, tmp_pat
         assert (outlined.mean() < 512) == is_48 and np.ptp(outlined) == pytest.approx(crop.shape[1], abs=3)
         shown = np.asarray(Image.open(f"work/packs/A/pictures/{number}.png"))
         assert np.corrcoef(shown.ravel(), (crop[:, ::-1] if is_48 else crop).ravel())[0, 1] > 0.999
+
+
+def test_crop_leads_to_label_and_to_the_crops_that_still_lack_one(cli, tmp_path):
+    write_radiographs(tmp_path / "my clinic", PhantomSettings(sites=2, scale=0.01))
+    advice = cli("crop", "my clinic", "--format", "labelme", "--out", "bare").out.partition("label them: fedmolar ")[2]
+    assert "All raters share" in cli(*shlex.split(advice)).out
+
+    table("my clinic/labels.csv")[:1].assign(label="overlap").to_csv("some.csv", index=False)
+    cli("crop", "my clinic", "--format", "labelme", "--labels", "some.csv", "--out", "cut")
+    assert "name cut/unlabelled.csv instead" in cli("label", "cut", "--raters", "A", "--out", "one").out
+    assert cli("label", "cut/unlabelled.csv", "--raters", "A", "--out", "rest").code == 0
+    assert set(pictures(tmp_path / "rest", "A").values()) == set(table("bare/manifest.csv")["image"]) - set(
+        table("cut/manifest.csv")["image"]
+    )
 
 
 def test_an_unreadable_crop_is_listed_and_shifts_no_other(cli, tmp_path):

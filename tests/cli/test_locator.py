@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import cv2
@@ -8,6 +9,7 @@ from PIL import Image
 
 from fedmolar.data.phantoms.radiographs import _jaw
 from fedmolar.models.tensor_files import load_arrays, load_record, save_arrays
+from fedmolar.radiographs.locator.examples import read_examples
 from fedmolar.radiographs.shapes import Box
 from support.commands import RELEASE_1
 from support.locator import answering, drawn_boxes, learn_briefly, phantom_clinic
@@ -128,3 +130,36 @@ def test_learning_repeats_exactly_and_leaves_out_what_is_uncertain(cli, clinic, 
 def test_bad_input_is_refused_before_any_download(cli, clinic, tmp_path, arguments, advice):
     outcome = cli("locator", clinic / "known", "--format", "labelme", "--out", tmp_path / "a", *arguments)
     assert (outcome.code, advice in outcome.err) == (2, True)
+
+
+def test_a_folder_in_another_numbering_is_not_learned_as_having_no_molars(cli, clinic, tmp_path):
+    other = shutil.copytree(clinic / "new", tmp_path / "other")
+    for path in (other / "annotations").iterdir():
+        path.write_text(path.read_text().replace('"38"', '"17"').replace('"48"', '"32"'))
+    arguments = ("--format", "labelme", "--encoder", "untrained", "--out", tmp_path / "a")
+    outcome = cli("locator", clinic / "known", other, *arguments)
+    assert outcome.code == 2 and f"marked in {other}" in outcome.err and "--numbering universal" in outcome.err
+
+
+def test_the_part_of_dentex_that_marks_only_diseased_teeth_is_not_learned_from(clinic, tmp_path):
+    for part, source, more in (
+        ("all", "known", {}),
+        ("disease", "new", {"categories_3": [{"id": 0, "name": "Caries"}]}),
+    ):
+        shutil.copytree(clinic / source / "images", tmp_path / part / "xrays")
+        boxes = drawn_boxes(clinic / source)
+        document = {
+            "images": [{"id": name, "file_name": f"{name}.jpg"} for name in sorted({name for name, _ in boxes})],
+            "categories_1": [{"id": 2, "name": "3"}, {"id": 3, "name": "4"}],
+            "categories_2": [{"id": 7, "name": "8"}],
+            "annotations": [
+                {"image_id": name, "category_id_1": tooth // 10 - 1, "category_id_2": 7}
+                | {"bbox": [box.left, box.top, box.width, box.height]}
+                for (name, tooth), box in boxes.items()
+            ],
+        }
+        (tmp_path / part / "train.json").write_text(json.dumps(document | more))
+    examples, skipped = read_examples([tmp_path], "dentex")
+    assert {example.path for example in examples} == set((tmp_path / "all/xrays").iterdir())
+    diseased = {finding.file for finding in skipped if finding.reason.startswith("only diseased teeth")}
+    assert diseased == set(map(str, (tmp_path / "disease/xrays").iterdir()))

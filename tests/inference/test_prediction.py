@@ -117,6 +117,7 @@ def test_what_the_model_lacks_is_said(predict, model_file):
     model = model_file(threshold=None, slope=None, intercept=None, phantoms=True, note="one class")
     outcome, table = predict(model, pictures=[picture()])
     assert all(words in outcome.err for words in ("no calibration", "no threshold", "phantoms", "one class"))
+    assert "rejects none as unlike" in outcome.out
     assert table["decision"].isna().all()
     assert table["probability"][0] == pytest.approx(1 / (1 + np.exp(-table["logit"][0])))
 

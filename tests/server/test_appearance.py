@@ -49,7 +49,7 @@ def test_what_is_unlike_them_keeps_its_logit_and_gets_no_decision(run, cli, tmp_
     tested = pd.read_csv(run / "split.csv").query("split == 'test'")["image"]
     outcome = cli("predict", model(run, "exact"), tmp_path, *tested, "--out", tmp_path / "out.csv")
     table = pd.read_csv(tmp_path / "out.csv")
-    assert outcome.code == 0 and table["logit"].notna().all()
+    assert outcome.code == 0 and table["logit"].notna().all() and "rejects none" not in outcome.out
     assert table[["decision", "class"]][:2].isna().all(axis=None)
     assert table["note"][:2].str.startswith("unlike the images").all()
     assert table["decision"][2:].notna().mean() >= 0.97

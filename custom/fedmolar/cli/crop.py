@@ -1,5 +1,6 @@
 """`fedmolar crop`."""
 
+import shlex
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -64,6 +65,8 @@ def crop(
     unlabelled = molars["label"].eq("").sum()
     if unlabelled == len(molars):
         lines.append(f"No crop has a label. Fill in the label column of {manifest}, then run `fedmolar check` on it.")
+        command = shlex.join(["fedmolar", "label", str(out), "--radiographs", str(folder)])
+        lines.append(f"Or have dentists label them: {command} --raters A,B --out DIR")
     else:
         lines += [f"Crops without a label: {unlabelled}, listed in {out / 'unlabelled.csv'}."] if unlabelled else []
         lines.append(f"Wrote {manifest}. Next, run `fedmolar check` on it.")

@@ -97,5 +97,7 @@ def _summarise(table: "pd.DataFrame", info: "ModelInfo", out: Path) -> None:
         if undecided := (scored & table["decision"].isna()).sum():
             counts.append(f"No decision: {undecided}.")
         typer.echo(" ".join(counts))
+    if not info.appearance:
+        typer.echo("This model does not know what its training images looked like, so it rejects none as unlike them.")
     if failed.any():
         raise typer.Exit(2)

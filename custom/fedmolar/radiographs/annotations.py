@@ -35,6 +35,7 @@ class Annotation:
     in_fractions: bool = False  # Boxes are fractions of the image's sides, not pixels.
     holds_image: bool = False  # The file has its own copy of the radiograph.
     from_table: bool = False  # The image's name has been through a spreadsheet.
+    diseased_only: bool = False  # Healthy teeth are not marked, so a tooth without a shape may well be there.
 
 
 def stated_size(width: Any, height: Any) -> tuple[float, float] | None:

@@ -43,9 +43,12 @@ def pack_crops(
     manifest: Path, out: Path, dealing: Dealing, radiographs: Path | None, classes: tuple[str, str] | None
 ) -> list[str]:
     """Write the packs, and return the lines to print."""
+    notes = []
     if manifest.is_dir():
         if not (manifest / "manifest.csv").is_file():
             raise InputError(f"{manifest} has no manifest.csv. To draw boxes on its radiographs, add --boxes.")
+        if (unlabelled := manifest / "unlabelled.csv").is_file():
+            notes.append(f"These are the crops that have a label already. For the others, name {unlabelled} instead.")
         manifest = manifest / "manifest.csv"
     if radiographs and not radiographs.is_dir():
         raise InputError(f"--radiographs {radiographs} is not a folder.")
@@ -54,7 +57,7 @@ def pack_crops(
         if len({name.casefold() for name in (*classes, "", UNREADABLE)}) < 4:
             raise InputError(f"--classes must name two different classes, neither of them {UNREADABLE}.")
     with _claimed(out):
-        return _write_packs(read_crops(manifest, radiographs, classes, out), out, dealing)
+        return notes + _write_packs(read_crops(manifest, radiographs, classes, out), out, dealing)
 
 
 def pack_radiographs(folder: Path, out: Path, dealing: Dealing, to_correct: Path | None) -> list[str]:

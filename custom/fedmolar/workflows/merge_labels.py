@@ -104,7 +104,10 @@ def _next_step(key: Key, folder: Path, result: Path, usable: int) -> str:
     wrote = f"Wrote {result}, with {usable:,} of {count(len(key.cases), key.noun)}."
     if key.task == "boxes":
         radiographs = shlex.quote(str((folder / key.source).resolve()))
-        return f"{wrote} Copy it into {radiographs}, then: fedmolar crop {radiographs} --format boxes --out DIR"
+        return (
+            f"{wrote} Copy it into {radiographs}, then: fedmolar crop {radiographs} --format boxes --out DIR\n"
+            f"To have the molars of other radiographs found: fedmolar locator {radiographs} --format boxes --out FILE"
+        )
     command = ["fedmolar", "check", str(result)]
     if key.classes:
         command += ["--set", f"data.classes={json.dumps(key.classes, ensure_ascii=False)}"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ def matches(document: Any) -> bool:
 def read(path: Path, document: Any) -> list[Annotation]:
     # The ids count from 0; only the names are the digits of an FDI number.
     quadrants, places = category_names(document["categories_1"]), category_names(document["categories_2"])
-    return read_images(
+    annotations = read_images(
         path, document, lambda mark: quadrants[str(mark["category_id_1"])] + places[str(mark["category_id_2"])]
     )
+    # A third category is a diagnosis.
+    return [replace(annotation, diseased_only="categories_3" in document) for annotation in annotations]

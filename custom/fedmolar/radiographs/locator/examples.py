@@ -43,6 +43,7 @@ def read_examples(
     listed, skipped = [], []
     for folder in folders:
         radiographs, left_over = find_radiographs(folder, format_name)
+        _refuse_without_molars(folder, radiographs, numbering)
         listed += [(folder, radiograph) for radiograph in radiographs]
         skipped += left_over
     if len(listed) > MAX_RADIOGRAPHS:
@@ -55,8 +56,7 @@ def read_examples(
         skipped += faults
     if (molars := count_molars(list(examples.values()))) < LEAST_MOLARS:
         lines = [f"A locator needs at least {LEAST_MOLARS} marked lower third molars, and {molars} are usable."]
-        advice = numbering_advice([radiograph for _, radiograph in listed], numbering)
-        raise InputError("\n".join([*lines, *summarise(skipped), *advice]))
+        raise InputError("\n".join([*lines, *summarise(skipped)]))
     return list(examples.values()), skipped
 
 
@@ -73,8 +73,17 @@ def cautions(examples: Sequence[Example]) -> list[str]:
     ]
 
 
+def _refuse_without_molars(folder: Path, radiographs: list[Radiograph], numbering: str) -> None:
+    """Beside a sound folder, one that numbers its teeth otherwise would teach that its molars are absent."""
+    if advice := numbering_advice(radiographs, numbering):
+        last = "If its radiographs truly have none, name a folder that holds others too."
+        raise InputError("\n".join([f"No lower third molar is marked in {folder}.", *advice, last]))
+
+
 def _example(folder: Path, radiograph: Radiograph, numbering: str) -> tuple[Example | None, list[Finding]]:
     file = str(radiograph.path)
+    if all(annotation.diseased_only for annotation in radiograph.annotations):
+        return None, [Finding(file, "only diseased teeth are marked, so a healthy molar would count as absent")]
     try:
         image = whole(radiograph.read().pixels, radiograph.path)
     except UnreadableImage as error:
