@@ -43,7 +43,7 @@ from fedmolar_analysis.stats.roc import estimate_aucs
 
 QUARTERS, HELD_OUT, FOR_TUNING = 4, 0, 1
 SIZES = (25, 50, 100, 250)
-TIMED = 20  # Radiographs.
+TIMED = 10  # Radiographs.
 
 
 class Case(NamedTuple):
@@ -88,23 +88,19 @@ def cached(encoder, folder):
 
 def timed(work):
     started = time.process_time()
-    return work(), round(time.process_time() - started, 1)
+    return work(), time.process_time() - started
 
 
-def learn(title, cases, encoder, folder, with_trial=False):
-    """`with_trial` takes every step of `fedmolar locator`. Encoding costs its full time only in an empty cache."""
+def learn(title, cases, encoder, folder):
     examples = [case.example for case in cases]
     file = folder / "heads" / hashlib.sha256(str([one.checksum for one in examples]).encode()).hexdigest()
     if not file.exists():
-        record = {}
-        lesson, record["seconds to encode"] = timed(partial(Lesson, examples, encoder, seed=0))
-        if with_trial:
-            record["trial"], record["seconds for the trial"] = timed(lesson.trial)
-        locator, record["seconds to fit"] = timed(lesson.locator)
-        save_arrays(file, to_arrays(locator.head.state_dict()), record)
+        locator, seconds = timed(Lesson(examples, encoder, seed=0).locator)
+        save_arrays(file, to_arrays(locator.head.state_dict()), {"seconds": seconds})
     head = Head(encoder.channels)
     load_weights(head, load_arrays(file))
-    print(f"{title}: {len(cases)} radiographs, {count_molars(examples)} molars; {load_record(file)}", flush=True)
+    molars, seconds = count_molars(examples), load_record(file)["seconds"]
+    print(f"{title}: {len(cases)} radiographs, {molars} molars, {seconds:.0f} s to fit the head", flush=True)
     return Locator(encoder, head.to(encoder.hardware.device).eval())
 
 
@@ -113,7 +109,7 @@ def sides_of(locator, cases):
 
 
 def report_speed(head, cases, hardware):
-    """With no cache."""
+    """With no cache. Learning encodes twice as many views of a radiograph as this does."""
     locator = Locator(new_encoder("dinov2", hardware, 0), head)
     _, seconds = timed(lambda: [locator.find(read_image(case.example.path)) for case in cases])
     print(f"  reading a radiograph and finding its molars: {seconds / len(cases):.2f} s")
@@ -138,19 +134,24 @@ def report_by_source(sides):
     report("together", sides)
 
 
-def cost_to_a_classifier(sides, manifest):
+def cost_to_a_classifier(sides, manifest, folder):
     """`exact` is fitted on outlined crops of three quarters, and scores both kinds of crop of the fourth."""
     settings = load_settings("exact", [])
     labelled = read_manifest([manifest], settings).cases
     labels = dict(zip((Path(image).stem for image in labelled["image"]), labelled["label"], strict=True))
     named = {f"{case.example.path.stem}_{find.tooth}": (case, find, box) for case, find, box in sides if box}
-    molars = {name: side for name, side in named.items() if name in labels}
+    molars = {name: named[name] for name in sorted(named) if name in labels}
     cases, finds, _ = zip(*molars.values(), strict=True)
     network = initial_network(settings.model, 0)
 
     def encoded(boxes):
         crops = [cut_molar(case.image, box, 38, "authors").pixels for case, box in zip(cases, boxes, strict=True)]
-        return features(network, np.stack([preprocess(crop, settings.image) for crop in crops])).astype(float)
+        levels = np.stack([preprocess(crop, settings.image) for crop in crops])
+        file = folder / f"{hashlib.sha256(str(settings.model).encode() + levels.tobytes()).hexdigest()}.npy"
+        if not file.exists():
+            with atomic(file) as unfinished:
+                np.save(unfinished, features(network, levels))
+        return np.load(file).astype(float)
 
     outlined, located = encoded([box for _, _, box in molars.values()]), encoded([find.box for find in finds])
     label, quarter = np.array([labels[name] for name in molars]), np.array([case.quarter for case in cases])
@@ -178,37 +179,42 @@ def main():
     parser.add_argument("--labels", type=Path)
     parser.add_argument("--tuning", action="store_true")
     arguments = parser.parse_args()
-    hardware, cases = locator_hardware(), read_cases(arguments.data)
+    hardware, cases, cache = locator_hardware(), read_cases(arguments.data), arguments.cache
     configure_process(hardware.device, threads=1)
-    encoder = cached(new_encoder("dinov2", hardware, 0), arguments.cache)
-    learned = partial(learn, encoder=encoder, folder=arguments.cache)
+    encoder = cached(new_encoder("dinov2", hardware, 0), cache)
+    learned = partial(learn, encoder=encoder, folder=cache)
     sources, scored = sorted({case.source for case in cases}), HELD_OUT
     if arguments.tuning:
         cases, scored = [case for case in cases if case.quarter != HELD_OUT], FOR_TUNING
     training = [case for case in cases if case.quarter != scored]
     held_out = [case for case in cases if case.quarter == scored]
 
-    locator = learned("Both sources", training, with_trial=not arguments.tuning)
+    alone = {}
+    for source in sources:
+        alone[source] = learned(f"Only {source}", [case for case in training if case.source == source])
+        report_by_source(sides_of(alone[source], held_out))
+    locator = learned("Both sources", training)
     sides = sides_of(locator, held_out)
     report_by_source(sides)
     report_speed(locator.head, held_out[:TIMED], hardware)
-    for source in sources:
-        locator = learned(f"Only {source}", [case for case in training if case.source == source])
-        others = sides_of(locator, [case for case in cases if case.source != source])
-        report("the other source, held out", [side for side in others if side[0].quarter == scored])
-        report("the other source, all", others)
     if arguments.tuning:
         return
+    order = generator(0, "sizes").permutation(len(training))
+    for size in SIZES:
+        report_by_source(sides_of(learned("Fewer", [training[index] for index in order[:size]]), held_out))
+    for source in reversed(sources):
+        print(f"Only {source}")
+        others = sides_of(alone[source], [case for case in cases if case.source != source])
+        report("all of the other source", others)
+        if arguments.labels and source != sources[0]:
+            cost_to_a_classifier([side for side in others if side[0].source == sources[0]], arguments.labels, cache)
     if arguments.labels:
         for quarter in sorted(set(range(QUARTERS)) - {HELD_OUT}):
             locator = learned(f"Without quarter {quarter}", [case for case in cases if case.quarter != quarter])
             sides += sides_of(locator, [case for case in cases if case.quarter == quarter])
         print("Cross-fitted")
         report_by_source(sides)
-        cost_to_a_classifier([side for side in sides if side[0].source == sources[0]], arguments.labels)
-    order = generator(0, "sizes").permutation(len(training))
-    for size in SIZES:
-        report_by_source(sides_of(learned("Fewer", [training[index] for index in order[:size]]), held_out))
+        cost_to_a_classifier([side for side in sides if side[0].source == sources[0]], arguments.labels, cache)
 
 
 if __name__ == "__main__":
