@@ -32,7 +32,7 @@ def test_the_tutorial_ends_in_predictions_that_match_its_run(cli, tmp_path, monk
         outcome = cli(*shlex.split(line.removeprefix("fedmolar ")), *shorter)
         assert outcome.code == 0, f"{line}\n{outcome.text}"
 
-    assert pd.read_csv("labelled/manifest.csv")["label"].tolist() == [1, 1, 1]
+    assert pd.read_csv("labelled/manifest.csv")["label"].tolist() == ["overlap"] * 3
     scores, drawn = pd.read_csv("scores.csv"), pd.read_csv("new/labels.csv")
     scored = {(Path(image).stem, tooth) for image, tooth in scores[["image", "tooth"]].to_numpy()}
     assert scored == set(zip(drawn["radiograph"], drawn["tooth"], strict=True))
