@@ -112,6 +112,8 @@ class NetworkTask:
             update = prefixed(MODEL, difference(shared, self.received)) | prefixed(EXTRAS, self.reply_extras)
         else:
             self._keep_if_final(trained, self.round + 1)
+        if self.round + 1 == self._settings.train.rounds:
+            self._saved.optimizers = {}  # No round will read them, and they are twice the size of the model.
         self._saved.save(self.round)
         return Outgoing(self._reply(), update=update)
 
