@@ -7,16 +7,16 @@ also writes checkpoints, model files and a report. Finished measurements in --ou
 import argparse
 import json
 import os
-import shutil
 import sys
 from pathlib import Path
 
 import pandas as pd
 from epochs import read_epochs
-from measure import Measurement, measure, processor
+from measure import Measurement, measure, once, processor
 
-from fedmolar.data.manifest import read_manifest
+from fedmolar.data.checks import usable_manifest
 from fedmolar.data.phantoms import write_cohort
+from fedmolar.data.snapshot import Snapshot
 from fedmolar.models.tensor_files import save_arrays
 from fedmolar.models.weights import initial_network, to_arrays
 from fedmolar.runs.tables import split_table
@@ -26,8 +26,9 @@ from fedmolar.training.hardware import choose_hardware, has_native_bf16
 HERE = Path(__file__).resolve().parent
 SCRIPTS = {"nvflare": "peer_nvflare.py", "flower": "peer_flower.py", "bare": "bare_loop.py"}
 WAYS = ("fedmolar", *SCRIPTS)
+FEDMOLAR = (sys.executable, "-m", "fedmolar")
 MODEL = ("model.name=resnet18", "model.weights=hf:timm/resnet18.a1_in1k", "split.folds=5", "train.lr=1e-3")
-SAME_WORK = ("analysis.pictures=false",)  # Grad-CAM runs every model over the test set again, which no peer does.
+SAME_WORK = ("analysis.pictures=false",)  # No peer makes heat maps.
 SHARED_SETTINGS = (
     *("model", "phantoms", "split.folds", "split.seed", "image.size"),
     *("train.rounds", "train.local_epochs", "train.batch_size", "train.lr"),
@@ -44,7 +45,8 @@ def prepare(folder: Path, overrides: list[str]) -> dict:
     folder.mkdir(parents=True, exist_ok=True)
     asked.write_text(json.dumps(overrides))
     manifest = write_cohort(folder / "cohort", settings.phantoms)
-    split_table(read_manifest([manifest], settings).cases, settings).to_csv(folder / "split.csv", index=False)
+    snapshot = Snapshot.of(usable_manifest([manifest], settings, say=lambda _: None), settings)
+    split_table(snapshot).to_csv(folder / "split.csv", index=False)
     weights = folder / "initial.safetensors"
     save_arrays(weights, to_arrays(initial_network(settings.model, settings.seeds[0]).state_dict()))
     cores, on_gpu = len(os.sched_getaffinity(0)), choose_hardware(settings.run, "auto").device.type == "cuda"
@@ -65,32 +67,35 @@ def prepare(folder: Path, overrides: list[str]) -> dict:
 def run_way(way: str, study: dict, folder: Path, flower: Path, mixed_precision: bool = False) -> dict:
     name = way + " with bf16" * mixed_precision
     folder = folder / name.replace(" ", "-")
-    if not (folder / "row.json").exists():
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
-        row = (
-            run_fedmolar(study, folder)
-            if way == "fedmolar"
-            else run_script(way, study, folder, flower, mixed_precision)
-        )
-        (folder / "row.json").write_text(json.dumps({"way": name} | row))
-    row = json.loads((folder / "row.json").read_text())
-    print(row, flush=True)
-    return row
+    if way == "fedmolar":
+        return once(folder, lambda: {"way": name} | run_fedmolar(study, folder))
+    return once(folder, lambda: {"way": name} | run_script(way, study, folder, flower, mixed_precision))
 
 
 def run_fedmolar(study: dict, folder: Path) -> dict:
     run, cache = folder / "run", folder / "cache"
-    sets = [f"--set={override}" for override in [*study["overrides"], f"run.cache={cache}"]]
-    cost = measure([sys.executable, "-m", "fedmolar", "run", study["manifest"], "--out", run, *sets], folder / "log")
+    cost = measure_fedmolar(study, folder, f"run.cache={cache}")
     metrics = pd.read_csv(run / "tables" / "metrics.csv").query("split == 'test' and site == 'all'")
-    info, spent = json.loads((run / "run.json").read_text()), pd.read_csv(run / "training" / "models.csv")
-    threads, processes = (info["settings"]["run"][name] for name in ("threads", "processes"))
+    spent = pd.read_csv(run / "training" / "models.csv")
+    threads = json.loads((run / "run.json").read_text())["settings"]["run"]["threads"]
     # Centralized learning comes first, and takes its first step once every site's cache is written.
     first_step = max(path.stat().st_mtime for path in cache.glob("*.npy"))
     row = summary(study, cost, first_step, spent.assign(seconds=spent["training_seconds"], threads=threads))
+    aucs = auc_columns(dict(zip(metrics["model"], metrics["auc"], strict=True)))
+    return row | aucs | {"breakdown": breakdown(run, cost)}
+
+
+def measure_fedmolar(study: dict, folder: Path, *more: str) -> Measurement:
+    sets = [f"--set={override}" for override in [*study["overrides"], *more]]
+    return measure([*FEDMOLAR, "run", study["manifest"], "--out", folder / "run", *sets], folder / "log")
+
+
+def breakdown(run: Path, cost: Measurement) -> dict[str, float]:
+    """Seconds that add up to the wall time. Work that processes do side by side is divided among them."""
+    info, spent = json.loads((run / "run.json").read_text()), pd.read_csv(run / "training" / "models.csv")
+    processes = info["settings"]["run"]["processes"]
     in_loop, in_tasks = (spent[column].sum() / processes for column in ("training_seconds", "seconds"))
-    breakdown = {
+    return {
         "checks": info["seconds"]["checks"],
         "training steps": in_loop,
         "preprocessing, validation, scoring and site state": in_tasks - in_loop,
@@ -98,20 +103,23 @@ def run_fedmolar(study: dict, folder: Path) -> dict:
         "model files and report": info["seconds"]["report"],
         "imports, and starting and stopping NVFlare": cost.seconds - sum(info["seconds"].values()),
     }
-    return row | auc_columns(dict(zip(metrics["model"], metrics["auc"], strict=True))) | {"breakdown": breakdown}
 
 
 def run_script(way: str, study: dict, folder: Path, flower: Path, mixed_precision: bool) -> dict:
-    files = {name: str(folder / name) for name in ("result", "epochs_log", "scratch")}
-    (folder / "study.json").write_text(json.dumps(study | files | {"mixed_precision": mixed_precision}))
-    env = {"BENCH_STUDY": str(folder / "study.json")}
+    env = {}
     if way == "flower":
         env |= {"PYTHONPATH": str(flower), "FLWR_TELEMETRY_ENABLED": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-        env |= {"FLWR_HOME": files["scratch"]}
-    cost = measure([sys.executable, HERE / SCRIPTS[way]], folder / "log", env)
+        env |= {"FLWR_HOME": str(folder / "scratch")}
+    cost = measure_script(SCRIPTS[way], study | {"mixed_precision": mixed_precision}, folder, env)
     epochs = read_epochs(folder / "epochs_log")
     row = summary(study, cost, epochs["started"].min(), epochs)
     return row | auc_columns(json.loads((folder / "result").read_text()))
+
+
+def measure_script(script: str, study: dict, folder: Path, env: dict[str, str]) -> Measurement:
+    files = {name: str(folder / name) for name in ("result", "epochs_log", "scratch")}
+    (folder / "study.json").write_text(json.dumps(study | files))
+    return measure([sys.executable, HERE / script], folder / "log", env | {"BENCH_STUDY": str(folder / "study.json")})
 
 
 def summary(study: dict, cost: Measurement, first_step: float, training: pd.DataFrame) -> dict:
@@ -127,6 +135,7 @@ def summary(study: dict, cost: Measurement, first_step: float, training: pd.Data
         "images/s": images / cost.seconds,
         "training rate": images / busy,
         "peak GB": cost.peak_gb,
+        "CPU seconds": cost.cpu_seconds,
     }
 
 

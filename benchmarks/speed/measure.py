@@ -1,17 +1,24 @@
 """Wall time and peak memory of a command with all its processes."""
 
+import json
 import os
 import platform
+import shutil
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
+_LOOK_SECONDS = 0.1
 _SAMPLE_SECONDS = 2  # Reading PSS walks page tables, so sampling faster would slow what is measured.
+
+
+class Failed(SystemExit):
+    """Unless it is caught, it ends the benchmark with its text."""
 
 
 @dataclass(frozen=True)
@@ -19,31 +26,53 @@ class Measurement:
     started: float  # By the clock that files and other processes go by.
     seconds: float
     memory_gb: list[float]  # Summed PSS, which counts each shared page once, over time.
+    cpu_seconds: float  # As last sampled, so each process may lack its final two seconds.
+    longest_silence: float  # In its output, in seconds.
 
     @property
     def peak_gb(self) -> float:
         return max(self.memory_gb)
 
 
-def measure(command: Sequence[object], log: Path, env: Mapping[str, str] | None = None) -> Measurement:
-    started, samples = time.time(), []
+def measure(
+    command: Sequence[object], log: Path, env: Mapping[str, str] | None = None, limit: float = float("inf")
+) -> Measurement:
+    started, samples, cpu, silence = time.time(), [], {}, 0.0
+    words = list(map(str, command))
     with log.open("w") as output:
-        process = psutil.Popen(
-            list(map(str, command)), stdout=output, stderr=subprocess.STDOUT, env=os.environ | dict(env or {})
-        )
-        while True:
-            samples.append(_summed_pss(process) / 1e9)
+        process = psutil.Popen(words, stdout=output, stderr=subprocess.STDOUT, env=os.environ | dict(env or {}))
+        while (seconds := time.time() - started) < limit:
+            if seconds >= len(samples) * _SAMPLE_SECONDS:
+                samples.append(_sample(process, cpu) / 1e9)
+            silence = max(silence, time.time() - log.stat().st_mtime)
             with suppress(psutil.TimeoutExpired):
-                if process.wait(_SAMPLE_SECONDS):
-                    raise SystemExit(f"This failed; see {log}: {' '.join(map(str, command))}")
-                return Measurement(started, time.time() - started, samples)
+                if process.wait(_LOOK_SECONDS):
+                    raise Failed(f"This failed; see {log}: {' '.join(words)}")
+                return Measurement(started, time.time() - started, samples, sum(cpu.values()), silence)
+    process.kill()
+    process.wait()
+    raise Failed(f"This was stopped after {max(limit, 0):.0f} s; see {log}: {' '.join(words)}")
 
 
-def _summed_pss(root: psutil.Process) -> int:
+def once(folder: Path, work: Callable[[], dict]) -> dict:
+    """The row that `work` gives, which is kept in `folder`. What an unfinished attempt left there is deleted."""
+    row = folder / "row.json"
+    if not row.exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        (partial := folder / "row.partial").write_text(json.dumps(work()))
+        partial.rename(row)
+    print(f"{folder.parent.name}/{folder.name}: {row.read_text()}", flush=True)
+    return json.loads(row.read_text())
+
+
+def _sample(root: psutil.Process, cpu_seconds: dict[int, float]) -> int:
+    """Returns the summed PSS, and notes each process's CPU time."""
     total = 0
     with suppress(psutil.Error):
         for process in [root, *root.children(recursive=True)]:
             with suppress(psutil.Error):
+                cpu_seconds[process.pid] = sum(process.cpu_times()[:2])
                 total += process.memory_full_info().pss
     return total
 
