@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: setup demo test lint poc bench jobs
+.PHONY: setup demo test lint poc bench targets gpu-check jobs
 
 setup: $(INSTALLED)
 
@@ -33,6 +33,12 @@ poc: setup
 
 bench: setup .venv-flower
 	$(BIN)/python benchmarks/speed/compare.py $(ARGS)
+
+targets: setup .venv-flower
+	$(BIN)/python benchmarks/speed/targets.py $(ARGS)
+
+gpu-check: setup
+	$(BIN)/python benchmarks/speed/gpu_check.py $(ARGS)
 
 jobs: setup
 	rm -rf jobs

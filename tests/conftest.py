@@ -14,8 +14,17 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path not in slow)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--cpu-as-gpu", action="store_true", help="Run the tests that take the fixture gpu on the CPU.")
+
+
+@pytest.fixture
+def gpu(request):
+    return "cpu" if request.config.getoption("--cpu-as-gpu") else "cuda"
+
+
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu"):
+    if item.get_closest_marker("gpu") and not ("gpu" in item.fixturenames and item.config.getoption("--cpu-as-gpu")):
         import torch
 
         if not torch.cuda.is_available():
