@@ -29,7 +29,8 @@ def keep_maps(run: RunFolder, training: Training, site: str, maps: CoarseMaps) -
 
 def read_maps(run: RunFolder, model: ModelInfo) -> CoarseMaps | None:
     """Of every site. Each site's images have the maps of the weights that scored them there."""
-    layer, by_image = None, {}
+    layer = None
+    by_image: dict[str, np.ndarray] = {}
     for path in _folder(run, model).glob("site-*.safetensors"):
         with suppress(DamagedFile):
             record = load_record(path)
