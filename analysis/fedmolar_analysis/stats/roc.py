@@ -20,11 +20,12 @@ def placements(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
     The mean over either class is the AUC. Both classes must be present.
     """
-    positive = labels == 1
-    positives, negatives = scores[positive], scores[~positive]
+    order = np.argsort(scores)  # Looking scores up in order is several times faster than at random.
+    positive = labels[order] == 1
+    positives, negatives = order[positive], order[~positive]
     values = np.empty(len(scores))
-    values[positive] = _share_below(np.sort(negatives), positives)
-    values[~positive] = 1 - _share_below(np.sort(positives), negatives)
+    values[positives] = _share_below(scores[negatives], scores[positives])
+    values[negatives] = 1 - _share_below(scores[positives], scores[negatives])
     return values
 
 

@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -67,16 +68,22 @@ class InputTable:
     def numbers(self, column: str) -> pd.Series:
         """A column as finite floats, with a decimal point or a decimal comma. An empty or NA cell is NaN."""
         codes, typed = pd.factorize(self.cells[column].to_numpy())
+        values = self._as_numbers(column, typed)[codes]
+        if (bad := self.cells[column][np.isinf(values)]).size:
+            raise InputError(f"{self.where(bad.index)}: {column} must be a finite number, but is {bad.iloc[0]!r}.")
+        return pd.Series(values, index=self.cells.index, name=column)
+
+    def _as_numbers(self, column: str, typed: np.ndarray) -> np.ndarray:
+        if "_" not in "".join(typed):
+            with suppress(ValueError):  # A program's scores are all plain, and there may be millions of them.
+                return np.fromiter(map(float, typed), float, len(typed))
         distinct = [unwrapped(text) for text in typed]
         if with_comma := [text for text in distinct if "," in text and not text.endswith((")", "]"))]:
             self._refuse_unclear_commas(column, with_comma, [text for text in typed if re.search(r"\.\d", text)])
         read = np.fromiter(map(_to_number, distinct), float, len(distinct))
         if any(percent := [text.endswith("%") for text in distinct]) and np.isfinite(read[~np.array(percent)]).any():
             self._refuse_as_ambiguous(column, distinct[percent.index(True)], "other numbers have no percent sign")
-        values = read[codes]
-        if (bad := self.cells[column][np.isinf(values)]).size:
-            raise InputError(f"{self.where(bad.index)}: {column} must be a finite number, but is {bad.iloc[0]!r}.")
-        return pd.Series(values, index=self.cells.index, name=column)
+        return read
 
     def _refuse_unclear_commas(self, column: str, with_comma: list[str], with_point: list[str]) -> None:
         if with_point:
