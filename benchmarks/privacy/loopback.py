@@ -31,6 +31,7 @@ from fedmolar.workflows.submit import submit_study
 from fedmolar_analysis.files import claim_folder
 
 SECURE = "privacy.secure_sum=true"
+QUICK = ["model.name=small_resnet", "model.layer=4", "model.weights=none", "split.fold=none"]
 ONE_ROUND = ["train.rounds=1", "train.local_epochs=1", "model.weights=none"]
 # By arm: its preset, its settings, and how its updates are masked.
 STUDIES = {"exact": ("exact", [], CASE_SUMS), "fedavg": ("paper", ONE_ROUND, WEIGHTS)}
@@ -52,14 +53,13 @@ def refusal(*study):
 
 
 def policies(federation):
-    """This also fills the sites' caches of features, so that no timed study has to."""
     sites = federation.kits.sites
     for kit, policy in zip(
         sites, [{"require_approval": True}, {"require_secure_sum": True}, {"max_epsilon": 4}], strict=True
     ):
         federation.change_policy(kit, **policy)
     told = refusal(federation, "refused", "exact", "privacy.epsilon=8")
-    study = federation, "approved", "exact", "privacy.epsilon=4", SECURE
+    study = federation, "approved", "exact", "privacy.epsilon=4", SECURE, *QUICK
     (code,) = re.findall("the study ([0-9a-f]{32})", refusal(*study))
     Approvals(sites[0] / DATA_FOLDER).decide(code, True)
     run = submit(*study)
@@ -146,6 +146,8 @@ def main():
     with LoopbackFederation(out, PhantomSettings(sites=3, scale=0.3), {"threads": 1, "device": "cpu"}) as federation:
         federation.start()
         keep("policies", policies(federation))
+        # So that no timed study has to download the encoder or compute the features.
+        submit(federation, "features", "exact", "arms=[local]", "strategy.penalties=[10]", "split.fold=none")
         for repeat in range(arguments.repeats):
             for arm in STUDIES:
                 keep(f"{arm}-{repeat}", compare(federation, tap, arm, repeat))
