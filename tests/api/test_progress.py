@@ -45,7 +45,7 @@ def test_a_log_gets_a_line_for_each_step_and_signs_of_life_between_them(monkeypa
     monkeypatch.setattr(sys, "stderr", err := Screen())
     with shown_progress() as show:
         show({"text": "round 1", "is_step": True, "done": 0.25, "seconds_left": 600})
-        err.wait_for("Working on the next step")
+        err.wait_for("Still working")
     assert out.getvalue() == "[ 25%] round 1, about 10 min left\n"
 
 

@@ -82,7 +82,7 @@ class _Display:
         if now - self._last_line >= max(_QUIET_SECONDS, min(_QUIET_SHARE * taken, _MOST_QUIET_SECONDS)):
             self._last_line = now
             with suppress(OSError):  # A closed pipe is for the command's own output to notice.
-                print(f"{phase or 'Working on the next step'} ({taken:.0f} s)", file=sys.stderr, flush=True)
+                print(f"{phase or 'Still working'} ({taken:.0f} s)", file=sys.stderr, flush=True)
 
 
 @contextmanager
