@@ -45,4 +45,5 @@ def test_the_small_messages_of_a_hung_site_are_no_sign_of_life(link):
 @pytest.mark.parametrize(("up", "down"), [(20 * MEGABYTE, 1), (1, 20 * MEGABYTE)])
 def test_a_transfer_gives_signs_of_life_while_it_lasts(link, up, down):
     signs = link(up, down)
-    assert set(signs) == {"site-1"} and len(signs) >= 2
+    wait_until(lambda: len(signs) >= 2, seconds=30)  # The site has its reply before the server hears the last receipt.
+    assert set(signs) == {"site-1"}

@@ -70,7 +70,7 @@ def test_only_training_copies_are_augmented():
     assert (len(seen), changed()) == (18, 6)
     seen.clear()
     logits(network, data.images)
-    assert (len(seen), changed()) == (12, 0)
+    assert changed() == 0 and torch.equal(torch.stack(seen[-12:]), plain)  # Folding BatchNorm tries one image first.
 
 
 @pytest.mark.parametrize("labels", [[0, 1], [0] * 9, [1] * 17], ids=["below a batch", "last of one", "one class"])
