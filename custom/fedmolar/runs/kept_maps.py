@@ -24,7 +24,12 @@ def keep_maps(run: RunFolder, training: Training, site: str, maps: CoarseMaps) -
     stacked = np.stack(list(maps.by_image.values()))
     if stacked[0, 0].size <= _MOST_PLACES:
         record = {"layer": maps.layer, "images": list(maps.by_image)}
-        save_arrays(_folder(run, training) / f"site-{safe_name(site)}.safetensors", {"maps": stacked}, record)
+        save_arrays(_file(run, training, site), {"maps": stacked}, record)
+
+
+def forget_maps(run: RunFolder, training: Training, site: str) -> None:
+    """Before scoring, which may keep no new ones: a model that was trained again may have other weights."""
+    _file(run, training, site).unlink(missing_ok=True)
 
 
 def read_maps(run: RunFolder, model: ModelInfo) -> CoarseMaps | None:
@@ -37,6 +42,10 @@ def read_maps(run: RunFolder, model: ModelInfo) -> CoarseMaps | None:
             by_image.update(zip(record["images"], load_arrays(path)["maps"], strict=True))
             layer = record["layer"]
     return None if layer is None else CoarseMaps(layer, by_image)
+
+
+def _file(run: RunFolder, training: Training, site: str) -> Path:
+    return _folder(run, training) / f"site-{safe_name(site)}.safetensors"
 
 
 def _folder(run: RunFolder, of: Training | ModelInfo) -> Path:

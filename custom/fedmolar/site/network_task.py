@@ -16,7 +16,7 @@ from fedmolar.models.tensor_files import Arrays, prefixed, under
 from fedmolar.models.weights import layout_of, load_weights, to_arrays
 from fedmolar.protocol.messages import EXTRAS, MODEL, ComputeCost, CurvePoint
 from fedmolar.protocol.tasks import ModelReply, ModelRequest, Score, ScoreReply, SettleOwnModel, TrainRound, Validate
-from fedmolar.runs.kept_maps import keep_maps
+from fedmolar.runs.kept_maps import forget_maps, keep_maps
 from fedmolar.site.compute import Compute
 from fedmolar.site.faults import SiteFault
 from fedmolar.site.scoring import DIVERGED, keep_own_record, score_cases
@@ -207,7 +207,9 @@ class NetworkTask:
     def _logits(self, *splits: str) -> np.ndarray:
         context, training = self._context, self._training
         images = self._compute.examples(training, self.name, *splits).images
-        if not (self._settings.analysis.pictures and (report := context.illustrated_run(self.name))):
+        if report := context.illustrated_run(self.name):
+            forget_maps(report, training, self.name)
+        if not (report and self._settings.analysis.pictures):
             return logits(self._network, images, context.tick, context.policy.winograd)
         is_test = context.splits(self.name, training)[context.rows(self.name, training, *splits)[self.name]] == TEST
         values, maps = logits_and_maps(self._network, images, is_test, context.tick, context.policy.winograd)
