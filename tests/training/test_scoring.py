@@ -1,14 +1,19 @@
 """Scoring's shortcuts against the network's own plain forward pass."""
 
+from contextlib import contextmanager
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.nn import functional
+from torch.nn.utils import prune
 
 from fedmolar.models.architecture import Architecture
 from fedmolar.models.backbone import Backbone
 from fedmolar.models.networks import build_network
 from fedmolar.training.folding import Pair, foldable_pairs
+from fedmolar.training.hardware import true_fp32
 from fedmolar.training.scoring import features, image_key, logits, logits_and_maps
 from fedmolar_analysis.gradcam import as_heat, grad_cam
 
@@ -64,6 +69,57 @@ def test_only_a_convolution_that_feeds_one_batchnorm_alone_is_folded():
     network = with_statistics(Backbone(Tangled()))
     assert foldable_pairs(network, network.prepare(IMAGES[:1])) == [Pair("conv.a", "norm.a")]
     assert_close(logits(network, IMAGES[:4]), plain(network, IMAGES[:4]))
+
+
+class NormAroundOne(nn.BatchNorm2d):
+    def forward(self, x):
+        return functional.batch_norm(x, self.running_mean, self.running_var, self.weight + 1, self.bias, eps=self.eps)
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+@pytest.mark.parametrize(
+    ("change", "norm"),
+    [
+        (nn.utils.weight_norm, nn.BatchNorm2d),
+        (nn.utils.spectral_norm, nn.BatchNorm2d),
+        (lambda convolution: prune.l1_unstructured(convolution, "weight", 0.5), nn.BatchNorm2d),
+        (lambda convolution: convolution, NormAroundOne),
+    ],
+    ids=["weight norm", "spectral norm", "pruned", "own BatchNorm"],
+)
+def test_layers_that_compute_their_weights_in_each_pass_are_scored_as_they_are(change, norm):
+    head = [nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, 2)]
+    network = with_statistics(Backbone(nn.Sequential(change(nn.Conv2d(3, 4, 3)), norm(4), *head)))
+    assert_close(logits(network, IMAGES[:4]), plain(network, IMAGES[:4]))
+
+
+@contextmanager
+def chosen_by_the_program(switch, precision):
+    before, switch.fp32_precision = switch.fp32_precision, precision
+    try:
+        yield
+        assert switch.fp32_precision == precision
+    finally:
+        switch.fp32_precision = before
+
+
+def test_scores_keep_every_bit_in_a_program_that_gave_some_up():
+    network, seen = Backbone(nn.Sequential(nn.Flatten(), nn.Linear(3 * 64 * 64, 2))), []
+    network.register_forward_hook(lambda *_: seen.append(torch.backends.mkldnn.matmul.fp32_precision))
+    with chosen_by_the_program(torch.backends.mkldnn.matmul, "bf16"):
+        logits(network, IMAGES[:2])
+    assert seen == ["ieee"]
+
+
+@pytest.mark.parametrize("precision", ["ieee", "tf32"])
+def test_a_gpu_keeps_every_bit_whichever_switches_the_program_has_set(precision):
+    convolutions, products = torch.backends.cudnn.conv, torch.backends.cuda.matmul
+    with (
+        chosen_by_the_program(convolutions, precision),
+        chosen_by_the_program(products, precision),
+        true_fp32(torch.device("cuda")),
+    ):
+        assert convolutions.fp32_precision == products.fp32_precision == "ieee"
 
 
 @pytest.mark.parametrize("layer", ["0", "1", "3.conv1", "4"])

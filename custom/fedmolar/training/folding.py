@@ -48,29 +48,51 @@ def folded_batchnorm(network: nn.Module, example: torch.Tensor) -> AbstractConte
 
 
 def foldable_pairs(network: nn.Module, example: torch.Tensor) -> list[Pair]:
-    """Each layer runs once, and nothing but the BatchNorm reads the convolution's output.
+    """Each layer runs once with its own weights, and nothing but the BatchNorm reads the convolution's output.
 
     Folding costs a pass over the kernel and saves one over the output, so large kernels on small maps are left alone.
     """
     with _Watcher() as seen:
         network(example)
-    layers = list(network.named_modules())
-    kernels = {id(layer.weight): name for name, layer in layers if type(layer) is nn.Conv2d}
-    means = {id(layer.running_mean): name for name, layer in layers if isinstance(layer, nn.BatchNorm2d)}
+    convolutions, norms = {}, {}
+    for name, layer in network.named_modules():
+        if type(layer) is nn.Conv2d and _are_stored(layer.weight, layer.bias):
+            convolutions[_ids(layer.weight, layer.bias)] = name
+        elif isinstance(layer, nn.BatchNorm2d) and _are_stored(layer.weight, layer.bias):
+            norms[_ids(layer.running_mean, layer.running_var, layer.weight, layer.bias), layer.eps] = name
     return [
-        Pair(kernels[id(kernel)], means[id(mean)])
-        for kernel, output, mean in seen.chains
-        if id(kernel) in kernels and id(mean) in means and output.numel() > kernel.numel()
-        if seen.reads[id(kernel)] == seen.reads[id(output)] == seen.reads[id(mean)] == 1
+        Pair(convolutions[convolution], norms[norm, eps])
+        for convolution, norm, eps, output, kernel_size in seen.chains
+        if convolution in convolutions and (norm, eps) in norms and output.numel() > kernel_size
+        if seen.reads[convolution[0]] == seen.reads[id(output)] == seen.reads[norm[0]] == 1
     ]
+
+
+def _are_stored(*weights: torch.Tensor | None) -> bool:
+    """Pruning, weight norm and spectral norm put a new tensor in a parameter's place before every pass."""
+    return all(weight is None or isinstance(weight, nn.Parameter) for weight in weights)
+
+
+def _ids(*tensors: torch.Tensor | None) -> tuple[int, ...]:
+    return tuple(map(id, tensors))
+
+
+class _Chain(NamedTuple):
+    """A convolution and the BatchNorm of its output, by the tensors that each was really given."""
+
+    convolution: tuple[int, ...]  # Kernel and bias.
+    norm: tuple[int, ...]  # Mean, variance, weight and bias.
+    eps: float
+    output: torch.Tensor
+    kernel_size: int
 
 
 class _Watcher(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self.reads: Counter[int] = Counter()
-        self.chains: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = []  # Kernel, its output, running mean.
-        self._kernel_of: dict[int, torch.Tensor] = {}
+        self.chains: list[_Chain] = []
+        self._weights_of: dict[int, tuple[torch.Tensor, ...]] = {}  # By the convolution's output.
         self._alive: list[object] = []  # A freed tensor's id would be given to another.
 
     def __torch_function__(
@@ -81,9 +103,10 @@ class _Watcher(TorchFunctionMode):
             self._alive.append((args, kwargs, result))
             self.reads.update(id(leaf) for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor))
         if func is functional.conv2d and not kwargs:
-            self._kernel_of[id(result)] = args[1]
-        elif func is functional.batch_norm and not kwargs.get("training", True) and id(args[0]) in self._kernel_of:
-            self.chains.append((self._kernel_of[id(args[0])], args[0], args[1]))
+            self._weights_of[id(result)] = args[1:3]
+        elif func is functional.batch_norm and not kwargs.get("training", True) and id(args[0]) in self._weights_of:
+            weights, norm = self._weights_of[id(args[0])], _ids(*args[1:3], kwargs["weight"], kwargs["bias"])
+            self.chains.append(_Chain(_ids(*weights), norm, kwargs["eps"], args[0], weights[0].numel()))
         return result
 
 

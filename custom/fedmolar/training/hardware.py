@@ -7,8 +7,9 @@ import logging
 import platform
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -88,13 +89,20 @@ def has_native_bf16(device: torch.device) -> bool:
 
 
 @contextmanager
-def true_fp32() -> Iterator[None]:
-    """For scoring in a process that is the user's: cuDNN's default of 10 bits is off within, and restored after."""
-    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
-    try:
+def true_fp32(device: torch.device) -> Iterator[None]:
+    """For scoring in a process that is the user's: fp32 has all its bits within, and the switches are restored after.
+
+    cuDNN keeps 10 bits by default, and `torch.set_float32_matmul_precision` as few as 7, on a CPU too.
+    """
+    backends: Any = torch.backends
+    on_gpu, on_cpu = (backends.cudnn.conv, backends.cuda.matmul), (backends.mkldnn.conv, backends.mkldnn.matmul)
+    with ExitStack() as restore:
+        # Not `allow_tf32`, which raises when it is read in a program that has used these.
+        for switch in on_gpu if device.type == "cuda" else on_cpu:
+            if switch.fp32_precision in ("tf32", "bf16"):
+                restore.callback(setattr, switch, "fp32_precision", switch.fp32_precision)
+                switch.fp32_precision = "ieee"
         yield
-    finally:
-        torch.backends.cudnn.allow_tf32 = before
 
 
 def configure_process(device: torch.device, threads: int | None) -> None:

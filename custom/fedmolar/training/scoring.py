@@ -109,9 +109,7 @@ def _explained(
 def _scoring(network: Backbone, images: Images, winograd: bool) -> Iterator[None]:
     """Evaluation mode, in true fp32, with the shortcuts that change nothing but rounding."""
     network.eval()
-    with ExitStack() as stack:
-        if network.device.type == "cuda":
-            stack.enter_context(true_fp32())
+    with true_fp32(network.device), ExitStack() as stack:
         # Any mode turns PyTorch's fused attention off, so only a network that can gain is given these.
         if len(images) and any(isinstance(layer, nn.BatchNorm2d) for layer in network.modules()):
             folded = folded_batchnorm(network, network.prepare(images[:1]))
