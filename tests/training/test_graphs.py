@@ -1,5 +1,6 @@
 """Graphed training against eager training: on a GPU, and on a CPU under a stand-in for CUDA's graphs."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -85,6 +86,20 @@ def test_one_graph_serves_task_after_task_and_gives_the_eager_results(hardware, 
     graphed = tasks(new_network(hardware.device), hardware, graphs)
     assert len(captures) == 4 and all(graph.captured for graph in graphs.values())  # Usual, frozen, statistics, small.
     assert_same(graphed, tasks(new_network(hardware.device), replace(hardware, cuda_graphs=False), {}))
+
+
+def test_a_thread_captures_only_once_it_has_taken_a_step_itself(hardware):
+    network = new_network(hardware.device)
+    trainer = Trainer(network, hardware, load_settings("demo", USUAL))
+    batch = network.prepare(IMAGES[:8]), *torch.ones(2, 8, device=hardware.device)
+
+    def captured_after_a_step(_):
+        trainer.step(*batch)
+        return trainer.graph.captured
+
+    assert not any(map(captured_after_a_step, range(3)))
+    with ThreadPoolExecutor(1) as other:
+        assert list(other.map(captured_after_a_step, range(2))) == [False, True]
 
 
 def test_a_network_that_cannot_be_captured_runs_eagerly(hardware):

@@ -7,6 +7,7 @@ their addresses, so one graph serves a process for life.
 from __future__ import annotations
 
 import logging
+import threading
 from collections.abc import Callable, Hashable
 
 import torch
@@ -28,6 +29,8 @@ class GraphedGradients:
     def __init__(self, gradients: Step, network: nn.Module, batch_size: int) -> None:
         self._gradients, self._parameters, self._batch_size = gradients, list(network.parameters()), batch_size
         self._warm_ups = 0
+        # cuBLAS and cuDNN give each thread its own handle, and cannot make one during a capture.
+        self._warm_thread: threading.Thread | None = None
         self._replay: Callable[[], None] | None = None
         self.failed = False
 
@@ -39,7 +42,8 @@ class GraphedGradients:
         if self.failed or len(batch[0]) != self._batch_size:
             return self._gradients(*batch)
         if self._replay is None:
-            return self._warm_up(*batch) if self._warm_ups < _WARM_UP_STEPS else self._capture(*batch)
+            is_warm = self._warm_ups >= _WARM_UP_STEPS and self._warm_thread is threading.current_thread()
+            return self._capture(*batch) if is_warm else self._warm_up(*batch)
         for static, tensor in zip(self._inputs, batch, strict=True):
             static.copy_(tensor)
         self._replay()
@@ -49,7 +53,7 @@ class GraphedGradients:
         return self._loss.clone()
 
     def _warm_up(self, *batch: torch.Tensor) -> torch.Tensor:
-        self._warm_ups += 1
+        self._warm_ups, self._warm_thread = self._warm_ups + 1, threading.current_thread()
         return on_side_stream(lambda: self._gradients(*batch))
 
     def _capture(self, *batch: torch.Tensor) -> torch.Tensor:
