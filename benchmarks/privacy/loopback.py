@@ -1,6 +1,6 @@
 """Privacy in a real federation of three sites on this machine, with phantoms.
 
-    python benchmarks/privacy/loopback.py OUT [--repeats N]
+    python benchmarks/privacy/loopback.py OUT [--repeats N] [--only STEP]
 
 First the sites refuse a study, each for another reason, and then join one that they have approved. Then `exact` and one
 round of FedAvg on a ResNet-34 run with secure sums and in the clear. The results go to OUT/results.json.
@@ -126,7 +126,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("out", type=Path)
     parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--only", choices=["policies", *STUDIES])
     arguments = parser.parse_args()
+    steps = [arguments.only] if arguments.only else ["policies", *STUDIES]
     out, results = arguments.out.resolve(), {}
     claim_folder(out)
     tap = out / "received"
@@ -145,11 +147,12 @@ def main():
 
     with LoopbackFederation(out, PhantomSettings(sites=3, scale=0.3), {"threads": 1, "device": "cpu"}) as federation:
         federation.start()
-        keep("policies", policies(federation))
-        # So that no timed study has to download the encoder or compute the features.
-        submit(federation, "features", "exact", "arms=[local]", "strategy.penalties=[10]", "split.fold=none")
+        if "policies" in steps:
+            keep("policies", policies(federation))
+        if "exact" in steps:  # So that no timed study has to download the encoder or compute the features.
+            submit(federation, "features", "exact", "arms=[local]", "strategy.penalties=[10]", "split.fold=none")
         for repeat in range(arguments.repeats):
-            for arm in STUDIES:
+            for arm in (arm for arm in STUDIES if arm in steps):
                 keep(f"{arm}-{repeat}", compare(federation, tap, arm, repeat))
 
 
