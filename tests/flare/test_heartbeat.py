@@ -3,12 +3,14 @@
 import pytest
 from nvflare.fuel.f3.cellnet.cell import Cell
 from nvflare.fuel.f3.message import Message
+from nvflare.fuel.f3.streaming.stream_const import STREAM_WINDOW_SIZE
 
 from fedmolar.flare.heartbeat import watch_transfers
 from fedmolar.flare.loopback import _free_port
 from support.commands import wait_until
 
-MEGABYTE = 1024 * 1024
+# More than NVFlare sends unacknowledged. Anything less can arrive whole, and then get a single receipt.
+LARGE = STREAM_WINDOW_SIZE + 8 * 1024 * 1024
 
 
 def reply_with_bytes(request):
@@ -42,7 +44,7 @@ def test_the_small_messages_of_a_hung_site_are_no_sign_of_life(link):
     assert link(up=1000, down=1000) == []
 
 
-@pytest.mark.parametrize(("up", "down"), [(20 * MEGABYTE, 1), (1, 20 * MEGABYTE)])
+@pytest.mark.parametrize(("up", "down"), [(LARGE, 1), (1, LARGE)])
 def test_a_transfer_gives_signs_of_life_while_it_lasts(link, up, down):
     signs = link(up, down)
     wait_until(lambda: len(signs) >= 2, seconds=30)  # The site has its reply before the server hears the last receipt.
