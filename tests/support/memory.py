@@ -12,6 +12,7 @@ from fedmolar.flare.privacy import filtered
 from fedmolar.protocol.federation import Packet, SiteFailure
 from fedmolar.runs.progress import Progress
 from fedmolar.server.coordinator import conduct_study
+from fedmolar.server.initial import torch_generator_lock
 from fedmolar.settings import load_settings
 from fedmolar.site.answering import answer
 from fedmolar.site.context import SiteContext
@@ -60,7 +61,9 @@ class MemoryFederation:
             if self.before:
                 self.before(exchange)
             tasks = self.clients.get(sites[0]) or self.clients[None]
-            exchange.answered = over_the_wire(answer(tasks, over_the_wire(packet), "job", self.log_scalars))
+            # A real site has a process, and so a generator, of its own. Here the server could reseed its dropout.
+            with torch_generator_lock:
+                exchange.answered = over_the_wire(answer(tasks, over_the_wire(packet), "job", self.log_scalars))
             self.log.append(exchange)
             return exchange.answered
 

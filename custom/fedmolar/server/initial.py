@@ -17,7 +17,7 @@ from fedmolar.runs.folder import RunFolder
 from fedmolar.runs.origins import origin_of_weights
 from fedmolar.settings.model import ModelSettings
 
-_one_at_a_time = Lock()  # Building a network seeds torch's global generator.
+torch_generator_lock = Lock()  # Building a network seeds the generator that all threads of a process share.
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def initial_model(run: RunFolder, settings: ModelSettings, seed: int) -> Initial
     # Later settings count only when they are set, so that a run that release 1 began still finds its file.
     named = settings.model_dump(include={"name", "weights"}) | settings.model_dump(exclude_defaults=True)
     path = run.work / "initial" / f"{digest([named, seed])}.safetensors"
-    with _one_at_a_time:
+    with torch_generator_lock:
         if not path.exists():
             _write(path, settings, seed)
     record = load_record(path)
