@@ -14,6 +14,8 @@ from support.memory import run_in_memory
 SITES = ["site-1", "site-2", "site-3"]
 NETWORK_ARMS = [arm for arm in ARMS if not arm.startswith("exact")]
 HALF = {"filter": "percentile", "args": {"percentile": 50, "gamma": 1e6}}
+# SVT draws unseeded, and with repeats the share that it sends would vary.
+TENTH = {"filter": "svt", "args": {"fraction": 0.1, "replace": False}}
 ONE_SITE = {"train.local_epochs": 2, "federation.keep_optimizer": True}
 VARIANTS = {
     "default": {"arms": NETWORK_ARMS, "strategy": {"trim": 0.34, "mu": 1}},
@@ -23,7 +25,7 @@ VARIANTS = {
     "averaged": {"arms": ["fedavg"], "train.average_last": 2},
     "equal": {"arms": ["fedavg"], "federation": {"weighting": "equal", "fraction": 0.67}},
     "percentile": {"arms": ["fedavg", "scaffold"], "privacy": HALF},
-    "svt": {"arms": ["fedavg"], "privacy": {"filter": "svt", "args": {"fraction": 0.1}}},
+    "svt": {"arms": ["fedavg"], "privacy": TENTH},
 }
 
 

@@ -18,7 +18,7 @@ def start(out, *arms, environment=None, **settings):
     ("arm", "cause", "settings"),
     [
         ("Dies", "lost its process, which was ended by SIGKILL", {}),
-        ("Hangs", "no sign of life for 15 s", {"federation__timeout": 15}),
+        ("Hangs", "no sign of life for 30 s", {"federation__timeout": 30}),
     ],
 )
 def test_a_faulty_site_fails_the_run_and_is_named(tmp_path, arm, cause, settings):

@@ -36,7 +36,7 @@ def test_the_run_folder_is_whole(run):
 
 def test_progress_and_results_are_printed(run):
     output = (run.parent / "output.txt").read_text()
-    for words in ("data are phantoms", "resuming after", "fedavg: round 3/3, site site-2", " left", "AUC"):
+    for words in ("data are phantoms", "resuming after", "staggered: round 3/3, site site-2", " left", "AUC"):
         assert words in output
 
 

@@ -212,8 +212,9 @@ def test_a_study_with_a_new_site_outlives_every_outage_and_gets_no_more_than_the
         federation.start()
 
     with pytest.raises(Killed):
-        gap = {"waits: round 1/3": link.cut, "No answer from the server": link.mend, "answers again": die}
-        submit_and_react(federation, tmp_path, study, gap)
+        first_site = {"waits: round 1/3": lambda: None}  # The round is saved only once the second has answered too.
+        gap = {"waits: round 1/3, site": link.cut, "No answer from the server": link.mend, "answers again": die}
+        submit_and_react(federation, tmp_path, study, first_site | gap)
     with pytest.raises(RunFailed, match="The server was restarted"):
         submit_and_react(federation, tmp_path, study, {"is still running": restart_everyone})
 
