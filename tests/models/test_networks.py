@@ -46,7 +46,11 @@ def test_a_torchvision_network_keeps_its_names_weights_and_scores(images):
 
 @pytest.mark.parametrize(
     ("family", "explained"),
-    [("dinov2", "dinov2.encoder.layer.1"), ("vit", "vit.layers.1"), ("resnet", "resnet.encoder.stages.1")],
+    [
+        ("dinov2", ["dinov2.encoder.layer.1"]),
+        ("vit", ["vit.layers.1", "vit.encoder.layer.1"]),  # Its name depends on transformers' version.
+        ("resnet", ["resnet.encoder.stages.1"]),
+    ],
 )
 def test_a_hub_network_has_its_weights_and_normalisation_and_trains_at_another_size(
     cache, images, family, explained, tmp_path, monkeypatch
@@ -62,7 +66,7 @@ def test_a_hub_network_has_its_weights_and_normalisation_and_trains_at_another_s
     options = {"interpolate_pos_encoding": True} if family == "vit" else {}
     ours, theirs = (body(inputs, **options)[0] for body in (network.get_submodule(family), published.base_model))
     torch.testing.assert_close(ours, theirs)
-    assert network.explained_layer(inputs[:1]) == explained
+    assert network.explained_layer(inputs[:1]) in explained
     assert grad_cam(network, inputs).any()
     assert_trains(network, images)
 

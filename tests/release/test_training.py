@@ -25,7 +25,11 @@ def test_an_interrupted_run_resumes(tmp_path):
     assert not said.exchanges("TrainRound", arm="fedadam") and len(said.exchanges("TrainRound", arm="ditto")) == 6
     then, now = table(RELEASE_1, "resumed-predictions.csv"), table(run, "predictions.csv")
     assert now[KEYS].equals(then[KEYS])
-    assert now["logit"].tolist() == pytest.approx(then["logit"].tolist(), abs=2e-3)  # Processors round differently.
+    # Processors round differently. That moves a local model, trained here from its first step, by up to 0.006, and
+    # the others by 0.0002. Other batches move a local model by 0.3 or more, and lost moments move Ditto by 0.25.
+    gaps = (now["logit"] - then["logit"]).abs()
+    local = now["model"].str.startswith("local:")
+    assert (gaps[local] < 0.05).all() and (gaps[~local] < 2e-3).all(), gaps.groupby(now["model"]).max()
 
 
 @pytest.mark.nvflare
