@@ -23,15 +23,15 @@ import torch
 from fedmolar.data.images.preprocessing import preprocess
 from fedmolar.data.images.reading import read_image
 from fedmolar.data.manifest import read_manifest
+from fedmolar.dental.cutting import cut_molar
+from fedmolar.dental.locator.encoder import locator_hardware, new_encoder
+from fedmolar.dental.locator.examples import Example, count_molars, read_examples
+from fedmolar.dental.locator.finds import HIT, tally
+from fedmolar.dental.locator.head import Head
+from fedmolar.dental.locator.learning import Lesson
+from fedmolar.dental.locator.model import Locator
 from fedmolar.models.tensor_files import load_arrays, load_record, save_arrays
 from fedmolar.models.weights import initial_network, load_weights, to_arrays
-from fedmolar.radiographs.cutting import cut_molar
-from fedmolar.radiographs.locator.encoder import locator_hardware, new_encoder
-from fedmolar.radiographs.locator.examples import Example, count_molars, read_examples
-from fedmolar.radiographs.locator.finds import HIT, tally
-from fedmolar.radiographs.locator.head import Head
-from fedmolar.radiographs.locator.learning import Lesson
-from fedmolar.radiographs.locator.model import Locator
 from fedmolar.seeds import generator
 from fedmolar.settings import load_settings
 from fedmolar.site.head_sums import SiteSums

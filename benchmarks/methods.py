@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from fedmolar.data.phantoms import write_cohort
+from fedmolar.api.run import run_study
+from fedmolar.dental.phantoms import write_cohort
 from fedmolar.runs.folder import RunFolder
 from fedmolar.settings import load_settings
 from fedmolar.strategies import ARMS, is_exact
-from fedmolar.workflows.run import run_study
 from fedmolar_analysis.sections.leaderboard import readable
 
 FLIPPED_SITE = "site-5"  # The largest.

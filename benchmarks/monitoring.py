@@ -10,10 +10,10 @@ from pathlib import Path
 import pandas as pd
 from PIL import Image, ImageOps
 
-from fedmolar.data.phantoms import site_names, write_cohort
+from fedmolar.api.run import run_study
+from fedmolar.dental.phantoms import site_names, write_cohort
 from fedmolar.settings import load_settings
 from fedmolar.settings.schema import PhantomSettings
-from fedmolar.workflows.run import run_study
 from fedmolar_analysis.monitoring.flags import flag_sites
 
 

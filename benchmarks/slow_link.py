@@ -4,10 +4,10 @@ import argparse
 import time
 from pathlib import Path
 
-from fedmolar.flare.loopback import LoopbackFederation
+from fedmolar.api.submit import submit_study
+from fedmolar.deploy.loopback import LoopbackFederation
 from fedmolar.settings import load_settings
 from fedmolar.settings.schema import PhantomSettings
-from fedmolar.workflows.submit import submit_study
 from support.relay import relayed
 
 STUDY = ["arms=[fedavg]", "train.rounds=1", "model.weights=none", "image.size=64", "analysis.pictures=false"]

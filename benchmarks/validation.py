@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
 import fedmolar
-from fedmolar.flare.loopback import LoopbackFederation
+from fedmolar.deploy.loopback import LoopbackFederation
 from fedmolar.settings.schema import PhantomSettings
 
 COUNTS = ["tn", "fp", "fn", "tp"]

@@ -74,7 +74,7 @@ def _history(predictions, sites):
 def _with_images(path, cases):
     from PIL import Image
 
-    from fedmolar.data.phantoms.drawing import Scanner, draw_molar, random_anatomy
+    from fedmolar.dental.phantoms.drawing import Scanner, draw_molar, random_anatomy
 
     rng = np.random.default_rng(0)
     cases = cases.assign(

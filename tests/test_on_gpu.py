@@ -6,7 +6,7 @@ import pytest
 
 import fedmolar
 from fedmolar.data.images.reading import read_image
-from fedmolar.radiographs.locator.model import load_locator
+from fedmolar.dental.locator.model import load_locator
 from support.commands import logits, run_info, table
 from support.locator import drawn_boxes, learn_briefly, phantom_clinic
 from support.memory import FROZEN, run_in_memory

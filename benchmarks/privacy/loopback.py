@@ -18,8 +18,9 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from fedmolar.api.submit import submit_study
+from fedmolar.deploy.loopback import LoopbackFederation
 from fedmolar.errors import RunFailed
-from fedmolar.flare.loopback import LoopbackFederation
 from fedmolar.models.tensor_files import load_arrays, under
 from fedmolar.privacy.fixed_point import CASE_SUMS, WEIGHTS
 from fedmolar.privacy.masks import flatten
@@ -27,7 +28,6 @@ from fedmolar.runs.folder import DATA_FOLDER
 from fedmolar.settings import load_settings
 from fedmolar.settings.schema import PhantomSettings
 from fedmolar.site.approvals import Approvals
-from fedmolar.workflows.submit import submit_study
 from fedmolar_analysis.files import claim_folder
 
 SECURE = "privacy.secure_sum=true"

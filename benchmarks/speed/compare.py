@@ -15,8 +15,8 @@ from epochs import read_epochs
 from measure import Measurement, measure, once, processor
 
 from fedmolar.data.checks import usable_manifest
-from fedmolar.data.phantoms import write_cohort
 from fedmolar.data.snapshot import Snapshot
+from fedmolar.dental.phantoms import write_cohort
 from fedmolar.models.tensor_files import save_arrays
 from fedmolar.models.weights import initial_network, to_arrays
 from fedmolar.runs.tables import split_table

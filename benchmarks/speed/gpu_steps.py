@@ -14,7 +14,7 @@ import torch
 
 from fedmolar.data.images.cache import ImageStack
 from fedmolar.data.images.preprocessing import preprocess
-from fedmolar.data.phantoms.cohort import draw_site
+from fedmolar.dental.phantoms.cohort import draw_site
 from fedmolar.models.backbone import Backbone
 from fedmolar.models.weights import initial_network
 from fedmolar.settings import load_settings

@@ -34,13 +34,13 @@ from epochs import read_epochs
 from measure import Failed, measure, once, processor
 from sklearn.metrics import roc_auc_score
 
+from fedmolar.api.jobs import write_job_folders
+from fedmolar.api.report import completed_job
 from fedmolar.data.manifest import read_manifest
-from fedmolar.data.phantoms import write_cohort
+from fedmolar.dental.phantoms import write_cohort
 from fedmolar.runs.folder import RunFolder
 from fedmolar.settings import load_settings
 from fedmolar.training.hardware import has_native_bf16
-from fedmolar.workflows.jobs import write_job_folders
-from fedmolar.workflows.report import completed_job
 
 RESNET_34 = ("model.name=resnet34", "model.weights=none", "image.size=224", "phantoms.scale=0.08")
 ONE_EPOCH = ("train.rounds=1", "train.local_epochs=1")

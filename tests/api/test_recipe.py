@@ -9,7 +9,7 @@ from nvflare.tool.poc.poc_commands import prepare_poc_provision
 
 import fedmolar
 from fedmolar.data.manifest import read_manifest
-from fedmolar.data.phantoms import write_cohort
+from fedmolar.dental.phantoms import write_cohort
 from fedmolar.flare.jobs import write_job
 from fedmolar.protocol.plan import StudyPlan
 from fedmolar.settings.schema import PhantomSettings

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import fedmolar
-from fedmolar.data.phantoms import write_cohort
+from fedmolar.dental.phantoms import write_cohort
 from fedmolar.settings.schema import PhantomSettings
 from support.commands import TINY, run_info, table
 from support.figures import leave_undrawn

@@ -12,8 +12,8 @@ from PIL import Image
 from sklearn.metrics import cohen_kappa_score
 
 from fedmolar.data.manifest import read_manifest
-from fedmolar.data.phantoms.radiographs import write_radiographs
-from fedmolar.radiographs.folder import AnnotatedFolder, crop_folder
+from fedmolar.dental.folder import AnnotatedFolder, crop_folder
+from fedmolar.dental.phantoms.radiographs import write_radiographs
 from fedmolar.settings.schema import PhantomSettings, Settings
 from support.raters import pictures, send_back
 

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from fedmolar.data.phantoms.radiographs import _jaw
+from fedmolar.dental.locator.examples import read_examples
+from fedmolar.dental.phantoms.radiographs import _jaw
+from fedmolar.dental.shapes import Box
 from fedmolar.models.tensor_files import load_arrays, load_record, save_arrays
-from fedmolar.radiographs.locator.examples import read_examples
-from fedmolar.radiographs.shapes import Box
 from support.commands import RELEASE_1
 from support.locator import answering, drawn_boxes, learn_briefly, phantom_clinic
 

@@ -6,9 +6,9 @@ import sys
 import pandas as pd
 import pytest
 
-from fedmolar.data.phantoms import write_cohort
+from fedmolar.dental.phantoms import write_cohort
+from fedmolar.dental.recipes import RECIPES
 from fedmolar.errors import RunFailed
-from fedmolar.radiographs.recipes import RECIPES
 from fedmolar.settings.schema import PhantomSettings
 from support.commands import run_info, table
 from support.memory import run_in_memory

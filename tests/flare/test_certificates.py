@@ -3,10 +3,11 @@ from datetime import datetime, timedelta
 import pytest
 import yaml
 
-from fedmolar.data.phantoms import write_cohort
-from fedmolar.flare import admin, certificates
+from fedmolar.dental.phantoms import write_cohort
+from fedmolar.deploy import admin
+from fedmolar.deploy.kits import provision
+from fedmolar.flare import certificates
 from fedmolar.flare.certificates import expiry_warnings
-from fedmolar.flare.kits import provision
 from fedmolar.settings.schema import PhantomSettings
 from support.commands import REPOSITORY
 

@@ -5,8 +5,8 @@ from nvflare.fuel.f3.cellnet.cell import Cell
 from nvflare.fuel.f3.message import Message
 from nvflare.fuel.f3.streaming.stream_const import STREAM_WINDOW_SIZE
 
+from fedmolar.deploy.loopback import _free_port
 from fedmolar.flare.heartbeat import watch_transfers
-from fedmolar.flare.loopback import _free_port
 from support.commands import wait_until
 
 # More than NVFlare sends unacknowledged. Anything less can arrive whole, and then get a single receipt.

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from nvflare.apis.fl_constant import ConfigVarName
 
-from fedmolar.data.phantoms import write_cohort
+from fedmolar.dental.phantoms import write_cohort
 from fedmolar.flare.jobs import write_job
 from fedmolar.protocol.plan import StudyPlan
 from fedmolar.settings import load_settings

@@ -27,7 +27,7 @@ def test_a_model_that_is_trained_again_without_pictures_loses_its_old_maps(tmp_p
     def full_disk(*_, **__):
         raise OSError("no space left")
 
-    monkeypatch.setattr("fedmolar.workflows.run.complete_run", full_disk)  # A finished run would drop all its work.
+    monkeypatch.setattr("fedmolar.api.run.complete_run", full_disk)  # A finished run would drop all its work.
     study = {"arms": ["fedavg"], "phantoms__sites": 2, "train__rounds": 1}
     with pytest.raises(OSError, match="no space"):
         run_in_memory(tmp_path, analysis__pictures=True, **study)

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.preprocessing import StandardScaler
 
-from fedmolar.data.phantoms import write_cohort
+from fedmolar.dental.phantoms import write_cohort
 from fedmolar.errors import InputError, RunFailed
 from fedmolar.models.model_file import read_model_info
 from fedmolar.models.tensor_files import load_arrays

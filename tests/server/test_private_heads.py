@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from fedmolar.api.finalize import finalize_study
 from fedmolar.data.splits import assign_splits
 from fedmolar.errors import InputError
 from fedmolar.models.model_file import read_model_info
@@ -12,7 +13,6 @@ from fedmolar.privacy.noise import clipped_sum
 from fedmolar.privacy.private_head import fit_private_head, patient_parts
 from fedmolar.settings import load_settings
 from fedmolar.settings.schema import PrivacySettings
-from fedmolar.workflows.finalize import finalize_study
 from support.commands import logits, run_info, table
 from support.memory import FROZEN, run_in_memory, simulator_in_memory
 

@@ -7,8 +7,9 @@ from functools import partial
 import pytest
 
 import fedmolar
+from fedmolar.api.validate import read_models, report_on_job
 from fedmolar.data.checks import all_for_testing
-from fedmolar.data.phantoms import write_cohort
+from fedmolar.dental.phantoms import write_cohort
 from fedmolar.models.architecture import Architecture
 from fedmolar.models.tensor_files import load_arrays
 from fedmolar.protocol.envelopes import Envelope
@@ -22,7 +23,6 @@ from fedmolar.server.coordinator import conduct_study
 from fedmolar.server.validation import Validator
 from fedmolar.settings import load_settings
 from fedmolar.settings.schema import PhantomSettings
-from fedmolar.workflows.validate import read_models, report_on_job
 from support.finished import confusion, finished_model, predicted, reported
 from support.memory import real_sites
 

@@ -1,6 +1,6 @@
 import pytest
 
-from fedmolar.data.phantoms import write_cohort
+from fedmolar.dental.phantoms import write_cohort
 from fedmolar.settings.schema import PhantomSettings
 from support.hospitals import Hospitals
 

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from fedmolar.data.phantoms import write_cohort
+from fedmolar.dental.phantoms import write_cohort
 from fedmolar.protocol.envelopes import Envelope, unpack_answers
 from fedmolar.protocol.federation import SiteFailure
 from fedmolar.protocol.plan import StudyPlan

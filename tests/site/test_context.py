@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 import torch
 
-from fedmolar.data.phantoms import write_cohort
+from fedmolar.dental.phantoms import write_cohort
 from fedmolar.models.architecture import Architecture
 from fedmolar.protocol.envelopes import Envelope
 from fedmolar.protocol.plan import StudyPlan, Training

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fedmolar.api.site_check import spending
 from fedmolar.data.splits import assign_splits
 from fedmolar.models.linear_probe import LinearProbe
 from fedmolar.models.model_file import read_model_info
@@ -16,7 +17,6 @@ from fedmolar.protocol.federation import SiteFailure
 from fedmolar.protocol.tasks import Describe, Encode, Propose, SumOverCases
 from fedmolar.reporting.completion import complete_run
 from fedmolar.runs.folder import RunFolder
-from fedmolar.workflows.site_check import spending
 from support.commands import table
 from support.hospitals import SITES, Hospitals, study
 from support.memory import FROZEN, failing_after

@@ -8,7 +8,7 @@ import yaml
 from cryptography.hazmat.primitives.asymmetric import rsa
 from nvflare.lighter.utils import Identity, generate_cert, serialize_cert, serialize_pri_key
 
-from fedmolar.flare.admin import JobEnd, JobState
+from fedmolar.deploy.admin import JobEnd, JobState
 from fedmolar.flare.privacy import filtered
 from fedmolar.protocol.envelopes import Envelope, unpack_answers
 from fedmolar.protocol.plan import StudyPlan

@@ -10,16 +10,16 @@ from pathlib import Path
 import pytest
 
 from fedmolar.cli.locator import locator
-from fedmolar.data.phantoms.radiographs import write_radiographs
-from fedmolar.radiographs.locator.finds import Find
-from fedmolar.radiographs.shapes import Box, box_around
+from fedmolar.dental.locator.finds import Find
+from fedmolar.dental.phantoms.radiographs import write_radiographs
+from fedmolar.dental.shapes import Box, box_around
 from fedmolar.settings.schema import PhantomSettings
 
 
 def learn_briefly(patch, steps=60):
     """Phantoms are easy, so a fraction of the usual training does."""
-    patch.setattr("fedmolar.radiographs.locator.fitting._LEAST_STEPS", steps)
-    patch.setattr("fedmolar.radiographs.locator.fitting._EPOCHS", 0)
+    patch.setattr("fedmolar.dental.locator.fitting._LEAST_STEPS", steps)
+    patch.setattr("fedmolar.dental.locator.fitting._EPOCHS", 0)
 
 
 @cache
@@ -47,4 +47,4 @@ def drawn_boxes(folder):
 def answering(patch, tooth38, tooth48):
     """Have every locator give these confidences for the boxes where phantoms have their molars."""
     sides = [Find(38, Box(760, 260, 830, 350), tooth38), Find(48, Box(194, 260, 264, 350), tooth48)]
-    patch.setattr("fedmolar.radiographs.locator.model.Locator.find", lambda *_: sides)
+    patch.setattr("fedmolar.dental.locator.model.Locator.find", lambda *_: sides)

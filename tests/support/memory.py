@@ -7,6 +7,7 @@ from threading import Lock
 
 import pytest
 
+from fedmolar.api import run as run_workflow
 from fedmolar.errors import RunFailed
 from fedmolar.flare.privacy import filtered
 from fedmolar.protocol.federation import Packet, SiteFailure
@@ -17,7 +18,6 @@ from fedmolar.settings import load_settings
 from fedmolar.site.answering import answer
 from fedmolar.site.context import SiteContext
 from fedmolar.site.tasks import SiteTasks
-from fedmolar.workflows import run as run_workflow
 from support.commands import overrides
 
 TINY_NETWORK = "support.own_code:tiny_network"

@@ -2,7 +2,7 @@
 
 import json
 
-from fedmolar.radiographs.labelling.key import read_key
+from fedmolar.dental.labelling.key import read_key
 
 
 def pictures(folder, pack_name):

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from threading import Lock, Thread
 from unittest.mock import patch
 
-from fedmolar.flare import loopback
+from fedmolar.deploy import loopback
 
 _PACKET_BYTES = 16 * 1024
 

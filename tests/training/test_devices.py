@@ -9,11 +9,11 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from fedmolar.data.images.cache import ImageStack
+from fedmolar.dental.locator.encoder import Encoder
+from fedmolar.dental.locator.fitting import reframe
+from fedmolar.dental.locator.head import Head
 from fedmolar.models.architecture import Architecture
 from fedmolar.models.networks import build_network
-from fedmolar.radiographs.locator.encoder import Encoder
-from fedmolar.radiographs.locator.fitting import reframe
-from fedmolar.radiographs.locator.head import Head
 from fedmolar.settings import load_settings
 from fedmolar.strategies.fedprox import proximal_term
 from fedmolar.training.hardware import Hardware

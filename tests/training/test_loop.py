@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+from fedmolar.api.preflight import check_settings
 from fedmolar.data.images.cache import ImageStack
 from fedmolar.errors import InputError
 from fedmolar.models.architecture import Architecture
@@ -17,7 +18,6 @@ from fedmolar.training.hardware import Hardware, choose_hardware, has_native_bf1
 from fedmolar.training.loop import Examples, Trainer, learning_rate
 from fedmolar.training.scoring import logits
 from fedmolar.training.step import case_losses
-from fedmolar.workflows.preflight import check_settings
 
 CPU = Hardware(torch.device("cpu"))
 SETTINGS = load_settings("demo", ["image.size=32", "train.batch_size=8", "augment.images=copies"])

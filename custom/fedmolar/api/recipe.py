@@ -11,16 +11,16 @@ from pathlib import Path
 import yaml
 
 from fedmolar.api.arguments import AnyPath, Changes, Paths, as_manifests
+from fedmolar.api.preflight import check_settings, with_absolute_paths
+from fedmolar.api.resources import with_resources
+from fedmolar.api.submit import without_pooling
 from fedmolar.data.checks import usable_manifest
-from fedmolar.data.phantoms import cohort_size, site_names, write_cohort
-from fedmolar.flare.recipe import PlannedRecipe
+from fedmolar.dental.phantoms import cohort_size, site_names, write_cohort
+from fedmolar.deploy.recipe import PlannedRecipe
 from fedmolar.imports import is_import_path
 from fedmolar.protocol.plan import StudyPlan
 from fedmolar.settings import load_settings
 from fedmolar.site.policy import SITE_FILE
-from fedmolar.workflows.preflight import check_settings, with_absolute_paths
-from fedmolar.workflows.resources import with_resources
-from fedmolar.workflows.submit import without_pooling
 from fedmolar_analysis.files import write_text
 
 

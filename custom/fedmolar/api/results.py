@@ -61,7 +61,7 @@ def open_run(path: AnyPath) -> Results:
     """The results of a finished run or validation. A simulator workspace or downloaded job gets its report first."""
     run = RunFolder(as_path(path).resolve())
     if not (run.validation_file.exists() or (run.info_file.exists() and run.read_info().status == "complete")):
-        from fedmolar.workflows.report import rebuild_report
+        from fedmolar.api.report import rebuild_report
 
         rebuild_report(run.path, pictures=None, allow_imports=())
     return Results(run.path)

@@ -31,6 +31,6 @@ def run_study(
     refuse_if_taken(RunFolder(folder), resume)
     with shown_progress(progress) as show:
         with slow_imports():
-            from fedmolar.workflows import run
+            from fedmolar.api import run
 
         return Results(run.run_study(manifests, folder, chosen, resume, show).path)

@@ -37,7 +37,7 @@ def validate(
     folder, allowed = as_path(out), _as_list(allow_import)
     with shown_progress(progress) as show:
         with slow_imports():
-            from fedmolar.workflows.validate import validate_at_sites, validate_here
+            from fedmolar.api.validate import validate_at_sites, validate_here
 
         if kit is None:
             done = validate_here(files, manifests, folder, chosen, allowed, show)

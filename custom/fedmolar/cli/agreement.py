@@ -25,7 +25,7 @@ def agreement(
     ] = None,
 ) -> None:
     """Measure how well raters agree: quadratic-weighted kappa for each pair."""
-    from fedmolar.workflows.from_tables import report_agreement
+    from fedmolar.api.from_tables import report_agreement
 
     typer.echo("\n".join(report_agreement(ratings, out, _items(categories), _items(missing), _items(raters))))
 

@@ -31,7 +31,7 @@ def analyze(
     from fedmolar.cli.display import working
 
     with slow_imports():
-        from fedmolar.workflows.from_tables import report_predictions, report_runs
+        from fedmolar.api.from_tables import report_predictions, report_runs
 
     choices = (out, federated or (), centralized, overrides or ())
     is_table = len(predictions) == 1 and not (predictions[0] / "run.json").exists()

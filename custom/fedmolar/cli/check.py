@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 
 def check(manifests: Manifests, config: Config = "paper", overrides: Overrides = None) -> None:
     """Count a manifest's cases by site and class, and list every problem. Exits 2 if any would stop a run."""
+    from fedmolar.api.planning import what_the_test_set_can_show
     from fedmolar.cli.display import working
     from fedmolar.data.checks import check_manifest
     from fedmolar.data.snapshot import Snapshot
     from fedmolar.settings.loading import load_settings
-    from fedmolar.workflows.planning import what_the_test_set_can_show
 
     settings = load_settings(config, overrides or ())
     with working("Checking"):
@@ -47,9 +47,9 @@ def _counted(problems: list[str], noun: str) -> str:
 
 def _problems_with_settings(settings: Settings, manifest: Manifest) -> list[str]:
     """What `run` would refuse, short of fetching weights."""
+    from fedmolar.api.preflight import check_settings
     from fedmolar.errors import InputError
     from fedmolar.protocol.plan import StudyPlan
-    from fedmolar.workflows.preflight import check_settings
 
     try:
         if not manifest.cases.empty:

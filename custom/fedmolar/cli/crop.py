@@ -41,14 +41,14 @@ def crop(
 ) -> None:
     """Cut the lower third molars from whole radiographs, and write their manifest."""
     from fedmolar.cli.display import working
-    from fedmolar.radiographs.findings import summarise
-    from fedmolar.radiographs.folder import AnnotatedFolder, MolarSource, crop_folder
+    from fedmolar.dental.findings import summarise
+    from fedmolar.dental.folder import AnnotatedFolder, MolarSource, crop_folder
 
     if bool(annotation_format) == bool(locator):
         raise InputError("Give either --format, for annotated radiographs, or --locator, for bare ones.")
     with working("Reading the folder"):
         if locator:
-            from fedmolar.radiographs.locator.cropping import LocatedFolder
+            from fedmolar.dental.locator.cropping import LocatedFolder
 
             source: MolarSource = LocatedFolder(folder, locator, numbering, device)
         else:

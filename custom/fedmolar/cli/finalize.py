@@ -24,7 +24,7 @@ def finalize(
 
     with live_progress() as show:
         with slow_imports():
-            from fedmolar.workflows.finalize import CARD_FILE, finalize_study
+            from fedmolar.api.finalize import CARD_FILE, finalize_study
 
         model = finalize_study(run, manifests or [], kit, out, arm, variant, resume, show)
     typer.echo(f"Model: {model}\nCard: {model.with_name(CARD_FILE)}")

@@ -24,7 +24,7 @@ def jobs(
 
     settings = load_settings(config, overrides or [])
 
-    from fedmolar.workflows.jobs import write_job_folders
+    from fedmolar.api.jobs import write_job_folders
 
     for folder in write_job_folders(manifests or [], out, settings, typer.echo, client_per_site):
         typer.echo(f"Wrote {folder}")

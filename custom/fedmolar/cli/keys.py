@@ -17,7 +17,7 @@ def request(
     project: Annotated[str | None, typer.Option(help="The project's name, if it is not fedmolar.")] = None,
 ) -> None:
     """Make a private key here, and a request for its certificate."""
-    from fedmolar.flare.own_keys import request_certificate
+    from fedmolar.deploy.own_keys import request_certificate
 
     file, fingerprint = request_certificate(kit, name, project)
     typer.echo(f"Send {file} to the coordinator. It holds no secret; the files beside it stay here.")
@@ -33,7 +33,7 @@ def approve(
     days: Annotated[int, typer.Option(min=1, max=3650, help="How long the certificate lasts.")] = 1095,
 ) -> None:
     """As the coordinator, sign a request."""
-    from fedmolar.flare.authority import Authority
+    from fedmolar.deploy.authority import Authority
 
     signer = Authority(authority)
     issued, answer = signer.approve(request, fingerprint, renew, days)
@@ -50,7 +50,7 @@ def install(
     ] = None,
 ) -> None:
     """Make a new site's kit from the coordinator's answer, or put a renewed certificate into a kit."""
-    from fedmolar.flare.own_keys import install_certificate, is_kit
+    from fedmolar.deploy.own_keys import install_certificate, is_kit
     from fedmolar.site.policy import SITE_FILE
 
     renewal = is_kit(kit)
@@ -64,7 +64,7 @@ def install(
 @keys.command("list")
 def list_issued(authority: AuthorityFolder) -> None:
     """As the coordinator, see every certificate that was issued, and when it expires."""
-    from fedmolar.flare.authority import Authority
+    from fedmolar.deploy.authority import Authority
 
     signer = Authority(authority)
     issued = signer.issued()
@@ -81,6 +81,6 @@ def remove(
     undo: Annotated[bool, typer.Option("--undo", help="Let a removed site connect again.")] = False,
 ) -> None:
     """As the coordinator, have the running server turn a site away from now on."""
-    from fedmolar.workflows.membership import readmit_site, remove_site
+    from fedmolar.deploy.membership import readmit_site, remove_site
 
     typer.echo(readmit_site(kit, site) if undo else remove_site(kit, site))

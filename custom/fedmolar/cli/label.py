@@ -36,8 +36,8 @@ def label(
     seed: Annotated[int, typer.Option(help="Decides who gets which, and in what order.")] = 0,
 ) -> None:
     """Write a pack for each dentist: a page that opens in a browser, to label crops or draw boxes."""
+    from fedmolar.api.label import Dealing, pack_crops, pack_radiographs
     from fedmolar.cli.display import working
-    from fedmolar.workflows.label import Dealing, pack_crops, pack_radiographs
 
     boxes = boxes or correct is not None
     if boxes and (radiographs or classes):
@@ -69,8 +69,8 @@ def merge_labels(
     settler: Annotated[str | None, typer.Option(metavar="NAME", help="Who settles the disagreements.")] = None,
 ) -> None:
     """Merge the dentists' answers into a manifest or a boxes table, with a report of their agreement."""
+    from fedmolar.api.merge_labels import merge_labels as merge
     from fedmolar.cli.display import working
-    from fedmolar.workflows.merge_labels import merge_labels as merge
 
     with working("Merging"):
         lines = merge(labelling, answers, out, majority, settler)

@@ -34,12 +34,12 @@ def locator(
     from fedmolar.cli.display import working
 
     with working("Starting"):
+        from fedmolar.dental.findings import summarise
+        from fedmolar.dental.locator.encoder import locator_hardware, new_encoder
+        from fedmolar.dental.locator.examples import cautions, count_molars, read_examples
+        from fedmolar.dental.locator.learning import Lesson
+        from fedmolar.dental.locator.model import save_locator
         from fedmolar.inference.outputs import claim_file
-        from fedmolar.radiographs.findings import summarise
-        from fedmolar.radiographs.locator.encoder import locator_hardware, new_encoder
-        from fedmolar.radiographs.locator.examples import cautions, count_molars, read_examples
-        from fedmolar.radiographs.locator.learning import Lesson
-        from fedmolar.radiographs.locator.model import save_locator
         from fedmolar.training.hardware import configure_process
 
         claim_file(out, None, force)

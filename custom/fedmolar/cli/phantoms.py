@@ -17,8 +17,8 @@ def phantoms(
 ) -> None:
     """Draw synthetic data to try the other commands on. phantoms.sites, .scale and .seed shape it."""
     from fedmolar.cli.display import working
-    from fedmolar.data.phantoms import write_cohort
-    from fedmolar.data.phantoms.radiographs import write_radiographs
+    from fedmolar.dental.phantoms import write_cohort
+    from fedmolar.dental.phantoms.radiographs import write_radiographs
     from fedmolar.settings.loading import load_settings
     from fedmolar_analysis.files import claim_folder
 

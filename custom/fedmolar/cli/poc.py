@@ -14,8 +14,8 @@ def poc(
     overrides: Overrides = None,
 ) -> None:
     """Try a real federation on this machine: a server and three phantom sites on loopback, with mutual TLS."""
+    from fedmolar.api.poc import run_trial
     from fedmolar.cli.display import live_progress, show_results
-    from fedmolar.workflows.poc import run_trial
 
     with live_progress() as show:
         run = run_trial(out or new_folder(Path("runs"), "poc"), sharing, config, overrides or [], show)

@@ -12,7 +12,7 @@ def provision(
     ] = None,
 ) -> None:
     """Make the startup kits of a real federation, ready for fedmolar's jobs."""
-    from fedmolar.flare import kits
+    from fedmolar.deploy import kits
     from fedmolar.settings.loading import read_yaml_mapping
 
     made = kits.provision(read_yaml_mapping(project), out, authority)

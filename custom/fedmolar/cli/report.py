@@ -25,7 +25,7 @@ def report(
 
     with working("Reading the run"):
         with slow_imports():
-            from fedmolar.workflows.report import rebuild_report
+            from fedmolar.api.report import rebuild_report
 
         folder = rebuild_report(run, pictures, allow_import or [], overrides or [])
     show_results(folder)

@@ -15,14 +15,14 @@ def site(
 ) -> None:
     """Check a real site before it joins, print what would leave it, and approve studies. Sends nothing."""
     if approve is not None or withdraw is not None:
-        from fedmolar.workflows.approval import decide_on_study
+        from fedmolar.api.approval import decide_on_study
 
         for code, approved in ((approve, True), (withdraw, False)):
             if code is not None:
                 typer.echo("\n".join(decide_on_study(kit, code, approved)))
         return
+    from fedmolar.api.site_check import check_site
     from fedmolar.settings import load_settings
-    from fedmolar.workflows.site_check import check_site
 
     for line in check_site(kit, load_settings(config, overrides or [])):
         typer.echo(line)

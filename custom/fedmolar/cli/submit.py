@@ -24,7 +24,7 @@ def submit(
     settings = load_settings(config, overrides or [])
     with live_progress() as show:
         with slow_imports():
-            from fedmolar.workflows.submit import submit_study
+            from fedmolar.api.submit import submit_study
 
         run = submit_study(kit, out, settings, site or [], resume, show)
     show_results(run)

@@ -14,9 +14,9 @@ import numpy as np
 from PIL import Image
 
 from fedmolar.data.images.appearance import traits_of
-from fedmolar.data.images.doubts import image_doubts
 from fedmolar.data.images.reading import UnreadableImage, decode_picture, looks_uncropped, read_content
 from fedmolar.data.images.scaling import to_bytes
+from fedmolar.data.images.warnings import image_doubts
 from fedmolar.data.manifest import Checked
 from fedmolar.data.tables.labels import UNKNOWN
 from fedmolar.phases import counted

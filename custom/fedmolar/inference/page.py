@@ -15,10 +15,10 @@ from PIL import Image
 
 from fedmolar.data.images.reading import as_text
 from fedmolar.data.images.scaling import to_bytes
+from fedmolar.dental.cutting import crop_region
+from fedmolar.dental.locator.finds import Find
 from fedmolar.inference.prediction import Prepared, explained_units
 from fedmolar.models.model_file import TrainedModel
-from fedmolar.radiographs.cutting import crop_region
-from fedmolar.radiographs.locator.finds import Find
 from fedmolar_analysis.files import write_text
 from fedmolar_analysis.gradcam import grad_cam
 from fedmolar_analysis.plots.heatmaps import heat_layer

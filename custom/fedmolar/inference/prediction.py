@@ -11,11 +11,11 @@ import pandas as pd
 from scipy.special import expit
 
 from fedmolar.data.images.appearance import traits_of
-from fedmolar.data.images.doubts import image_doubts
 from fedmolar.data.images.picture import Picture
 from fedmolar.data.images.preprocessing import preprocess
 from fedmolar.data.images.reading import UnreadableImage, as_text, find_files, is_image, looks_uncropped, read_picture
 from fedmolar.data.images.scaling import to_bytes
+from fedmolar.data.images.warnings import image_doubts
 from fedmolar.errors import InputError
 from fedmolar.models.model_file import ModelInfo, TrainedModel
 from fedmolar.models.networks import POSITIVE_UNIT

@@ -10,17 +10,17 @@ import pandas as pd
 
 from fedmolar.data.images.picture import Picture
 from fedmolar.data.images.reading import UnreadableImage, as_text, read_picture
+from fedmolar.dental.cutting import cut_molar
+from fedmolar.dental.locator.finds import NONE_FOUND, Find
+from fedmolar.dental.locator.model import load_locator
+from fedmolar.dental.locator.views import whole
+from fedmolar.dental.recipes import RECIPES
 from fedmolar.errors import InputError
 from fedmolar.inference.outputs import cautions
 from fedmolar.inference.page import Side, write_page
 from fedmolar.inference.prediction import Prepared, not_scored, numbered_name, prepare, score_images
 from fedmolar.models.model_file import TrainedModel
 from fedmolar.phases import counted
-from fedmolar.radiographs.cutting import cut_molar
-from fedmolar.radiographs.locator.finds import NONE_FOUND, Find
-from fedmolar.radiographs.locator.model import load_locator
-from fedmolar.radiographs.locator.views import whole
-from fedmolar.radiographs.recipes import RECIPES
 
 _USUAL_RECIPE = "authors"
 _GUESS = (

@@ -10,12 +10,12 @@ from pathlib import Path
 from fedmolar.errors import InputError
 from fedmolar.models.model_file import ModelInfo, read_model_info
 from fedmolar.phases import phase
-from fedmolar.reporting.afterthoughts import changed_questions, later_additions
 from fedmolar.reporting.cohort import reference_standard_of
 from fedmolar.reporting.context import PHANTOMS, data_section, privacy_section, provenance_section, run_limits
 from fedmolar.reporting.methods import training_methods
 from fedmolar.reporting.model_card import model_card
 from fedmolar.reporting.pictures import gradcam_section, no_pictures
+from fedmolar.reporting.post_hoc import changed_questions, later_additions
 from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.folder import RunFolder
 from fedmolar_analysis.analysis import result_sections

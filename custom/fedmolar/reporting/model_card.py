@@ -9,9 +9,9 @@ from pathlib import Path
 import pandas as pd
 
 from fedmolar.models.model_file import ModelInfo
-from fedmolar.reporting.afterthoughts import later_additions
 from fedmolar.reporting.context import NOT_A_DEVICE, PHANTOMS, case_counts, run_limits, withheld_counts
 from fedmolar.reporting.methods import training_methods
+from fedmolar.reporting.post_hoc import later_additions
 from fedmolar.reporting.run_data import RunData
 from fedmolar.settings.schema import Settings
 from fedmolar_analysis.render.document import Paragraph, ReportTable, Section

@@ -19,8 +19,8 @@ from fedmolar.runs.folder import RunFolder
 from fedmolar.runs.progress import Progress
 from fedmolar.runs.provenance import resumed_run_info
 from fedmolar.runs.records import Records
+from fedmolar.server.handshake import meet_sites
 from fedmolar.server.heads import FederatedHead, OwnHead, PrivateHead, send_encoders
-from fedmolar.server.meeting import meet_sites
 from fedmolar.server.roster import Roster
 from fedmolar.server.rounds import Rounds
 from fedmolar.server.shared_exchange import SharedExchange

@@ -19,7 +19,7 @@ from fedmolar.runs.folder import RunFolder
 from fedmolar.runs.progress import Progress
 from fedmolar.runs.validation import logits_file
 from fedmolar.server.coordinator import Coordinator
-from fedmolar.server.meeting import propose_study, record_sites
+from fedmolar.server.handshake import propose_study, record_sites
 from fedmolar_analysis.files import write_json
 
 _LEFT_OUT = "Its cases are left out."

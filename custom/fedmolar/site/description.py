@@ -8,9 +8,9 @@ import pandas as pd
 from fedmolar.data.images.appearance import Appearance
 from fedmolar.data.snapshot import SiteData, Snapshot
 from fedmolar.data.splits import TRAIN
+from fedmolar.dental.recipes import RECIPES
 from fedmolar.protocol.messages import CaseList, Count, Description
 from fedmolar.protocol.tasks import DescribeReply
-from fedmolar.radiographs.recipes import RECIPES
 from fedmolar.site.context import SiteContext
 from fedmolar.site.faults import SiteFault
 from fedmolar.site.sharing import Gate, Outgoing

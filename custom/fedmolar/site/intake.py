@@ -22,7 +22,7 @@ def take_snapshot(context: SiteContext) -> Snapshot:
     elif plan.manifests:
         checked = parse_manifests([Path(path) for path in plan.manifests], settings)
     else:
-        from fedmolar.data.phantoms import write_cohort
+        from fedmolar.dental.phantoms import write_cohort
 
         only = None if plan.workers else [context.client]
         checked = parse_manifests([write_cohort(context.study_folder / "phantoms", settings.phantoms, only)], settings)

@@ -2,10 +2,10 @@ import cv2
 import numpy as np
 import pytest
 
-from fedmolar.data.images.doubts import image_doubts
 from fedmolar.data.images.picture import Picture
 from fedmolar.data.images.reading import read_picture
 from fedmolar.data.images.scaling import to_bytes
+from fedmolar.data.images.warnings import image_doubts
 from fedmolar.settings.image import ImageSettings
 from image_forms import picture, sample
 

@@ -1,5 +1,0 @@
-"""Synthetic crops for demos, tests and benchmarks. They show that the software works, and nothing about patients."""
-
-from fedmolar.data.phantoms.cohort import cohort_size, site_names, write_cohort
-
-__all__ = ["cohort_size", "site_names", "write_cohort"]

@@ -1,0 +1,72 @@
+"""A table named `boxes.csv` or `boxes.xlsx`: one row a tooth, in pixels, with FDI numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from fedmolar.data.limits import MAX_MANIFEST_ROWS
+from fedmolar.data.tables.reading import InputTable, identifier, read_table
+from fedmolar.dental.annotations import Annotation, Shape, lower_third_molar, tooth_number
+from fedmolar.dental.findings import Finding
+from fedmolar.dental.shapes import Box
+from fedmolar.errors import InputError
+
+NUMBERING = "fdi"
+IMAGE_FOLDER = "images"
+_EDGES = ("x0", "y0", "x1", "y1")
+COLUMNS = ("image", "tooth", *_EDGES)
+
+
+def is_table(path: Path) -> bool:
+    return path.name.lower() in ("boxes.csv", "boxes.tsv", "boxes.xlsx")
+
+
+def read_files(files: list[Path]) -> tuple[list[Annotation], list[Finding]]:
+    tables: dict[Path, Path] = {}
+    for path in filter(is_table, files):
+        if tables.setdefault(path.parent, path) != path:
+            raise InputError(f"{path.parent} holds both {tables[path.parent].name} and {path.name}. Keep one.")
+    return [annotation for path in tables.values() for annotation in _read(path)], []
+
+
+def boxes_table(radiographs: Mapping[str, Mapping[int, Box]]) -> pd.DataFrame:
+    """The table for these images' molars, with a bare row for an image that has neither."""
+    rows: list[tuple[object, ...]] = []
+    for image, molars in radiographs.items():
+        rows += [(image, tooth, *box) for tooth, box in molars.items()] or [(image, *[None] * (len(COLUMNS) - 1))]
+    return pd.DataFrame(rows, columns=list(COLUMNS), dtype=object)
+
+
+def _read(path: Path) -> list[Annotation]:
+    table = read_table(path, COLUMNS, MAX_MANIFEST_ROWS)
+    edges = pd.concat([table.numbers(column) for column in _EDGES], axis=1)
+    teeth = table.cells["tooth"].map(identifier)
+    _refuse_unclear_rows(table, teeth, edges)
+    shapes: dict[str, list[Shape]] = {image: [] for image in table.cells["image"]}
+    for image, tooth, box in zip(table.cells["image"], teeth, edges.to_numpy().tolist(), strict=True):
+        if _names_a_tooth(tooth):
+            shapes[image].append((tooth, None if pd.isna(box[0]) else Box(*box)))
+    return [Annotation(path, (image,), marked, from_table=True) for image, marked in shapes.items()]
+
+
+def _names_a_tooth(text: str) -> bool:
+    return bool(tooth_number(text, NUMBERING) or lower_third_molar(text, NUMBERING))
+
+
+def _refuse_unclear_rows(table: InputTable, teeth: pd.Series, edges: pd.DataFrame) -> None:
+    given = edges.notna().sum(axis=1)
+    faults = {
+        "the image is missing. Name it in every row": table.cells["image"] == "",
+        "the box has no tooth number. Write 38 or 48": (given > 0) & ~teeth.map(_names_a_tooth).astype(bool),
+        "the box lacks some of x0, y0, x1 and y1": given.between(1, 3),
+        "x1 or y1 is less than x0 or y0. They are the right and bottom edges, not a width and height": (
+            (edges["x1"] < edges["x0"]) | (edges["y1"] < edges["y0"])
+        ),
+    }
+    if given.any() and edges.max(axis=None) <= 1:
+        faults["the boxes are fractions of the image. Give them in pixels"] = given > 0
+    if problems := [f"{table.where(rows.index[rows])}: {fault}." for fault, rows in faults.items() if rows.any()]:
+        raise InputError("\n".join(problems))

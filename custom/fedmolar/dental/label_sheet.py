@@ -1,0 +1,157 @@
+"""A spreadsheet of labels, joined to molars by radiograph and tooth."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import pandas as pd
+
+from fedmolar.data.file_names import source_stem
+from fedmolar.data.limits import MAX_MANIFEST_ROWS
+from fedmolar.data.tables.labels import UNKNOWN, read_labels
+from fedmolar.data.tables.missing import is_missing
+from fedmolar.data.tables.patients import named_patients, patient_column, patient_hint
+from fedmolar.data.tables.reading import InputTable, identifier, read_table
+from fedmolar.dental.annotations import lower_third_molar
+from fedmolar.dental.collection import Radiograph
+from fedmolar.dental.findings import Finding
+from fedmolar.dental.names import before_upload, loose_stem, name_parts
+from fedmolar.errors import InputError
+
+_RADIOGRAPH_COLUMNS = ("radiograph", "image", "file", "filename", "file name", "file_name")
+_WRITTEN_BY_CROP = ("radiograph", "image", "tooth", "label", "crop_recipe")
+_UNREADABLE = re.compile(
+    r"(un|not|non)[\s_-]*(readable|gradable|gradeable|assessable|interpretable|evaluable|diagnostic)|excluded?",
+    re.IGNORECASE,
+)
+_EXCLUDED = "unreadable"
+
+Molar = tuple[str, int]  # A radiograph's name, and 38 or 48.
+
+
+@dataclass
+class LabelSheet:
+    cells: dict[Molar, dict[str, str]] = field(default_factory=dict)  # The molar's cells of the manifest.
+    rows: dict[Molar, int] = field(default_factory=dict)
+    owners: dict[str, dict[str, str]] = field(default_factory=dict)  # Patient and site, by `Radiograph.original`.
+    skipped: list[Finding] = field(default_factory=list)
+    reading: str = ""  # How the sheet was read, and what may be wrong with it.
+
+    def excludes(self, molar: Molar) -> bool:
+        return self.cells.get(molar, {}).get("label") == _EXCLUDED
+
+
+def read_label_sheet(
+    path: Path, radiographs: list[Radiograph], numbering: str, classes: tuple[str, str] | None
+) -> LabelSheet:
+    table = read_table(path, ("tooth", "label"), MAX_MANIFEST_ROWS)
+    column = next((name for name in _RADIOGRAPH_COLUMNS if name in table.cells), None)
+    if column is None:
+        raise InputError(f"{path} has no column named radiograph. The columns are: {', '.join(table.titles.values())}.")
+    cells, reading, problems = _manifest_cells(table, column, classes)
+    cells["patient"] = _patients(table, column)
+    sheet, index = LabelSheet(reading="\n".join(_remarks(table, reading))), _Index(radiographs)
+    for (row, values), tooth in zip(cells.to_dict("index").items(), _teeth(table, numbering), strict=True):
+        typed = table.cells.at[row, column]
+        found = index.lookup(typed) or index.lookup(re.sub(rf"_{tooth}(\.\w+)?$", "", typed))
+        if not tooth:
+            detail = f"row {row}: tooth {table.cells.at[row, 'tooth']!r}"
+            sheet.skipped.append(Finding(str(path), "the label is not for tooth 38 or 48", detail=detail))
+        elif not found:
+            sheet.skipped.append(
+                Finding(str(path), "the label's radiograph was not found", tooth, f"row {row}: {typed}")
+            )
+        elif len({radiograph.original for radiograph in found}) > 1:
+            names = " or ".join(radiograph.name for radiograph in found)
+            problems.append(f"{table.where([row])}: {typed} could be {names}. Write one of those.")
+        else:
+            problems += [problem for copy in found for problem in _add(sheet, copy, tooth, values, row, table)][:1]
+    if problems:
+        raise InputError("\n".join(problems))
+    return sheet
+
+
+def _manifest_cells(
+    table: InputTable, radiograph_column: str, classes: tuple[str, str] | None
+) -> tuple[pd.DataFrame, str, list[str]]:
+    """Each row's cells of the manifest, how the labels were read, and what is wrong with them."""
+    typed = table.cells["label"]
+    own_class = typed.str.casefold().isin([name.casefold() for name in classes or ()])
+    unreadable = typed.map(_UNREADABLE.fullmatch).notna() & ~own_class
+    given = table.cells.assign(label=typed.where(own_class | ~typed.map(is_missing), ""))
+    labels = read_labels(replace(table, cells=given[~unreadable]), classes)
+    cells = table.cells.drop(columns=[radiograph_column, *_WRITTEN_BY_CROP], errors="ignore")
+    known = labels.values.astype(str).where(labels.values != UNKNOWN, "")
+    cells["label"] = known.reindex(cells.index, fill_value=_EXCLUDED)
+    if labels.subclasses.ne("").any():
+        cells["subclass"] = labels.subclasses.reindex(cells.index, fill_value="")
+    advice = ["`crop` takes your own classes as --classes NEGATIVE POSITIVE, and leaves out a molar marked unreadable."]
+    return cells, labels.reading, labels.problems + advice if labels.problems else []
+
+
+def _patients(table: InputTable, radiograph_column: str) -> pd.Series:
+    """The manifest always has a `patient` column, so `check` could not tell that another was meant."""
+    radiographs = table.cells[radiograph_column]
+    if not patient_column(table, radiographs) and (hint := patient_hint(table, radiographs)):
+        table.warnings.append(f"{table.path}: there is no patient column, so each radiograph is a patient. {hint}")
+    # One of a radiograph's rows is enough to name its patient.
+    named = table.cells.get("patient", radiographs).ne("")
+    needed = named | ~named.groupby(radiographs).transform("any")
+    risk = "so each such radiograph counts as a patient of its own"
+    patients = named_patients(replace(table, cells=table.cells[needed]), radiographs[needed], risk)
+    return patients.reindex(radiographs.index, fill_value="")
+
+
+def _remarks(table: InputTable, reading: str) -> list[str]:
+    return [text for text in (*table.notes, reading, *(f"Warning: {text}" for text in table.warnings)) if text]
+
+
+def _teeth(table: InputTable, numbering: str) -> list[int | None]:
+    """38 and 48 exist only in FDI, so a sheet that has them is FDI whatever the annotations use."""
+    typed = table.cells["tooth"].map(identifier)
+    in_fdi = [lower_third_molar(text, "fdi") for text in typed]
+    return in_fdi if any(in_fdi) else [lower_third_molar(text, numbering) for text in typed]
+
+
+class _Index:
+    """Radiographs by their own names, and by those that they had before or after a tool renamed or copied them."""
+
+    def __init__(self, radiographs: list[Radiograph]) -> None:
+        self._by_stem, self._without_zeros, self._renamed = defaultdict(list), defaultdict(list), defaultdict(list)
+        for radiograph in radiographs:
+            stem = name_parts(radiograph.stem)[-1]
+            source = source_stem(stem)
+            for name in {stem, source}:
+                self._by_stem[name].append(radiograph)
+            self._without_zeros[source.lstrip("0")].append(radiograph)
+            annotated_as = [name_parts(annotation.image_names[0])[-1] for annotation in radiograph.annotations[:1]]
+            for name in {loose_stem(name) for name in (before_upload(source), *annotated_as) if name != stem}:
+                self._renamed[name].append(radiograph)
+
+    def lookup(self, typed: str) -> list[Radiograph]:
+        """The radiographs that a cell may mean. Spreadsheets drop zeros, so 7 finds 007.png if there is no 7.png."""
+        *folders, stem = name_parts(typed)
+        if not stem:
+            return []
+        found = self._by_stem[stem] or self._without_zeros[stem.lstrip("0")] or self._renamed[loose_stem(stem)]
+        found = [one for one in found if set(folders) <= set(name_parts(str(one.path))[:-1])] or found
+        return [one for one in found if typed in (one.name, one.original)] or found
+
+
+def _add(
+    sheet: LabelSheet, radiograph: Radiograph, tooth: int, values: dict[str, str], row: int, table: InputTable
+) -> list[str]:
+    molar, name = (radiograph.name, tooth), radiograph.original
+    if sheet.cells.setdefault(molar, values) != values:
+        return [
+            f"{table.where([sheet.rows[molar], row])}: tooth {tooth} of {name} is given twice, differently. Keep one."
+        ]
+    sheet.rows.setdefault(molar, row)
+    owners = sheet.owners.setdefault(name, {})
+    for column in ("patient", "site"):
+        if (owner := identifier(values.get(column, ""))) and owners.setdefault(column, owner) != owner:
+            return [f"{table.where([row])}: radiograph {name} belongs to both {owners[column]} and {owner}."]
+    return []

@@ -1,0 +1,83 @@
+"""From raters' answers to one decision for each case."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from fedmolar.dental.labelling.key import UNREADABLE, Answer, Key
+from fedmolar.dental.labelling.returns import Work
+from fedmolar.dental.shapes import Box
+from fedmolar_analysis.classes import MOLAR_CLASSES
+
+SAME_TOOTH = 0.5  # The least intersection over union of two boxes that agree.
+ONE_RATER, AGREEMENT, MAJORITY, SETTLED = DECIDED = ("one rater", "agreement", "majority", "settled")
+DISPUTED, UNANSWERED = "disputed", "unanswered"
+
+
+@dataclass(frozen=True)
+class Decision:
+    how: str  # One of DECIDED, or DISPUTED or UNANSWERED.
+    readings: dict[str, Answer]  # Each rater's first answer. A settler's is not among them.
+    counted: dict[str, Answer]  # The answers that the decision rests on, which agree with each other.
+
+    @property
+    def usable(self) -> bool:
+        return bool(self.counted) and UNREADABLE not in self.counted.values()
+
+    @property
+    def subclass(self) -> str:
+        """The class that most of the counted answers give, or "" in a tie."""
+        (first, most), *others = Counter(map(str, self.counted.values())).most_common()
+        return "" if others and others[0][1] == most else first
+
+    @property
+    def boxes(self) -> dict[int, Box]:
+        """The mean of the counted boxes, edge by edge."""
+        drawn = [answer for answer in self.counted.values() if isinstance(answer, dict)]
+        return {tooth: Box(*np.mean([boxes[tooth] for boxes in drawn], axis=0)) for tooth in sorted(drawn[0])}
+
+
+def label_of(answer: str, key: Key) -> str:
+    """The label that a network is trained on. The paper's class 1 is no overlap, and all its others are overlap."""
+    return answer if key.classes or answer == UNREADABLE else MOLAR_CLASSES[answer != "1"]
+
+
+def agree(first: Answer, second: Answer, key: Key) -> bool:
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() == second.keys() and all(first[tooth].iou(second[tooth]) >= SAME_TOOTH for tooth in first)
+    return isinstance(first, str) and isinstance(second, str) and label_of(first, key) == label_of(second, key)
+
+
+def decide_all(key: Key, works: Sequence[Work], majority: bool) -> list[Decision]:
+    readings: list[dict[str, Answer]] = [{} for _ in key.cases]
+    settlements: dict[int, dict[str, Answer]] = {}
+    for work in works:
+        for case, (first, *_) in work.readings().items():
+            if work.pack.settles:
+                settlements[case] = {work.pack.rater: first}
+            else:
+                readings[case][work.pack.rater] = first
+    return [_decide(answers, settlements.get(case), key, majority) for case, answers in enumerate(readings)]
+
+
+def _decide(readings: dict[str, Answer], settled: dict[str, Answer] | None, key: Key, majority: bool) -> Decision:
+    if not readings:
+        return Decision(UNANSWERED, {}, {})
+    if _all_agree(readings, key):
+        return Decision(AGREEMENT if len(readings) > 1 else ONE_RATER, readings, readings)
+    if settled:
+        return Decision(SETTLED, readings, settled)
+    for answer in readings.values() if majority else ():
+        side = {rater: other for rater, other in readings.items() if agree(answer, other, key)}
+        if 2 * len(side) > len(readings) and _all_agree(side, key):
+            return Decision(MAJORITY, readings, side)
+    return Decision(DISPUTED, readings, {})
+
+
+def _all_agree(readings: dict[str, Answer], key: Key) -> bool:
+    return all(agree(first, second, key) for first, second in combinations(readings.values(), 2))

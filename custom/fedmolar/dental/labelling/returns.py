@@ -1,0 +1,104 @@
+"""The files that raters send back, checked against the key."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from pydantic import AwareDatetime, BaseModel
+
+from fedmolar.data.images.reading import find_files
+from fedmolar.dental.labelling.key import PAPER_CLASSES, UNREADABLE, Answer, Key, Pack
+from fedmolar.dental.molars import tooth_at
+from fedmolar.errors import InputError
+
+MAX_FILE_BYTES = 64 * 1024**2
+
+
+class _File(BaseModel):
+    format: Literal[1]
+    pack: str
+    rater: str
+    saved: AwareDatetime
+    answers: dict[int, Answer]
+
+
+@dataclass
+class Work:
+    """What has come back for one pack."""
+
+    pack: Pack
+    files: list[Path] = field(default_factory=list)
+    answers: dict[int, Answer] = field(default_factory=dict)  # By the picture's number, from 1.
+
+    def missing(self) -> list[int]:
+        return [number for number in range(1, len(self.pack.cases) + 1) if number not in self.answers]
+
+    def readings(self) -> dict[int, list[Answer]]:
+        """Each case's answers in the order of showing. The first counts; a second only measures the rater."""
+        readings: dict[int, list[Answer]] = {}
+        for number, answer in sorted(self.answers.items()):
+            readings.setdefault(self.pack.cases[number - 1], []).append(answer)
+        return readings
+
+
+def read_returns(key: Key, paths: Sequence[Path]) -> tuple[list[Work], list[str]]:
+    """Every pack's work, and notes. Of several files for one pack, the latest to answer a picture counts."""
+    works, notes = {pack.id: Work(pack) for pack in key.packs}, []
+    files = {path: _read(path) for path in _files(paths)}
+    for path, file in sorted(files.items(), key=lambda item: item[1].saved):
+        if file.pack not in works:
+            raise InputError(
+                f"{path} answers another pack: one for {file.rater!r} that was not made in this labelling folder. "
+                "Merge it with the folder that its pack came from."
+            )
+        work = works[file.pack]
+        for number, answer in file.answers.items():
+            if not 1 <= number <= len(work.pack.cases) or not _possible(answer, key):
+                raise InputError(
+                    f"{path}: its pack cannot have given the answer to picture {number}. Ask for it again."
+                )
+        if work.files:
+            changed = sum(work.answers.get(number, answer) != answer for number, answer in file.answers.items())
+            notes.append(
+                f"{path.name} is {work.pack.rater}'s later file, and changes {changed} of the answers before it."
+            )
+        work.files.append(path)
+        work.answers |= file.answers
+    return list(works.values()), notes
+
+
+def _files(paths: Sequence[Path]) -> Iterator[Path]:
+    for path in paths:
+        found = [file for file in find_files(path) if file.suffix.lower() == ".json"] if path.is_dir() else [path]
+        if not found:
+            raise InputError(f"{path} holds no .json file of answers.")
+        yield from found
+
+
+def _read(path: Path) -> _File:
+    wrong = f"{path} is not a whole file of answers. A rater gets one from the page's button Download answers."
+    try:
+        if not path.is_file():
+            raise InputError(f"{path} does not exist.")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(wrong)
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    try:
+        return _File.model_validate_json(content.decode("utf-8-sig"))
+    except ValueError as error:
+        raise InputError(wrong) from error
+
+
+def _possible(answer: Answer, key: Key) -> bool:
+    if isinstance(answer, str):
+        return answer == UNREADABLE or (key.task == "classes" and answer in (key.classes or PAPER_CLASSES))
+    slack = 1e-9  # A box that ends at the picture's edge may pass it by a rounding error.
+    return key.task == "boxes" and all(
+        0 <= box.left < box.right <= 1 + slack and 0 <= box.top < box.bottom <= 1 + slack and tooth_at(box, 1) == tooth
+        for tooth, box in answer.items()
+    )

@@ -1,0 +1,86 @@
+"""The part of the locator that is trained: from a view's cells to where its one third molar is, if it has one."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import nn
+from torch.nn import functional
+from torchvision.ops import box_iou, generalized_box_iou_loss
+
+from fedmolar.dental.locator.views import COLUMNS, ROWS
+
+_COMPONENTS, _WIDTH = 128, 48
+_DILATIONS = ((1, 1), (1, 2), (2, 4), (1, 1))  # Wide enough to count the molars in front.
+_USUAL_SIZE = (0.15, 0.22)  # A tooth's width and height, in fractions of a view.
+_SPREAD = 0.18  # Of a tooth's sides: how far from its centre cells are taught to answer for it.
+_BOX_WEIGHT = 4.0
+_SAME_TOOTH = 0.5  # The intersection over union from which two boxes mean one tooth.
+
+
+class Head(nn.Module):
+    """Each cell gives a logit and a box. A softmax over the cells and a fixed "no molar" makes them compete."""
+
+    mean: torch.Tensor
+    axes: torch.Tensor
+    centres: torch.Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        components = min(channels, _COMPONENTS)
+        self.register_buffer("mean", torch.zeros(channels))
+        self.register_buffer("axes", torch.zeros(channels, components))
+        rows, columns = (torch.arange(ROWS) + 0.5) / ROWS, (torch.arange(COLUMNS) + 0.5) / COLUMNS
+        self.register_buffer("centres", torch.cartesian_prod(rows, columns).flip(1), persistent=False)
+        self.entry = nn.Sequential(nn.Dropout2d(0.1), _layer(components, _WIDTH, 1, (1, 1)))
+        self.blocks = nn.ModuleList(_layer(_WIDTH, _WIDTH, 3, dilation) for dilation in _DILATIONS)
+        self.exit = nn.Linear(_WIDTH, 5)
+        nn.init.normal_(self.exit.weight, std=0.01)
+        self.exit.bias.data = torch.tensor([-math.log(ROWS * COLUMNS), 0, 0, 0, 0])  # Even odds of a molar.
+
+    def fit_compression(self, encoded: torch.Tensor) -> None:
+        """Keep the principal components, at equal variance. That saves memory, and the head learns in fewer steps."""
+        cells = encoded.flatten(0, 2)
+        self.mean, scale = cells.mean(0), cells.std(0) + 1e-6
+        variances, axes = torch.linalg.eigh(torch.cov(((cells - self.mean) / scale).T))
+        kept = slice(-self.axes.shape[1], None)
+        self.axes = (axes[:, kept] / (variances[kept].clamp(min=0) + 1e-3).sqrt() / scale[:, None]).contiguous()
+
+    def compress(self, encoded: torch.Tensor) -> torch.Tensor:
+        return ((encoded - self.mean) @ self.axes).permute(0, 3, 1, 2)
+
+    def forward(self, compressed: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """Log probabilities (views, cells + 1), with "no molar" last, and boxes (views, cells, 4)."""
+        hidden = self.entry(compressed)
+        for block in self.blocks:
+            hidden = hidden + block(hidden)
+        with torch.autocast(hidden.device.type, enabled=False):
+            logits, shift, growth = self.exit(hidden.float().flatten(2).mT).split([1, 2, 2], dim=2)
+        usual = shift.new_tensor(_USUAL_SIZE)
+        centre, half = self.centres + shift * usual / 2, (growth / 2).clamp(-2, 2).exp() * usual / 2
+        return functional.pad(logits[..., 0], (0, 1)).log_softmax(1), torch.cat([centre - half, centre + half], dim=2)
+
+    def loss(self, compressed: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
+        """`truth` is a box a view, or NaN where there is no molar."""
+        log_probabilities, boxes = self(compressed)
+        present = ~truth[:, 0].isnan()
+        wanted = truth[present, None]
+        centre, size = (wanted[..., :2] + wanted[..., 2:]) / 2, wanted[..., 2:] - wanted[..., :2]
+        shares = (-((self.centres - centre) / (_SPREAD * size)).square().sum(2) / 2).softmax(1)
+        misfit = generalized_box_iou_loss(boxes[present], wanted.expand(-1, len(self.centres), -1))
+        found = (shares * (_BOX_WEIGHT * misfit - log_probabilities[present, :-1])).sum()
+        return (found - log_probabilities[~present, -1].sum()) / len(truth)
+
+
+def best_box(log_probabilities: torch.Tensor, boxes: torch.Tensor) -> tuple[torch.Tensor, float]:
+    """For one view: the box that the likeliest cells agree on, and their summed probability."""
+    probabilities = log_probabilities[:-1].exp()
+    votes = (box_iou(boxes, boxes) >= _SAME_TOOTH) * probabilities
+    winners = votes[votes.sum(1).argmax()]
+    return winners @ boxes / winners.sum().clamp(min=1e-30), float(winners.sum())
+
+
+def _layer(inputs: int, outputs: int, kernel: int, dilation: tuple[int, int]) -> nn.Module:
+    convolution = nn.Conv2d(inputs, outputs, kernel, padding="same", dilation=dilation, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))

@@ -1,0 +1,1 @@
+"""Setting up and steering a real federation: kits, keys, the admin session, and the loopback rehearsal."""

@@ -1,0 +1,122 @@
+"""The job of `jobs.py` as an NVFlare Recipe, and what `SimEnv` and `PocEnv` each need to run it."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+import weakref
+from abc import abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from nvflare.fuel.utils.class_utils import instantiate_class
+from nvflare.job_config.api import FedJob
+from nvflare.lighter.ctx import ProvisionContext
+from nvflare.lighter.entity import Project
+from nvflare.lighter.spec import Builder
+from nvflare.recipe import PocEnv, SimEnv
+from nvflare.recipe.spec import ExecEnv, Recipe
+
+from fedmolar.deploy.loopback import trial_project
+from fedmolar.errors import InputError
+from fedmolar.flare import jobs
+from fedmolar.protocol.plan import STUDY_FILE, StudyPlan
+from fedmolar_analysis.files import safe_name, write_json, write_text
+
+_BARE_SIMULATOR_CLIENTS = ("site-1", "site-2")  # What `nvflare simulator` starts for a job that names none.
+_OUR_PROJECT = "fedmolar_project"
+
+
+class PlannedRecipe(Recipe):
+    """A subclass says what the study is, and this fits it to the environment that it is run in."""
+
+    def __init__(self, name: str) -> None:
+        # FedJob takes files by their paths, and reads them only when the job is run or exported.
+        self._files = Path(tempfile.mkdtemp(prefix="fedmolar-"))
+        weakref.finalize(self, shutil.rmtree, self._files, ignore_errors=True)
+        write_text(self._files / "README", jobs.CUSTOM_README)
+        job = _fed_job(name)
+        for add_file in (job.add_file_to_server, job.add_file_to_clients):
+            add_file(str(self._files / STUDY_FILE), app_folder_type="config")
+            add_file(str(self._files / "README"))
+        super().__init__(job)
+        self._use(self.simulated_plan(_BARE_SIMULATOR_CLIENTS), simulated=True)
+
+    @abstractmethod
+    def simulated_plan(self, clients: Sequence[str]) -> StudyPlan:
+        """The study for these clients, each of which stands in for any site."""
+
+    @abstractmethod
+    def provisioned_plan(self) -> StudyPlan:
+        """The study for sites that each hold only their own data."""
+
+    @abstractmethod
+    def write_site_files(self, site: str, folder: Path) -> None:
+        """Write what belongs in the `local` folder of a site's kit: its policy and its data."""
+
+    def process_env(self, env: ExecEnv) -> None:
+        if isinstance(env, SimEnv):
+            clients = env.clients or [f"site-{number + 1}" for number in range(env.num_clients)]
+            self._use(self.simulated_plan(clients), simulated=True)
+        elif isinstance(env, PocEnv):
+            plan = self.provisioned_plan()
+            self._give_project(env, plan.sites)
+            self._use(plan, simulated=False)
+        else:
+            raise InputError("This recipe runs in SimEnv and PocEnv. For real sites, use `fedmolar submit`.")
+
+    def _use(self, plan: StudyPlan, simulated: bool) -> None:
+        write_json(self._files / STUDY_FILE, plan.model_dump(mode="json"))
+        self._job.job.min_clients = jobs.least_clients(plan)
+        self._job.to_server(jobs.server_options(simulated))
+        if options := jobs.client_options(simulated):
+            self._job.to_clients(options)
+
+    def _give_project(self, env: PocEnv, sites: Sequence[str]) -> None:
+        """PocEnv provisions and starts in one step, so only a builder in its project can put data into the kits."""
+        if env.use_he or env.docker_image or env.project_conf_path not in ("", env.get_extra_prop(_OUR_PROJECT)):
+            raise InputError("This recipe writes PocEnv's project. Leave out use_he, docker_image, project_conf_path.")
+        if awkward := [site for site in sites if site != safe_name(site) or site in ("server", "localhost")]:
+            raise InputError(f"NVFlare cannot name a client {awkward[0]}. Rename that site, or use SimEnv.")
+        if env.num_clients != len(sites) or set(env.clients or sites) != set(sites):
+            raise InputError(
+                f"Each of the sites {', '.join(sites)} is a client. Write PocEnv(num_clients={len(sites)})."
+            )
+        folder = self._files / "sites"
+        shutil.rmtree(folder, ignore_errors=True)
+        for site in sites:
+            self.write_site_files(site, folder / site)
+        project = trial_project(list(sites), admin=env.username)
+        project["builders"].append({"path": f"{__name__}.{SiteFiles.__name__}", "args": {"folder": str(folder)}})
+        write_text(self._files / "project.yml", yaml.safe_dump(project))
+        env.project_conf_path = env.extra[_OUR_PROJECT] = str(self._files / "project.yml")
+
+
+class SiteFiles(Builder):
+    """Copies `folder/SITE` into each site's kit."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = Path(folder)
+
+    def build(self, project: Project, ctx: ProvisionContext) -> None:
+        for site in project.get_clients():
+            shutil.copytree(self._folder / site.name, ctx.get_local_dir(site), dirs_exist_ok=True)
+
+
+def _fed_job(name: str) -> FedJob:
+    """With real components, so that NVFlare's helpers for recipes can add theirs."""
+
+    def made(entry: dict[str, Any]) -> Any:
+        return instantiate_class(entry["path"], entry["args"])
+
+    job = FedJob(name)
+    job.set_app_packages(["fedmolar"])  # Installed, and not to be copied into the job.
+    for entry in (*jobs.SERVER["workflows"], *jobs.SERVER["components"]):
+        job.to_server(made(entry), id=entry["id"])
+    for entry in jobs.CLIENT["executors"]:
+        job.to_clients(made(entry["executor"]), tasks=entry["tasks"])
+    for entry in jobs.CLIENT["components"]:
+        job.to_clients(made(entry), id=entry["id"])
+    return job

@@ -1,0 +1,83 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_curve
+from sklearn.preprocessing import StandardScaler
+
+from fedmolar.api.finalize import finalize_study
+from fedmolar.data.images.preprocessing import preprocess
+from fedmolar.data.images.reading import read_image
+from fedmolar.dental.phantoms import write_cohort
+from fedmolar.errors import InputError
+from fedmolar.models.model_file import load_model, read_model_info
+from fedmolar.settings.schema import PhantomSettings
+from fedmolar.training.scoring import features, logits
+from support.commands import table
+from support.memory import FROZEN, run_in_memory, simulator_in_memory
+
+STUDY = FROZEN | {"arms": ["local", "exact"], "split__fold": "all", "strategy__penalties": [0.3, 0.1, 0.03, 0.01]}
+
+
+@pytest.fixture(scope="module")
+def manifest(tmp_path_factory):
+    return write_cohort(tmp_path_factory.mktemp("cohort"), PhantomSettings(sites=2, scale=0.2))
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory, manifest):
+    run = tmp_path_factory.mktemp("study")
+    run_in_memory(run, manifest, **STUDY)
+    return run
+
+
+def finalize(run, manifest, out, arm=None):
+    with simulator_in_memory():
+        return finalize_study(run, [manifest] if manifest else [], None, out, arm, None, False, lambda event: None)
+
+
+def test_the_final_head_is_fitted_on_every_case_and_decides_as_the_out_of_fold_scores_say(study, manifest, tmp_path):
+    network, info = load_model(finalize(study, manifest, tmp_path))
+    penalties = table(study, "training/models.csv").query("model == 'exact'")["penalty"]
+    cases = table(study, "split.csv").drop_duplicates("case")
+    images = np.stack([preprocess(read_image(Path(image)), info.image) for image in cases["image"]])
+    standardised = StandardScaler().fit_transform(features(network, images).astype(float))
+    head = LogisticRegression(C=1 / (penalties.median() * len(cases)), tol=1e-12, max_iter=10_000)
+    expected = head.fit(standardised, cases["label"]).decision_function(standardised)
+    assert logits(network, images) == pytest.approx(expected, abs=1e-3)
+
+    assert penalties.nunique() > 1  # So the folds are fitted again, with the one penalty.
+    scores = table(tmp_path / "one-penalty", "predictions.csv").query("split == 'test'")
+    assert sorted(scores["case"]) == sorted(cases["case"])
+    false, true, thresholds = roc_curve(scores["label"], scores["logit"], drop_intermediate=False)
+    assert info.threshold == pytest.approx(thresholds[np.isclose(true - false, max(true - false))].min())
+    platt = LogisticRegression(C=1e9).fit(scores[["logit"]], scores["label"])
+    assert info.slope == pytest.approx(platt.coef_.item(), rel=0.1)  # Platt's own targets are a little softer.
+    assert (info.at_home.cases, info.at_home.positives) == (len(cases), cases["label"].sum())
+    assert "trained on every case of site-1 and site-2" in (tmp_path / "model-card.md").read_text()
+
+    with pytest.raises(InputError, match="was trained on cases that this study would test on"):
+        run_in_memory(tmp_path / "again", manifest, **STUDY, model__weights=str(tmp_path / "model.safetensors"))
+
+
+def test_a_network_gets_its_threshold_from_summaries_alone(manifest, tmp_path):
+    settings = {"arms": ["fedavg"], "split__fold": "all", "federation__sharing": "summaries", "train__lr": 0.02}
+    run_in_memory(tmp_path / "run", manifest, **settings)
+    info = read_model_info(finalize(tmp_path / "run", manifest, tmp_path / "final"))
+    assert (info.model, info.slope) == ("fedavg", None) and info.threshold in np.arange(-6, 6.1, 0.25)
+    card = (tmp_path / "final" / "model-card.md").read_text()
+    assert "It has no calibration" in card and "the mean of the sites' AUCs" in card
+
+
+def test_other_data_or_an_arm_with_no_single_model_is_refused_before_training(study, manifest, tmp_path):
+    pd.read_csv(manifest)[1:].to_csv(manifest.with_name("fewer.csv"), index=False)
+    for given, arm, words in [
+        (manifest.with_name("fewer.csv"), None, "not those of the run"),
+        (None, None, "Name the manifest"),
+        (manifest, "local", "arms that do: exact"),
+    ]:
+        with pytest.raises(InputError, match=words):
+            finalize(study, given, tmp_path / "final", arm)
+    assert not (tmp_path / "final").exists()
