@@ -13,6 +13,7 @@ import psutil
 
 REPOSITORY = Path(__file__).parents[2]
 RELEASE_1 = REPOSITORY / "tests" / "fixtures" / "release-1"
+RELEASE_2 = RELEASE_1.with_name("release-2")
 TINY = {
     "phantoms.sites": 3,
     "phantoms.scale": 0.12,
