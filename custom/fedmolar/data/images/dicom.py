@@ -15,7 +15,7 @@ from pydicom.datadict import dictionary_description
 from fedmolar.data.images.dicom_decoding import decode_words
 from fedmolar.data.images.dicom_display import display
 from fedmolar.data.images.dicom_fields import code, number
-from fedmolar.data.images.picture import Picture, Refusal, blaming, refuse_size
+from fedmolar.data.images.picture import DICOM_START_BYTES, Picture, Refusal, blaming, is_dicom, refuse_size
 
 _TOO_FEW_BITS = "the pixels use more bits than the DICOM field Bits Stored says; all were read, so look at the picture"
 _WRONG_SIGN = "the pixels contradict the DICOM field Pixel Representation, which was overruled, so look at the picture"
@@ -43,7 +43,23 @@ def read_dicom(content: bytes) -> Picture:
             words, dataset.PixelRepresentation, doubts = resigned, int(resigned.dtype.kind == "i"), [_WRONG_SIGN]
         stored, depth_doubts = _stored_bits(words, dataset)
         picture = display(stored, _padding(words, stored, dataset), dataset)
-        return Picture(picture.pixels, (*doubts, *depth_doubts, *picture.doubts))
+        burned_in = code(dataset, "BurnedInAnnotation") == "YES"
+        return Picture(picture.pixels, (*doubts, *depth_doubts, *picture.doubts), _patient_id(dataset), burned_in)
+
+
+def dicom_patient_id(path: Path) -> str:
+    """Return the Patient ID of the file at `path` from its header alone; empty if it has none or is no DICOM."""
+    try:
+        with blaming("unknown"), path.open("rb") as file:
+            if not is_dicom(file.read(DICOM_START_BYTES)):
+                return ""
+            return _patient_id(pydicom.dcmread(path, force=True, stop_before_pixels=True, specific_tags=["PatientID"]))
+    except Refusal:
+        return ""  # Reading it will give the cause.
+
+
+def _patient_id(dataset: Dataset) -> str:
+    return str(dataset.get("PatientID") or "").strip(" \0")
 
 
 def is_other_object(path: Path) -> bool:

@@ -4,21 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from fedmolar.data.limits import MAX_PIXELS
 
 DAMAGED_PIXELS = "its pixels are damaged or cut short"
+DICOM_START_BYTES = 132
 
 
 @dataclass(frozen=True)
 class Picture:
-    """An image as a viewer shows it: upright, grey (height, width), with brighter pixels higher, in any range."""
+    """An image as it was meant to be seen.
+
+    Attributes:
+        pixels: Upright and grey, (height, width), with brighter pixels higher, in any range.
+        doubts: Where the file could be read in two ways, and which was taken.
+        patient_id: DICOM's Patient ID, if there is one. It must reach no output and no message as it is.
+        burned_in: Whether DICOM's Burned In Annotation says that the pixels identify the patient.
+        turn: How DICOM's Patient Orientation turned the stored pixels, as an EXIF orientation; 1 is not at all.
+            Viewers and annotation tools show the pixels as they are stored.
+    """
 
     pixels: np.ndarray
-    doubts: tuple[str, ...] = ()  # Where the file could be read in two ways, and which was taken.
+    doubts: tuple[str, ...] = ()
+    patient_id: str = field(default="", repr=False)
+    burned_in: bool = False
+    turn: int = 1
 
 
 class Refusal(Exception):
@@ -34,6 +47,11 @@ def blaming(cause: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise Refusal(cause) from error
+
+
+def is_dicom(start: bytes) -> bool:
+    """Return whether a file with this `start` is DICOM. Old ones have no preamble, and open with group 2 or 8."""
+    return start[128:132] == b"DICM" or (start[:2] in (b"\x02\x00", b"\x08\x00") and start[3:4] == b"\x00")
 
 
 def refuse_size(height: int, width: int, frames: int = 1) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fedmolar.data.images.picture import Picture, Refusal, blaming
+from fedmolar.data.images.picture import DICOM_START_BYTES, Picture, Refusal, blaming, is_dicom
 from fedmolar.data.limits import MAX_IMAGE_BYTES
 from fedmolar.errors import InputError
 
@@ -18,7 +18,6 @@ IMAGE_SUFFIXES = {
     *(".pgm", ".ppm", ".dcm", ".dicom"),
 }
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_DICOM_START_BYTES = 132
 # What turns up under an image's name, by its first bytes.
 _OTHER_FILES = {
     rb"version https://git-lfs": "it is a Git LFS pointer; `git lfs pull` fetches the image",
@@ -109,7 +108,7 @@ def is_image(path: Path) -> bool:
         if path.name.upper() == "DICOMDIR" or not path.is_file():
             return by_suffix
         with path.open("rb") as file:
-            if not _is_dicom(file.read(_DICOM_START_BYTES)):
+            if not is_dicom(file.read(DICOM_START_BYTES)):
                 return by_suffix
     except OSError:
         return by_suffix or not path.suffix  # Reading it will give the cause.
@@ -128,7 +127,7 @@ def _decode(content: bytes) -> Picture:
     """Each decoder is imported when a file needs it, as most studies have only one kind."""
     if not content:
         raise Refusal("it is empty")
-    if _is_dicom(content):
+    if is_dicom(content):
         from fedmolar.data.images.dicom import read_dicom
 
         return read_dicom(content)
@@ -142,8 +141,3 @@ def _decode(content: bytes) -> Picture:
     from fedmolar.data.images.raster import read_raster
 
     return read_raster(content)
-
-
-def _is_dicom(start: bytes) -> bool:
-    # Old files have no preamble, and open with a tag of group 2 or 8.
-    return start[128:132] == b"DICM" or (start[:2] in (b"\x02\x00", b"\x08\x00") and start[3:4] == b"\x00")
