@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from fedmolar.data.fingerprint import digest
 from fedmolar.errors import InputError
 from fedmolar.privacy.accounting import cost_of
+from fedmolar.protocol.learners import learner_of
 from fedmolar.protocol.protection import check_epsilon, check_secure_sums
 from fedmolar.protocol.validation import FrozenModel
 from fedmolar.settings.loading import DEFAULT_VARIANT, variants_of
@@ -21,6 +22,8 @@ from fedmolar_analysis.files import read_json, safe_name
 from fedmolar_analysis.roles import POOLED, variant_without
 
 STUDY_FILE = "study.json"
+_FINISHED = "finished/"  # Before its name, the arm of a model that a study only scores.
+FinishedModel = FrozenModel
 
 
 class Training(BaseModel):
@@ -33,7 +36,17 @@ class Training(BaseModel):
     home: str | None = None  # The one site that trains a local or centralized model.
 
     @property
+    def kind(self) -> str:
+        """One of finished, local, centralized, personalised and federated."""
+        if self.arm.startswith(_FINISHED):
+            return "finished"
+        return self.arm if self.home else "personalised" if strategy_class(self.arm).personalised else "federated"
+
+    @property
     def model(self) -> str:
+        """Its name in tables."""
+        if self.arm.startswith(_FINISHED):
+            return self.arm.removeprefix(_FINISHED)
         return f"{LOCAL}:{self.home}" if self.arm == LOCAL else model_name(self.arm)
 
     @property
@@ -176,12 +189,9 @@ class StudyPlan(BaseModel):
         for variant, settings in self.variants.items():
             names = [model_name(arm) for arm in settings.arms]
             for arm in settings.arms:
+                if not (learner := learner_of(settings.model)).takes(arm):
+                    raise InputError(f"{arm} {learner.refusal}")
                 strategy_class(arm).refuse_settings(settings)
-                if settings.model.frozen and not strategy_class(arm).fits_heads:
-                    raise InputError(
-                        f"{arm} trains a whole network, but model.layer freezes this one. Use the arm exact, or give "
-                        f"{arm} a variant of its own with model.layer=null."
-                    )
                 if names.count(model_name(arm)) > 1 or (arm not in ARMS and model_name(arm) in ARMS):
                     raise InputError(f"The arm {arm} would share the name {model_name(arm)}. Rename its class.")
             training = self.training_sites(variant, self.sites)
