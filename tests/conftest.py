@@ -53,7 +53,7 @@ def cli(monkeypatch, capsys):
 
     def call(*arguments):
         monkeypatch.setenv("COLUMNS", "200")
-        monkeypatch.setattr("fedmolar.api.progress._QUIET_SECONDS", math.inf)  # Output must not hang on the clock.
+        monkeypatch.setattr("fedmolar.progress._QUIET_SECONDS", math.inf)  # Output must not hang on the clock.
         monkeypatch.setattr(sys, "argv", ["fedmolar", *map(str, arguments)])
         capsys.readouterr()
         with pytest.raises(SystemExit) as ending:

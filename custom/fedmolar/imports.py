@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from fedmolar.errors import InputError
-from fedmolar.phases import phase
+from fedmolar.progress import phase
 
 HUGGING_FACE, TIMM = "hf:", "timm:"
 

@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.table import Column, Table
 
-from fedmolar.api.progress import shown_progress
-from fedmolar.cli.interrupts import interruptible
-from fedmolar.phases import phase
+from fedmolar.progress import phase, say
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,14 +25,13 @@ def _console() -> Console:
 @contextmanager
 def live_progress() -> Iterator[Show]:
     """Around a workflow that takes long, and that Ctrl-C or `kill` must be able to stop in good order."""
-    with interruptible(), shown_progress() as show:
-        yield show
+    yield lambda event: say(event["text"], event.get("done"))
 
 
 @contextmanager
 def working(title: str) -> Iterator[None]:
     """Around work that prints nothing itself. The phases within it are shown, and `title` between them."""
-    with shown_progress(), phase(title):
+    with phase(title):
         yield
 
 

@@ -28,7 +28,9 @@ from fedmolar.cli import (
     submit,
     validate,
 )
+from fedmolar.cli.interrupts import interruptible
 from fedmolar.errors import InputError, RunFailed, is_out_of_memory
+from fedmolar.progress import showing
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -38,7 +40,7 @@ for command in (
     *(analyze.analyze, agreement.agreement),
     *(poc.poc, provision.provision, site.site, submit.submit),
 ):
-    app.command()(command)
+    app.command()(interruptible()(command))
 app.add_typer(keys.keys, name="keys")
 
 
@@ -57,7 +59,8 @@ def _root(
 
 def main() -> None:
     try:
-        app()
+        with showing():
+            app()
     except (InputError, RunFailed, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)

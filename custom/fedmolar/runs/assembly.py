@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from fedmolar.models.model_file import ModelInfo, save_model
-from fedmolar.phases import counted
+from fedmolar.progress import counted
 from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.runs.records import Records, Result
 from fedmolar.runs.tables import opaque_split_table, predictions_table, training_tables

@@ -14,7 +14,6 @@ from fedmolar.protocol.messages import ComputeCost
 from fedmolar.runs.folder import RunFolder, RunInfo
 
 logger = logging.getLogger(__name__)
-# Always `text`. A step of training also has `is_step`, `done` (a share) and `seconds_left` (None until it can be told).
 Event = dict[str, Any]
 Show = Callable[[Event], None]
 
@@ -42,8 +41,8 @@ class Progress:
             if work and not self._first_work:
                 self._first_work = (time.monotonic(), self._work_done)  # The first task also pays for start-up.
             done = min(self._work_done / self._work_total, 1) if self._work_total else 0
-            event = {"number": len(self.events), "text": text, "is_step": work > 0, "done": done}
-            event["seconds_left"] = self._seconds_left()
+            step = {"text": text + self._time_left(), "done": done} if work else {"text": text, "done": None}
+            event = {"number": len(self.events)} | step
             self.events.append(event)
             with self._run.progress_file.open("a", encoding="utf-8") as lines:
                 lines.write(json.dumps(event) + "\n")
@@ -73,8 +72,9 @@ class Progress:
         if cost.graph_failed:
             self.warn(f"Site {site} could not capture its training step as a CUDA graph, and ran it eagerly.")
 
-    def _seconds_left(self) -> float | None:
+    def _time_left(self) -> str:
         if not self._first_work or self._work_done == self._first_work[1]:
-            return None
+            return ""
         since, done_then = self._first_work
-        return max(self._work_total - self._work_done, 0) * (time.monotonic() - since) / (self._work_done - done_then)
+        left = max(self._work_total - self._work_done, 0) * (time.monotonic() - since) / (self._work_done - done_then)
+        return f", about {left / 60:.0f} min left" if left >= 90 else f", about {left:.0f} s left"
