@@ -14,6 +14,7 @@ from fedmolar.data.splits import TEST, TRAIN, VALIDATION
 from fedmolar.data.tables.groups import alike_names
 from fedmolar.data.tables.labels import UNKNOWN
 from fedmolar.errors import suggest
+from fedmolar.progress import say
 from fedmolar.settings.schema import Settings
 from fedmolar.settings.section import MAX_SITES
 
@@ -54,7 +55,7 @@ def check_cases(checked: Checked, settings: Settings) -> None:
 
 
 def usable_manifest(
-    paths: Sequence[Path], settings: Settings, say: Callable[[str], None], trains: bool = True
+    paths: Sequence[Path], settings: Settings, say: Callable[[str], None] = say, trains: bool = True
 ) -> Checked:
     """Raise the errors, and `say` how the manifest was read and what the warnings are."""
     checked = check_manifest(paths, settings, trains)

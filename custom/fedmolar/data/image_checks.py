@@ -19,7 +19,7 @@ from fedmolar.data.images.scaling import to_bytes
 from fedmolar.data.images.warnings import image_doubts
 from fedmolar.data.manifest import Checked
 from fedmolar.data.tables.labels import UNKNOWN
-from fedmolar.phases import counted
+from fedmolar.progress import counted
 from fedmolar.settings.image import ImageSettings
 from fedmolar_analysis.classes import MOLAR_CLASSES
 

@@ -7,7 +7,7 @@ manifest or an image that is saved while a study runs cannot attach a score to a
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -55,6 +55,7 @@ class Snapshot:
     warnings: list[str]
     appearances: dict[str, dict[int, Appearance]]  # Of the training images, by site and fold.
     standards: Sequence[ReferenceStandard] = ()
+    warning_counts: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, checked: Checked, settings: Settings) -> Snapshot:

@@ -12,6 +12,8 @@ from fedmolar.settings.schema import Settings
 _FREE = (
     *("run.processes", "run.resident_mb", "run.cache"),
     *("federation.timeout", "federation.quorum", "analysis.pictures"),
+    # These say how the data are read. The data's hash tells whether that has changed them.
+    *("data.columns", "data.one_image_per_patient", "data.ids_by_site"),
 )
 _LISTS = ("arms", "seeds", "split.fold")
 

@@ -32,12 +32,12 @@ _FIXED = (
 Schema = TypeVar("Schema", bound=BaseModel)
 
 
-def load_settings(config: str | Path = "paper", overrides: Sequence[str] | Mapping[str, Any] = ()) -> Settings:
+def load_settings(config: str | Path = "paper", overrides: Sequence[str] | Mapping[str, Any] | None = None) -> Settings:
     """Read a preset or YAML file, then apply each `KEY=VALUE`, or a mapping. A file may extend a preset."""
     values = _read_config(str(config))
     if isinstance(overrides, Mapping):
         return overridden(merged(values, to_jsonable_python(dict(overrides), fallback=_as_plain)), ())
-    return overridden(values, [overrides] if isinstance(overrides, str) else overrides)
+    return overridden(values, [overrides] if isinstance(overrides, str) else overrides or ())
 
 
 def overridden(values: Mapping[str, Any], overrides: Sequence[str]) -> Settings:

@@ -2,18 +2,77 @@
 
 from __future__ import annotations
 
+import json
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    NonNegativeInt,
+    PositiveFloat,
+    StrictInt,
+    field_validator,
+    model_validator,
+)
 
-from fedmolar.settings.data import DataSettings
-from fedmolar.settings.image import ImageSettings
-from fedmolar.settings.model import ModelSettings
-from fedmolar.settings.section import MAX_SITES, Section
 from fedmolar_analysis.options import AnalysisOptions
 
+MAX_SITES = 256
 SharingLevel = Literal["summaries", "histograms", "cases"]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class DataSettings(Section):
+    classes: tuple[str, str] | None = Field(
+        None, description="Your own labels as `[negative, positive]`, for a task other than molars."
+    )
+    columns: dict[str, str] = Field({}, description="A column's title by its role, as `--column ROLE=TITLE` gives it.")
+    one_image_per_patient: bool = Field(False, description="Every image is another patient's, so none needs an id.")
+    ids_by_site: bool = Field(False, description="Each site numbers its own patients, so one id at two is two people.")
+    sites: int | None = Field(None, ge=2, le=MAX_SITES, description="Deal the patients into this many simulated sites.")
+    skew: Literal["none", "label", "size"] = Field("none", description="How the simulated sites differ.")
+    alpha: float = Field(0.5, gt=0, description="Dirichlet concentration of the skew; smaller is more uneven.")
+
+
+class ImageSettings(Section):
+    size: int = Field(224, ge=32, le=1024, description="Side of the model's input, in pixels.")
+    scaling: Literal["full_range", "robust"] = Field(
+        "full_range", description="`robust` leaves extreme pixels, as of a burnt-in letter, out of the grey scale."
+    )
+    clahe_clip: float = Field(2.0, ge=0, description="CLAHE clip limit; 0 turns CLAHE off.")
+    clahe_tiles: int = Field(8, ge=1, le=64, description="CLAHE tiles along each side.")
+
+
+class ModelSettings(Section):
+    name: str = Field(
+        "resnet34",
+        description="A torchvision classifier, `small_resnet`, `hf:OWNER/REPO`, `timm:NAME`, or `module:function`.",
+    )
+    weights: str = Field(
+        "imagenet",
+        description="`imagenet` (the network's own published weights), `none`, a safetensors file, or `hf:OWNER/REPO`.",
+    )
+    args: dict[str, JsonValue] = Field({}, description="Keyword arguments for a network given as `module:function`.")
+    layer: StrictInt | str | None = Field(
+        None,
+        description="Freeze the network, cut it off after this layer, and fit a linear head. "
+        "A name such as `layer3`, or n for a transformer's nth block.",
+    )
+    grid: int = Field(4, ge=1, le=16, description="With `model.layer`: cells along each side of the layer's map.")
+
+    @property
+    def frozen(self) -> bool:
+        """Whether the network is a frozen encoder under a linear head."""
+        return self.layer is not None
+
+    def __hash__(self) -> int:
+        return hash(json.dumps(self.model_dump(), sort_keys=True))  # Pydantic's own cannot hash a dict.
 
 
 class PhantomSettings(Section):

@@ -1,9 +1,5 @@
-"""What every group of settings has in common."""
+"""Moved to `schema`."""
 
-from pydantic import BaseModel, ConfigDict
+from fedmolar.settings.schema import MAX_SITES, Section
 
-MAX_SITES = 256
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+__all__ = ["MAX_SITES", "Section"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -112,3 +113,9 @@ def _unknown(table: InputTable, keys: pd.Series, known: dict[str, int], advice: 
     if (rest := typed.index[typed.isin(values[_LISTED_VALUES:])]).size:
         problems.append(f"{table.where(rest)}: further unknown labels.")
     return problems
+
+
+def refuse_like_classes(classes: Sequence[str]) -> None:
+    """Raise InputError if two of these `classes` are one name to the reader of labels, or one is empty."""
+    if len({_key(name.strip()) for name in classes} - {""}) < len(classes):
+        raise InputError(f"The classes must differ by more than case, spaces and dashes, but are {list(classes)}.")
