@@ -9,11 +9,30 @@ from fedmolar.data.tables.reading import column_key
 from fedmolar.errors import InputError, JobAborted, RunFailed, suggest
 from fedmolar.reporting.build import build_report
 from fedmolar.reporting.completion import complete_run
-from fedmolar.runs.folder import JOB_RESULTS, OUTPUTS, RunFolder
-from fedmolar.runs.ownership import locked
+from fedmolar.runs.folder import JOB_RESULTS, RunFolder
+from fedmolar.runs.ownership import RUN, owning
 from fedmolar.runs.records import Records
 from fedmolar.settings.loading import differing_keys, overridden
+from fedmolar_analysis.folders import mark
 from fedmolar_analysis.options import AnalysisOptions
+
+_OUTPUTS = (
+    "run.json",
+    "split.csv",
+    "predictions.csv",
+    "shared.json",
+    "cohort.json",
+    "report.html",
+    "report.docx",
+    "model-card.md",
+    "models",
+    "training",
+    "tensorboard",
+    "tables",
+    "figures",
+    "patients",
+    "work",
+)
 
 
 def rebuild_report(
@@ -25,17 +44,18 @@ def rebuild_report(
         raise InputError(f"{folder} holds a validation. For another report, repeat `fedmolar validate` with --set.")
     if run.info_file.exists() and run.read_info().status == "complete":
         questions = _new_questions(run, overrides) if overrides else None
-        with locked(run):
+        with owning(run, resume=True, private=False):
             build_report(run.path, pictures, allow_imports=allow_imports, questions=questions)
         return run
     if overrides:
         raise InputError(f"--set needs a finished run, and {folder} holds none. Build its first report without --set.")
-    if run.lock_file.exists() and run.info_file.exists() and not _job_results(folder):
+    if run.info_file.exists() and not _job_results(folder):
         raise InputError(f"The run in {folder} is not complete. Finish it by repeating its command with --resume.")
     source = completed_job(folder)
-    if not run.info_file.exists() and (taken := [name for name in OUTPUTS if (run.path / name).exists()]):
+    if not run.info_file.exists() and (taken := [name for name in _OUTPUTS if (run.path / name).exists()]):
         raise InputError(f"{folder} already holds {', '.join(taken)}. Name the workspace or job folder itself.")
-    with locked(run):
+    mark(run.path, RUN)
+    with owning(run, resume=True):
         complete_run(source, run, source.read_info(), pictures=pictures)
     return run
 

@@ -21,7 +21,13 @@ from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.runs.origins import origin_of_weights
 from fedmolar.runs.ownership import discard_work, owning, recording_failure, refuse_if_taken
 from fedmolar.runs.progress import Show
-from fedmolar.runs.provenance import before_abandoned_growth, has_nothing_to_do, new_run_info, resumed_run_info
+from fedmolar.runs.provenance import (
+    before_abandoned_growth,
+    has_nothing_to_do,
+    new_run_info,
+    record_checks,
+    resumed_run_info,
+)
 from fedmolar.runs.restoring import restore_records
 from fedmolar.runs.tables import split_table
 from fedmolar.server.initial import discard_damaged, initial_model
@@ -65,6 +71,7 @@ def run_study(manifests: Sequence[Path], out: Path, settings: Settings, resume: 
             return run
         if earlier and earlier.status == "complete":
             restore_records(run, StudyPlan(settings=earlier.settings, sites=sites))
+        record_checks(run, info, snapshot)
         snapshot.write(run.site_work / SNAPSHOT_FILE)
         discard_damaged(run)
         for variant in plan.variants.values():
@@ -106,7 +113,6 @@ def _phantom_cohort(run: RunFolder, plan: StudyPlan, resumed: bool, say: Callabl
 
 def _note_data(info: RunInfo, snapshot: Snapshot, resumed: bool) -> None:
     if not resumed:
-        info.data_hash, info.notes, info.warnings = snapshot.data_hash, snapshot.notes, snapshot.warnings
-        info.reference_standards = list(snapshot.standards)
+        info.data_hash = snapshot.data_hash
     elif snapshot.data_hash != info.data_hash:
         raise InputError("Cannot resume with changed data: images, labels, sites or patients differ. Start a new run.")

@@ -2,39 +2,42 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, field_validator
 
+from fedmolar.dental.classes import OVERLAP, task_of
 from fedmolar.errors import InputError
 from fedmolar.protocol.messages import Description
+from fedmolar.protocol.validation import FrozenModel
+from fedmolar.runs.upgrade import RUN_FORMAT, run_record
 from fedmolar.settings.schema import Settings, SharingLevel
-from fedmolar_analysis.classes import MOLAR_CLASSES
-from fedmolar_analysis.files import read_json, unescape_cell, write_json
+from fedmolar_analysis.files import read_json, unescape_cell, write_json, write_text
 from fedmolar_analysis.reference_standard import ReferenceStandard
+from fedmolar_analysis.task import Task
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT = 1
+FORMAT = RUN_FORMAT
 JOB_RESULTS = "fedmolar-results"  # An unfinished run folder inside an NVFlare job's own folder.
 # In a startup kit. The kit is on NVFlare's import path, where a folder named `fedmolar` would hide this package.
 DATA_FOLDER = "fedmolar-data"
-OUTPUTS = (
-    *("split.csv", "predictions.csv", "shared.json", "report.html", "report.docx", "model-card.md"),
-    *("models", "training", "tensorboard", "tables", "figures"),
-)
+_ERROR_FILE = "error.txt"
+_SEE_ERROR_FILE = f"The cause is in work/{_ERROR_FILE}."
 _WHOLE_NUMBERS = ("label", "fold", "seed", "round", "epoch", "images")
-_MEASURES = (
-    *("logit", "train_loss", "validation_loss", "validation_accuracy", "validation_auc", "megabytes", "seconds"),
-    *("weight", "update_norm", "cosine_to_aggregate", "cosine_to_others", "input_shift", "cosine", "training_seconds"),
-    *("penalty", "probability", "decision"),
+_MEASURES = re.compile(
+    r"logit|probability|decision|(train|validation)_(loss|accuracy|auc)|megabytes|(training_)?seconds|penalty"
+    r"|weight|update_norm|cosine(_to_\w+)?|input_shift"
 )
 
 
 class SiteInfo(BaseModel):
+    """What `run.json` holds of one site."""
+
     sharing: SharingLevel = "cases"
     device: str = "cpu"
     precision: str = "fp32"
@@ -45,6 +48,7 @@ class SiteInfo(BaseModel):
 
     @classmethod
     def of(cls, description: Description) -> SiteInfo:
+        """Return what a site's `description` of itself tells."""
         trains = bool(description.training_cases)
         return cls(sharing=description.sharing, data_hash=description.data_hash, trains=trains)
 
@@ -65,12 +69,26 @@ class Stage(BaseModel):
 
 
 class RunInfo(BaseModel):
-    format: int = FORMAT
+    """A run's `run.json`. Reports print its texts, so none but `error` may name a patient, a file or a path.
+
+    Attributes:
+        stages: What the study was before each growth. The first is the study as it was declared.
+        models: If there are any, the run is a validation of these, and trains nothing.
+        initial_weights: By variant, what its initial weights were, so that a change can be refused.
+        warnings: How many warnings of each kind the data checks gave. Their texts are in `work/checks.txt`.
+        incidents: What befell the study, such as a lost site.
+        cautions: Doubts about the results themselves, which the report's first screen spells out.
+        job_aborted: Whether the failure was NVFlare's ending the job.
+    """
+
+    format: int = RUN_FORMAT
     status: Literal["running", "complete", "failed"] = "running"
     error: str | None = None
-    job_aborted: bool = False  # Whether the failure was NVFlare's ending the job.
+    job_aborted: bool = False
     settings: Settings
-    stages: list[Stage] = []  # The first is the study as it was declared.
+    stages: list[Stage] = []
+    models: list[FrozenModel] = []
+    initial_weights: dict[str, Any] = {}
     versions: dict[str, str] = {}
     data_hash: str = ""
     seconds: dict[str, float] = {}
@@ -80,26 +98,40 @@ class RunInfo(BaseModel):
     deployment: Deployment | None = None
     simulated: bool = True
     phantoms: bool = False
-    classes: tuple[str, str] = MOLAR_CLASSES
+    classes: tuple[str, ...] = OVERLAP.classes
     crop_recipe: str | None = None
     sites: dict[str, SiteInfo] = {}
     reference_standards: list[ReferenceStandard] = []
     notes: list[str] = []
-    warnings: list[str] = []
-    cautions: list[str] = []  # Doubts about the results themselves, which the report's first screen spells out.
+    warnings: dict[str, int] = {}
+    incidents: list[str] = []
+    cautions: list[str] = []
+
+    @field_validator("warnings", mode="before")
+    @classmethod
+    def _counted(cls, value: Any) -> Any:
+        return ({"unspecified": len(value)} if value else {}) if isinstance(value, list) else value
+
+    @property
+    def task(self) -> Task:
+        """What the run's models classify."""
+        return task_of(self.classes)
 
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The folder at `path`, of a study or a validation."""
+
     path: Path
 
     @property
     def info_file(self) -> Path:
+        """`run.json`."""
         return self.path / "run.json"
 
     @property
     def validation_file(self) -> Path:
-        """Takes the place of `run.json` in the folder of a validation, and is written last."""
+        """What a validation tells other programs of itself."""
         return self.path / "validation.json"
 
     @property
@@ -108,14 +140,17 @@ class RunFolder:
 
     @property
     def models(self) -> Path:
+        """The folder of the model files."""
         return self.path / "models"
 
     @property
     def tensorboard(self) -> Path:
+        """The folder of the TensorBoard runs."""
         return self.path / "tensorboard"
 
     @property
     def work(self) -> Path:
+        """The folder of checkpoints and logs, and of all that names the data's files."""
         return self.path / "work"
 
     @property
@@ -128,50 +163,63 @@ class RunFolder:
         return self.work / "maps"
 
     @property
-    def lock_file(self) -> Path:
-        return self.work / "command.lock"
-
-    @property
     def progress_file(self) -> Path:
+        """The lines that the running study says, as JSON."""
         return self.work / "progress.jsonl"
 
+    @property
+    def manifests_file(self) -> Path:
+        """The paths of the manifests, from which a later report can take a subgroup."""
+        return self.work / "manifests.json"
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the folder holds a finished run or validation."""
+        return (self.info_file.exists() or self.validation_file.exists()) and self.read_info().status == "complete"
+
     def read_info(self) -> RunInfo:
+        """Return `run.json` in today's format, or raise InputError if there is none that can be read."""
         try:
-            values = read_json(self.info_file)
-            if values["format"] != FORMAT:
-                raise InputError(f"{self.info_file} has format {values['format']}. Upgrade fedmolar to open it.")
-            return RunInfo.model_validate(values)
-        except InputError:
-            raise
-        except FileNotFoundError:
-            holds = "a validation, and no run" if self.validation_file.exists() else "no run: it has no run.json"
-            raise InputError(f"{self.path} holds {holds}.") from None
-        except (OSError, ValueError, KeyError, TypeError, ValidationError) as error:
+            record = run_record(self.path)
+            info = RunInfo.model_validate(record) if record["format"] == RUN_FORMAT else None
+        except (FileNotFoundError, NotADirectoryError):
+            raise InputError(f"{self.path} holds no run: it has no run.json.") from None
+        except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{self.info_file} is not a fedmolar run's run.json: {error}") from error
+        if info is None:
+            raise InputError(f"{self.info_file} has format {record['format']}. Upgrade fedmolar to open it.")
+        if info.error == _SEE_ERROR_FILE and (self.work / _ERROR_FILE).exists():
+            info.error = (self.work / _ERROR_FILE).read_text(encoding="utf-8")
+        return info
 
     def write_info(self, info: RunInfo) -> None:
-        write_json(self.info_file, info.model_dump(mode="json"))
+        """Write `info` as `run.json`. A simulated site's error may quote its data, so that text goes to `work/`."""
+        record = info.model_dump(mode="json")
+        if info.error and info.simulated:
+            write_text(self.work / _ERROR_FILE, info.error)
+            record["error"] = _SEE_ERROR_FILE
+        write_json(self.info_file, record)
 
     def read_shared(self) -> dict[str, Any] | None:
-        """What each site sent, where the run has no per-case predictions."""
+        """Return what each site sent, or None where the run has per-case predictions."""
         path = self.path / "shared.json"
         return read_json(path) if path.exists() else None
 
     def read_table(self, name: str) -> pd.DataFrame | None:
-        """One of the run's own CSV files, such as `training/history.csv`; None where the run has none."""
+        """Return the run's CSV file of this `name`, such as `training/history.csv`, or None if it has none."""
         import pandas as pd  # The controller uses this module too, and has no need of pandas.
 
         path = self.path / name
         if not path.exists():
             return None
         # split.csv carries the user's own columns, which stay text whatever they are called.
-        whole, measures = (("label", "fold"), ()) if name == "split.csv" else (_WHOLE_NUMBERS, _MEASURES)
+        is_split = name == "split.csv"
         try:
             table = pd.read_csv(path, dtype=str, keep_default_na=False).rename(columns=unescape_cell)
             for column in table:
-                if column in whole:
+                if column in (("label", "fold") if is_split else _WHOLE_NUMBERS):
                     table[column] = table[column].astype(int)
-                elif column in measures:
+                elif not is_split and _MEASURES.fullmatch(column):
                     table[column] = table[column].replace("", "nan").map(float).astype(float)
                 else:
                     table[column] = table[column].map(unescape_cell)

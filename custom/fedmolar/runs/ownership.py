@@ -1,4 +1,4 @@
-"""One command at a time owns a run folder, and whatever ends it, `run.json` tells the truth afterwards."""
+"""One command at a time holds a run folder, and whatever ends it, `run.json` tells the truth afterwards."""
 
 from __future__ import annotations
 
@@ -6,46 +6,38 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from filelock import FileLock, Timeout
-
 from fedmolar.errors import InputError, RunInterrupted
 from fedmolar.runs.folder import RunFolder
-from fedmolar_analysis.files import PARTIAL_PREFIX, claim_folder
+from fedmolar.runs.upgrade import mark_if_ours
+from fedmolar_analysis.files import PARTIAL_PREFIX
+from fedmolar_analysis.folders import holding, refuse_taken
+
+RUN = "run"  # The mark of a run folder.
+_SCRATCH = ("sites", "records", "initial", "job", "download", "maps")  # In work/. Other folders there are not ours.
 
 
 def refuse_if_taken(run: RunFolder, resume: bool) -> None:
-    """Touches nothing, so it can come before every slower check."""
+    """Raise InputError unless `run` is new, empty or, with `resume`, a run. It is quick, so it can come first."""
     if run.info_file.exists() and not resume:
         status = run.read_info().status
         advice = "" if status == "complete" else ", or add --resume to go on with it"
         raise InputError(f"{run.path} already holds a run ({status}). Choose another --out{advice}.")
-    is_ours = resume and (run.info_file.exists() or run.lock_file.exists())
-    if not is_ours and run.path.exists() and (not run.path.is_dir() or any(run.path.iterdir())):
-        raise InputError(f"{run.path} already holds other files. Choose a new or empty folder for --out.")
+    if resume:
+        mark_if_ours(run.path)
+    refuse_taken(run.path, unless=RUN if resume else None)
 
 
 @contextmanager
-def locked(run: RunFolder) -> Iterator[None]:
-    run.work.mkdir(exist_ok=True)
-    lock = FileLock(run.lock_file, timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"Another fedmolar command is writing {run.path}. Wait for it to end.") from None
-    try:
-        yield
-    finally:
-        lock.release()
+def owning(run: RunFolder, resume: bool, private: bool = True) -> Iterator[None]:
+    """Hold `run` for writing, and clear away the half-written files of a command that was killed.
 
-
-@contextmanager
-def owning(run: RunFolder, resume: bool) -> Iterator[None]:
+    Args:
+        run: A new or empty folder.
+        resume: Also accept one that holds a run.
+        private: Make it readable by its owner only.
+    """
     refuse_if_taken(run, resume)
-    if not run.path.exists():
-        claim_folder(run.path)
-    with locked(run):
-        if not resume and run.info_file.exists():
-            refuse_if_taken(run, resume)  # Another command got there between the check and the lock.
+    with holding(run.path, RUN, reopen=resume, private=private):
         for partial in run.path.rglob(f"{PARTIAL_PREFIX}*"):
             partial.unlink()
         yield
@@ -53,6 +45,7 @@ def owning(run: RunFolder, resume: bool) -> Iterator[None]:
 
 @contextmanager
 def recording_failure(run: RunFolder) -> Iterator[None]:
+    """Write whatever ends the block early into the `run.json` of `run`. Ctrl-C becomes RunInterrupted."""
     try:
         yield
     except BaseException as error:
@@ -67,7 +60,6 @@ def recording_failure(run: RunFolder) -> Iterator[None]:
 
 
 def discard_work(run: RunFolder) -> None:
-    """Once a run is complete, only the logs are still of use."""
-    for folder in run.work.iterdir():
-        if folder.is_dir():
-            shutil.rmtree(folder, ignore_errors=True)
+    """Delete the checkpoints, records and caches of a `run` that is held. Its logs stay."""
+    for name in _SCRATCH:
+        shutil.rmtree(run.work / name, ignore_errors=True)

@@ -48,12 +48,13 @@ class Progress:
                 lines.write(json.dumps(event) + "\n")
         logger.info(text)
 
-    def warn(self, text: str) -> None:
+    def warn(self, text: str, detail: str = "") -> None:
+        """Record an incident for the report, once. Its `detail` is only shown, so it alone may name a file."""
         with self.updating() as info:
-            if text in info.warnings:
+            if text in info.incidents:
                 return
-            info.warnings.append(text)
-        self.say(f"Warning: {text}")
+            info.incidents.append(text)
+        self.say(f"Warning: {text} {detail}".strip())
 
     def caution(self, text: str) -> None:
         """Warn of a doubt about the results themselves, which the report's first screen spells out."""

@@ -3,27 +3,52 @@
 from __future__ import annotations
 
 import platform
+from collections import Counter
+from contextlib import suppress
 from datetime import UTC, datetime
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
+from typing import TYPE_CHECKING
 
 from fedmolar import __version__
 from fedmolar.errors import InputError
-from fedmolar.runs.folder import RunInfo, Stage
+from fedmolar.runs.folder import RunFolder, RunInfo, Stage
 from fedmolar.settings.growth import additions, conflicts
 from fedmolar.settings.loading import sets_epsilon
 from fedmolar.settings.schema import Settings
+from fedmolar_analysis.files import write_text
 
-_LIBRARIES = ("nvflare", "torch", "torchvision", "monai", "numpy", "scipy", "scikit-learn", "pandas")
+if TYPE_CHECKING:
+    from fedmolar.data.snapshot import Snapshot
+
+_LIBRARIES = (
+    "nvflare",
+    "torch",
+    "torchvision",
+    "monai",
+    "numpy",
+    "scipy",
+    "scikit-learn",
+    "pandas",
+    "transformers",
+    "timm",
+)
 
 
 def new_run_info(settings: Settings, simulated: bool) -> RunInfo:
+    """Return the `run.json` of a run that starts now with `settings`, at real sites unless it is `simulated`."""
     versions = {"fedmolar": __version__, "python": platform.python_version()}
-    return RunInfo(
-        settings=settings,
-        simulated=simulated,
-        started=_now(),
-        versions=versions | {library: version(library) for library in _LIBRARIES},
-    )
+    for library in _LIBRARIES:
+        with suppress(PackageNotFoundError):  # Some are extras.
+            versions[library] = version(library)
+    return RunInfo(settings=settings, simulated=simulated, started=_now(), versions=versions)
+
+
+def record_checks(run: RunFolder, info: RunInfo, snapshot: Snapshot) -> None:
+    """Count the warnings of the `snapshot` in `info`, and keep its texts, which name the data, in the `run`'s work/."""
+    info.warnings = dict(Counter("unspecified" for _ in snapshot.warnings))
+    info.reference_standards = list(snapshot.standards)
+    lines = [*snapshot.notes, *(f"Warning: {warning}" for warning in snapshot.warnings)]
+    write_text(run.work / "checks.txt", "".join(f"{line}\n" for line in lines))
 
 
 def resumed_run_info(info: RunInfo, settings: Settings) -> RunInfo:

@@ -18,7 +18,7 @@ from fedmolar.protocol.plan import Training
 from fedmolar.runs.folder import RunFolder
 from fedmolar.settings.image import ImageSettings
 from fedmolar.settings.schema import Settings
-from fedmolar.strategies import EXACT, strategy_class
+from fedmolar.strategies import EXACT
 from fedmolar_analysis.files import read_json, safe_name, write_json
 
 SIGNALS = ("update_norm", "cosine_to_aggregate", "cosine_to_others", "input_shift")  # Of each row in `updates`.
@@ -55,11 +55,10 @@ class Result(BaseModel):
 
     @classmethod
     def begin(cls, training: Training, settings: Settings) -> Result:
-        personalised = strategy_class(training.arm).personalised
         noisy = training.arm == EXACT and settings.privacy.epsilon
         return cls(
             training=training,
-            kind=training.arm if training.home else "personalised" if personalised else "federated",
+            kind=training.kind,
             architecture=settings.model.name,
             epsilon=settings.privacy.epsilon if noisy else None,
             delta=settings.privacy.delta if noisy else None,

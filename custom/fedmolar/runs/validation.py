@@ -17,10 +17,10 @@ def validation_info(settings: Settings, snapshot: Snapshot) -> RunInfo:
     info = new_run_info(settings, simulated=False)
     info.classes, info.phantoms, info.data_hash = snapshot.classes, snapshot.phantoms, snapshot.data_hash
     info.sites = {site: SiteInfo(data_hash=data.data_hash, trains=False) for site, data in snapshot.sites.items()}
-    info.notes, info.warnings = list(snapshot.notes), list(snapshot.warnings)
+    info.notes, info.warnings = [], {}
     info.reference_standards = list(snapshot.standards)
     if not snapshot.cases["split"].isin(["", "test"]).all():
-        info.warnings.append("The split column was not used: every case was scored, also those marked for training.")
+        info.notes.append("The split column was not used: every case was scored, also those marked for training.")
     return info
 
 

@@ -1,0 +1,79 @@
+"""The door through which model files of any format are opened, and what their run folder tells of their data."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from fedmolar.data.fingerprint import file_hash
+from fedmolar.errors import InputError
+from fedmolar.models import model_file
+from fedmolar.models.model_file import ModelInfo, TrainedModel
+from fedmolar.models.origin import Origin
+from fedmolar.models.tensor_files import load_record
+from fedmolar.runs.folder import RunFolder
+from fedmolar.runs.upgrade import model_record
+
+if TYPE_CHECKING:
+    import torch
+
+    from fedmolar.data.snapshot import Snapshot
+
+
+def read_model_info(path: Path) -> ModelInfo:
+    """Return the description in the model file at `path`, in today's format, or raise InputError."""
+    return ModelInfo.model_validate(model_record(path, model_file.read_model_info(path).model_dump()))
+
+
+def load_model(path: Path, allow_import: str | None = None, device: torch.device | str = "cpu") -> TrainedModel:
+    """Return the model in the file at `path`, on `device`.
+
+    A file must not choose code to run, so a network given by import path loads only if `allow_import` repeats it.
+    """
+    return model_file.load_model(path, allow_import, device)._replace(info=read_model_info(path))
+
+
+def origin_of_weights(weights: str) -> Origin | None:
+    """Return what trained the file that `weights`, the value of `model.weights`, names; None for no fedmolar model."""
+    path = Path(weights).expanduser()
+    record = load_record(path) if path.is_file() else None
+    if not isinstance(record, dict) or "format" not in record:
+        return None
+    return read_model_info(path).origin or Origin(complete=False)
+
+
+class Reuse(NamedTuple):
+    """How many of some images a model's own study had at its training sites."""
+
+    trained: int  # For training, or for choosing its threshold and calibration.
+    tested: int
+    complete: bool  # Whether every image that trained the model could be compared.
+
+
+def reuse_of_images(path: Path, model: ModelInfo, snapshot: Snapshot) -> Reuse | None:
+    """Return how many images of the `snapshot` the `model` at `path` has met, or None if that cannot be told.
+
+    A model file names no image, so this is known only while it lies in its run folder, beside split.csv.
+    """
+    run = RunFolder(path.resolve().parent.parent)
+    try:
+        info, split = run.read_info(), run.read_table("split.csv")
+    except InputError:
+        return None
+    uses = model.origin.sites if model.origin else ()
+    own = [use for use in uses if use.site in info.sites and info.sites[use.site].data_hash == use.data_hash]
+    if split is None or not own:
+        return None
+    rows = split[split["site"].isin([use.site for use in own])]
+    held_out = rows["image"][(rows["fold"] == model.fold) & (rows["split"] == "test")]
+    sizes = {Path(image).stat().st_size for image in snapshot.cases["image"]}
+    complete = bool(model.origin and model.origin.complete) and len(own) == len(uses)
+    trained: set[str] = set()
+    tested: set[str] = set()
+    for image, was_held_out in dict(zip(rows["image"], rows["image"].isin(held_out), strict=True)).items():
+        if not (file := run.path / image).is_file():
+            complete = False
+        elif file.stat().st_size in sizes:  # Reading every image of a large study would take minutes.
+            (tested if was_held_out else trained).add(file_hash(file))
+    trained_count, tested_count = (sum(known in found for known in snapshot.hashes) for found in (trained, tested))
+    return Reuse(trained_count, tested_count, complete)

@@ -1,0 +1,90 @@
+"""The one place that knows what earlier versions stored. Everything behind these functions sees today's formats.
+
+| Stored | Format | Differs from today's in that |
+|---|---|---|
+| Run folder | 1 | It has no mark, and `run.json` quotes the data checks, which name files and patients |
+| Validation | 1 | It has only a `validation.json`, with the same texts |
+| Model file | 1 | It describes neither its network nor the data that trained it |
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from fedmolar.dental.classes import OVERLAP
+from fedmolar.protocol.plan import StudyPlan
+from fedmolar.settings.schema import Settings
+from fedmolar_analysis.files import read_json
+from fedmolar_analysis.folders import mark, marked_as
+
+Record = dict[str, Any]
+RUN_FORMAT = 2
+_NOTES_WITHOUT_DATA = ("This is the own report of", "None of these image files was")
+
+
+def run_record(folder: Path) -> Record:
+    """Return the `run.json` of `folder` in today's format, or as it is if it has a later one."""
+    if (folder / "validation.json").exists() and not (folder / "run.json").exists():
+        record = read_json(folder / "validation.json") | {"status": "complete", "settings": {}, "simulated": False}
+        record["models"] = [model | {"info": _with_design(model["info"])} for model in record["models"]]
+    else:
+        record = read_json(folder / "run.json")
+    if record["format"] != 1:
+        return record
+    warnings = {"unspecified": len(record["warnings"])} if record.get("warnings") else {}
+    notes = [note for note in record.get("notes", ()) if note.startswith(_NOTES_WITHOUT_DATA)]
+    return record | {"format": RUN_FORMAT, "warnings": warnings, "notes": notes}
+
+
+def model_record(path: Path, record: Record) -> Record:
+    """Return the `record` of the model file at `path` in today's format."""
+    record = _with_design(record)
+    if record["format"] == 1 and (uses := _uses_in_run(path.resolve().parent.parent, record)):
+        record["origin"] = {"sites": uses, "complete": False}
+    return record
+
+
+def mark_if_ours(folder: Path) -> None:
+    """Mark `folder` if it has no mark, but plainly holds a run or the unfinished work of `finalize`."""
+    if not folder.is_dir() or marked_as(folder):
+        return
+    if _is_run(folder):
+        mark(folder, "run")
+    elif (
+        (parts := list(folder.iterdir())) and all(_is_of_finalize(part) for part in parts) and any(map(_is_run, parts))
+    ):
+        mark(folder, "final")
+
+
+def _is_run(folder: Path) -> bool:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        record = read_json(folder / "run.json")
+        return "fedmolar" in record["versions"] and "settings" in record
+    return False
+
+
+def _is_of_finalize(part: Path) -> bool:
+    return part.name in ("all-data", "one-penalty", "cache", "model-card.md", "model.safetensors")
+
+
+def _with_design(model: Record) -> Record:
+    design = model.get("design") or {"name": model.get("architecture")}
+    return {"classes": OVERLAP.classes} | model | {"design": design}
+
+
+def _uses_in_run(folder: Path, model: Record) -> list[Record]:
+    """What trained a model, as far as the run folder that it still lies in tells."""
+    if not _is_run(folder):
+        return []
+    run = run_record(folder)
+    settings, sites = Settings.model_validate(run["settings"]), run.get("sites", {})
+    trainers = [site for site, about in sites.items() if about.get("trains", True)]
+    plan = StudyPlan(settings=settings, sites=tuple(sites) or ("",))
+    for training in plan.trainings(trainers):
+        if training.columns.items() <= model.items():
+            used = [training.home] if training.home in trainers else plan.training_sites(training.variant, trainers)
+            how = {"seed": settings.split.seed, "folds": settings.split.folds, "fold": training.fold}
+            return [{"data_hash": sites[site]["data_hash"], "site": site} | how for site in used]
+    return []
