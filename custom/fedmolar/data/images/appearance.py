@@ -35,6 +35,14 @@ def traits_of(levels: np.ndarray) -> np.ndarray:
     return np.concatenate(parts, dtype=np.float64)
 
 
+def inverted(traits: np.ndarray) -> np.ndarray:
+    """Return the traits that images with these `traits`, along the last axis, would have as negatives."""
+    other = traits.copy()
+    other[..., :16], other[..., 16:21] = 1 - traits[..., :16], 1 - traits[..., 20:15:-1]  # Blocks and percentiles.
+    other[..., 36::8], other[..., 37::8] = -traits[..., 36::8], 1 - traits[..., 37::8]  # How lopsided the detail is.
+    return other
+
+
 def _texture(image: np.ndarray) -> np.ndarray:
     """How strong the edges are in four directions; how strong the detail is, how sparse, and how lopsided."""
     edges = image[1:] - image[:-1], np.diff(image), image[1:, 1:] - image[:-1, :-1], image[1:, :-1] - image[:-1, 1:]

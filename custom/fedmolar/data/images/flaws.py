@@ -1,0 +1,100 @@
+"""Pictures that can be read, but that a network must not be trusted with."""
+
+from __future__ import annotations
+
+from enum import Enum
+
+import cv2
+import numpy as np
+
+from fedmolar.data.images.appearance import LEAST_IMAGES, Appearance, inverted, traits_of
+from fedmolar.data.images.scaling import robust_range, to_bytes
+from fedmolar.settings.image import ImageSettings
+
+_BLANK_SHARE = 0.95  # Of the pixels, at one level.
+# The share of a thumbnail's variance that survives blurring is 0.49 to 0.82 in phantoms. These limits are far wider.
+_LEAST_COARSE, _MOST_COARSE = 0.25, 0.99
+_CRUSHED = 1 / 3  # The share of the grey levels below which a picture counts as crushed.
+_LEAST_INK, _STROKE, _INK_CONTRAST = 30, 14, 0.45  # Pixels; area over half the thickness squared; share of the range.
+
+
+class Flaw(Enum):
+    """Why a picture gets no decision. Each value is a clause for a message."""
+
+    BLANK = "the image is blank"
+    NOISE = "the image shows only noise"
+    MARKER = (
+        "extreme pixels, as of a burnt-in letter, crush the picture into under a third of the grey levels; "
+        "remove them, or train with image.scaling=robust"
+    )
+    LETTERING = "a letter or marker is burnt into the image; export it without"
+    NEGATIVE = "the image looks like a negative, with black and white inverted; invert it"
+
+
+def flaw_of(pixels: np.ndarray, settings: ImageSettings) -> Flaw | None:
+    """Return BLANK, NOISE or MARKER if that holds of `pixels` under these `settings`. It needs no other image."""
+    levels = to_bytes(pixels, robust=True)
+    if np.bincount(levels.ravel()).max() >= _BLANK_SHARE * levels.size:
+        return Flaw.BLANK
+    coarse = cv2.GaussianBlur(standard_thumbnail(levels), (0, 0), 2).var()
+    if not _LEAST_COARSE <= coarse <= _MOST_COARSE:
+        return Flaw.NOISE if coarse < _LEAST_COARSE else Flaw.BLANK
+    return Flaw.MARKER if settings.scaling == "full_range" and is_crushed(pixels) else None
+
+
+def is_crushed(pixels: np.ndarray) -> bool:
+    """Return whether extreme `pixels` leave the rest only a small part of the range."""
+    low, high = robust_range(pixels)
+    return high - low < _CRUSHED * (float(pixels.max()) - float(pixels.min()))
+
+
+def has_lettering(pixels: np.ndarray) -> bool:
+    """Return whether strokes or a rectangle of the brightest value stand out of `pixels` with a hard edge all round.
+
+    Metal is as bright, but its edge is soft or borders on something bright.
+    """
+    levels = to_bytes(pixels)
+    ink = (levels >= 250).astype(np.uint8)
+    depth = cv2.distanceTransform(np.pad(ink, 1), cv2.DIST_L2, 3)[1:-1, 1:-1]
+    rim = cv2.dilate(ink, np.ones((3, 3)))
+    _, parts, sizes, _ = cv2.connectedComponentsWithStats(ink)
+    for number, (_, _, width, height, area) in enumerate(sizes[1:], 1):
+        if area >= _LEAST_INK and (area == width * height or area > _STROKE * depth[parts == number].max() ** 2):
+            around = levels[cv2.dilate((parts == number).astype(np.uint8), np.ones((5, 5))) > rim]
+            if around.size and np.percentile(around, 99) < 255 * (1 - _INK_CONTRAST):
+                return True
+    return False
+
+
+def is_negative_of(pixels: np.ndarray, appearance: Appearance) -> bool:
+    """Return whether `pixels` are far more like the images of this `appearance` once they are inverted."""
+    return bool(_fit_better_inverted(traits_of(to_bytes(pixels, robust=True)), appearance))
+
+
+def negatives_among(traits: np.ndarray) -> np.ndarray:
+    """Find the images of a cohort that are negatives of its others.
+
+    Args:
+        traits: A row for each image, from `traits_of`.
+
+    Returns:
+        Whether each is a negative. None is, if too few remain to compare with.
+    """
+    # Inversion changes the sign of these, so their best fit to a constant sets the rarer kind apart.
+    signed = traits - inverted(traits)
+    usual = signed @ np.linalg.lstsq(signed, np.ones(len(signed)), rcond=1e-3)[0] > 0
+    if usual.sum() < LEAST_IMAGES:
+        return np.zeros(len(traits), bool)
+    return ~usual & _fit_better_inverted(traits, Appearance.of(traits[usual]))
+
+
+def standard_thumbnail(pixels: np.ndarray, width: int = 64) -> np.ndarray:
+    """Return `pixels` at 64 rows and this `width`, with a mean of 0 and, unless they are blank, a variance of 1."""
+    small = cv2.resize(pixels.astype(np.float32), (width, 64), interpolation=cv2.INTER_AREA)
+    return (small - small.mean()) / (small.std() or 1)
+
+
+def _fit_better_inverted(traits: np.ndarray, appearance: Appearance) -> np.ndarray:
+    """An image that is merely different fits neither way."""
+    as_it_is, as_inverted = appearance.strangeness(traits), appearance.strangeness(inverted(traits))
+    return (as_inverted < 2) & (as_it_is > 1.5 * as_inverted)
