@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,8 +12,10 @@ from fedmolar.models import model_file
 from fedmolar.models.model_file import ModelInfo, TrainedModel
 from fedmolar.models.origin import Origin
 from fedmolar.models.tensor_files import load_record
+from fedmolar.protocol.validation import FrozenModel
 from fedmolar.runs.folder import RunFolder
 from fedmolar.runs.upgrade import model_record
+from fedmolar_analysis.render.wording import listing
 
 if TYPE_CHECKING:
     import torch
@@ -77,3 +80,25 @@ def reuse_of_images(path: Path, model: ModelInfo, snapshot: Snapshot) -> Reuse |
             (tested if was_held_out else trained).add(file_hash(file))
     trained_count, tested_count = (sum(known in found for known in snapshot.hashes) for found in (trained, tested))
     return Reuse(trained_count, tested_count, complete)
+
+
+def refuse_training_images(
+    models: Sequence[FrozenModel], data_hashes: Mapping[str, str], reuse: Mapping[str, Reuse | None] | None = None
+) -> None:
+    """Raise InputError if a validation's cases are known to have trained or tuned one of its models.
+
+    Args:
+        models: Those to be validated.
+        data_hashes: Of the cases, by site.
+        reuse: By model, where the image files themselves could be compared.
+    """
+    for model in models:
+        own = {use.data_hash for use in model.info.origin.sites} if model.info.origin else set()
+        sites = [site for site, known in data_hashes.items() if known in (*own, *model.info.recalibrated_on)]
+        images = (reuse or {}).get(model.name)
+        if sites or (images and images.trained):
+            which = f"{images.trained:,} of these images" if images and images.trained else f"cases of {listing(sites)}"
+            raise InputError(
+                f"{model.name} was trained or tuned on {which}, so its figures would be too good. Leave those out, or "
+                "add --allow-training-images."
+            )

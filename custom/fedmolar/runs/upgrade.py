@@ -46,6 +46,17 @@ def model_record(path: Path, record: Record) -> Record:
     return record
 
 
+def initial_record(record: Record, name: str) -> Record:
+    """Return the `record` of an interrupted run's initial weights in today's format. `name` is its `model.name`."""
+    return {"architecture": {"name": name}, "origin": None, "encoder": "", "features": 0} | record
+
+
+def is_released_site_folder(folder: Path) -> bool:
+    """Return whether `folder`, which has no mark, is one in which an earlier version kept a site's records."""
+    names = {entry.name for entry in folder.iterdir()}
+    return "sent.jsonl" in names or names <= {"errors.log", "hash.key", "hash.lock"}
+
+
 def mark_if_ours(folder: Path) -> None:
     """Mark `folder` if it has no mark, but plainly holds a run or the unfinished work of `finalize`."""
     if not folder.is_dir() or marked_as(folder):
