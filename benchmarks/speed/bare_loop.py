@@ -29,7 +29,9 @@ SITES = sorted(CASES["site"].unique())
 SETTINGS = load_settings("paper", STUDY["overrides"])
 HARDWARE = choose_hardware(SETTINGS.run, SETTINGS.train.precision)
 configure_process(HARDWARE.device, STUDY["cores"])
-NETWORK = build_network(Architecture(name=SETTINGS.model.name)).to(HARDWARE.device, memory_format=torch.channels_last)
+NETWORK = build_network(Architecture(name=SETTINGS.model.name), 2).to(
+    HARDWARE.device, memory_format=torch.channels_last
+)
 IMAGES = cached_images(
     CASES["image"].tolist(), list(map(file_hash, CASES["image"])), SETTINGS.image, Path(STUDY["scratch"])
 )
@@ -45,7 +47,7 @@ def examples(site: str, *splits: str) -> Examples:
 def train(weights: Arrays, site: str, epochs: range, alone: bool) -> Arrays:
     load_weights(NETWORK, weights)
     trainer, data, validation = (
-        Trainer(NETWORK, HARDWARE, SETTINGS),
+        Trainer(NETWORK, HARDWARE, SETTINGS.train, SETTINGS.augment),
         examples(site, "train"),
         examples(site, "validation"),
     )

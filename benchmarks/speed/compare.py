@@ -48,7 +48,7 @@ def prepare(folder: Path, overrides: list[str]) -> dict:
     snapshot = Snapshot.of(usable_manifest([manifest], settings, say=lambda _: None), settings)
     split_table(snapshot).to_csv(folder / "split.csv", index=False)
     weights = folder / "initial.safetensors"
-    save_arrays(weights, to_arrays(initial_network(settings.model, settings.seeds[0]).state_dict()))
+    save_arrays(weights, to_arrays(initial_network(settings.model, settings.seeds[0], 2).state_dict()))
     cores, on_gpu = len(os.sched_getaffinity(0)), choose_hardware(settings.run, "auto").device.type == "cuda"
     return settings.train.model_dump(include={"rounds", "local_epochs", "batch_size", "lr"}) | {
         "manifest": str(manifest),

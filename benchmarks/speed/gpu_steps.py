@@ -43,10 +43,10 @@ def train(settings: Settings, hardware: Hardware, examples: Examples) -> tuple[B
 
     There are two tasks, as at a site. The first pays for warming up and capturing, so the second is timed.
     """
-    network, graphs = initial_network(settings.model, 0).to(hardware.device, memory_format=torch.channels_last), {}
+    network, graphs = initial_network(settings.model, 0, 2).to(hardware.device, memory_format=torch.channels_last), {}
     before = weights_of(network)
     for epoch in range(2):
-        trainer = Trainer(network, hardware, settings, graphs)
+        trainer = Trainer(network, hardware, settings.train, settings.augment, graphs)
         trainer.train_epoch(examples, 0, "site", epoch, 0, lambda: None)
     graphed = trainer.graph is not None and trainer.graph.captured
     return network, weights_of(network) - before, trainer.images_seen / trainer.seconds, graphed

@@ -13,6 +13,11 @@ from support.commands import Command, flags, logits, run_info
 from support.memory import TINY_NETWORK, run_in_memory
 
 
+@pytest.fixture(autouse=True)
+def no_container(monkeypatch):
+    monkeypatch.setattr(resources, "_CGROUP_LIMITS", [])
+
+
 def card(gigabytes, error=None):
     return Card("Some GPU", (8, 6), gigabytes * 1e9, error)
 
@@ -28,15 +33,14 @@ def card(gigabytes, error=None):
         ([card(4), card(4)], ["run.processes=3"], [0, 1, 0]),
     ],
 )
-def test_processes_of_3_gb_are_dealt_to_the_cards_by_their_free_memory(monkeypatch, cards, changes, devices):
+def test_processes_of_3_gb_are_dealt_to_the_cards_by_their_free_memory(monkeypatch, caplog, cards, changes, devices):
     play_cards(monkeypatch, *cards)
     monkeypatch.setattr(resources, "cpu_count", lambda **_: 16)
     monkeypatch.setattr(resources, "gpu_bytes", lambda *_: 3e9)
     monkeypatch.setattr(resources.psutil, "virtual_memory", lambda: SimpleNamespace(available=64e9))
-    said = []
-    settings, chosen = resources.with_resources(load_settings("demo", changes), 8, 100, said.append)
+    settings, chosen = resources.with_resources(load_settings("demo", changes), 8, 100)
     assert chosen == tuple(f"cuda:{index}" for index in devices) and settings.run.processes == len(devices)
-    assert any("left out" in line for line in said) == any(each.error for each in cards)
+    assert ("left out" in caplog.text) == any(each.error for each in cards)
 
 
 @pytest.mark.parametrize(
@@ -56,8 +60,26 @@ def test_processes_of_3_gb_are_dealt_to_the_cards_by_their_free_memory(monkeypat
 def test_the_cores_are_shared_among_the_tasks_that_can_run_at_once(monkeypatch, cores, changes, threads, processes):
     monkeypatch.setattr(resources, "cpu_count", lambda **_: cores)
     monkeypatch.setattr(resources.psutil, "virtual_memory", lambda: SimpleNamespace(available=64e9))
-    settings, _ = resources.with_resources(load_settings("demo", ["run.device=cpu", *changes]), 8, 100, print)
+    settings, _ = resources.with_resources(load_settings("demo", ["run.device=cpu", *changes]), 8, 100)
     assert (settings.run.threads, settings.run.processes) == (threads, processes)
+
+
+@pytest.mark.parametrize(("precision", "devices"), [("auto", {"cuda:1"}), ("fp32", {"cuda:0", "cuda:1"})])
+def test_old_and_new_cards_never_mix_precisions(monkeypatch, precision, devices):
+    play_cards(monkeypatch, Card("Tesla T4", (7, 5), 16e9), card(16))
+    monkeypatch.setattr(resources, "gpu_bytes", lambda *_: 3e9)
+    settings = load_settings("demo", ["run.processes=2", f"train.precision={precision}"])
+    assert set(resources.with_resources(settings, 8, 100)[1]) == devices
+
+
+@pytest.mark.parametrize(("limit", "processes"), [("7000000000\n", 2), ("max\n", 4)])
+def test_a_containers_memory_limit_counts(monkeypatch, tmp_path, limit, processes):
+    (tmp_path / "memory.max").write_text(limit)
+    monkeypatch.setattr(resources, "_CGROUP_LIMITS", [tmp_path / "memory.max", tmp_path / "absent"])
+    monkeypatch.setattr(resources, "cpu_count", lambda **_: 16)
+    monkeypatch.setattr(resources.psutil, "virtual_memory", lambda: SimpleNamespace(available=64e9))
+    settings, _ = resources.with_resources(load_settings("demo", ["run.device=cpu", "run.threads=1"]), 8, 100)
+    assert settings.run.processes == processes
 
 
 def test_a_study_that_grows_keeps_its_threads(monkeypatch, tmp_path):

@@ -5,12 +5,9 @@ from types import SimpleNamespace
 import pytest
 from nvflare.fuel.flare_api import api_spec
 
-from fedmolar.api.submit import run_one_job
 from fedmolar.deploy import admin
 from fedmolar.deploy.admin import Admin, ContactLost, JobState
 from fedmolar.errors import RunFailed
-from fedmolar.protocol.plan import StudyPlan
-from fedmolar.settings import load_settings
 
 
 class Server:
@@ -39,7 +36,7 @@ class Server:
         pass
 
     def admin(self):
-        return Admin(lambda: self, patience=600, show=lambda _: None)
+        return Admin(lambda: self, patience=600)
 
 
 @pytest.fixture(autouse=True)
@@ -68,17 +65,6 @@ def test_a_silent_server_is_given_the_whole_timeout(clock):
     with pytest.raises(ContactLost, match=r"no answer for 600 s \(NoConnection.*--resume"):
         Server(error=api_spec.NoConnection()).admin().follow("job", 10, print)
     assert 600 < clock.now < 610
-
-
-@pytest.mark.parametrize(
-    ("server", "cause"),
-    [(Server(error=api_spec.NoConnection()), "no answer"), (Server(submitted=50, has_process=False), "was restarted")],
-)
-def test_a_job_that_cannot_be_resumed_gives_the_cause_without_that_advice(server, cause, monkeypatch, tmp_path):
-    monkeypatch.setattr(Admin, "submit", lambda *_: "job")
-    with pytest.raises(RunFailed, match=rf"{cause}.* Repeat the command\.$") as failure:
-        run_one_job(server.admin(), StudyPlan(sites=["a"], settings=load_settings()), {}, tmp_path, print)
-    assert "--resume" not in str(failure.value)
 
 
 def test_a_refusal_is_not_repeated(clock):

@@ -1,12 +1,13 @@
 import json
 import shutil
+import socket
 import subprocess
 
 import pytest
 import yaml
 
 from fedmolar.deploy.kits import kit_weaknesses, provision
-from fedmolar.settings.section import MAX_SITES
+from fedmolar.settings.schema import MAX_SITES
 from support.commands import REPOSITORY
 
 PROJECT = REPOSITORY / "poc" / "project.yml"
@@ -35,7 +36,7 @@ def test_a_loosened_kit_is_pointed_out(kit):
 @pytest.mark.parametrize(
     ("rights", "named"),
     [
-        ({"view": "any", "operate": "any", "byoc": "none"}, "operate"),  # As release 1 issued them.
+        ({"view": "any", "operate": "any", "byoc": "none"}, "operate"),
         ({"operate": "none", "restart": "o:site"}, "restart"),
         (["o:site"], "byoc and shell_commands and operate"),
         ("none", None),
@@ -53,13 +54,6 @@ def test_a_kit_that_would_connect_in_the_clear_is_pointed_out(kit):
     assert kit_weaknesses(kit) == ["connection_security in startup/fed_client.json is clear, and should be mtls."]
 
 
-def test_a_kit_without_the_settings_for_a_slow_link_is_told_what_to_add(kit):
-    settings = json.loads((kit / "local" / "comm_config.json").read_text())
-    (kit / "local" / "comm_config.json").unlink()
-    (advice,) = kit_weaknesses(kit)
-    assert json.loads(advice[advice.index("{") :]) == settings
-
-
 def test_the_start_scripts_work_in_a_folder_with_a_space(issued, tmp_path):
     for kit in (issued.server, issued.sites[0]):
         startup = shutil.copytree(kit, tmp_path / "my kits" / kit.name) / "startup"
@@ -67,11 +61,19 @@ def test_the_start_scripts_work_in_a_folder_with_a_space(issued, tmp_path):
         assert subprocess.check_output([startup / "start.sh"], text=True) == "started\n"
 
 
-def test_a_kit_with_nvflares_own_launcher_is_warned_of_a_space(kit):
-    kit = kit.rename(kit.with_name("clinic a"))
-    assert kit_weaknesses(kit) == []
-    (kit / "local" / "resources.json").unlink()
-    assert f"cannot work with the path {kit}, which has a space" in kit_weaknesses(kit)[-1]
+def test_kits_are_their_owners_alone(issued):
+    assert {folder.stat().st_mode & 0o777 for folder in (issued.server.parent, issued.server, *issued.sites)} == {0o700}
+
+
+def test_submit_names_the_port_at_which_no_server_answers(issued, cli, tmp_path):
+    kit = shutil.copytree(issued.admins[0], tmp_path / "kit")
+    config = json.loads((kit / "startup/fed_admin.json").read_text())
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        config["admin"] |= {"host": "127.0.0.1", "port": deaf.getsockname()[1]}
+        (kit / "startup/fed_admin.json").write_text(json.dumps(config))
+        outcome = cli("submit", kit, "--out", tmp_path / "run", "--config", "demo")
+    assert outcome.code == 1 and f"nothing answers at 127.0.0.1:{config['admin']['port']}" in outcome.err
 
 
 def test_a_server_takes_as_many_sites_as_the_docs_say_and_a_larger_project_is_refused(issued, cli, tmp_path):

@@ -24,13 +24,13 @@ def test_a_transformers_map_is_made_from_the_tokens_that_enter_its_last_block():
 
 
 def test_an_attention_pool_is_not_taken_for_a_map():
-    network = build_network(Architecture(name="timm:test_vit3"))
+    network = build_network(Architecture(name="timm:test_vit3"), 2)
     assert network.explained_layer(torch.zeros(1, 3, 64, 64)) == "blocks.7"
 
 
 def probe_with_random_head(encoder_seed, head_seed):
     torch.manual_seed(encoder_seed)
-    probe = build_network(Architecture(name="small_resnet", layer="3"))
+    probe = build_network(Architecture(name="small_resnet", layer="3"), 2)
     probe.head.weight.data.normal_(generator=torch.Generator().manual_seed(head_seed))
     return probe
 

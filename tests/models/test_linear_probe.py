@@ -6,8 +6,7 @@ from fedmolar.models.architecture import Architecture, resolve_architecture
 from fedmolar.models.model_file import ModelInfo, save_model
 from fedmolar.models.networks import build_network
 from fedmolar.models.weights import initial_network, layout_of, load_weights, to_arrays
-from fedmolar.settings.image import ImageSettings
-from fedmolar.settings.model import ModelSettings
+from fedmolar.settings.schema import ImageSettings, ModelSettings
 from fedmolar.training.scoring import features, logits, outputs
 from fedmolar_analysis import grad_cam
 from support.hub import publish
@@ -16,7 +15,7 @@ DINO = ModelSettings(name="hf:tiny/dinov2", layer=2, grid=2)
 
 
 def test_features_are_a_blocks_patch_tokens_averaged_into_cells(cache, images):
-    published, probe = publish(cache, "dinov2"), initial_network(DINO, 0)
+    published, probe = publish(cache, "dinov2"), initial_network(DINO, 0, 2)
     tokens = published(probe.prepare(images), output_hidden_states=True).hidden_states[2][:, 1:].detach().numpy()
     expected = tokens.reshape(4, 2, 4, 2, 4, 16).mean((2, 4)).transpose(0, 3, 1, 2).reshape(4, 64)
     np.testing.assert_allclose(features(probe, images), expected, atol=1e-5)
@@ -26,7 +25,7 @@ def test_features_are_a_blocks_patch_tokens_averaged_into_cells(cache, images):
 
 def test_only_the_used_layers_and_a_zero_head_travel_whatever_the_seed(cache):
     publish(cache, "dinov2")
-    weights, other = (to_arrays(initial_network(DINO, seed).state_dict()) for seed in (0, 1))
+    weights, other = (to_arrays(initial_network(DINO, seed, 2).state_dict()) for seed in (0, 1))
     np.testing.assert_equal(weights, other)
     assert {name.split(".")[4] for name in weights if ".layer." in name} == {"0", "1"}
     assert not any("classifier" in name or "dinov2.layernorm" in name for name in weights)
@@ -35,7 +34,7 @@ def test_only_the_used_layers_and_a_zero_head_travel_whatever_the_seed(cache):
 
 
 def test_the_head_alone_learns_and_the_centre_does_not_enter_the_logit(images):
-    probe = build_network(Architecture(name="small_resnet", layer="3", grid=2))
+    probe = build_network(Architecture(name="small_resnet", layer="3", grid=2), 2)
     weights = to_arrays(probe.state_dict())
     weight, center = np.random.default_rng(0).normal(size=(2, 64)).astype(np.float32)
     weights |= {"head.weight": weight[None], "head.bias": np.float32([0.5]), "head.center": center}
@@ -51,7 +50,7 @@ def test_the_head_alone_learns_and_the_centre_does_not_enter_the_logit(images):
 def test_the_heat_lies_in_the_cell_that_moves_the_score_from_that_of_the_mean_image():
     images = np.full((2, 64, 64), 100, np.uint8)
     images[1, 4:28, 36:60] = 255
-    probe = build_network(Architecture(name="small_resnet", layer="0", grid=2))
+    probe = build_network(Architecture(name="small_resnet", layer="0", grid=2), 2)
     plain, marked = torch.tensor(features(probe, images))
     probe.head.center.copy_(plain)
     probe.head.weight.data.copy_(marked - plain)
@@ -64,10 +63,10 @@ def test_the_heat_lies_in_the_cell_that_moves_the_score_from_that_of_the_mean_im
 
 def test_a_probes_model_file_starts_a_run_with_a_zero_head(cache, tmp_path):
     publish(cache, "dinov2")
-    probe, design = initial_network(DINO, 0), resolve_architecture(DINO)
+    probe, design = initial_network(DINO, 0, 2), resolve_architecture(DINO)
     start = to_arrays(probe.state_dict())
     probe.head.weight.data.normal_()
-    info = ModelInfo(model="exact", architecture=design.name, design=design, image=ImageSettings())
+    info = ModelInfo(model="exact", architecture=design.name, design=design, classes=("a", "b"), image=ImageSettings())
     model = save_model(tmp_path, to_arrays(probe.state_dict()), info)
-    again = initial_network(DINO.model_copy(update={"weights": str(model)}), 0)
+    again = initial_network(DINO.model_copy(update={"weights": str(model)}), 0, 2)
     np.testing.assert_equal(to_arrays(again.state_dict()), start)

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ import torch
 from safetensors.torch import save_file
 from torchvision import models
 
+from fedmolar.api.preflight import check_settings
 from fedmolar.data.images.cache import ImageStack
 from fedmolar.errors import InputError
 from fedmolar.imports import is_import_path
@@ -14,10 +16,10 @@ from fedmolar.models.networks import build_network
 from fedmolar.models.weights import initial_network, load_weights, to_arrays
 from fedmolar.seeds import derive_seed
 from fedmolar.settings import load_settings
-from fedmolar.settings.model import ModelSettings
+from fedmolar.settings.schema import AugmentSettings, ModelSettings, TrainSettings
 from fedmolar.training.hardware import Hardware
 from fedmolar.training.loop import Examples, Trainer
-from fedmolar.training.scoring import logits
+from fedmolar.training.scoring import logits, outputs
 from fedmolar_analysis import grad_cam
 from support.hub import MEAN, STD, publish, snapshot, use_cache
 
@@ -29,13 +31,13 @@ def normalised(images, mean, std):
 def assert_trains(network, images):
     before = logits(network.to(memory_format=torch.channels_last), images)
     examples = Examples(ImageStack([(images, np.arange(4))]), np.array([0, 1, 0, 1]))
-    trainer = Trainer(network, Hardware(torch.device("cpu"), winograd=True), load_settings("demo"))
+    trainer = Trainer(network, Hardware(torch.device("cpu"), winograd=True), TrainSettings(), AugmentSettings())
     assert np.isfinite(trainer.train_epoch(examples, 0, "site", 0, 0, lambda: None))
     assert (logits(network, images) != before).all()
 
 
 def test_a_torchvision_network_keeps_its_names_weights_and_scores(images):
-    network = initial_network(ModelSettings(name="squeezenet1_1", weights="none"), 3)
+    network = initial_network(ModelSettings(name="squeezenet1_1", weights="none"), 3, 2)
     torch.manual_seed(derive_seed(3, "initial weights"))
     plain = models.squeezenet1_1(num_classes=2).eval()
     assert list(dict(network.named_modules())) == list(dict(plain.named_modules()))
@@ -47,18 +49,18 @@ def test_a_torchvision_network_keeps_its_names_weights_and_scores(images):
 @pytest.mark.parametrize(
     ("family", "explained"),
     [
-        ("dinov2", ["dinov2.encoder.layer.1"]),
-        ("vit", ["vit.layers.1", "vit.encoder.layer.1"]),  # Its name depends on transformers' version.
-        ("resnet", ["resnet.encoder.stages.1"]),
+        ("dinov2", "dinov2.encoder.layer.1"),
+        ("vit", "vit.layers.1"),
+        ("resnet", "resnet.encoder.stages.1"),
     ],
 )
 def test_a_hub_network_has_its_weights_and_normalisation_and_trains_at_another_size(
     cache, images, family, explained, tmp_path, monkeypatch
 ):
     published, settings = publish(cache, family), ModelSettings(name=f"hf:tiny/{family}")
-    weights, sent = to_arrays(initial_network(settings, 0).state_dict()), resolve_architecture(settings)
+    weights, sent = to_arrays(initial_network(settings, 0, 2).state_dict()), resolve_architecture(settings)
     use_cache(tmp_path / "a site's empty cache", monkeypatch)
-    network = build_network(Architecture.model_validate_json(sent.model_dump_json())).eval()
+    network = build_network(Architecture.model_validate_json(sent.model_dump_json()), 2).eval()
     load_weights(network, weights)
 
     inputs = network.prepare(images)
@@ -66,7 +68,7 @@ def test_a_hub_network_has_its_weights_and_normalisation_and_trains_at_another_s
     options = {"interpolate_pos_encoding": True} if family == "vit" else {}
     ours, theirs = (body(inputs, **options)[0] for body in (network.get_submodule(family), published.base_model))
     torch.testing.assert_close(ours, theirs)
-    assert network.explained_layer(inputs[:1]) in explained
+    assert network.explained_layer(inputs[:1]) == explained
     assert grad_cam(network, inputs).any()
     assert_trains(network, images)
 
@@ -79,7 +81,7 @@ def test_a_timm_network_has_its_weights_and_normalisation_and_trains_at_another_
 
     published = timm.create_model(name)
     save_file(published.state_dict(), snapshot(cache, published.pretrained_cfg["hf_hub_id"]) / "model.safetensors")
-    network = initial_network(ModelSettings(name=f"timm:{name}"), 0)
+    network = initial_network(ModelSettings(name=f"timm:{name}"), 0, 2)
     assert torch.equal(network.state_dict()[kept], published.state_dict()[kept])
     torch.testing.assert_close(network.prepare(images), normalised(images, [0.5] * 3, [0.5] * 3))
     assert_trains(network, images)
@@ -89,14 +91,14 @@ def test_a_repository_with_only_a_pickle_is_refused(cache):
     torch.save(publish(cache, "vit").state_dict(), snapshot(cache, "tiny/vit") / "pytorch_model.bin")
     (snapshot(cache, "tiny/vit") / "model.safetensors").unlink()
     with pytest.raises(InputError, match=r"Cannot get model\.safetensors of tiny/vit"):
-        initial_network(ModelSettings(name="hf:tiny/vit"), 0)
+        initial_network(ModelSettings(name="hf:tiny/vit"), 0, 2)
 
 
 def test_weights_of_another_hub_network_are_refused(cache):
     for family in ("vit", "resnet"):
         publish(cache, family)
     with pytest.raises(InputError, match="does not fit"):
-        initial_network(ModelSettings(name="hf:tiny/vit", weights="hf:tiny/resnet"), 0)
+        initial_network(ModelSettings(name="hf:tiny/vit", weights="hf:tiny/resnet"), 0, 2)
 
 
 @pytest.mark.parametrize(
@@ -114,12 +116,13 @@ def test_a_configuration_that_chooses_code_is_refused_from_the_hub_and_from_a_se
     with pytest.raises(InputError, match=r"chooses code|builds only"):
         resolve_architecture(ModelSettings(name="hf:tiny/vit"))
     with pytest.raises(InputError, match=r"chooses code|builds only"):
-        build_network(Architecture(name="hf:tiny/vit", config=config))
+        build_network(Architecture(name="hf:tiny/vit", config=config), 2)
 
 
 @pytest.mark.parametrize(
     ("architecture", "message"),
     [
+        ({"name": "facebook/dinov2-small"}, "write model.name=hf:facebook/dinov2-small"),
         ({"name": "timm:hf-hub:tiny/net"}, "one of timm's own"),
         ({"name": "timm:local-dir:net"}, "one of timm's own"),
         ({"name": "timm:test_resnet", "args": {"pretrained": True}}, "model.args is for"),
@@ -134,13 +137,38 @@ def test_a_configuration_that_chooses_code_is_refused_from_the_hub_and_from_a_se
 )
 def test_what_cannot_be_built_is_refused_with_advice(cache, architecture, message):
     with pytest.raises(InputError, match=message):
-        build_network(Architecture(**architecture))
+        build_network(Architecture(**architecture), 2)
+
+
+@pytest.mark.parametrize(("name", "size"), [("googlenet", 64), ("inception_v3", 299)])
+@pytest.mark.filterwarnings("error")
+def test_torchvisions_networks_with_auxiliary_heads_are_built_without(name, size):
+    check_settings(load_settings("paper", [f"model.name={name}", f"image.size={size}"]), fetch_weights=False)
+
+
+@pytest.mark.parametrize(("name", "mean"), [("efficientnet_v2_l", 0.5), ("efficientnet_v2_s", 0.485)])
+def test_a_torchvision_network_has_the_normalisation_of_its_weights(name, mean):
+    assert resolve_architecture(ModelSettings(name=name)).normalisation.mean[0] == mean
+
+
+def test_a_folder_is_refused_with_what_to_write_instead(cache, tmp_path, monkeypatch):
+    publish(cache, "resnet")
+    shutil.copytree(snapshot(cache, "tiny/resnet"), tmp_path / "encoder")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match=r"reads no folders.*model\.weights=encoder/model\.safetensors"):
+        resolve_architecture(ModelSettings(name="hf:./encoder"))
+    initial_network(ModelSettings(name="hf:tiny/resnet", weights="encoder/model.safetensors"), 0, 2)
+
+
+@pytest.mark.parametrize("name", ["small_resnet", "timm:test_resnet", "support.own_code:tiny_network"])
+def test_a_network_has_a_unit_for_each_class(images, name):
+    assert outputs(build_network(Architecture(name=name), 5), images).shape == (4, 5)
 
 
 def test_monais_densenet_takes_arguments(images):
     changes = ["model.name=monai.networks.nets:DenseNet121", "model.weights=none", "model.args.block_config=[1, 1]"]
     settings = load_settings("demo", changes).model
-    network = initial_network(settings, 0)
+    network = initial_network(settings, 0, 2)
     assert [name for name, _ in network.features.named_children() if "block" in name] == ["denseblock1", "denseblock2"]
     assert len({settings, settings.model_copy(), settings.model_copy(update={"args": {}})}) == 2
     assert_trains(network, images)

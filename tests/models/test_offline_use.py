@@ -9,8 +9,7 @@ from PIL import Image
 from fedmolar.models.architecture import resolve_architecture
 from fedmolar.models.model_file import ModelInfo, save_model
 from fedmolar.models.weights import initial_network, to_arrays
-from fedmolar.settings.image import ImageSettings
-from fedmolar.settings.model import ModelSettings
+from fedmolar.settings.schema import ImageSettings, ModelSettings
 from fedmolar.training.scoring import outputs
 from support.hub import MEAN, publish, use_cache
 
@@ -28,10 +27,16 @@ def test_a_model_file_predicts_explains_and_exports_without_the_hub(
 ):
     publish(cache, "dinov2")
     settings = ModelSettings(**fields)
-    network, design = initial_network(settings, 0).eval(), resolve_architecture(settings)
+    network, design = initial_network(settings, 0, 2).eval(), resolve_architecture(settings)
     if settings.frozen:
         network.head.weight.data.normal_()
-    info = ModelInfo(model="a", architecture=design.name, design=design, image=ImageSettings(size=64, clahe_clip=0))
+    info = ModelInfo(
+        model="a",
+        architecture=design.name,
+        design=design,
+        classes=("a", "b"),
+        image=ImageSettings(size=64, clahe_clip=0),
+    )
     model, expected = save_model(tmp_path, to_arrays(network.state_dict()), info), outputs(network, images).numpy()
     assert expected.all()
     use_cache(tmp_path / "empty", monkeypatch)

@@ -1,10 +1,12 @@
+import errno
 import os
+import resource
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from fedmolar.models.tensor_files import DamagedFile, load_arrays, load_record, save_arrays
+from fedmolar.models.tensor_files import DamagedFile, load_arrays, load_record, rename_tensors, save_arrays
 
 ARRAYS = {"wé\n": np.arange(6, dtype=np.float32).reshape(2, 3).T, "count": np.array(7), "none": np.empty((0, 2))}
 RECORD = {"threshold": 0.25, "site": "Århus"}
@@ -53,3 +55,24 @@ def test_a_file_follows_the_umask(path, umask, mode):
     finally:
         os.umask(before)
     assert path.stat().st_mode & 0o777 == mode
+
+
+def test_a_write_that_the_system_refuses_is_an_oserror_and_leaves_the_old_file(path):
+    usual, before = resource.getrlimit(resource.RLIMIT_FSIZE), path.read_bytes()
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4096, usual[1]))  # As a full disk, but with another number.
+    try:
+        with pytest.raises(OSError) as raised:
+            save_arrays(path, {"large": np.zeros(10_000)})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert (raised.value.errno, raised.value.filename) == (errno.EFBIG, str(path))
+    assert [file.read_bytes() for file in path.parent.iterdir()] == [before]
+
+
+def test_renaming_reaches_prefixed_keys_and_the_record(path):
+    save_arrays(path, {"main/a.w/step": np.array(1), "a.w": np.array(2), "a.w2": np.array(3)}, {"all": ["a.w", "a.w2"]})
+    rename_tensors(path, {"a.w": "b.w"})
+    assert (load_arrays(path), load_record(path)) == (
+        {"main/b.w/step": 1, "b.w": 2, "a.w2": 3},
+        {"all": ["b.w", "a.w2"]},
+    )

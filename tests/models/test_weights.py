@@ -6,8 +6,7 @@ from torchvision.models import resnet18
 
 from fedmolar.errors import InputError
 from fedmolar.models.weights import initial_network, layout_of
-from fedmolar.settings.model import ModelSettings
-from fedmolar.settings.schema import TrainSettings
+from fedmolar.settings.schema import ModelSettings, TrainSettings
 from fedmolar.training.final_model import final_weights, kept_after_round
 
 
@@ -20,7 +19,7 @@ def pretrained(tmp_path_factory):
 
 def test_the_backbone_is_loaded_and_the_head_follows_the_seed(pretrained):
     path, state = pretrained
-    first, again, other = (initial_network(ModelSettings(name="resnet18", weights=str(path)), s) for s in (0, 0, 1))
+    first, again, other = (initial_network(ModelSettings(name="resnet18", weights=str(path)), s, 2) for s in (0, 0, 1))
     assert torch.equal(first.layer4[1].conv2.weight, state["layer4.1.conv2.weight"])
     assert first.fc.out_features == 2
     assert torch.equal(first.fc.weight, again.fc.weight) and not torch.equal(first.fc.weight, other.fc.weight)
@@ -29,13 +28,13 @@ def test_the_backbone_is_loaded_and_the_head_follows_the_seed(pretrained):
 
 def test_weights_of_another_network_are_refused(pretrained):
     with pytest.raises(InputError, match=r"does not fit model\.name=resnet34"):
-        initial_network(ModelSettings(name="resnet34", weights=str(pretrained[0])), 0)
+        initial_network(ModelSettings(name="resnet34", weights=str(pretrained[0])), 0, 2)
 
 
 def test_a_pickle_is_not_loaded(tmp_path):
     torch.save({}, tmp_path / "model.pt")
     with pytest.raises(InputError, match="pickles are not loaded"):
-        initial_network(ModelSettings(name="small_resnet", weights=str(tmp_path / "model.pt")), 0)
+        initial_network(ModelSettings(name="small_resnet", weights=str(tmp_path / "model.pt")), 0, 2)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from fedmolar.models.arithmetic import difference
-from fedmolar.models.layout import Layout
+from fedmolar.models.arithmetic import Layout, difference
 from fedmolar.settings import load_settings
 from fedmolar.strategies import ARMS, Update
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-from fedmolar.models.layout import Layout
+from fedmolar.models.arithmetic import Layout
 from fedmolar.settings import load_settings
 from fedmolar.strategies import ARMS
-from fedmolar.strategies.fedprox import proximal_term
+from fedmolar.strategies.proximal import proximal_term
 
 LAYOUT = Layout(trainable=("w",), batchnorm=("bn",))
 

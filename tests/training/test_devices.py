@@ -15,7 +15,7 @@ from fedmolar.dental.locator.head import Head
 from fedmolar.models.architecture import Architecture
 from fedmolar.models.networks import build_network
 from fedmolar.settings import load_settings
-from fedmolar.strategies.fedprox import proximal_term
+from fedmolar.strategies.proximal import proximal_term
 from fedmolar.training.hardware import Hardware
 from fedmolar.training.loop import Examples, Trainer
 from fedmolar.training.sampling import plan_epoch
@@ -48,7 +48,7 @@ def on_gpu(module):
 
 
 def test_a_tensor_left_on_the_cpu_is_caught(fake):
-    network = build_network(Architecture(name="small_resnet"))
+    network = build_network(Architecture(name="small_resnet"), 2)
     network.register_forward_hook(lambda _, inputs, result: result + torch.ones(2))
     with fake, pytest.raises(RuntimeError, match="device"):
         outputs(on_gpu(network), IMAGES)
@@ -60,7 +60,7 @@ def test_a_tensor_left_on_the_cpu_is_caught(fake):
     ids=["network", "encoder", "transformer"],
 )
 def test_scoring(fake, design):
-    network = build_network(design)
+    network = build_network(design, 2)
     with fake:
         scores = outputs(on_gpu(network), IMAGES)
         assert (scores.shape, scores.device.type) == ((6, 2), "cpu")
@@ -72,11 +72,11 @@ def test_scoring(fake, design):
 def test_augmented_batches_and_their_loss(fake, resident, monkeypatch):
     monkeypatch.setattr(torch.optim, "AdamW", lambda *_, **__: None)  # It reads its rate, which has no value here.
     settings = load_settings("demo", ["image.size=32", "train.batch_size=4"])
-    network = build_network(Architecture(name="small_resnet"))
+    network = build_network(Architecture(name="small_resnet"), 2)
     examples = Examples(ImageStack([(IMAGES, np.arange(6))]), np.array([0, 0, 0, 0, 1, 1]))
-    plan = plan_epoch(examples.labels, settings, 0, "site", 0, 0)
+    plan = plan_epoch(examples.labels, settings.train, settings.augment, 0, "site", 0, 0)
     with fake:
-        trainer = Trainer(on_gpu(network), Hardware(GPU), settings)
+        trainer = Trainer(on_gpu(network), Hardware(GPU), settings.train, settings.augment)
         if resident:
             examples.images.make_resident(GPU)
         else:  # Fake row numbers cannot be looked up on the disk.
@@ -90,7 +90,7 @@ def test_augmented_batches_and_their_loss(fake, resident, monkeypatch):
 
 
 def test_the_locator(fake, monkeypatch):
-    probe, head = build_network(PROBE), Head(32)
+    probe, head = build_network(PROBE, 2), Head(32)
     monkeypatch.setattr(torch.nn.Module, "to", lambda module, device: on_gpu(module) if device == GPU else module)
     with fake:
         encoder = Encoder(probe, PROBE, ["4"], Hardware(GPU))

@@ -12,7 +12,7 @@ from fedmolar.data.images.cache import ImageStack
 from fedmolar.models.backbone import Backbone
 from fedmolar.models.weights import load_weights, to_arrays
 from fedmolar.settings import load_settings
-from fedmolar.strategies.fedprox import proximal_term
+from fedmolar.strategies.proximal import proximal_term
 from fedmolar.training import graphs as graphs_module
 from fedmolar.training.hardware import Hardware, configure_process
 from fedmolar.training.loop import Examples, Trainer
@@ -64,7 +64,7 @@ def tasks(network, hardware, graphs):
         }
         changes = {"frozen": ["train.freeze=['0']"], "small": ["train.batch_size=6"]}
         settings = load_settings("demo", USUAL + changes.get(kind, []))
-        trainer = Trainer(network, hardware, settings, graphs, **hooks.get(kind, {}))
+        trainer = Trainer(network, hardware, settings.train, settings.augment, graphs, **hooks.get(kind, {}))
         if kind == "resumed":
             trainer.restore_optimizer(state)
         loss = trainer.train_epoch(DATA, 0, "site", number % 2, 0, lambda: None)
@@ -90,7 +90,8 @@ def test_one_graph_serves_task_after_task_and_gives_the_eager_results(hardware, 
 
 def test_a_thread_captures_only_once_it_has_taken_a_step_itself(hardware):
     network = new_network(hardware.device)
-    trainer = Trainer(network, hardware, load_settings("demo", USUAL))
+    settings = load_settings("demo", USUAL)
+    trainer = Trainer(network, hardware, settings.train, settings.augment)
     batch = network.prepare(IMAGES[:8]), *torch.ones(2, 8, device=hardware.device)
 
     def captured_after_a_step(_):

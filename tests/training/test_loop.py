@@ -13,7 +13,7 @@ from fedmolar.models.backbone import Backbone
 from fedmolar.models.networks import build_network
 from fedmolar.models.weights import layout_of, to_arrays
 from fedmolar.settings import load_settings
-from fedmolar.settings.schema import ComputeSettings
+from fedmolar.settings.schema import ComputeSettings, TrainSettings
 from fedmolar.training.hardware import Hardware, choose_hardware, has_native_bf16
 from fedmolar.training.loop import Examples, Trainer, learning_rate
 from fedmolar.training.scoring import logits
@@ -30,7 +30,7 @@ def examples(labels):
 
 def new_network(device="cpu"):
     torch.manual_seed(0)
-    return build_network(Architecture(name="small_resnet")).to(device, memory_format=torch.channels_last)
+    return build_network(Architecture(name="small_resnet"), 2).to(device, memory_format=torch.channels_last)
 
 
 def train(trainer, data, epochs):
@@ -51,7 +51,7 @@ def test_an_epoch_equals_a_textbook_adamw_step():
     settings = load_settings("paper", ["train.balance=none", "train.lr=0.01", "train.weight_decay=0.5"])
     data, network = examples([0, 1, 1, 0]), torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3 * 32 * 32, 2))
     reference = copy.deepcopy(network)
-    train(Trainer(Backbone(network), CPU, settings), data, [0])
+    train(Trainer(Backbone(network), CPU, settings.train, settings.augment), data, [0])
     targets = torch.eye(2)[data.labels]
     torch.nn.BCEWithLogitsLoss()(reference(Backbone(network).prepare(data.images[:])), targets).backward()
     torch.optim.AdamW(reference.parameters(), 0.01, weight_decay=0.5).step()
@@ -66,30 +66,29 @@ def test_only_training_copies_are_augmented():
     def changed():
         return sum(not any(torch.equal(image, original) for original in plain) for image in seen)
 
-    train(Trainer(network, CPU, SETTINGS), data, [0])
+    train(Trainer(network, CPU, SETTINGS.train, SETTINGS.augment), data, [0])
     assert (len(seen), changed()) == (18, 6)
     seen.clear()
     logits(network, data.images)
-    assert changed() == 0 and torch.equal(torch.stack(seen[-12:]), plain)  # Folding BatchNorm tries one image first.
+    assert changed() == 0 and torch.equal(torch.stack(seen), plain)
 
 
 @pytest.mark.parametrize("labels", [[0, 1], [0] * 9, [1] * 17], ids=["below a batch", "last of one", "one class"])
 def test_awkward_sites_train(labels):
     torch.manual_seed(0)
-    network = build_network(
-        Architecture(name="resnet18")
-    )  # Its last maps are 1 x 1 here, where BatchNorm refuses a single image.
+    # Its last maps are 1 x 1 here, where BatchNorm refuses a single image.
+    network = Backbone(torch.nn.Sequential(torch.nn.Conv2d(3, 2, 32), torch.nn.BatchNorm2d(2), torch.nn.Flatten()))
     before = to_arrays(network.state_dict())
-    assert math.isfinite(train(Trainer(network, CPU, SETTINGS), examples(labels), [0])[0])
-    assert not np.array_equal(before["fc.weight"], to_arrays(network.state_dict())["fc.weight"])
+    assert math.isfinite(train(Trainer(network, CPU, SETTINGS.train, SETTINGS.augment), examples(labels), [0])[0])
+    assert not np.array_equal(before["0.weight"], to_arrays(network.state_dict())["0.weight"])
 
 
 def test_a_restored_optimizer_goes_on_exactly():
     data, unbroken, broken = examples([0, 0, 1] * 6), new_network(), new_network()
-    train(Trainer(unbroken, CPU, SETTINGS), data, range(3))
-    first = Trainer(broken, CPU, SETTINGS)
+    train(Trainer(unbroken, CPU, SETTINGS.train, SETTINGS.augment), data, range(3))
+    first = Trainer(broken, CPU, SETTINGS.train, SETTINGS.augment)
     train(first, data, [0])
-    second = Trainer(broken, CPU, SETTINGS)
+    second = Trainer(broken, CPU, SETTINGS.train, SETTINGS.augment)
     second.restore_optimizer(first.optimizer_state())
     train(second, data, [1, 2])
     np.testing.assert_equal(to_arrays(broken.state_dict()), to_arrays(unbroken.state_dict()))
@@ -97,7 +96,7 @@ def test_a_restored_optimizer_goes_on_exactly():
 
 def test_frozen_batchnorm_keeps_its_statistics():
     network = new_network()
-    train(Trainer(network, CPU, SETTINGS, freeze_batchnorm=True), examples([0, 1] * 4), [0])
+    train(Trainer(network, CPU, SETTINGS.train, SETTINGS.augment, freeze_batchnorm=True), examples([0, 1] * 4), [0])
     assert all((network.state_dict()[name] == 1).all() for name in layout_of(network).variances)
 
 
@@ -105,7 +104,7 @@ def test_frozen_layers_keep_their_weights_and_the_network_is_left_trainable():
     settings = load_settings("demo", ["train.freeze=[0, 1, 3.conv1]", "train.weight_decay=0.5"])
     network = new_network()
     before, layout = to_arrays(network.state_dict()), layout_of(network)
-    train(Trainer(network, CPU, settings, penalty=pull_to_zero), examples([0, 1] * 4), [0])
+    train(Trainer(network, CPU, settings.train, settings.augment, penalty=pull_to_zero), examples([0, 1] * 4), [0])
     same = {name for name, array in to_arrays(network.state_dict()).items() if np.array_equal(array, before[name])}
     assert same == {"0.weight", "1.weight", "1.bias", "3.conv1.weight"}
     assert layout_of(network) == layout
@@ -125,7 +124,7 @@ def test_layers_that_cannot_be_frozen_are_refused_before_training(layers, messag
 
 
 def test_a_trial_epoch_stops_at_its_number_of_images():
-    trainer = Trainer(new_network(), CPU, load_settings("demo", ["train.batch_size=4", "train.epoch_images=10"]))
+    trainer = Trainer(new_network(), CPU, TrainSettings(batch_size=4, epoch_images=10), SETTINGS.augment)
     train(trainer, examples([0, 0, 1] * 6), [0])
     assert (trainer.images_seen, trainer.steps_taken) == (10, 3)
 
@@ -135,9 +134,9 @@ def test_winograd_is_the_default_for_fp32_on_a_cpu_and_gives_the_same_loss():
         torch.manual_seed(0)
         wide = [torch.nn.Conv2d(3, 128, 4, 4), torch.nn.Conv2d(128, 128, 3, padding=1, bias=False)]
         network = torch.nn.Sequential(*wide, torch.nn.Flatten(), torch.nn.Linear(128 * 8 * 8, 2))
-        return train(Trainer(Backbone(network), hardware, SETTINGS), examples([0, 1] * 4), [0])[0], network[
-            1
-        ].weight.grad
+        return train(Trainer(Backbone(network), hardware, SETTINGS.train, SETTINGS.augment), examples([0, 1] * 4), [0])[
+            0
+        ], network[1].weight.grad
 
     fast, plain = (choose_hardware(ComputeSettings(device="cpu", **off), "fp32") for off in ({}, {"winograd": False}))
     assert not torch.equal(loss(fast)[1], loss(plain)[1])
@@ -147,8 +146,8 @@ def test_winograd_is_the_default_for_fp32_on_a_cpu_and_gives_the_same_loss():
 
 def test_bf16_trains_and_keeps_fp32_weights():
     data, network = examples([0, 1] * 4), new_network()
-    (exact,) = train(Trainer(new_network(), CPU, SETTINGS), data, [0])
-    (rounded,) = train(Trainer(network, Hardware(CPU.device, bf16=True), SETTINGS), data, [0])
+    (exact,) = train(Trainer(new_network(), CPU, SETTINGS.train, SETTINGS.augment), data, [0])
+    (rounded,) = train(Trainer(network, Hardware(CPU.device, bf16=True), SETTINGS.train, SETTINGS.augment), data, [0])
     assert rounded != exact and rounded == pytest.approx(exact, abs=0.02)
     assert {parameter.dtype for parameter in network.parameters()} == {torch.float32}
 

@@ -73,7 +73,7 @@ def test_the_next_layer_may_work_in_place(side):
 
 def test_a_resnet_gets_the_same_gradients():
     torch.manual_seed(0)
-    network = build_network(Architecture(name="resnet18")).double().to(memory_format=torch.channels_last)
+    network = build_network(Architecture(name="resnet18"), 2).double().to(memory_format=torch.channels_last)
     images, parameters = torch.randn(4, 3, 72, 72, dtype=torch.float64), list(network.parameters())
     with WinogradWhereFaster():
         ours = with_gradients(network(images), parameters)

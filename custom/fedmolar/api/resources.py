@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import torch
 from joblib import cpu_count
 
-from fedmolar.api.preflight import check_network
-from fedmolar.models.architecture import resolve_architecture
-from fedmolar.models.networks import build_network
+from fedmolar.api.preflight import tried_network
+from fedmolar.progress import say
+from fedmolar.protocol.learners import learner_of
 from fedmolar.settings.loading import variants_of
 from fedmolar.settings.schema import Settings
 from fedmolar.strategies import CENTRALIZED, strategy_class
 from fedmolar.training.gpus import Gpu
-from fedmolar.training.hardware import find_gpus
+from fedmolar.training.hardware import find_gpus, has_native_bf16
 
 _PROCESS_BYTES = 3e9  # A site process that trains ResNet-34 at 224 px peaks below this.
 _MEMORY_BUDGET = 12e9
+_CGROUP_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 _ARMS_AT_ONCE = 3  # Centralized learning is a third of the paper's study and cannot be split.
 # Allowances, not measurements. A process that runs out all the same hands its work to the others.
 _CUDA_BYTES = 1e9  # The context, kernels and workspaces, and a batch to score.
@@ -27,18 +30,29 @@ _BACKWARD_FACTOR = 1.5  # Of what the forward pass keeps.
 
 
 def with_resources(
-    settings: Settings, sites: int, cases: int, say: Callable[[str], None], threads: int | None = None
+    settings: Settings, sites: int, cases: int, threads: int | None = None, *old: int | None
 ) -> tuple[Settings, tuple[str, ...]]:
-    """Fill in `run.threads` and `run.processes`, and name each process's device.
+    """Share this machine among a simulation's site processes.
 
     Threads change the order of sums, and so the last digits of results. They therefore depend on the machine's cores
     and the plan, and never on what is free or busy.
+
+    Args:
+        settings: The study's.
+        sites: How many sites it has.
+        cases: How many cases they have together.
+        threads: Those of the run that this one resumes.
+
+    Returns:
+        The settings with `run.threads` and `run.processes` filled in, and each process's device.
     """
-    cores, memory = cpu_count(only_physical_cores=True), psutil.virtual_memory().available
-    tasks = tasks_at_once(settings, sites)
+    if callable(threads):  # SHIM
+        threads = old[0] if old else None  # SHIM
+    cores, memory = cpu_count(only_physical_cores=True), _available_memory()
+    tasks = _tasks_at_once(settings, sites)
     threads = settings.run.threads or threads or max(1, cores // min(tasks, _ARMS_AT_ONCE))
-    if gpus := find_gpus(settings.run.device, lambda warning: say(f"Warning: {warning}")):
-        places = places_on(gpus, gpu_bytes(settings, cases))
+    if gpus := _of_one_precision(find_gpus(settings.run.device), settings.train.precision):
+        places = _places_on(gpus, gpu_bytes(settings, cases))
         wanted = min(cores, len(places), int(memory // _PROCESS_BYTES))
     else:
         places, wanted = ["cpu"], min(cores // threads, int(min(memory, _MEMORY_BUDGET) // _PROCESS_BYTES))
@@ -51,10 +65,28 @@ def with_resources(
     return settings.model_copy(update={"run": run}), devices
 
 
-def tasks_at_once(settings: Settings, sites: int) -> int:
+def _available_memory() -> int:
+    """In a container, psutil reports the host's."""
+    limits = [psutil.virtual_memory().available]
+    for file in _CGROUP_LIMITS:
+        with suppress(OSError, ValueError):  # Without a limit, it says "max".
+            limits.append(int(file.read_text(encoding="ascii")))
+    return min(limits)
+
+
+def _of_one_precision(gpus: list[Gpu], precision: str) -> list[Gpu]:
+    """Under `auto`, old and new cards together would train some arms in fp32 and others in bf16."""
+    newer = [gpu for gpu in gpus if has_native_bf16(gpu.device)]
+    if precision != "auto" or len(newer) in (0, len(gpus)):
+        return gpus
+    say("GPUs without bf16 are left out, so that all arms have one precision. train.precision=fp32 uses them too.")
+    return newer
+
+
+def _tasks_at_once(settings: Settings, sites: int) -> int:
     """The most that the study could keep busy. A frozen encoder goes over every site's images, whatever the arm."""
     tasks = sum(
-        1 if (arm == CENTRALIZED or strategy_class(arm).sequential) and not variant.model.frozen else sites
+        1 if (arm == CENTRALIZED or strategy_class(arm).sequential) and learner_of(variant.model).in_rounds else sites
         for variant in variants_of(settings).values()
         for arm in variant.arms
     )
@@ -62,7 +94,7 @@ def tasks_at_once(settings: Settings, sites: int) -> int:
     return tasks * len(settings.seeds) * len(settings.split.chosen_folds) * (1 + left_out)
 
 
-def places_on(gpus: Sequence[Gpu], process_bytes: float) -> list[str]:
+def _places_on(gpus: Sequence[Gpu], process_bytes: float) -> list[str]:
     """A device for each process that fits, taking the cards in turn. If none fits, the emptiest card gets a try."""
     emptiest_first = sorted(gpus, key=lambda gpu: -gpu.free_bytes)
     turns = range(1, _ARMS_AT_ONCE + 1)
@@ -71,14 +103,14 @@ def places_on(gpus: Sequence[Gpu], process_bytes: float) -> list[str]:
 
 
 def gpu_bytes(settings: Settings, cases: int) -> float:
-    """An estimate of a site process's peak on its card. It keeps every variant's network and graph."""
+    """Estimate a site process's peak on its card, for `settings` and `cases` images. It keeps every variant."""
     weights, passes, resident = {}, {}, 0.0
     for variant in variants_of(settings).values():
         if (key := (variant.model, variant.image.size, variant.train.batch_size)) not in passes:
-            network = build_network(resolve_architecture(variant.model))
-            check_network(network, variant)
-            copies = 1 if variant.model.frozen else _COPIES_OF_WEIGHTS
-            weights[variant.model] = copies * sum(parameter.nbytes for parameter in network.parameters())
+            network = tried_network(variant)
+            weights[variant.model] = sum(
+                part.nbytes * (_COPIES_OF_WEIGHTS if part.requires_grad else 1) for part in network.parameters()
+            )
             passes[key] = _BACKWARD_FACTOR * variant.train.batch_size * kept_for_backward(network, variant.image.size)
         resident = max(resident, min(cases * variant.image.size**2, settings.run.resident_mb * 1e6))
     graphs = sum(passes.values()) if settings.run.cuda_graphs else 0
@@ -86,7 +118,7 @@ def gpu_bytes(settings: Settings, cases: int) -> float:
 
 
 def kept_for_backward(network: torch.nn.Module, size: int) -> int:
-    """Bytes an image, in fp32, counted on the CPU."""
+    """Return the bytes that a pass of `network` keeps for each image of this `size`, in fp32, counted on the CPU."""
     kept, images = {}, torch.zeros(2, 3, size, size)
 
     def keep(tensor: torch.Tensor) -> torch.Tensor:

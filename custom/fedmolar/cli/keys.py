@@ -1,3 +1,5 @@
+"""`fedmolar provision` and `fedmolar keys`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +12,25 @@ Kit = Annotated[Path, typer.Argument(help="Your startup kit. For a new site, the
 AuthorityFolder = Annotated[Path, typer.Argument(help="The folder that `fedmolar provision --authority` made.")]
 
 
+def provision(
+    project: Annotated[Path, typer.Argument(help="An NVFlare project file, such as poc/project.yml.")],
+    out: Annotated[Path, typer.Option(help="A new or empty folder.")],
+    authority: Annotated[
+        Path | None, typer.Option(help="A new or empty folder in which to keep the root key, for `fedmolar keys`.")
+    ] = None,
+) -> None:
+    """Make the startup kits of a real federation, ready for fedmolar's jobs."""
+    from fedmolar.api.keys import provision_kits
+
+    made = provision_kits(project, out, authority)
+    for role, folders in (("Server", [made.server]), ("Site", made.sites), ("Coordinator", made.admins)):
+        for folder in folders:
+            typer.echo(f"{role}: {folder}")
+    typer.echo("Each kit holds a private key. Give it to its owner alone.")
+    if authority:
+        typer.echo(f"{authority} holds the root key, which can admit anyone. Keep it off the server, and back it up.")
+
+
 @keys.command()
 def request(
     kit: Kit,
@@ -17,7 +38,7 @@ def request(
     project: Annotated[str | None, typer.Option(help="The project's name, if it is not fedmolar.")] = None,
 ) -> None:
     """Make a private key here, and a request for its certificate."""
-    from fedmolar.deploy.own_keys import request_certificate
+    from fedmolar.api.keys import request_certificate
 
     file, fingerprint = request_certificate(kit, name, project)
     typer.echo(f"Send {file} to the coordinator. It holds no secret; the files beside it stay here.")
@@ -50,12 +71,10 @@ def install(
     ] = None,
 ) -> None:
     """Make a new site's kit from the coordinator's answer, or put a renewed certificate into a kit."""
-    from fedmolar.deploy.own_keys import install_certificate, is_kit
+    from fedmolar.api.keys import install_certificate
     from fedmolar.site.policy import SITE_FILE
 
-    renewal = is_kit(kit)
-    install_certificate(kit, answer, fingerprint)
-    if renewal:
+    if install_certificate(kit, answer, fingerprint):
         typer.echo(f"{kit} has its new key and certificate. If it is running, restart it.")
     else:
         typer.echo(f"{kit} is now your startup kit. Edit {kit / SITE_FILE}, and check it with `fedmolar site`.")
@@ -81,6 +100,15 @@ def remove(
     undo: Annotated[bool, typer.Option("--undo", help="Let a removed site connect again.")] = False,
 ) -> None:
     """As the coordinator, have the running server turn a site away from now on."""
-    from fedmolar.deploy.membership import readmit_site, remove_site
+    from fedmolar.api.keys import readmit_site, remove_site
 
-    typer.echo(readmit_site(kit, site) if undo else remove_site(kit, site))
+    if undo:
+        readmit_site(kit, site)
+        typer.echo(f"{site} can connect again, once it is started.")
+    elif site in (connected := remove_site(kit, site)):
+        typer.echo(f"{site} is disconnected, and the server will turn it away.")
+    else:  # The server bars any name it is given, so a misspelt one must not pass for a success.
+        typer.echo(
+            f"The server will turn away a site named {site}. Warning: none of that name was connected, so check "
+            f"the spelling. Connected: {', '.join(connected) or 'none'}."
+        )

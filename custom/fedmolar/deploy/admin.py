@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import logging
 import math
+import socket
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
@@ -23,12 +24,13 @@ from fedmolar.errors import InputError, RunFailed
 from fedmolar.flare.certificates import expiry_warnings
 from fedmolar.flare.controller import STATS_GROUP
 from fedmolar.flare.jobs import write_job
+from fedmolar.progress import phase, say, warn
 from fedmolar.protocol.plan import StudyPlan
-from fedmolar.runs.progress import Show
 from fedmolar_analysis.files import read_json
 
 _POLL_SECONDS = 1
 _RETRY_SECONDS = 3
+_PORT_SECONDS = 10
 _LOGIN_SECONDS = 30
 _COMMAND_SECONDS = 15
 _CLOSING_SECONDS = 45
@@ -64,6 +66,8 @@ class ContactLost(Setback):
 
 
 class JobState(Enum):
+    """What the server knows of a job."""
+
     ACTIVE = auto()
     FINISHED = auto()
     LOST = auto()  # Deleted, or cut off by a restart of the server, which goes on listing it as running.
@@ -71,6 +75,8 @@ class JobState(Enum):
 
 @dataclass(frozen=True)
 class JobEnd:
+    """How a job ended, with NVFlare's own words for it."""
+
     aborted: bool  # By a command, and not by a crash.
     description: str
 
@@ -78,43 +84,56 @@ class JobEnd:
 class Admin:
     """Commands to the server. One that gets no answer is repeated in a new session, for `patience` seconds."""
 
-    def __init__(self, log_in: Callable[[], Session], patience: float, show: Show) -> None:
-        self._log_in, self._patience, self._show = log_in, patience, show
+    def __init__(self, log_in: Callable[[], Session], patience: float) -> None:
+        self._log_in, self._patience = log_in, patience
         try:
             self._session: Session | None = log_in()
         except _FLARE_ERRORS as error:
             raise RunFailed(f"NVFlare's server cannot be reached or refused ({_cause(error)}).") from error
 
     def close(self) -> None:
+        """End the session. A later command opens a new one."""
         if self._session:
             with suppress(*_FLARE_ERRORS):
                 self._session.close()
         self._session = None
 
     def connected_sites(self) -> list[str]:
+        """Return the names of the sites that are connected now."""
         return sorted(client.name for client in self._ask(lambda session: session.get_connected_client_list()))
 
     def bar(self, site: str) -> None:
-        """The server drops the site, and remembers across restarts to turn its name away."""
+        """Have the server drop `site`, and turn its name away, also after a restart."""
         self._ask(lambda session: session.disable_client(site))
 
     def unbar(self, site: str) -> bool:
-        """Whether the site was barred."""
+        """Let `site` in again, and return whether it was barred."""
         return self._ask(lambda session: session.enable_client(site))["clients"][0]["was_disabled"]
 
     def submit(self, study: StudyPlan, files: Mapping[str, Path] | None = None) -> str:
-        """A new job in place of any that the study still has. Returns its id."""
+        """Submit `study`, with `files` for the server, in place of any job that it still has. Returns the job's id."""
         return self._ask(partial(_replace_jobs, study=study, files=files))
 
     def abort(self, job_id: str) -> bool:
-        """Whether the server took the command. It is not repeated, since someone may be waiting after Ctrl-C."""
+        """Return whether the server took the command to end `job_id`. It is not repeated: someone may be waiting."""
         return self._session is not None and _abort(self._session, job_id)
 
     def job_state(self, job_id: str) -> JobState:
+        """Return the state of the job `job_id`."""
         return self._ask(partial(_look_up, job_id=job_id))[0]
 
+    @phase("Training")
     def follow(self, job_id: str, start_seconds: float, count_rounds: Callable[[int], None]) -> JobEnd:
-        """Show the job's progress until it ends."""
+        """Show a job's progress until it ends.
+
+        Args:
+            job_id: The job.
+            start_seconds: How long it may wait to be scheduled.
+            count_rounds: Called with the number of finished rounds.
+
+        Returns:
+            How it ended.
+        """
         shown, submitted, deadline = 0, time.monotonic(), math.inf
         while True:
             state, meta = self._ask(partial(_look_up, job_id=job_id))
@@ -133,7 +152,7 @@ class Admin:
                 count_rounds(stats["rounds_done"])
                 for event in stats["events"]:
                     if event["number"] >= shown:
-                        self._show(event)
+                        say(event["text"], event.get("done"))
                         shown = event["number"] + 1
             if stats is None or stats.get("complete"):
                 deadline = min(deadline, time.monotonic() + _CLOSING_SECONDS)
@@ -142,6 +161,8 @@ class Admin:
             time.sleep(_POLL_SECONDS)
 
     def download(self, job_id: str, folder: Path) -> Path:
+        """Fetch the results of the job `job_id` below `folder`, and return where they lie."""
+
         def fetch(session: Session) -> Path | str:
             try:
                 return Path(session.download_job_result(job_id, str(folder)))
@@ -152,7 +173,7 @@ class Admin:
             if isinstance(outcome := self._ask(fetch), Path):
                 return outcome
             if attempt + 1 < _DOWNLOAD_ATTEMPTS:
-                self._show({"text": f"The download of the results failed ({outcome}). Trying again."})
+                say(f"The download of the results failed ({outcome}). Trying again.")
                 time.sleep(_RETRY_SECONDS)
         raise ContactLost(
             f"The results of job {job_id} could not be downloaded in {_DOWNLOAD_ATTEMPTS} attempts ({outcome}).",
@@ -172,7 +193,7 @@ class Admin:
                 self.close()  # A restarted server no longer knows the session.
                 if failed_at is None:
                     failed_at = time.monotonic()
-                    self._show({"text": f"No answer from the server. Trying again for {self._patience} s."})
+                    say(f"No answer from the server. Trying again for {self._patience} s.")
                 elif time.monotonic() - failed_at > self._patience:
                     raise ContactLost(
                         f"The server gave no answer for {self._patience} s ({_cause(error)}).",
@@ -180,7 +201,7 @@ class Admin:
                     ) from error
                 time.sleep(_RETRY_SECONDS)
         if failed_at is not None:
-            self._show({"text": "The server answers again."})
+            say("The server answers again.")
         return answer
 
     def _stats(self, job_id: str) -> dict[str, Any] | None:
@@ -195,21 +216,26 @@ class Admin:
 
 
 @contextmanager
-def connect(kit: Path, patience: float, show: Show) -> Iterator[Admin]:
+def connect(kit: Path, patience: float, show: object = None) -> Iterator[Admin]:  # SHIM
+    """Yield a session with the server of the coordinator's `kit`, which outlasts gaps of `patience` seconds."""
     try:
-        user = read_json(kit / "startup" / "fed_admin.json")["admin"]["username"]
+        config = read_json(kit / "startup" / "fed_admin.json")["admin"]
+        log_in = partial(_log_in, config["username"], kit.resolve(), config["host"], config["port"])
     except (OSError, ValueError, KeyError) as error:
         raise InputError(f"{kit} is not an admin's startup kit: it has no readable startup/fed_admin.json.") from error
     for warning in expiry_warnings(kit):
-        show({"text": f"Warning: {warning}"})
-    admin = Admin(partial(_log_in, user, kit.resolve()), patience, show)
-    try:
+        warn(warning)
+    with closing(Admin(log_in, patience)) as admin:
         yield admin
-    finally:
-        admin.close()
 
 
-def _log_in(user: str, kit: Path) -> Session:
+def _log_in(user: str, kit: Path, host: str, port: int) -> Session:
+    try:  # NVFlare takes over a minute to give up, and does not say where it tried.
+        socket.create_connection((host, port), _PORT_SECONDS).close()
+    except OSError as error:
+        raise api_spec.NoConnection(
+            f"nothing answers at {host}:{port}: {error}. Start the server, or open that port in its firewall"
+        ) from error
     session = new_secure_session(
         user, str(kit), timeout=_LOGIN_SECONDS, command_timeout=_COMMAND_SECONDS, auto_login_max_tries=3
     )

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import json
+import os
 import re
 import shutil
+import site
+import subprocess
+import sys
 import tempfile
 import zipfile
 from dataclasses import asdict, dataclass
@@ -13,10 +18,8 @@ from typing import Any
 from cryptography import x509
 from nvflare.lighter.entity import Project
 from nvflare.lighter.utils import load_private_key_file
-from nvflare.tool.cert.fingerprint import cert_fingerprint_sha256
 
-from fedmolar.deploy.tools import run_nvflare
-from fedmolar.errors import InputError
+from fedmolar.errors import InputError, RunFailed
 from fedmolar.flare.certificates import (
     SERVER,
     SITE,
@@ -24,15 +27,22 @@ from fedmolar.flare.certificates import (
     key_fingerprint,
     parse_fingerprint,
     read_certificate,
+    root_fingerprint,
     subject,
 )
-from fedmolar.settings.section import MAX_SITES
-from fedmolar_analysis.files import atomic, claim_folder, read_json, write_json
+from fedmolar.processes import describe_exit
+from fedmolar.settings.schema import MAX_SITES
+from fedmolar_analysis.files import atomic, read_json, write_json
+from fedmolar_analysis.folders import holding, mark
 from fedmolar_analysis.roles import POOLED
+
+AUTHORITY = "authority"  # The mark of its folder.
 
 
 @dataclass(frozen=True)
 class Issued:
+    """One line of the authority's register."""
+
     name: str
     role: str
     expires: str
@@ -40,6 +50,7 @@ class Issued:
 
     @classmethod
     def of(cls, certificate: x509.Certificate, role: str) -> Issued:
+        """Return the line for `certificate`, whose holder has this `role`."""
         expires = certificate.not_valid_after_utc.date().isoformat()
         return cls(subject(certificate), role, expires, key_fingerprint(certificate))
 
@@ -54,33 +65,47 @@ class Authority:
 
     @property
     def fingerprint(self) -> str:
-        return cert_fingerprint_sha256(read_certificate(self._root))
+        """That of the root certificate, which a new site is told by another way."""
+        return root_fingerprint(self._root)
 
     def create_for(self, project: Project) -> None:
-        """Make a root key, and have the project's kits signed with it."""
-        claim_folder(self.folder)
-        self.folder.chmod(0o700)
+        """Make a root key in the folder, which the caller holds, and have the kits of `project` signed with it."""
         write_json(self._profile, {"name": project.name})
         run_nvflare("cert", "init", "--profile", self._profile, "--output-dir", self.folder)
         project.serialized_root_cert = self._root.read_bytes()
         project.root_private_key = load_private_key_file(str(self.folder / "rootCA.key"))
 
     def record_kits(self, server: Path, others: list[Path]) -> None:
-        """Note who holds the first certificates, and the address that later kits will connect to."""
+        """Register the kits of the `server` and the `others`, and the address that later kits will connect to."""
         write_json(self._profile, _profile(read_json(server / "startup" / "fed_server.json")["servers"][0]))
         holders = map(Credentials.of, [server, *others])
         write_json(self._register, [asdict(Issued.of(read_certificate(its.certificate), its.role)) for its in holders])
 
     def issued(self) -> list[Issued]:
-        """Oldest first. A renewed certificate is listed too, since it stays valid until it expires."""
+        """Return the register, oldest first. A renewed certificate is listed too: it stays valid until it expires."""
         if not self._register.exists():
             raise InputError(f"{self.folder} is not a folder that `fedmolar provision --authority` made.")
         return [Issued(**entry) for entry in read_json(self._register)]
 
     def approve(self, request: Path, fingerprint: str, renew: bool, days: int) -> tuple[Issued, Path]:
-        """Sign a request. Returns what was issued, and the answer, which lies beside the request."""
-        earlier, fingerprint = self.issued(), parse_fingerprint(fingerprint)
-        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+        """Sign a request.
+
+        Args:
+            request: The zip file that a participant sent.
+            fingerprint: That of its key, as its owner told it by another way.
+            renew: Whether the name already has a certificate.
+            days: How long the new one lasts.
+
+        Returns:
+            What was issued, and the answer, which lies beside the request.
+        """
+        self.issued()
+        mark(self.folder, AUTHORITY)  # Its register has just shown that it is ours.
+        with (
+            holding(self.folder, AUTHORITY, reopen=True, private=True),
+            tempfile.TemporaryDirectory(dir=self.folder) as scratch,
+        ):
+            earlier, fingerprint = self.issued(), parse_fingerprint(fingerprint)
             signed = Path(scratch) / "signed.zip"
             where = ("--ca-dir", self.folder, "--profile", self._profile, "--out", signed)
             report = run_nvflare("cert", "approve", request.resolve(), *where, "--valid-days", days)
@@ -94,13 +119,16 @@ class Authority:
             answer = request.with_name(f"{issued.name}-{issued.expires}.signed.zip")
             with atomic(answer) as partial:
                 shutil.copyfile(signed, partial)
-        write_json(self._register, [asdict(entry) for entry in [*earlier, issued]])
+            write_json(self._register, [asdict(entry) for entry in [*earlier, issued]])
         return issued, answer
 
 
 def check_site_names(names: list[str]) -> None:
+    """Raise InputError unless `names` can be the sites of one federation."""
     if len(names) > MAX_SITES:
         raise InputError(f"The project names {len(names):,} sites; the limit is {MAX_SITES}.")
+    if len({name.casefold() for name in names}) < len(names):
+        raise InputError("Two sites' names differ only in letter case, so some disks would give them one kit.")
     if POOLED in names:
         raise InputError(f"The site name {POOLED} is kept for pooled results. Choose another.")
     if SERVER in names:
@@ -130,3 +158,21 @@ def _profile(server: dict[str, Any]) -> dict[str, Any]:
         "connection_security": server["connection_security"],
         "server": {"host": host, "fed_learn_port": int(port), "admin_port": server["admin_port"]},
     }
+
+
+def run_nvflare(*arguments: str | Path | int) -> dict[str, Any]:
+    """Run `nvflare` with these `arguments`, and return what it reports.
+
+    Its records in the home folder are dropped: they would list refused requests too.
+    """
+    command = [sys.executable, "-m", "nvflare.cli", *map(str, arguments), "--output", "json"]
+    with tempfile.TemporaryDirectory() as home:
+        environment = os.environ | {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}
+        ended = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    try:
+        report = json.loads(ended.stdout)
+    except ValueError:
+        raise RunFailed(f"`nvflare {arguments[0]}` {describe_exit(ended.returncode)}:\n{ended.stderr}") from None
+    if ended.returncode:
+        raise InputError(f"NVFlare refused: {report['message']}")
+    return report["data"]

@@ -2,34 +2,32 @@
 
 from __future__ import annotations
 
-import json
 import logging
-import shutil
-import sys
 import tempfile
+from contextlib import nullcontext
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from nvflare.lighter.entity import Project
 from nvflare.lighter.prov_utils import prepare_builders
 from nvflare.lighter.provision import prepare_project
 from nvflare.lighter.provisioner import Provisioner
 from nvflare.security.security import COMMAND_CATEGORIES
 
-from fedmolar.deploy.authority import Authority, check_site_names
+from fedmolar.deploy.authority import AUTHORITY, Authority, check_site_names
 from fedmolar.errors import InputError
 from fedmolar.flare.jobs import CLASSES
-from fedmolar.flare.paths import AWKWARD_CHARACTERS, is_plain
 from fedmolar.flare.transfers import STREAM_SETTINGS
-from fedmolar.settings.section import MAX_SITES
+from fedmolar.settings.schema import MAX_SITES
 from fedmolar.site.policy import SITE_FILE
-from fedmolar_analysis.files import claim_folder, read_json, write_json, write_text
+from fedmolar_analysis.files import read_json, write_json, write_text
+from fedmolar_analysis.folders import holding
 
 # By default NVFlare lets a project's administrator run code of their own at a site, read files in its kit, and
 # (`operate`) restart or stop it and ask for its paths and hardware.
 DENIED_AT_SITES = ("byoc", "shell_commands", "operate")
-_STREAM_FILE = Path("local", "comm_config.json")
 _KIT_STORAGE = "fedmolar.flare.storage.KitStorage"
 _QUOTING_LAUNCHERS = {
     "nvflare.app_common.job_launcher.server_process_launcher.ServerProcessJobLauncher": (
@@ -44,17 +42,29 @@ _SITE_RIGHTS = {"submit_job": "any", "clone_job": "any", "manage_job": "any", "v
 
 @dataclass(frozen=True)
 class Kits:
+    """The folders of a federation's participants."""
+
     server: Path
     sites: list[Path]
     admins: list[Path]
 
 
 def template(name: str) -> str:
+    """Return the text of the packaged file `name`, such as `site.yaml`."""
     return (resources.files("fedmolar.templates") / name).read_text(encoding="utf-8")
 
 
 def provision(project_file: dict[str, Any], out: Path, authority: Path | None = None) -> Kits:
-    """One folder for each participant. Unless `authority` keeps the root key, adding a site means new kits for all."""
+    """Make a startup kit for each participant.
+
+    Args:
+        project_file: The content of an NVFlare project file.
+        out: A new or empty folder for the kits.
+        authority: A new or empty folder that keeps the root key. Without it, adding a site means new kits for all.
+
+    Returns:
+        The kits' folders.
+    """
     try:
         project, builders = prepare_project(project_file), prepare_builders(project_file)
     except (ValueError, TypeError, KeyError) as error:
@@ -62,26 +72,33 @@ def provision(project_file: dict[str, Any], out: Path, authority: Path | None = 
     if not (project.get_server() and project.get_admins() and (project.get_clients() or authority)):
         raise InputError("A project needs a server, an admin and, without --authority, at least one client.")
     check_site_names([client.name for client in project.get_clients()])
-    claim_folder(out)
-    if authority:
-        Authority(authority).create_for(project)
-    with tempfile.TemporaryDirectory(dir=out) as scratch:
-        context = Provisioner(scratch, builders).provision(project, logger=logging.getLogger(__name__))
-        if context.get_errors() or not context.get_result_location():
-            raise InputError(f"NVFlare could not provision this project: {' '.join(context.get_errors())}")
-        for participant in project.get_all_participants():
-            shutil.move(Path(context.get_result_location()) / participant.name, out)
     kits = Kits(
         out / project.get_server().name,
         [out / client.name for client in project.get_clients()],
         [out / admin.name for admin in project.get_admins()],
     )
-    _set_up_server(kits.server)
-    for kit in kits.sites:
-        set_up_site(kit)
-    if authority:
-        Authority(authority).record_kits(kits.server, [*kits.admins, *kits.sites])
+    with (
+        holding(out, "kits", private=True),
+        holding(authority, AUTHORITY, private=True) if authority else nullcontext(),
+    ):
+        if authority:
+            Authority(authority).create_for(project)
+        _build(project, builders, out)
+        _set_up_server(kits.server)
+        for kit in kits.sites:
+            set_up_site(kit)
+        if authority:
+            Authority(authority).record_kits(kits.server, [*kits.admins, *kits.sites])
     return kits
+
+
+def _build(project: Project, builders: list[Any], out: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=out) as scratch:
+        context = Provisioner(scratch, builders).provision(project, logger=logging.getLogger(__name__))
+        if context.get_errors() or not context.get_result_location():
+            raise InputError(f"NVFlare could not provision this project: {' '.join(context.get_errors())}")
+        for participant in project.get_all_participants():
+            Path(context.get_result_location(), participant.name).rename(out / participant.name).chmod(0o700)
 
 
 def _set_up_server(kit: Path) -> None:
@@ -101,6 +118,7 @@ def _set_up_server(kit: Path) -> None:
 
 
 def set_up_site(kit: Path) -> None:
+    """Limit a site's new `kit` to fedmolar's jobs, and give it a policy file to fill in."""
     settings = read_json(kit / "local" / "resources.json.default")
     # Only these, since another executor could read the site's data without passing the sharing level.
     settings["class_allow_list"] = list(CLASSES)
@@ -119,18 +137,19 @@ def _set_up_host(kit: Path, settings: dict[str, Any]) -> None:
         if part.get("path") in _QUOTING_LAUNCHERS:
             part["path"] = _QUOTING_LAUNCHERS[part["path"]]
     write_json(kit / "local" / "resources.json", settings)
-    write_json(kit / _STREAM_FILE, STREAM_SETTINGS)
+    write_json(kit / "local" / "comm_config.json", STREAM_SETTINGS)
     if not is_signed(kit):
         script = kit / "startup" / "start.sh"
         script.write_text(script.read_text(encoding="utf-8").replace(" $DIR/", ' "$DIR"/'), encoding="utf-8")
 
 
 def is_signed(kit: Path) -> bool:
-    """NVFlare signs a kit's files only for confidential computing and homomorphic encryption."""
+    """Return whether NVFlare has signed the files of `kit`, as for confidential computing or homomorphic encryption."""
     return any((kit / folder / "signature.json").exists() for folder in (".", "startup"))
 
 
 def site_name(kit: Path) -> str:
+    """Return the name of the site that owns `kit`."""
     try:
         return read_json(kit / "startup" / "fed_client.json")["client"]["fqsn"]
     except (OSError, ValueError, KeyError) as error:
@@ -138,7 +157,7 @@ def site_name(kit: Path) -> str:
 
 
 def kit_weaknesses(kit: Path) -> list[str]:
-    """Ways around the sharing level that a site's kit leaves open, and what would keep it from working."""
+    """Return the ways around the sharing level that a site's `kit` leaves open."""
 
     def local(name: str) -> dict[str, Any]:
         path = kit / "local" / name
@@ -157,14 +176,6 @@ def kit_weaknesses(kit: Path) -> list[str]:
             )
     if (security := read_json(kit / "startup" / "fed_client.json")["client"].get("connection_security")) != "mtls":
         found.append(f"connection_security in startup/fed_client.json is {security}, and should be mtls.")
-    if not (kit / _STREAM_FILE).exists():
-        found.append(f"For a slow link, the kit needs {_STREAM_FILE}, holding: {json.dumps(STREAM_SETTINGS)}")
-    if any(part.get("path") in _QUOTING_LAUNCHERS for part in settings.get("components", ())):
-        found += [
-            f"This kit cannot work with the path {path}, which has {AWKWARD_CHARACTERS}. Use another folder."
-            for path in (kit.resolve(), sys.executable)
-            if not is_plain(path)
-        ]
     return found
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import socket
 import sys
 import time
@@ -24,7 +25,13 @@ _START_SECONDS = 120
 
 
 class LoopbackFederation:
-    """The server and each site are separate processes with mutual TLS, and write only below `folder`."""
+    """The server and each site as separate processes with mutual TLS. Leaving its context stops them.
+
+    Args:
+        folder: Where they write, which the caller holds.
+        phantoms: The sites and their data.
+        policy: Changes to every site's policy.
+    """
 
     def __init__(self, folder: Path, phantoms: PhantomSettings, policy: dict[str, Any]) -> None:
         self.folder = folder.resolve()
@@ -36,6 +43,7 @@ class LoopbackFederation:
             self.change_policy(kit, manifest=str(manifest), **policy)
 
     def change_policy(self, kit: Path, **changes: Any) -> None:
+        """Write `changes` into the policy file of a site's `kit`."""
         policy = yaml.safe_load((kit / SITE_FILE).read_text(encoding="utf-8"))
         write_text(kit / SITE_FILE, yaml.safe_dump(policy | changes, sort_keys=False))
 
@@ -47,12 +55,12 @@ class LoopbackFederation:
             self._pause(deadline)
         for kit in self.kits.sites:
             self._launch(kit, "client", f"uid={kit.name}")
-        with connect(self.kits.admins[0], _START_SECONDS, show=lambda _: None) as admin:
+        with connect(self.kits.admins[0], _START_SECONDS) as admin:
             while len(admin.connected_sites()) < len(self.kits.sites):
                 self._pause(deadline)
 
     def stop(self, *kits: Path) -> None:
-        """Kill these participants, or all."""
+        """Kill the participants with these `kits`, or all."""
         with ExitStack() as stopping:
             for kit in kits or list(self._processes):
                 stopping.callback(self._processes.pop(kit).stop)
@@ -79,7 +87,7 @@ class LoopbackFederation:
         ]
         home = self.folder / "home"
         home.mkdir(exist_ok=True)
-        self._processes[kit] = Supervised(command, self.folder / f"{kit.name}.log", kit, home_environment(home))
+        self._processes[kit] = Supervised(command, self.folder / f"{kit.name}.log", kit, _home_environment(home))
 
     def _pause(self, deadline: float) -> None:
         for kit, process in self._processes.items():
@@ -90,13 +98,20 @@ class LoopbackFederation:
         time.sleep(0.5)
 
 
-def home_environment(home: Path) -> dict[str, str]:
-    """Keeps NVFlare's settings and the libraries' caches out of the user's own home folder."""
-    return {"HOME": str(home), "XDG_CACHE_HOME": str(home / ".cache"), "XDG_CONFIG_HOME": str(home / ".config")}
+def _home_environment(home: Path) -> dict[str, str]:
+    """Keeps NVFlare's settings out of the user's own home folder. Downloaded weights and tokens are still found."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+    return {
+        "HOME": str(home),
+        "XDG_CACHE_HOME": str(home / ".cache"),
+        "XDG_CONFIG_HOME": str(home / ".config"),
+        "HF_HOME": os.environ.get("HF_HOME", str(cache / "huggingface")),
+        "TORCH_HOME": os.environ.get("TORCH_HOME", str(cache / "torch")),
+    }
 
 
 def trial_project(sites: list[str], admin: str) -> dict[str, Any]:
-    """A project on a free loopback port, for someone else to provision and start."""
+    """Return a project of these `sites` and this `admin` on a free loopback port, for someone else to start."""
     project = _project(sites, _free_port())
     project["participants"][-1]["name"] = admin
     return project

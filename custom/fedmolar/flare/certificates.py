@@ -10,7 +10,7 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from cryptography.x509.oid import NameOID
-from nvflare.tool.cert.fingerprint import normalize_sha256_fingerprint
+from nvflare.tool.cert.fingerprint import cert_fingerprint_sha256, normalize_sha256_fingerprint
 
 from fedmolar.errors import InputError
 
@@ -28,6 +28,7 @@ class Credentials:
 
     @classmethod
     def of(cls, kit: Path) -> Credentials:
+        """Return the files of `kit`, whichever participant's it is."""
         startup = kit / "startup"
         stem = SERVER if (startup / "fed_server.json").exists() else SITE
         return cls(startup / f"{stem}.key", startup / f"{stem}.crt", startup / "rootCA.pem")
@@ -40,6 +41,7 @@ class Credentials:
 
 
 def read_certificate(path: Path) -> x509.Certificate:
+    """Return the certificate at `path`."""
     try:
         return x509.load_pem_x509_certificate(path.read_bytes())
     except (OSError, ValueError) as error:
@@ -47,22 +49,30 @@ def read_certificate(path: Path) -> x509.Certificate:
 
 
 def subject(certificate: x509.Certificate, field: x509.ObjectIdentifier = NameOID.COMMON_NAME) -> str:
+    """Return one `field` of the name in `certificate`; empty if it has none."""
     return next((str(attribute.value) for attribute in certificate.subject.get_attributes_for_oid(field)), "")
 
 
 def key_fingerprint(holder: x509.Certificate | x509.CertificateSigningRequest) -> str:
+    """Return the fingerprint of the public key of `holder`, which a request and its certificate share."""
     public_key = holder.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
     return normalize_sha256_fingerprint(hashlib.sha256(public_key).hexdigest())
 
 
+def root_fingerprint(path: Path) -> str:
+    """Return the fingerprint of the whole root certificate at `path`."""
+    return cert_fingerprint_sha256(read_certificate(path))
+
+
 def parse_fingerprint(text: str) -> str:
+    """Return the fingerprint that a person typed as `text`, in NVFlare's spelling."""
     if fingerprint := normalize_sha256_fingerprint(text):
         return fingerprint
     raise InputError(f"{text} is not a SHA-256 fingerprint, which has 64 hexadecimal digits.")
 
 
 def expiry_warnings(kit: Path) -> list[str]:
-    """For a certificate with two months or less to go. An expired one is an error, since nothing would connect."""
+    """Return a warning if `kit` has two months or less to go. Raises InputError once it has expired."""
     credentials = Credentials.of(kit)
     own, root = read_certificate(credentials.certificate), read_certificate(credentials.root)
     if root.not_valid_after_utc - own.not_valid_after_utc < _NOTICE:  # No certificate outlasts its root.

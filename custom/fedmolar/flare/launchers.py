@@ -15,12 +15,18 @@ from nvflare.utils.job_launcher_utils import get_client_job_args, get_server_job
 
 
 class ServerLauncher(ProcessJobLauncher):
+    """Starts a job's process at the server. Kits name this class by its path."""
+
     def get_command(self, job_meta: dict[str, Any], fl_ctx: FLContext) -> str:
+        """Return the command line for the job in `fl_ctx`."""
         return _command(get_server_job_args(), fl_ctx)
 
 
 class SiteLauncher(ProcessJobLauncher):
+    """Starts a job's process at a site. Kits name this class by its path."""
+
     def get_command(self, job_meta: dict[str, Any], fl_ctx: FLContext) -> str:
+        """Return the command line for the job in `fl_ctx`."""
         return _command(get_client_job_args(), fl_ctx)
 
 

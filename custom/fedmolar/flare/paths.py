@@ -21,6 +21,7 @@ _LINK_BYTES = len("/fedmolar-12345678/link")
 
 
 def is_plain(path: Path | str) -> bool:
+    """Return whether `path` survives being split as a command line."""
     try:
         return shlex.split(str(path), comments=True) == [str(path)]
     except ValueError:  # An unmatched quote.
@@ -29,7 +30,7 @@ def is_plain(path: Path | str) -> bool:
 
 @contextmanager
 def plain_alias(folder: Path, longest: float = math.inf) -> Iterator[Path]:
-    """The folder itself if its path is plain and has at most `longest` bytes, and otherwise a temporary link to it."""
+    """Yield `folder` if its path is plain and has at most `longest` bytes, and otherwise a temporary link to it."""
 
     def fits(path: Path | str, more: int = 0) -> bool:
         return is_plain(path) and len(os.fsencode(path)) + more <= longest

@@ -1,4 +1,4 @@
-"""NVFlare's file storage, rooted in the server's own kit."""
+"""NVFlare's file storage, rooted in the server's own kit. Kits name this class by its path."""
 
 from pathlib import Path
 

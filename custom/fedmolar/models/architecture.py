@@ -1,4 +1,4 @@
-"""All that is needed to build a network without weights and without the internet. It needs no torch."""
+"""All that is needed to build a network without weights and without the internet. Importing it needs no torch."""
 
 from __future__ import annotations
 
@@ -11,14 +11,15 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, PositiveFloat, Str
 
 from fedmolar.errors import InputError, suggest
 from fedmolar.imports import HUGGING_FACE, TIMM, is_import_path, slow_imports
-from fedmolar.models.hub import hub_json
-from fedmolar.settings.model import ModelSettings
+from fedmolar.models.hub import Pin, hub_json
+from fedmolar.settings.schema import ModelSettings
 
 # Families that transformers builds from plain numbers. Others wrap timm, nest configurations or fetch compiled kernels.
 MODEL_TYPES = (
     *("beit", "bit", "convnext", "convnextv2", "deit", "dinov2", "dinov2_with_registers", "focalnet", "ijepa"),
     *("mobilenet_v1", "mobilenet_v2", "poolformer", "regnet", "resnet", "swin", "swinv2", "vit", "vit_msn"),
 )
+INCEPTIONS = ("googlenet", "inception_v3")  # torchvision's networks with auxiliary heads.
 _CHOOSES_CODE = re.compile(r"auto_map|custom_pipelines|implementation|quantization|kernel_config|use_kernels")
 _BUILT_IN_CODE = (None, True, False, "eager", "sdpa")
 _ABOUT_THE_CHECKPOINT = ("architectures", "id2label", "label2id", "dtype", "torch_dtype", "transformers_version")
@@ -34,6 +35,8 @@ class Normalisation(BaseModel):
 
 
 class Architecture(BaseModel):
+    """A network's design, as it travels to the sites and stands in a model file."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str
@@ -56,22 +59,21 @@ class Architecture(BaseModel):
             _check_config(self.name, self.config)
 
 
-def resolve_architecture(settings: ModelSettings) -> Architecture:
-    """The server does this once, and sends the result to the sites. An hf: name may download two small files."""
-    name, published = settings.name, {}
-    if name.startswith(HUGGING_FACE):
-        published = {"config": _hub_config(name), "normalisation": _hub_normalisation(name)}
-    cut = {"layer": settings.layer, "grid": settings.grid} if settings.frozen else {}
-    architecture = Architecture.model_validate({"name": name, "args": settings.args, **published, **cut})
+def resolve_architecture(settings: ModelSettings, pin: Pin | None = None) -> Architecture:
+    """Return the architecture that `settings` name, which the server sends to the sites.
+
+    An hf: name may download two small files, at the revision in `pin`.
+    """
+    name = settings.name
+    config = _hub_config(name, pin) if name.startswith(HUGGING_FACE) else {}
+    cut = {} if settings.layer is None else {"layer": settings.layer, "grid": settings.grid}
+    architecture = Architecture.model_validate({"name": name, "args": settings.args, "config": config, **cut})
     architecture.check()
-    if name.startswith(TIMM):
-        card = timm_card(name)
-        return architecture.model_copy(update={"normalisation": Normalisation(mean=card.mean, std=card.std)})
-    return architecture
+    return architecture.model_copy(update={"normalisation": _published_normalisation(name, pin)})
 
 
 def timm_card(name: str) -> Any:
-    """What timm's own registry says of a network's published weights. This imports torch."""
+    """Return what timm's registry says of the published weights of `name`. This imports torch."""
     with slow_imports():
         import timm
 
@@ -95,14 +97,30 @@ def _check_config(name: str, config: dict[str, Any]) -> None:
         )
 
 
-def _hub_config(name: str) -> dict[str, Any]:
-    config = hub_json(name.removeprefix(HUGGING_FACE), "config.json")
+def _hub_config(name: str, pin: Pin | None) -> dict[str, Any]:
+    config = hub_json(name.removeprefix(HUGGING_FACE), "config.json", pin)
     _check_config(name, config)
     return {key: config[key] for key in sorted(config) if key not in _ABOUT_THE_CHECKPOINT and not key.startswith("_")}
 
 
-def _hub_normalisation(name: str) -> Normalisation:
-    processor = hub_json(name.removeprefix(HUGGING_FACE), "preprocessor_config.json")
+def _published_normalisation(name: str, pin: Pin | None) -> Normalisation:
+    if name.startswith(HUGGING_FACE):
+        return _hub_normalisation(name, pin)
+    if name in INCEPTIONS:  # torchvision's pretrained ones rescale their input to this themselves.
+        return Normalisation(mean=(0.5, 0.5, 0.5), std=(0.5, 0.5, 0.5))
+    from torchvision import models
+
+    if name.startswith(TIMM):
+        card = timm_card(name)
+    elif name in models.list_models(module=models):
+        card = models.get_model_weights(name).DEFAULT.transforms()
+    else:
+        return Normalisation()
+    return Normalisation(mean=card.mean, std=card.std)
+
+
+def _hub_normalisation(name: str, pin: Pin | None) -> Normalisation:
+    processor = hub_json(name.removeprefix(HUGGING_FACE), "preprocessor_config.json", pin)
     if not processor.get("do_normalize", True):
         return Normalisation(mean=(0, 0, 0), std=(1, 1, 1))
     try:

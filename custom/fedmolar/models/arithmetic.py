@@ -3,19 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from fedmolar.models.tensor_files import Arrays
 
 
+@dataclass(frozen=True)
+class Layout:
+    """Which entries of a state dict are what, so that aggregation needs no torch.
+
+    Attributes:
+        trainable: The parameters that training changes.
+        batchnorm: Weights, biases, statistics and counters of every BatchNorm layer.
+    """
+
+    trainable: tuple[str, ...]
+    batchnorm: tuple[str, ...] = ()
+
+    @property
+    def variances(self) -> tuple[str, ...]:
+        """The BatchNorm entries that must stay positive."""
+        return tuple(name for name in self.batchnorm if name.endswith("running_var"))
+
+
 def like(reference: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return `values` in the type of `reference`, rounded if that is an integer."""
     is_counter = not np.issubdtype(reference.dtype, np.floating)
     return np.asarray(np.rint(values) if is_counter else values, dtype=reference.dtype)
 
 
 def weighted_mean(states: Sequence[Mapping[str, np.ndarray]], weights: Sequence[float]) -> Arrays:
-    """sum(weight * state) / sum(weight), entry by entry, added up in float64 in the order given."""
+    """Return the mean of `states` under `weights`, entry by entry, added up in float64 in the order given."""
     mean = {}
     for name, reference in states[0].items():
         total = np.zeros(reference.shape)
@@ -26,7 +46,7 @@ def weighted_mean(states: Sequence[Mapping[str, np.ndarray]], weights: Sequence[
 
 
 def across_sites(states: Sequence[Mapping[str, np.ndarray]], rule: Callable[[np.ndarray], np.ndarray]) -> Arrays:
-    """Apply `rule` to each entry's values, stacked with the sites along the first axis."""
+    """Apply `rule` to each entry of `states`, stacked with the sites along the first axis."""
     return {name: like(first, rule(np.stack([state[name] for state in states]))) for name, first in states[0].items()}
 
 
@@ -36,4 +56,5 @@ def moved(weights: Mapping[str, np.ndarray], change: Mapping[str, np.ndarray]) -
 
 
 def difference(after: Mapping[str, np.ndarray], before: Mapping[str, np.ndarray]) -> Arrays:
+    """Return `after` minus `before`, for each entry of `after`."""
     return {name: np.asarray(array - before[name]) for name, array in after.items()}

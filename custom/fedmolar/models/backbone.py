@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from difflib import get_close_matches
 from typing import Any, Self
@@ -18,6 +18,7 @@ from fedmolar_analysis.gradcam import explained_layer
 from fedmolar_analysis.layers import as_map, main_output, transformer_blocks
 
 USUAL_SIZE = 224
+Tensors = Mapping[str, torch.Tensor]
 
 
 def to_unit(images: torch.Tensor) -> torch.Tensor:
@@ -30,19 +31,28 @@ class _Enough(Exception):
 
 
 class Backbone(nn.Module):
-    """Takes normalised images (N, 3, H, W), as `prepare` makes them, and gives two logits an image.
+    """Takes normalised images (N, 3, H, W), as `prepare` makes them, and gives one logit for each class.
 
-    It holds the layers of `network` as its own, so weights and layers keep the names that their library gave them.
+    Args:
+        network: Its layers become the backbone's own, so they keep the names that their library gave them.
+        normalisation: That of its pretraining; ImageNet's by default.
+        example_size: A side that the network is known to take.
+        convert: Gives published or older weights the names of the installed library.
     """
 
     _network: nn.Module
 
     def __init__(
-        self, network: nn.Module, normalisation: Normalisation | None = None, example_size: int = USUAL_SIZE
+        self,
+        network: nn.Module,
+        normalisation: Normalisation | None = None,
+        example_size: int = USUAL_SIZE,
+        convert: Callable[[Tensors], Tensors] = dict,
     ) -> None:
         super().__init__()
         self.normalisation = normalisation or Normalisation()
-        self.example_size = example_size  # A side that the network is known to take.
+        self.example_size = example_size
+        self.convert = convert
         # Past nn.Module's own assignment, which would put "_network." before every name.
         vars(self)["_network"] = network
         for registry in ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set"):
@@ -50,18 +60,21 @@ class Backbone(nn.Module):
 
     @property
     def device(self) -> torch.device:
+        """Where the weights are."""
         return next(self.parameters()).device
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        """Return the logits of the normalised `inputs`."""
         return self._network(inputs)
 
     def train(self, mode: bool = True) -> Self:
+        """Set training `mode`, or evaluation if it is False."""
         self.training = mode
         self._network.train(mode)
         return self
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
-        """Safetensors drop the layers' version numbers, without which some layers refuse or rename their weights."""
+        """Load as PyTorch does, adding the layers' version numbers, which safetensors drop and some layers need."""
         versioned = OrderedDict(state_dict)
         versioned._metadata = self.state_dict()._metadata  # type: ignore[attr-defined]
         return super().load_state_dict(versioned, strict, assign)
@@ -78,7 +91,7 @@ class Backbone(nn.Module):
         return torch.stack([(grey[:, 0] - mean) / std for mean, std in scales], dim=-1).permute(0, 3, 1, 2)
 
     def find_layer(self, layer: int | str) -> nn.Module:
-        """A layer by its name, or a transformer's block by its number, counted from 1."""
+        """Return `layer` by its name, or a transformer's block by its number, counted from 1."""
         named = {name: module for name, module in self.named_modules() if name}
         if str(layer).isdecimal() and (blocks := transformer_blocks(self)):
             if not 1 <= int(layer) <= len(blocks):
@@ -93,7 +106,7 @@ class Backbone(nn.Module):
         return named[str(layer)]
 
     def feature_maps(self, inputs: torch.Tensor, layers: Sequence[nn.Module]) -> list[torch.Tensor]:
-        """Each layer's output as (N, channels, rows, columns). The pass stops once all of them have run."""
+        """Return the output of each of `layers` for `inputs`, as (N, channels, rows, columns). No later one runs."""
         maps: dict[nn.Module, torch.Tensor] = {}
 
         def keep(layer: nn.Module, _inputs: Any, output: Any) -> None:
@@ -110,6 +123,6 @@ class Backbone(nn.Module):
         return [maps[layer] for layer in layers]
 
     def explained_layer(self, example: torch.Tensor) -> str:
-        """The name of the layer whose output Grad-CAM explains, for inputs of this size."""
+        """Return the name of the layer that Grad-CAM explains, for inputs like `example`."""
         layer = explained_layer(self, example)
         return next(name for name, module in self.named_modules() if module is layer)

@@ -2,32 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
-import torch
 from torch import nn
 
 from fedmolar.imports import TIMM
 from fedmolar.models.architecture import Architecture, timm_card
-from fedmolar.models.backbone import USUAL_SIZE, Backbone
+from fedmolar.models.backbone import USUAL_SIZE, Backbone, Tensors
 
 # timm's modules whose transformers have an option to take images of another size than they were trained at.
 _RESIZE_POSITIONS = ("vision_transformer", "vision_transformer_hybrid", "deit", "eva")
 _RESIZE_WINDOWS = ("swin_transformer", "swin_transformer_v2")
 
 
-def build(architecture: Architecture, classes: int) -> Backbone:
+def build(architecture: Architecture, outputs: int) -> Backbone:
+    """Return timm's network for `architecture`, with random weights and this many `outputs`."""
     size = timm_card(architecture.name).input_size[-1]
     if _size_option(architecture.name).get("dynamic_img_size"):
         size = min(size, USUAL_SIZE)
-    return Backbone(_create(architecture.name, num_classes=classes), architecture.normalisation, size)
+    network = _create(architecture.name, num_classes=outputs)
+    return Backbone(network, architecture.normalisation, size, partial(_converted, architecture.name))
 
 
-def renamed(name: str, published: Mapping[str, torch.Tensor]) -> Mapping[str, torch.Tensor]:
-    """Published weights under the names of the installed timm, which changes them from time to time."""
-    source = {"state_dict": dict(published), "custom_load": False}
-    return _create(name, pretrained=True, pretrained_cfg_overlay=source).state_dict()
+def _converted(name: str, tensors: Tensors) -> Tensors:
+    """By timm's own filter of checkpoints, which takes whole networks only. Others are left as they are."""
+    source = {"state_dict": dict(tensors), "custom_load": False}
+    try:
+        return _create(name, pretrained=True, pretrained_cfg_overlay=source).state_dict()
+    except (RuntimeError, KeyError):
+        return tensors
 
 
 def _create(name: str, **options: Any) -> nn.Module:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ import torch
 from fedmolar.errors import InputError
 from fedmolar.imports import slow_imports
 from fedmolar.models.architecture import Architecture
-from fedmolar.models.backbone import USUAL_SIZE, Backbone
+from fedmolar.models.backbone import USUAL_SIZE, Backbone, Tensors
 
 
 class _TransformersBackbone(Backbone):
@@ -23,29 +24,28 @@ class _TransformersBackbone(Backbone):
         return self._network(inputs, **({"interpolate_pos_encoding": True} if can_ask else {})).logits
 
 
-def build(architecture: Architecture, classes: int) -> Backbone:
+def build(architecture: Architecture, outputs: int) -> Backbone:
+    """Return the family's classifier for `architecture`, with random weights and this many `outputs`."""
     try:
         classifier, config = _classifier(architecture)
-        config.num_labels = classes
+        config.num_labels = outputs
         network = classifier(config)
     except ImportError:
         raise
     except Exception as error:  # A configuration's values are checked in many places, each with its own error.
         raise InputError(f"transformers cannot build {architecture.name} from its configuration: {error}") from error
     size = getattr(config, "image_size", None)
-    return _TransformersBackbone(
-        network, architecture.normalisation, min(size, USUAL_SIZE) if isinstance(size, int) else USUAL_SIZE
-    )
+    size = min(size, USUAL_SIZE) if isinstance(size, int) else USUAL_SIZE
+    return _TransformersBackbone(network, architecture.normalisation, size, partial(_converted, classifier, config))
 
 
-def renamed(architecture: Architecture, published: Mapping[str, torch.Tensor]) -> Mapping[str, torch.Tensor]:
-    """Published weights under the names of the installed transformers, without those that they do not supply."""
-    classifier, config = _classifier(architecture)
+def _converted(classifier: Any, config: Any, tensors: Tensors) -> Tensors:
+    """By transformers' own conversion of checkpoints, without the weights that it makes up."""
     with _quiet():
         network, report = classifier.from_pretrained(
             None,
             config=config,
-            state_dict=dict(published),
+            state_dict=dict(tensors),
             dtype=torch.float32,
             ignore_mismatched_sizes=True,
             output_loading_info=True,

@@ -1,13 +1,5 @@
-"""Which entries of a state dict are what. Aggregation needs this, and needs no torch."""
+"""Moved to `arithmetic`."""
 
-from dataclasses import dataclass
+from fedmolar.models.arithmetic import Layout
 
-
-@dataclass(frozen=True)
-class Layout:
-    trainable: tuple[str, ...]
-    batchnorm: tuple[str, ...] = ()  # Weights, biases, statistics and counters of every BatchNorm layer.
-
-    @property
-    def variances(self) -> tuple[str, ...]:
-        return tuple(name for name in self.batchnorm if name.endswith("running_var"))
+__all__ = ["Layout"]

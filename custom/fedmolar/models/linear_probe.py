@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import hashlib
+from functools import partial
 from typing import Self
 
 import torch
@@ -11,7 +12,7 @@ from torch import nn
 from torch.nn import functional
 
 from fedmolar.errors import InputError
-from fedmolar.models.backbone import Backbone
+from fedmolar.models.backbone import Backbone, Tensors
 from fedmolar_analysis.layers import Call, trace
 
 
@@ -28,18 +29,19 @@ class GridHead(nn.Module):
         self.register_buffer("center", torch.zeros(channels * grid**2))  # The training mean; only heat maps use it.
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
+        """Return the two units' logits for `features` (N, D)."""
         logit = functional.linear(features, self.weight, self.bias)
         return torch.cat([-logit, logit], dim=1)
 
     @torch.no_grad()
     def contributions(self, features: torch.Tensor) -> torch.Tensor:
-        """(N, 2, grid, grid): what each cell adds to each unit, beyond what it adds for the mean training image."""
+        """Return what each cell of `features` adds to each unit, beyond the mean image's: (N, 2, grid, grid)."""
         cells = ((features - self.center) * self.weight).unflatten(1, (-1, self.grid, self.grid)).sum(1)
         return torch.stack([-cells, cells], dim=1)
 
     @torch.no_grad()
     def randomised(self, seed: int = 0) -> Self:
-        """A head that has learned nothing. Each channel's weights keep their size, which undoes the channel's scale."""
+        """Return a head drawn from `seed`. Each channel's weights keep their size, which undoes the channel's scale."""
         by_channel = self.weight.view(-1, self.grid**2)
         noise = torch.randn(by_channel.shape, generator=torch.Generator().manual_seed(seed)).to(by_channel.device)
         fresh = copy.deepcopy(self)
@@ -59,24 +61,26 @@ class LinearProbe(Backbone):
     def __init__(self, encoder: Backbone, layer: int | str, grid: int) -> None:
         channels = _cut(encoder.eval().requires_grad_(False), layer)
         parts = nn.ModuleDict({"encoder": encoder, "head": GridHead(channels, grid)})
-        super().__init__(parts, encoder.normalisation, encoder.example_size)
+        super().__init__(parts, encoder.normalisation, encoder.example_size, partial(_converted, encoder))
         self._layer = layer
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        """Return the logits of the normalised `inputs`, never in bf16."""
         with torch.autocast(inputs.device.type, enabled=False):
             return self.head(self.features(inputs))
 
     def train(self, mode: bool = True) -> Self:
+        """Set the head's `mode`. The encoder stays in evaluation mode."""
         super().train(mode).encoder.eval()
         return self
 
     def features(self, inputs: torch.Tensor) -> torch.Tensor:
-        """(N, channels x grid x grid) for normalised images (N, 3, H, W)."""
+        """Return (N, channels x grid x grid) for the normalised `inputs` (N, 3, H, W)."""
         (found,) = self.encoder.feature_maps(inputs, [self.encoder.find_layer(self._layer)])
         return functional.adaptive_avg_pool2d(found, self.head.grid).flatten(1).float()
 
     def cell_contributions(self, inputs: torch.Tensor) -> torch.Tensor:
-        """The exact heat map, which `grad_cam` gives in place of its own estimate."""
+        """Return the exact heat map of `inputs`, which `grad_cam` gives in place of its own estimate."""
         return self.head.contributions(self.features(inputs))
 
     def fingerprint(self) -> str:
@@ -85,6 +89,12 @@ class LinearProbe(Backbone):
         for tensor in self.encoder.state_dict().values():
             digest.update(tensor.cpu().numpy().tobytes())
         return digest.hexdigest()
+
+
+def _converted(encoder: Backbone, tensors: Tensors) -> Tensors:
+    head = {name: tensor for name, tensor in tensors.items() if name.startswith("head.")}
+    body = {name.removeprefix("encoder."): tensor for name, tensor in tensors.items() if name not in head}
+    return head | {f"encoder.{name}": tensor for name, tensor in encoder.convert(body).items()}
 
 
 def _cut(encoder: Backbone, layer: int | str) -> int:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -14,22 +15,46 @@ from fedmolar.data.images.appearance import Appearance
 from fedmolar.errors import InputError
 from fedmolar.imports import is_import_path
 from fedmolar.models.architecture import Architecture
-from fedmolar.models.origin import Origin
 from fedmolar.models.tensor_files import DamagedFile, load_arrays, load_record, save_arrays
-from fedmolar.settings.image import ImageSettings
+from fedmolar.settings.schema import ImageSettings
 from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.files import safe_name
 from fedmolar_analysis.performance import Performance
+from fedmolar_analysis.task import Task
 
 if TYPE_CHECKING:
     import torch
 
     from fedmolar.models.backbone import Backbone
 
-FORMAT = 2  # Format 1 has no checksum and no `design`.
+FORMAT = 2
+
+
+class SiteUse(BaseModel):
+    """How one site's data were divided when they trained a model."""
+
+    model_config = ConfigDict(frozen=True)
+
+    data_hash: str
+    site: str  # The split depends on the name.
+    seed: int
+    folds: int
+    fold: int  # Equal to `folds` if nothing was held out.
+    by_hash: bool = False  # Whether it was the split of a study with differential privacy.
+
+
+class Origin(BaseModel):
+    """Which data trained a model, told by hashes of whole sites. It holds no patient id and no hash of one image."""
+
+    model_config = ConfigDict(frozen=True)
+
+    sites: tuple[SiteUse, ...] = ()  # Those of the model that it started from, too.
+    complete: bool = True  # False if it started from a model whose own origin is not known, or has an epsilon.
 
 
 class ModelInfo(BaseModel):
+    """A model file's description: how to build the network, prepare an image for it, and read its score."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     format: int = FORMAT
@@ -54,6 +79,7 @@ class ModelInfo(BaseModel):
     note: str = ""  # Why the threshold or calibration is missing, or what else a user must know of them.
     at_home: Performance | None = None  # On the test cases of its own study.
     recalibrated_on: tuple[str, ...] = ()  # The hashes of the sites' data, in a copy that a validation fitted again.
+    versions: dict[str, str] = {}  # Of the libraries that named its weights.
 
     @property
     def threshold_probability(self) -> float | None:
@@ -64,7 +90,20 @@ class ModelInfo(BaseModel):
         return (1 + math.tanh(calibrated / 2)) / 2
 
     @property
+    def cautions(self) -> list[str]:
+        """What a user must know before trusting the model's scores."""
+        found = []
+        if self.phantoms:
+            found.append("This model was trained on phantoms, so its scores say nothing about a patient.")
+        if self.slope is None or self.intercept is None:
+            found.append("This model has no calibration, so its probability is the network's own and may be far off.")
+        if self.threshold is None:
+            found.append("This model has no threshold, so it makes no decision.")
+        return found + ([f"The model file says: {self.note}"] if self.note else [])
+
+    @property
     def file_name(self) -> str:
+        """The model's name in a run's `models/` folder."""
         parts = [*self.model.split(":", 1), *([self.site] if self.site else []), self.variant]
         return "-".join(map(safe_name, parts)) + f"-fold{self.fold}-seed{self.seed}.safetensors"
 
@@ -76,13 +115,25 @@ class TrainedModel(NamedTuple):
     info: ModelInfo
 
 
+def library_versions() -> dict[str, str]:
+    """Return the installed versions of the libraries whose names for weights can change."""
+    return {library: version(library) for library in ("torchvision", "transformers", "timm")}
+
+
+def write_model(path: Path, weights: Mapping[str, np.ndarray], info: ModelInfo) -> None:
+    """Write `weights` and their `info` to `path`, with the installed libraries' versions unless `info` has some."""
+    save_arrays(path, weights, info.model_dump(mode="json") | {"versions": info.versions or library_versions()})
+
+
 def save_model(folder: Path, weights: Mapping[str, np.ndarray], info: ModelInfo) -> Path:
+    """Write `weights` into `folder` under the name that `info` gives, and return the path."""
     path = folder / info.file_name
-    save_arrays(path, weights, info.model_dump(mode="json"))
+    write_model(path, weights, info)
     return path
 
 
-def read_model_info(path: Path) -> ModelInfo:
+def read_record(path: Path) -> dict[str, Any]:
+    """Return the description in the model file at `path`, as it was stored. Raises InputError for any other file."""
     try:
         record = load_record(path)
     except DamagedFile as error:
@@ -96,27 +147,59 @@ def read_model_info(path: Path) -> ModelInfo:
         raise InputError(f"{path} holds weights but is not a fedmolar model. Use a file from a run's models/ folder.")
     if record["format"] not in range(1, FORMAT + 1):
         raise InputError(f"{path} has model format {record['format']}. Upgrade fedmolar to open it.")
+    return record
+
+
+def parse_record(path: Path, record: Mapping[str, Any]) -> ModelInfo:
+    """Check a `record` of today's format, which came from `path`."""
     try:
         return ModelInfo.model_validate(record)
     except ValueError as error:
         raise InputError(f"{path} has a damaged description: {error}") from error
 
 
-def load_model(path: Path, allow_import: str | None = None, device: torch.device | str = "cpu") -> TrainedModel:
-    """A file must not choose code to run, so a network given by import path loads only if `allow_import` repeats it."""
+def trained_model(
+    path: Path,
+    weights: Mapping[str, np.ndarray],
+    info: ModelInfo,
+    allow_import: str | None = None,
+    device: torch.device | str = "cpu",
+) -> TrainedModel:
+    """Build a model file's network.
+
+    Args:
+        path: The file, for messages.
+        weights: All its weights.
+        info: Its description.
+        allow_import: A file must not choose code to run, so a network given by import path must be repeated here.
+        device: Where to put the network.
+
+    Returns:
+        The model, ready to score.
+    """
     # Imported here because the server reads descriptions of models, and needs no torch.
     import torch
 
     from fedmolar.models.networks import build_network
     from fedmolar.models.weights import load_weights
 
-    info = read_model_info(path)
     design = info.design or Architecture(name=info.architecture)
     if is_import_path(design.name) and design.name != allow_import:
         raise InputError(f"{path} needs the code {design.name}. If you trust it, name it with --allow-import.")
-    network = build_network(design)
+    network = build_network(design, Task(info.classes).outputs)
     try:
-        load_weights(network, load_arrays(path))
+        load_weights(network, weights)
     except (RuntimeError, TypeError) as error:
-        raise InputError(f"The weights in {path} do not fit its architecture, {design.name}.") from error
+        versions = ", ".join(f"{library} {number}" for library, number in info.versions.items())
+        advice = f" It was saved under {versions}: install those." if versions else ""
+        raise InputError(f"The weights in {path} do not fit its architecture, {design.name}.{advice}") from error
     return TrainedModel(network.to(memory_format=torch.channels_last).to(device).eval(), info)
+
+
+def read_model_info(path: Path) -> ModelInfo:
+    return parse_record(path, read_record(path))
+
+
+def load_model(path: Path, allow_import: str | None = None, device: torch.device | str = "cpu") -> TrainedModel:
+    info = read_model_info(path)
+    return trained_model(path, load_arrays(path), info, allow_import, device)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import os
+import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -33,18 +35,24 @@ class DamagedFile(InputError):
 
 
 def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], record: Any = None) -> None:
-    """The same content always gives the same bytes."""
+    """Write `arrays` and a JSON `record` to `path`, the same bytes for the same content. A full disk is an OSError."""
     contiguous = {name: np.asarray(arrays[name], order="C") for name in sorted(arrays)}
     text = json.dumps(record)
     with atomic(path) as partial:
         partial.touch()
         usual_mode = partial.stat().st_mode  # safetensors ignores the umask, and makes files for their owner alone.
-        save_file(contiguous, partial, metadata={_RECORD: text, _CHECKSUM: _checksum(text, contiguous.items())})
+        try:
+            save_file(contiguous, partial, metadata={_RECORD: text, _CHECKSUM: _checksum(text, contiguous.items())})
+        except SafetensorError as error:  # It wraps the system's error, such as a full disk, in words.
+            if not (found := re.search(r"os error (\d+)", str(error))):
+                raise
+            raise OSError(int(found[1]), os.strerror(int(found[1])), str(path)) from error
         partial.chmod(usual_mode)
         _sort_metadata(partial)
 
 
 def load_arrays(path: Path) -> Arrays:
+    """Return the arrays in the file at `path`. Raises DamagedFile unless it is whole."""
     with _opened(path) as file:
         arrays = dict(_tensors(file))
         _verify(path, file.metadata() or {}, arrays.items())
@@ -52,10 +60,19 @@ def load_arrays(path: Path) -> Arrays:
 
 
 def load_record(path: Path) -> Any:
+    """Return the record in the file at `path`, or None if it has none. Raises DamagedFile unless it is whole."""
     with _opened(path) as file:
         metadata = file.metadata() or {}
         _verify(path, metadata, _tensors(file))
         return json.loads(metadata.get(_RECORD, "null"))
+
+
+def rename_tensors(path: Path, names: Mapping[str, str]) -> None:
+    """Replace `names` in the file at `path`: in its record, and in keys, also between `prefixed` parts."""
+    if names:
+        arrays, text = load_arrays(path), json.dumps(load_record(path))
+        renamed = {"/".join(names.get(part, part) for part in key.split("/")): arrays[key] for key in arrays}
+        save_arrays(path, renamed, json.loads(re.sub(r"[\w.]+", lambda word: names.get(word[0], word[0]), text)))
 
 
 @contextmanager
@@ -73,7 +90,7 @@ def _tensors(file: Any) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _verify(path: Path, metadata: Mapping[str, str], tensors: Iterable[tuple[str, np.ndarray]]) -> None:
-    """Files of format 1, and other programs' files, have no checksum."""
+    """Other programs' files have no checksum."""
     if _CHECKSUM in metadata and metadata[_CHECKSUM] != _checksum(metadata.get(_RECORD, ""), tensors):
         raise DamagedFile(path, "is damaged: its content does not match its checksum")
 
@@ -98,11 +115,11 @@ def _sort_metadata(path: Path) -> None:
 
 
 def prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
-    """Put several state dicts in one file or message by giving each a prefix."""
+    """Return `arrays` with `prefix/` before each name, so that several state dicts fit in one file or message."""
     return {f"{prefix}/{name}": array for name, array in arrays.items()}
 
 
 def under(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
-    """The inverse of `prefixed`."""
+    """Return those `arrays` that `prefixed` put under `prefix`, with their own names."""
     start = f"{prefix}/"
     return {name.removeprefix(start): array for name, array in arrays.items() if name.startswith(start)}

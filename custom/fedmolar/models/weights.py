@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
 
 import numpy as np
 import torch
@@ -10,31 +10,62 @@ from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from fedmolar.errors import InputError
-from fedmolar.models.architecture import resolve_architecture
-from fedmolar.models.backbone import Backbone
-from fedmolar.models.layout import Layout
-from fedmolar.models.linear_probe import LinearProbe
-from fedmolar.models.networks import CLASSES, whole_network
+from fedmolar.models.architecture import Architecture, resolve_architecture
+from fedmolar.models.arithmetic import Layout
+from fedmolar.models.backbone import Backbone, Tensors
+from fedmolar.models.hub import Pin
+from fedmolar.models.networks import CLASSES, build_network, whole_network, with_cut
 from fedmolar.models.pretrained import read_pretrained
 from fedmolar.models.tensor_files import Arrays
 from fedmolar.seeds import derive_seed
-from fedmolar.settings.model import ModelSettings
+from fedmolar.settings.schema import ModelSettings
 
 
-def to_arrays(tensors: Mapping[str, torch.Tensor]) -> Arrays:
+def to_arrays(tensors: Tensors) -> Arrays:
+    """Return copies of `tensors` as NumPy arrays."""
     return {name: np.array(tensor.detach().cpu().numpy(), order="C") for name, tensor in tensors.items()}
 
 
 def load_weights(network: nn.Module, weights: Mapping[str, np.ndarray]) -> None:
-    network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+    """Load `weights` into `network`, also under names that an older library gave. Raises RuntimeError on a misfit."""
+    tensors: Tensors = {name: torch.tensor(array) for name, array in weights.items()}
+    if isinstance(network, Backbone) and tensors.keys() != network.state_dict().keys():
+        tensors = network.convert(tensors)
+    network.load_state_dict(tensors)
+
+
+def renamings(architecture: Architecture, weights: Arrays, outputs: int) -> dict[str, str]:
+    """Find the names that the installed library has changed, so that optimizers' moments and the like can follow.
+
+    Args:
+        architecture: The network.
+        weights: Its weights, as an older library named them.
+        outputs: Its number of output units.
+
+    Returns:
+        The present name for each old one that differs.
+
+    Raises:
+        InputError: If the library did more than rename them.
+    """
+    network, old = build_network(architecture, outputs), list(weights)
+    if weights.keys() == network.state_dict().keys():
+        return {}
+    # Each tensor is filled with its place, and so tells where the library's conversion has put it.
+    load_weights(network, {name: np.full_like(weights[name], place) for place, name in enumerate(old)})
+    names = {old[int(tensor.flatten()[0])]: name for name, tensor in network.state_dict().items()}
+    if len(names) != len(network.state_dict()):
+        raise InputError(f"The installed library divides the layers of {architecture.name} anew. Start a new run.")
+    return {before: now for before, now in names.items() if before != now}
 
 
 def batchnorm_layers(network: nn.Module) -> dict[str, nn.Module]:
-    """Found by type: ResNet's downsampling layers have no "bn" in their names."""
+    """Return the BatchNorm layers of `network` by name. They are found by type, as not all have "bn" in their names."""
     return {name: module for name, module in network.named_modules() if isinstance(module, _BatchNorm)}
 
 
 def layout_of(network: nn.Module) -> Layout:
+    """Return which entries of `network` are trained, and which belong to BatchNorm."""
     return Layout(
         trainable=tuple(name for name, parameter in network.named_parameters() if parameter.requires_grad),
         batchnorm=tuple(
@@ -43,31 +74,31 @@ def layout_of(network: nn.Module) -> Layout:
     )
 
 
-def initial_network(settings: ModelSettings, seed: int) -> Backbone:
-    """The pretrained network under a new head, which is drawn from the seed or, over a frozen encoder, zero.
+def initial_network(settings: ModelSettings, seed: int, outputs: int = CLASSES, pin: Pin | None = None) -> Backbone:
+    """Build the network that every arm starts from. Not thread-safe: it seeds torch.
 
-    Not thread-safe: it seeds torch.
+    Args:
+        settings: The network and its weights.
+        seed: The study's seed.
+        outputs: The task's number of output units.
+        pin: The revisions to fetch, from `pin_weights`.
+
+    Returns:
+        The pretrained network under a new head, which is drawn from the seed or, over a frozen encoder, zero.
     """
-    architecture = resolve_architecture(settings)
+    architecture = resolve_architecture(settings, pin)
     torch.manual_seed(derive_seed(seed, "initial weights"))
-    network = whole_network(architecture)
+    network = whole_network(architecture, outputs)
     names = set(network.state_dict())
-    # The cut comes first, because a file need not hold the layers that it takes away.
-    initial = network if settings.layer is None else LinearProbe(network, settings.layer, settings.grid)
-    if settings.weights != "none":
-        _start_from(read_pretrained(settings.weights, architecture, names), network, names, settings)
-    return initial
-
-
-def _start_from(
-    pretrained: Mapping[str, torch.Tensor], network: Backbone, names: Set[str], settings: ModelSettings
-) -> None:
-    """Load all but a head for other classes. `names` are those of the network before any cut."""
-    wanted = network.state_dict()
+    initial = with_cut(network, architecture)  # First, because a file need not hold the layers that the cut removes.
+    if settings.weights == "none":
+        return initial
+    pretrained, wanted = read_pretrained(settings, pin), network.state_dict()
+    if settings.weights == "imagenet" or not pretrained.keys() <= names:
+        pretrained = network.convert(pretrained)
     fitting = {name: pretrained[name] for name in wanted if name in pretrained}
     fitting = {name: tensor for name, tensor in fitting.items() if tensor.shape == wanted[name].shape}
-    is_optional = lambda name: name.endswith("num_batches_tracked") or wanted[name].shape[:1] == (CLASSES,)  # noqa: E731
-    lacking = [name for name in wanted if name not in fitting and not is_optional(name)]
+    lacking = [name for name in wanted if name not in fitting and not _is_optional(name, wanted[name], outputs)]
     surplus = [name for name in pretrained if name not in names]
     if lacking or surplus:
         raise InputError(
@@ -75,3 +106,9 @@ def _start_from(
             f"missing or of another shape and {len(surplus)} are surplus, such as {[*lacking, *surplus][0]}."
         )
     network.load_state_dict(wanted | fitting)
+    return initial
+
+
+def _is_optional(name: str, tensor: torch.Tensor, outputs: int) -> bool:
+    """A counter, or part of the head, which published weights have for other classes."""
+    return name.endswith("num_batches_tracked") or tensor.shape[:1] == (outputs,)

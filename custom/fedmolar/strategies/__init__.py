@@ -1,24 +1,15 @@
-"""The arms: one file for each rule, on plain arrays. Nothing here imports NVFlare, or needs torch at the server."""
+"""The arms: federated rules on plain arrays. Nothing here imports NVFlare, or needs torch at the server."""
 
 from fedmolar.errors import InputError, suggest
 from fedmolar.imports import import_object, is_import_path
-from fedmolar.strategies.alone import Centralized, Local
-from fedmolar.strategies.base import SiteRound, Strategy, Update
-from fedmolar.strategies.cyclic import Cyclic
-from fedmolar.strategies.ditto import Ditto
+from fedmolar.strategies.base import Cyclic, FedAvg, SiteRound, Strategy, Update
+from fedmolar.strategies.batchnorm import FedBN, FixBN
 from fedmolar.strategies.exact import Exact, ExactPersonal
-from fedmolar.strategies.fedadagrad import FedAdagrad
-from fedmolar.strategies.fedadam import FedAdam
-from fedmolar.strategies.fedavg import FedAvg
-from fedmolar.strategies.fedavgm import FedAvgM
-from fedmolar.strategies.fedbn import FedBN
-from fedmolar.strategies.fedprox import FedProx
-from fedmolar.strategies.fedyogi import FedYogi
-from fedmolar.strategies.finetune import FineTune
-from fedmolar.strategies.fixbn import FixBN
-from fedmolar.strategies.median import Median
+from fedmolar.strategies.finetune import Centralized, FineTune, Local
+from fedmolar.strategies.proximal import Ditto, FedProx
+from fedmolar.strategies.robust import Median, TrimmedMean
 from fedmolar.strategies.scaffold import Scaffold
-from fedmolar.strategies.trimmed_mean import TrimmedMean
+from fedmolar.strategies.server_optimizers import FedAdagrad, FedAdam, FedAvgM, FedYogi
 
 __all__ = ["SiteRound", "Strategy", "Update"]
 
@@ -46,6 +37,7 @@ ARMS: dict[str, type[Strategy]] = {
 
 
 def strategy_class(arm: str) -> type[Strategy]:
+    """Return the class of `arm`, which is a name in `ARMS` or a user's `module:Class`."""
     if arm in ARMS:
         return ARMS[arm]
     if not is_import_path(arm):
@@ -57,14 +49,15 @@ def strategy_class(arm: str) -> type[Strategy]:
 
 
 def is_exact(arm: str) -> bool:
+    """Return whether `arm` fits a head from sums."""
     return arm in ARMS and issubclass(ARMS[arm], Exact)
 
 
 def model_name(arm: str) -> str:
-    """An arm's name in tables and files. For an import path that is the class name, in lower case."""
+    """Return the name of `arm` in tables and files. For an import path that is the class name, in lower case."""
     return arm.rpartition(":")[2].lower()
 
 
 def describe(arm: str) -> str:
-    """One sentence for a report, which imports no code of the user's."""
+    """Return one sentence on `arm` for a report, importing no code of the user's."""
     return ARMS[arm].description if arm in ARMS else f"{model_name(arm)} is a strategy of the user's own ({arm})."

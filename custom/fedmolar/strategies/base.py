@@ -1,4 +1,4 @@
-"""What a strategy is given, and the verbs it may change. Left as they are, they make FedAvg."""
+"""What a strategy is given, the verbs it may change, and the two rules that change none."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, Protocol
 
 import numpy as np
 
-from fedmolar.models.arithmetic import moved, weighted_mean
-from fedmolar.models.layout import Layout
+from fedmolar.models.arithmetic import Layout, moved, weighted_mean
 from fedmolar.models.tensor_files import Arrays
 from fedmolar.settings.schema import Settings
 
@@ -22,6 +21,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Update:
+    """What one site sent back after a round."""
+
     site: str
     change: Arrays  # The site's trained weights minus those it was sent.
     weight: float  # The site's share of all training sites, by cases or equal.
@@ -57,6 +58,13 @@ class SiteRound(Protocol):
 
 
 class Strategy:
+    """A federated rule. Left as they are, its verbs make FedAvg. It is built anew for each task.
+
+    Args:
+        settings: The variant's settings, with a rule's own under `strategy`.
+        layout: Which entries of the model are trainable, and which belong to BatchNorm.
+    """
+
     description: ClassVar[str] = "A strategy of the user's own."
     personalised: ClassVar[bool] = False  # Each site's cases are scored by that site's own model.
     sequential: ClassVar[bool] = False  # Sites train one after another, and `aggregate` sees one update at a time.
@@ -79,27 +87,27 @@ class Strategy:
         return vars(decisive).get("needs_only_sum", False) and not cls.sequential
 
     def warning_for(self, sites: int) -> str | None:
-        """What a user should know about the rule with this many sites a round."""
+        """Return what a user should know about the rule with this many `sites` a round."""
         return None
 
     # At the server. `state` is checkpointed with each round; change it in place.
 
     def broadcast(self, weights: Arrays, state: Arrays) -> Arrays:
-        """Arrays to send beside the global model."""
+        """Return arrays to send beside the global `weights`, from the server's `state`."""
         return {}
 
     def aggregate(self, weights: Arrays, updates: Sequence[Update], state: Arrays) -> Arrays:
-        """The next global model. Updates have been checked, and come sorted by site."""
+        """Return the model after `weights`. The `updates` have been checked, and come sorted by site."""
         return moved(weights, mean_change(updates))
 
     # At a site.
 
     def train(self, site: SiteRound) -> Arrays:
-        """The trained weights."""
+        """Train one round at `site`, and return the weights."""
         return site.fit(site.received)
 
     def site_model(self, received: Arrays, state: Arrays) -> Arrays:
-        """The weights that this site validates and scores with."""
+        """Return the weights that a site validates and scores with, from those `received` and its `state`."""
         return received
 
     # At both.
@@ -109,9 +117,23 @@ class Strategy:
         return ()
 
     def is_federated(self, round: int) -> bool:
-        """Whether sites send updates in this round."""
+        """Return whether sites send updates in this `round`, counted from 0."""
         return True
 
 
+class FedAvg(Strategy):
+    """FedAvg (McMahan et al., 2017): w = sum(n_k / n * w_k), with n_k the training cases before upsampling."""
+
+    description = "FedAvg takes the weighted mean of the sites' weights each round, BatchNorm statistics included."
+
+
+class Cyclic(Strategy):
+    """Cyclical weight transfer (Chang et al., 2018): one model travels from site to site, and nothing is averaged."""
+
+    description = "Cyclic training passes one model from site to site, in a new order each round."
+    sequential = True
+
+
 def mean_change(updates: Sequence[Update]) -> Arrays:
+    """Return the weighted mean of the changes in `updates`."""
     return weighted_mean([update.change for update in updates], [update.weight for update in updates])

@@ -6,6 +6,8 @@ from fedmolar.strategies.base import Strategy
 
 
 class Exact(Strategy):
+    """One head for all sites."""
+
     description = (
         "Exact federation fits the head from the sites' summed losses and gradients, which gives the head that "
         "pooling their training cases would."
@@ -14,12 +16,7 @@ class Exact(Strategy):
 
     @classmethod
     def refuse_settings(cls, settings: Settings) -> None:
-        if not settings.model.frozen:
-            raise InputError(
-                "The exact arms fit a head on a frozen encoder, but this backbone would be trained. Use "
-                "--config exact, or set model.layer to the layer whose features the head takes. To train the "
-                "backbone, use fedavg."
-            )
+        """Refuse `settings` under which a site's sums would be left out, reweighted or filtered."""
         federation = settings.federation
         if federation.fraction < 1 or federation.weighting != "size" or settings.privacy.filter != "none":
             raise InputError(
@@ -29,6 +26,8 @@ class Exact(Strategy):
 
 
 class ExactPersonal(Exact):
+    """A shared head, and a deviation from it at each site."""
+
     description = (
         "Personalised exact federation fits one shared head and, for each site, a penalised deviation from it."
     )

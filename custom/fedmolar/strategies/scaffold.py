@@ -21,21 +21,26 @@ if TYPE_CHECKING:
 
 
 class Scaffold(Strategy):
+    """The server's state is the control variate c, and a site's state is its own."""
+
     description = (
         "SCAFFOLD corrects each AdamW step for the site's drift, using control variates of the step direction."
     )
     needs_only_sum = True
 
     def broadcast(self, weights: Arrays, state: Arrays) -> Arrays:
+        """Return c from `state`: at first, zeros like the trainable `weights`."""
         return dict(state) or {name: np.zeros_like(weights[name]) for name in self.layout.trainable}
 
     def aggregate(self, weights: Arrays, updates: Sequence[Update], state: Arrays) -> Arrays:
+        """Average the `updates` as FedAvg does, and move c in `state` by the sites' changes of theirs."""
         # Shares are of all sites, present or not, so c stays the weighted mean of every site's variate.
         for name, control in self.broadcast(weights, state).items():
             state[name] = control + sum(update.weight * update.extras[name] for update in updates)
         return super().aggregate(weights, updates, state)
 
     def train(self, site: SiteRound) -> Arrays:
+        """Train the `site` with corrected steps, and send the change of its variate."""
         own = dict(site.state) or {name: np.zeros_like(control) for name, control in site.extras.items()}
         correction = site.tensors(difference(site.extras, own))
         rates = []

@@ -12,7 +12,18 @@ from fedmolar.settings.schema import TrainSettings
 def kept_after_round(
     kept: Arrays, weights: Arrays, rounds_left: int, auc: float | None, settings: TrainSettings
 ) -> Arrays:
-    """What to keep after seeing the model of one more round. Start from an empty `kept`."""
+    """Take in the model of one more round.
+
+    Args:
+        kept: What this returned for the round before; empty at first.
+        weights: The round's model.
+        rounds_left: How many rounds follow.
+        auc: Its validation AUC, if it has one.
+        settings: The rule.
+
+    Returns:
+        What to keep for `final_weights`.
+    """
     if settings.final == "best_validation":
         if auc is not None and auc >= kept.get("auc", 0):
             return prefixed("weights", weights) | {"auc": np.array(auc)}
@@ -24,4 +35,5 @@ def kept_after_round(
 
 
 def final_weights(kept: Arrays, last: Arrays) -> Arrays:
+    """Return the weights that `kept_after_round` has `kept`, or else the `last` round's."""
     return under("weights", kept) or last

@@ -23,13 +23,15 @@ class UnusableGpu(InputError):
 
 @dataclass(frozen=True)
 class Gpu:
+    """A card that has passed its trial."""
+
     device: torch.device
     name: str
     free_bytes: int
 
 
 def candidates(wanted: str) -> list[int]:
-    """The GPUs that `auto`, `cpu`, `cuda` or `cuda:N` allows. Raises if the machine has one that PyTorch misses."""
+    """Return the GPUs that `wanted` allows. Raises UnusableGpu if the machine has one that PyTorch misses."""
     if wanted == "cpu":
         return []
     with warnings.catch_warnings(action="ignore"):  # `_why_unseen` says it better.
@@ -43,7 +45,7 @@ def candidates(wanted: str) -> list[int]:
 
 
 def try_gpu(index: int) -> Gpu:
-    """This costs the process some of the card's memory for good, so try only cards that may be used."""
+    """Return card `index` if it works. This costs some of its memory for good, so try only cards that may be used."""
     device = torch.device("cuda", index)
     try:
         run_kernels(device)
@@ -53,7 +55,7 @@ def try_gpu(index: int) -> Gpu:
 
 
 def run_kernels(device: torch.device) -> None:
-    """One each from cuDNN, cuBLAS and PyTorch itself, since any of them may lack this card."""
+    """Run a kernel each from cuDNN, cuBLAS and PyTorch itself on `device`, since any of them may lack this card."""
     ones = torch.ones(2, 2, 3, 3, device=device)
     sums = functional.conv2d(ones, ones).flatten(1)  # Four of 18.
     if (sums @ sums).sum().item() != 4 * 2 * 18**2:

@@ -36,6 +36,7 @@ class GraphedGradients:
 
     @property
     def captured(self) -> bool:
+        """Whether steps are now replayed."""
         return self._replay is not None
 
     def __call__(self, *batch: torch.Tensor) -> torch.Tensor:
@@ -71,6 +72,7 @@ Graphs = dict[Hashable, GraphedGradients]  # By all that a graph has baked in.
 
 
 def on_side_stream(work: Callable[[], torch.Tensor]) -> torch.Tensor:
+    """Run `work` on a stream of its own, as a warm-up before a capture must, and return its result."""
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
@@ -80,7 +82,7 @@ def on_side_stream(work: Callable[[], torch.Tensor]) -> torch.Tensor:
 
 
 def record(work: Callable[[], torch.Tensor]) -> tuple[torch.Tensor, Callable[[], None]]:
-    """The tensor that each replay fills, and the function that replays."""
+    """Capture `work`. Returns the tensor that each replay fills, and the function that replays."""
     graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
     try:
         with torch.cuda.graph(graph, capture_error_mode="thread_local"):

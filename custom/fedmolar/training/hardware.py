@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import logging
 import platform
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -13,6 +12,7 @@ from typing import Any
 
 import torch
 
+from fedmolar import progress
 from fedmolar.errors import InputError
 from fedmolar.settings.loading import validated
 from fedmolar.settings.schema import ComputeSettings
@@ -21,11 +21,11 @@ from fedmolar.training.gpus import Gpu, UnusableGpu, candidates, try_gpu
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 Warn = Callable[[str], object]
 
-logger = logging.getLogger(__name__)
-
 
 @dataclass(frozen=True)
 class Hardware:
+    """A device, and the ways of computing that are switched on for it."""
+
     device: torch.device
     bf16: bool = False
     cuda_graphs: bool = False
@@ -33,17 +33,22 @@ class Hardware:
 
     @property
     def name(self) -> str:
+        """The card's name, or `cpu`."""
         return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "cpu"
 
     @property
     def precision(self) -> str:
+        """The number format of training, as the settings name it."""
         return "bf16" if self.bf16 else "fp32"
 
 
-def find_gpus(wanted: str, warn: Warn, only_one_from: int | None = None) -> list[Gpu]:
-    """The working GPUs that the device setting allows. Only `auto` may end on the CPU.
+def find_gpus(wanted: str, warn: Warn = progress.warn, only_one_from: int | None = None) -> list[Gpu]:
+    """Return the GPUs that work.
 
-    With `only_one_from`, the search starts at that card, counted round and round, and ends at the first that works.
+    Args:
+        wanted: The device setting. Only `auto` may end with none.
+        warn: Is told of each card that is left out.
+        only_one_from: Start at this card, counted round and round, and end at the first that works.
     """
     gpus: list[Gpu] = []
     faults: list[UnusableGpu] = []
@@ -65,24 +70,29 @@ def find_gpus(wanted: str, warn: Warn, only_one_from: int | None = None) -> list
     return gpus
 
 
-def choose_device(wanted: str, warn: Warn = logger.warning, process_index: int = 0) -> torch.device:
-    """`auto` takes a GPU that works, and spreads numbered processes over all of them."""
+def choose_device(wanted: str, warn: Warn = progress.warn, process_index: int = 0) -> torch.device:
+    """Return a working device that is `wanted`. Processes take the GPUs in turn, by `process_index`.
+
+    A GPU that fails is told to `warn`.
+    """
     gpus = find_gpus(validated(ComputeSettings, {"device": wanted}).device, warn, only_one_from=process_index)
     return gpus[0].device if gpus else torch.device("cpu")
 
 
-def choose_hardware(compute: ComputeSettings, precision: str, warn: Warn = logger.warning) -> Hardware:
+def choose_hardware(compute: ComputeSettings, precision: str, warn: Warn = progress.warn) -> Hardware:
+    """Return the hardware that `compute` and `precision` ask for. A GPU that fails is told to `warn`."""
     return hardware_on(choose_device(compute.device, warn), compute, precision)
 
 
 def hardware_on(device: torch.device, compute: ComputeSettings, precision: str) -> Hardware:
+    """Return the ways of computing on `device` that `compute` and `precision` ask for."""
     bf16 = precision == "bf16" or (precision == "auto" and has_native_bf16(device))
     on_gpu = device.type == "cuda"
     return Hardware(device, bf16, compute.cuda_graphs and on_gpu, winograd=compute.winograd and not (on_gpu or bf16))
 
 
 def has_native_bf16(device: torch.device) -> bool:
-    """PyTorch also emulates bf16, far more slowly than fp32, so ask the hardware itself."""
+    """Return whether `device` itself has bf16. PyTorch also emulates it, far more slowly than fp32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     return torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
@@ -106,6 +116,7 @@ def true_fp32(device: torch.device) -> Iterator[None]:
 
 
 def configure_process(device: torch.device, threads: int | None) -> None:
+    """Set this whole process up to compute on `device`, with this many CPU `threads` if given."""
     if threads:
         torch.set_num_threads(threads)
     if device.type == "cuda":

@@ -72,6 +72,7 @@ class Convolution(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, images: torch.Tensor, kernel: torch.Tensor) -> torch.Tensor:
+        """Return the convolution of `images` (N, C, H, W) with `kernel` (K, C, 3, 3)."""
         tiles = _transform(_INPUT, _overlapping_tiles(images))
         filters = _transform(_KERNEL, kernel.permute(0, 2, 3, 1).flatten(1, 2))
         ctx.save_for_backward(tiles, filters)
@@ -82,6 +83,7 @@ class Convolution(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """Return the gradients by the images and by the kernel, from the `gradient` by the output."""
         tiles, filters = ctx.saved_tensors
         of_products = _transform(_OUTPUT.T, _adjacent_tiles(gradient))
         of_kernel = _transform(_KERNEL.T, _multiply(of_products.permute(1, 2, 0), tiles.transpose(0, 1)))

@@ -10,8 +10,8 @@ import pytest
 import yaml
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
+from fedmolar.deploy.authority import run_nvflare
 from fedmolar.deploy.kits import kit_weaknesses, provision
-from fedmolar.deploy.tools import run_nvflare
 from fedmolar.flare.certificates import read_certificate
 from support.commands import REPOSITORY
 from support.keys import certify, printed
@@ -34,7 +34,7 @@ def workplace(original, tmp_path, monkeypatch):
 
 
 def contents(folder):
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("[!.]*") if path.is_file()}
 
 
 def refusal(outcome):

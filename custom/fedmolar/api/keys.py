@@ -1,19 +1,19 @@
-"""A key that never leaves its owner's machine: asking for its certificate, and making or renewing a kit with it."""
+"""`fedmolar provision` and `fedmolar keys`: making kits, and adding, renewing and removing their owners."""
 
 from __future__ import annotations
 
 import shutil
 import tempfile
+from contextlib import AbstractContextManager
 from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
 from cryptography import x509
-from nvflare.tool.cert.fingerprint import cert_fingerprint_sha256
 
-from fedmolar.deploy.authority import check_site_names
-from fedmolar.deploy.kits import is_signed, set_up_site
-from fedmolar.deploy.tools import run_nvflare
+from fedmolar.deploy.admin import connect
+from fedmolar.deploy.authority import check_site_names, run_nvflare
+from fedmolar.deploy.kits import Kits, is_signed, provision, set_up_site
 from fedmolar.errors import InputError
 from fedmolar.flare.certificates import (
     SERVER,
@@ -22,23 +22,37 @@ from fedmolar.flare.certificates import (
     key_fingerprint,
     parse_fingerprint,
     read_certificate,
+    root_fingerprint,
     subject,
 )
-from fedmolar_analysis.files import claim_folder, write_json
+from fedmolar.settings.loading import read_yaml_mapping
+from fedmolar_analysis.files import write_json
+from fedmolar_analysis.folders import holding, mark
 
 _PENDING = "request"  # The folder in a kit that holds the new key until its certificate is installed.
+_PATIENCE_SECONDS = 30
 
 
-def is_kit(folder: Path) -> bool:
-    return (folder / "startup").is_dir()
+def provision_kits(project: Path, out: Path, authority: Path | None) -> Kits:
+    """Make the kits of the `project` file in `out`, and keep the root key in `authority` if that is given."""
+    return provision(read_yaml_mapping(project), out, authority)
 
 
 def request_certificate(kit: Path, name: str | None, project: str | None) -> tuple[Path, str]:
-    """The file to send, and its key's fingerprint. While a request awaits its answer, that one is returned again."""
+    """Make a key that never leaves this machine. While a request awaits its answer, that one is returned again.
+
+    Args:
+        kit: A kit to renew, or the folder that will become a new site's.
+        name: A new site's name.
+        project: The project's name, if it is not the usual one.
+
+    Returns:
+        The file to send to the coordinator, and the key's fingerprint.
+    """
     pending = kit.resolve() / _PENDING
-    if not any(pending.glob("*.request.zip")):
-        definition = _renewal(kit, name, project) if is_kit(kit) else _new_site(kit, name, project)
-        with tempfile.TemporaryDirectory() as scratch:
+    if not _awaits_answer(kit):
+        definition = _renewal(kit, name, project) if _is_kit(kit) else _new_site(kit, name, project)
+        with _holding(kit), tempfile.TemporaryDirectory() as scratch:
             write_json(Path(scratch) / "participant.json", definition)
             run_nvflare("cert", "request", "--participant", Path(scratch) / "participant.json", "--out", pending)
     signing_request = next(pending.glob("*.csr"))
@@ -48,21 +62,27 @@ def request_certificate(kit: Path, name: str | None, project: str | None) -> tup
     return signing_request.with_suffix(".request.zip"), fingerprint
 
 
-def install_certificate(kit: Path, answer: Path, root_fingerprint: str | None) -> None:
-    """A new site gets a whole kit. In an existing kit, only the key and the certificates change."""
-    kit = kit.resolve()
-    if not (kit / _PENDING).is_dir():
+def install_certificate(kit: Path, answer: Path, fingerprint: str | None) -> bool:
+    """Give a new site its whole kit. In an existing kit, only the key and the certificates change.
+
+    Args:
+        kit: The folder that `request_certificate` was given.
+        answer: The signed zip from the coordinator.
+        fingerprint: The root's. An existing kit trusts its own root without it.
+
+    Returns:
+        Whether it was an existing kit.
+    """
+    kit, renewal = kit.resolve(), _is_kit(kit)
+    if not _awaits_answer(kit):
         raise InputError(f"{kit} awaits no certificate. `fedmolar keys request` comes first.")
-    if root_fingerprint:
-        trusted = parse_fingerprint(root_fingerprint)
-    elif is_kit(kit):
-        trusted = cert_fingerprint_sha256(read_certificate(Credentials.of(kit).root))
-    else:
+    if not (fingerprint or renewal):
         raise InputError("A new kit needs --fingerprint: that of the federation's root, which the coordinator has.")
-    with tempfile.TemporaryDirectory(dir=kit) as scratch:
+    trusted = parse_fingerprint(fingerprint) if fingerprint else root_fingerprint(Credentials.of(kit).root)
+    with _holding(kit), tempfile.TemporaryDirectory(dir=kit) as scratch:
         where = ("--request-dir", kit / _PENDING, "--workspace", scratch)
         made = Path(run_nvflare("package", answer.resolve(), *where, "--fingerprint", trusted)["output_dir"])
-        if is_kit(kit):
+        if renewal:
             for new, old in zip(astuple(Credentials.of(made)), astuple(Credentials.of(kit)), strict=True):
                 new.replace(old)
         else:
@@ -70,15 +90,43 @@ def install_certificate(kit: Path, answer: Path, root_fingerprint: str | None) -
             # `startup` comes last, so that the kit cannot be started without its limits.
             for part in sorted(made.iterdir(), key=lambda part: part.name == "startup"):
                 part.replace(kit / part.name)
-    shutil.rmtree(kit / _PENDING)
+        shutil.rmtree(kit / _PENDING)
+    return renewal
+
+
+def remove_site(kit: Path, site: str) -> list[str]:
+    """Have the server of the coordinator's `kit` turn `site` away. Returns the sites that were connected before."""
+    with connect(kit, _PATIENCE_SECONDS) as admin:
+        connected = admin.connected_sites()
+        admin.bar(site)
+    return connected
+
+
+def readmit_site(kit: Path, site: str) -> None:
+    """Have the server of the coordinator's `kit` let a removed `site` in again."""
+    with connect(kit, _PATIENCE_SECONDS) as admin:
+        if not admin.unbar(site):
+            raise InputError(f"No site named {site} has been removed.")
+
+
+def _is_kit(folder: Path) -> bool:
+    return (folder / "startup").is_dir()
+
+
+def _awaits_answer(kit: Path) -> bool:
+    return any((kit / _PENDING).glob("*.request.zip"))
+
+
+def _holding(kit: Path) -> AbstractContextManager[Path]:
+    if _is_kit(kit) or _awaits_answer(kit):  # NVFlare made these, and left no mark of ours.
+        mark(kit, "kit")
+    return holding(kit, "kit", reopen=True, private=True)
 
 
 def _new_site(kit: Path, name: str | None, project: str | None) -> dict[str, Any]:
     if not name:
         raise InputError(f"{kit} is no startup kit, so there is nothing to renew. For a new site, give --name.")
     check_site_names([name])
-    claim_folder(kit)
-    kit.chmod(0o700)
     participant = {"name": name, "type": SITE, "org": name.replace("-", "_")}
     return {"name": project or "fedmolar", "participants": [participant]}
 

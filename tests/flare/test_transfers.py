@@ -1,6 +1,6 @@
 import pytest
 
-from fedmolar.flare.polling import poll_seconds
+from fedmolar.flare.transfers import poll_seconds
 
 
 def poll_times(sites, until):

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from fedmolar.training.head import Deviation, Scaling, deviation_head, logits_of, loss_and_gradient, moments
+
+
+def cases(count, width):
+    """Correlated features, as an encoder gives."""
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(count, 3)) @ rng.normal(size=(3, width)) + 0.3 * rng.normal(size=(count, width))
+    return features.astype(np.float32), rng.integers(0, 2, count)
+
+
+def test_float32_features_give_the_sums_of_their_float64_copy():
+    features, labels = cases(50, 7)
+    head, rows, exact = np.linspace(-1, 1, 8), np.arange(0, 50, 2), features.astype(np.float64)
+    logits = exact @ head[:-1] + head[-1]
+    np.testing.assert_allclose(logits_of(features, head), logits, rtol=1e-12)
+    np.testing.assert_allclose(moments(features), [50, *exact.sum(0), *(exact**2).sum(0)], rtol=1e-12)
+    gradient = loss_and_gradient(features, labels, rows, logits[rows])[1:-1]
+    np.testing.assert_allclose(gradient, (expit(logits) - labels)[rows] @ exact[rows], rtol=1e-12)
+
+
+@pytest.mark.parametrize(("count", "width", "strength"), [(40, 300, 0.5), (6000, 20, 100)])
+@pytest.mark.parametrize("one_class", [False, True])
+def test_a_deviation_is_where_the_gradient_of_its_objective_vanishes(count, width, strength, one_class):
+    features, labels = cases(count, width)
+    labels, scaling, shared = labels | one_class, Scaling.of(moments(features)), np.linspace(-30, 30, count)
+    shares, logits, paid = Deviation(features, labels, scaling).fit(shared, strength)
+    head = deviation_head(shares, features, scaling)
+    np.testing.assert_allclose(logits, shared + logits_of(features, head), atol=1e-8)
+    deviation = np.append(head[:-1] * scaling.scale, head[-1] + head[:-1] @ scaling.center)
+    standardised = np.column_stack([(features - scaling.center) / scaling.scale, np.ones(count)])
+    np.testing.assert_allclose(
+        (expit(logits) - labels) @ standardised / count, -strength * deviation / count, atol=1e-9
+    )
+    assert paid == pytest.approx(strength / 2 * deviation @ deviation)
