@@ -7,6 +7,8 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+import pandas as pd
+
 from fedmolar.errors import InputError
 from fedmolar.models.model_file import ModelInfo, read_model_info
 from fedmolar.phases import phase
@@ -42,6 +44,7 @@ def build_report(
     allow_imports: Collection[str] = (),
     device: str | None = None,
     questions: AnalysisOptions | None = None,
+    later_columns: pd.DataFrame | None = None,
 ) -> Path:
     """Rebuild a run folder's tables, figures, report, Word file and model card, and return the report's path.
 
@@ -49,7 +52,7 @@ def build_report(
     `device` is where Grad-CAM runs, by default the run's own choice if this machine has it.
     `questions` replace the run's `analysis` settings.
     """
-    data = RunData.read(RunFolder(run), questions)
+    data = RunData.read(RunFolder(run), questions, later_columns)
     files = _model_files(data.folder)
     findings = data.findings
     results, limits = result_sections(findings), [*statistical_limits(findings), *run_limits(data)]

@@ -40,7 +40,9 @@ class RunData:
     declared: Settings  # As the study began, before it grew or was asked new questions.
 
     @classmethod
-    def read(cls, folder: RunFolder, questions: AnalysisOptions | None = None) -> RunData:
+    def read(
+        cls, folder: RunFolder, questions: AnalysisOptions | None = None, later_columns: pd.DataFrame | None = None
+    ) -> RunData:
         """`questions` stand in for the run's own analysis settings."""
         info, predictions, shared = folder.read_info(), folder.read_table("predictions.csv"), folder.read_shared()
         if not info.settings.split.holds_out:
@@ -57,6 +59,8 @@ class RunData:
         declared = info.stages[0].settings if info.stages else info.settings
         info.settings = info.settings.model_copy(update={"analysis": questions or info.settings.analysis})
         split = folder.read_table("split.csv")
+        if split is not None and later_columns is not None:
+            split = split.merge(later_columns, "left", "case", suffixes=("", " later"))
         return cls(folder, info, predictions, split, sent, history, updates, similarity, models, declared)
 
     @cached_property
