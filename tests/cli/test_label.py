@@ -12,9 +12,10 @@ from PIL import Image
 from sklearn.metrics import cohen_kappa_score
 
 from fedmolar.data.manifest import read_manifest
-from fedmolar.dental.folder import AnnotatedFolder, crop_folder
 from fedmolar.dental.phantoms.radiographs import write_radiographs
 from fedmolar.settings.schema import PhantomSettings, Settings
+from fedmolar_analysis.folders import holding
+from image_forms import dicom, save_dicom
 from support.raters import pictures, send_back
 
 pytestmark = pytest.mark.usefixtures("undrawn")
@@ -147,6 +148,48 @@ def test_disagreements_are_left_out_until_a_blind_pack_settles_them(cli, packs):
     assert table("last/tables/between-raters.csv").equals(table("first/tables/between-raters.csv"))
 
 
+def test_a_settlers_name_can_be_corrected_and_an_earlier_settler_keeps_theirs(cli, packs):
+    first, second = [name for name in shared(packs) if truth(name) == "1"][:2]
+
+    def settlers(out, name):
+        assert cli("merge-labels", "work", "back", "--settler", name, "--out", out).code == 0
+        return table(f"{out}/manifest.csv").query("decided_by == 'settled'").set_index("image")["labelled_by"].to_dict()
+
+    answer_all(packs, A={first: "2A"})
+    settlers("one", "Dx")
+    send_back(packs, "settle.1", lambda *_: "1", packs.parent / "back/1.json")
+    assert settlers("two", "D") == {f"../{first}": "D"}
+    assert "Dx" not in (packs / "packs/settle.1/open-me.html").read_text()
+    answer_all(packs, A={first: "2A", second: "2A"})
+    settlers("three", "E")
+    send_back(packs, "settle.2", lambda *_: "1", packs.parent / "back/2.json")
+    assert settlers("four", "E") == {f"../{first}": "D", f"../{second}": "E"}
+
+
+def test_the_report_lists_disputes_without_file_names_and_gives_the_cases_behind_kappa(cli, packs):
+    split, spoilt = [name for name in shared(packs) if truth(name) == "1"][:2]
+    answer_all(packs, A={split: "2A"}, B={spoilt: "unreadable"})
+    merged, page = cli("merge-labels", "work", "back", "--out", "merged"), packs.parent / "merged/report.html"
+    assert "(n = 15 to 16 crops for each pair of raters)" in merged.out
+    assert "n = 15 to 16 crops" in page.read_text() and "A: 2A; B: 1; C: 1" in page.read_text()
+    assert "jensen" not in page.read_text()
+    listed = table("merged/disagreements.csv")
+    rows = table("merged/tables/disputes.csv").set_index("answers")["row_in_file"].astype(int)
+    assert {answers: listed["image"][row - 2] for answers, row in rows.items()} == {
+        "A: 2A; B: 1; C: 1": split,
+        "A: 1; B: unreadable; C: 1": spoilt,
+    }
+
+
+def test_a_merge_waits_its_turn_and_marks_no_folder_without_a_key(cli, packs):
+    answer_all(packs)
+    with holding(packs, "labelling", reopen=True):
+        assert "Another fedmolar command" in cli("merge-labels", "work", "back", "--out", "merged").err
+    assert cli("merge-labels", "xrays", "back", "--out", "merged").code == 2
+    assert not [*packs.parent.glob("xrays/.*"), *packs.parent.glob("merged")]
+    assert (packs / "private").stat().st_mode & 0o077 == 0
+
+
 def test_missing_work_is_reported_and_a_later_file_counts(cli, packs):
     back, shown = packs.parent / "back", pictures(packs, "A")
     send_back(packs, "A", lambda number, _: "1" if number <= 3 else None, back / "z.json")
@@ -172,7 +215,7 @@ def test_a_file_from_another_pack_or_a_damaged_one_is_refused(cli, packs):
     send_back(packs, "A", lambda *_: {"38": LEFT}, home / "box.json")
     causes = {"twin.json": "another pack", "cut.json": "not a whole file", "manifest.csv": "not a whole file"}
     causes |= {"class.json": "cannot have given", "box.json": "cannot have given", "crops": "holds no .json"}
-    for name, cause in (causes | {"none.json": "does not exist"}).items():
+    for name, cause in (causes | {"none.json": "No such file"}).items():
         refused = cli("merge-labels", "work", "whole.json", name, "--out", "merged")
         assert refused.code == 2 and name in refused.err and cause in refused.err
     assert "has no private/key.json" in cli("merge-labels", "work/packs/A", "whole.json", "--out", "merged").err
@@ -209,10 +252,8 @@ def test_drawn_boxes_become_a_table_that_crop_reads(cli, tmp_path):
         ["b.png", "", "", "", "", ""],
     ]
     assert pd.read_csv("merged/tables/between-raters.csv")["mean_iou"].item() == pytest.approx((2 + 32 / 36) / 3)
-    shutil.copy("merged/boxes.csv", "xrays")
-    assert (
-        len(crop_folder(tmp_path / "xrays", tmp_path / "cut", AnnotatedFolder(tmp_path / "xrays", "boxes")).molars) == 3
-    )
+    assert cli("crop", "xrays", "--boxes", "merged/boxes.csv", "--out", "cut").code == 0
+    assert len(table("cut/manifest.csv")) == 3
     placed = cli("label", "cut", "--radiographs", "xrays", "--raters", "A", "--out", "placed")
     assert placed.code == 0 and "shown alone" not in placed.out
 
@@ -224,15 +265,46 @@ def test_drawn_boxes_become_a_table_that_crop_reads(cli, tmp_path):
     assert {names[int(number)]: boxes["48"] for number, boxes in start.items()} == {"a.png": RIGHT, "2024/a.png": RIGHT}
 
 
+def test_the_advice_after_correcting_boxes_leaves_the_source_table_alone(cli, tmp_path):
+    source = "image,tooth,x0,y0,x1,y1\nb.png,48,30,60,60,90\nc.png,48,30,60,60,90\n"
+    (tmp_path / "xrays/boxes.csv").write_text(source)
+    assert cli("label", "xrays", "--correct", "xrays/boxes.csv", "--raters", "A", "--out", "work").code == 0
+    send_back(tmp_path / "work", "A", lambda _, name: {"38": LEFT} if name == "b.png" else None, tmp_path / "back.json")
+    advice = cli("merge-labels", "work", "back.json", "--out", "merged").out
+    assert cli(*shlex.split(re.search("Next: fedmolar (.*)", advice)[1])).code == 0
+    assert table("DIR/manifest.csv")[["radiograph", "tooth"]].to_numpy().tolist() == [["b", "38"]]
+    assert (tmp_path / "xrays/boxes.csv").read_text() == source and "copy" not in advice.lower()
+
+
+def test_images_marked_as_showing_names_are_in_no_pack_unless_asked_for(cli, tmp_path):
+    pixels = np.asarray(Image.open("xrays/a.png"))
+    for mark in ("YES", "NO"):
+        save_dicom(tmp_path / f"xrays/{mark}.dcm", dicom(pixels, BurnedInAnnotation=mark))
+    assert "--keep-burned-in" in cli("label", "xrays", "--boxes", "--raters", "A", "--out", "work").out
+    assert {name for name in pictures(tmp_path / "work", "A").values() if "dcm" in name} == {"NO.dcm"}
+    assert table("work/skipped.csv")["file"].tolist() == ["xrays/YES.dcm"]
+    cli("label", "xrays", "--boxes", "--raters", "A", "--keep-burned-in", "--out", "kept")
+    assert "YES.dcm" in pictures(tmp_path / "kept", "A").values()
+
+    for name in ("yes", "no"):
+        Image.fromarray(pixels[40:80, 40:80]).save(f"crops/{name}.png")
+    (tmp_path / "some.csv").write_text("image,radiograph\ncrops/yes.png,YES\ncrops/no.png,NO\nxrays/YES.dcm,a\n")
+    cli("label", "some.csv", "--radiographs", "xrays", "--raters", "A", "--repeats", 0, "--out", "placed")
+    beside = {
+        name: Image.open(f"placed/packs/A/pictures/{number}-whole.jpg").size == pixels.shape[::-1]
+        for number, name in pictures(tmp_path / "placed", "A").items()
+    }
+    assert beside == {"crops/yes.png": False, "crops/no.png": True}
+
+
 def test_a_crop_is_shown_as_it_faces_beside_its_own_radiograph_only(cli, tmp_path):
     write_radiographs(tmp_path / "clinic", PhantomSettings(sites=2, scale=0.01))
-    molars = crop_folder(
-        tmp_path / "clinic", tmp_path / "cut", AnnotatedFolder(tmp_path / "clinic", "labelme")
-    ).molars.set_index("image")
+    assert cli("crop", "clinic", "--format", "labelme", "--out", "cut").code == 0
+    molars = table("cut/manifest.csv").set_index("image")
     first, second = (tmp_path / f"clinic/images/{name}.jpg" for name in molars["radiograph"].unique()[:2])
     shutil.copy(second, first)
     made = cli("label", "cut", "--radiographs", "clinic", "--raters", "A", "--repeats", 0, "--out", "work")
-    assert "no radiograph of its name holds this crop" in made.out and "names burnt into them" in made.out
+    assert "no usable radiograph of its name holds this crop" in made.out and "names burnt into them" in made.out
     for number, name in pictures(tmp_path / "work", "A").items():
         whole = np.asarray(Image.open(f"work/packs/A/pictures/{number}-whole.jpg").convert("RGB"), int)
         outlined = np.flatnonzero((whole[..., 0] - whole[..., 2] > 100).any(axis=0))
@@ -272,8 +344,9 @@ def test_an_unreadable_crop_is_listed_and_shifts_no_other(cli, tmp_path):
     [
         ("manifest.csv --raters A,a", "must name each"),
         ("manifest.csv --raters A,", "must name each"),
-        ("manifest.csv --raters A --classes yes Yes", "two different classes"),
-        ("manifest.csv --raters A --classes fine unreadable", "two different classes"),
+        ("manifest.csv --raters A --classes yes Yes", "classes must differ"),
+        ("manifest.csv --raters A --classes 'no caries' no-caries", "classes must differ"),
+        ("manifest.csv --raters A --classes fine unreadable", "cannot name unreadable"),
         ("manifest.csv --raters A --radiographs xrays", "no column named radiograph"),
         ("manifest.csv --raters A --boxes", "is not a folder"),
         ("xrays --raters A", "add --boxes"),
@@ -284,9 +357,9 @@ def test_an_unreadable_crop_is_listed_and_shifts_no_other(cli, tmp_path):
     ],
 )
 def test_a_refusal_names_its_cause_and_leaves_the_folder_free(cli, tmp_path, arguments, cause):
-    refused = cli("label", *arguments.split(), "--out", "work")
+    refused = cli("label", *shlex.split(arguments), "--out", "work")
     assert refused.code == 2 and cause in refused.err
-    assert not list(tmp_path.glob("work/*"))
+    assert not list(tmp_path.glob("work/[!.]*"))
 
 
 def test_packs_are_never_written_over(cli, packs):

@@ -1,111 +1,92 @@
-"""`fedmolar label`: a pack for each rater, from crops or from whole radiographs."""
+"""`fedmolar label` and `fedmolar merge-labels`: a pack for each rater, and the merging of what they send back."""
 
 from __future__ import annotations
 
 import shlex
 import shutil
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import pandas as pd
-
-from fedmolar.data.tables.reading import identifier
-from fedmolar.dental.findings import Finding, summarise
-from fedmolar.dental.labelling.dealing import deal, in_order
-from fedmolar.dental.labelling.key import PRIVATE, UNREADABLE
-from fedmolar.dental.labelling.packs import add_pack, pack_folder
-from fedmolar.dental.labelling.sources import Source, read_crops, read_radiographs
+from fedmolar.dental.labelling.key import PRIVATE, Key, read_key
+from fedmolar.dental.labelling.merging import refuse_changed_images, write_merge
+from fedmolar.dental.labelling.packs import Dealing, deal_packs
+from fedmolar.dental.labelling.returns import read_returns
+from fedmolar.dental.labelling.sources import Source
 from fedmolar.errors import InputError
-from fedmolar.seeds import generator
-from fedmolar_analysis.files import claim_folder, safe_name, write_csv
-from fedmolar_analysis.render.wording import count
+from fedmolar.progress import phase, say
+from fedmolar_analysis.folders import holding, mark, marked_as, refuse_taken
 
-MAX_RATERS = 100
-
-
-@dataclass(frozen=True)
-class Dealing:
-    raters: Sequence[str]
-    calibration: int
-    repeat_percent: float
-    seed: int
-
-    def __post_init__(self) -> None:
-        names = {name.casefold() for name in self.raters}
-        if "" in names or len(names) < len(self.raters) or len(names) > MAX_RATERS:
-            raise InputError(f"--raters must name each of up to {MAX_RATERS} raters once, as in --raters A,B.")
+_LABELLING = "labelling"
 
 
-def pack_crops(
-    manifest: Path, out: Path, dealing: Dealing, radiographs: Path | None, classes: tuple[str, str] | None
-) -> list[str]:
-    """Write the packs, and return the lines to print."""
-    notes = []
-    if manifest.is_dir():
-        if not (manifest / "manifest.csv").is_file():
-            raise InputError(f"{manifest} has no manifest.csv. To draw boxes on its radiographs, add --boxes.")
-        if (unlabelled := manifest / "unlabelled.csv").is_file():
-            notes.append(f"These are the crops that have a label already. For the others, name {unlabelled} instead.")
-        manifest = manifest / "manifest.csv"
-    if radiographs and not radiographs.is_dir():
-        raise InputError(f"--radiographs {radiographs} is not a folder.")
-    if classes:
-        classes = identifier(classes[0]), identifier(classes[1])
-        if len({name.casefold() for name in (*classes, "", UNREADABLE)}) < 4:
-            raise InputError(f"--classes must name two different classes, neither of them {UNREADABLE}.")
-    with _claimed(out):
-        return notes + _write_packs(read_crops(manifest, radiographs, classes, out), out, dealing)
+def label_crops(
+    manifest: Path,
+    out: Path,
+    dealing: Dealing,
+    radiographs: Path | None = None,
+    classes: Sequence[str] | None = None,
+    keep_burned_in: bool = False,
+) -> None:
+    """Write packs in which raters give each crop a class.
+
+    Args:
+        manifest: A table with an `image` column, or the folder that `crop` wrote.
+        out: A new or empty folder, which becomes the labelling folder.
+        dealing: Who gets which crops.
+        radiographs: The folder that was cut, to show where each crop lies.
+        classes: The user's own, in place of the paper's.
+        keep_burned_in: Also pack images whose header says that identifying text is burnt into them.
+    """
+    source = Source(out, keep_burned_in)
+    _write_packs(source, lambda: source.read_crops(manifest, radiographs, classes), dealing)
 
 
-def pack_radiographs(folder: Path, out: Path, dealing: Dealing, to_correct: Path | None) -> list[str]:
-    """As `pack_crops`, for drawing boxes."""
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. With --boxes, name the one that holds the radiographs.")
-    if out.resolve().is_relative_to(folder.resolve()):
-        raise InputError(f"{out} is inside {folder}, where `crop` would take its pictures for radiographs.")
+def label_boxes(
+    folder: Path, out: Path, dealing: Dealing, to_correct: Path | None = None, keep_burned_in: bool = False
+) -> None:
+    """As `label_crops`, for drawing boxes on the images in `folder`, starting from any boxes table `to_correct`."""
     if to_correct and dealing.repeat_percent:
         raise InputError("--repeats does not go with --correct: the suggested boxes would give a repeat away.")
-    with _claimed(out):
-        return _write_packs(read_radiographs(folder, to_correct, out), out, dealing)
+    source = Source(out, keep_burned_in)
+    _write_packs(source, lambda: source.read_radiographs(folder, to_correct), dealing)
 
 
-@contextmanager
-def _claimed(out: Path) -> Iterator[None]:
-    """A refusal leaves the folder empty, so that the corrected command can use it."""
-    claim_folder(out)
-    try:
-        yield
-    except InputError:
-        shutil.rmtree(out / PRIVATE, ignore_errors=True)
-        raise
+@phase("Merging")
+def merge_labels(
+    folder: Path, returned: Sequence[Path], out: Path, majority: bool = False, settler: str | None = None
+) -> None:
+    """Merge raters' answers into a manifest or a boxes table, with a report of their agreement.
+
+    Args:
+        folder: The labelling folder, which gains a pack for any new disputes.
+        returned: The files that came back, or folders of them.
+        out: A new or empty folder.
+        majority: Let more than half of a case's raters decide it.
+        settler: Who has the newest settling pack.
+    """
+    refuse_taken(out)
+    read_key(folder)
+    if not marked_as(folder):  # Its key shows that it is ours.
+        mark(folder, _LABELLING)
+    with holding(folder, _LABELLING, reopen=True):
+        key = read_key(folder)  # Again, as another merge may have added a pack before the lock was ours.
+        works = read_returns(key, returned)
+        refuse_changed_images(folder, key)
+        with holding(out, "labels"):
+            write_merge(folder, key, works, out, majority, settler)
 
 
-def _write_packs(source: Source, out: Path, dealing: Dealing) -> list[str]:
-    key, raters = source.key, dealing.raters
-    patients = [case.patient for case in key.cases]
-    hands = deal(patients, len(raters), dealing.calibration, generator(dealing.seed, "dealing"))
-    if not all(hands):
-        raise InputError(f"{count(len(set(patients)), 'patient')} cannot be dealt to {len(raters)} raters.")
-    shared = sum(times > 1 for times in Counter(case for hand in hands for case in hand).values())
-    lines = [*source.notes, f"{count(len(patients), key.noun)} of {count(len(set(patients)), 'patient')}."]
-    if len(raters) > 1:
-        lines[-1] += f" All raters share {shared:,}."
-    for place, (rater, hand) in enumerate(zip(raters, hands, strict=True)):
-        order = in_order(hand, dealing.repeat_percent, generator(dealing.seed, "order", place))
-        pack = add_pack(out, key, safe_name(rater), rater, order)
-        repeats = count(len(order) - len(hand), "hidden repeat")
-        lines.append(f"  {rater}: {count(len(order), 'picture')}, with {repeats}, in {pack_folder(out, pack)}")
-    key.save(out)
-    if source.findings:
-        write_csv(out / "skipped.csv", pd.DataFrame(source.findings, columns=list(Finding._fields)))
-        lines += [f"Worth a look (all are in {out / 'skipped.csv'}):", *summarise(source.findings)]
-    if key.placed or key.task == "boxes":
-        lines.append("The packs show whole radiographs. Look for names burnt into them before you send any.")
-    return [
-        *lines,
-        f"Give each rater their own folder, in which they open open-me.html. Keep {out / PRIVATE} to yourself.",
-        f"When their answers are back: fedmolar merge-labels {shlex.quote(str(out))} ANSWERS... --out DIR",
-    ]
+@phase("Preparing pictures")
+def _write_packs(source: Source, read: Callable[[], Key], dealing: Dealing) -> None:
+    with holding(source.out, _LABELLING) as out:
+        (out / PRIVATE).mkdir(0o700)
+        try:
+            deal_packs(out, key := read(), dealing)
+            key.save(out)
+        except BaseException:  # Packs without a key could never be merged, and the next try needs the folder empty.
+            for ours in (PRIVATE, "packs"):
+                shutil.rmtree(out / ours, ignore_errors=True)
+            raise
+        source.report(key)
+    say(f"Give each rater their own folder, in which they open open-me.html. Keep {out / PRIVATE} to yourself.")
+    say(f"When their answers are back: fedmolar merge-labels {shlex.quote(str(out))} ANSWERS... --out DIR")

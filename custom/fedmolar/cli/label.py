@@ -34,29 +34,29 @@ def label(
         typer.Option(min=0, max=50, metavar="PERCENT", help="How many a rater sees twice. Unset: 10, or 0 for boxes."),
     ] = None,
     seed: Annotated[int, typer.Option(help="Decides who gets which, and in what order.")] = 0,
+    keep_burned_in: Annotated[
+        bool, typer.Option("--keep-burned-in", help="Also pack DICOM files marked as showing identifying text.")
+    ] = False,
 ) -> None:
     """Write a pack for each dentist: a page that opens in a browser, to label crops or draw boxes."""
-    from fedmolar.api.label import Dealing, pack_crops, pack_radiographs
-    from fedmolar.cli.display import working
-
     boxes = boxes or correct is not None
     if boxes and (radiographs or classes):
         raise InputError(
             "--radiographs and --classes are for labelling crops, and do not go with --boxes or --correct."
         )
+    from fedmolar.api import label as api
+
     usual_calibration, usual_repeats = (10, 0) if boxes else (50, 10)
-    dealing = Dealing(
+    dealing = api.Dealing(
         [name.strip() for name in raters.split(",")],
         usual_calibration if calibration is None else calibration,
         usual_repeats if repeats is None else repeats,
         seed,
     )
-    with working("Preparing pictures"):
-        if boxes:
-            lines = pack_radiographs(source, out, dealing, correct)
-        else:
-            lines = pack_crops(source, out, dealing, radiographs, classes)
-    typer.echo("\n".join(lines))
+    if boxes:
+        api.label_boxes(source, out, dealing, correct, keep_burned_in)
+    else:
+        api.label_crops(source, out, dealing, radiographs, classes, keep_burned_in)
 
 
 def merge_labels(
@@ -66,12 +66,9 @@ def merge_labels(
     majority: Annotated[
         bool, typer.Option("--majority", help="Where raters disagree, take what more than half of them say.")
     ] = False,
-    settler: Annotated[str | None, typer.Option(metavar="NAME", help="Who settles the disagreements.")] = None,
+    settler: Annotated[str | None, typer.Option(metavar="NAME", help="Who has the newest settling pack.")] = None,
 ) -> None:
     """Merge the dentists' answers into a manifest or a boxes table, with a report of their agreement."""
-    from fedmolar.api.merge_labels import merge_labels as merge
-    from fedmolar.cli.display import working
+    from fedmolar.api import label as api
 
-    with working("Merging"):
-        lines = merge(labelling, answers, out, majority, settler)
-    typer.echo("\n".join(lines))
+    api.merge_labels(labelling, answers, out, majority, settler)

@@ -12,7 +12,6 @@ import numpy as np
 from fedmolar.dental.labelling.key import UNREADABLE, Answer, Key
 from fedmolar.dental.labelling.returns import Work
 from fedmolar.dental.shapes import Box
-from fedmolar_analysis.classes import MOLAR_CLASSES
 
 SAME_TOOTH = 0.5  # The least intersection over union of two boxes that agree.
 ONE_RATER, AGREEMENT, MAJORITY, SETTLED = DECIDED = ("one rater", "agreement", "majority", "settled")
@@ -21,13 +20,21 @@ DISPUTED, UNANSWERED = "disputed", "unanswered"
 
 @dataclass(frozen=True)
 class Decision:
+    """What became of one case."""
+
     how: str  # One of DECIDED, or DISPUTED or UNANSWERED.
     readings: dict[str, Answer]  # Each rater's first answer. A settler's is not among them.
     counted: dict[str, Answer]  # The answers that the decision rests on, which agree with each other.
 
     @property
     def usable(self) -> bool:
+        """Whether the case has a label or boxes."""
         return bool(self.counted) and UNREADABLE not in self.counted.values()
+
+    @property
+    def why_unused(self) -> str:
+        """UNREADABLE, DISPUTED or UNANSWERED; or "" for a usable case."""
+        return "" if self.usable else UNREADABLE if self.counted else self.how
 
     @property
     def subclass(self) -> str:
@@ -42,18 +49,15 @@ class Decision:
         return {tooth: Box(*np.mean([boxes[tooth] for boxes in drawn], axis=0)) for tooth in sorted(drawn[0])}
 
 
-def label_of(answer: str, key: Key) -> str:
-    """The label that a network is trained on. The paper's class 1 is no overlap, and all its others are overlap."""
-    return answer if key.classes or answer == UNREADABLE else MOLAR_CLASSES[answer != "1"]
-
-
 def agree(first: Answer, second: Answer, key: Key) -> bool:
+    """Return whether `first` and `second` give the same label under `key`, or the same teeth in like boxes."""
     if isinstance(first, dict) and isinstance(second, dict):
         return first.keys() == second.keys() and all(first[tooth].iou(second[tooth]) >= SAME_TOOTH for tooth in first)
-    return isinstance(first, str) and isinstance(second, str) and label_of(first, key) == label_of(second, key)
+    return isinstance(first, str) and isinstance(second, str) and key.label_of(first) == key.label_of(second)
 
 
 def decide_all(key: Key, works: Sequence[Work], majority: bool) -> list[Decision]:
+    """Return a decision for each case of `key` from the `works`. With `majority`, most of its raters decide."""
     readings: list[dict[str, Answer]] = [{} for _ in key.cases]
     settlements: dict[int, dict[str, Answer]] = {}
     for work in works:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
 
+from fedmolar.dental.classes import OVERLAP, task_of
 from fedmolar.dental.shapes import Box
 from fedmolar.errors import InputError
 from fedmolar_analysis.files import write_text
+from fedmolar_analysis.task import Task
 
 UNREADABLE = "unreadable"
-PAPER_CLASSES = ("1", "2A", "2B", "2C", "3A", "3B", "3C")
 PRIVATE = "private"
 
 Boxes = dict[int, Box]  # By FDI number, in fractions of the radiograph's sides.
@@ -32,31 +34,65 @@ class Case(BaseModel):
 
 
 class Pack(BaseModel):
+    """What one rater is given."""
+
     id: str
     name: str  # Of its folder.
     rater: str
     cases: list[int]  # Each picture's place in `Key.cases`. A case that comes twice is a hidden repeat.
     settles: bool = False
 
+    def folder(self, labelling: Path) -> Path:
+        """Return where this pack lies in the `labelling` folder."""
+        return labelling / "packs" / self.name
+
 
 class Key(BaseModel):
+    """All cases and packs of one labelling folder."""
+
     format: Literal[1] = 1
     task: Literal["classes", "boxes"]
-    classes: tuple[str, str] | None = None  # The user's own two, in place of the paper's.
+    classes: tuple[str, ...] | None = None  # The user's own, in place of the paper's.
     placed: bool = False  # Crops are shown with their place in the radiograph.
     source: str  # The manifest or the radiographs' folder, relative to the labelling folder.
-    cases: list[Case]
+    cases: list[Case] = []
     packs: list[Pack] = []
 
     @property
     def noun(self) -> str:
+        """What a case is called."""
         return "radiograph" if self.task == "boxes" else "crop"
 
+    @property
+    def labels(self) -> Task:
+        """The classes that a network will be trained on."""
+        return task_of(self.classes)
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        """The classes that a rater chooses from."""
+        return self.classes or tuple(OVERLAP.subclasses)
+
+    @property
+    def scale(self) -> tuple[str, ...]:
+        """The categories of kappa. As in the paper, it takes the digit of a class and not its letter."""
+        return self.classes or ("1", "2", "3")
+
+    def place_of(self, answer: Answer) -> int:
+        """Return the place of `answer` on the scale, or -1 for no rating."""
+        return -1 if answer == UNREADABLE else self.scale.index(str(answer) if self.classes else str(answer)[0])
+
+    def label_of(self, answer: str) -> str:
+        """Return the label that `answer` counts as, such as overlap for 2A."""
+        return answer if self.classes or answer == UNREADABLE else OVERLAP.classes[OVERLAP.subclasses[answer]]
+
     def save(self, folder: Path) -> None:
+        """Write the key into the labelling `folder`."""
         write_text(folder / PRIVATE / "key.json", self.model_dump_json())
 
 
 def read_key(folder: Path) -> Key:
+    """Return the key of a labelling `folder`, or raise InputError if it has none that can be read."""
     path = folder / PRIVATE / "key.json"
     if not path.is_file():
         raise InputError(f"{folder} has no {PRIVATE}/key.json. Name first the folder that `fedmolar label` wrote.")
@@ -64,3 +100,8 @@ def read_key(folder: Path) -> Key:
         return Key.model_validate_json(path.read_bytes())
     except ValueError as error:
         raise InputError(f"{path} is damaged, or from a later fedmolar. Restore it from a copy.") from error
+
+
+def relative(path: Path, folder: Path) -> str:
+    """Return the way from `folder` to `path`, which still holds when both are moved together."""
+    return Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve())).as_posix()

@@ -1,4 +1,4 @@
-"""The agreement report of a merge."""
+"""The agreement report of a merge. It names raters, but no file and no patient."""
 
 from __future__ import annotations
 
@@ -6,82 +6,113 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from fedmolar.dental.labelling.agreement import Figures, scale_of, shared_places
-from fedmolar.dental.labelling.decisions import Decision
-from fedmolar.dental.labelling.key import Key
-from fedmolar.dental.labelling.standard import Standard
+from fedmolar.dental.labelling.decisions import DISPUTED, MAJORITY, SETTLED, Decision
+from fedmolar.dental.labelling.key import UNREADABLE, Key
+from fedmolar.dental.labelling.standard import Agreement, Record
+from fedmolar.dental.labelling.tables import disagreements
 from fedmolar_analysis.render.document import Block, Paragraph, ReportTable, Section
 from fedmolar_analysis.render.wording import number, with_interval
 from fedmolar_analysis.sections.agreement import agreement_sections
 
-_MEASURES = {"kappa": "quadratic-weighted kappa", "mean_iou": "intersection over union"}
-
-
-def merge_sections(
-    key: Key, decisions: Sequence[Decision], standard: Standard, open_work: Sequence[str]
-) -> list[Section]:
-    """The report of `fedmolar agreement`, where raters share crops, within the account of the whole labelling."""
-    warnings = [Paragraph(text, "Not finished:", "warning") for text in open_work]
-    answer: list[Block] = [*warnings, *(Paragraph(text, kind="answer") for text in headlines(standard))]
-    work = pd.DataFrame(standard["raters"]).rename(columns={"name": "rater"})
-    results: list[Block] = [
-        ReportTable(work, "work", "Each rater's pictures, repeats included.", work.rename(columns=str.title))
-    ]
-    methods: list[Block] = [Paragraph(standard["description"])]
-    if pairs := standard["between_raters"]["pairs"]:
-        results.append(
-            _table(pairs, key, "between-raters", f"Each pair of raters, on the {key.noun}s that both answered.")
-        )
-    if repeats := standard["within_raters"]["raters"]:
-        results.append(_table(repeats, key, "within-raters", "Each rater's two answers to the hidden repeats."))
-        methods.append(Paragraph(_REPEATS))
-    if pairs and key.task == "classes":
-        places = shared_places(key, decisions, work["rater"][work["answered"] > 0].tolist())
-        scale = f"The categories are {', '.join(scale_of(key))}, and an answer of unreadable is no rating."
-        if not key.classes:
-            scale += " 2A-2C count as 2, and 3A-3C as 3."
-        paired, _, how = agreement_sections(places, scale_of(key), scale)
-        answer += paired.blocks[1:]  # Its first sentence is among the headlines.
-        methods += how.blocks
-    return [Section("Answer", answer), Section("Results", results), Section("Methods", methods)]
-
-
+_MEASURES = {"kappa": ("quadratic-weighted kappa", "crops"), "mean_iou": ("intersection over union", "teeth")}
+_DIGITS = " 2A-2C count as 2, and 3A-3C as 3."
 _REPEATS = (
     "Hidden repeats came in the same pack as their first showing, so a rater may have recalled some, which overstates "
     "agreement with oneself. Only the first answer counts towards a decision and towards agreement between raters."
 )
 
 
-def headlines(standard: Standard) -> list[str]:
-    between, within = standard["between_raters"], standard["within_raters"]
+def merge_sections(
+    key: Key,
+    decisions: Sequence[Decision],
+    standard: Record,
+    between: Agreement,
+    within: Agreement,
+    open_work: Sequence[str],
+) -> list[Section]:
+    """Return the report's sections. Where raters share crops, they take in those of `fedmolar agreement`.
+
+    Args:
+        key: The labelling folder's key.
+        decisions: One for each case.
+        standard: The reference standard.
+        between: The raters' agreement with each other.
+        within: Their agreement with themselves.
+        open_work: A sentence for each thing that is not finished.
+    """
+    answer: list[Block] = [Paragraph(text, "Not finished:", "warning") for text in open_work]
+    answer += [Paragraph(text, kind="answer") for text in headlines(standard, between, within)]
+    work = pd.DataFrame(standard["raters"]).rename(columns={"name": "rater"})
+    results: list[Block] = [
+        ReportTable(work, "work", "Each rater's pictures, repeats included.", work.rename(columns=str.title))
+    ]
+    methods: list[Block] = [Paragraph(standard["description"])]
+    if between.rows:
+        caption = f"Each pair of raters, on the {key.noun}s that both answered."
+        results.append(_table(between, key, "between-raters", caption))
+    if within.rows:
+        results.append(_table(within, key, "within-raters", "Each rater's two answers to the hidden repeats."))
+        methods.append(Paragraph(_REPEATS))
+    if len(disputes := _disputes(key, decisions)):
+        caption = f"The {key.noun}s on which raters disagreed. The file disagreements.csv names them."
+        results.append(ReportTable(disputes, "disputes", caption, disputes.rename(columns=_heading)))
+    if between.rows and key.task == "classes":
+        raters = work["rater"][work["answered"] > 0].tolist()
+        shared = [decision.readings for decision in decisions if len(decision.readings) > 1]
+        places = pd.DataFrame({name: [key.place_of(each.get(name, UNREADABLE)) for each in shared] for name in raters})
+        scale = f"The categories are {', '.join(key.scale)}, and an answer of unreadable is no rating."
+        paired, _, how = agreement_sections(places, key.scale, scale + ("" if key.classes else _DIGITS))
+        answer += paired.blocks[1:]  # Its first sentence is among the headlines.
+        methods += how.blocks
+    return [Section("Answer", answer), Section("Results", results), Section("Methods", methods)]
+
+
+def headlines(standard: Record, between: Agreement, within: Agreement) -> list[str]:
+    """Return the description of the `standard`, and a sentence each on agreement `between` and `within` raters."""
     return [
         standard["description"],
-        _headline("Between raters", between, between["pairs"], "no case has two raters' answers"),
-        _headline("Each rater with themselves", within, within["raters"], "no repeat has two answers"),
+        _headline("Between raters", between, "pair of raters", "no case has two raters' answers"),
+        _headline("Each rater with themselves", within, "rater", "no repeat has two answers"),
     ]
 
 
-def _headline(lead: str, spread: Figures, rows: list[Figures], why_not: str) -> str:
+def _headline(lead: str, agreement: Agreement, row_is: str, why_not: str) -> str:
+    rows, spread = agreement.rows, agreement.spread
     if not rows:
         return f"{lead}: not measured, as {why_not}."
     agreed, compared = (sum(row[column] for row in rows) for column in ("agreed", "cases"))
     text = f"{lead}: {agreed:,} of {compared:,} pairs of answers agree"
-    if spread["mean"] is not None:
-        text += f"; mean {_MEASURES[spread['measure']]} {number(spread['mean'])}"
+    if spread["mean"] is None:
+        return f"{text}."
+    measure, unit = _MEASURES[agreement.measure]
+    behind = sorted(n for row, n in zip(rows, agreement.behind, strict=True) if row[agreement.measure] is not None)
+    size = f"{behind[0]:,}" if behind[0] == behind[-1] else f"{behind[0]:,} to {behind[-1]:,}"
+    text += f"; mean {measure} {number(spread['mean'])} (n = {size} {unit} for each {row_is})"
     if spread["min"] != spread["max"]:
         text += f", from {number(spread['min'])} to {number(spread['max'])}"
-    return text + "."
+    return f"{text}."
 
 
-def _table(rows: list[Figures], key: Key, name: str, caption: str) -> ReportTable:
-    frame = pd.DataFrame(rows)
+def _table(agreement: Agreement, key: Key, name: str, caption: str) -> ReportTable:
+    frame = pd.DataFrame(agreement.rows)
     frame = frame.astype(dict.fromkeys(frame.columns[frame.columns.get_loc("agreed") + 1 :], float))
     shown = frame.loc[:, :"agreed"].rename(columns=str.title)
     if key.task == "boxes":
-        shown["Mean IoU"] = frame["mean_iou"]
-    else:
-        shown["κ (95% CI)"] = [*map(with_interval, frame["kappa"], frame["low"], frame["high"])]
-        shown["note"] = frame["kappa"].isna().map({True: "no κ: fewer than two categories were used", False: ""})
-        if not key.classes:
-            shown.insert(len(shown.columns) - 1, "κ for overlap", frame["label_kappa"])
+        return ReportTable(frame, name, caption, shown.assign(Teeth=agreement.behind, IoU=frame["mean_iou"]))
+    shown["Readable"] = agreement.behind
+    shown["κ (95% CI)"] = [*map(with_interval, frame["kappa"], frame["low"], frame["high"])]
+    if not key.classes:
+        shown["κ for overlap"] = frame["label_kappa"]
+    shown["note"] = frame["kappa"].isna().map({True: "no κ: fewer than two categories were used", False: ""})
     return ReportTable(frame, name, caption, shown)
+
+
+def _disputes(key: Key, decisions: Sequence[Decision]) -> pd.DataFrame:
+    """A report is passed on, and a file's name may be a patient's, so a case goes by its row in a spreadsheet."""
+    listed = disagreements(key, decisions).drop(columns="image")
+    listed.insert(0, "row_in_file", range(2, len(listed) + 2))
+    return listed[listed["outcome"].isin([DISPUTED, MAJORITY, SETTLED])]
+
+
+def _heading(column: str) -> str:
+    return column.replace("_", " ").capitalize()

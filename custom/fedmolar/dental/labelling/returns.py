@@ -10,11 +10,12 @@ from typing import Literal
 from pydantic import AwareDatetime, BaseModel
 
 from fedmolar.data.images.reading import find_files
-from fedmolar.dental.labelling.key import PAPER_CLASSES, UNREADABLE, Answer, Key, Pack
+from fedmolar.dental.labelling.key import UNREADABLE, Answer, Key, Pack
 from fedmolar.dental.molars import tooth_at
 from fedmolar.errors import InputError
+from fedmolar.progress import say
 
-MAX_FILE_BYTES = 64 * 1024**2
+_MAX_FILE_BYTES = 64 * 1024**2
 
 
 class _File(BaseModel):
@@ -22,7 +23,9 @@ class _File(BaseModel):
     pack: str
     rater: str
     saved: AwareDatetime
+    revision: int | None = None  # Rises with each of a rater's files, and is never below `saved` in milliseconds.
     answers: dict[int, Answer]
+    withdrawn: list[int] = []  # Pictures that an earlier file answered, and that have no answer now.
 
 
 @dataclass
@@ -34,40 +37,42 @@ class Work:
     answers: dict[int, Answer] = field(default_factory=dict)  # By the picture's number, from 1.
 
     def missing(self) -> list[int]:
+        """Return the numbers of the pictures without an answer."""
         return [number for number in range(1, len(self.pack.cases) + 1) if number not in self.answers]
 
     def readings(self) -> dict[int, list[Answer]]:
-        """Each case's answers in the order of showing. The first counts; a second only measures the rater."""
+        """Return each case's answers in the order of showing. The first counts; a second only measures the rater."""
         readings: dict[int, list[Answer]] = {}
         for number, answer in sorted(self.answers.items()):
             readings.setdefault(self.pack.cases[number - 1], []).append(answer)
         return readings
 
 
-def read_returns(key: Key, paths: Sequence[Path]) -> tuple[list[Work], list[str]]:
-    """Every pack's work, and notes. Of several files for one pack, the latest to answer a picture counts."""
-    works, notes = {pack.id: Work(pack) for pack in key.packs}, []
+def read_returns(key: Key, paths: Sequence[Path]) -> list[Work]:
+    """Return the work for every pack of `key`, from the files and folders in `paths`.
+
+    Of several files for one pack, the latest to answer a picture or to withdraw its answer counts.
+    """
+    works = {pack.id: Work(pack) for pack in key.packs}
     files = {path: _read(path) for path in _files(paths)}
-    for path, file in sorted(files.items(), key=lambda item: item[1].saved):
-        if file.pack not in works:
+    for path, file in sorted(files.items(), key=lambda item: item[1].revision or 1000 * item[1].saved.timestamp()):
+        if not (work := works.get(file.pack)):
             raise InputError(
                 f"{path} answers another pack: one for {file.rater!r} that was not made in this labelling folder. "
                 "Merge it with the folder that its pack came from."
             )
-        work = works[file.pack]
         for number, answer in file.answers.items():
             if not 1 <= number <= len(work.pack.cases) or not _possible(answer, key):
                 raise InputError(
                     f"{path}: its pack cannot have given the answer to picture {number}. Ask for it again."
                 )
+        before, withdrawn = work.answers, set(file.withdrawn)
+        work.answers = {number: answer for number, answer in before.items() if number not in withdrawn} | file.answers
         if work.files:
-            changed = sum(work.answers.get(number, answer) != answer for number, answer in file.answers.items())
-            notes.append(
-                f"{path.name} is {work.pack.rater}'s later file, and changes {changed} of the answers before it."
-            )
+            changed = sum(work.answers.get(number) != answer for number, answer in before.items())
+            say(f"{path.name} is {work.pack.rater}'s later file, and changes {changed} of the answers before it.")
         work.files.append(path)
-        work.answers |= file.answers
-    return list(works.values()), notes
+    return list(works.values())
 
 
 def _files(paths: Sequence[Path]) -> Iterator[Path]:
@@ -79,24 +84,20 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
 
 
 def _read(path: Path) -> _File:
-    wrong = f"{path} is not a whole file of answers. A rater gets one from the page's button Download answers."
     try:
-        if not path.is_file():
-            raise InputError(f"{path} does not exist.")
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(wrong)
-        content = path.read_bytes()
+        with path.open("rb") as file:
+            return _File.model_validate_json(file.read(_MAX_FILE_BYTES).decode("utf-8-sig"))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    try:
-        return _File.model_validate_json(content.decode("utf-8-sig"))
     except ValueError as error:
-        raise InputError(wrong) from error
+        raise InputError(
+            f"{path} is not a whole file of answers. A rater gets one from the page's button Download answers."
+        ) from error
 
 
 def _possible(answer: Answer, key: Key) -> bool:
     if isinstance(answer, str):
-        return answer == UNREADABLE or (key.task == "classes" and answer in (key.classes or PAPER_CLASSES))
+        return answer == UNREADABLE or (key.task == "classes" and answer in key.choices)
     slack = 1e-9  # A box that ends at the picture's edge may pass it by a rounding error.
     return key.task == "boxes" and all(
         0 <= box.left < box.right <= 1 + slack and 0 <= box.top < box.bottom <= 1 + slack and tooth_at(box, 1) == tooth

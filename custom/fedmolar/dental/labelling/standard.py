@@ -1,67 +1,136 @@
-"""`reference_standard.json`: who labelled, how disagreements were settled, and how well the raters agreed."""
+"""The reference standard: who labelled, how disagreements were settled, and how well the raters agreed before that."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from statistics import fmean
 from typing import Any
 
-from fedmolar.dental.labelling.agreement import Figures, between_raters, scale_of, within_raters
-from fedmolar.dental.labelling.decisions import DECIDED, DISPUTED, SAME_TOOTH, SETTLED, UNANSWERED, Decision
-from fedmolar.dental.labelling.key import UNREADABLE, Key
+import numpy as np
+
+from fedmolar.dental.labelling.decisions import DECIDED, DISPUTED, SAME_TOOTH, SETTLED, UNANSWERED, Decision, agree
+from fedmolar.dental.labelling.key import UNREADABLE, Answer, Key
 from fedmolar.dental.labelling.returns import Work
-from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.render.wording import count, listing
+from fedmolar_analysis.stats.kappa import quadratic_kappa
 
-Standard = dict[str, Any]
+Record = dict[str, Any]
 
 
-def reference_standard(key: Key, works: Sequence[Work], decisions: Sequence[Decision], majority: bool) -> Standard:
-    rating = [work for work in works if not work.pack.settles]
-    raters = [work.pack.rater for work in rating]
-    between, within = between_raters(key, decisions, raters), within_raters(key, rating)
+@dataclass(frozen=True)
+class Agreement:
+    """How well pairs of readings agree: those of each two raters, or each rater's own two.
+
+    Attributes:
+        measure: `kappa` or `mean_iou`.
+        rows: The raters and figures of each pair. A figure that cannot be computed is None.
+        behind: For each row, how many crops or teeth its measure rests on. Unreadable ones are not among them.
+    """
+
+    measure: str
+    rows: list[Record]
+    behind: list[int]
+
+    @property
+    def spread(self) -> Record:
+        """The `measure`, with its `mean`, `min` and `max` over the rows."""
+        values = [row[self.measure] for row in self.rows if row[self.measure] is not None]
+        summaries = (fmean(values), min(values), max(values)) if values else (None, None, None)
+        return dict(zip(("measure", "mean", "min", "max"), (self.measure, *summaries), strict=True))
+
+
+def between_raters(key: Key, works: Sequence[Work]) -> Agreement:
+    """Return the agreement of each two of the raters' `works`, on their first answers to the cases of `key`."""
+    compared = []
+    for one, other in combinations(works, 2):
+        first, second = one.readings(), other.readings()
+        pairs = [(first[case][0], second[case][0]) for case in sorted(first.keys() & second.keys())]
+        compared.append(({"first": one.pack.rater, "second": other.pack.rater}, pairs))
+    return _agreement(key, compared)
+
+
+def within_raters(key: Key, works: Sequence[Work]) -> Agreement:
+    """Return the agreement of each of the raters' `works` with itself, on the hidden repeats of `key`."""
+    compared = [
+        ({"rater": work.pack.rater}, [(given[0], given[1]) for given in work.readings().values() if len(given) > 1])
+        for work in works
+    ]
+    return _agreement(key, compared)
+
+
+def reference_standard(
+    key: Key,
+    works: Sequence[Work],
+    decisions: Sequence[Decision],
+    between: Agreement,
+    within: Agreement,
+    majority: bool,
+) -> Record:
+    """Return the content of `reference_standard.json`, which docs/labelling.md describes.
+
+    Args:
+        key: The labelling folder's key.
+        works: The raters' work, without the settlers'.
+        decisions: One for each case.
+        between: The raters' agreement with each other.
+        within: Their agreement with themselves.
+        majority: Whether a majority decided.
+    """
     used = Counter(decision.how for decision in decisions if decision.usable)
-    unused = Counter(UNREADABLE if each.counted else each.how for each in decisions if not each.usable)
-    settlers = {rater for decision in decisions if decision.how == SETTLED for rater in decision.counted}
-    measure = "mean_iou" if key.task == "boxes" else "kappa"
+    unused = Counter(decision.why_unused for decision in decisions)
     standard = {
         "format": 1,
         "task": key.task,
-        "classes": None if key.task == "boxes" else list(key.classes or MOLAR_CLASSES),
-        "scale": None if key.task == "boxes" else list(scale_of(key)),
+        "classes": None if key.task == "boxes" else list(key.labels.classes),
+        "scale": None if key.task == "boxes" else list(key.scale),
         "raters": [
-            {"name": work.pack.rater, "pictures": len(work.pack.cases), "answered": len(work.answers)}
-            for work in rating
+            {"name": work.pack.rater, "pictures": len(work.pack.cases), "answered": len(work.answers)} for work in works
         ],
-        "settlers": sorted(settlers),
+        "settlers": sorted({rater for decision in decisions if decision.how == SETTLED for rater in decision.counted}),
         "rule": "majority" if majority else "unanimous",
         "cases": len(decisions),
         "shared": sum(len(decision.readings) > 1 for decision in decisions),
         "decided_by": {how: used[how] for how in DECIDED},
         "left_out": {why: unused[why] for why in (UNREADABLE, DISPUTED, UNANSWERED)},
-        "between_raters": {"measure": measure, **_spread(between, measure), "pairs": _plain(between)},
-        "within_raters": {"measure": measure, **_spread(within, measure), "raters": _plain(within)},
+        "between_raters": between.spread | {"pairs": between.rows},
+        "within_raters": within.spread | {"raters": within.rows},
     }
     return standard | {"description": _description(standard, key)}
 
 
-def _spread(rows: list[Figures], measure: str) -> dict[str, float | None]:
-    values = [row[measure] for row in _plain(rows) if row[measure] is not None]
-    if not values:
-        return dict.fromkeys(("mean", "min", "max"))
-    return {"mean": sum(values) / len(values), "min": min(values), "max": max(values)}
+def _agreement(key: Key, compared: Sequence[tuple[Record, list[tuple[Answer, Answer]]]]) -> Agreement:
+    agreement = Agreement("mean_iou" if key.task == "boxes" else "kappa", [], [])
+    for raters, pairs in compared:
+        if pairs:
+            figures, behind = _overlap(pairs) if key.task == "boxes" else _kappas(pairs, key)
+            counts = {"cases": len(pairs), "agreed": sum(agree(*pair, key) for pair in pairs)}
+            agreement.rows.append(raters | counts | figures)
+            agreement.behind.append(behind)
+    return agreement
 
 
-def _plain(rows: list[Figures]) -> list[Figures]:
-    """JSON has no NaN."""
-    return [
-        {name: None if isinstance(value, float) and math.isnan(value) else value for name, value in row.items()}
-        for row in rows
-    ]
+def _overlap(pairs: Sequence[tuple[Answer, Answer]]) -> tuple[Record, int]:
+    drawn = [(one, other) for one, other in pairs if isinstance(one, dict) and isinstance(other, dict)]
+    overlaps = [one[tooth].iou(other[tooth]) for one, other in drawn for tooth in one.keys() & other.keys()]
+    return {"mean_iou": fmean(overlaps) if overlaps else None}, len(overlaps)
 
 
-def _description(standard: Standard, key: Key) -> str:
+def _kappas(pairs: Sequence[tuple[Answer, Answer]], key: Key) -> tuple[Record, int]:
+    rated = [pair for pair in pairs if UNREADABLE not in pair]
+    places = np.array([[key.place_of(pair[side]) for pair in rated] for side in (0, 1)])
+    labels = np.array([[key.labels.classes.index(key.label_of(str(pair[side]))) for pair in rated] for side in (0, 1)])
+    kappa = quadratic_kappa(places[0], places[1], len(key.scale))
+    on_label = quadratic_kappa(labels[0], labels[1], len(key.labels.classes))
+    figures = {"kappa": kappa.value, "low": kappa.low, "high": kappa.high, "label_kappa": on_label.value}
+    # JSON has no NaN.
+    return {name: None if value is None or math.isnan(value) else value for name, value in figures.items()}, len(rated)
+
+
+def _description(standard: Record, key: Key) -> str:
     """A paragraph for a paper's methods, which names nobody."""
     raters = count(sum(rater["answered"] > 0 for rater in standard["raters"]), "rater")
     read = count(standard["cases"] - standard["left_out"][UNANSWERED], key.noun)

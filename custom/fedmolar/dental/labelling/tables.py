@@ -8,18 +8,20 @@ from pathlib import Path
 import pandas as pd
 
 from fedmolar.dental.formats.boxes import COLUMNS
-from fedmolar.dental.labelling.decisions import AGREEMENT, SETTLED, Decision, label_of
-from fedmolar.dental.labelling.key import UNREADABLE, Answer, Case, Key
+from fedmolar.dental.labelling.decisions import AGREEMENT, SETTLED, Decision
+from fedmolar.dental.labelling.key import Answer, Case, Key, relative
 from fedmolar.dental.labelling.returns import Work
-from fedmolar.dental.labelling.sources import relative
 
 
 def manifest(key: Key, decisions: Sequence[Decision], folder: Path, out: Path) -> pd.DataFrame:
-    """Labels are written as words, since `1` means opposite things in two of a manifest's schemes."""
+    """Return the usable `decisions` on the crops of `key`, with paths from `out` instead of the labelling `folder`.
+
+    Labels are written as words, since `1` means opposite things in two of a manifest's schemes.
+    """
     rows = []
     for case, decision in zip(key.cases, decisions, strict=True):
         if decision.usable:
-            label = label_of(str(next(iter(decision.counted.values()))), key)
+            label = key.label_of(str(next(iter(decision.counted.values()))))
             row = {"image": relative(folder / case.path, out), "label": label, "subclass": decision.subclass}
             rows.append(row | case.cells | _origin(decision))
     columns = ["image", "label", *([] if key.classes else ["subclass"]), *key.cases[0].cells]
@@ -27,6 +29,7 @@ def manifest(key: Key, decisions: Sequence[Decision], folder: Path, out: Path) -
 
 
 def boxes(key: Key, decisions: Sequence[Decision]) -> pd.DataFrame:
+    """Return the usable `decisions` on the radiographs of `key` as a boxes table, in whole pixels."""
     rows = []
     for case, decision in zip(key.cases, decisions, strict=True):
         if decision.usable:
@@ -39,7 +42,7 @@ def boxes(key: Key, decisions: Sequence[Decision]) -> pd.DataFrame:
 
 
 def answers(key: Key, works: Sequence[Work]) -> pd.DataFrame:
-    """Every picture of every pack. One that was not answered has an empty answer."""
+    """Return every picture of the `works` for `key`. One that was not answered has an empty answer."""
     rows = []
     for work in works:
         seen = set()
@@ -52,7 +55,7 @@ def answers(key: Key, works: Sequence[Work]) -> pd.DataFrame:
 
 
 def disagreements(key: Key, decisions: Sequence[Decision]) -> pd.DataFrame:
-    """Cases whose raters differ, be it only in which of the paper's overlap classes they chose."""
+    """Return the cases of `key` whose `decisions` had differing answers, be it only in the paper's letter or digit."""
     rows = []
     for case, decision in zip(key.cases, decisions, strict=True):
         given = {rater: _written(answer, case) for rater, answer in decision.readings.items()}
@@ -66,11 +69,8 @@ def disagreements(key: Key, decisions: Sequence[Decision]) -> pd.DataFrame:
 
 
 def left_out(key: Key, decisions: Sequence[Decision]) -> pd.DataFrame:
-    rows = [
-        (case.name, UNREADABLE if decision.counted else decision.how)
-        for case, decision in zip(key.cases, decisions, strict=True)
-        if not decision.usable
-    ]
+    """Return the cases of `key` whose `decisions` are not usable, with the reason."""
+    rows = [(case.name, each.why_unused) for case, each in zip(key.cases, decisions, strict=True) if not each.usable]
     return pd.DataFrame(rows, columns=["image", "reason"])
 
 

@@ -15,11 +15,9 @@ const task = (() => {
     return drafts[at] ?? pack.start[at] ?? {};
   }
 
-  // A confirmed picture stays confirmed when a box is corrected, but that no molar is there is always said outright.
+  // A stray swipe also draws a box, so every change must be confirmed.
   function edit(boxes) {
-    const answer = work.state.answers[work.state.at];
-    if (answer && answer !== "unreadable" && Object.keys(boxes).length) work.change(boxes, undefined);
-    else work.change(undefined, boxes);
+    if (JSON.stringify(boxes) !== JSON.stringify(current())) work.change(undefined, boxes);
     page.draw();
   }
 
@@ -86,6 +84,7 @@ const task = (() => {
     $("#confirm span").textContent = any ? `Confirm ${describe(boxes)}` : "Confirm";
     $("#neither").classList.toggle("chosen", Boolean(answer) && answer !== "unreadable" && !any);
     if (answer) return "";
+    if (any && work.state.drafts[work.state.at]) return "Not confirmed yet. Confirm when the boxes are right.";
     return any ? "Confirm when the boxes are right." : "Drag a box around each lower third molar.";
   }
 
@@ -99,5 +98,5 @@ const task = (() => {
   for (const button of $$("[data-remove]")) button.onclick = () => edit(without(button.dataset.remove));
   $("#confirm").onclick = () => page.answer(current());
   $("#neither").onclick = () => page.answer({});
-  return { suffix: "jpg", press, draw, describe, arrive() {} };
+  return { suffix: "jpg", press, draw, describe, forgetKey: () => false };
 })();

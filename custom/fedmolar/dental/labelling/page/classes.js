@@ -18,5 +18,12 @@ const task = (() => {
     return typed ? `Now press A, B or C for class ${typed}.` : "";
   }
 
-  return { suffix: "png", press, draw, describe: (answer) => answer, arrive: () => (typed = "") };
+  // Returns whether a class had been begun.
+  function forgetKey() {
+    const begun = typed !== "";
+    typed = "";
+    return begun;
+  }
+
+  return { suffix: "png", press, draw, describe: (answer) => answer, forgetKey };
 })();

@@ -1,4 +1,4 @@
-// Moving through the pack: which picture is shown, the keys, and the two dialogs.
+// Moving through the pack: which picture is shown, the keys, and the dialogs.
 const page = (() => {
   const AHEAD = 3; // Pictures are loaded before their turn, so that a key brings the next at once.
   const { state } = work;
@@ -46,7 +46,7 @@ const page = (() => {
     state.at = viewer.clamp(number, 1, pack.count);
     wholeShown = false;
     lastStep = step;
-    task.arrive();
+    task.forgetKey();
     loadNearby();
     draw();
   }
@@ -67,6 +67,7 @@ const page = (() => {
   }
 
   function undo() {
+    if (task.forgetKey()) return draw();
     if (!state.history.length) return;
     $("#finish").close();
     work.undo();
@@ -75,7 +76,9 @@ const page = (() => {
 
   function finish(savedAs) {
     const open = work.unanswered().length;
-    const left = open ? `${open} of ${pack.count} still to answer` : `All ${pack.count} are answered`;
+    const drafts = Object.values(state.drafts).filter(Boolean).length;
+    const unconfirmed = drafts ? `, ${drafts} with boxes that count only once you confirm them` : "";
+    const left = open ? `${open} of ${pack.count} still to answer${unconfirmed}` : `All ${pack.count} are answered`;
     $("#finish h1").textContent = savedAs ? "Downloaded" : left;
     $("#finish p").textContent = savedAs
       ? `${left}. Look for ${savedAs} among your downloads, and send that file back${open ? " when you have finished" : ""}.`
@@ -86,7 +89,8 @@ const page = (() => {
   }
 
   function download() {
-    finish(work.download());
+    work.download();
+    finish(pack.download);
     draw();
   }
 
@@ -104,7 +108,8 @@ const page = (() => {
 
   const commands = new Map(Object.entries({
     arrowleft: () => step(-1), arrowright: () => step(1), z: undo, backspace: undo, w: toggleWhole, r: viewer.reset,
-    h: () => $("#guide").showModal(), "+": () => viewer.zoomBy(1.4), "=": () => viewer.zoomBy(1.4), "-": () => viewer.zoomBy(1 / 1.4),
+    escape: () => go(state.at), h: () => $("#guide").showModal(),
+    "+": () => viewer.zoomBy(1.4), "=": () => viewer.zoomBy(1.4), "-": () => viewer.zoomBy(1 / 1.4),
   }));
 
   function onKey(event) {
@@ -123,12 +128,28 @@ const page = (() => {
     }
   }
 
+  function load(file, fileWins, outcome) {
+    work.load(file, fileWins);
+    $("#conflict").close();
+    $("#guide").close();
+    go(state.at, outcome);
+  }
+
+  function askWhichWins(file, conflicts) {
+    const pictures = conflicts.length === 1 ? "1 picture" : `${conflicts.length} pictures`;
+    $("#conflict h1").textContent = `The file and this browser differ on ${pictures}`;
+    $("#conflict span").textContent = conflicts.slice(0, 20).join(", ") + (conflicts.length > 20 ? " and more" : "");
+    $("#take-file").onclick = () => load(file, true, `Loaded, with the file's answer to ${pictures}.`);
+    $("#keep-own").onclick = () => load(file, false, `Loaded, but for ${pictures} kept from this browser.`);
+    $("#conflict").showModal();
+  }
+
   async function loadFile() {
     try {
-      work.load(await $("#file").files[0].text());
+      const file = work.read(await $("#file").files[0].text()), conflicts = work.conflicts(file);
       $("#load-problem").textContent = "";
-      $("#guide").close();
-      go(state.at, "Your answers are loaded.");
+      if (conflicts.length) askWhichWins(file, conflicts);
+      else load(file, true, "Your answers are loaded.");
     } catch {
       $("#load-problem").textContent = "That file does not hold answers to this pack.";
     }
@@ -136,8 +157,10 @@ const page = (() => {
   }
 
   addEventListener("keydown", onKey);
+  // The second click of a double click would answer the next picture unseen, or press a button of a dialog just opened.
+  addEventListener("click", (event) => event.detail > 1 && event.target.closest(".answers, footer") && event.stopPropagation(), true);
   // A clicked control gives up the focus, or it would take the Enter and arrow keys that come next.
-  addEventListener("click", (event) => event.detail && event.target.closest("button, [type=range]")?.blur());
+  addEventListener("click", (event) => event.detail && event.target.closest("button, [type=range]")?.blur(), true);
   $("#stage").addEventListener("pointerdown", () => document.activeElement.blur());
   // With the pack open in two tabs, each follows the other and neither overwrites it.
   addEventListener("storage", (event) => {
@@ -157,8 +180,11 @@ const page = (() => {
   $("#previous").onclick = () => step(-1);
   $("#next").onclick = () => step(1);
   $("#position").onfocus = () => $("#position").select();
-  $("#position").onkeydown = (event) => event.key === "Enter" && $("#position").blur();
-  $("#position").onblur = () => step(viewer.clamp(Math.round($("#position").value) || state.at, 1, pack.count) - state.at);
+  $("#position").addEventListener("keydown", (event) => event.key === "Enter" && $("#position").blur());
+  $("#position").onblur = (event) => {
+    if (event.relatedTarget?.closest(".answers")) return draw(); // That answer is meant for the picture on the screen.
+    step(viewer.clamp(Math.round($("#position").value) || state.at, 1, pack.count) - state.at);
+  };
   $("#undo").onclick = undo;
   $("#help").onclick = commands.get("h");
   $("#download").onclick = $("#finish-download").onclick = download;

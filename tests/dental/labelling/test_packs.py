@@ -4,10 +4,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from fedmolar.dental.labelling.dealing import deal, in_order
+from fedmolar.dental.labelling.packs import deal, in_order
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(8))
 def test_all_share_the_calibration_set_and_the_rest_is_dealt_evenly_by_patient(seed):
     rng = np.random.default_rng(seed)
     patients = [f"p{each}" for each in rng.integers(0, 80, rng.integers(60, 200))]

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from fedmolar.dental.cutting import cut_molar
-from fedmolar.dental.labelling.placing import find_crop
+from fedmolar.dental.labelling.pictures import find_crop
 from fedmolar.dental.shapes import Box
 
 
