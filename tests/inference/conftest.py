@@ -6,7 +6,7 @@ from fedmolar.data.images.preprocessing import preprocess
 from fedmolar.models.architecture import Architecture
 from fedmolar.models.model_file import ModelInfo, save_model
 from fedmolar.models.networks import build_network
-from fedmolar.settings.image import ImageSettings
+from fedmolar.settings.schema import ImageSettings
 from image_forms import picture
 
 IMAGE = ImageSettings(size=48, clahe_clip=3.0, clahe_tiles=4)

@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import onnxruntime
+import pytest
 import torch
 
 
@@ -20,6 +21,7 @@ def test_onnx_runtime_agrees_with_pytorch_and_the_metadata_is_whole(cli, model_f
 
     metadata = {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
     assert (metadata["threshold"], metadata["calibration"]) == (0.25, {"slope": 1.5, "intercept": -0.5})
+    assert metadata["threshold_probability"] == pytest.approx(1 / (1 + np.exp(0.5 - 1.5 * 0.25)))
     assert (metadata["crop_recipe"], metadata["classes"][metadata["positive_unit"]]) == ("authors", "overlap")
     expected = {"size": 48, "clahe_clip": 3.0, "clahe_tiles": 4, "mean": [0.485, 0.456, 0.406]}
     assert {key: metadata["preprocessing"][key] for key in expected} == expected

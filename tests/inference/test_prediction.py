@@ -6,7 +6,10 @@ import torch
 from PIL import Image
 from safetensors.numpy import save_file
 
-from fedmolar.settings.image import ImageSettings
+from fedmolar.data.images.appearance import Appearance, traits_of
+from fedmolar.data.images.scaling import to_bytes
+from fedmolar.dental.phantoms.cohort import draw_site
+from fedmolar.settings.schema import ImageSettings, PhantomSettings
 from image_forms import FORMS, picture, sample
 
 
@@ -38,10 +41,10 @@ def reference_logits(network, pictures):
 
 
 def test_the_file_alone_gives_logit_probability_and_decision(predict, model_file, network):
-    pictures = [picture(seed) for seed in range(35)]
+    pictures = [picture(seed) for seed in range(33)]
     outcome, table = predict(model_file(), pictures=pictures)
     expected = reference_logits(network, pictures)
-    assert (outcome.code, outcome.err) == (0, "")
+    assert outcome.code == 0 and "Warning" not in outcome.text
     assert list(table) == ["image", "probability", "decision", "class", "logit", "note"]
     np.testing.assert_allclose(table["logit"], expected, atol=1e-4)
     np.testing.assert_allclose(table["probability"], 1 / (1 + np.exp(0.5 - 1.5 * expected)), atol=1e-4)
@@ -76,48 +79,67 @@ def test_an_unreadable_image_gets_an_empty_row_and_the_others_are_scored(predict
     assert table[["probability", "decision", "logit", "gradcam"]].notna().sum(axis=1).tolist() == [0, 4, 0]
     assert "not a whole PNG" in table["note"][0]
     assert "gone.png: not scored: there is no such file" in outcome.err
-    assert [str(path) for path in (tmp_path / "heat").iterdir()] == [table["gradcam"][1]]
+    assert [str(path) for path in tmp_path.glob("heat/*.png")] == [table["gradcam"][1]]
     plain, heated = np.hsplit(np.asarray(Image.open(table["gradcam"][1]), int), 2)
     assert np.ptp(plain[:, :-8], axis=2).max() == 0 < np.ptp(heated, axis=2).max()
 
 
-def test_a_blank_image_and_a_whole_radiograph_are_scored_with_a_warning(predict, model_file):
-    outcome, table = predict(model_file(crop_recipe="paper"), pictures=[picture() * 0, picture(0, 420, 800)])
-    assert outcome.code == 0
-    assert table["probability"].notna().all()
-    assert "00.png: the image is blank" in outcome.err
-    assert "01.png: looks like a whole radiograph" in outcome.err
-    assert "fedmolar crop --recipe paper" in table["note"][1]
-    assert table["decision"].isna().tolist() == [False, True]
-    assert predict(model_file(), "--force")[1]["decision"].notna().all()
+@pytest.fixture(scope="module")
+def phantoms():
+    return [case.image for case in draw_site(0, PhantomSettings(scale=0.35))]
 
 
-def test_a_bright_marker_is_warned_of_unless_the_model_file_scales_robustly(predict, model_file):
+@pytest.mark.parametrize("knows_its_images", [False, True])
+def test_what_a_model_cannot_judge_gets_no_decision_and_no_probability(predict, model_file, phantoms, knows_its_images):
+    traits = np.array([traits_of(to_bytes(image, robust=True)) for image in phantoms])
+    clean, lettered, crushed = phantoms[0], phantoms[0] // 2, phantoms[0].astype(np.uint16) * 16
+    lettered[4:24, 4:7] = lettered[21:24, 4:18] = 255
+    crushed[:4, :4] = 65535
+    noise = np.random.default_rng(0).integers(0, 256, clean.shape, np.uint8)
+    causes = {
+        "blank": clean * 0,
+        "unlike the images" if knows_its_images else "noise": noise,
+        "inverted": 255 - clean,
+        "whole radiograph": cv2.resize(clean, (800, 420)),
+        "add --locator": cv2.resize(np.hstack([clean, clean[:, ::-1]]), (512, 512)),
+        "burnt into": lettered,
+        "extreme pixels": crushed,
+    }
+    model = model_file(appearance=Appearance.of(traits) if knows_its_images else None)
+    outcome, table = predict(model, pictures=[*causes.values(), *phantoms[:3]])
+    unfit, fit = table[: len(causes)], table[len(causes) :]
+    assert outcome.code == 0 and f"No decision: {len(causes)}." in outcome.out
+    assert unfit[["probability", "decision", "class"]].isna().all(axis=None)
+    assert all(cause in note and note in outcome.text for cause, note in zip(causes, unfit["note"], strict=True))
+    assert fit["decision"].notna().all() and fit["note"].isna().all()
+
+
+def test_a_wide_image_is_judged_by_a_model_of_another_task_but_not_by_one_of_crops(predict, model_file):
+    assert predict(model_file(classes=("healthy", "ill")), pictures=[picture(0, 420, 800)])[1]["decision"].notna().all()
+    _, table = predict(model_file(classes=("sound", "caries"), crop_recipe="paper"), "--force")
+    assert table["decision"].isna().all() and "fedmolar crop --recipe paper" in table["note"][0]
+
+
+def test_robust_scaling_gives_a_marked_picture_the_clean_ones_answer(predict, model_file):
     plain = picture()
     plain[:4, :4] = 255
     marked = plain.astype(np.uint16) * 16
     marked[:4, :4] = 65535
-    outcome, table = predict(model_file(), pictures=[plain, marked])
-    assert outcome.code == 0 and "01.png: extreme pixels" in outcome.err
-    assert table["note"].notna().tolist() == [False, True]
-    assert abs(np.ptp(table["logit"])) > 0.1
-
-    outcome, table = predict(model_file(image=ImageSettings(size=48, scaling="robust")), "--force")
-    assert outcome.err == ""
-    assert table["logit"][0] == table["logit"][1]
+    _, table = predict(model_file(image=ImageSettings(size=48, scaling="robust")), pictures=[plain, marked])
+    assert table["probability"][0] == table["probability"][1]
 
 
 def test_a_doubt_of_the_reader_is_a_note(predict, model_file):
     outcome, table = predict(model_file(), sample("mono2-inverse")[0], pictures=[picture()])
     assert outcome.code == 0
-    assert "MONOCHROME2 and INVERSE" in table["note"][1] and table["note"][1] in outcome.err
+    assert "MONOCHROME2 and INVERSE" in table["note"][1] and table["note"][1] in outcome.text
 
 
 def test_what_the_model_lacks_is_said(predict, model_file):
     model = model_file(threshold=None, slope=None, intercept=None, phantoms=True, note="one class")
     outcome, table = predict(model, pictures=[picture()])
-    assert all(words in outcome.err for words in ("no calibration", "no threshold", "phantoms", "one class"))
-    assert "rejects none as unlike" in outcome.out
+    assert all(words in outcome.text for words in ("no calibration", "no threshold", "phantoms", "one class"))
+    assert "rejects only plainly unfit" in outcome.out
     assert table["decision"].isna().all()
     assert table["probability"][0] == pytest.approx(1 / (1 + np.exp(-table["logit"][0])))
 

@@ -1,57 +1,169 @@
-"""`fedmolar.load_model`."""
+"""Using a model file: `fedmolar.load_model`, `fedmolar predict` and `fedmolar export`."""
 
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
 
 import pandas as pd
 
 from fedmolar.api.arguments import AnyPath, Paths, as_path, as_paths
+from fedmolar.dental.prediction import RadiographPredictor, objection_to_crop
 from fedmolar.errors import InputError
-from fedmolar.inference.outputs import cautions
-from fedmolar.inference.prediction import list_images, predict_images, unreadable
-from fedmolar.models import model_file
-from fedmolar.models.model_file import TrainedModel
+from fedmolar.inference.outputs import claim_file
+from fedmolar.inference.prediction import COLUMNS, Scorer, list_images, numbered, to_table
+from fedmolar.models.model_file import ModelInfo, TrainedModel
+from fedmolar.progress import phase, say, warn
+from fedmolar.runs import model_files
 from fedmolar.training.hardware import choose_device
+from fedmolar_analysis.files import write_csv
+from fedmolar_analysis.folders import holding, refuse_taken
+from fedmolar_analysis.render.wording import count, probability_text
+from fedmolar_analysis.task import Task
 
 
 class Model:
-    """A model file, ready to score images."""
+    """A model file, ready to score images.
+
+    Attributes:
+        classes: The names of its classes, the negative one first.
+        threshold: The probability from which `predict` decides for the positive class, or None if it has none.
+    """
 
     def __init__(self, trained: TrainedModel) -> None:
         self._trained = trained
         self.classes = trained.info.classes
-        self.threshold = trained.info.threshold_probability  # On the scale of `predict`'s probability.
+        self.threshold = trained.info.threshold_probability
 
     def __repr__(self) -> str:
         return f"<fedmolar model {self._trained.info.file_name}>"
 
     def predict(self, images: Paths, *, locator: AnyPath | None = None, recipe: str | None = None) -> pd.DataFrame:
-        """The table that `fedmolar predict` writes for these files or folders: crops or, with `locator`, radiographs.
+        """Return the table that `fedmolar predict` writes.
 
-        An image that cannot be scored gives a warning, and a row with only `image` and the reason in `note`.
+        An image that cannot be read gives a warning, and a row with only `image` and the reason in `note`.
+
+        Args:
+            images: Files or folders of crops or, with `locator`, of whole images.
+            locator: A locator's file.
+            recipe: With `locator`, how the model's crops were cut, if it does not say.
         """
-        paths = list_images(as_paths(images))
-        if locator is not None:
-            from fedmolar.inference.radiographs import RadiographPredictor
-
-            predictor = RadiographPredictor(self._trained, as_path(locator), recipe)
-            if predictor.guess:
-                warnings.warn(predictor.guess, stacklevel=2)
-            table = predictor.predict(paths)
-        elif recipe:
-            raise InputError("A recipe is for cutting whole radiographs. Give a locator too.")
-        else:
-            table = predict_images(self._trained, paths)
-        if failed := int(unreadable(table).sum()):
-            warnings.warn(f"{failed} of {len(paths)} images were not scored. The column note says why.", stacklevel=2)
+        paths, found_by = list_images(as_paths(images)), None if locator is None else as_path(locator)
+        table, failed = _predict(self._trained, paths, found_by, recipe, lambda text: warnings.warn(text, stacklevel=4))
+        if failed.any():
+            text = f"{failed.sum()} of {len(paths)} images were not scored. The column note says why."
+            warnings.warn(text, stacklevel=2)
         return table
 
 
 def load_model(path: AnyPath, *, allow_import: str | None = None, device: str = "auto") -> Model:
-    """A file from a run's models/ folder. One built by code of your own loads only if `allow_import` names it."""
-    said: list[str] = []
-    trained = model_file.load_model(as_path(path), allow_import, choose_device(device, said.append))
-    for caution in [*said, *cautions(trained.info)]:
-        warnings.warn(caution, stacklevel=2)
-    return Model(trained)
+    """Return the model in a file, and warn of what it lacks.
+
+    Args:
+        path: A file from a run's models/ folder.
+        allow_import: `MODULE:FUNCTION`, for a network that is built by code of your own.
+        device: auto, cpu, cuda or cuda:N.
+    """
+    return Model(_load(as_path(path), allow_import, device, lambda text: warnings.warn(text, stacklevel=4)))
+
+
+def predict(
+    model: Path,
+    images: Sequence[Path],
+    out: Path,
+    *,
+    gradcam: Path | None = None,
+    locator: Path | None = None,
+    pages: Path | None = None,
+    recipe: str | None = None,
+    allow_import: str | None = None,
+    force: bool = False,
+    device: str = "auto",
+) -> list[tuple[str, str]]:
+    """Write the table of `Model.predict`, and say what it holds.
+
+    Args:
+        model: A model file, opened with `allow_import` and `device` as by `load_model`.
+        images: Files or folders, read with `locator` and `recipe` as by `Model.predict`.
+        out: The CSV file to write, which replaces another only with `force`.
+        gradcam: A new or empty folder for Grad-CAM pictures.
+        pages: With `locator`, one for a page on each image. Either folder may lie within the other.
+
+    Returns:
+        Each image that could not be read, with its note.
+    """
+    claim_file(out, ".csv", force)
+    for folder in filter(None, (gradcam, pages)):
+        refuse_taken(folder)
+    paths, trained = list_images(images), _load(model, allow_import, device, warn)
+    table, failed = _predict(trained, paths, locator, recipe, warn, gradcam, pages)
+    write_csv(out, table)
+    for note, rows in table[~failed & (table["note"] != "")].groupby("note"):
+        warn(f"{rows['image'].iloc[0]}{f' and {len(rows) - 1} more' if len(rows) > 1 else ''}: {note}.")
+    crops = count(table["logit"].count(), "crop")
+    say(f"Scored {crops} from {count(len(paths), 'image')} with {trained.info.model}; wrote {out}.")
+    _say_decisions(table, trained.info)
+    return list(zip(table["image"][failed], table["note"][failed], strict=True))
+
+
+def export(model: Path, out: Path, *, allow_import: str | None = None, force: bool = False) -> None:
+    """Write a `model` file, opened with `allow_import`, as the ONNX file `out`. Only `force` replaces a file."""
+    claim_file(out, ".onnx", force)
+    trained = _load(model, allow_import, "cpu", warn)
+    with phase("Exporting"):
+        from fedmolar.inference.onnx_export import export_onnx  # Slow to import.
+
+        export_onnx(trained, out)
+    size, outputs = trained.info.image.size, Task(trained.info.classes).outputs
+    say(f"Wrote {out}: input `image` (batch, 3, {size}, {size}), output `logits` (batch, {outputs}).")
+
+
+def _load(path: Path, allow_import: str | None, device: str, caution: Callable[[str], None]) -> TrainedModel:
+    with phase("Loading the model"):
+        trained = model_files.load_model(path, allow_import, choose_device(device))
+    for text in trained.info.cautions:
+        caution(text)
+    return trained
+
+
+def _predict(
+    model: TrainedModel,
+    paths: Sequence[Path],
+    locator: Path | None,
+    recipe: str | None,
+    caution: Callable[[str], None],
+    gradcam: Path | None = None,
+    pages: Path | None = None,
+) -> tuple[pd.DataFrame, pd.Series]:
+    """Return the table, and which of its rows are of images that could not be read."""
+    if (pages or recipe) and not locator:
+        raise InputError("Pages and a recipe are for whole images. Give a locator too, as with --locator.")
+    predictor = RadiographPredictor(model.info, locator, str(model.network.device), recipe) if locator else None
+    scorer = Scorer(model, objection_to_crop, gradcam, keeps_heat=pages is not None)
+    with ExitStack() as held:
+        # The outer one first, while it is still empty.
+        for folder in sorted({folder.resolve() for folder in (gradcam, pages) if folder}):
+            held.enter_context(holding(folder, "predictions"))
+        if predictor:
+            for text in predictor.cautions:
+                caution(text)
+            rows, columns = [], predictor.columns(COLUMNS)
+            for path, name in numbered(paths):
+                rows += predictor.rows(path, name, scorer.score_picture, pages, model.info.cautions)
+        else:
+            rows, columns = scorer.score_files(paths), COLUMNS
+    files = {name: object for name, folder in (("gradcam", gradcam), ("page", pages)) if folder}
+    return to_table(rows, {"image": str} | columns | files), pd.Series(["error" in row for row in rows])
+
+
+def _say_decisions(table: pd.DataFrame, info: ModelInfo) -> None:
+    if (cut_off := info.threshold_probability) is not None:
+        (endpoint,) = Task(info.classes).endpoints
+        say(f"The model's threshold: {endpoint.positive} from a probability of {probability_text(cut_off)}.")
+        counts = [f"Decision {unit} ({endpoint.names[unit]}): {table['decision'].eq(unit).sum()}." for unit in (1, 0)]
+        undecided = table["logit"].count() - table["decision"].count()
+        say(" ".join(counts) + (f" No decision: {undecided}." if undecided else ""))
+    if not info.appearance:
+        say("This model does not know what its training images looked like, so it rejects only plainly unfit ones.")

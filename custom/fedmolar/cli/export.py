@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from fedmolar.cli.predict import AllowImport, Force, ModelFile
+from fedmolar.imports import slow_imports
 
 
 def export(
@@ -15,18 +16,7 @@ def export(
     force: Force = False,
 ) -> None:
     """Write a model as ONNX, with its preprocessing, calibration and threshold in the metadata."""
-    from fedmolar.cli.display import working
+    with slow_imports():
+        from fedmolar.api import model as api
 
-    with working("Loading the model"):
-        from fedmolar.inference.onnx_export import export_onnx
-        from fedmolar.inference.outputs import cautions, claim_file
-        from fedmolar.models.model_file import load_model
-
-        claim_file(out, ".onnx", force)
-        trained = load_model(model, allow_import)
-    for caution in cautions(trained.info):
-        typer.echo(f"Warning: {caution}", err=True)
-    with working("Exporting"):
-        export_onnx(trained, out)
-    size = trained.info.image.size
-    typer.echo(f"Wrote {out}: input `image` (batch, 3, {size}, {size}), output `logits` (batch, 2).")
+    api.export(model, out, allow_import=allow_import, force=force)

@@ -27,6 +27,7 @@ _ROBUST_STEP = "any extreme pixels clipped to the range of the others, as fedmol
 
 
 def export_onnx(trained: TrainedModel, path: Path) -> None:
+    """Write the `trained` model to `path` as one ONNX file."""
     model = _trace(trained)
     _drop_tracing_records(model)
     model.doc_string = _USE

@@ -2,35 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 from scipy.special import expit
 
 from fedmolar.data.images.appearance import traits_of
+from fedmolar.data.images.flaws import Flaw, flaw_of, is_negative_of
 from fedmolar.data.images.picture import Picture
 from fedmolar.data.images.preprocessing import preprocess
-from fedmolar.data.images.reading import UnreadableImage, as_text, find_files, is_image, looks_uncropped, read_picture
+from fedmolar.data.images.reading import UnreadableImage, as_text, find_files, is_image, read_picture
 from fedmolar.data.images.scaling import to_bytes
-from fedmolar.data.images.warnings import image_doubts
 from fedmolar.errors import InputError
 from fedmolar.models.model_file import ModelInfo, TrainedModel
 from fedmolar.models.networks import POSITIVE_UNIT
-from fedmolar.phases import phase
+from fedmolar.progress import counted
 from fedmolar.training.scoring import BATCH_SIZE, logits
-from fedmolar_analysis.classes import MOLAR_CLASSES
-from fedmolar_analysis.files import safe_name
+from fedmolar_analysis.files import atomic, safe_name
+from fedmolar_analysis.gradcam import grad_cam
+from fedmolar_analysis.plots.heatmaps import overlay
 
-_NOT_SCORED = "not scored: "  # Begins the note of an image that could not be read.
-_NO_DECISION = ", so there is no decision"
-_UNLIKE_ADVICE = "check that it shows the same thing, upright and cut in the same way"
+# The cells of a row of the table, where it has them. `notes` is a list of clauses, and `error` says why an image could
+# not be read. `heat` and `heat_for`, a map and the class that it explains, are for pages.
+Row = dict[str, Any]
+COLUMNS = {"probability": float, "decision": "Int64", "class": object, "logit": np.float32, "note": str}
+
+_UNLIKE = "unlike the images that the model was trained on; check that it shows the same thing, upright and cut alike"
+_LEAST_SIDE = 256  # Of an overlay.
 
 
 def list_images(inputs: Sequence[Path]) -> list[Path]:
-    """Files as they are named, and the images below each folder, once each."""
+    """Return the files among `inputs` as they are named, and the images below its folders, once each."""
     paths = []
     for path in inputs:
         found = list(filter(is_image, find_files(path))) if path.is_dir() else [path]
@@ -40,112 +47,121 @@ def list_images(inputs: Sequence[Path]) -> list[Path]:
     return list(dict.fromkeys(paths))
 
 
-@dataclass(frozen=True, eq=False)
-class Prepared:
+def numbered(paths: Sequence[Path]) -> Iterator[tuple[Path, str]]:
+    """Yield each of `paths` with a name for files about it. A number keeps images of one name apart."""
+    for number, path in enumerate(counted("Scoring images", paths), 1):
+        yield path, f"{number}-{safe_name(as_text(path.stem))}"
+
+
+def to_table(rows: Sequence[Row], columns: Mapping[str, Any]) -> pd.DataFrame:
+    """Return `rows` as a table with these `columns`, each of its type, whatever cells the rows lack."""
+    notes = [f"not scored: {row['error']}" if "error" in row else "; also, ".join(row["notes"]) for row in rows]
+    return pd.DataFrame(rows, columns=list(columns)).assign(note=notes).astype(columns)
+
+
+class _Prepared(NamedTuple):
     levels: np.ndarray  # As the network takes them.
-    notes: tuple[str, ...]  # Every reason to doubt the score.
-    foreign: bool  # The model has learned nothing about such an image, so it makes no decision.
+    name: str
+    withheld: bool  # The model has learned nothing about such an image.
+    row: Row
 
 
-def predict_images(
-    model: TrainedModel, paths: Sequence[Path], overlays: Path | None = None, hashes: Sequence[str] | None = None
-) -> pd.DataFrame:
-    """One row an image. One that cannot be scored has empty cells, and the reason in `note`.
+@dataclass(frozen=True)
+class Scorer:
+    """Gives images a model's probability and decision, or neither if it cannot judge them.
 
-    With `hashes`, a file that no longer has its own raises ChangedImage.
+    Attributes:
+        model: The model.
+        objection: What the model's field knows against an image, as a clause, or "". It gets the pixels, the model's
+            description, and whether they are known to be like its training images.
+        overlays: A folder for Grad-CAM pictures.
+        keeps_heat: Whether rows get `heat`.
     """
-    parts = []
-    with phase(f"Scoring images with {model.info.model}", len(paths)) as scoring:
-        for start in range(0, len(paths), BATCH_SIZE):
-            numbered = list(enumerate(paths[start : start + BATCH_SIZE], start + 1))
-            images = [_read(path, model.info, hashes[number - 1] if hashes else None) for number, path in numbered]
-            files = [overlays / f"{numbered_name(*one)}.png" for one in numbered] if overlays else None
-            parts.append(score_images(model, images, files))
-            scoring.advance(len(images))
-    table = pd.concat(parts or [score_images(model, [])], ignore_index=True)
-    table.insert(0, "image", [as_text(path) for path in paths])
-    return table
 
+    model: TrainedModel
+    objection: Callable[[np.ndarray, ModelInfo, bool], str]
+    overlays: Path | None = None
+    keeps_heat: bool = False
 
-def numbered_name(number: int, path: Path) -> str:
-    """For a file about an image. The number keeps images of one name apart."""
-    return f"{number}-{safe_name(as_text(path.stem))}"
+    def score_files(self, paths: Sequence[Path]) -> list[Row]:
+        """Return a row for each of the image files in `paths`."""
+        rows: list[Row] = []
+        batch = []
+        for path, name in numbered(paths):
+            rows.append({"image": as_text(path)})
+            try:
+                batch.append(self._prepare(read_picture(path), name, rows[-1]))
+            except UnreadableImage as error:
+                rows[-1]["error"] = as_text(error.reason)
+            if batch and (len(batch) == BATCH_SIZE or len(rows) == len(paths)):
+                self._score(batch)
+                batch = []
+        return rows
 
+    def score_picture(self, picture: Picture, name: str) -> Row:
+        """Return the row of one `picture`, whose overlay gets this `name`."""
+        self._score([prepared := self._prepare(picture, name, {})])
+        return prepared.row
 
-def not_scored(error: UnreadableImage) -> str:
-    return f"{_NOT_SCORED}{as_text(error.reason)}"
+    def _prepare(self, picture: Picture, name: str, row: Row) -> _Prepared:
+        reason = self._reason_to_withhold(picture.pixels)
+        row["notes"] = [*([f"{reason} (no decision)"] if reason else []), *picture.doubts]
+        return _Prepared(preprocess(picture.pixels, self.model.info.image), name, bool(reason), row)
 
+    def _reason_to_withhold(self, pixels: np.ndarray) -> str:
+        info, appearance = self.model.info, self.model.info.appearance
+        flaw = flaw_of(pixels, info.image)
+        if flaw and not (flaw is Flaw.NOISE and appearance):  # Its own images tell a model's textures from noise.
+            return flaw.value
+        alike = appearance is not None and bool(appearance.strangeness(traits_of(to_bytes(pixels, robust=True))) <= 1)
+        if (objection := self.objection(pixels, info, alike)) or not appearance:
+            return objection
+        if is_negative_of(pixels, appearance):
+            return Flaw.NEGATIVE.value
+        return "" if alike else _UNLIKE
 
-def unreadable(table: pd.DataFrame) -> pd.Series:
-    """Which rows are failures. A radiograph without third molars has no logit either, but that is an answer."""
-    return table["note"].str.startswith(_NOT_SCORED)
-
-
-def prepare(picture: Picture, info: ModelInfo, unlike_advice: str = _UNLIKE_ADVICE) -> Prepared:
-    pixels, notes, foreign = picture.pixels, image_doubts(picture, info.image), False
-    if info.appearance:
-        foreign = bool(info.appearance.strangeness(traits_of(to_bytes(pixels, robust=True))) > 1)
-    if pixels.min() == pixels.max():
-        notes.append("the image is blank, so its score means nothing")
-    elif looks_uncropped(pixels) and (info.crop_recipe or info.classes == MOLAR_CLASSES):
-        recipe = f" --recipe {info.crop_recipe}" if info.crop_recipe else ""
-        advice = f"add --locator, or cut the molars out with `fedmolar crop{recipe}`"
-        foreign = foreign or bool(info.crop_recipe)
-        notes.append(f"looks like a whole radiograph, not a crop{_NO_DECISION if foreign else ''}; {advice}")
-    elif foreign:
-        notes.append(f"unlike the images that the model was trained on{_NO_DECISION}; {unlike_advice}")
-    return Prepared(preprocess(pixels, info.image), tuple(notes), foreign)
-
-
-def score_images(
-    model: TrainedModel, images: Sequence[Prepared | str], overlays: Sequence[Path] | None = None
-) -> pd.DataFrame:
-    """A row for each of a few images. A text in place of one says why there is none. `overlays` has a file each."""
-    scores = np.full(len(images), np.nan, np.float32)
-    prepared = {row: image for row, image in enumerate(images) if isinstance(image, Prepared)}
-    if rows := list(prepared):
-        batch = np.stack([image.levels for image in prepared.values()])
-        scores[rows] = logits(model.network, batch)
-        if not np.isfinite(scores[rows]).all():
+    def _score(self, batch: Sequence[_Prepared]) -> None:
+        network, info = self.model.network, self.model.info
+        levels = np.stack([each.levels for each in batch])
+        scores = logits(network, levels)
+        if not np.isfinite(scores).all():
             raise InputError("The model's scores are NaN or infinite, as after training that diverged.")
-    table = _decide(scores, np.array([isinstance(one, str) or one.foreign for one in images], bool), model.info)
-    table["note"] = [one if isinstance(one, str) else "; also, ".join(one.notes) for one in images]
-    if overlays:
-        table["gradcam"] = pd.Series([as_text(path) for path in overlays]).mask(np.isnan(scores))
-    if overlays and rows:
-        from fedmolar.inference.overlays import write_overlays
-
-        write_overlays(model.network, batch, explained_units(table["decision"][rows]), [overlays[row] for row in rows])
-    return table
-
-
-def explained_units(decisions: pd.Series) -> np.ndarray:
-    """Heat is drawn for the class that was decided on or, without a decision, for the positive one."""
-    return decisions.fillna(POSITIVE_UNIT).to_numpy(int)
+        for each, score in zip(batch, scores, strict=True):
+            each.row.update({"logit": score} | ({} if each.withheld else _judged(score, info)))
+        if not (self.overlays or self.keeps_heat):
+            return
+        # Heat is drawn for the class that was decided on or, without a decision, for the positive one.
+        units = np.array([each.row.get("decision", POSITIVE_UNIT) for each in batch])
+        for each, unit, heat in zip(batch, units, grad_cam(network, network.prepare(levels), units), strict=True):
+            if self.keeps_heat and not each.withheld:
+                each.row.update(heat=heat, heat_for=info.classes[unit])
+            if self.overlays:
+                _write_overlay(path := self.overlays / f"{each.name}.png", each.levels / 255, heat)
+                each.row["gradcam"] = as_text(path)
 
 
-def probability_of(scores: np.ndarray | float, info: ModelInfo) -> np.ndarray:
+def predict_images(model: TrainedModel, paths: Sequence[Path], hashes: Sequence[str]) -> pd.DataFrame:
+    """Return the `model`'s table for `paths`, which must still have these `hashes`."""
+    scorer = Scorer(model, lambda *_: "")
+    rows = [
+        {"image": path} | scorer.score_picture(read_picture(path, known), "")
+        for path, known in zip(paths, hashes, strict=True)
+    ]
+    return to_table(rows, {"image": str} | COLUMNS)
+
+
+def _judged(score: np.float32, info: ModelInfo) -> Row:
     slope, intercept = (1.0, 0.0) if info.slope is None or info.intercept is None else (info.slope, info.intercept)
-    return expit(slope * np.asarray(scores, float) + intercept)
+    row = {"probability": expit(slope * float(score) + intercept)}
+    if info.threshold is None:
+        return row
+    # The threshold is one of the run's float32 logits, so a case exactly on it must compare equal.
+    decision = int(score >= np.float32(info.threshold))
+    return row | {"decision": decision, "class": info.classes[decision]}
 
 
-def _read(path: Path, info: ModelInfo, sha256: str | None) -> Prepared | str:
-    try:
-        return prepare(read_picture(path, sha256), info)
-    except UnreadableImage as error:
-        return not_scored(error)
-
-
-def _decide(scores: np.ndarray, withheld: np.ndarray, info: ModelInfo) -> pd.DataFrame:
-    decision = pd.Series(pd.NA, index=range(len(scores)), dtype="Int64")
-    if info.threshold is not None:
-        # The threshold is one of the run's float32 logits, so a case exactly on it must compare equal.
-        decision = pd.Series(scores >= np.float32(info.threshold), dtype="Int64").mask(withheld)
-    return pd.DataFrame(
-        {
-            "probability": probability_of(scores, info),
-            "decision": decision,
-            "class": decision.map(dict(enumerate(info.classes))),
-            "logit": scores,
-        }
-    )
+def _write_overlay(path: Path, image: np.ndarray, heat: np.ndarray) -> None:
+    """The image as the network saw it, beside itself under the heat."""
+    pair, side = np.hstack([np.dstack([image] * 3), overlay(image, heat)]), max(len(image), _LEAST_SIDE)
+    with atomic(path) as partial:
+        Image.fromarray(np.rint(255 * pair).astype(np.uint8)).resize((2 * side, side)).save(partial)

@@ -40,7 +40,7 @@ def test_each_molar_scores_as_its_crop_by_the_models_recipe(predict, cli, clinic
     outcome, table = predict(model, clinic / "new/images", "--gradcam", tmp_path / "heat")
     molars = [(Path(image).stem, tooth) for image, tooth in zip(table["image"], table["tooth"], strict=True)]
     assert (outcome.code, molars) == (0, sorted(drawn_boxes(clinic / "new")))
-    assert sorted(table["gradcam"]) == sorted(map(str, (tmp_path / "heat").iterdir()))
+    assert sorted(table["gradcam"]) == sorted(map(str, tmp_path.glob("heat/*.png")))
     locator, cut = clinic / "locator.safetensors", tmp_path / "cut"
     cli("crop", clinic / "new/images", "--locator", locator, "--recipe", recipe, "--out", cut)
     cli("predict", model, cut / "crops", "--out", tmp_path / "crops.csv")
@@ -58,6 +58,22 @@ def test_no_molar_is_an_answer_and_an_unreadable_file_an_error(predict, radiogra
     assert (outcome.code, table["note"][1]) == (2, "not scored: there is no such file")
 
 
+def test_teeth_and_boxes_are_whole_numbers_beside_a_row_without_any(predict, radiograph, model_file, tmp_path):
+    predict(model_file(), radiograph, tmp_path / "gone.png")
+    cells = pd.read_csv(tmp_path / "out.csv", dtype=str)[["tooth", "decision", "x0", "y0", "x1", "y1"]]
+    assert cells[:-1].map(str.isdigit).all(axis=None) and cells[-1:].isna().all(axis=None)
+
+
+@pytest.mark.parametrize(("heat", "pages"), [("out/heat", "out"), ("out", "out/pages"), ("out", "out")])
+def test_both_folders_are_checked_before_either_is_made(predict, radiograph, model_file, tmp_path, heat, pages):
+    model, heat, pages = model_file(), tmp_path / heat, tmp_path / pages
+    assert "already holds" in predict(model, radiograph, "--gradcam", heat, "--pages", model.parent)[0].err
+    assert not heat.exists()
+    _, table = predict(model, radiograph, "--gradcam", heat, "--pages", pages)
+    assert Path(table["gradcam"][0]).parent == heat and Path(table["gradcam"][0]).is_file()
+    assert Path(table["page"][0]).parent == pages and Path(table["page"][0]).is_file()
+
+
 def test_python_gives_the_table_of_the_command(predict, clinic, radiograph, model_file, tmp_path):
     model, images = model_file(crop_recipe="paper"), [radiograph, tmp_path / "gone.png"]
     _, written = predict(model, *images)
@@ -66,12 +82,12 @@ def test_python_gives_the_table_of_the_command(predict, clinic, radiograph, mode
     pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(table.to_csv(index=False))), written)
     for arguments, cause in (({}, "Give a locator"), ({"locator": clinic / "locator.safetensors"}, "no recipe wide")):
         with pytest.raises(InputError, match=cause):
-            fedmolar.load_model(model).predict(radiograph, recipe="wide", **arguments)
+            fedmolar.load_model(model_file()).predict(radiograph, recipe="wide", **arguments)
 
 
 def test_a_recipe_is_the_models_own_or_else_stated(predict, radiograph, model_file):
     assert "Leave --recipe out" in predict(model_file(crop_recipe="paper"), radiograph, "--recipe", "authors")[0].err
-    assert "the recipe authors is taken" in predict(model_file(), radiograph)[0].err
+    assert "the recipe authors is taken" in predict(model_file(), radiograph)[0].text
     stated = predict(model_file(), radiograph, "--recipe", "paper", "--force")[1]
     assert stated.equals(predict(model_file(crop_recipe="paper"), radiograph, "--force")[1])
 
@@ -82,7 +98,7 @@ def test_the_page_gives_each_answer_and_puts_the_heat_back_in_place(
     answering(monkeypatch, tooth38=0.6, tooth48=0.99)
     distal_heat = np.zeros((1, 48, 48))
     distal_heat[..., 24:] = 1
-    monkeypatch.setattr("fedmolar.inference.page.grad_cam", lambda *_: distal_heat)
+    monkeypatch.setattr("fedmolar.inference.prediction.grad_cam", lambda *_: distal_heat)
     named = shutil.copy(radiograph, tmp_path / "<b>&.jpg")
     _, table = predict(model_file(crop_recipe="authors"), named, "--pages", tmp_path / "pages")
     assert table["note"].str.startswith("doubtful find", na=False).tolist() == [True, False]

@@ -1,0 +1,122 @@
+"""What prediction knows of teeth: which images are no crops of a molar, and how a whole radiograph becomes crops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fedmolar.data.images.flaws import Flaw, has_lettering, standard_thumbnail
+from fedmolar.data.images.picture import Picture
+from fedmolar.data.images.reading import UnreadableImage, as_text, looks_uncropped, read_picture
+from fedmolar.dental.classes import OVERLAP
+from fedmolar.dental.cutting import cut_molar
+from fedmolar.dental.locator.finds import NONE_FOUND, Find
+from fedmolar.dental.locator.model import load_locator
+from fedmolar.dental.locator.views import whole
+from fedmolar.dental.polarity import is_negative_crop
+from fedmolar.dental.prediction_page import write_page
+from fedmolar.dental.recipes import RECIPES
+from fedmolar.errors import InputError
+from fedmolar.models.model_file import ModelInfo
+
+Row = dict[str, Any]
+Score = Callable[[Picture, str], Row]  # From a crop, and a name for files about it, to its row of the table.
+
+_EDGES = ("x0", "y0", "x1", "y1")
+_LEAST_WIDTH, _LEAST_SYMMETRY = 400, 0.3  # Pixels; the correlation of a picture with its mirror image.
+_USUAL_RECIPE = "authors"
+_GUESS = (
+    f"This model does not say how its crops were cut, so the recipe {_USUAL_RECIPE} is taken. "
+    "Name the right one with --recipe."
+)
+
+
+def objection_to_crop(pixels: np.ndarray, info: ModelInfo, alike: bool) -> str:
+    """Return why a model of molars cannot judge an image, as a clause, or "".
+
+    Args:
+        pixels: The image.
+        info: The model's description. Nothing is known against the images of another task.
+        alike: Whether the image is known to be like the model's training images.
+    """
+    if not info.crop_recipe and tuple(info.classes) != OVERLAP.classes:
+        return ""
+    if (looks_uncropped(pixels) and (info.crop_recipe or not alike)) or (not alike and _shows_both_sides(pixels)):
+        recipe = f" --recipe {info.crop_recipe}" if info.crop_recipe else ""
+        return f"looks like a whole radiograph; add --locator, or cut the molars out with `fedmolar crop{recipe}`"
+    # The model's own images tell a negative better, and the rule of thumb does not hold for the paper's crops.
+    if not info.appearance and info.crop_recipe != "paper" and is_negative_crop(pixels):
+        return Flaw.NEGATIVE.value
+    return Flaw.LETTERING.value if has_lettering(pixels) else ""
+
+
+def _shows_both_sides(pixels: np.ndarray) -> bool:
+    """Published radiographs are sometimes squashed into squares, but their halves still mirror each other."""
+    small = standard_thumbnail(pixels)
+    across = small - small.mean(axis=1, keepdims=True)
+    return pixels.shape[1] >= _LEAST_WIDTH and bool((across * across[:, ::-1]).mean() > _LEAST_SYMMETRY * across.var())
+
+
+class RadiographPredictor:
+    """Finds each molar of a radiograph, cuts it as a model's crops were cut, and has it scored.
+
+    Args:
+        info: The model's description.
+        locator: A locator's file.
+        device: Where the locator runs.
+        recipe: How the model's crops were cut, if it does not say.
+
+    Attributes:
+        cautions: What a user must know of the recipe.
+    """
+
+    def __init__(self, info: ModelInfo, locator: Path, device: str, recipe: str | None = None) -> None:
+        own = info.crop_recipe
+        if own and recipe and own != recipe:
+            raise InputError(f"The model's crops were cut by the recipe {own}. Leave --recipe out.")
+        self._info, self._recipe = info, own or recipe or _USUAL_RECIPE
+        if self._recipe not in RECIPES:
+            remedy = "Upgrade fedmolar to use this model" if own else f"Choose {' or '.join(RECIPES)}"
+            raise InputError(f"There is no recipe {self._recipe}. {remedy}.")
+        self._locator = load_locator(locator, device)
+        self.cautions = [] if own or recipe else [_GUESS]
+
+    @staticmethod
+    def columns(of_scores: dict[str, Any]) -> dict[str, Any]:
+        """Return the columns of a molar's row with their types, around those `of_scores`."""
+        return {"tooth": "Int64", **of_scores, "locator_confidence": float, **dict.fromkeys(_EDGES, "Int64")}
+
+    def rows(self, path: Path, name: str, score: Score, pages: Path | None, cautions: Sequence[str]) -> list[Row]:
+        """Return a row for each molar of a radiograph or, if it gives none, one row that says why.
+
+        Args:
+            path: The radiograph.
+            name: A name for files about it.
+            score: Scores a crop.
+            pages: A folder for its page.
+            cautions: What that page must say of the model.
+        """
+        shared = {"image": as_text(path)}
+        try:
+            picture = read_picture(path)
+            finds = self._locator.find(whole(picture.pixels, path))
+        except UnreadableImage as error:
+            return [shared | {"error": as_text(error.reason)}]
+        molars = {find.tooth: self._molar(picture, find, name, score) for find in finds if find.found}
+        if pages:
+            page = pages / f"{name}.html"
+            write_page(page, path, picture.pixels, finds, molars, self._info, self._recipe, [*cautions, *self.cautions])
+            shared["page"] = as_text(page)
+        missed = [f"tooth {find.tooth} is a {find.doubt}" for find in finds if find.doubt and not find.found]
+        rows = list(molars.values()) or [{"notes": [NONE_FOUND]}]
+        return [shared | row | {"notes": row["notes"] + missed, "heat": None} for row in rows]
+
+    def _molar(self, radiograph: Picture, find: Find, name: str, score: Score) -> Row:
+        crop = cut_molar(radiograph.pixels, find.box, find.tooth, self._recipe)
+        row = score(replace(radiograph, pixels=crop.pixels), f"{name}_{find.tooth}")
+        row |= {"tooth": find.tooth, "locator_confidence": find.confidence, **dict(zip(_EDGES, find.box, strict=True))}
+        return row | {"notes": list(filter(None, [find.doubt, *row["notes"]]))}
