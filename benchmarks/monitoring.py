@@ -14,7 +14,7 @@ from fedmolar.api.run import run_study
 from fedmolar.dental.phantoms import site_names, write_cohort
 from fedmolar.settings import load_settings
 from fedmolar.settings.schema import PhantomSettings
-from fedmolar_analysis.monitoring.flags import flag_sites
+from fedmolar_analysis.results.monitoring import flag_sites, round_signals
 
 
 def write_faulty_cohort(folder: Path, phantoms: PhantomSettings, flip: str | None, invert: str | None) -> Path:
@@ -37,8 +37,8 @@ def trial(out: Path, seed: int, faulty: bool) -> list[dict[str, object]]:
     folder = out / f"seed-{seed}-{'faulty' if faulty else 'control'}"
     manifest = write_faulty_cohort(folder / "cohort", settings.phantoms, flip, invert)
     run = run_study([manifest], folder / "run", settings, resume=True, show=lambda event: None)
-    flags = flag_sites(run.read_table("training/history.csv"), run.read_table("training/updates.csv"))
-    print(folder.name, f"flipped: {flip}, inverted: {invert}", *(flag.sentence for flag in flags), sep="\n  ")
+    flags = flag_sites(round_signals(run.read_table("training/history.csv"), run.read_table("training/updates.csv")))
+    print(folder.name, f"flipped: {flip}, inverted: {invert}", *flags, sep="\n  ")
     sound = "sound, beside faulty sites" if faulty else "sound, in the control"
     return [
         {

@@ -5,13 +5,13 @@ from collections import defaultdict
 import numpy as np
 from scipy.stats import norm
 
-from fedmolar_analysis.stats.estimates import mean_of_independent
+from fedmolar_analysis.stats.estimates import mean_over_sites
 from fedmolar_analysis.stats.roc import estimate_aucs
 
 TRUE_AUCS = np.array([0.83, 0.76])
 
 
-def draw(rng, patients, molars):
+def draw(rng, patients, molars, aucs=TRUE_AUCS):
     """Binormal scores of two correlated models. A patient's molars share part of their risk and of their errors."""
     patient = np.repeat(np.arange(patients), molars)
 
@@ -21,28 +21,29 @@ def draw(rng, patients, molars):
 
     labels = (shared_by_patient(0.65) > norm.ppf(0.66)).astype(int)
     noise = (shared_by_patient(0.7, 1) + shared_by_patient(0.7, 2)) / 2**0.5
-    return labels, labels[:, None] * 2**0.5 * norm.ppf(TRUE_AUCS) + noise, patient
+    return labels, labels[:, None] * 2**0.5 * norm.ppf(aucs) + noise, patient
 
 
-def coverage(patients, molars, trials, sites=1):
+def coverage(patients, molars, trials, sites=1, aucs=TRUE_AUCS):
     """With several sites, the intervals are those of the mean over sites."""
     rng, hits = np.random.default_rng(0), defaultdict(list)
     for _ in range(trials):
-        samples = [draw(rng, patients, molars) for _ in range(sites)]
+        samples = [draw(rng, patients, molars, aucs) for _ in range(sites)]
         plain = [estimate_aucs(labels, scores) for labels, scores, _ in samples]
         fitting = [estimate_aucs(*sample) for sample in samples] if molars > 1 else plain
         for name, truth, estimates in (
-            ("auc", TRUE_AUCS[0], [each.auc(0) for each in fitting]),
-            ("difference", TRUE_AUCS[0] - TRUE_AUCS[1], [each.difference(0, 1) for each in fitting]),
-            ("auc, ignoring patients", TRUE_AUCS[0], [each.auc(0) for each in plain]),
+            ("auc", aucs[0], [each.auc(0) for each in fitting]),
+            ("difference", aucs[0] - aucs[1], [each.contrast([1, -1]) for each in fitting]),
+            ("auc, ignoring patients", aucs[0], [each.auc(0) for each in plain]),
         ):
-            low, high = mean_of_independent(estimates).interval()
+            low, high = mean_over_sites(estimates).interval()
             if low is not None:
                 hits[name].append(low <= truth <= high)
     return {name: float(np.mean(values)) for name, values in hits.items()}
 
 
 if __name__ == "__main__":
-    for patients, molars, sites in ((540, 1, 1), (270, 2, 1), (34, 2, 8), (14, 2, 8), (34, 2, 1), (14, 2, 1)):
-        found = coverage(patients, molars, 4000, sites)
-        print(f"{sites} x {patients} patients x {molars}:", {name: f"{share:.1%}" for name, share in found.items()})
+    sizes = ((540, 1, 1), (270, 2, 1), (34, 2, 8), (14, 2, 8), (34, 2, 1), (14, 2, 1), (14, 1, 1), (6, 10, 1))
+    for aucs, (patients, molars, sites) in [*((TRUE_AUCS, size) for size in sizes), ([0.95, 0.9], (34, 2, 1))]:
+        shares = {name: f"{share:.1%}" for name, share in coverage(patients, molars, 4000, sites, aucs).items()}
+        print(f"AUC {aucs[0]}, {sites} x {patients} patients x {molars}:", shares)

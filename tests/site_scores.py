@@ -6,10 +6,9 @@ import re
 import numpy as np
 import pandas as pd
 
+from fedmolar_analysis.evidence.exchange import placement_sums, pool_histograms, site_histograms, summarize_site
 from fedmolar_analysis.evidence.predictions import read_cases
 from fedmolar_analysis.evidence.summaries import parse_shared, read_summaries
-from fedmolar_analysis.exchange import placement_sums, pool_histograms, site_histograms, summarize_site
-from fedmolar_analysis.operating_points import operating_point
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.render.document import ReportTable
 from fedmolar_analysis.render.grid import to_grid
@@ -77,7 +76,7 @@ def findings_from(shared, kinds=None, **options):
 def operating_points(findings):
     """What the model files get, by model, variant, fold and seed."""
     return {
-        (model, *each.key.values()): operating_point(each, model)
+        (model, *each.key.values()): each.operating_point(model)
         for each in findings.trainings
         for model in each.roles.models
     }

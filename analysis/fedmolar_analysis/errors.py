@@ -9,7 +9,7 @@ class InputError(ValueError):
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:
-    """A sentence with the nearest valid spelling, or with every valid value when none is near."""
+    """Return a sentence with the `valid` spelling nearest to `word`, or with all of them when none is near."""
     choices = sorted(valid)
     nearest = get_close_matches(word, choices, n=1)
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(choices)}."

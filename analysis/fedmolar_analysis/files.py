@@ -38,31 +38,35 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write `text` to `path` as UTF-8."""
     with atomic(path) as partial:
         partial.write_text(text, encoding="utf-8")
 
 
 def write_json(path: Path, value: Any) -> None:
+    """Write `value` to `path` as indented JSON. NaN is refused."""
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
 def read_json(path: Path) -> Any:
+    """Return what the JSON file at `path` holds."""
     return json.loads(path.read_text(encoding="utf-8"))
 
 
 def escape_cell(value: Any) -> Any:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    """Return a cell's `value`, with an apostrophe before text that a spreadsheet would run as a formula."""
     if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
         return "'" + value
     return value
 
 
 def unescape_cell(text: str) -> str:
+    """Return the `text` of a cell as it was before `escape_cell`."""
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
-    """Write UTF-8 CSV at full precision, with missing values as empty cells."""
+    """Write a `table` to `path` as UTF-8 CSV, at full precision and with missing values as empty cells."""
     escaped = table.rename(columns=escape_cell)
     for column in escaped.select_dtypes(exclude=["number", "bool"]):
         escaped[column] = escaped[column].astype(object).map(escape_cell)
@@ -71,7 +75,7 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
 
 
 def safe_name(text: str) -> str:
-    """A file name for any text. Where characters had to go, a hash keeps different texts apart."""
+    """Return a file name for any `text`. Where characters had to go, a hash keeps different texts apart."""
     plain = re.sub(r"[^A-Za-z0-9_-]+", "-", text).strip("-")[:48]
     if plain and plain == text:
         return plain

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,6 +34,23 @@ def refuse_taken(folder: Path, *, unless: str | None = None) -> None:
         return
     if not folder.is_dir() or any(entry.name not in (_MARK, _LOCK) for entry in folder.iterdir()):
         raise InputError(f"{folder} already holds other files. Choose a new or empty folder.")
+
+
+def refuse_taken_file(path: Path, suffix: str | None, force: bool) -> None:
+    """Raise InputError, before any work, for an output file that cannot be written or would replace one unasked.
+
+    Args:
+        path: What `--out` names.
+        suffix: The one that it must have, if any.
+        force: Whether the user has asked to replace a file.
+    """
+    if path.is_dir() or suffix not in (None, path.suffix.lower()):
+        raise InputError(f"--out must name a {f'{suffix} ' if suffix else ''}file, but is {path}.")
+    if path.exists() and not force:
+        raise InputError(f"{path} already exists. Choose another name, or add --force to replace it.")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"Cannot write {path}: {folder} is not a folder that you may write to.")
 
 
 @contextmanager

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,7 +14,14 @@ from scipy.stats import rankdata
 from torch import nn
 
 from fedmolar_analysis.errors import InputError
-from fedmolar_analysis.layers import as_map, inside_attention_pools, main_output, trace, transformer_blocks
+from fedmolar_analysis.layers import (
+    evaluating,
+    feature_map,
+    inside_attention_pools,
+    main_output,
+    trace,
+    transformer_blocks,
+)
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -59,7 +65,7 @@ def _outputs_and_evidence(
             outputs = network(inputs)
         sums = [outputs[range(len(inputs)), units].sum() for units in choices]
         gradients = [torch.autograd.grad(total, seen[-1], retain_graph=True)[0] for total in sums]
-    activations, *slopes = (as_map(values, layer, inputs.shape[2:]) for values in (seen[-1].detach(), *gradients))
+    activations, *slopes = (feature_map(each, layer, network, inputs) for each in (seen[-1].detach(), *gradients))
     return outputs.detach(), [(slope.mean((2, 3), keepdim=True) * activations).sum(1) for slope in slopes]
 
 
@@ -97,14 +103,10 @@ def _has_places(shape: Sequence[int]) -> bool:
 @contextmanager
 def _frozen(network: nn.Module) -> Iterator[None]:
     """With no weight asking for a gradient, the backward pass covers only the head."""
-    with ExitStack() as restore:
+    with ExitStack() as restore, evaluating(network):
         for weight in network.parameters():
             restore.callback(weight.requires_grad_, weight.requires_grad)
             weight.requires_grad_(False)
-        for module in network.modules():
-            restore.callback(partial(setattr, module, "training", module.training))
-        restore.callback(network.train, network.training)
-        network.eval()
         yield
 
 

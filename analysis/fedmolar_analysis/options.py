@@ -10,6 +10,8 @@ THRESHOLD_DATA = {"validation": "validation", "train": "training", "both": "trai
 
 
 class AnalysisOptions(BaseModel):
+    """The margin, the threshold's rule and data, and what else the report shows. Each field describes itself."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     margin: float = Field(0.05, gt=0, lt=0.5, description="Non-inferiority margin, in AUC.")

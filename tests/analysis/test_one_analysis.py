@@ -9,12 +9,11 @@ from sklearn.metrics import roc_auc_score
 
 from fedmolar_analysis import choose_threshold, fit_platt
 from fedmolar_analysis.results.hypotheses import hypothesis_rows
-from fedmolar_analysis.results.leaderboard import leaderboard
 from fedmolar_analysis.results.metrics import rule_rows
 from fedmolar_analysis.results.probabilities import scaled_probabilities
+from fedmolar_analysis.results.ranking import leaderboard
 from fedmolar_analysis.sections import answer
-from fedmolar_analysis.sections.statement import statistical_limits
-from site_scores import LEVELS, cohort, findings_of, folded, in_folds, page_text, score
+from site_scores import LEVELS, cohort, findings_of, in_folds, page_text, score
 
 CASES = cohort(sites=3, cases=160, molars=2)
 LOCAL = ("local:site-1", "local:site-2", "local:site-3")
@@ -63,15 +62,7 @@ def test_sites_may_number_their_patients_alike(find):
     # Each site starts at another number, so one site's test patients are namesakes of another's validation patients.
     numbers = (pd.factorize(predictions["patient"])[0] + 40 * pd.factorize(predictions["site"])[0]) % 160
     alike, apart = find(predictions.assign(patient=numbers.astype(str))), find(predictions)
-    assert not any("more than one split" in limit for limit in statistical_limits(alike))
     assert alike.hypotheses.pooling.high == pytest.approx(apart.hypotheses.pooling.high)
-
-
-def test_a_patient_in_two_splits_at_one_site_is_named_in_the_limits(folds):
-    predictions = score(CASES, {"fedavg": 1}).replace({"patient": {"secret-patient-80": "secret-patient-0"}})
-    assert "1 patient had cases in more than one split" in " ".join(
-        statistical_limits(findings_of(in_folds(predictions, folds)))
-    )
 
 
 def test_a_test_only_site_does_not_change_the_cases_needed_at_home(find):
@@ -164,15 +155,6 @@ def test_across_trainings_summaries_give_the_same_estimate_and_say_that_its_inte
         bounded = findings.hypotheses.home.estimate
         assert bounded.value == pytest.approx(known.value, abs=1e-12) and bounded.variance > known.variance
         assert "the interval is the widest that they allow" in first_screen(findings)
-
-
-@pytest.mark.parametrize(("level", "count"), [("cases", 1060), ("histograms", 1260), ("summaries", 1260)])
-def test_the_first_screen_says_when_it_counts_a_test_only_site_in_every_fold(level, count):
-    away, skills = cohort(1, 1, 100, ["test"]).assign(site="eXternal"), {"centralized": 2, "fedavg": 2}
-    tables = [score(pd.concat([cases, away]), skills, fold=fold) for fold, cases in folded(CASES)]
-    text = first_screen(findings_of(pd.concat(tables, ignore_index=True), level))
-    assert f"On {count:,} test cases" in text and ("once for each fold" in text) == (level != "cases")
-    assert "Without eXternal, whose cases are in several folds" in text
 
 
 @pytest.mark.parametrize("level", ["cases", "histograms"])

@@ -1,4 +1,4 @@
-"""Checking a long table of predictions, and parting it by variant, fold and seed."""
+"""Evidence from single cases: a long table of predictions, checked and parted by variant, fold and seed."""
 
 from __future__ import annotations
 
@@ -9,16 +9,63 @@ import numpy as np
 import pandas as pd
 
 from fedmolar_analysis.errors import InputError, suggest
-from fedmolar_analysis.evidence.cases import Cases
-from fedmolar_analysis.evidence.protocol import KEY
+from fedmolar_analysis.evidence.protocol import HELD_OUT, KEY, TrainingEvidence
+from fedmolar_analysis.evidence.samples import CaseSample
 from fedmolar_analysis.options import AnalysisOptions
-from fedmolar_analysis.roles import LOCAL, POOLED, Roles, home_of, training_order
+from fedmolar_analysis.roles import LOCAL, POOLED, Roles, home_of, natural_key, training_order
 from fedmolar_analysis.stats.calibration import Scale
 
 SPLITS = ("train", "validation", "test")
-MAX_MODELS = 300
-MAX_SITES = 256
+_MAX_MODELS = 300
+_MAX_SITES = 256
 _DEFAULTS = {"site": POOLED, "patient": "", "split": "test", "variant": "default", "fold": 0, "seed": 0}
+
+
+class Cases(TrainingEvidence):
+    """One training's predictions.
+
+    Args:
+        key: The variant, fold and seed.
+        roles: Of the models.
+        options: How thresholds are chosen.
+        table: A row for each case.
+        scores: A row for each case, and a column for each of `roles.models`.
+        scale: What the scores are.
+
+    Attributes:
+        everything: The cases of all splits.
+    """
+
+    pools = True
+    method = ""
+
+    def __init__(
+        self,
+        key: tuple[str, int, int],
+        roles: Roles,
+        options: AnalysisOptions,
+        table: pd.DataFrame,
+        scores: np.ndarray,
+        scale: Scale,
+    ) -> None:
+        super().__init__(*key, roles, options)
+        # Two sites may each number their cases and patients from 1. A case with no patient is a patient of its own.
+        site, known = table["site"].map(repr), table["patient"] != ""
+        table = table.assign(fold=self.fold, _case=site + "case" + table["case"])
+        table["_patient"] = (site + "patient" + table["patient"]).where(known, table["_case"])
+        self.everything = CaseSample(table, dict(zip(roles.models, np.ascontiguousarray(scores.T), strict=True)))
+        self.scale, self.sites = scale, sorted(set(table["site"]) - {POOLED}, key=natural_key)
+        self.splits = [split for split in HELD_OUT if (table["split"] == split).any()]
+        self.limits = [] if known.any() else ["No patient ids were given, so each case counts as a patient of its own."]
+        self._samples: dict[str, dict[str, CaseSample]] = {}
+        self._empty = self.everything.only(np.zeros(len(table), bool))
+
+    def sample(self, split: str, site: str = POOLED) -> CaseSample:
+        """Return the cases of a `split`, at one `site` or at all."""
+        if split not in self._samples:
+            pooled = self.everything.only((self.everything.table["split"] == split).to_numpy())
+            self._samples[split] = pooled.groups("site") | {POOLED: pooled}
+        return self._samples[split].get(site, self._empty)
 
 
 def read_cases(
@@ -28,10 +75,20 @@ def read_cases(
     keep: Sequence[str] = (),
     own_run: bool = False,
 ) -> list[Cases]:
-    """The evidence of each variant, fold and seed. Messages name rows by the table's index.
+    """Check a table of predictions, and read it as evidence. Messages name rows by the table's index.
 
-    `keep` names further columns that describe a case. In `own_run`, a run's own predictions, sites number their cases
-    apart and any model may lack a whole site.
+    Args:
+        predictions: A row for each case and model, with the 0/1 `label` and the `logit` or `score` of one endpoint.
+        options: How thresholds are chosen.
+        kinds: As for `Roles.of`.
+        keep: Further columns that describe a case.
+        own_run: Whether a run wrote them. Then sites number their cases apart, and a model may lack a whole site.
+
+    Returns:
+        The evidence of each variant, fold and seed.
+
+    Raises:
+        InputError: If a cell is unusable, or the rows contradict each other.
     """
     table, column = _tidy(predictions, keep)
     scale: Scale = column if column == "logit" or table[column].between(0, 1).all() else "rank"
@@ -42,6 +99,7 @@ def read_cases(
         found.append(Cases((key[0], int(key[1]), int(key[2])), roles, options, cases, scores, scale))
         if not own_run:
             _refuse_different_cases(found[-1])
+            _refuse_seen_patients(found[-1])
     return found
 
 
@@ -64,7 +122,7 @@ def _tidy(predictions: pd.DataFrame, keep: Sequence[str]) -> tuple[pd.DataFrame,
     if table["site"].nunique() > 1:
         _refuse(table, table["site"] == POOLED, "site", "is {}, which stands for the pooled sites. Rename that site")
     _read_numbers(table, units)
-    for name, limit in (("model", MAX_MODELS), ("site", MAX_SITES)):
+    for name, limit in (("model", _MAX_MODELS), ("site", _MAX_SITES)):
         if (found := table[name].nunique()) > limit:
             raise InputError(f"The predictions name {found:,} {name}s, and the limit is {limit}.")
     return table, units
@@ -116,10 +174,10 @@ def _as_matrix(
 def _refuse_repeats(rows: pd.DataFrame, cells: np.ndarray) -> None:
     repeated = pd.Series(cells).duplicated().to_numpy()
     if repeated.any():
-        twins = rows[cells == cells[repeated][0]]
+        both = rows[cells == cells[repeated][0]]
         raise InputError(
-            f"Rows {twins.index[0]} and {twins.index[1]}: case {twins['case'].iloc[0]} is repeated for model "
-            f"{twins['model'].iloc[0]}. Give each case its own id, or add a seed, fold or variant column."
+            f"Rows {both.index[0]} and {both.index[1]}: case {both['case'].iloc[0]} is repeated for model "
+            f"{both['model'].iloc[0]}. Give each case its own id, or add a seed, fold or variant column."
         )
 
 
@@ -131,6 +189,16 @@ def _refuse_conflicts(rows: pd.DataFrame, column: str, first_row: np.ndarray) ->
         raise InputError(
             f"Rows {pair.index[0]} and {pair.index[1]}: case {pair['case'].iloc[0]} has conflicting {column} values, "
             f"{one} and {other}. They must be the same for every model."
+        )
+
+
+def _refuse_seen_patients(found: Cases) -> None:
+    cases = found.everything.table
+    tested = cases["split"] == "test"
+    if len(seen := cases[tested & cases["_patient"].isin(cases["_patient"][~tested])]):
+        raise InputError(
+            f"Patient {seen['patient'].iloc[0]} has cases in the test split and in another, so the test results would "
+            f"be optimistic. Leave out the test cases of such patients: {len(seen):,} in {found.name}."
         )
 
 

@@ -1,129 +1,57 @@
-"""The questions that results ask of evidence. Where one cannot be answered, the answer says why."""
+"""The questions that results ask of evidence, which is about one endpoint. Where there is no answer, it says why."""
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
 
 import numpy as np
 from scipy.special import expit
 
-from fedmolar_analysis.options import THRESHOLD_DATA, AnalysisOptions
+from fedmolar_analysis.evidence.samples import NEEDS_CASES, Sample, Threshold, join  # noqa: F401
+from fedmolar_analysis.options import THRESHOLD_DATA, THRESHOLD_SPLITS, AnalysisOptions
 from fedmolar_analysis.roles import DEFAULT, POOLED, Roles, home_of
 from fedmolar_analysis.stats.calibration import Platt, Scale, logits_of, probabilities_of
-from fedmolar_analysis.stats.estimates import Estimate, mean_of_independent, notes
-from fedmolar_analysis.stats.roc import AUC_BOUNDS
-from fedmolar_analysis.stats.thresholds import Confusion, ThresholdCounts
-
-if TYPE_CHECKING:
-    from fedmolar_analysis.evidence.cases import CaseSample
+from fedmolar_analysis.stats.estimates import Estimate, mean_over_sites, notes
+from fedmolar_analysis.stats.thresholds import ThresholdCounts
 
 KEY = ("variant", "fold", "seed")
 HELD_OUT = ("validation", "test")
-NOT_SCORED = "a model was not scored on all of these cases"
-UNPAIRED = "the two were scored on different cases, so they cannot be paired"
-OVERLAP = "some cases are in more than one fold, so AUCs have no intervals"
-NEEDS_CASES = "needs per-case scores, which stayed at the sites"
-_BOUNDED = "summaries hold no covariance between trainings, so the interval is the widest that they allow"
 
 
 @dataclass(frozen=True)
-class Threshold:
-    """A model's threshold on the raw score in each fold, or none and the reason."""
+class OperatingPoint:
+    """How a model's file turns a score into a call and a probability.
 
-    by_fold: Mapping[int, float] = field(default_factory=dict)
-    note: str = ""
-
-    @property
-    def value(self) -> float | None:
-        """The threshold, where there is just one."""
-        return next(iter(self.by_fold.values())) if len(self.by_fold) == 1 else None
-
-
-class Term(NamedTuple):
-    """One AUC in a weighted sum of AUCs that may span several trainings."""
-
-    training: TrainingEvidence
-    sample: Sample
-    model: str
-    weight: float
-
-
-class Sample:
-    """The cases of one split, at one site or pooled. This base class is the sample of which nothing is known.
-
-    Counts at a threshold are known for `models` on all the `cases`. AUCs are known for `ranked`, on the `ranked_cases`
-    of `ranked_sites`, which are fewer where some sites sent no histograms. `note` says what the sample lacks.
-    `counted_twice` is True where the counts hold some cases once for each fold.
+    Attributes:
+        threshold: On the raw score, in its own units.
+        slope: Of the Platt scaling.
+        intercept: Likewise.
+        note: Why any of them is None.
     """
 
-    models: Sequence[str] = ()
-    ranked: Sequence[str] = ()
-    cases = positives = ranked_cases = ranked_sites = 0
-    patients_repeat = counted_twice = False
-    note = ""
+    threshold: float | None
+    slope: float | None
+    intercept: float | None
+    note: str = ""
 
-    @property
-    def per_case(self) -> CaseSample | None:
-        """Single cases, which calibration and the clustered intervals of proportions need."""
-        return None
-
-    def contrast(self, weights: Mapping[str, float], clustered: bool = True) -> Estimate:
-        """A weighted sum of AUCs. Its variance is clustered where patients repeat, unless `clustered` is False."""
-        return Estimate(None, note="there are no results for these cases")
-
-    def confusion(self, model: str, threshold: Threshold) -> Confusion:
-        """For one of `models`, at a threshold that the same evidence gave."""
-        raise NotImplementedError
-
-    def roc(self, model: str) -> tuple[np.ndarray, np.ndarray] | None:
-        """False and true positive rates."""
-        return None
-
-    def error_bound(self, model: str) -> float | None:
-        """How far binning can have moved the AUC."""
-        return None
-
-    def groups(self, column: str) -> Mapping[str, Sample]:
-        """The cases by the values of a column."""
-        return {}
-
-    def has_scores_of(self, model: str) -> bool:
-        """Whether the model can be a `Term`, if only on some of the cases."""
-        return model in self.ranked
-
-    def joint(self, terms: Sequence[Term], clustered: bool = True) -> Estimate:
-        """A weighted sum of AUCs from several trainings of one fold, whose samples are like this one.
-
-        With no covariance between the samples, their standard errors add: no correlation gives a larger one.
-        """
-        weights: dict[Sample, dict[str, float]] = {}
-        for term in terms:
-            weights.setdefault(term.sample, {})[term.model] = term.weight
-        parts = [sample.contrast(own, clustered) for sample, own in weights.items()]
-        values = [part.value for part in parts if part.value is not None]
-        if len(parts) == 1 or len(values) < len(parts):
-            return min(parts, key=lambda part: part.value is not None)
-        errors = [max(part.variance, 0) ** 0.5 for part in parts if part.variance is not None]
-        if len(errors) < len(parts):
-            return Estimate(sum(values), note=notes(*(part.note for part in parts)))
-        return Estimate(sum(values), sum(errors) ** 2, _BOUNDED if any(errors) else "")
-
-    def auc(self, *models: str, clustered: bool = True) -> Estimate:
-        """One model's AUC, or the mean AUC of several."""
-        return replace(self.contrast(dict.fromkeys(models, 1 / len(models)), clustered), bounds=AUC_BOUNDS)
-
-    def difference(self, first: str, second: str, clustered: bool = True) -> Estimate:
-        return self.contrast({first: 1, second: -1}, clustered)
+    @classmethod
+    def of(cls, threshold: Threshold, platt: Platt) -> OperatingPoint:
+        """Put together one fold's `threshold` and `platt` scaling."""
+        return cls(threshold.value, platt.slope, platt.intercept, notes(threshold.note, platt.note))
 
 
 class Evidence(Protocol):
     """What can be known about one variant's models: in one training, or over all its folds and seeds.
 
-    `pools` is False where no pool is sure to hold every site's cases, so that arms are ranked and tested within sites.
-    `method` and `limits` are what the report says of where the evidence came from. `frozen` is True where the models
-    came with their thresholds and calibration, so that none is chosen here.
+    Attributes:
+        key: The variant, fold and seed, as cells of a table.
+        pools: False where no pool is sure to hold every site's cases, so that arms are ranked and tested within sites.
+        method: What the report says of where the evidence came from.
+        limits: What it says that the evidence cannot show.
+        frozen: Whether the models came with their thresholds and calibration, so that none is chosen here.
     """
 
     key: dict[str, Any]
@@ -137,43 +65,46 @@ class Evidence(Protocol):
     limits: list[str]
     frozen: bool = False
 
-    def sample(self, split: str, site: str = POOLED) -> Sample: ...
+    def sample(self, split: str, site: str = POOLED) -> Sample:
+        """Return the cases of a `split`, at one `site` or at all."""
+        ...
 
     def threshold(self, model: str, rule: str | None = None, site: str | None = None) -> Threshold:
-        """The model's own threshold, or the one that another rule, or one site's cases alone, would give it."""
+        """Return the `model`'s own threshold, or the one that another `rule`, or one `site`'s cases, would give it."""
         ...
 
     def platt(self, model: str) -> Mapping[int, Platt]:
-        """The model's calibration in each fold."""
+        """Return the `model`'s calibration in each fold."""
         ...
 
     def probabilities(self, model: str, scores: np.ndarray) -> np.ndarray:
-        """What metrics.csv takes for the model's probabilities."""
-        return probabilities_of(scores, self.scale)
+        """Return `scores` as metrics.csv judges them: calibrated only if the `model` came that way."""
+        return self.calibrated(model, self.key["fold"], scores) if self.frozen else probabilities_of(scores, self.scale)
 
     def calibrated(self, model: str, fold: int, scores: np.ndarray | float) -> np.ndarray:
-        """Scores as the probabilities that the model's file gives: after its Platt scaling, if it has one."""
+        """Return `scores` as the probabilities that the file of that `model` and `fold` gives."""
         fit, scores = self.platt(model)[fold], np.asarray(scores, float)
         if fit.slope is None or fit.intercept is None:
             return probabilities_of(scores, self.scale)
         return expit(fit.slope * logits_of(scores, self.scale) + fit.intercept)
 
     def withheld(self, split: str) -> Mapping[str, str]:
-        """The sites that kept a split back, with their reasons."""
+        """Return the sites that kept a `split` back, with their reasons."""
         return {}
 
     def by_site(self, split: str) -> Iterator[tuple[str, Sample]]:
+        """Yield each site that has results on a `split`, with its sample."""
         return ((site, sample) for site in self.sites if (sample := self.sample(split, site)).models)
 
     def site_aucs(self, arm: str, split: str = "test") -> dict[str, Estimate]:
-        """By site, where the arm was scored. The local arm is each site's own model."""
+        """Return an `arm`'s AUC on a `split`, by site, where it was scored. The local arm is each site's own model."""
         found = ((site, sample, self.roles.model_at(arm, site)) for site, sample in self.by_site(split))
         return {site: sample.auc(model) for site, sample, model in found if model in sample.models}
 
     def site_differences(
         self, first: str, second: str, split: str = "test", clustered: bool = True
     ) -> dict[str, Estimate]:
-        """One arm minus another, by site, where both were scored."""
+        """Return the arm `first` minus `second` on a `split`, by site, where both were scored."""
         found = {}
         for site, sample in self.by_site(split):
             one, other = (self.roles.model_at(arm, site) for arm in (first, second))
@@ -183,43 +114,84 @@ class Evidence(Protocol):
 
 
 class TrainingEvidence(Evidence):
-    """The evidence of one variant, fold and seed. It chooses each threshold once, and never on test data."""
+    """The evidence of one variant, fold and seed. It fits each threshold and calibration once, never on test data."""
 
     def __init__(self, variant: str, fold: int, seed: int, roles: Roles, options: AnalysisOptions) -> None:
         self.variant, self.fold, self.seed, self.roles, self.options = variant, fold, seed, roles, options
         self.key = {"variant": variant, "fold": fold, "seed": seed}
         self.name = ("" if variant == DEFAULT else f"variant {variant}, ") + f"fold {fold}, seed {seed}"
         self._thresholds: dict[tuple[str, str, str], Threshold] = {}
+        self._platts: dict[str, Platt] = {}
+        self._given: dict[str, Threshold] = {}
+
+    def with_operating_points(self, points: Mapping[str, OperatingPoint]) -> Self:
+        """Return the same evidence about finished models, which keep their `points` and are each other's peers."""
+        given = copy.copy(self)
+        given.frozen, given.roles = True, Roles(other=tuple(points), most_featured=len(points))
+        given._platts, given._given = {}, {}
+        for model, point in points.items():
+            fit = Platt(point.slope, point.intercept)
+            given._platts[model] = Platt(note="the model has no calibration") if fit.slope is None else fit
+            known = {} if point.threshold is None else {self.fold: point.threshold}
+            given._given[model] = Threshold(known, "" if known else "the model has no threshold")
+        return given
+
+    def operating_point(self, model: str) -> OperatingPoint:
+        """Return what the `model`'s file gets, which is what the report shows."""
+        return OperatingPoint.of(self.threshold(model), self.platt(model)[self.fold])
 
     def threshold_counts(self, model: str, site: str = POOLED) -> ThresholdCounts | None:
-        """The counts on the data that may choose a threshold, if there are any."""
-        raise NotImplementedError
+        """Count the `model`'s calls on the cases of a `site` that may choose a threshold, if there are any."""
+        splits = THRESHOLD_SPLITS[self.options.threshold_data]
+        return join([self.sample(split, site) for split in splits]).threshold_counts(model)
 
     def threshold(self, model: str, rule: str | None = None, site: str | None = None) -> Threshold:
-        # A local model has only its own site's data to go on; the others have every site's.
+        """Choose on a local `model`'s own site, and for the others on every site."""
+        if self.frozen:
+            return self._given[model]
         key = model, rule or self.options.threshold_rule, site or home_of(model) or POOLED
         if key not in self._thresholds:
-            counts, data = self.threshold_counts(model, key[2]), THRESHOLD_DATA[self.options.threshold_data]
-            self._thresholds[key] = choose_on(counts, data, key[1], self.options, self.fold)
+            data = THRESHOLD_DATA[self.options.threshold_data]
+            self._thresholds[key] = self._choose(self.threshold_counts(model, key[2]), key[1], data)
         return self._thresholds[key]
 
+    def platt(self, model: str) -> Mapping[int, Platt]:
+        """Fit on validation cases: for a local `model`, those of its own site."""
+        if model not in self._platts:
+            self._platts[model] = self.sample("validation", home_of(model) or POOLED).platt(model, self.scale)
+        return {self.fold: self._platts[model]}
 
-def choose_on(counts: ThresholdCounts | None, data: str, rule: str, options: AnalysisOptions, fold: int) -> Threshold:
-    """`data` says in a word which cases were counted."""
-    if counts is None:
-        return Threshold(note=f"no {data} cases to choose a threshold on")
-    choice = counts.choose(rule, options.sensitivity)
-    if choice.threshold is None or choice.at_chance:
-        return Threshold(note=f"no threshold, since on the {data} cases {choice.problem}")
-    return Threshold({fold: choice.threshold})
+    def _choose(self, counts: ThresholdCounts | None, rule: str, data: str) -> Threshold:
+        """`data` says in a word which cases were counted."""
+        if counts is None:
+            return Threshold(note=f"no {data} cases to choose a threshold on")
+        choice = counts.choose(rule, self.options.sensitivity)
+        if choice.threshold is None or choice.at_chance:
+            return Threshold(note=f"no threshold, since on the {data} cases {choice.problem}")
+        return Threshold({self.fold: choice.threshold})
+
+
+def first_seeds(trainings: Sequence[TrainingEvidence]) -> list[TrainingEvidence]:
+    """Return one of the `trainings` for each fold, in order of fold: the one with the lowest seed."""
+    return list({each.fold: each for each in sorted(trainings, key=lambda each: (each.fold, -each.seed))}.values())
+
+
+def out_of_fold_point(trainings: Sequence[TrainingEvidence], model: str, sites: Sequence[str]) -> OperatingPoint:
+    """Fit a threshold and calibration on test cases, for a model that is not then judged by them.
+
+    That is a model of all the data after cross-validation, or the recalibrated copy of a validated one.
+
+    Args:
+        trainings: The folds. Each case has the score of the first fold that tested it.
+        model: Whose scores to take.
+        sites: Whose cases to take. With none, all are taken.
+    """
+    first = trainings[0]
+    cases = join([each.sample("test", site) for each in first_seeds(trainings) for site in sites or [POOLED]])
+    threshold = first._choose(cases.threshold_counts(model), first.options.threshold_rule, "test")
+    return OperatingPoint.of(threshold, cases.platt(model, first.scale))
 
 
 def over_sites(by_site: Mapping[str, Estimate]) -> Estimate:
-    """The mean of one estimate for each site, with equal weights."""
-    mean = mean_of_independent([each for each in by_site.values() if OVERLAP not in each.note])
-    repeated = [site for site, each in by_site.items() if OVERLAP in each.note]
-    if repeated and len(repeated) == len(by_site):
-        return replace(mean, note=OVERLAP)
-    left_out = f"without {', '.join(repeated)}, whose cases are in several folds" if repeated else ""
-    bounded = any(_BOUNDED in each.note for each in by_site.values())
-    return replace(mean, note=notes(mean.note, left_out, _BOUNDED if bounded else ""))
+    """Return the mean of one estimate for each site in `by_site`, with equal weights."""
+    return mean_over_sites(list(by_site.values()))

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from fedmolar_analysis.errors import InputError
 from fedmolar_analysis.evidence.histograms import Pool, poolable
-from fedmolar_analysis.evidence.protocol import HELD_OUT, NEEDS_CASES, NOT_SCORED, Sample, Threshold, TrainingEvidence
-from fedmolar_analysis.messages import CANDIDATES, Key, PlacementSums, SiteHistograms, SiteSummaries, Summary
-from fedmolar_analysis.options import THRESHOLD_SPLITS, AnalysisOptions
-from fedmolar_analysis.roles import POOLED, Roles, natural_key, training_order
-from fedmolar_analysis.stats.calibration import Platt
-from fedmolar_analysis.stats.estimates import Estimate, notes
-from fedmolar_analysis.stats.roc import ONE_CLASS, TOO_FEW, Aucs
+from fedmolar_analysis.evidence.messages import CANDIDATES, Key, PlacementSums, SiteHistograms, SiteSummaries, Summary
+from fedmolar_analysis.evidence.protocol import HELD_OUT, TrainingEvidence
+from fedmolar_analysis.evidence.samples import NOT_SCORED, Sample, Threshold
+from fedmolar_analysis.options import AnalysisOptions
+from fedmolar_analysis.roles import DEFAULT, POOLED, Roles, natural_key, training_order
+from fedmolar_analysis.stats.estimates import Estimate
+from fedmolar_analysis.stats.roc import Aucs
 from fedmolar_analysis.stats.thresholds import Confusion, ThresholdCounts
 
 _METHOD = (
@@ -44,6 +44,7 @@ class SentBySite(BaseModel):
 
 
 def parse_shared(shared: Mapping[str, Any]) -> dict[str, SentBySite]:
+    """Check what shared.json holds, and return it by site. Raises InputError where `shared` is damaged."""
     try:
         sent = TypeAdapter(dict[str, SentBySite]).validate_python(shared)
     except ValidationError as error:
@@ -52,68 +53,94 @@ def parse_shared(shared: Mapping[str, Any]) -> dict[str, SentBySite]:
     return {site: sent[site] for site in sorted(sent, key=natural_key)}
 
 
-class SiteSample(Sample):
-    """One split of one site, from its summary."""
+class _Part(NamedTuple):
+    """One site's summary, with its negative and positive cases that an earlier fold held out too."""
 
-    def __init__(self, summary: Summary) -> None:
-        self.summary, self.positives, self.ranked_sites = summary, summary.positives, 1
-        self.models = self.ranked = summary.models
-        self.cases = self.ranked_cases = summary.negatives + summary.positives
-        self.patients_repeat = summary.clustered_covariance is not None
+    site: str
+    summary: Summary
+    retested: np.ndarray
+    ranked: bool = True
 
-    def contrast(self, weights: Mapping[str, float], clustered: bool = True) -> Estimate:
-        sent = self.summary
-        if not weights.keys() <= set(self.models):
-            return Estimate(None, note=NOT_SCORED)
-        if sent.auc is None:
-            return Estimate(None, note=ONE_CLASS)
-        covariance = sent.clustered_covariance if clustered and self.patients_repeat else sent.covariance
-        aucs = Aucs(np.array(sent.auc), None if covariance is None else np.array(covariance), TOO_FEW)
-        return aucs.of(self.models, weights)
 
-    def counts(self, model: str) -> np.ndarray:
-        """Rows tp, fp, tn and fn, with a column for each candidate threshold."""
-        sent, place = self.summary, self.models.index(model)
-        true, false = np.array(sent.true_positives[place]), np.array(sent.false_positives[place])
-        return np.array([true, false, sent.negatives - false, sent.positives - true])
+class _SentSample(Sample):
+    """The summaries' counts added up. A subclass knows AUCs too."""
+
+    def __init__(self, parts: Sequence[_Part]) -> None:
+        self._parts, seen = [], set()
+        for part in parts:
+            sizes, place = np.array(part.summary.sizes), (part.site, part.summary.split)
+            fresh = sizes - part.retested if place in seen else sizes
+            seen.add(place)
+            if fresh.any():
+                self._parts.append(part)
+                self.counted_twice |= bool((fresh < sizes).any())
+                self.cases, self.positives = self.cases + int(fresh.sum()), self.positives + int(fresh[1])
+                self.ranked_cases += int(fresh.sum()) if part.ranked else 0
+        sent = [part.summary for part in self._parts]
+        self.models = sorted(set.intersection(*(set(each.models) for each in sent)))
+        self.patients_repeat = any(each.patients or each.clustered_covariance for each in sent)
+        patients = sum(sum((each.patients or each).sizes) for each in sent)
+        uncounted = any(each.clustered_covariance and not each.patients for each in sent)
+        self.independent_share = None if uncounted else patients / sum(sum(each.sizes) for each in sent)
+
+    def joined(self, others: Sequence[_SentSample]) -> _SentSample:
+        return _SentSample([part for sample in (self, *others) for part in sample._parts])
 
     def confusion(self, model: str, threshold: Threshold) -> Confusion:
-        sent, value = self.summary, threshold.by_fold[self.summary.fold]
-        if (own := sent.at_own_threshold.get(model)) and own.threshold == value:
-            true, false = own.true_positives, own.false_positives
-            return Confusion(true, false, sent.negatives - false, sent.positives - true)
-        return Confusion(*self.counts(model)[:, CANDIDATES.index(value)].tolist())
+        calls = [part.summary.calls_at(model, threshold.by_fold[part.summary.fold]) for part in self._parts]
+        true, false = map(sum, zip(*calls, strict=True))
+        return Confusion(true, false, self.cases - self.positives - false, self.positives - true)
+
+    def threshold_counts(self, model: str) -> ThresholdCounts | None:
+        by_site: dict[str, np.ndarray] = {}
+        for site, sent, *_ in (part for part in self._parts if model in part.summary.models):
+            place = sent.models.index(model)
+            # Each class's size goes before its counts, so that one sum adds up both.
+            counts = [[sent.positives, *sent.true_positives[place]], [sent.negatives, *sent.false_positives[place]]]
+            by_site[site] = by_site.get(site, 0) + np.array(counts)
+        if not by_site:
+            return None
+        true, false = np.stack(list(by_site.values()), axis=1)
+        return ThresholdCounts(np.array(CANDIDATES), true[:, 1:], false[:, 1:], true[:, 0], false[:, 0])
 
 
-class PooledSample(Sample):
-    """One split of all sites: their counts added up, and the AUCs of the `pool` of those that sent histograms."""
+class _SiteSample(_SentSample):
+    """One split of one site, with the AUCs of its summary."""
 
-    def __init__(self, sites: Mapping[str, SiteSample], withheld: Mapping[str, str], pool: Pool | None) -> None:
-        self._sites, self._pool = list(sites.values()), pool
-        self.models = sorted(set.intersection(*(set(site.models) for site in self._sites)))
-        self.cases, self.positives = (sum(getattr(site, n) for site in self._sites) for n in ("cases", "positives"))
-        self.note = f"without the cases that {', '.join(withheld)} withheld" if withheld else ""
-        self.patients_repeat = any(site.patients_repeat for site in self._sites)
+    def __init__(self, part: _Part) -> None:
+        super().__init__([part])
+        self._sent, self.ranked, self.ranked_sites = part.summary, part.summary.models, 1
+
+    def contrast(self, weights: Mapping[str, float], clustered: bool = True) -> Estimate:
+        if not weights.keys() <= set(self.ranked):
+            return Estimate.missing(NOT_SCORED)
+        sent, by_patient = self._sent, clustered and self.patients_repeat
+        covariance = sent.clustered_covariance if by_patient else sent.covariance
+        counts = sent.patients if by_patient and sent.patients else sent
+        aucs = Aucs(*(None if each is None else np.array(each) for each in (sent.auc, covariance, counts.sizes)))
+        return aucs.contrast([weights.get(model, 0) for model in self.ranked])
+
+
+class _PooledSample(_SentSample):
+    """One split of all sites, with the AUCs of the `pool` of those that sent histograms."""
+
+    def __init__(self, parts: Sequence[_Part], withheld: Mapping[str, str], pool: Pool | None) -> None:
+        super().__init__([part._replace(ranked=bool(pool and part.site in pool.sites)) for part in parts])
+        self._pool = pool
+        self.reasons = (f"without the cases that {', '.join(withheld)} withheld",) if withheld else ()
         if pool is not None:
             self.ranked, self.ranked_sites = pool.histograms.models, len(pool.sites)
-            self.ranked_cases, self.patients_repeat = int(pool.histograms.class_sizes.sum()), bool(pool.clustered)
             if self.ranked_cases < self.cases:
-                part = f"the AUC covers only the {self.ranked_cases:,} cases at sites that sent histograms"
-                self.note = notes(self.note, part)
+                self.reasons += (f"the AUC covers only the {self.ranked_cases:,} cases at sites that sent histograms",)
 
     def contrast(self, weights: Mapping[str, float], clustered: bool = True) -> Estimate:
-        pool = self._pool
-        if pool is None:
-            return Estimate(None, note="a pooled AUC needs histograms of both classes, which the sites did not send")
+        if (pool := self._pool) is None:
+            return Estimate.missing("a pooled AUC needs histograms of both classes, which the sites did not send")
         if not weights.keys() <= set(self.ranked):
-            return Estimate(None, note=NOT_SCORED)
-        aucs = pool.clustered if clustered and pool.clustered else pool.paired
-        if len(weights) == 1 and aucs.covariance is None and pool.histograms.class_sizes.min() > 1:
-            aucs = Aucs(aucs.values, np.diag(pool.histograms.variances))
-        return aucs.of(self.ranked, weights)
-
-    def confusion(self, model: str, threshold: Threshold) -> Confusion:
-        return Confusion.total(site.confusion(model, threshold) for site in self._sites)
+            return Estimate.missing(NOT_SCORED)
+        unclustered = pool.single if len(weights) == 1 else pool.paired
+        aucs = pool.clustered if clustered and self.patients_repeat else unclustered
+        return aucs.contrast([weights.get(model, 0) for model in self.ranked])
 
     def roc(self, model: str) -> tuple[np.ndarray, np.ndarray] | None:
         return self._pool.histograms.roc(model) if self._pool and model in self.ranked else None
@@ -122,8 +149,8 @@ class PooledSample(Sample):
         return self._pool.histograms.error_bound(model) if self._pool and model in self.ranked else None
 
 
-class Summaries(TrainingEvidence):
-    """What the sites sent about one training. `kinds` are as for `Roles.of`."""
+class _Summaries(TrainingEvidence):
+    """What the sites sent about one training."""
 
     pools = False
     scale = "logit"
@@ -136,25 +163,20 @@ class Summaries(TrainingEvidence):
         kinds: Mapping[str, str],
         options: AnalysisOptions,
     ) -> None:
-        self._samples: dict[str, dict[str, SiteSample]] = {split: {} for split in ("train", *HELD_OUT)}
-        self._withheld: dict[str, dict[str, str]] = {split: {} for split in self._samples}
-        for site, own in sent.items():
-            for group in own.summaries.groups if own.summaries else ():
-                if group.key[:3] == key and isinstance(group, Summary):
-                    self._samples[group.split][site] = SiteSample(group)
-                elif group.key[:3] == key and not isinstance(group, Summary):
-                    self._withheld[group.split][site] = group.withheld
-        models = {model for sites in self._samples.values() for sample in sites.values() for model in sample.models}
-        super().__init__(*key, Roles.of(models, kinds), options)
-        self.sites = [site for site in sent if any(site in self._samples[split] for split in HELD_OUT)]
-        self.splits = [split for split in HELD_OUT if self._samples[split] or self._withheld[split]]
-        self._pooled = {
-            split: PooledSample(sites, self._withheld[split], pool if split == "test" else None)
-            for split, sites in self._samples.items()
-            if sites
-        }
+        groups = [(site, group) for site, own in sent.items() if own.summaries for group in own.summaries.groups]
+        groups = [(site, group) for site, group in groups if group.key[:3] == key]
+        trains = {site for site, group in groups if group.split == "validation"}
+        parts = [_part(site, group, trains) for site, group in groups if isinstance(group, Summary)]
+        self._withheld = [(site, group) for site, group in groups if not isinstance(group, Summary)]
+        super().__init__(*key, Roles.of({model for part in parts for model in part.summary.models}, kinds), options)
+        self.sites = list(dict.fromkeys(part.site for part in parts if part.summary.split in HELD_OUT))
+        self.splits = [split for split in HELD_OUT if any(group.split == split for _, group in groups)]
+        self._samples: dict[tuple[str, str], Sample] = {(p.summary.split, p.site): _SiteSample(p) for p in parts}
+        for split in {part.summary.split for part in parts}:
+            own = [part for part in parts if part.summary.split == split]
+            self._samples[split, POOLED] = _PooledSample(own, self.withheld(split), pool if split == "test" else None)
         self.method, self.limits = _METHOD + (_POOL_METHOD if pool else ""), list(_LIMITS)
-        if any(sample.summary.at_own_threshold for sample in self._samples["test"].values()):
+        if any(part.summary.at_own_threshold for part in parts):
             self.method += " Each site also counted its cases at each model's own threshold."
         else:
             self.limits.append(_COARSE)
@@ -162,43 +184,38 @@ class Summaries(TrainingEvidence):
             self.limits.append(f"There are no histograms from {', '.join(closed)}, so no pooled AUC covers them.")
 
     def sample(self, split: str, site: str = POOLED) -> Sample:
-        return (self._pooled.get(split) if site == POOLED else self._samples[split].get(site)) or Sample()
+        return self._samples.get((split, site)) or Sample()
 
     def withheld(self, split: str) -> Mapping[str, str]:
-        return self._withheld[split]
-
-    def platt(self, model: str) -> Mapping[int, Platt]:
-        return {self.fold: Platt(note=f"Platt scaling {NEEDS_CASES}")}
-
-    def threshold_counts(self, model: str, site: str = POOLED) -> ThresholdCounts | None:
-        splits = THRESHOLD_SPLITS[self.options.threshold_data]
-        samples = [(name, sample) for split in splits for name, sample in self._samples[split].items()]
-        return summed_counts([(name, sample) for name, sample in samples if site in (POOLED, name)], model)
+        return {site: group.withheld for site, group in self._withheld if group.split == split}
 
 
-def summed_counts(samples: Iterable[tuple[str, Sample]], model: str) -> ThresholdCounts | None:
-    """A model's counts at the fixed thresholds, added up over the samples of each site."""
-    by_site: dict[str, np.ndarray] = {}
-    for site, sample in samples:
-        if isinstance(sample, SiteSample) and model in sample.models:
-            by_site[site] = by_site.get(site, 0) + sample.counts(model)
-    if not by_site:
-        return None
-    tp, fp, tn, fn = np.stack(list(by_site.values()), axis=1)
-    return ThresholdCounts(np.array(CANDIDATES), tp, fp, (tp + fn)[:, 0], (fp + tn)[:, 0])
+def _part(site: str, summary: Summary, trains: set[str]) -> _Part:
+    """A site that never trains tests all its cases in every fold."""
+    retested = summary if trains and site not in trains else summary.retested
+    return _Part(site, summary, np.array(retested.sizes if retested else (0, 0)))
 
 
 def read_summaries(
     sent: Mapping[str, SentBySite], options: AnalysisOptions, kinds: Mapping[str, str] | None = None
-) -> list[Summaries]:
-    """One for each variant, fold and seed. Where nothing was sent there is one that knows nothing."""
+) -> list[TrainingEvidence]:
+    """Read what the sites sent as evidence.
+
+    Args:
+        sent: As `parse_shared` gives it.
+        options: How thresholds are chosen.
+        kinds: As for `Roles.of`.
+
+    Returns:
+        The evidence of each variant, fold and seed. Where nothing was sent, one that knows nothing.
+    """
     keys = {group.key[:3] for own in sent.values() if own.summaries for group in own.summaries.groups}
     histograms = poolable({site: own.histograms for site, own in sent.items() if own.histograms})
     sums = {site: own.placements.sent for site, own in sent.items() if own.placements}
-    found = []
-    for key in sorted(keys or {("default", 0, 0)}, key=lambda key: training_order(*key)):
+    found: list[TrainingEvidence] = []
+    for key in sorted(keys or {(DEFAULT, 0, 0)}, key=lambda key: training_order(*key)):
         test = Key(*key, "test")
         answered = {site: own[test] for site, own in sums.items() if test in own}
         pool = Pool.of(histograms[test], answered) if test in histograms else None
-        found.append(Summaries(key, sent, pool, kinds or {}, options))
+        found.append(_Summaries(key, sent, pool, kinds or {}, options))
     return found

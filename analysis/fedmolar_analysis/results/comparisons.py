@@ -9,19 +9,18 @@ from itertools import combinations
 from fedmolar_analysis.evidence.protocol import HELD_OUT, KEY, Evidence, over_sites
 from fedmolar_analysis.results.rows import Row, difference_cells
 from fedmolar_analysis.roles import LOCAL, POOLED, Roles, home_of
-from fedmolar_analysis.stats.estimates import ALPHA, Estimate, notes
+from fedmolar_analysis.stats.estimates import ALPHA, Estimate
 from fedmolar_analysis.stats.wilcoxon import shapiro_wilk, signed_rank
 
-COLUMNS = (
-    *("first", "second", *KEY, "split", "site", "test", "difference", "low", "high", "statistic", "p", "alpha"),
-    *("significant", "family", "sites", "shapiro_w", "shapiro_p", "note"),
-)
-PRIMARY, ACROSS_SITES, OTHER_PAIRS, WITHIN_SITE = "primary", "arms across sites", "other pairs", "within_site"
+_NAMING = ("first", "second", *KEY, "split", "site", "test")
+_TESTING = ("difference", "low", "high", "statistic", "p", "alpha", "significant", "family")
+COLUMNS = (*_NAMING, *_TESTING, "sites", "shapiro_w", "shapiro_p", "hopeless", "note")
+_PRIMARY, _ACROSS_SITES, OTHER_PAIRS, WITHIN_SITE = "primary", "arms across sites", "other pairs", "within_site"
 HOPELESS = "too few sites for any result to be significant"
 
 
 def comparison_rows(evidence: Evidence) -> Iterator[Row]:
-    """Tests within sites stand in for the pooled ones where the evidence may not pool."""
+    """Yield every paired test in the `evidence`. Where it may not pool, tests within sites stand in for pooled ones."""
     within = () if evidence.pools else _within_site_rows(evidence)
     for row in (*_pooled_rows(evidence), *within, *_wilcoxon_rows(evidence)):
         significant = None if row["p"] is None else row["p"] < row["alpha"]
@@ -30,16 +29,23 @@ def comparison_rows(evidence: Evidence) -> Iterator[Row]:
 
 def _row(pair: tuple[str, str], site: str, test: str, difference: Estimate, family: str, size: int) -> Row:
     return {
-        **{"first": pair[0], "second": pair[1], "split": "test", "site": site, "test": test},
+        "first": pair[0],
+        "second": pair[1],
+        "split": "test",
+        "site": site,
+        "test": test,
         **difference_cells(difference),
-        **{"statistic": difference.z, "p": difference.p, "alpha": ALPHA / max(size, 1)},
-        **{"family": family, "note": difference.note},
+        "statistic": difference.z,
+        "p": difference.p,
+        "alpha": ALPHA / max(size, 1),
+        "family": family,
+        "note": difference.remarks,
     }
 
 
 def _family(roles: Roles, first: str, second: str) -> str:
     if (first, second) == (roles.centralized, roles.primary):
-        return PRIMARY
+        return _PRIMARY
     return f"{first} against local" if home_of(first) is None and home_of(second) is not None else OTHER_PAIRS
 
 
@@ -56,7 +62,7 @@ def _within_site_rows(evidence: Evidence) -> Iterator[Row]:
     pairs = list(combinations(evidence.roles.arms, 2))
     for first, second in pairs:
         primary = (first, second) == (evidence.roles.primary, LOCAL) or len(pairs) == 1
-        family, size = (PRIMARY, 1) if primary else ("arms within sites", len(pairs))
+        family, size = (_PRIMARY, 1) if primary else ("arms within sites", len(pairs))
         yield _row(
             (first, second), POOLED, WITHIN_SITE, over_sites(evidence.site_differences(first, second)), family, size
         )
@@ -72,7 +78,7 @@ def _wilcoxon_rows(evidence: Evidence) -> Iterator[Row]:
     """On the sites' validation AUCs, as in the paper; on their test AUCs too when no pooled test is assured."""
     roles, splits = evidence.roles, evidence.splits[:1] if len(evidence.sites) > 1 else []
     families = {
-        pair: ACROSS_SITES if set(pair) <= {roles.centralized, roles.primary, LOCAL} else f"other {ACROSS_SITES}"
+        pair: _ACROSS_SITES if set(pair) <= {roles.centralized, roles.primary, LOCAL} else f"other {_ACROSS_SITES}"
         for pair in combinations(roles.arms, 2)
     }
     sizes = Counter(families.values())
@@ -81,14 +87,18 @@ def _wilcoxon_rows(evidence: Evidence) -> Iterator[Row]:
             by_site = evidence.site_differences(*pair, split, clustered=False)
             differences = [each.value for each in by_site.values() if each.value is not None]
             test, normality = signed_rank(differences), shapiro_wilk(differences)
-            row, hopeless = _row(pair, POOLED, "wilcoxon", Estimate(test.estimate), family, sizes[family]), ""
-            if test.smallest_p is not None and test.smallest_p >= row["alpha"]:
-                hopeless = (
-                    f"{HOPELESS}: with {test.n} where the arms differ, p can be no less than {test.smallest_p:.3g}, "
-                    f"and it would have to be below {row['alpha']:.3g}"
-                )
+            row = _row(pair, POOLED, "wilcoxon", Estimate(test.estimate), family, sizes[family])
+            hopeless = test.smallest_p is not None and test.smallest_p >= row["alpha"]
+            why = f"with {test.n} where the arms differ, p can be no less than {test.smallest_p or 1:.3g}"
             yield row | {
-                **{"split": split, "low": test.low, "high": test.high, "statistic": test.statistic, "p": test.p},
-                **{"sites": len(differences), "shapiro_w": normality.statistic, "shapiro_p": normality.p},
-                "note": notes(hopeless, test.note, normality.note),
+                "split": split,
+                "low": test.low,
+                "high": test.high,
+                "statistic": test.statistic,
+                "p": test.p,
+                "sites": len(differences),
+                "shapiro_w": normality.statistic,
+                "shapiro_p": normality.p,
+                "hopeless": hopeless,
+                "note": (*([HOPELESS, why] if hopeless else []), test.note, normality.note),
             }

@@ -7,66 +7,71 @@ from dataclasses import replace
 from statistics import fmean, stdev
 from typing import NamedTuple
 
-from fedmolar_analysis.evidence.cases import CaseSample
 from fedmolar_analysis.evidence.out_of_fold import over_folds, share_cases
-from fedmolar_analysis.evidence.protocol import NEEDS_CASES, Term, over_sites
+from fedmolar_analysis.evidence.protocol import over_sites
+from fedmolar_analysis.evidence.samples import NEEDS_CASES, Term, join
 from fedmolar_analysis.results.ranking import Entry, from_centralized
 from fedmolar_analysis.results.rows import Row, difference_cells, estimate_cells
 from fedmolar_analysis.roles import DEFAULT, FEDERATED_KINDS, POOLED, natural_key
-from fedmolar_analysis.stats.estimates import Estimate, mean_of_independent, notes
-from fedmolar_analysis.stats.roc import AUC_BOUNDS
+from fedmolar_analysis.stats.estimates import Estimate, mean_over_sites
 
 
 def fold_rows(ranked: Sequence[Entry]) -> Iterator[Row]:
-    """Every fold and seed apart."""
+    """Yield the test AUC of every fold and seed of the `ranked` entries."""
     for entry in ranked:
         for each in sorted(entry.trainings, key=lambda each: (each.seed, each.fold)):
             auc, sample = replace(entry, trainings=[each]).auc(), each.sample("test")
             yield {
-                **{"variant": entry.variant, "arm": entry.arm, "fold": each.fold, "seed": each.seed},
-                **{"n": sample.cases, "positives": sample.positives, **estimate_cells("auc", auc), "note": auc.note},
+                "variant": entry.variant,
+                "arm": entry.arm,
+                "fold": each.fold,
+                "seed": each.seed,
+                "n": sample.cases,
+                "positives": sample.positives,
+                **estimate_cells("auc", auc),
+                "note": auc.remarks,
             }
 
 
 def out_of_fold_rows(ranked: Sequence[Entry]) -> Iterator[Row]:
+    """Yield each of the `ranked` entries' test AUC over all its folds, and the spread between its seeds."""
     for entry in ranked:
         mean, pooled, seeds = entry.auc(), _pooled_out_of_fold(entry), entry.by_seed
         known = _values(each.auc() for each in seeds.values())
         yield {
-            **{"variant": entry.variant, "arm": entry.arm, "folds": entry.folds, "seeds": len(seeds)},
+            "variant": entry.variant,
+            "arm": entry.arm,
+            "folds": entry.folds,
+            "seeds": len(seeds),
             "n": entry.cases(),
             **estimate_cells("mean_fold_auc", mean),
             **estimate_cells("pooled_out_of_fold_auc", pooled),
             "seed_sd": stdev(known) if len(known) > 1 else None,
-            **{"lowest_seed_auc": min(known, default=None), "highest_seed_auc": max(known, default=None)},
-            "note": notes(mean.note, pooled.note, "one seed, so there is no spread" if len(seeds) == 1 else ""),
+            "lowest_seed_auc": min(known, default=None),
+            "highest_seed_auc": max(known, default=None),
+            "note": (*mean.remarks, *pooled.remarks, "one seed, so there is no spread" if len(seeds) == 1 else ""),
         }
 
 
 def _pooled_out_of_fold(entry: Entry) -> Estimate:
     """One AUC over every fold's cases together. It also suffers when the folds' models score on different scales."""
+    if not entry.pools:
+        return Estimate.missing(f"pooling folds {NEEDS_CASES}")
     columns: dict[tuple[int, str], list[Term]] = {}
     for term in entry.terms():
-        columns.setdefault((term.training.seed, term.model), []).append(term)
+        columns.setdefault((term.seed, term.model), []).append(term)
     joined = []
     for folds in columns.values():
-        if not (parts := [term.sample.per_case for term in folds if term.sample.per_case]):
-            break
-        if len(folds) < entry.folds or share_cases(folds):
-            why = (
-                "some cases are in more than one fold" if share_cases(folds) else "the folds differ in models or seeds"
-            )
-            return Estimate(None, note=f"{why}, so there is no pooled AUC")
-        joined.append(folds[0]._replace(sample=CaseSample.join(parts)))
-    return (
-        replace(over_folds(joined), bounds=AUC_BOUNDS)
-        if joined
-        else Estimate(None, note=f"pooling folds {NEEDS_CASES}")
-    )
+        if share_cases(samples := [term.sample for term in folds]):
+            return Estimate.missing("some cases are in more than one fold, so there is no pooled AUC")
+        if len(folds) < entry.folds:
+            return Estimate.missing("the folds differ in models or seeds, so there is no pooled AUC")
+        joined.append(folds[0]._replace(sample=join(samples)))
+    return over_folds(joined)
 
 
 def variant_rows(entries: Sequence[Entry]) -> Iterator[Row]:
-    """Mean within-site AUCs, and their range over folds and seeds. A site that was left out is scored alone."""
+    """Yield the `entries`' mean within-site AUCs, and their range over trainings. A site left out is scored alone."""
     for entry in entries:
         validation, test = (
             _values(over_sites(each.site_aucs(entry.arm, split)) for each in entry.trainings)
@@ -76,10 +81,14 @@ def variant_rows(entries: Sequence[Entry]) -> Iterator[Row]:
             at_sites = [each.site_aucs(entry.arm) for each in entry.trainings]
             validation, test = [], _values(aucs[entry.left_out] for aucs in at_sites if entry.left_out in aucs)
         yield {
-            **{"variant": entry.trainings[0].variant, "arm": entry.arm, "runs": len(test)},
-            **{"validation_auc": fmean(validation) if validation else None, "auc": fmean(test) if test else None},
-            **{"lowest_auc": min(test, default=None), "highest_auc": max(test, default=None)},
-            "note": "" if test else "no site has a test AUC for this",
+            "variant": entry.trainings[0].variant,
+            "arm": entry.arm,
+            "runs": len(test),
+            "validation_auc": fmean(validation) if validation else None,
+            "auc": fmean(test) if test else None,
+            "lowest_auc": min(test, default=None),
+            "highest_auc": max(test, default=None),
+            "note": () if test else ("no site has a test AUC for this",),
         }
 
 
@@ -88,7 +97,7 @@ def _values(estimates: Iterable[Estimate]) -> list[float]:
 
 
 class LeftOut(NamedTuple):
-    """`difference` is from the centralized model that lacked the same site."""
+    """An arm's result at a site that never trained. `difference` is from the centralized model that lacked it too."""
 
     cases: int
     auc: Estimate
@@ -99,29 +108,33 @@ LeftOutResults = dict[tuple[str, str], dict[str, LeftOut]]
 
 
 def left_out_results(entries: Sequence[Entry]) -> LeftOutResults:
-    """By variant and arm, then by the site that never trained. The last site, `all`, is the mean over the others."""
+    """Return the `entries`' results by variant and arm, then by the site left out. The last, `all`, is their mean."""
     results: LeftOutResults = {}
     for entry in sorted(entries, key=lambda each: (each.variant, each.arm, natural_key(str(each.left_out)))):
         if (site := entry.left_out) is not None:
-            found = LeftOut(0, Estimate(None, note="this arm scored no case at the site"))
+            found = LeftOut(0, Estimate.missing("this arm scored no case at the site"))
             if entry.terms(site):
                 found = LeftOut(entry.cases(site), entry.auc(site), from_centralized(entry, entries, site)[1])
             results.setdefault((entry.variant, entry.arm), {})[site] = found
     for by_site in results.values():
         cases, aucs, differences = zip(*by_site.values(), strict=True)
-        difference = mean_of_independent(differences) if _values(differences) else Estimate(None)
-        by_site[POOLED] = LeftOut(sum(cases), mean_of_independent(aucs), difference)
+        difference = mean_over_sites(differences) if _values(differences) else Estimate(None)
+        by_site[POOLED] = LeftOut(sum(cases), mean_over_sites(aucs), difference)
     return results
 
 
 def left_out_rows(results: LeftOutResults) -> Iterator[Row]:
+    """Yield a row for each variant, arm and site of the `results`."""
     for (variant, arm), by_site in results.items():
         for site, (cases, auc, difference) in by_site.items():
             yield {
-                **{"variant": variant, "arm": arm, "site": site, "n": cases},
+                "variant": variant,
+                "arm": arm,
+                "site": site,
+                "n": cases,
                 **estimate_cells("auc", auc),
                 **difference_cells(difference),
-                "note": notes(auc.note, difference.note),
+                "note": (*auc.remarks, *difference.remarks),
             }
 
 
@@ -129,19 +142,25 @@ ACCOUNTED = "epsilon"  # Starts the name of a filter that is differential privac
 
 
 def privacy_rows(ranked: Sequence[Entry], filters: Mapping[str, str]) -> Iterator[Row]:
-    """Each filtered arm minus the same arm unfiltered: in the default variant, or else the best on validation data."""
+    """Yield each filtered arm of the `ranked` entries minus the same arm unfiltered.
+
+    That is the default variant's, or else the best on validation data. `filters` names each variant's filter.
+    """
     filtered = {variant: name for variant, name in filters.items() if name != "none"}
     for entry in ranked:
         if entry.variant in filtered and entry.kind in FEDERATED_KINDS:
             plain = [other for other in ranked if other.arm == entry.arm and other.variant not in filtered]
             reference = min(plain, key=lambda other: other.variant != DEFAULT, default=None)
-            auc, difference = entry.auc(), Estimate(None, note="no variant ran this arm without a filter")
+            auc, difference = entry.auc(), Estimate.missing("no variant ran this arm without a filter")
             if reference is not None:
                 difference = entry.minus(reference)
             yield {
-                **{"variant": entry.variant, "arm": entry.arm, "filter": filtered[entry.variant]},
+                "variant": entry.variant,
+                "arm": entry.arm,
+                "filter": filtered[entry.variant],
                 **estimate_cells("auc", auc),
                 "unfiltered_variant": reference and reference.variant,
                 **difference_cells(difference),
-                **{"p": difference.p, "note": notes(auc.note, difference.note)},
+                "p": difference.p,
+                "note": (*auc.remarks, *difference.remarks),
             }

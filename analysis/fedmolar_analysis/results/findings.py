@@ -18,6 +18,7 @@ from fedmolar_analysis.results.metrics import metric_rows
 from fedmolar_analysis.results.ranking import Entry, counterpart, rank_entries
 from fedmolar_analysis.results.rows import Row, to_frame
 from fedmolar_analysis.roles import FEDERATED_KINDS, LOCAL, Roles, home_of
+from fedmolar_analysis.stats.estimates import Reason
 
 
 @dataclass(frozen=True)
@@ -36,26 +37,36 @@ class Result:
 
     @cached_property
     def shown(self) -> pd.DataFrame:
+        """The rows of the `subject`."""
         return to_frame(self.rows[self.subject])
 
     def where(self, keep: Callable[[Row, Evidence], bool] | None = None, **values: object) -> Result:
+        """Return the rows that have these `values`, and that `keep` accepts with their evidence."""
         kept = {
             evidence: [row for row in own if values.items() <= row.items() and (keep is None or keep(row, evidence))]
             for evidence, own in self.rows.items()
         }
         return Result(kept, self.subject)
 
+    def without(self, reason: Reason) -> Result:
+        """Return the same rows, with that `reason` left out of their notes."""
+        return self.each(lambda row: row | {"note": tuple(part for part in row["note"] if part is not reason)})
+
     def each(self, change: Callable[[Row], Row]) -> Result:
+        """Return the rows as `change` makes them."""
         return Result({evidence: list(map(change, own)) for evidence, own in self.rows.items()}, self.subject)
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """Tables cover every training. Figures and prose are about `shown`.
+    """The results of one endpoint. Tables cover every training, and figures and prose are about `shown`.
 
-    `costs` is a run's training/models.csv, and `filters` names each variant's privacy filter. `origins` gives
-    a variant's own name and the site left out of it, where the run recorded them; otherwise its name must tell.
-    `leaders` are the variants and arms that may lead the answer, so that one added after the results cannot.
+    Attributes:
+        trainings: The evidence of each variant, fold and seed.
+        costs: A run's training/models.csv.
+        filters: The name of each variant's privacy filter.
+        origins: A variant's own name and the site left out of it, where the run recorded them. Else its name tells.
+        leaders: The variants and arms that may lead the answer, so that one added after the results cannot.
     """
 
     trainings: Sequence[TrainingEvidence]
@@ -67,10 +78,12 @@ class Findings:
 
     @property
     def options(self) -> AnalysisOptions:
+        """The choices that the analysis depends on."""
         return self.trainings[0].options
 
     @cached_property
     def entries(self) -> list[Entry]:
+        """Each arm of each variant, best on validation data first."""
         return rank_entries(self.trainings, self.origins)
 
     @property
@@ -118,17 +131,20 @@ class Findings:
 
     @cached_property
     def metrics(self) -> Result:
+        """The rows of metrics.csv."""
         return self.result(metric_rows)
 
     @cached_property
     def comparisons(self) -> Result:
+        """The rows of comparisons.csv."""
         return self.result(comparison_rows)
 
     @cached_property
     def hypotheses(self) -> Hypotheses | None:
-        """The leading federated arm's."""
+        """The verdicts on the leading federated arm, if there is one."""
         primary = self.shown.roles.primary
         return judge(self.shown, primary) if primary else None
 
     def result(self, rows_of: Callable[[Evidence], Iterable[Row]]) -> Result:
+        """Return the table that `rows_of` makes of each training, and of `shown`."""
         return Result({each: list(rows_of(each)) for each in dict.fromkeys([*self.trainings, self.shown])}, self.shown)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from fedmolar_analysis.evidence.protocol import Evidence, over_sites
 from fedmolar_analysis.results.rows import Row, difference_cells
 from fedmolar_analysis.roles import LOCAL, POOLED
-from fedmolar_analysis.stats.estimates import ALPHA, ZERO_VARIANCE_NOTE, Estimate, notes
+from fedmolar_analysis.stats.estimates import ALPHA, Estimate
 from fedmolar_analysis.stats.verdicts import Verdict, non_inferiority, superiority
 
 AT_CHANCE = "is not shown to beat chance"
@@ -28,12 +28,12 @@ class Hypotheses:
     pooling_within_sites: bool  # Whether that compares mean within-site AUCs, for want of a pooled test.
 
 
-def beats_chance(auc: Estimate) -> bool:
-    """Perfect separation has no interval, and counts."""
-    return auc.low > 0.5 if auc.low is not None else auc.value == 1 and auc.variance is not None
+def _beats_chance(auc: Estimate) -> bool:
+    return (auc.low or 0) > 0.5
 
 
 def judge(evidence: Evidence, arm: str) -> Hypotheses:
+    """Return the verdicts on one federated `arm` of the `evidence`."""
     roles, pooled = evidence.roles, evidence.sample("test")
     at_home, own, local = evidence.site_differences(arm, LOCAL), evidence.site_aucs(arm), evidence.site_aucs(LOCAL)
     home_by_site = {
@@ -66,10 +66,10 @@ def _cases_behind(evidence: Evidence, by_site: dict[str, Estimate]) -> int:
 def _better(difference: Estimate, cases: int, tests: int, arm: tuple[str, Estimate], local: Estimate) -> Verdict:
     """To be ahead of a model that may only guess says little, and nothing if the arm may only guess too."""
     verdict = superiority(difference, cases, ALPHA / tests)
-    if verdict.outcome == "better" and not beats_chance(arm[1]):
-        return replace(verdict, outcome="inconclusive", note=f"{arm[0]} {AT_CHANCE}")
-    if verdict.outcome == "better" and not beats_chance(local):
-        return replace(verdict, note=f"local training {AT_CHANCE}")
+    if verdict.outcome == "better" and not _beats_chance(arm[1]):
+        return replace(verdict, outcome="inconclusive", reason=f"{arm[0]} {AT_CHANCE}", at_chance=arm[0])
+    if verdict.outcome == "better" and not _beats_chance(local):
+        return replace(verdict, reason=f"local training {AT_CHANCE}", at_chance="local training")
     return _unless_alike(verdict, arm[1])
 
 
@@ -85,19 +85,21 @@ def _against_pooling(evidence: Evidence, arm: str) -> tuple[Verdict | None, bool
         aucs = {model: over_sites(evidence.site_aucs(model)) for model in aucs}
     verdict = non_inferiority(gap, evidence.options.margin, cases)
     # A model that guesses is as good as another that guesses.
-    if verdict.outcome == "non-inferior" and (weak := [model for model in aucs if not beats_chance(aucs[model])]):
-        return replace(verdict, outcome="inconclusive", note=f"{weak[0]} {AT_CHANCE}"), within
+    if verdict.outcome == "non-inferior" and (weak := [model for model in aucs if not _beats_chance(aucs[model])]):
+        return replace(verdict, outcome="inconclusive", reason=f"{weak[0]} {AT_CHANCE}", at_chance=weak[0]), within
     return _unless_alike(verdict, aucs[arm]), within
 
 
 def _unless_alike(verdict: Verdict, auc: Estimate) -> Verdict:
     """A difference of zero with no variance, between AUCs that do vary, is two names for one ranking."""
     difference = verdict.estimate
-    alike = ZERO_VARIANCE_NOTE in difference.note and abs(difference.value or 0) < 1e-12 and auc.low is not None
-    return replace(verdict, note=ALIKE) if alike else verdict
+    flat = difference.variance is not None and difference.standard_error is None
+    alike = flat and abs(difference.value or 0) < 1e-12 and auc.standard_error is not None
+    return replace(verdict, reason=ALIKE, alike=True) if alike else verdict
 
 
 def hypothesis_rows(evidence: Evidence) -> Iterator[Row]:
+    """Yield hypotheses.csv: every verdict on every federated arm of the `evidence`."""
     for arm in evidence.roles.federated:
         found = judge(evidence, arm)
         verdicts = [
@@ -112,8 +114,18 @@ def hypothesis_rows(evidence: Evidence) -> Iterator[Row]:
                 margin = evidence.options.margin if verdict is found.pooling else None
                 basis = "of mean within-site AUCs" if margin and found.pooling_within_sites else ""
                 yield {
-                    **{"arm": arm, "question": question, "first": first, "second": second, **evidence.key},
-                    **{"site": site, **difference_cells(verdict.estimate), "margin": margin, "p": verdict.p},
-                    **{"alpha": verdict.alpha, "verdict": verdict.outcome, "cases_needed": verdict.cases_needed},
-                    "note": notes(basis, verdict.note, verdict.estimate.note),
+                    "arm": arm,
+                    "question": question,
+                    "first": first,
+                    "second": second,
+                    **evidence.key,
+                    "site": site,
+                    **difference_cells(verdict.estimate),
+                    "margin": margin,
+                    "p": verdict.p,
+                    "alpha": verdict.alpha,
+                    "verdict": verdict.outcome,
+                    "cases_needed": verdict.cases_needed,
+                    "alike": verdict.alike,
+                    "note": (basis, verdict.reason, *verdict.estimate.remarks),
                 }

@@ -6,27 +6,38 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fedmolar_analysis.evidence.cases import RANKS_ONLY
-from fedmolar_analysis.evidence.protocol import NEEDS_CASES, Evidence, Sample, Threshold, over_sites
+from fedmolar_analysis.evidence.protocol import KEY, Evidence, over_sites
+from fedmolar_analysis.evidence.samples import RANKS_ONLY, Sample, Threshold
 from fedmolar_analysis.options import THRESHOLD_SPLITS
+from fedmolar_analysis.results.probabilities import after_platt
+from fedmolar_analysis.results.records import Measure, Performance
 from fedmolar_analysis.results.rows import AT_THRESHOLD, Row, estimate_cells, performance_cells
 from fedmolar_analysis.roles import LOCAL, POOLED, home_of
-from fedmolar_analysis.stats.calibration import brier_score, calibration_error
-from fedmolar_analysis.stats.estimates import Estimate, notes
+from fedmolar_analysis.stats.calibration import assess_calibration, brier_score, calibration_error
+from fedmolar_analysis.stats.estimates import Estimate, Reason
 from fedmolar_analysis.stats.roc import estimate_aucs
 from fedmolar_analysis.stats.thresholds import RULES
 
+_NAMING = ("model", *KEY, "split", "site")
+_RANKING = ("n", "positives", "auc", "auc_low", "auc_high")
 COLUMNS = (
-    *("model", "variant", "fold", "seed", "split", "site", "n", "positives", "auc", "auc_low", "auc_high"),
-    *(*AT_THRESHOLD, "brier", "ece", "auc_low_clustered", "auc_high_clustered", "auc_error_bound", "note"),
+    *_NAMING,
+    *_RANKING,
+    *AT_THRESHOLD,
+    "brier",
+    "ece",
+    "auc_low_clustered",
+    "auc_high_clustered",
+    "auc_error_bound",
+    "note",
 )
 FIXED_RULE = "probability_0.5"
-NO_BRIER = f"calibration {NEEDS_CASES}"
+NO_BRIER = Reason.NO_CALIBRATION
 _OPTIMISTIC = "optimistic, since the threshold was chosen on these cases"
 
 
 def metric_rows(evidence: Evidence) -> Iterator[Row]:
-    """metrics.csv. `auc_low` and `auc_high` are DeLong's; Obuchowski's stand beside them where patients repeat."""
+    """Yield metrics.csv from the `evidence`: every model on every held-out split, pooled and at each site."""
     for split in evidence.splits:
         start = dict.fromkeys(COLUMNS) | evidence.key | {"split": split}
         for site, sample in [(POOLED, evidence.sample(split)), *evidence.by_site(split)]:
@@ -35,18 +46,17 @@ def metric_rows(evidence: Evidence) -> Iterator[Row]:
                 row: Row = start | performance_cells(evidence, sample, model, evidence.threshold(model), remark)
                 if sample.patients_repeat:
                     row |= {"auc_low_clustered": row["auc_low"], "auc_high_clustered": row["auc_high"]}
-                    row |= estimate_cells("auc", sample.auc(model, clustered=False))
                 if sample.per_case and evidence.scale != "rank":
                     labels = sample.per_case.labels
                     chances = evidence.probabilities(model, sample.per_case.scores[model])
                     row |= {"brier": brier_score(labels, chances), "ece": calibration_error(labels, chances)}
                 else:
-                    row["note"] = notes(row["note"], RANKS_ONLY if sample.per_case else NO_BRIER)
+                    row["note"] = (*row["note"], RANKS_ONLY if sample.per_case else Reason.NO_CALIBRATION)
                 yield row | {"model": model, "site": site, "auc_error_bound": sample.error_bound(model)}
         for site, reason in evidence.withheld(split).items():
             for model in evidence.roles.models if not evidence.sample(split, site).models else ():
                 if home_of(model) in (None, site):
-                    yield start | {"model": model, "site": site, "note": f"withheld by the site: {reason}"}
+                    yield start | {"model": model, "site": site, "note": (f"withheld by the site: {reason}",)}
 
 
 def _models(evidence: Evidence, sample: Sample) -> list[str]:
@@ -59,13 +69,11 @@ def _optimism(evidence: Evidence, split: str) -> str:
 
 def with_fitting_interval(row: Row) -> Row:
     """A row of metrics.csv whose `auc_low` and `auc_high` are clustered where patients repeat."""
-    if row["auc_low_clustered"] is None:
-        return row
-    return row | {"auc_low": row["auc_low_clustered"], "auc_high": row["auc_high_clustered"]}
+    return row
 
 
 def site_threshold_rows(evidence: Evidence) -> Iterator[Row]:
-    """The paper's Tables 2 to 4: each arm at each site, at the threshold that Youden's J gives at that site."""
+    """Yield the paper's Tables 2 to 4 from the `evidence`: each arm at each site, at that site's Youden's J."""
     for split in evidence.splits:
         for arm in evidence.roles.arms:
             for site, sample in evidence.by_site(split):
@@ -76,7 +84,7 @@ def site_threshold_rows(evidence: Evidence) -> Iterator[Row]:
 
 
 def rule_rows(evidence: Evidence) -> Iterator[Row]:
-    """Every threshold rule on the pooled test set, with the worst site's J and what it does to 100 cases."""
+    """Yield every threshold rule on the `evidence`'s test set, with its worst site and its effect on 100 cases."""
     sample = evidence.sample("test")
     for model in _models(evidence, sample):
         # With one site's data, the sites' J-curves are Youden's one curve.
@@ -90,7 +98,7 @@ def rule_rows(evidence: Evidence) -> Iterator[Row]:
             row = {"model": model, **evidence.key, "rule": rule}
             row |= {name: value for name, value in cells.items() if not name.startswith("auc")}
             row |= dict.fromkeys(["worst_site_j", "avoided_per_100", "missed_per_100"])
-            if threshold.by_fold:
+            if row["tp"] is not None:
                 js = (own.confusion(model, threshold).metrics()["youden_j"] for _, own in evidence.by_site("test"))
                 row["worst_site_j"] = min((j for j in js if j is not None), default=None)
                 row["avoided_per_100"] = 100 * (row["tn"] + row["fn"]) / sample.cases
@@ -99,46 +107,77 @@ def rule_rows(evidence: Evidence) -> Iterator[Row]:
 
 
 def pooled_auc(evidence: Evidence, arm: str) -> Estimate:
-    """On the pooled test set. The local arm's is the mean over its models."""
+    """Return an `arm`'s AUC on the `evidence`'s pooled test set. The local arm's is the mean over its models."""
     pooled = evidence.sample("test")
     local = [model for model in evidence.roles.local.values() if model in pooled.ranked]
     return pooled.auc(*local) if arm == LOCAL and local else pooled.auc(arm)
 
 
 def prevalence_auc(evidence: Evidence) -> float | None:
-    """The pooled test AUC of a score that knows only each site's share of positive test cases."""
+    """Return the pooled test AUC of a score that knows only each site's share of positive cases in the `evidence`."""
     sites = [sample for _, sample in evidence.by_site("test")]
     sizes = [size for site in sites for size in (site.cases - site.positives, site.positives)]
-    labels = np.repeat(np.arange(len(sizes)) % 2, sizes) if sites else np.array([])
+    labels = np.repeat(np.arange(len(sizes)) % 2, sizes) if sites else np.array([], int)
     shares = np.array([site.positives / site.cases for site in sites for _ in range(site.cases)])
     return estimate_aucs(labels, shares[:, None]).auc(0).value
 
 
 def auc_summary_rows(evidence: Evidence) -> Iterator[Row]:
-    """Pooled AUC beside mean within-site AUC, and the worst site."""
+    """Yield each arm's pooled AUC in the `evidence`, beside its mean within sites and its worst site."""
     roles, pooled = evidence.roles, evidence.sample("test")
     for name in [*roles.arms, *(model for model in roles.local.values() if model in pooled.ranked)]:
-        overall = pooled.auc(name) if name in roles.models else Estimate(None, note="each site's own model, at home")
+        overall = pooled.auc(name) if name in roles.models else Estimate.missing("each site's own model, at home")
         by_site = evidence.site_aucs(name)
         within = over_sites(by_site)
         yield {
-            **{"model": name, **evidence.key},
+            "model": name,
+            **evidence.key,
             **estimate_cells("pooled_auc", overall),
             **estimate_cells("mean_within_site_auc", within),
             **worst_site_cells(by_site),
-            "note": notes(overall.note, within.note),
+            "note": (*overall.remarks, *within.remarks),
         }
 
 
 def worst_site_cells(by_site: dict[str, Estimate]) -> Row:
+    """Return the cells that name the site with the lowest of the AUCs `by_site`, and give it."""
     known = {site: auc.value for site, auc in by_site.items() if auc.value is not None}
     worst = min(known, key=known.__getitem__, default=None)
     return {"worst_site": worst, "worst_site_auc": known.get(worst or "")}
 
 
 def subgroup_rows(evidence: Evidence, column: str) -> Iterator[Row]:
-    """Test metrics for each value of a column, at each model's own threshold."""
+    """Yield the `evidence`'s test metrics for each value of a `column`, at each model's own threshold."""
     for group, sample in evidence.sample("test").groups(column).items():
         for model in _models(evidence, sample):
             cells = performance_cells(evidence, sample, model, evidence.threshold(model))
             yield {"model": model, **evidence.key, "column": column, "group": group or "(empty)", **cells}
+
+
+def performance_of(evidence: Evidence, model: str, site: str = POOLED) -> Performance | None:
+    """Return a `model`'s test figures for its file, at one `site` or at all. None where the `evidence` has none."""
+    sample = evidence.sample("test", site)
+    if model not in sample.models:
+        return None
+    by_site = {name: auc for name, auc in evidence.site_aucs(model).items() if site in (POOLED, name)}
+    cells = performance_cells(evidence, sample, model, evidence.threshold(model))
+    found = {
+        name: Measure(value=cells[name], low=cells[f"{name}_low"], high=cells[f"{name}_high"])
+        for name in ("sensitivity", "specificity")
+    }
+    if len(by_site) == 1:  # One site's summary has its AUC, even where nothing can be pooled.
+        found["auc"] = _measure(*by_site.values())
+    else:
+        found["within_site_auc"] = _measure(over_sites(by_site))
+        if sample.ranked_cases == sample.cases:
+            found["auc"] = _measure(sample.auc(model))
+    if cases := sample.per_case:
+        calibration = assess_calibration(cases.labels, after_platt(evidence, cases, model), cases.patients)
+        found["brier"] = Measure(value=calibration.brier)
+        found["calibration_slope"] = _measure(calibration.slope)
+        found["calibration_intercept"] = _measure(calibration.intercept)
+    return Performance(cases=sample.cases, positives=sample.positives, sites=len(by_site), **found)
+
+
+def _measure(estimate: Estimate) -> Measure:
+    return Measure(value=estimate.value, low=estimate.low, high=estimate.high)

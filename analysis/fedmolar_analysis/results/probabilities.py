@@ -7,22 +7,20 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import expit
 
-from fedmolar_analysis.evidence.cases import CaseSample
 from fedmolar_analysis.evidence.protocol import Evidence
+from fedmolar_analysis.evidence.samples import CaseSample
 from fedmolar_analysis.results.rows import Row, estimate_cells
 from fedmolar_analysis.stats.calibration import assess_calibration, logits_of, net_benefit_at, probabilities_of
-from fedmolar_analysis.stats.estimates import notes
 from fedmolar_analysis.stats.roc import counts_at
 
-RISKS = np.arange(1, 81) / 100
+_RISKS = np.arange(1, 81) / 100
 REFER_ALL, REFER_NONE = "(refer all)", "(refer none)"
 
 
 def scaled_probabilities(evidence: Evidence) -> dict[str, dict[str, np.ndarray]]:
-    """Test probabilities by model, then by scaling: `raw`, and `platt` where there is a fit.
+    """Return the `evidence`'s test probabilities by model, then by scaling: `raw`, and `platt` where there is a fit.
 
-    Empty where there are no single cases, or their scores are not probabilities. A fold with no fit keeps its raw
-    probabilities, as its model file does.
+    Empty where there are no single cases, or their scores are not probabilities.
     """
     sample, found = evidence.sample("test"), {}
     if (cases := sample.per_case) is None or evidence.scale == "rank":
@@ -35,6 +33,7 @@ def scaled_probabilities(evidence: Evidence) -> dict[str, dict[str, np.ndarray]]
 
 
 def after_platt(evidence: Evidence, cases: CaseSample, model: str) -> np.ndarray:
+    """Return the `model`'s probabilities for `cases` of the `evidence`, each as the file of its own fold gives it."""
     fits = evidence.platt(model)
     slopes = cases.each_case({fold: fit.slope or 1 for fold, fit in fits.items()})
     intercepts = cases.each_case({fold: fit.intercept or 0 for fold, fit in fits.items()})
@@ -42,6 +41,7 @@ def after_platt(evidence: Evidence, cases: CaseSample, model: str) -> np.ndarray
 
 
 def calibration_rows(evidence: Evidence) -> Iterator[Row]:
+    """Yield calibration.csv from the `evidence`: each model before and after Platt scaling."""
     if (cases := evidence.sample("test").per_case) is None:
         return
     for model, scalings in scaled_probabilities(evidence).items():
@@ -52,19 +52,22 @@ def calibration_rows(evidence: Evidence) -> Iterator[Row]:
             one_fit, partly = scaling == "platt" and len(fits) == 1, scaling == "platt" and unfitted
             remark = f"{len(unfitted)} of {len(fits)} folds have no fit, and stay unscaled" if partly else ""
             yield {
-                **{**start, "scaling": scaling, "brier": found.brier, "ece": found.ece},
+                **start,
+                "scaling": scaling,
+                "brier": found.brier,
+                "ece": found.ece,
                 **estimate_cells("slope", found.slope),
                 **estimate_cells("intercept", found.intercept),
                 "platt_slope": fits[0].slope if one_fit else None,
                 "platt_intercept": fits[0].intercept if one_fit else None,
-                "note": notes(found.slope.note, found.intercept.note, remark),
+                "note": (*found.slope.remarks, *found.intercept.remarks, remark),
             }
         if "platt" not in scalings:
-            yield {**start, "scaling": "platt", "note": notes(*unfitted)}
+            yield {**start, "scaling": "platt", "note": tuple(unfitted)}
 
 
 def decision_curve_rows(evidence: Evidence) -> Iterator[Row]:
-    """A case is referred when its probability, after Platt scaling where there is a fit, reaches the risk."""
+    """Yield the `evidence`'s decision curves. A case is referred when its calibrated probability reaches the risk."""
     cases, scaled = evidence.sample("test").per_case, scaled_probabilities(evidence)
     if cases is None or not scaled:
         return
@@ -72,10 +75,14 @@ def decision_curve_rows(evidence: Evidence) -> Iterator[Row]:
     policies = {REFER_ALL: ("", np.ones(size)), REFER_NONE: ("", np.zeros(size))}
     policies |= {model: scalings.popitem() for model, scalings in scaled.items()}
     for model, (scaling, probabilities) in policies.items():
-        true, false = counts_at(cases.labels, probabilities, RISKS)
-        for risk, benefit, tp, fp in zip(RISKS, net_benefit_at(true, false, size, RISKS), true, false, strict=True):
+        true, false = counts_at(cases.labels, probabilities, _RISKS)
+        for risk, benefit, tp, fp in zip(_RISKS, net_benefit_at(true, false, size, _RISKS), true, false, strict=True):
             yield {
-                **{"model": model, **evidence.key, "scaling": scaling, "risk": risk, "net_benefit": benefit},
+                "model": model,
+                **evidence.key,
+                "scaling": scaling,
+                "risk": risk,
+                "net_benefit": benefit,
                 "avoided_per_100": 100 * (size - tp - fp) / size,
                 "missed_per_100": 100 * (cases.positives - tp) / size,
             }

@@ -1,94 +1,101 @@
-"""Cells that several tables share."""
+"""Cells that several tables share. A row's `note` is a tuple of reasons, until `to_frame` makes text of it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from statistics import median
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fedmolar_analysis.evidence.protocol import Evidence, Sample, Threshold
+from fedmolar_analysis.evidence.protocol import Evidence
+from fedmolar_analysis.evidence.samples import Sample, Threshold
 from fedmolar_analysis.stats.estimates import Estimate, notes
 from fedmolar_analysis.stats.thresholds import Confusion, proportion_interval, wilson_interval
 
 Row = dict[str, Any]
 _COUNTS = ("n", "positives", "tp", "fp", "tn", "fn", "sites", "cases_needed")
 AT_THRESHOLD = (
-    *("threshold", "threshold_probability", *Confusion(0, 0, 0, 0).metrics()),
-    *("sensitivity_low", "sensitivity_high", "specificity_low", "specificity_high"),
-    *("ppv", "ppv_low", "ppv_high", "npv", "npv_low", "npv_high", "threshold_calibrated"),
+    "threshold",
+    "threshold_probability",
+    *Confusion(0, 0, 0, 0).metrics(),
+    *(f"{name}{end}" for name in ("sensitivity", "specificity") for end in ("_low", "_high")),
+    *(f"{name}{end}" for name in ("ppv", "npv") for end in ("", "_low", "_high")),
+    "threshold_calibrated",
 )
-# For each proportion, the counts of the right calls and of the wrong ones among its cases.
-_PROPORTIONS = {"sensitivity": ("tp", "fn"), "specificity": ("tn", "fp"), "ppv": ("tp", "fp"), "npv": ("tn", "fn")}
-UNCLUSTERED = "intervals at a threshold come from counts, which ignore that patients repeat, so they may be too narrow"
-_TWICE = "some cases are counted in several folds, so there are no intervals at a threshold"
-_UNDEFINED = {
-    "sensitivity": "no positive cases, so there is no sensitivity",
-    "specificity": "no negative cases, so there is no specificity",
-    "precision": "no case was called positive, so there is no PPV",
-    "npv": "no case was called negative, so there is no NPV",
+# For each proportion, the counts of the right calls and of the wrong ones, and what it means to have neither.
+_PROPORTIONS = {
+    "sensitivity": ("tp", "fn", "no positive cases, so there is no sensitivity"),
+    "specificity": ("tn", "fp", "no negative cases, so there is no specificity"),
+    "ppv": ("tp", "fp", "no case was called positive, so there is no PPV"),
+    "npv": ("tn", "fn", "no case was called negative, so there is no NPV"),
 }
+_TWICE = "a site's counts hold some cases in several folds, so only single folds have results at a threshold"
+_PATIENTS_UNKNOWN = "the sites did not count their patients, who repeat, so there are no intervals at a threshold"
 
 
 def to_frame(rows: Iterable[Row]) -> pd.DataFrame:
-    """A table with `note` last, in which counts stay whole numbers beside empty cells."""
+    """Return `rows` as a table with `note` last, as text. Counts stay whole numbers beside empty cells."""
     frame = pd.DataFrame(list(rows))
     if "note" in frame:
-        frame["note"] = frame.pop("note").fillna("")
+        frame["note"] = [notes(*note) if isinstance(note, tuple) else note for note in frame.pop("note").fillna("")]
     return frame.astype({name: "Int64" for name in _COUNTS if name in frame})
 
 
 def estimate_cells(name: str, estimate: Estimate) -> Row:
-    return {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+    """Return an `estimate` as the cells `name`, `name`_low and `name`_high."""
+    return dict(zip((name, f"{name}_low", f"{name}_high"), (estimate.value, *estimate.interval()), strict=True))
 
 
 def difference_cells(difference: Estimate) -> Row:
+    """Return a `difference` as the cells difference, low and high."""
     return {"difference": difference.value, "low": difference.low, "high": difference.high}
 
 
 def performance_cells(evidence: Evidence, sample: Sample, model: str, threshold: Threshold, remark: str = "") -> Row:
-    """Counts, the AUC with the interval that fits the sample, and the metrics at a threshold, if there is one."""
+    """Return the counts of cases, the AUC by patient, and the cells `AT_THRESHOLD`, which are empty without one.
+
+    Args:
+        evidence: Where the sample and the threshold come from.
+        sample: The cases.
+        model: One of the sample's `models`.
+        threshold: At which to count.
+        remark: For the note, if there is a threshold.
+    """
     auc = sample.auc(model)
     cells = {"n": sample.cases, "positives": sample.positives, **estimate_cells("auc", auc)}
     cells |= dict.fromkeys(AT_THRESHOLD)
-    if not threshold.by_fold:
-        return cells | {"note": notes(auc.note, sample.note, threshold.note)}
+    if not threshold.by_fold or sample.counted_twice:
+        return cells | {"note": (*auc.remarks, *sample.reasons, threshold.note or _TWICE)}
     cells |= {"threshold": threshold.value, **sample.confusion(model, threshold).metrics()}
-    if threshold.value is not None and evidence.scale != "rank":
-        cells["threshold_probability"] = float(evidence.probabilities(model, np.array(threshold.value)))
-    cells |= _calibrated_cells(evidence, model, threshold) | _proportion_cells(sample, model, threshold, cells)
-    undefined = (text for name, text in _UNDEFINED.items() if cells[name] is None)
-    rough = UNCLUSTERED if sample.patients_repeat and not sample.per_case else ""
-    return cells | {"note": notes(auc.note, sample.note, remark, _TWICE if sample.counted_twice else rough, *undefined)}
+    cells |= {} if evidence.scale == "rank" else _calibrated_cells(evidence, model, threshold)
+    proportions, reasons = _proportion_cells(sample, model, threshold, cells)
+    return cells | proportions | {"note": (*auc.remarks, *sample.reasons, remark, *reasons)}
 
 
 def _calibrated_cells(evidence: Evidence, model: str, threshold: Threshold) -> Row:
-    """The threshold as people are shown it. Over several folds, the lowest and the highest of them."""
-    if evidence.scale == "rank":
-        return {}
+    """The threshold as a model's file gives it. Over several folds, their median and their range."""
     each = [float(evidence.calibrated(model, fold, value)) for fold, value in threshold.by_fold.items()]
-    if len(each) == 1:
-        return {"threshold_calibrated": each[0]}
-    return {"threshold_calibrated_min": min(each), "threshold_calibrated_max": max(each)}
+    spread = {"threshold_calibrated_min": min(each), "threshold_calibrated_max": max(each)} if len(each) > 1 else {}
+    return dict.fromkeys(("threshold_probability", "threshold_calibrated"), median(each)) | spread
 
 
-def _proportion_cells(sample: Sample, model: str, threshold: Threshold, counts: Row) -> Row:
-    """Wilson's intervals, which allow for repeated patients where there are single cases to show them."""
-    cases = sample.per_case
-    cells: Row = {}
-    kinds = (
-        None if cases is None else np.array(["tn", "fp", "fn", "tp"])[2 * cases.labels + cases.called(model, threshold)]
-    )
-    for name, (right, wrong) in _PROPORTIONS.items():
+def _proportion_cells(sample: Sample, model: str, threshold: Threshold, counts: Row) -> tuple[Row, list[str]]:
+    """Wilson's intervals. Counts cannot show how alike a patient's cases are, so they weigh as one case a patient."""
+    cases, cells, reasons = sample.per_case, {}, []
+    for name, (right, wrong, undefined) in _PROPORTIONS.items():
         if not (size := counts[right] + counts[wrong]):
+            reasons.append(undefined)
             continue
-        cells[name] = counts[right] / size
-        if cases is not None and kinds is not None and cases.patients is not None:
+        share, limits = counts[right] / size, (f"{name}_low", f"{name}_high")
+        cells[name] = share
+        if cases and cases.patients is not None:
+            kinds = np.array(["tn", "fp", "fn", "tp"])[2 * cases.labels + cases.called(model, threshold)]
             rows = (kinds == right) | (kinds == wrong)
-            cells[f"{name}_low"], cells[f"{name}_high"] = proportion_interval(
-                kinds[rows] == right, cases.patients[rows]
-            )
-        elif not sample.counted_twice:
-            cells[f"{name}_low"], cells[f"{name}_high"] = wilson_interval(cells[name], size)
-    return cells
+            cells.update(zip(limits, proportion_interval(kinds[rows] == right, cases.patients[rows]), strict=True))
+        elif sample.independent_share is None:
+            reasons.append(_PATIENTS_UNKNOWN)
+        else:
+            cells.update(zip(limits, wilson_interval(share, size * sample.independent_share), strict=True))
+    return cells, reasons

@@ -19,7 +19,16 @@ from fedmolar_analysis.stats.wilcoxon import SignedRank, signed_rank
 
 
 def auc(labels: ArrayLike, scores: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
-    """The AUC with DeLong's variance, or with Obuchowski's when `patients` is given."""
+    """Estimate the area under the ROC curve.
+
+    Args:
+        labels: Each case's class, 0 or 1.
+        scores: Higher for class 1.
+        patients: Each case's patient, where one has several cases.
+
+    Returns:
+        The AUC with DeLong's variance, or Obuchowski's for `patients`, and limits that hold in small samples.
+    """
     truth = _labels(labels)
     return estimate_aucs(truth, _numbers(scores, "scores", truth)[:, None], _ids(patients, "patients", truth)).auc(0)
 
@@ -27,14 +36,24 @@ def auc(labels: ArrayLike, scores: ArrayLike, patients: ArrayLike | None = None)
 def auc_difference(
     labels: ArrayLike, first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None
 ) -> Estimate:
-    """The first model's AUC minus the second's, on the same cases. Its `z` and `p` are the paired test."""
+    """Compare two models' AUCs on the same cases.
+
+    Args:
+        labels: Each case's class, 0 or 1.
+        first: One model's scores.
+        second: The other's.
+        patients: Each case's patient, where one has several cases.
+
+    Returns:
+        The first AUC minus the second. Its `z` and `p` are the paired test.
+    """
     truth = _labels(labels)
     scores = np.column_stack([_numbers(first, "first", truth), _numbers(second, "second", truth)])
-    return estimate_aucs(truth, scores, _ids(patients, "patients", truth)).difference(0, 1)
+    return estimate_aucs(truth, scores, _ids(patients, "patients", truth)).contrast([1, -1])
 
 
 def wilcoxon_test(first: ArrayLike, second: ArrayLike) -> SignedRank:
-    """The exact signed-rank test of first minus second, such as two arms' AUCs at each site."""
+    """Return the exact signed-rank test of `first` minus `second`, such as two arms' AUCs at each site."""
     values = _numbers(first, "first")
     return signed_rank(values - _numbers(second, "second", values))
 
@@ -42,7 +61,18 @@ def wilcoxon_test(first: ArrayLike, second: ArrayLike) -> SignedRank:
 def choose_threshold(
     labels: ArrayLike, scores: ArrayLike, rule: str = "youden", sites: ArrayLike | None = None, sensitivity: float = 0.9
 ) -> float | None:
-    """A threshold from validation data, or None when a class that the rule needs is absent."""
+    """Choose a threshold on validation data.
+
+    Args:
+        labels: Each case's class, 0 or 1.
+        scores: Higher for class 1.
+        rule: `youden`, `sensitivity`, `mean_j`, `median_j` or `worst_j`.
+        sites: Each case's site, for the last three rules.
+        sensitivity: What the rule of that name must reach.
+
+    Returns:
+        The threshold, or None when a class that the rule needs is absent.
+    """
     truth = _labels(labels)
     if not 0 < sensitivity <= 1:
         raise InputError(f"sensitivity must be above 0 and at most 1, but is {sensitivity}.")
@@ -51,25 +81,34 @@ def choose_threshold(
 
 
 def threshold_metrics(labels: ArrayLike, scores: ArrayLike, threshold: float) -> dict[str, float | None]:
-    """The confusion counts and the metrics made from them. A case is positive when score >= threshold."""
+    """Return the confusion counts and their metrics, where `scores` from `threshold` up predict `labels` of 1."""
     truth = _labels(labels)
     return Confusion.at(truth, _numbers(scores, "scores", truth), _numbers([threshold], "threshold")[0]).metrics()
 
 
 def fit_platt(labels: ArrayLike, logits: ArrayLike) -> Platt:
-    """Platt scaling, to be fitted on validation data."""
+    """Return the Platt scaling of validation `logits` to their 0/1 `labels`. A small fit shrinks towards no change."""
     truth = _labels(labels)
     return platt_scaling(truth, _numbers(logits, "logits", truth))
 
 
 def calibration_metrics(labels: ArrayLike, probabilities: ArrayLike, patients: ArrayLike | None = None) -> Calibration:
-    """The Brier score, ECE, and the calibration slope and intercept."""
+    """Measure calibration.
+
+    Args:
+        labels: Each case's class, 0 or 1.
+        probabilities: Of class 1.
+        patients: Each case's patient, where one has several cases.
+
+    Returns:
+        The Brier score, ECE, and the calibration slope and intercept.
+    """
     truth = _labels(labels)
     return assess_calibration(truth, _probabilities(probabilities, truth), _ids(patients, "patients", truth))
 
 
 def net_benefit(labels: ArrayLike, probabilities: ArrayLike, risks: ArrayLike) -> np.ndarray:
-    """The net benefit of referring every case whose probability reaches each risk."""
+    """Return the net benefit, for 0/1 `labels`, of referring the cases whose `probabilities` reach each of `risks`."""
     truth, levels = _labels(labels), _numbers(risks, "risks")
     if ((levels < 0) | (levels >= 1)).any():
         raise InputError("risks must be at least 0 and below 1.")
@@ -77,7 +116,10 @@ def net_benefit(labels: ArrayLike, probabilities: ArrayLike, risks: ArrayLike) -
 
 
 def weighted_kappa(first: Sequence[Any], second: Sequence[Any], categories: Sequence[Any] | None = None) -> Estimate:
-    """Quadratic-weighted kappa. `categories` is the scale in order, by default the sorted values of both raters."""
+    """Return quadratic-weighted kappa between the ratings `first` and `second`.
+
+    `categories` is the scale in order, by default the sorted values of both raters.
+    """
     if len(first) != len(second) or pd.isna([*first, *second]).any():
         raise InputError("first and second must have one rating for each image, with none missing.")
     scale = pd.Index(sorted({*first, *second}) if categories is None else categories).unique()

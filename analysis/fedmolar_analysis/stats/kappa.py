@@ -11,11 +11,14 @@ from fedmolar_analysis.stats.estimates import Estimate
 
 
 def quadratic_kappa(first: np.ndarray, second: np.ndarray, categories: int) -> Estimate:
-    """For ratings numbered 0 to `categories` - 1. The variance is that of Fleiss, Cohen and Everitt (1969)."""
+    """Return kappa between two raters, with the variance of Fleiss, Cohen and Everitt (1969).
+
+    The ratings `first` and `second` are numbered from 0 to `categories` - 1.
+    """
     if not len(first):
-        return Estimate(None, note="the two rated no image in common")
+        return Estimate.missing("the two rated no image in common")
     if np.ptp(np.concatenate([first, second])) == 0:
-        return Estimate(None, note="both raters used one and the same category, so there is no kappa")
+        return Estimate.missing("both raters used one and the same category, so there is no kappa")
     shares = np.bincount(first * categories + second, minlength=categories**2).reshape(categories, -1) / len(first)
     steps = np.arange(categories)
     weights = 1 - np.subtract.outer(steps, steps) ** 2 / (categories - 1) ** 2
@@ -28,7 +31,10 @@ def quadratic_kappa(first: np.ndarray, second: np.ndarray, categories: int) -> E
 
 
 def pairwise_kappas(ratings: pd.DataFrame, categories: int) -> pd.DataFrame:
-    """`ratings` has a column for each rater, with -1 for no rating. Each pair uses the images that both rated."""
+    """Return a row with the kappa of each pair of raters, on the images that both rated.
+
+    `ratings` has a column for each rater, numbered from 0 to `categories` - 1, with -1 for no rating.
+    """
     rows = []
     for first, second in combinations(ratings, 2):
         one, other = ratings[first].to_numpy(), ratings[second].to_numpy()

@@ -1,24 +1,21 @@
-"""The AUC, with DeLong's variance (1988) for independent cases and Obuchowski's (1997) for clustered ones."""
+"""The AUC, with Obuchowski's variance (1997), which is DeLong's (1988) where each patient gives one case."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from fedmolar_analysis.stats.estimates import Estimate
+from fedmolar_analysis.stats.estimates import Estimate, Reason
 
-AUC_BOUNDS = (0.0, 1.0)
-ONE_CLASS = "only one class, so there is no AUC"
-TOO_FEW = "a class has fewer than two cases, so there is no interval"
-TOO_FEW_PATIENTS = "a class has fewer than two patients, so there is no interval"
+TOO_FEW = "a class has fewer than two cases or patients, so there is no interval"
 
 
 def placements(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """For each case, the share of the other class that it is ranked correctly against. Ties count a half.
+    """Return, for each case, the share of the other class that its score is ranked correctly against.
 
-    The mean over either class is the AUC. Both classes must be present.
+    Ties count a half. The mean over either class is the AUC. `labels` must hold both classes.
     """
     order = np.argsort(scores)  # Looking scores up in order is several times faster than at random.
     positive = labels[order] == 1
@@ -33,85 +30,96 @@ def _share_below(ordered: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return (np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right")) / (2 * len(ordered))
 
 
-def delong_covariance(labels: np.ndarray, placed: np.ndarray) -> np.ndarray | None:
-    """The covariance of several models' AUCs, from their placements (cases, models)."""
-    classes = [placed[labels == label] for label in (1, 0)]
-    if min(map(len, classes)) < 2:
-        return None
-    return sum(np.atleast_2d(np.cov(values, rowvar=False)) / len(values) for values in classes)  # type: ignore[return-value]
+def patients_by_class(labels: np.ndarray, patients: np.ndarray) -> np.ndarray:
+    """Count the `patients`, numbered from 0, who have a negative case and those who have a positive one."""
+    return np.array([np.count_nonzero(np.bincount(patients[labels == label])) for label in (0, 1)])
 
 
-def obuchowski_covariance(labels: np.ndarray, placed: np.ndarray, patients: np.ndarray) -> np.ndarray | None:
-    """The same when a patient gives several cases: placements are summed by patient before they are compared."""
-    names, cluster = np.unique(patients, return_inverse=True)
-    sums, covariance = [], np.zeros((placed.shape[1],) * 2)
-    for label in (1, 0):
-        rows = labels == label
-        holders = len(np.unique(cluster[rows]))
-        if holders < 2:
-            return None
-        deviations = (placed[rows] - placed[rows].mean(axis=0)) / rows.sum()
-        by_patient = np.column_stack([np.bincount(cluster[rows], column, len(names)) for column in deviations.T])
-        covariance += holders / (holders - 1) * by_patient.T @ by_patient
-        sums.append(by_patient)
-    between_classes = len(names) / (len(names) - 1) * sums[0].T @ sums[1]
-    return covariance + between_classes + between_classes.T
+def patient_products(labels: np.ndarray, centred: np.ndarray, patients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Add up placement values by patient and class, and multiply those totals.
+
+    Args:
+        labels: Each case's class.
+        centred: Placement values less the AUC, as cases x models.
+        patients: Each case's patient, numbered from 0.
+
+    Returns:
+        The cross-products within each class (2 x models x models), and between the classes (models x models).
+    """
+    count = patients.max() + 1
+    totals = np.column_stack([np.bincount(labels * count + patients, column, 2 * count) for column in centred.T])
+    negative, positive = totals[:count], totals[count:]
+    between = negative.T @ positive
+    return np.array([negative.T @ negative, positive.T @ positive]), between + between.T
 
 
 @dataclass(frozen=True)
 class Aucs:
-    """Several models' AUCs on the same cases, with their covariance. Models are given by position."""
+    """Several models' AUCs on the same cases. Models are given by position.
+
+    Attributes:
+        values: None where the cases have one class.
+        covariance: None where it is not known, for the `reason`.
+        patients: How many there are of each class.
+    """
 
     values: np.ndarray | None
     covariance: np.ndarray | None = None
-    note: str = ""
+    patients: np.ndarray | None = None
+    reason: str = TOO_FEW
 
-    def auc(self, model: int) -> Estimate:
-        if self.values is None or self.covariance is None:
-            return Estimate(None if self.values is None else float(self.values[model]), None, self.note, AUC_BOUNDS)
-        return Estimate(float(self.values[model]), float(self.covariance[model, model]), bounds=AUC_BOUNDS)
+    @classmethod
+    def from_products(
+        cls, values: np.ndarray, products: Sequence[np.ndarray], cases: np.ndarray, patients: np.ndarray, everyone: int
+    ) -> Aucs:
+        """Apply Obuchowski's formula, to sums that one machine or several sites made.
 
-    def contrast(self, weights: np.ndarray) -> Estimate:
-        """A weighted sum of the AUCs, such as one model minus the mean of several."""
-        if self.values is None or self.covariance is None:
-            return Estimate(None if self.values is None else float(weights @ self.values), None, self.note)
+        Args:
+            values: The AUCs.
+            products: As `patient_products` gives them.
+            cases: How many there are of each class.
+            patients: How many have a case of each class.
+            everyone: How many patients there are.
+        """
+        if patients.min() < 2:
+            return cls(values)
+        within = np.tensordot(patients / (patients - 1) / cases**2, products[0], 1)
+        return cls(values, within + products[1] * everyone / (everyone - 1) / cases.prod(), patients)
+
+    def contrast(self, weights: Sequence[float] | np.ndarray) -> Estimate:
+        """Return the sum of the AUCs under these `weights`: a mean if none is negative, and else a difference."""
+        if self.values is None:
+            return Estimate.missing(Reason.ONE_CLASS)
+        weights = np.asarray(weights, float)
+        value = float(weights @ self.values)
+        if self.covariance is None:
+            return Estimate(value, reasons=(self.reason,))
         variance = float(weights @ self.covariance @ weights)
         # Equal models cancel only to rounding error, which must not pass for a tiny variance.
         scale = float(np.abs(weights) @ np.abs(self.covariance) @ np.abs(weights))
-        return Estimate(float(weights @ self.values), variance if variance > 1e-12 * scale else 0.0)
+        patients = None if self.patients is None or weights.min() < 0 else tuple(self.patients.tolist())
+        return Estimate(value, variance if variance > 1e-12 * scale else 0.0, patients=patients)
 
-    def of(self, models: Sequence[str], weights: Mapping[str, float]) -> Estimate:
-        """The same by name, where `models` names the positions."""
-        return self.contrast(np.array([weights.get(model, 0.0) for model in models]))
-
-    def difference(self, first: int, second: int) -> Estimate:
-        """First minus second. Its `z` and `p` are the paired test."""
-        if self.values is None:
-            return Estimate(None, note=self.note)
-        weights = np.zeros(len(self.values))
-        weights[first] += 1
-        weights[second] -= 1
-        return self.contrast(weights)
+    def auc(self, model: int) -> Estimate:
+        """Return the AUC of the `model` at that position."""
+        return self.contrast([] if self.values is None else np.arange(len(self.values)) == model)
 
 
 def estimate_aucs(labels: np.ndarray, scores: np.ndarray, patients: np.ndarray | None = None) -> Aucs:
-    """AUCs for scores (cases, models). The covariance is Obuchowski's when `patients` is given, else DeLong's."""
-    positives = int(np.sum(labels == 1))
-    if positives in (0, len(labels)):
-        return Aucs(None, note=ONE_CLASS if len(labels) else "no cases")
+    """Return the AUCs of `scores` (cases x models) for 0/1 `labels`. Without `patients`, cases are independent."""
+    cases = np.bincount(labels, minlength=2)
+    if not cases.all():
+        return Aucs(None)
     placed = np.column_stack([placements(labels, column) for column in scores.T])
     # Summed as whole numbers of half pairs, so that row order cannot change the last digit.
-    half_pairs = 2 * (len(labels) - positives)
-    values = np.rint(placed[labels == 1] * half_pairs).sum(axis=0) / (half_pairs * positives)
-    if patients is None:
-        covariance, note = delong_covariance(labels, placed), TOO_FEW
-    else:
-        covariance, note = obuchowski_covariance(labels, placed, patients), TOO_FEW_PATIENTS
-    return Aucs(values, covariance, note if covariance is None else "")
+    values = np.rint(placed[labels == 1] * 2 * cases[0]).sum(axis=0) / (2 * cases.prod())
+    numbers = np.arange(len(labels)) if patients is None else np.unique(patients, return_inverse=True)[1]
+    products = patient_products(labels, placed - values, numbers)
+    return Aucs.from_products(values, products, cases, patients_by_class(labels, numbers), numbers.max() + 1)
 
 
 def counts_at(labels: np.ndarray, scores: np.ndarray, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """True and false positives at each threshold. A case is called positive when score >= threshold."""
+    """Return the true and false positives at each of the `thresholds`. A score at or above one is called positive."""
     positives, negatives = np.sort(scores[labels == 1]), np.sort(scores[labels == 0])
     return (
         len(positives) - np.searchsorted(positives, thresholds, "left"),
@@ -120,12 +128,12 @@ def counts_at(labels: np.ndarray, scores: np.ndarray, thresholds: np.ndarray) ->
 
 
 def roc_curve(labels: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """False and true positive rates from (0, 0) to (1, 1). Both classes must be present."""
+    """Return the false and true positive rates of `scores`, from (0, 0) to (1, 1). `labels` must hold both classes."""
     true, false = counts_at(labels, scores, np.append(np.inf, np.unique(scores)[::-1]))
     return false / false[-1], true / true[-1]
 
 
 def mean_curve(curves: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
-    """ROC curves averaged at each false positive rate, so that the area is the mean of their areas."""
+    """Average ROC `curves` at each false positive rate, so that the area is the mean of their areas."""
     rates = np.linspace(0, 1, 1001)
     return np.append(0, rates), np.append(0, np.mean([np.interp(rates, *curve) for curve in curves], axis=0))

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import astuple, dataclass
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from fedmolar_analysis.errors import InputError, suggest
-from fedmolar_analysis.stats.estimates import ALPHA, normal_quantile
+from fedmolar_analysis.stats.estimates import Z
 from fedmolar_analysis.stats.roc import counts_at
 
 ACROSS_SITES: dict[str, Callable[..., np.ndarray]] = {"mean_j": np.mean, "median_j": np.median, "worst_j": np.min}
@@ -37,7 +37,7 @@ class ThresholdCounts:
 
     @classmethod
     def of(cls, labels: np.ndarray, scores: np.ndarray, sites: np.ndarray | None = None) -> ThresholdCounts:
-        """With every score as a candidate, so that the lowest calls every case positive."""
+        """Count cases by their `sites`, with each of the `scores` as a candidate. The lowest calls all positive."""
         candidates = np.unique(scores)
         groups = [np.s_[:]] if sites is None else [sites == site for site in np.unique(sites)]
         true, false = np.stack([counts_at(labels[rows], scores[rows], candidates) for rows in groups], axis=1)
@@ -50,7 +50,12 @@ class ThresholdCounts:
         return self.true[both] / self.positives[both, None] - self.false[both] / self.negatives[both, None]
 
     def choose(self, rule: str, sensitivity: float) -> Choice:
-        """`youden` and `sensitivity` add the sites up; the others combine their J. Ties go to the most sensitive."""
+        """Choose a threshold. Ties go to the most sensitive.
+
+        Args:
+            rule: One of `RULES`. `youden` and `sensitivity` add the sites up, and the others combine their J.
+            sensitivity: What the rule of that name must reach.
+        """
         if rule not in RULES:
             raise InputError(f"There is no threshold rule {rule}. {suggest(rule, RULES)}")
         arrays, counts = (self.true, self.false, self.positives, self.negatives), self
@@ -67,12 +72,10 @@ class ThresholdCounts:
         return Choice(best) if j.max() > 1e-13 else Choice(best, "none does better than chance", at_chance=True)
 
 
-def has_both_classes(labels: np.ndarray) -> bool:
-    return 0 < int(np.count_nonzero(labels)) < len(labels)
-
-
 @dataclass(frozen=True)
 class Confusion:
+    """The true and false positives and negatives at a threshold."""
+
     tp: int
     fp: int
     tn: int
@@ -80,15 +83,12 @@ class Confusion:
 
     @classmethod
     def at(cls, labels: np.ndarray, scores: np.ndarray, threshold: float | np.ndarray) -> Confusion:
+        """Count the calls on `scores` against 0/1 `labels`, at one `threshold` or at one for each case."""
         tn, fp, fn, tp = np.bincount(2 * labels + (scores >= threshold), minlength=4).tolist()
         return cls(tp, fp, tn, fn)
 
-    @classmethod
-    def total(cls, parts: Iterable[Confusion]) -> Confusion:
-        return cls(*map(sum, zip(*map(astuple, parts), strict=True)))
-
     def metrics(self) -> dict[str, float | None]:
-        """The counts and the paper's metrics. One whose denominator is zero is None."""
+        """Return the counts and the paper's metrics, by name. One whose denominator is zero is None."""
         tp, fp, tn, fn = self.tp, self.fp, self.tn, self.fn
         sensitivity, specificity = _ratio(tp, tp + fn), _ratio(tn, tn + fp)
         both = None if sensitivity is None or specificity is None else sensitivity + specificity
@@ -111,7 +111,10 @@ def _ratio(part: int, whole: int) -> float | None:
 def proportion_interval(
     hits: np.ndarray, patients: np.ndarray | None = None
 ) -> tuple[float, float] | tuple[None, None]:
-    """Wilson's 95% interval for the share of True. With `patients`, on the effective size (Rao and Scott, 1992)."""
+    """Return Wilson's 95% limits for the share of `hits`.
+
+    With `patients`, they are on the effective size (Rao and Scott, 1992).
+    """
     if not len(hits):
         return None, None
     share, size = float(np.mean(hits)), float(len(hits))
@@ -127,6 +130,6 @@ def proportion_interval(
 
 
 def wilson_interval(share: float, size: float) -> tuple[float, float]:
-    z = normal_quantile(1 - ALPHA / 2)
-    centre, half = share + z**2 / (2 * size), z * math.sqrt(share * (1 - share) / size + z**2 / (4 * size**2))
-    return max(0.0, (centre - half) / (1 + z**2 / size)), min(1.0, (centre + half) / (1 + z**2 / size))
+    """Return Wilson's 95% limits for a `share` of `size` independent cases."""
+    centre, half = share + Z**2 / (2 * size), Z * math.sqrt(share * (1 - share) / size + Z**2 / (4 * size**2))
+    return max(0.0, (centre - half) / (1 + Z**2 / size)), min(1.0, (centre + half) / (1 + Z**2 / size))

@@ -1,4 +1,4 @@
-"""Answers to "is it better?" and "is it no worse?", from an estimate and its variance alone."""
+"""Answers to "is it better?" and "is it no worse?", and the size of test set that would give one."""
 
 from __future__ import annotations
 
@@ -6,18 +6,28 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from fedmolar_analysis.stats.estimates import ALPHA, Estimate, normal_quantile
+from scipy.special import ndtr, ndtri
 
-POWER = 0.8
+from fedmolar_analysis.stats.estimates import ALPHA, Estimate, auc_variance
+
+_POWER = 0.8
 Outcome = Literal["better", "worse", "non-inferior", "inferior", "inconclusive", "not estimable"]
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`low` and `high` are the 95% limits, whatever `alpha` the outcome was judged at.
+    """The outcome of one test.
 
-    `cases_needed` goes with "inconclusive": the test-set size that would decide with 80% power if the truth were the
-    observed value. It is None when more cases would not help, and `note` says why.
+    Attributes:
+        outcome: The answer.
+        estimate: The difference that was tested.
+        alpha: The level at which it was judged.
+        p: The test's p-value.
+        cases_needed: With "inconclusive", the test-set size that would decide with 80% power if the truth were the
+            observed value. None where more cases would not help.
+        reason: Why there is no size, or what weakens the answer.
+        alike: Whether the two models rank the cases alike, so that there is nothing to test.
+        at_chance: The side that is not shown to beat chance, where that weakens a yes.
     """
 
     outcome: Outcome
@@ -25,49 +35,87 @@ class Verdict:
     alpha: float = ALPHA
     p: float | None = None
     cases_needed: int | None = None
-    note: str = ""
+    reason: str = ""
+    alike: bool = False
+    at_chance: str = ""
+
+    @property
+    def note(self) -> str:
+        """The `reason`, or else why the estimate allows no test."""
+        return self.reason or (self.estimate.note if self.p is None else "")
 
     @property
     def low(self) -> float | None:
+        """The lower 95% limit, whatever `alpha` is."""
         return self.estimate.low
 
     @property
     def high(self) -> float | None:
+        """The upper 95% limit, whatever `alpha` is."""
         return self.estimate.high
 
 
 def superiority(difference: Estimate, cases: int, alpha: float = ALPHA) -> Verdict:
-    """Whether first is better than second, given first minus second on `cases` test cases. Two-sided."""
+    """Judge whether one model is better than another.
+
+    Args:
+        difference: The first model's AUC minus the second's.
+        cases: The test cases behind it.
+        alpha: The level of the two-sided test.
+
+    Returns:
+        A verdict of "better", "worse", "inconclusive" or "not estimable".
+    """
     if difference.value is None or difference.p is None:
-        return Verdict("not estimable", difference, alpha, note=difference.note)
+        return Verdict("not estimable", difference, alpha)
     if difference.p < alpha:
         return Verdict("better" if difference.value > 0 else "worse", difference, alpha, difference.p)
-    needed = cases_needed(difference, abs(difference.value), cases, alpha)
-    note = "" if needed else "the observed difference is zero"
-    return Verdict("inconclusive", difference, alpha, difference.p, needed, note)
+    needed = _cases_needed(difference, abs(difference.value), cases, alpha)
+    reason = "" if needed else "the observed difference is zero"
+    return Verdict("inconclusive", difference, alpha, difference.p, needed, reason)
 
 
 def non_inferiority(gap: Estimate, margin: float, cases: int) -> Verdict:
-    """Whether a model is non-inferior, given the reference's AUC minus its own.
+    """Judge whether a model is no worse than a reference, by the limits of the two-sided 95% interval.
 
-    It is when the upper limit of the two-sided 95% interval is below the margin; `p` is one-sided, against 0.025.
+    Args:
+        gap: The reference's AUC minus the model's.
+        margin: The largest gap that does not matter.
+        cases: The test cases behind it.
+
+    Returns:
+        A verdict of "non-inferior", "inferior", "inconclusive" or "not estimable". Its `p` is one-sided.
     """
     alpha = ALPHA / 2
     if gap.value is None or gap.standard_error is None or gap.low is None or gap.high is None:
-        return Verdict("not estimable", gap, alpha, note=gap.note)
-    p = math.erfc((margin - gap.value) / gap.standard_error / math.sqrt(2)) / 2
-    if gap.high < margin:
-        return Verdict("non-inferior", gap, alpha, p)
-    if gap.low > margin:
-        return Verdict("inferior", gap, alpha, p)
-    needed = cases_needed(gap, margin - gap.value, cases, ALPHA)
-    note = "" if needed else "the observed gap already reaches or exceeds the margin"
-    return Verdict("inconclusive", gap, alpha, p, needed, note)
+        return Verdict("not estimable", gap, alpha)
+    p = float(ndtr((gap.value - margin) / gap.standard_error))
+    if gap.high < margin or gap.low > margin:
+        return Verdict("non-inferior" if gap.high < margin else "inferior", gap, alpha, p)
+    needed = _cases_needed(gap, margin - gap.value, cases, ALPHA)
+    reason = "" if needed else "the observed gap already reaches or exceeds the margin"
+    return Verdict("inconclusive", gap, alpha, p, needed, reason)
 
 
-def cases_needed(estimate: Estimate, distance: float, cases: int, alpha: float) -> int | None:
-    """The size at which a two-sided test at `alpha` sees `distance` with 80% power. Variance falls as 1 / cases."""
+def detectable_difference(auc: float, correlation: float, positives: float, negatives: float) -> float:
+    """Return the difference between two AUCs that a two-sided test at 5% finds with 80% power.
+
+    Args:
+        auc: About what both are.
+        correlation: Between their estimates, which share the cases.
+        positives: The positive test cases.
+        negatives: The negative ones.
+    """
+    return _errors_needed(ALPHA) * (2 * (1 - correlation) * auc_variance(auc, positives, negatives)) ** 0.5
+
+
+def _cases_needed(estimate: Estimate, distance: float, cases: int, alpha: float) -> int | None:
+    """The variance falls as 1 / cases."""
     if distance < 1e-9 or estimate.variance is None:
         return None
-    z = normal_quantile(1 - alpha / 2) + normal_quantile(POWER)
-    return math.ceil(cases * estimate.variance * (z / distance) ** 2)
+    return math.ceil(cases * estimate.variance * (_errors_needed(alpha) / distance) ** 2)
+
+
+def _errors_needed(alpha: float) -> float:
+    """How many standard errors a difference must span for a two-sided test to have the power."""
+    return float(ndtri(1 - alpha / 2) + ndtri(_POWER))

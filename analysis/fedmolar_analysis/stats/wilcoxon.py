@@ -33,7 +33,7 @@ class SignedRank:
 
 
 def signed_rank(differences: ArrayLike) -> SignedRank:
-    """Two-sided and exact, also with ties, which take mid-ranks. Zeros are dropped."""
+    """Test paired `differences` against zero, two-sided and exactly. Ties take mid-ranks, and zeros are dropped."""
     rounded = np.round(np.asarray(differences, dtype=float), _DECIMALS)
     kept = rounded[rounded != 0]
     if not len(rounded):
@@ -46,16 +46,11 @@ def signed_rank(differences: ArrayLike) -> SignedRank:
     p = min(1.0, 2 * float(min(null[: observed + 1].sum(), null[observed:].sum())))
     estimate, low, high = _hodges_lehmann(rounded)
     note = "fewer than six sites, so there is no 95% interval" if low is None else ""
-    return SignedRank(len(kept), observed / 2, p, smallest_p(len(kept)), estimate, low, high, note)
-
-
-def smallest_p(pairs: int) -> float:
-    """The p of the most extreme result: every pair differing in the same direction."""
-    return min(1.0, 2.0 ** (1 - pairs))
+    return SignedRank(len(kept), observed / 2, p, 2.0 ** (1 - len(kept)), estimate, low, high, note)
 
 
 def _null_distribution(ranks: np.ndarray) -> np.ndarray:
-    """The chance of each sum of positive ranks when every sign is a coin toss."""
+    """The chance of each sum of positive ranks when every sign is a coin toss. SciPy's is not exact with ties."""
     chances = np.zeros(ranks.sum() + 1)
     chances[0] = 1
     for rank in ranks:
@@ -77,12 +72,15 @@ def _hodges_lehmann(differences: np.ndarray) -> tuple[float, float | None, float
 
 @dataclass(frozen=True)
 class Normality:
+    """Shapiro and Wilk's W and its p-value, or a `note` that says why there are none."""
+
     statistic: float | None = None
     p: float | None = None
     note: str = ""
 
 
 def shapiro_wilk(differences: ArrayLike) -> Normality:
+    """Test whether `differences` are normally distributed."""
     values = np.round(np.asarray(differences, dtype=float), _DECIMALS)
     if len(values) < 3:
         return Normality(note="Shapiro-Wilk needs three sites")

@@ -41,6 +41,10 @@ def changed(row, **values):
         (small().assign(site=["all", "s", "s"] * 2), "pooled"),
         (small().assign(site="north", model=["local:nord"] * 3 + ["b"] * 3), "Did you mean north"),
         (small().drop(columns="score"), "logit or score"),
+        (
+            small().assign(patient=list("ppq") * 2, split=["train", "test", "test"] * 2),
+            "Patient p has cases in the test",
+        ),
         (small().head(0), "no rows"),
     ],
 )

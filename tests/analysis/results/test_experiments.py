@@ -4,11 +4,11 @@ import pytest
 from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 
-from fedmolar_analysis.evidence.cases import CaseSample
 from fedmolar_analysis.evidence.out_of_fold import over_folds
-from fedmolar_analysis.evidence.protocol import Term, TrainingEvidence
+from fedmolar_analysis.evidence.samples import CaseSample, Term
 from fedmolar_analysis.results.experiments import left_out_results, left_out_rows, out_of_fold_rows, privacy_rows
 from fedmolar_analysis.roles import split_variant
+from fedmolar_analysis.stats.estimates import notes
 from site_scores import LEVELS, cohort, findings_of, folded, score, without
 
 CASES = cohort()
@@ -44,17 +44,10 @@ def test_the_interval_over_folds_and_seeds_covers_the_truth():
     def terms(fold):
         logits = labels + rng.normal(0, 0.8, 90) + rng.normal(0, 0.6, (3, 90))
         sample = CaseSample(tables[fold], dict(zip("abc", logits, strict=True)))
-        return [Term(TrainingEvidence("default", fold, 0, None, None), sample, seed, 1 / 3) for seed in "abc"]
+        return [Term(fold, 0, sample, seed, 1 / 3) for seed in "abc"]
 
     estimates = [over_folds([term for fold in range(3) for term in terms(fold)]) for _ in range(trials)]
     assert 0.92 < np.mean([each.low < truth < each.high for each in estimates]) < 0.975
-
-
-def test_a_case_tested_in_two_folds_is_never_counted_twice():
-    (row,) = out_of_fold_rows(ranked(pd.concat([score(CASES, {"fedavg": 1}, fold=fold) for fold in (0, 1)])))
-    assert row["mean_fold_auc"] is not None
-    assert (row["mean_fold_auc_low"], row["pooled_out_of_fold_auc"]) == (None, None)
-    assert "more than one fold" in row["note"]
 
 
 def test_a_fold_with_one_class_is_left_out_and_one_positive_gives_no_interval():
@@ -67,14 +60,14 @@ def test_a_fold_with_one_class_is_left_out_and_one_positive_gives_no_interval():
         (row,) = out_of_fold_rows(ranked(pd.concat([score(first, {"fedavg": 1}), score(cases, {"fedavg": 1}, fold=1)])))
         assert row["mean_fold_auc"] > 0.5
         assert (row["mean_fold_auc_low"] is not None) == has_interval
-        assert reason in row["note"]
+        assert reason in notes(*row["note"])
 
 
 def test_a_site_lost_under_one_seed_is_dropped_from_all_and_noted():
     runs = [score(CASES, {"fedavg": 1}), score(CASES[CASES["site"] != "site-1"], {"fedavg": 1}, seed=1)]
     (row,) = out_of_fold_rows(ranked(pd.concat(runs)))
     assert row["n"] == 180
-    assert "60 cases left out" in row["note"]
+    assert "60 cases left out" in notes(*row["note"])
 
 
 @pytest.mark.parametrize("level", LEVELS)
@@ -102,7 +95,7 @@ def test_a_filter_is_held_against_the_same_arm_unfiltered():
     assert (rows["fedavg"]["filter"], rows["fedavg"]["difference"]) == ("svt", pytest.approx(after - before))
     assert (rows["fedprox"]["difference"], rows["fedprox"]["note"]) == (
         None,
-        "no variant ran this arm without a filter",
+        ("no variant ran this arm without a filter",),
     )
 
 

@@ -29,8 +29,11 @@ def test_the_tables_carry_procs_values_and_the_papers_families():
     expected, found = EXPECTED["scores"]["paper_shaped"], find(long_scores("paper_shaped").replace({"model": names}))
     metrics = found.metrics.every.query("site == 'all'").set_index("model")
     for model, values in expected["models"].items():
-        cells = metrics.loc[names[model], ["auc", "auc_low", "auc_high", "brier"]]
-        assert list(cells) == pytest.approx([values["auc"], *values["ci95"], values["brier"]], abs=TOLERANCE)
+        cells = metrics.loc[names[model], ["auc", "brier"]]
+        assert list(cells) == pytest.approx([values["auc"], values["brier"]], abs=TOLERANCE)
+        half = 1.96 * values["obuchowski_var"] ** 0.5
+        assert metrics.auc_high[names[model]] - metrics.auc_low[names[model]] == pytest.approx(2 * half, rel=0.01)
+    assert list(metrics.auc_low) == list(metrics.auc_low_clustered)
     rows = found.comparisons.every.set_index(["test", "first", "second"]).sort_index()
     assert len(rows.loc["delong"]) == len(rows.loc["obuchowski"]) == 45
     for pair in expected["pairs"]:
@@ -76,7 +79,7 @@ def test_wilcoxon_says_when_it_cannot_succeed():
         rows = find(predictions_for(cases_at(list("abcdefg")[:sites], 150))).comparisons.every.query(
             "test == 'wilcoxon'"
         )
-        assert list(rows.note.str.contains("too few sites for any result")) == [hopeless] * 3
+        assert list(rows.hopeless) == [hopeless] * 3
 
 
 @pytest.mark.parametrize("rule", RULES)

@@ -8,7 +8,6 @@ from sklearn.metrics import precision_score
 from fedmolar_analysis import fit_platt
 from fedmolar_analysis.render.wording import cases_in_round_figures
 from fedmolar_analysis.sections.answer import answer_blocks
-from fedmolar_analysis.sections.columns import threshold_columns
 from fedmolar_analysis.sections.statement import statistical_limits
 from site_scores import LEVELS, cohort, findings_of, in_folds, page_text, score
 
@@ -31,25 +30,17 @@ def test_predictive_values_equal_scikit_learns_with_scipys_intervals(level, fold
         )
         expected = [precision_score(test.label, called, pos_label=call), *interval]
         assert list(row[[name, f"{name}_low", f"{name}_high"]]) == pytest.approx(expected)
-    assert "too narrow" not in row.note
 
 
-def test_a_case_copied_within_its_patient_narrows_no_interval_unless_only_counts_are_known():
+def test_a_case_copied_within_its_patient_narrows_no_interval():
     doubled = pd.concat([SINGLE, SINGLE.assign(case=SINGLE.case + "b")], ignore_index=True)
     once, twice, limits = pooled(SINGLE), pooled(doubled), ["ppv_low", "ppv_high", "npv_low", "npv_high"]
     assert twice[limits].to_numpy() == pytest.approx(once[limits].to_numpy(), abs=0.001)
-    assert "may be too narrow" in pooled(doubled, "summaries").note[0]
-
-
-def test_counts_that_hold_a_site_once_for_each_fold_get_no_interval():
-    outside = score(cohort(1, 1, 80, ["test"]).assign(site="outside"), {"fedavg": 1})
-    predictions = pd.concat([in_folds(SINGLE, 2), outside, outside.assign(fold=1)], ignore_index=True)
-    row = pooled(predictions, "summaries").iloc[0]
-    assert row.ppv > 0 and pd.isna(row.ppv_low) and "several folds" in row.note
+    pd.testing.assert_frame_equal(*(pooled(each, "summaries")[limits] for each in (doubled, SINGLE)))
 
 
 @pytest.mark.parametrize("folds", [1, 2])
-def test_a_threshold_is_shown_as_its_calibrated_probability_and_the_released_column_stays(folds):
+def test_a_threshold_is_shown_as_its_calibrated_probability(folds):
     findings = findings_of(predictions := in_folds(PAIRED, folds))
     every, expected = findings.metrics.every.query("split == 'test' and site == 'all'"), []
     for row in every.itertuples():
@@ -57,10 +48,10 @@ def test_a_threshold_is_shown_as_its_calibrated_probability_and_the_released_col
         fit = fit_platt(own.label, own.logit)
         expected.append(expit(fit.slope * row.threshold + fit.intercept))
     assert list(every.threshold_calibrated) == pytest.approx(expected)
-    assert list(every.threshold_probability) == pytest.approx(list(expit(every.threshold)))
-    assert not np.allclose(every.threshold_calibrated, every.threshold_probability, atol=0.01)
-    (shown,) = threshold_columns(findings.metrics.where(split="test", site="all").shown)["Threshold"]
-    assert shown == " to ".join(f"{value:.3f}" for value in sorted(expected))
+    assert list(every.threshold_probability) == pytest.approx(expected)
+    assert not np.allclose(expit(every.threshold), expected, atol=0.01)
+    shown = findings.metrics.where(split="test", site="all").shown
+    assert shown.threshold_calibrated[0] == pytest.approx(np.median(expected))
 
 
 def test_sizes_are_rounded_up_to_two_figures_and_huge_ones_are_not_given():

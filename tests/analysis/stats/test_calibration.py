@@ -46,7 +46,21 @@ def test_platt_scaling_recovers_the_true_line():
 
 def test_platt_scaling_stays_finite_on_separated_classes():
     platt = fit_platt([0, 0, 1, 1], [-50, -50, 50, 50])
-    assert (platt.slope, platt.intercept) == pytest.approx((logit(3 / 4) / 50, 0))
+    # The soft targets are 1/4 and 3/4, so the unscaled logits lose 50, against 2.249 at best.
+    kept = 1 - 2 / (2 * (50 - 2.2493))
+    assert (platt.slope, platt.intercept) == pytest.approx((1 + kept * (logit(3 / 4) / 50 - 1), 0), abs=1e-6)
+
+
+@pytest.mark.parametrize(("slope", "intercept", "most"), [(1, 0, 0.002), (0.5, -1, 0.007)])
+def test_platt_scaling_on_67_cases_does_little_harm_and_still_mends(slope, intercept, most):
+    """The excess Brier score is about 0.005 in both without shrinking, and 0.04 in the second without scaling."""
+    rng, excess = np.random.default_rng(0), []
+    for _ in range(150):
+        logits = rng.normal(-0.5, 1.3, 67) / slope
+        truth = expit(slope * logits + intercept)
+        fit = fit_platt(rng.random(67) < truth, logits)
+        excess.append(np.mean((expit((fit.slope or 1) * logits + (fit.intercept or 0)) - truth) ** 2))
+    assert np.mean(excess) < most
 
 
 @pytest.mark.parametrize(

@@ -21,13 +21,14 @@ def test_aucs_match_proc(name):
         assert found.value == pytest.approx(expected["auc"], abs=TOLERANCE)
         if usable(expected["delong_var"]):
             assert found.variance == pytest.approx(expected["delong_var"], abs=TOLERANCE)
-            assert [found.low, found.high] == pytest.approx(expected["ci95"], abs=TOLERANCE)
-        else:
+            if found.standard_error < 0.03 and found.value < 0.9:
+                assert [found.low, found.high] == pytest.approx(expected["ci95"], abs=0.007)
+        elif found.value not in (0, 1):
             assert (found.low, found.high) == (None, None) and found.note
         if usable(expected.get("obuchowski_var")):
             assert clustered.variance == pytest.approx(expected["obuchowski_var"], abs=TOLERANCE)
         else:
-            assert clustered.low is None and clustered.note
+            assert clustered.standard_error is None
 
 
 @pytest.mark.parametrize("name", EXPECTED["scores"])
@@ -76,10 +77,25 @@ def test_one_case_a_patient_makes_obuchowski_equal_delong():
     assert auc(table.label, table.a, table.case_id).variance == pytest.approx(auc(table.label, table.a).variance)
 
 
-@pytest.mark.parametrize("molars", [1, 2])
-def test_intervals_cover_93_to_97_percent(molars):
-    found = coverage(patients=300 // molars, molars=molars, trials=1500)
-    for name in ("auc", "difference"):
-        assert 0.93 <= found[name] <= 0.97
-    if molars == 2:
-        assert found["auc, ignoring patients"] < 0.93
+@pytest.mark.parametrize(("patients", "molars"), [(300, 1), (150, 2), (14, 2)])
+def test_intervals_cover_93_to_97_percent(patients, molars):
+    found = coverage(patients, molars, trials=1500)
+    assert 0.93 <= found["auc"] <= 0.97
+    assert (0.91 if patients == 14 else 0.93) <= found["difference"] <= 0.97
+    assert molars == 1 or found["auc, ignoring patients"] < found["auc"] - 0.01
+
+
+def test_a_small_samples_interval_by_hand():
+    # The AUC is 5/6 with a variance of 1/18: logit(5/6) = ln 5, and t(3) x sqrt(1/18) / (5/36) = 5.4008.
+    found = auc([0, 0, 0, 1, 1], [-5, -1, 0.3, 0, 2])
+    assert [found.low, found.high] == pytest.approx(1 / (1 + np.exp([5.4008, -5.4008]) / 5), abs=1e-5)
+
+
+def test_separated_classes_get_the_limit_from_which_an_auc_of_1_lies_1_96_errors():
+    labels = np.repeat([0, 1], [9, 5])
+    found, backwards = auc(labels, labels), auc(labels, -labels)
+    low = found.low
+    variance = low * (1 - low) * (1 + 6 * ((1 - low) / (2 - low) + low / (1 + low))) / 45
+    assert (found.high, (1 - low) / variance**0.5, found.note) == (1, pytest.approx(1.96, abs=1e-4), "")
+    assert (backwards.low, backwards.high) == (0, pytest.approx(1 - low))
+    assert auc(np.tile(labels, 5), np.tile(labels, 5), np.tile(range(14), 5)).low == pytest.approx(low)

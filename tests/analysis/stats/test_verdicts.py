@@ -1,7 +1,10 @@
+import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from fedmolar_analysis import non_inferiority, superiority
-from fedmolar_analysis.stats.estimates import Estimate, mean_of_independent
+from fedmolar_analysis.stats.estimates import Estimate, auc_variance, mean_over_sites
+from fedmolar_analysis.stats.verdicts import detectable_difference
 
 
 @pytest.mark.parametrize(
@@ -45,6 +48,16 @@ def test_no_variance_gives_no_verdict():
 
 
 def test_a_mean_over_sites_says_which_it_left_out():
-    mean = mean_of_independent([Estimate(0.6, 0.01), Estimate(0.8, 0.03), Estimate(1.0), Estimate(None)])
+    mean = mean_over_sites([Estimate(0.6, 0.01), Estimate(0.8, 0.03), Estimate(1.0), Estimate(None)])
     assert (mean.value, mean.variance) == pytest.approx((0.7, 0.01))
     assert mean.note.startswith("2 of 4 sites")
+
+
+def test_the_standard_error_is_that_of_hanley_and_mcneils_example():
+    assert auc_variance(0.893, positives=51, negatives=58) ** 0.5 == pytest.approx(0.032, abs=0.001)
+
+
+def test_the_difference_is_2_8_standard_errors_of_simulated_independent_models():
+    random, labels = np.random.default_rng(0), np.repeat([0, 1], [80, 40])
+    aucs = [roc_auc_score(labels, random.exponential(1 + 3 * labels)) for _ in range(600)]  # An AUC of 4 / 5.
+    assert detectable_difference(0.8, 0, 40, 80) == pytest.approx(2.8 * np.sqrt(2) * np.std(aucs), rel=0.08)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from fedmolar_analysis import wilcoxon_test
-from fedmolar_analysis.stats.wilcoxon import shapiro_wilk, signed_rank, smallest_p
+from fedmolar_analysis.stats.wilcoxon import shapiro_wilk, signed_rank
 from references import EXPECTED, FIXTURES, PAIRED, TOLERANCE
 
 
@@ -37,7 +37,13 @@ def test_the_papers_table_6_follows_from_its_tables_2_to_4():
 
 
 def test_seven_sites_are_the_fewest_that_can_reach_a_third_of_alpha():
-    assert signed_rank(np.arange(1, 7)).p == smallest_p(6) > 0.05 / 3 > smallest_p(7) == signed_rank(np.arange(1, 8)).p
+    assert (
+        signed_rank(np.arange(1, 7)).p
+        == signed_rank(range(1, 6 + 1)).smallest_p
+        > 0.05 / 3
+        > signed_rank(range(1, 7 + 1)).smallest_p
+        == signed_rank(np.arange(1, 8)).p
+    )
 
 
 def test_the_interval_holds_exactly_the_shifts_that_the_test_accepts():

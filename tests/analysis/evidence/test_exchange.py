@@ -8,8 +8,8 @@ import pytest
 from scipy.special import logit
 from sklearn.metrics import roc_auc_score
 
-from fedmolar_analysis import exchange
 from fedmolar_analysis.errors import InputError
+from fedmolar_analysis.evidence import exchange
 from fedmolar_analysis.evidence.histograms import EDGES, bin_of
 from fedmolar_analysis.stats.roc import estimate_aucs
 from site_scores import cohort, findings_from, score, share, thresholds_from
@@ -76,7 +76,7 @@ def test_a_site_with_one_class_still_counts_in_the_pool_where_it_allows_that():
 
 @pytest.mark.parametrize("damage", [lambda rows: rows.iloc[1:], lambda rows: pd.concat([rows, rows[:1]])])
 def test_broken_predictions_are_refused_without_naming_a_case(damage):
-    with pytest.raises(InputError, match="variant default") as refusal:
+    with pytest.raises(InputError, match="missing, repeated") as refusal:
         exchange.summarize_site(damage(score(cohort(sites=1), SKILLS)), 5)
     assert "secret" not in str(refusal.value)
 
@@ -89,7 +89,7 @@ def test_two_rounds_agree_with_pooling(seed, scale):
     assert pooled.ranked == ["fedavg", "fedprox"]
     for clustered in (False, True):
         direct = pooled_directly(predictions, pooled.ranked, clustered)
-        assert pooled.difference(*pooled.ranked, clustered).z == pytest.approx(direct.difference(0, 1).z, abs=0.05)
+        assert pooled.difference(*pooled.ranked, clustered).z == pytest.approx(direct.contrast([1, -1]).z, abs=0.05)
     for model, exact in zip(pooled.ranked, direct.values, strict=True):
         assert abs(pooled.auc(model).value - exact) <= min(0.001, pooled.error_bound(model))
 
@@ -103,7 +103,7 @@ def test_two_rounds_are_exact_on_binned_scores():
         found = [pooled.auc(model, clustered=clustered).variance for model in pooled.ranked]
         assert found == pytest.approx(np.diag(direct.covariance), rel=1e-9)
         difference = pooled.difference(*pooled.ranked, clustered)
-        assert difference.variance == pytest.approx(direct.difference(0, 1).variance, rel=1e-9)
+        assert difference.variance == pytest.approx(direct.contrast([1, -1]).variance, rel=1e-9)
     false, true = pooled.roc("fedavg")
     assert np.trapezoid(true, false) == pytest.approx(pooled.auc("fedavg").value)
 
@@ -196,7 +196,7 @@ def test_cases_without_patient_ids_are_independent():
 
 
 def test_two_rounds_agree_with_pooling_on_scores_shaped_like_the_papers():
-    wide = pd.read_csv(Path(__file__).parents[1] / "fixtures" / "stats" / "scores" / "paper_shaped.csv")
+    wide = pd.read_csv(Path(__file__).parents[2] / "fixtures" / "stats" / "scores" / "paper_shaped.csv")
     long = wide.rename(columns={"case_id": "case"}).melt(["case", "site", "patient", "label"], var_name="model")
     predictions = long.assign(logit=logit(long["value"]), split="test", variant="default", fold=0, seed=0)
     pooled = pooled_from(share(predictions))
@@ -208,4 +208,4 @@ def test_two_rounds_agree_with_pooling_on_scores_shaped_like_the_papers():
         direct = pooled_directly(predictions, models, clustered)
         for first, second in combinations(range(10), 2):
             found = pooled.difference(models[first], models[second], clustered)
-            assert found.z == pytest.approx(direct.difference(first, second).z, abs=0.05)
+            assert found.z == pytest.approx(direct.contrast(np.eye(10)[first] - np.eye(10)[second]).z, abs=0.05)

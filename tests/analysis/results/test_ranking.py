@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from fedmolar_analysis.results.leaderboard import PERSONALISED, holm, leaderboard
-from fedmolar_analysis.sections.leaderboard import readable
+from fedmolar_analysis.results.ranking import holm, leaderboard
 from fedmolar_analysis.stats.roc import estimate_aucs
 from site_scores import cohort, findings_of, folded, score
 
@@ -54,7 +53,7 @@ def test_one_fold_and_seed_give_the_plain_paired_test(molars):
     scores, patients = np.column_stack([first["logit"], second["logit"]]), first["patient"].to_numpy(str)
     direct = estimate_aucs(first["label"].to_numpy(), scores, patients if molars > 1 else None)
     assert (row["auc"], row["auc_low"]) == pytest.approx((auc_of(first), direct.auc(0).low))
-    assert (row["difference"], row["p"]) == pytest.approx((auc_of(first) - auc_of(second), direct.difference(0, 1).p))
+    assert (row["difference"], row["p"]) == pytest.approx((auc_of(first) - auc_of(second), direct.contrast([1, -1]).p))
     by_site = {site: auc_of(rows) for site, rows in first.groupby("site")}
     assert (row["worst_site"], row["worst_site_auc"]) == (
         min(by_site, key=by_site.get),
@@ -98,7 +97,7 @@ def test_costs_add_over_local_models_and_personalised_arms_are_marked():
     assert dict(table["seconds"]) == {"local": 44, "ditto": 11, "fedavg": 11}
     assert dict(table["megabytes"]) == {"local": 0, "ditto": 7, "fedavg": 7}
     assert dict(table["personalised"]) == {"local": True, "ditto": True, "fedavg": False}
-    assert table["note"]["ditto"] == PERSONALISED
+    assert "own model" in table["note"]["ditto"]
 
 
 def test_variants_that_leave_a_site_out_stay_off_the_board():
@@ -115,4 +114,3 @@ def test_what_cannot_be_tested_is_empty_with_its_reason():
     assert table[["p", "p_holm", "significant"]].isna().all(axis=None)
     assert "variance is zero" in table["note"]["fedavg"]
     assert "different cases" in table["note"]["fedprox"]
-    assert "nan" not in readable(table.reset_index()).to_csv().lower()

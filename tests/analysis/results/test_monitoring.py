@@ -2,12 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fedmolar_analysis.monitoring.flags import flag_sites, robust_distance
+from fedmolar_analysis.results.monitoring import flag_sites, robust_distance, round_signals
 from training_signals import change, federation
 
 
 def flagged(history, updates):
-    return [flag.site for flag in flag_sites(history, updates)]
+    return [flag.site for flag in flag_sites(round_signals(history, updates))]
 
 
 def test_robust_distance_by_eye():
@@ -26,10 +26,10 @@ def test_two_odd_sites_do_not_hide_each_other():
     history, updates, _ = federation()
     change(updates, "site-2", cosine_to_others=-0.2)
     change(history, "site-7", train_loss=0.9)
-    second, seventh = flag_sites(history, updates)
+    second, seventh = flag_sites(round_signals(history, updates))
     assert (second.site, seventh.site) == ("site-2", "site-7")
-    assert "cosine (−0.20 against 0.30)" in second.sentence
-    assert "loss (0.90 against 0.4" in seventh.sentence
+    assert second.deviations == [("cosine_to_others", pytest.approx(-0.2), pytest.approx(0.3, abs=0.005))]
+    assert seventh.deviations == [("first_epoch_loss", pytest.approx(0.9), pytest.approx(0.45, abs=0.05))]
 
 
 def test_low_prevalence_is_no_fault():
