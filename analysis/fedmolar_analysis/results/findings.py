@@ -19,6 +19,7 @@ from fedmolar_analysis.results.ranking import Entry, counterpart, rank_entries
 from fedmolar_analysis.results.rows import Row, to_frame
 from fedmolar_analysis.roles import FEDERATED_KINDS, LOCAL, Roles, home_of
 from fedmolar_analysis.stats.estimates import Reason
+from fedmolar_analysis.task import Endpoint
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class Findings:
         filters: The name of each variant's privacy filter.
         origins: A variant's own name and the site left out of it, where the run recorded them. Else its name tells.
         leaders: The variants and arms that may lead the answer, so that one added after the results cannot.
+        endpoint: The question that the labels answer.
     """
 
     trainings: Sequence[TrainingEvidence]
@@ -75,6 +77,7 @@ class Findings:
     filters: Mapping[str, str] = field(default_factory=dict)
     origins: Mapping[str, tuple[str, str | None]] = field(default_factory=dict)
     leaders: Collection[tuple[str, str]] = ()
+    endpoint: Endpoint = field(default_factory=lambda: Endpoint("negative", "positive"))
 
     @property
     def options(self) -> AnalysisOptions:

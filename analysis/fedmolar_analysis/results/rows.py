@@ -32,7 +32,7 @@ _PROPORTIONS = {
     "npv": ("tn", "fn", "no case was called negative, so there is no NPV"),
 }
 _TWICE = "a site's counts hold some cases in several folds, so only single folds have results at a threshold"
-_PATIENTS_UNKNOWN = "the sites did not count their patients, who repeat, so there are no intervals at a threshold"
+_PATIENTS_UNKNOWN = "patients repeat but were not counted, so the intervals at a threshold may be too narrow"
 
 
 def to_frame(rows: Iterable[Row]) -> pd.DataFrame:
@@ -83,7 +83,7 @@ def _calibrated_cells(evidence: Evidence, model: str, threshold: Threshold) -> R
 
 def _proportion_cells(sample: Sample, model: str, threshold: Threshold, counts: Row) -> tuple[Row, list[str]]:
     """Wilson's intervals. Counts cannot show how alike a patient's cases are, so they weigh as one case a patient."""
-    cases, cells, reasons = sample.per_case, {}, []
+    cases, cells, reasons = sample.per_case, {}, [] if sample.independent_share else [_PATIENTS_UNKNOWN]
     for name, (right, wrong, undefined) in _PROPORTIONS.items():
         if not (size := counts[right] + counts[wrong]):
             reasons.append(undefined)
@@ -94,8 +94,6 @@ def _proportion_cells(sample: Sample, model: str, threshold: Threshold, counts: 
             kinds = np.array(["tn", "fp", "fn", "tp"])[2 * cases.labels + cases.called(model, threshold)]
             rows = (kinds == right) | (kinds == wrong)
             cells.update(zip(limits, proportion_interval(kinds[rows] == right, cases.patients[rows]), strict=True))
-        elif sample.independent_share is None:
-            reasons.append(_PATIENTS_UNKNOWN)
         else:
-            cells.update(zip(limits, wilson_interval(share, size * sample.independent_share), strict=True))
+            cells.update(zip(limits, wilson_interval(share, size * (sample.independent_share or 1)), strict=True))
     return cells, reasons

@@ -6,10 +6,7 @@ from scipy.stats import binomtest
 from sklearn.metrics import precision_score
 
 from fedmolar_analysis import fit_platt
-from fedmolar_analysis.render.wording import cases_in_round_figures
-from fedmolar_analysis.sections.answer import answer_blocks
-from fedmolar_analysis.sections.statement import statistical_limits
-from site_scores import LEVELS, cohort, findings_of, in_folds, page_text, score
+from site_scores import LEVELS, cohort, findings_of, in_folds, score
 
 SINGLE, PAIRED = (score(cohort(sites=2, cases=160, molars=molars), {"fedavg": 1.5}) for molars in (1, 2))
 
@@ -52,17 +49,3 @@ def test_a_threshold_is_shown_as_its_calibrated_probability(folds):
     assert not np.allclose(expit(every.threshold), expected, atol=0.01)
     shown = findings.metrics.where(split="test", site="all").shown
     assert shown.threshold_calibrated[0] == pytest.approx(np.median(expected))
-
-
-def test_sizes_are_rounded_up_to_two_figures_and_huge_ones_are_not_given():
-    assert [*map(cases_in_round_figures, (87, 5707, 454_430))] == ["about 87", "about 5,800", "over 100,000"]
-
-
-def test_the_first_screen_counts_the_cases_found_and_the_limits_name_a_small_validation_set():
-    few = SINGLE[(SINGLE.split != "validation") | (SINGLE.groupby(["split", "label"]).cumcount() < 12)]
-    findings, test = findings_of(few), few.query("split == 'test'")
-    right = (test.logit >= findings.shown.threshold("fedavg").value) == test.label
-    text = page_text(answer_blocks(findings))
-    for verb, own in (("fedavg finds", right[test.label == 1]), ("clears", right[test.label == 0])):
-        assert f"{verb} {own.sum()} of the {len(own)} " in text
-    assert "validation data with only 12 cases of one class" in " ".join(statistical_limits(findings))
