@@ -11,6 +11,7 @@ from fedmolar.data.images.scaling import to_bytes
 from fedmolar.dental.phantoms.cohort import draw_site
 from fedmolar.settings.schema import ImageSettings, PhantomSettings
 from image_forms import FORMS, picture, sample
+from support.commands import REPOSITORY
 
 
 @pytest.fixture
@@ -100,7 +101,7 @@ def test_what_a_model_cannot_judge_gets_no_decision_and_no_probability(predict, 
         "blank": clean * 0,
         "unlike the images" if knows_its_images else "noise": noise,
         "inverted": 255 - clean,
-        "whole radiograph": cv2.resize(clean, (800, 420)),
+        "whole radiograph": cv2.resize(np.hstack([clean] * 4), (800, 420)),
         "add --locator": cv2.resize(np.hstack([clean, clean[:, ::-1]]), (512, 512)),
         "burnt into": lettered,
         "extreme pixels": crushed,
@@ -112,6 +113,16 @@ def test_what_a_model_cannot_judge_gets_no_decision_and_no_probability(predict, 
     assert unfit[["probability", "decision", "class"]].isna().all(axis=None)
     assert all(cause in note and note in outcome.text for cause, note in zip(causes, unfit["note"], strict=True))
     assert fit["decision"].notna().all() and fit["note"].isna().all()
+
+
+def test_the_note_names_inversion_for_negatives_alone(predict, model_file):
+    _, table = predict(
+        model_file(),
+        *(REPOSITORY / "tests/fixtures/inputs/negative" / n for n in ("clean", "inverted")),
+        pictures=[picture()],
+    )
+    assert table["note"][1:].str.contains("inverted", na=False).tolist() == [False] * 4 + [True] * 4
+    assert table["probability"][1:].isna().tolist() == [False] * 4 + [True] * 4
 
 
 def test_a_wide_image_is_judged_by_a_model_of_another_task_but_not_by_one_of_crops(predict, model_file):

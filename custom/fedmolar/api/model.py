@@ -12,14 +12,13 @@ import pandas as pd
 from fedmolar.api.arguments import AnyPath, Paths, as_path, as_paths
 from fedmolar.dental.prediction import RadiographPredictor, objection_to_crop
 from fedmolar.errors import InputError
-from fedmolar.inference.outputs import claim_file
 from fedmolar.inference.prediction import COLUMNS, Scorer, list_images, numbered, to_table
 from fedmolar.models.model_file import ModelInfo, TrainedModel
 from fedmolar.progress import phase, say, warn
 from fedmolar.runs import model_files
 from fedmolar.training.hardware import choose_device
 from fedmolar_analysis.files import write_csv
-from fedmolar_analysis.folders import holding, refuse_taken
+from fedmolar_analysis.folders import holding, refuse_taken, refuse_taken_file
 from fedmolar_analysis.render.wording import count, probability_text
 from fedmolar_analysis.task import Task
 
@@ -94,7 +93,7 @@ def predict(
     Returns:
         Each image that could not be read, with its note.
     """
-    claim_file(out, ".csv", force)
+    refuse_taken_file(out, ".csv", force)
     for folder in filter(None, (gradcam, pages)):
         refuse_taken(folder)
     paths, trained = list_images(images), _load(model, allow_import, device, warn)
@@ -110,7 +109,7 @@ def predict(
 
 def export(model: Path, out: Path, *, allow_import: str | None = None, force: bool = False) -> None:
     """Write a `model` file, opened with `allow_import`, as the ONNX file `out`. Only `force` replaces a file."""
-    claim_file(out, ".onnx", force)
+    refuse_taken_file(out, ".onnx", force)
     trained = _load(model, allow_import, "cpu", warn)
     with phase("Exporting"):
         from fedmolar.inference.onnx_export import export_onnx  # Slow to import.
