@@ -14,8 +14,8 @@ from sklearn.datasets import load_sample_images
 
 from fedmolar.data.images.appearance import Appearance, traits_of
 from fedmolar.data.images.picture import grey
+from fedmolar.data.images.preprocessing import to_bytes
 from fedmolar.data.images.reading import read_image
-from fedmolar.data.images.scaling import to_bytes
 from fedmolar.data.manifest import read_manifest
 from fedmolar.inference.prediction import list_images
 from fedmolar.seeds import generator

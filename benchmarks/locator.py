@@ -20,15 +20,15 @@ import numpy as np
 import pandas as pd
 import torch
 
+from fedmolar.data.images.borders import without_border
 from fedmolar.data.images.preprocessing import preprocess
 from fedmolar.data.images.reading import read_image
 from fedmolar.data.manifest import read_manifest
 from fedmolar.dental.cutting import cut_molar
 from fedmolar.dental.locator.encoder import locator_hardware, new_encoder
 from fedmolar.dental.locator.examples import Example, count_molars, read_examples
-from fedmolar.dental.locator.finds import HIT, tally
+from fedmolar.dental.locator.fitting import HIT, TrainingSet, tally
 from fedmolar.dental.locator.head import Head
-from fedmolar.dental.locator.learning import Lesson
 from fedmolar.dental.locator.model import Locator
 from fedmolar.models.tensor_files import load_arrays, load_record, save_arrays
 from fedmolar.models.weights import initial_network, load_weights, to_arrays
@@ -40,6 +40,7 @@ from fedmolar.training.head import fit_head, logits_of
 from fedmolar.training.scoring import features
 from fedmolar_analysis.files import atomic
 from fedmolar_analysis.stats.roc import estimate_aucs
+from fedmolar_analysis.task import Task
 
 QUARTERS, HELD_OUT, FOR_TUNING = 4, 0, 1
 SIZES = (25, 50, 100, 250)
@@ -66,14 +67,16 @@ def read_cases(data):
         )
         examples, skipped = read_examples([folder], "boxes")
         print(f"{folder.name}: {len(examples)} radiographs; skipped: {skipped}")
-        cases += [Case(folder.name, quarter[one.path.name], one, read_image(one.path)) for one in examples]
+        cases += [
+            Case(folder.name, quarter[one.path.name], one, without_border(read_image(one.path))) for one in examples
+        ]
     return cases
 
 
 def cached(encoder, folder):
     encode = encoder.encode
 
-    def from_cache(views):
+    def from_cache(views, fast=False):
         files = [folder / f"{hashlib.sha256(view.pixels.tobytes()).hexdigest()}.npy" for view in views]
         if not all(file.exists() for file in files):
             for file, cells in zip(files, encode(views), strict=True):
@@ -95,7 +98,7 @@ def learn(title, cases, encoder, folder):
     examples = [case.example for case in cases]
     file = folder / "heads" / hashlib.sha256(str([one.checksum for one in examples]).encode()).hexdigest()
     if not file.exists():
-        locator, seconds = timed(Lesson(examples, encoder, seed=0).locator)
+        locator, seconds = timed(TrainingSet(examples, encoder, seed=0).locator)
         save_arrays(file, to_arrays(locator.head.state_dict()), {"seconds": seconds})
     head = Head(encoder.channels)
     load_weights(head, load_arrays(file))
@@ -121,7 +124,8 @@ def report(title, sides):
     overlaps = np.array([find.box.iou(marked) for _, find, marked in sides if find.found and marked])
     doubtful = sum(bool(find.doubt) for _, find, _ in sides)
     print(
-        f"  {title}: recall {counts.recall:.3f}, precision {counts.precision:.3f} {tuple(counts)}, "
+        f"  {title}: recall {counts.hits / counts.marked:.3f}, "
+        f"precision {counts.hits / counts.found:.3f} {tuple(counts)}, "
         f"mean IoU of hits {overlaps[overlaps >= HIT].mean():.2f}, misplaced {np.sum(overlaps < HIT)}; doubtful: "
         f"{doubtful} of {len(sides)} sides, {sum(bool(find.doubt) for find in wrong)} of {len(wrong)} wrong ones",
         flush=True,
@@ -142,7 +146,7 @@ def cost_to_a_classifier(sides, manifest, folder):
     named = {f"{case.example.path.stem}_{find.tooth}": (case, find, box) for case, find, box in sides if box}
     molars = {name: named[name] for name in sorted(named) if name in labels}
     cases, finds, _ = zip(*molars.values(), strict=True)
-    network = initial_network(settings.model, 0)
+    network = initial_network(settings.model, 0, Task().outputs)
 
     def encoded(boxes):
         crops = [cut_molar(case.image, box, 38, "authors").pixels for case, box in zip(cases, boxes, strict=True)]
@@ -165,10 +169,10 @@ def cost_to_a_classifier(sides, manifest, folder):
     found = np.array([find.found for find in finds])
     for title, chosen in (("found molars", found), ("all, by the likeliest box", np.ones_like(found))):
         aucs = estimate_aucs(label[chosen], scores[chosen], patient[chosen])
-        low, high = aucs.difference(1, 0).interval()
+        low, high = aucs.contrast([-1, 1]).interval()
         print(
             f"  {title} ({chosen.sum()}): AUC {aucs.values[0]:.3f} outlined, {aucs.values[1]:.3f} located, "
-            f"difference {aucs.difference(1, 0).value:+.3f} ({low:+.3f} to {high:+.3f})"
+            f"difference {aucs.contrast([-1, 1]).value:+.3f} ({low:+.3f} to {high:+.3f})"
         )
 
 

@@ -3,6 +3,7 @@ import io
 import json
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pandas as pd
 import pytest
@@ -117,9 +118,12 @@ def test_each_format_gives_the_authors_crops(crop, written, name):
     outcome = crop(LAYOUTS[name], annotation_format=name)
     assert outcome.code == 0
     assert "Fill in the label column" in outcome.out
-    assert written("manifest.csv").to_numpy().tolist() == [
+    manifest = written("manifest.csv")
+    assert manifest.iloc[:, :6].to_numpy().tolist() == [
         [f"crops/7_{tooth}.png", "", "7", tooth, "7", "authors"] for tooth in ("38", "48")
     ]
+    roi = manifest[["roi_left", "roi_top", "roi_right", "roi_bottom"]].to_numpy(float)
+    np.testing.assert_allclose(roi * [[140, 160] * 2, [150, 140] * 2], [[10, 10, 70, 90], [10, 10, 80, 70]], atol=0.01)
     for tooth, expected in EXPECTED.items():
         np.testing.assert_array_equal(written(f"crops/7_{tooth}.png"), expected)
     assert written("contact-sheet.png").std() > 0
@@ -390,6 +394,7 @@ def test_a_molar_high_in_the_image_is_worth_a_look(crop):
     [
         (LAYOUTS["yolo"], "fit --format yolo"),
         (LAYOUTS["boxes"], "fit --format boxes"),
+        ({"7.xml": "<annotation/>"}, "fit --format voc"),
         ({"annotations.xml": "<annotations/>"}, "export them again as COCO or YOLO"),
         ({"7.png": RADIOGRAPH, "7.json": labelme(("molar", LEFT))}, "the shapes are labelled 'molar'"),
     ],
@@ -406,3 +411,112 @@ def test_a_label_sheet_from_r_keeps_each_radiographs_molars_together(crop, writt
     outcome = crop(files, labels="\n".join([f"radiograph,tooth,label,{title}", *rows]))
     assert written("manifest.csv")["patient"].tolist() == ["0", "0", "1", "P", "P", "P"]
     assert "'NA' (read as unknown)" in outcome.out
+
+
+@pytest.fixture
+def crop_input(cli, tmp_path):
+    def run(name, annotation_format="boxes", *options):
+        folder = INPUTS / name / "radiographs"
+        return cli("crop", folder, "--format", annotation_format, "--out", tmp_path / "out", *options)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("name", "annotation_format"),
+    [
+        ("tooth-number-last", "labelme"),
+        ("voc-xml", "voc"),
+        ("cvat-xml", "cvat"),
+        ("via-json", "via"),
+        ("labelstudio-json", "labelstudio"),
+    ],
+)
+def test_an_ordinary_export_gives_both_crops(crop_input, written, name, annotation_format):
+    assert crop_input(name, annotation_format).code == 0
+    image = read_image(INPUTS / name / "radiographs/0001.jpg")
+    np.testing.assert_array_equal(written("crops/0001_38.png"), image[118:204, 379:453])
+    np.testing.assert_array_equal(written("crops/0001_48.png"), image[112:203, 74:148][:, ::-1])
+
+
+def test_a_letterbox_or_a_viewers_window_changes_no_crop(crop_input, written):
+    crop_input("bordered")
+    image = read_image(INPUTS / "bordered/radiographs/clean.png")
+    for name in ("clean", "letterbox", "screenshot"):
+        np.testing.assert_array_equal(written(f"crops/{name}_38.png"), image[118:204, 379:453])
+        np.testing.assert_array_equal(written(f"crops/{name}_48.png"), image[112:203, 74:148][:, ::-1])
+    assert written("skipped.csv").empty
+
+
+def test_a_mirrored_dicom_gives_the_patients_own_teeth(crop_input, written):
+    crop_input("dicom-orientation")
+    assert written("crops/usual_38.png").shape == (54, 46)
+    for tooth in (38, 48):
+        np.testing.assert_array_equal(written(f"crops/mirrored_{tooth}.png"), written(f"crops/usual_{tooth}.png"))
+    assert written("skipped.csv")["file"].item().endswith("mirrored.dcm")
+
+
+def test_labels_are_not_joined_to_numbers_that_the_orientation_contradicts(crop_input, written, tmp_path):
+    (tmp_path / "labels.csv").write_text("radiograph,tooth,label\nusual,38,1\nmirrored,38,2A\nusual,48,2A\n")
+    outcome = crop_input("dicom-orientation", "boxes", "--labels", tmp_path / "labels.csv")
+    assert set(written("manifest.csv")["radiograph"]) == {"usual"}
+    assert "calls mirrored, so its labels may too" in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("orientation", "stored"),
+    [
+        ("LF", np.copy),
+        ("RF", np.fliplr),
+        ("RH", np.flip),
+        ("LH", np.flipud),
+        ("FL", np.transpose),
+        ("FR", np.rot90),
+        ("HL", lambda image: np.rot90(image, -1)),
+        ("HR", lambda image: np.flip(image.T)),
+        ("AF", np.copy),
+    ],
+)
+def test_boxes_are_in_the_stored_frame_of_a_turned_dicom(crop, written, tmp_path, orientation, stored):
+    (tmp_path / "in").mkdir()
+    pixels = np.ascontiguousarray(stored(RADIOGRAPH))
+    save_dicom(tmp_path / "in/7.dcm", dicom(pixels, PatientOrientation=list(orientation)))
+    mask = np.zeros_like(RADIOGRAPH)
+    mask[LEFT[1] : LEFT[3], LEFT[0] : LEFT[2]] = 1
+    x, y, width, height = cv2.boundingRect(np.ascontiguousarray(stored(mask)))
+    size = {"imageWidth": pixels.shape[1], "imageHeight": pixels.shape[0]}
+    crop({"7.json": labelme(("38", (x, y, x + width, y + height)), **size)})
+    assert np.corrcoef(written("crops/7_38.png").ravel(), EXPECTED[38].ravel())[0, 1] > 0.9999
+    assert written("skipped.csv").empty
+
+
+def test_a_negative_or_a_marker_gives_the_clean_crop_or_none(crop, written):
+    clean = read_image(INPUTS / "bordered/radiographs/clean.png")
+    deep, lettered = clean.astype(np.uint16) * 16, cv2.putText(clean.copy(), "L", (430, 198), 0, 0.6, 255, 2)
+    deep[190:200, 440:450] = 65535
+    images = {"deep": deep, "lettered": lettered, "negative": 255 - clean}
+    marks = labelme(("38", (384, 123, 418, 169)), ("48", (109, 117, 143, 168)))
+    crop({f"{name}.png": image for name, image in images.items()} | {f"{name}.json": marks for name in images})
+    assert written("manifest.csv")["image"].tolist() == ["crops/deep_48.png", "crops/lettered_48.png"]
+    np.testing.assert_array_equal(written("crops/lettered_48.png"), clean[112:203, 74:148][:, ::-1])
+    causes = written("skipped.csv").eval("reason + detail", engine="python")
+    assert ["marker" in causes[0], "marker" in causes[1], "negative" in causes[2]] == [True] * 3
+
+
+def test_dicoms_patient_id_keeps_a_patients_radiographs_together(crop, written, tmp_path):
+    (tmp_path / "in").mkdir()
+    ids = {"a": "ID-1", "b": "ID-1", "c": "ID-2", "d": "ID-2", "e": "", "f": "unknown"}
+    for name, patient in ids.items():
+        save_dicom(tmp_path / f"in/{name}.dcm", dicom(RADIOGRAPH, PatientID=patient))
+    rows = [f"{name},38,0,{'P' if name == 'd' else ''}" for name in ids]
+    labels = "\n".join(["radiograph,tooth,label,patient", *rows])
+    crop({f"{name}.json": labelme(("38", LEFT)) for name in ids}, labels=labels)
+    first, second, *others = written("manifest.csv")["patient"]
+    assert first == second and "ID-1" not in first
+    assert others == ["P", "P", "e", "f"]
+
+
+def test_one_boxes_table_elsewhere_is_read_in_place_of_the_folders_own(cli, written, tmp_path):
+    (tmp_path / "merged.csv").write_text("image,tooth,x0,y0,x1,y1\nclean.png,48,109,117,143,168\n")
+    cli("crop", INPUTS / "bordered/radiographs", "--boxes", tmp_path / "merged.csv", "--out", tmp_path / "out")
+    assert written("manifest.csv")["image"].tolist() == ["crops/clean_48.png"]

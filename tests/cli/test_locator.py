@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -8,9 +9,11 @@ import pytest
 from PIL import Image
 
 from fedmolar.dental.locator.examples import read_examples
+from fedmolar.dental.locator.model import load_locator
 from fedmolar.dental.phantoms.radiographs import _jaw
 from fedmolar.dental.shapes import Box
 from fedmolar.models.tensor_files import load_arrays, load_record, save_arrays
+from image_forms import dicom, save_dicom
 from support.commands import RELEASE_1
 from support.locator import answering, drawn_boxes, learn_briefly, phantom_clinic
 
@@ -77,7 +80,36 @@ def test_a_radiograph_with_neither_molar_has_a_bare_row(crop, clinic, tmp_path):
     shutil.copytree(clinic / "new/images", tmp_path / "in")
     Image.fromarray(_jaw(100, np.random.default_rng(0)).clip(0, 255).astype(np.uint8)).save(tmp_path / "in/none.png")
     crop(tmp_path / "in")
-    assert "\nnone.png,,,,,\n" in (tmp_path / "out/boxes.csv").read_text()
+    table = (tmp_path / "out/boxes.csv").read_text()
+    assert "\nnone.png,,,,,\n" in table and ".0" not in table
+
+
+def test_a_border_a_marker_or_a_mirrored_file_changes_no_find_and_a_negative_gives_none(crop, clinic, tmp_path):
+    (name, tooth), _ = next(iter(drawn_boxes(clinic / "new").items()))
+    image = np.asarray(Image.open(clinic / f"new/images/{name}.jpg"))
+    marked = image.astype(np.uint16) * 16
+    marked[20:50, 30:40] = 65535
+    bordered = np.pad(image, ((500, 100), (300, 0)))
+    (folder := tmp_path / "in").mkdir()
+    for form, pixels in {"clean": image, "bordered": bordered, "marked": marked, "negative": 255 - image}.items():
+        Image.fromarray(pixels).save(folder / f"{form}.png", compress_level=0)
+    save_dicom(folder / "mirrored.dcm", dicom(np.fliplr(image).copy(), PatientOrientation=["R", "F"]))
+    assert "looks like a negative" in crop(folder).out
+    found = found_boxes(tmp_path / "out/boxes.csv")
+    left, top, right, bottom = clean = found["clean", tooth]
+    assert found["bordered", tooth] == (left + 300, top + 500, right + 300, bottom + 500)
+    assert found["mirrored", tooth] == (1024 - right, top, 1024 - left, bottom)
+    assert found["marked", tooth] == pytest.approx(clean, abs=1)
+    assert ("negative", tooth) not in found
+
+
+def test_finds_do_not_depend_on_whether_the_hardware_has_bf16(clinic):
+    locator, image = load_locator(clinic / "locator.safetensors"), _jaw(100, np.random.default_rng(0))
+    finds = []
+    for bf16 in (False, True):
+        locator.encoder.hardware = replace(locator.encoder.hardware, bf16=bf16)
+        finds.append(locator.find(image))
+    assert finds[0] == finds[1]
 
 
 def test_only_a_whole_locator_that_names_no_code_is_loaded(crop, clinic, tmp_path):

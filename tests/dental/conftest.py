@@ -1,7 +1,9 @@
 import json
 
+import numpy as np
 import pytest
 
+from fedmolar.data.images.picture import Picture
 from fedmolar.dental.collection import find_radiographs
 from fedmolar.dental.molars import find_molars
 
@@ -17,7 +19,7 @@ def read_folder(tmp_path):
         radiographs, findings = find_radiographs(tmp_path, format_name)
         found = {}
         for radiograph in radiographs:
-            molars = find_molars(radiograph, "fdi", 512, 256)
+            molars = find_molars(radiograph, "fdi", Picture(np.zeros((256, 512))))
             findings += molars.skipped
             boxes = {tooth: tuple(round(edge, 2) for edge in box) for tooth, box in molars.boxes.items()}
             found[radiograph.path.relative_to(tmp_path).as_posix()] = boxes

@@ -21,6 +21,12 @@ from fedmolar.dental.annotations import lower_third_molar
         ("canal 38", None, None),
         ("3rd molar", None, None),
         ("K", None, None),
+        ("6-impacted-38", 38, None),
+        ("2-deep caries-48", 48, None),
+        ("Impacted tooth 38", 38, None),
+        ("38-caries-17", 38, None),
+        ("1-canal-38", None, None),
+        ("caries (38)", None, None),
     ],
 )
 def test_a_label_names_a_tooth_in_the_stated_numbering_only(label, fdi, universal):

@@ -10,8 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from fedmolar.data.images.preprocessing import preprocess
 from fedmolar.dental.phantoms import write_cohort
 from fedmolar.dental.phantoms.cohort import draw_site
-from fedmolar.settings.image import ImageSettings
-from fedmolar.settings.schema import PhantomSettings
+from fedmolar.settings.schema import ImageSettings, PhantomSettings
 
 
 @pytest.fixture(scope="module")

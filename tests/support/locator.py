@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from fedmolar.cli.locator import locator
-from fedmolar.dental.locator.finds import Find
+from fedmolar.api.locator import train_locator
+from fedmolar.dental.locator.model import Find
 from fedmolar.dental.phantoms.radiographs import write_radiographs
 from fedmolar.dental.shapes import Box, box_around
 from fedmolar.settings.schema import PhantomSettings
@@ -31,7 +31,9 @@ def phantom_clinic():
     write_radiographs(folder / "new", PhantomSettings(sites=1, scale=0.015, seed=1))
     with pytest.MonkeyPatch.context() as patch:
         learn_briefly(patch)
-        locator([folder / "known"], "labelme", folder / "locator.safetensors", encoder="untrained")
+        train_locator(
+            [folder / "known"], folder / "locator.safetensors", annotation_format="labelme", encoder="untrained"
+        )
     return folder
 
 

@@ -16,16 +16,10 @@ def phantoms(
     overrides: Overrides = None,
 ) -> None:
     """Draw synthetic data to try the other commands on. phantoms.sites, .scale and .seed shape it."""
-    from fedmolar.cli.display import working
-    from fedmolar.dental.phantoms import write_cohort
-    from fedmolar.dental.phantoms.radiographs import write_radiographs
+    from fedmolar.api.phantoms import draw_phantoms
     from fedmolar.settings.loading import load_settings
-    from fedmolar_analysis.files import claim_folder
 
-    settings = load_settings("demo", overrides or ()).phantoms
-    claim_folder(out)
-    with working("Drawing"):
-        table = (write_radiographs if radiographs else write_cohort)(out, settings)
+    table = draw_phantoms(out, load_settings("demo", overrides or ()).phantoms, radiographs=radiographs)
     if radiographs:
         typer.echo(f"Wrote phantom radiographs and LabelMe files in {out}, and their labels in {table}.")
     else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,20 @@ from fedmolar.dental.shapes import Box
 # 17 and 32 are FDI numbers of other teeth too, so the numbering is always stated, never guessed.
 LOWER_THIRD_MOLARS = {"fdi": {38: 38, 48: 48}, "universal": {17: 38, 32: 48}}
 # Only words for the tooth itself may come first: `canal 38` and `caries (38)` are other things.
-_TOOTH_WORDS = "tooth|teeth|fdi|t|number|no|lower|mandibular|left|right|third|3rd|wisdom|molar"
+_TOOTH_WORDS = (
+    "tooth|teeth|fdi|t|number|no|lower|mandibular|left|right|third|3rd|wisdom|molar|m3|permanent|germ|impacted|"
+    "partially|unerupted|erupted|mesioangular|distoangular|horizontal|vertical|zahn|diente|dente|dent|tand|"
+    "object|bbox|box|region|roi"
+)
 _TOOTH_NUMBER = re.compile(
     rf"(?:{_TOOTH_WORDS}|[\s_#(:.-])*(?:(?P<quadrant>[1-4])[.,-](?P<place>[1-8])|(?P<number>\d\d?))(?!\d|st|nd|rd|th)",
     re.IGNORECASE,
 )
 # After the number, these name the canal beside the tooth, whose outline would widen the tooth's box.
 _CANAL = re.compile(r"(mandibular|inferior|alveolar|[\W_])*(canal|nerve|ian|iac|idn|mc)(canal|[\W_])*", re.IGNORECASE)
+# As DENTEX's test set has it: the number of a diagnosis, its name, and the tooth, which the shape outlines whole.
+_DIAGNOSED = re.compile(r"\d-(?P<diagnosis>[^\W\d]\D*)-(?P<number>\d\d)")
+_NUMBER_ATTRIBUTE = re.compile(r"(tooth|teeth|fdi)([\W_]*(number|num|no|nr|id|code|fdi))*|number", re.IGNORECASE)
 _PALMER = {"ll8": 38, "lr8": 48}
 
 Shape = tuple[str, Box | None]  # A label as written, and its box if it has a usable one.
@@ -26,20 +34,30 @@ Shape = tuple[str, Box | None]  # A label as written, and its box if it has a us
 
 @dataclass(frozen=True)
 class Annotation:
-    """The teeth that one file marks on one radiograph."""
+    """The teeth that one file marks on one radiograph.
+
+    Attributes:
+        source: That file.
+        image_names: What it calls the image, the most trusted first.
+        shapes: In the image's pixels as a viewer shows them, or else `in_fractions` of its sides.
+        size: The image's width and height, where the file states them.
+        holds_image: The file has its own copy of the radiograph.
+        from_table: The image's name has been through a spreadsheet.
+        diseased_only: Healthy teeth are not marked, so a tooth without a shape may well be there.
+    """
 
     source: Path
-    image_names: tuple[str, ...]  # The most trusted first.
+    image_names: tuple[str, ...]
     shapes: list[Shape]
-    size: tuple[float, float] | None = None  # Width and height, where the file states them.
-    in_fractions: bool = False  # Boxes are fractions of the image's sides, not pixels.
-    holds_image: bool = False  # The file has its own copy of the radiograph.
-    from_table: bool = False  # The image's name has been through a spreadsheet.
-    diseased_only: bool = False  # Healthy teeth are not marked, so a tooth without a shape may well be there.
+    size: tuple[float, float] | None = None
+    in_fractions: bool = False
+    holds_image: bool = False
+    from_table: bool = False
+    diseased_only: bool = False
 
 
 def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
-    """Tools that do not know an image's size write null, 0 or -1."""
+    """Return an image's `width` and `height` as numbers; None for the null, 0 or -1 of a tool that does not know."""
     try:
         size = float(width), float(height)
     except (TypeError, ValueError):
@@ -47,8 +65,25 @@ def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
     return size if min(size) > 0 else None
 
 
+def full_label(label: Any, attributes: Any) -> str:
+    """Return a shape's `label`, followed by the tooth's number where only its `attributes` give one."""
+    text = str(label).strip()
+    if tooth_number(text, "fdi") is None and isinstance(attributes, Mapping):
+        for name, value in attributes.items():
+            if value and _NUMBER_ATTRIBUTE.fullmatch(str(name)) and str(value) != text:
+                return f"{text} {value}".strip()
+    return text
+
+
+def names_a_diagnosis(label: str) -> bool:
+    """Return whether `label` is of the form `6-impacted-38`."""
+    return bool(_DIAGNOSED.fullmatch(label))
+
+
 def tooth_number(label: str, numbering: str) -> int | None:
-    """The number in a label such as `38`, `3.8`, `38 - 3rd Molar` or `Third Molar (38)`."""
+    """Return the number, in this `numbering`, of a `label` such as `38`, `3.8`, `38 - 3rd Molar` or `6-impacted-38`."""
+    if found := _DIAGNOSED.fullmatch(label):
+        return None if _CANAL.fullmatch(found["diagnosis"]) else int(found["number"])
     if not (found := _TOOTH_NUMBER.match(label)) or _CANAL.fullmatch(label, found.end()):
         return None
     if found["number"]:
@@ -57,6 +92,6 @@ def tooth_number(label: str, numbering: str) -> int | None:
 
 
 def lower_third_molar(label: str, numbering: str) -> int | None:
-    """38 or 48 if a label names that tooth."""
+    """Return 38 or 48 if `label` names that tooth in this `numbering`."""
     palmer = _PALMER.get(label.replace(" ", "").lower())
     return palmer or LOWER_THIRD_MOLARS[numbering].get(tooth_number(label, numbering) or 0)

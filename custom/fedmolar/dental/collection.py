@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fedmolar.data.file_names import plain_stem, source_stem
@@ -11,20 +12,33 @@ from fedmolar.data.images.picture import Picture
 from fedmolar.data.images.reading import UnreadableImage, as_text, decode_picture, find_files, is_image, read_picture
 from fedmolar.dental.annotations import Annotation
 from fedmolar.dental.findings import Finding
+from fedmolar.dental.formats import FORMATS
+from fedmolar.dental.formats.boxes import read_boxes
 from fedmolar.dental.formats.labelme import embedded_image
-from fedmolar.dental.formats.reading import FORMATS, read_annotations
+from fedmolar.dental.formats.reading import read_annotations
 from fedmolar.dental.pairing import pair
 from fedmolar.errors import InputError
+
+_TURNING = re.compile(r"vertical flip|90-degree rotations")
 
 
 @dataclass(frozen=True)
 class Radiograph:
-    name: str  # The file's stem or, where two share that, its path below the folder.
-    path: Path  # The image, or the annotation file that holds it.
+    """One radiograph of a folder, not yet read.
+
+    Attributes:
+        name: The file's stem or, where two share that, its path below the folder.
+        path: The image, or the annotation file that holds it.
+        annotations: All that are for it.
+    """
+
+    name: str
+    path: Path
     annotations: list[Annotation]
 
     @property
     def stem(self) -> str:
+        """The image's name, without folders and suffix."""
         return _stem(self.path)
 
     @property
@@ -33,7 +47,18 @@ class Radiograph:
         source = source_stem(self.stem)
         return self.name if source == plain_stem(self.stem) else source
 
+    @property
+    def short_name(self) -> str:
+        """For a caption, which a copy's hash would fill."""
+        return self.name if self.original == self.name else f"{self.original} ({self.stem.rpartition('.')[2][:6]})"
+
+    @property
+    def labels(self) -> set[str]:
+        """Those of all its shapes."""
+        return {label for annotation in self.annotations for label, _ in annotation.shapes}
+
     def read(self) -> Picture:
+        """Return its picture, or raise UnreadableImage."""
         if not self.annotations or self.path != self.annotations[0].source:
             return read_picture(self.path)
         try:
@@ -42,37 +67,59 @@ class Radiograph:
             raise UnreadableImage(self.path, "its imageData is not whole base64 text") from error
         return decode_picture(content, self.path)
 
-    def doubts_about(self, picture: Picture) -> list[Finding]:
-        """A crop is a plain PNG, so no later check can tell that its radiograph could be read in two ways."""
-        return [Finding(str(self.path), doubt) for doubt in picture.doubts]
 
+def find_radiographs(
+    folder: Path, format_name: str, table: Path | None = None
+) -> tuple[list[Radiograph], list[Finding]]:
+    """List a folder's annotated images, with or without a lower third molar. No pixels are read.
 
-def find_radiographs(folder: Path, format_name: str) -> tuple[list[Radiograph], list[Finding]]:
-    """Each annotated image, with or without a lower third molar, and what was left over. No pixels are read."""
+    Args:
+        folder: Holds images and annotation files, at any depth.
+        format_name: A key of `FORMATS`.
+        table: A boxes table to read in place of those files. It may lie elsewhere, and name images as from `folder`.
+
+    Returns:
+        The radiographs, and what was left over.
+    """
     files, misnamed = _files(folder)
-    annotations, skipped = read_annotations(folder, files, format_name)
-    skipped += misnamed
+    annotations, skipped = (read_boxes(table), []) if table else read_annotations(folder, files, format_name)
+    if table and not table.resolve().is_relative_to(folder.resolve()):
+        annotations = [replace(annotation, source=folder / table.name) for annotation in annotations]
     images = list(filter(is_image, files))
     unmasked = [path for path in images if not _is_mask(path, folder)]
-    paired, unpaired = pair(annotations, unmasked, FORMATS[format_name].IMAGE_FOLDER)
+    paired, unpaired = pair(annotations, unmasked, FORMATS[format_name].image_folder)
     accounted = {*map(str, paired), *(finding.file for finding in unpaired)}
-    skipped += unpaired + [
-        Finding(str(path), "no annotation names this image") for path in images if str(path) not in accounted
-    ]
-    paths = sorted(paired)
-    return [
-        Radiograph(name, path, paired[path]) for name, path in zip(_names(paths, folder), paths, strict=True)
-    ], skipped
+    skipped += misnamed + [finding._replace(file=str(table or finding.file)) for finding in unpaired]
+    skipped += [Finding(str(path), "no annotation names this image") for path in images if str(path) not in accounted]
+    names = _names(sorted(paired), folder)
+    return [Radiograph(name, path, paired[path]) for path, name in names.items()], skipped
 
 
 def find_bare_radiographs(folder: Path) -> tuple[list[Radiograph], list[Finding]]:
-    """Each image, whatever annotations lie beside it, and what was left over. No pixels are read."""
+    """Return each image below `folder`, whatever annotations lie beside it, and what was left over."""
     files, skipped = _files(folder)
     images = list(filter(is_image, files))
     skipped += [Finding(str(path), "it lies in a folder of masks") for path in images if _is_mask(path, folder)]
     if not (paths := [path for path in images if not _is_mask(path, folder)]):
         raise InputError(f"{folder} holds no radiographs.")
-    return [Radiograph(name, path, []) for name, path in zip(_names(paths, folder), paths, strict=True)], skipped
+    return [Radiograph(name, path, []) for path, name in _names(paths, folder).items()], skipped
+
+
+def doubts_about_copies(folder: Path, radiographs: list[Radiograph]) -> list[Finding]:
+    """Return what a user should know if a `folder`'s `radiographs` are an export with augmented copies."""
+    first = {radiograph.original: radiograph for radiograph in reversed(radiographs)}
+    reason = "a radiograph has several copies, which count as one patient"
+    doubts = [
+        Finding(str(first[original].path), reason, detail=f"{count} copies of {original}")
+        for original, count in Counter(radiograph.original for radiograph in radiographs).items()
+        if count > 1
+    ]
+    # Roboflow lists its augmentations here, but not which copy got which.
+    for notes in sorted([*folder.glob("README.roboflow.txt"), *folder.glob("*/README.roboflow.txt")]):
+        if turning := _TURNING.search(notes.read_text(encoding="utf-8", errors="replace")):
+            reason = "some copies are not upright, so their crops may miss the canal: export without augmentation"
+            doubts.append(Finding(str(notes), reason, detail=turning[0]))
+    return doubts
 
 
 def _files(folder: Path) -> tuple[list[Path], list[Finding]]:
@@ -92,7 +139,7 @@ def _stem(path: Path) -> str:
     return plain_stem(path.stem if path.suffix.lower() == ".json" else path.name)
 
 
-def _names(paths: list[Path], folder: Path) -> list[str]:
+def _names(paths: list[Path], folder: Path) -> dict[Path, str]:
     names = [_stem(path) for path in paths]
     below = [path.relative_to(folder) for path in paths]
     for longer in ([path.with_name(_stem(path)) for path in below], below):
@@ -100,4 +147,4 @@ def _names(paths: list[Path], folder: Path) -> list[str]:
         names = [
             name if counts[name.casefold()] == 1 else path.as_posix() for name, path in zip(names, longer, strict=True)
         ]
-    return names
+    return dict(zip(paths, names, strict=True))

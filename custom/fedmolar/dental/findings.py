@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from pathlib import Path
 from typing import NamedTuple
 
 
 class Finding(NamedTuple):
-    """Like causes have the same `reason`, so that they can be counted."""
+    """What is wrong with a `file`, or one `tooth` in it. Like causes have the same `reason`, and differ in `detail`."""
 
     file: str
     reason: str
@@ -16,13 +15,8 @@ class Finding(NamedTuple):
     detail: str = ""
 
 
-def unreadable_annotation(path: Path, error: Exception) -> Finding:
-    cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-    return Finding(str(path), "unreadable annotation file", detail=cause)
-
-
 def summarise(findings: list[Finding]) -> list[str]:
-    """One line a reason, with its count and first example."""
+    """Return one line for each reason among `findings`, with its count and first example."""
     first = {finding.reason: finding for finding in reversed(findings)}
     return [
         f"{count:>6}  {reason} ({'first: ' if count > 1 else ''}{_example(first[reason])})"

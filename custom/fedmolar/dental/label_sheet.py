@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -18,11 +19,14 @@ from fedmolar.data.tables.reading import InputTable, identifier, read_table
 from fedmolar.dental.annotations import lower_third_molar
 from fedmolar.dental.collection import Radiograph
 from fedmolar.dental.findings import Finding
-from fedmolar.dental.names import before_upload, loose_stem, name_parts
+from fedmolar.dental.pairing import before_upload, loose_stem, name_parts
+from fedmolar.dental.shapes import ROI_COLUMNS
 from fedmolar.errors import InputError
+from fedmolar.progress import say, warn
+from fedmolar_analysis.task import Task
 
 _RADIOGRAPH_COLUMNS = ("radiograph", "image", "file", "filename", "file name", "file_name")
-_WRITTEN_BY_CROP = ("radiograph", "image", "tooth", "label", "crop_recipe")
+_WRITTEN_BY_CROP = ("radiograph", "image", "tooth", "label", "crop_recipe", *ROI_COLUMNS)
 _UNREADABLE = re.compile(
     r"(un|not|non)[\s_-]*(readable|gradable|gradeable|assessable|interpretable|evaluable|diagnostic)|excluded?",
     re.IGNORECASE,
@@ -34,26 +38,63 @@ Molar = tuple[str, int]  # A radiograph's name, and 38 or 48.
 
 @dataclass
 class LabelSheet:
-    cells: dict[Molar, dict[str, str]] = field(default_factory=dict)  # The molar's cells of the manifest.
+    """What a sheet of labels says.
+
+    Attributes:
+        file: Its path.
+        cells: Each molar's cells of the manifest.
+        rows: Each molar's row in the sheet.
+        owners: The patient and the site, by `Radiograph.original`.
+        skipped: Rows that name no molar of the folder.
+    """
+
+    file: str = ""
+    cells: dict[Molar, dict[str, str]] = field(default_factory=dict)
     rows: dict[Molar, int] = field(default_factory=dict)
-    owners: dict[str, dict[str, str]] = field(default_factory=dict)  # Patient and site, by `Radiograph.original`.
+    owners: dict[str, dict[str, str]] = field(default_factory=dict)
     skipped: list[Finding] = field(default_factory=list)
-    reading: str = ""  # How the sheet was read, and what may be wrong with it.
 
     def excludes(self, molar: Molar) -> bool:
+        """Return whether `molar` is labelled unreadable."""
         return self.cells.get(molar, {}).get("label") == _EXCLUDED
+
+    def unused(self, cut: set[Molar]) -> list[Finding]:
+        """Return a finding for each row whose molar is not among those that were `cut`."""
+        reasons = {True: "excluded: the tooth is labelled unreadable", False: "the labelled tooth has no crop"}
+        return self.skipped + [
+            Finding(self.file, reasons[self.excludes((name, tooth))], tooth, f"row {row}: {name}")
+            for (name, tooth), row in self.rows.items()
+            if (name, tooth) not in cut
+        ]
 
 
 def read_label_sheet(
-    path: Path, radiographs: list[Radiograph], numbering: str, classes: tuple[str, str] | None
+    path: Path, radiographs: list[Radiograph], numbering: str, task: Task, columns: Mapping[str, str] | None = None
 ) -> LabelSheet:
+    """Read a sheet with one row a molar, and say how it was read.
+
+    Args:
+        path: The sheet.
+        radiographs: Those that its rows may name.
+        numbering: That of its teeth, unless it has a 38 or a 48.
+        task: What its labels are classes of.
+        columns: The title of the column for each role, where that is open.
+
+    Raises:
+        InputError: For unknown or conflicting labels, and names that fit several radiographs.
+    """
+    classes = None if task.subclasses else task.classes
     table = read_table(path, ("tooth", "label"), MAX_MANIFEST_ROWS)
     column = next((name for name in _RADIOGRAPH_COLUMNS if name in table.cells), None)
     if column is None:
         raise InputError(f"{path} has no column named radiograph. The columns are: {', '.join(table.titles.values())}.")
     cells, reading, problems = _manifest_cells(table, column, classes)
     cells["patient"] = _patients(table, column)
-    sheet, index = LabelSheet(reading="\n".join(_remarks(table, reading))), _Index(radiographs)
+    for text in filter(None, (*table.notes, reading)):
+        say(text)
+    for warning in table.warnings:
+        warn(str(warning))
+    sheet, index = LabelSheet(str(path)), _Index(radiographs)
     for (row, values), tooth in zip(cells.to_dict("index").items(), _teeth(table, numbering), strict=True):
         typed = table.cells.at[row, column]
         found = index.lookup(typed) or index.lookup(re.sub(rf"_{tooth}(\.\w+)?$", "", typed))
@@ -103,10 +144,6 @@ def _patients(table: InputTable, radiograph_column: str) -> pd.Series:
     risk = "so each such radiograph counts as a patient of its own"
     patients = named_patients(replace(table, cells=table.cells[needed]), radiographs[needed], risk)
     return patients.reindex(radiographs.index, fill_value="")
-
-
-def _remarks(table: InputTable, reading: str) -> list[str]:
-    return [text for text in (*table.notes, reading, *(f"Warning: {text}" for text in table.warnings)) if text]
 
 
 def _teeth(table: InputTable, numbering: str) -> list[int | None]:

@@ -4,8 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from fedmolar.data.images.borders import picture_extent
+from fedmolar.data.images.picture import Picture
 from fedmolar.dental.annotations import LOWER_THIRD_MOLARS, lower_third_molar, tooth_number
 from fedmolar.dental.collection import Radiograph
+from fedmolar.dental.cutting import tooth_at
 from fedmolar.dental.findings import Finding
 from fedmolar.dental.shapes import Box, box_around_boxes
 
@@ -19,70 +24,75 @@ _LISTED_LABELS = 12
 
 @dataclass
 class Molars:
-    """A tooth without a box is absent only if nothing was skipped; otherwise it may be there."""
+    """The lower third molars of one radiograph. One without a box is absent only if nothing was `skipped`.
 
-    boxes: dict[int, Box] = field(default_factory=dict)  # By the annotation's FDI number, in pixels, inside the image.
+    Attributes:
+        boxes: By FDI number, in the picture's pixels.
+        doubts: What is worth a look, though it has a box.
+        cells: More for each tooth's row of the manifest.
+        renumbered: The annotation's numbers went by the sides of a mirrored DICOM file, and were swapped.
+    """
+
+    boxes: dict[int, Box] = field(default_factory=dict)
     skipped: list[Finding] = field(default_factory=list)
     doubts: list[Finding] = field(default_factory=list)
-    cells: dict[int, dict[str, str]] = field(default_factory=dict)  # More for each tooth's row of the manifest.
+    cells: dict[int, dict[str, str]] = field(default_factory=dict)
+    renumbered: bool = False
 
 
 class _Unusable(Exception):
     """A tooth's annotation gives no box to cut by."""
 
 
-def labels_of(radiograph: Radiograph) -> set[str]:
-    return {label for annotation in radiograph.annotations for label, _ in annotation.shapes}
-
-
 def has_molars(radiograph: Radiograph, numbering: str) -> bool:
-    return any(lower_third_molar(label, numbering) for label in labels_of(radiograph))
+    """Return whether any label on `radiograph` names a lower third molar in this `numbering`."""
+    return any(lower_third_molar(label, numbering) for label in radiograph.labels)
 
 
 def numbering_advice(radiographs: list[Radiograph], numbering: str) -> list[str]:
-    """What to try if shapes are marked, but none of them is a lower third molar."""
-    seen = sorted({label for radiograph in radiographs for label in labels_of(radiograph)})
-    if not seen or any(has_molars(radiograph, numbering) for radiograph in radiographs):
+    """Return lines of advice if `radiographs` have shapes, but none is a lower third molar in this `numbering`."""
+    seen = sorted({label for radiograph in radiographs for label in radiograph.labels})
+    if not seen or any(lower_third_molar(label, numbering) for label in seen):
         return []
     teeth = " and ".join(map(str, LOWER_THIRD_MOLARS[numbering]))
-    other = next(name for name in LOWER_THIRD_MOLARS if name != numbering)
     listed = ", ".join(map(repr, seen[:_LISTED_LABELS])) + (", ..." if len(seen) > _LISTED_LABELS else "")
-    return [
-        f"Teeth {teeth} were looked for, and the shapes are labelled {listed}.",
-        f"If the files number teeth the other way, add --numbering {other}.",
-    ]
+    fitting = [other for other in LOWER_THIRD_MOLARS if any(lower_third_molar(label, other) for label in seen)]
+    advice = [f"If the files number teeth the other way, add --numbering {other}." for other in fitting]
+    return [f"Teeth {teeth} were looked for, and the shapes are labelled {listed}.", *advice]
 
 
-def tooth_at(box: Box, width: int) -> int:
-    """The molar that belongs where a box is. A radiograph faces its viewer, so the patient's left, 38, is right."""
-    return 38 if box.left + box.right > width else 48
-
-
-def find_molars(radiograph: Radiograph, numbering: str, width: int, height: int) -> Molars:
-    """The molars that are marked on a radiograph whose image has this size."""
+def find_molars(radiograph: Radiograph, numbering: str, picture: Picture, height: int = 0) -> Molars:
+    """Return the molars that are marked on `radiograph` in this `numbering`, as boxes on its `picture`."""
+    if height:
+        picture = Picture(np.zeros((height, picture), np.uint8))
     file, molars = str(radiograph.path), Molars()
-    if mismatch := _other_size(radiograph, width, height):
+    if mismatch := _other_size(radiograph, *picture.stored_size):
         return Molars(skipped=[Finding(file, "the annotation is for an image of another size", detail=mismatch)])
-    for tooth, marked in _marked_boxes(radiograph, numbering, width, height).items():
+    extent = Box(*picture_extent(picture.pixels))
+    marked, misplaced = _marked_boxes(radiograph, numbering, picture, extent), []
+    for tooth, shapes in sorted(marked.items()):
         try:
-            usable = _usable(marked, width, height)
-            pieces = [box for box in usable if tooth_at(box, width) == tooth] or usable
-            box = molars.boxes[tooth] = _joined(pieces)
+            box, doubts = _one_box(tooth, shapes, extent.width, extent.height)
         except _Unusable as error:
             molars.skipped.append(Finding(file, str(error), tooth))
             continue
-        if len(pieces) < len(usable):
-            molars.doubts.append(Finding(file, "also marked on the other side, and that mark is left out", tooth))
-        if tooth_at(box, width) != tooth:
-            reason = "on the wrong side for its number: margin and mirroring follow its place"
-            molars.doubts.append(Finding(file, reason, tooth, "labels still go by its number"))
-        if (box.top + box.bottom) / 2 < _HIGHEST_CENTRE * height:
-            molars.doubts.append(Finding(file, "high in the image for a lower molar: is it upside down?", tooth))
-        if box.width > _WIDEST * width or any(_juts_out(piece, width, height) for piece in marked if piece):
-            reason = "too large for a tooth, or half outside the image: are its corners written as width and height?"
-            molars.doubts.append(Finding(file, reason, tooth))
-    if numbering == "universal" and _shows_fdi(radiograph, molars, width):
+        molars.boxes[tooth] = box.moved(extent.left, extent.top)
+        molars.doubts += [Finding(file, doubt, tooth) for doubt in doubts]
+        misplaced += [tooth] if tooth_at(box, extent.width) != tooth else []
+    # FDI's 17 and 32 are an upper molar and an incisor, each on the other side from its Universal namesake.
+    if (
+        misplaced
+        and numbering == "universal"
+        and any(tooth_number(one, "fdi") in _FDI_ONLY for one in radiograph.labels)
+    ):
         return Molars(skipped=[Finding(file, "the teeth have FDI numbers, not Universal ones: add --numbering fdi")])
+    if picture.turn != 1 and misplaced and len(misplaced) == len(molars.boxes):
+        boxes = {38 + 48 - tooth: box for tooth, box in reversed(molars.boxes.items())}
+        doubts = [doubt._replace(tooth=38 + 48 - int(doubt.tooth)) for doubt in molars.doubts]
+        swapped = Finding(file, "stored mirrored, by its DICOM Patient Orientation, so 38 and 48 were swapped")
+        return Molars(boxes, molars.skipped, [*doubts, swapped], renumbered=True)
+    reason = "on the wrong side for its number: margin and mirroring follow its place"
+    molars.doubts += [Finding(file, reason, tooth, "labels still go by its number") for tooth in misplaced]
     return molars
 
 
@@ -95,18 +105,39 @@ def _other_size(radiograph: Radiograph, width: int, height: int) -> str:
     return ""
 
 
-def _marked_boxes(radiograph: Radiograph, numbering: str, width: int, height: int) -> dict[int, list[Box | None]]:
-    marked: dict[int, list[Box | None]] = {}
+def _marked_boxes(radiograph: Radiograph, numbering: str, picture: Picture, extent: Box) -> dict[int, list[Box]]:
+    """Each molar's shapes, in the pixels of the turned picture without its border."""
+    marked: dict[int, list[Box]] = {}
     for annotation in radiograph.annotations:
+        scale = picture.stored_size if annotation.in_fractions else (1, 1)
         for label, box in annotation.shapes:
             if tooth := lower_third_molar(label, numbering):
-                in_pixels = box.scaled(width, height) if box and annotation.in_fractions else box
-                marked.setdefault(tooth, []).append(in_pixels)
-    return dict(sorted(marked.items()))
+                shown = box and box.scaled(*scale).as_shown(picture.turn, *picture.pixels.shape[::-1])
+                marked.setdefault(tooth, []).extend([shown.moved(-extent.left, -extent.top)] if shown else [])
+    return marked
 
 
-def _usable(marked: list[Box | None], width: int, height: int) -> list[Box]:
-    if not (boxes := [box for box in marked if box]):
+def _one_box(tooth: int, shapes: list[Box], width: float, height: float) -> tuple[Box, list[str]]:
+    """The box around a tooth's shapes, and what is odd about them. It may be marked twice, or as crown and roots."""
+    usable = _usable(shapes, width, height)
+    pieces = [box for box in usable if tooth_at(box, width) == tooth] or usable
+    largest = max(pieces, key=lambda box: box.area)
+    if any(piece.gap(largest) > _PIECE_GAP * max(largest.width, largest.height) for piece in pieces):
+        raise _Unusable("the tooth is marked in two places")
+    box = box_around_boxes(pieces) or largest
+    juts_out = any(0 < shape.within(width, height).area < shape.area / 2 for shape in shapes)
+    doubts = {
+        "also marked on the other side, and that mark is left out": len(pieces) < len(usable),
+        "high in the image for a lower molar: is it upside down?": box.centre[1] < _HIGHEST_CENTRE * height,
+        "too large for a tooth, or half outside the image: are its corners written as width and height?": (
+            box.width > _WIDEST * width or juts_out
+        ),
+    }
+    return box, [doubt for doubt, holds in doubts.items() if holds]
+
+
+def _usable(boxes: list[Box], width: float, height: float) -> list[Box]:
+    if not boxes:
         raise _Unusable("the tooth has no box or outline")
     if not (boxes := [box for box in boxes if min(box.width, box.height) >= _LEAST_SIDE]):
         raise _Unusable(f"the tooth's box is under {_LEAST_SIDE} pixels")
@@ -114,27 +145,3 @@ def _usable(marked: list[Box | None], width: int, height: int) -> list[Box]:
     if not (boxes := [box for box in inside if min(box.width, box.height) >= _LEAST_SIDE]):
         raise _Unusable("the tooth's box lies outside the image")
     return boxes
-
-
-def _juts_out(box: Box, width: int, height: int) -> bool:
-    return 0 < box.within(width, height).area < box.area / 2
-
-
-def _joined(pieces: list[Box]) -> Box:
-    """A tooth may be marked twice, or as its crown and its roots."""
-    largest = max(pieces, key=lambda box: box.area)
-    if any(_gap(box, largest) > _PIECE_GAP * max(largest.width, largest.height) for box in pieces):
-        raise _Unusable("the tooth is marked in two places")
-    return box_around_boxes(pieces) or largest
-
-
-def _gap(first: Box, second: Box) -> float:
-    return max(
-        first.left - second.right, second.left - first.right, first.top - second.bottom, second.top - first.bottom
-    )
-
-
-def _shows_fdi(radiograph: Radiograph, molars: Molars, width: int) -> bool:
-    """FDI's 17 and 32 are an upper molar and an incisor, each on the other side from its Universal namesake."""
-    misplaced = any(tooth_at(box, width) != tooth for tooth, box in molars.boxes.items())
-    return misplaced and any(tooth_number(label, "fdi") in _FDI_ONLY for label in labels_of(radiograph))

@@ -1,15 +1,37 @@
-"""Which image each annotation is for."""
+"""Which image each annotation is for, even after a tool or a spreadsheet has changed its name."""
 
 from __future__ import annotations
 
 import os
+import re
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote
 
+from fedmolar.data.file_names import plain_stem
+from fedmolar.data.tables.reading import identifier
 from fedmolar.dental.annotations import Annotation
 from fedmolar.dental.findings import Finding
-from fedmolar.dental.names import before_upload, loose_stem, name_parts
+
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)(?=.)")  # Label Studio's.
+
+
+def name_parts(name: str) -> tuple[str, ...]:
+    """Return a file's `name` or path as it is matched: its folders and stem, in any case, with any image suffix."""
+    *folders, last = identifier(name).casefold().replace("\\", "/").split("/")
+    return *(part for part in folders if part not in ("", ".", "..")), plain_stem(last)
+
+
+def before_upload(name: str) -> str:
+    """Return the stem that Label Studio turned into `name`, by a prefix or an address such as `?d=a%5C7.png`."""
+    stem = _UPLOAD_PREFIX.sub("", name_parts(name)[-1].removeprefix("?d="))
+    return name_parts(unquote(stem))[-1]
+
+
+def loose_stem(stem: str) -> str:
+    """Return one spelling for a `stem` and what it becomes: uploads replace punctuation, spreadsheets drop zeros."""
+    return re.sub(r"[\W_]+", "-", stem.casefold()).strip("-").lstrip("0")
 
 
 class _Match(NamedTuple):
@@ -56,7 +78,16 @@ class _Images:
 def pair(
     annotations: list[Annotation], images: list[Path], image_folder: str
 ) -> tuple[dict[Path, list[Annotation]], list[Finding]]:
-    """Annotations by their image's path or, where they hold the only copy of it, by their own; and those left over."""
+    """Find the image of each annotation.
+
+    Args:
+        annotations: As a format's reader gave them.
+        images: The files that they may mean.
+        image_folder: How the name of the format's usual folder of images starts.
+
+    Returns:
+        The annotations by their image's path or, where they hold its only copy, by their own; and those left over.
+    """
     index, claims, skipped, lost = _Images(images), defaultdict(list), [], []
     for annotation in annotations:
         name, match, candidates = index.named(annotation)

@@ -11,7 +11,7 @@ from PIL import Image
 from fedmolar.data.fingerprint import file_hash
 from fedmolar.data.images.cache import ImageStack, cached_images
 from fedmolar.data.images.reading import ChangedImage
-from fedmolar.settings.image import ImageSettings
+from fedmolar.settings.schema import ImageSettings
 
 SETTINGS = ImageSettings(size=32)
 

@@ -4,8 +4,8 @@ from pydicom import dcmread, uid
 from pydicom.dataset import Dataset
 from pydicom.pixels import apply_modality_lut, apply_voi_lut
 
+from fedmolar.data.images.preprocessing import to_bytes
 from fedmolar.data.images.reading import read_image, read_picture
-from fedmolar.data.images.scaling import to_bytes
 from fedmolar.errors import InputError
 from image_forms import dicom, picture, sample, save_dicom
 

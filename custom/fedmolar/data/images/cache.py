@@ -17,7 +17,7 @@ from filelock import FileLock
 from fedmolar.data.fingerprint import digest
 from fedmolar.data.images.preprocessing import PREPROCESSING_VERSION, preprocess
 from fedmolar.data.images.reading import read_image
-from fedmolar.settings.image import ImageSettings
+from fedmolar.settings.schema import ImageSettings
 from fedmolar_analysis.files import atomic
 
 _CHECKSUM_BYTES = 4  # A cache is a .npy file, followed by the CRC-32 of all that comes before.

@@ -15,7 +15,7 @@ from pydicom.datadict import dictionary_description
 from fedmolar.data.images.dicom_decoding import decode_words
 from fedmolar.data.images.dicom_display import display
 from fedmolar.data.images.dicom_fields import code, number
-from fedmolar.data.images.picture import DICOM_START_BYTES, Picture, Refusal, blaming, is_dicom, refuse_size
+from fedmolar.data.images.picture import DICOM_START_BYTES, Picture, Refusal, blaming, is_dicom, refuse_size, upright
 
 _TOO_FEW_BITS = "the pixels use more bits than the DICOM field Bits Stored says; all were read, so look at the picture"
 _WRONG_SIGN = "the pixels contradict the DICOM field Pixel Representation, which was overruled, so look at the picture"
@@ -24,6 +24,9 @@ _PIXEL_FIELDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _KIND_FIELDS = ["SOPClassUID", "SOPInstanceUID", "Rows"]
 _ONE_SAMPLE = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR")
 _THREE_SAMPLES = ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT")
+# Where a frontal view's rows and columns run (C.7.6.1.1.1), and the EXIF orientation that makes them run to the
+# patient's left and feet, as such views are read. Other views have no one convention, and stay as they are.
+_TURNS = {"RF": 2, "RH": 3, "LH": 4, "FL": 5, "FR": 6, "HR": 7, "HL": 8}
 
 # pydicom's complaints quote header values, which may name the patient.
 warnings.filterwarnings("ignore", module="pydicom")
@@ -43,8 +46,14 @@ def read_dicom(content: bytes) -> Picture:
             words, dataset.PixelRepresentation, doubts = resigned, int(resigned.dtype.kind == "i"), [_WRONG_SIGN]
         stored, depth_doubts = _stored_bits(words, dataset)
         picture = display(stored, _padding(words, stored, dataset), dataset)
-        burned_in = code(dataset, "BurnedInAnnotation") == "YES"
-        return Picture(picture.pixels, (*doubts, *depth_doubts, *picture.doubts), _patient_id(dataset), burned_in)
+        turn = _TURNS.get("".join(str(axis).strip()[:1] for axis in dataset.get("PatientOrientation") or ()).upper(), 1)
+        return Picture(
+            upright(picture.pixels, turn),
+            (*doubts, *depth_doubts, *picture.doubts),
+            patient_id=_patient_id(dataset),
+            burned_in=code(dataset, "BurnedInAnnotation") == "YES",
+            turn=turn,
+        )
 
 
 def dicom_patient_id(path: Path) -> str:

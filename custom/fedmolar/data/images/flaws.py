@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from enum import Enum
+from importlib import import_module
 
 import cv2
 import numpy as np
 
 from fedmolar.data.images.appearance import LEAST_IMAGES, Appearance, inverted, traits_of
-from fedmolar.data.images.scaling import robust_range, to_bytes
-from fedmolar.settings.image import ImageSettings
+from fedmolar.data.images.preprocessing import robust_range, to_bytes
+from fedmolar.settings.schema import ImageSettings
 
 _BLANK_SHARE = 0.95  # Of the pixels, at one level.
 # The share of a thumbnail's variance that survives blurring is 0.49 to 0.82 in phantoms. These limits are far wider.
-_LEAST_COARSE, _MOST_COARSE = 0.25, 0.99
-_CRUSHED = 1 / 3  # The share of the grey levels below which a picture counts as crushed.
-_LEAST_INK, _STROKE, _INK_CONTRAST = 30, 14, 0.45  # Pixels; area over half the thickness squared; share of the range.
+_LEAST_COARSE, _MOST_COARSE = 0.25, 0.98
+_CRUSHED = 0.25  # The share of the grey levels below which a picture counts as crushed.
 
 
 class Flaw(Enum):
@@ -24,7 +24,7 @@ class Flaw(Enum):
     BLANK = "the image is blank"
     NOISE = "the image shows only noise"
     MARKER = (
-        "extreme pixels, as of a burnt-in letter, crush the picture into under a third of the grey levels; "
+        "extreme pixels, as of a burnt-in letter, crush the picture into under a quarter of the grey levels; "
         "remove them, or train with image.scaling=robust"
     )
     LETTERING = "a letter or marker is burnt into the image; export it without"
@@ -46,24 +46,6 @@ def is_crushed(pixels: np.ndarray) -> bool:
     """Return whether extreme `pixels` leave the rest only a small part of the range."""
     low, high = robust_range(pixels)
     return high - low < _CRUSHED * (float(pixels.max()) - float(pixels.min()))
-
-
-def has_lettering(pixels: np.ndarray) -> bool:
-    """Return whether strokes or a rectangle of the brightest value stand out of `pixels` with a hard edge all round.
-
-    Metal is as bright, but its edge is soft or borders on something bright.
-    """
-    levels = to_bytes(pixels)
-    ink = (levels >= 250).astype(np.uint8)
-    depth = cv2.distanceTransform(np.pad(ink, 1), cv2.DIST_L2, 3)[1:-1, 1:-1]
-    rim = cv2.dilate(ink, np.ones((3, 3)))
-    _, parts, sizes, _ = cv2.connectedComponentsWithStats(ink)
-    for number, (_, _, width, height, area) in enumerate(sizes[1:], 1):
-        if area >= _LEAST_INK and (area == width * height or area > _STROKE * depth[parts == number].max() ** 2):
-            around = levels[cv2.dilate((parts == number).astype(np.uint8), np.ones((5, 5))) > rim]
-            if around.size and np.percentile(around, 99) < 255 * (1 - _INK_CONTRAST):
-                return True
-    return False
 
 
 def is_negative_of(pixels: np.ndarray, appearance: Appearance) -> bool:
@@ -98,3 +80,7 @@ def _fit_better_inverted(traits: np.ndarray, appearance: Appearance) -> np.ndarr
     """An image that is merely different fits neither way."""
     as_it_is, as_inverted = appearance.strangeness(traits), appearance.strangeness(inverted(traits))
     return (as_inverted < 2) & (as_it_is > 1.5 * as_inverted)
+
+
+def has_lettering(pixels: np.ndarray) -> bool:
+    return import_module("fedmolar.dental.flaws").has_lettering(pixels)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from fedmolar.data.images.picture import Picture
-from fedmolar.data.images.scaling import robust_range
-from fedmolar.settings.image import ImageSettings
+from fedmolar.data.images.preprocessing import robust_range
+from fedmolar.settings.schema import ImageSettings
 
 _CRUSHED = 0.25  # The share of the grey levels below which a picture counts as crushed.
 

@@ -20,27 +20,30 @@ _EDGES = ("x0", "y0", "x1", "y1")
 COLUMNS = ("image", "tooth", *_EDGES)
 
 
-def is_table(path: Path) -> bool:
+def fits(path: Path) -> bool:
+    """Return whether the file at `path` is named as a boxes table."""
     return path.name.lower() in ("boxes.csv", "boxes.tsv", "boxes.xlsx")
 
 
 def read_files(files: list[Path]) -> tuple[list[Annotation], list[Finding]]:
+    """Return the annotations in the boxes tables among `files`. There are no findings: a fault is an InputError."""
     tables: dict[Path, Path] = {}
-    for path in filter(is_table, files):
+    for path in filter(fits, files):
         if tables.setdefault(path.parent, path) != path:
             raise InputError(f"{path.parent} holds both {tables[path.parent].name} and {path.name}. Keep one.")
-    return [annotation for path in tables.values() for annotation in _read(path)], []
+    return [annotation for path in tables.values() for annotation in read_boxes(path)], []
 
 
 def boxes_table(radiographs: Mapping[str, Mapping[int, Box]]) -> pd.DataFrame:
-    """The table for these images' molars, with a bare row for an image that has neither."""
+    """Return the table for the molars of these `radiographs`, by name, with a bare row for one that has neither."""
     rows: list[tuple[object, ...]] = []
     for image, molars in radiographs.items():
         rows += [(image, tooth, *box) for tooth, box in molars.items()] or [(image, *[None] * (len(COLUMNS) - 1))]
-    return pd.DataFrame(rows, columns=list(COLUMNS), dtype=object)
+    return pd.DataFrame(rows, columns=list(COLUMNS)).convert_dtypes()  # Whole numbers stay so beside empty cells.
 
 
-def _read(path: Path) -> list[Annotation]:
+def read_boxes(path: Path) -> list[Annotation]:
+    """Return an annotation for each image in the boxes table at `path`, or raise InputError for unclear rows."""
     table = read_table(path, COLUMNS, MAX_MANIFEST_ROWS)
     edges = pd.concat([table.numbers(column) for column in _EDGES], axis=1)
     teeth = table.cells["tooth"].map(identifier)
@@ -53,7 +56,7 @@ def _read(path: Path) -> list[Annotation]:
 
 
 def _names_a_tooth(text: str) -> bool:
-    return bool(tooth_number(text, NUMBERING) or lower_third_molar(text, NUMBERING))
+    return bool(tooth_number(text, "fdi") or lower_third_molar(text, "fdi"))
 
 
 def _refuse_unclear_rows(table: InputTable, teeth: pd.Series, edges: pd.DataFrame) -> None:
@@ -70,3 +73,6 @@ def _refuse_unclear_rows(table: InputTable, teeth: pd.Series, edges: pd.DataFram
         faults["the boxes are fractions of the image. Give them in pixels"] = given > 0
     if problems := [f"{table.where(rows.index[rows])}: {fault}." for fault, rows in faults.items() if rows.any()]:
         raise InputError("\n".join(problems))
+
+
+is_table = fits

@@ -8,29 +8,32 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from fedmolar.dental.annotations import Annotation, stated_size
+from fedmolar.dental.annotations import Annotation, full_label, stated_size
 from fedmolar.dental.shapes import Box, box_around, box_around_boxes, box_around_flat, box_around_runs
 
-NUMBERING = "fdi"
-IMAGE_FOLDER = "images"
 _LEAST_AGREEMENT = 0.5  # Intersection over union of a `bbox` and the box around its outline.
 
 
 def matches(document: Any) -> bool:
+    """Return whether a JSON `document` is COCO's."""
     return isinstance(document, dict) and {"images", "annotations", "categories"} <= document.keys()
 
 
 def read(path: Path, document: Any) -> list[Annotation]:
+    """Return an annotation for each image in the `document` from `path`."""
     names = category_names(document["categories"])
-    return read_images(path, document, lambda mark: names[_key(mark["category_id"])])
+    return read_images(
+        path, document, lambda mark: full_label(names[_key(mark["category_id"])], mark.get("attributes"))
+    )
 
 
 def category_names(categories: Any) -> dict[str, str]:
-    """Names by id. Ids are matched as text, since some tools quote them in one place and not in another."""
+    """Return the names of `categories` by id, as text, since some tools quote an id in one place and not another."""
     return _by_id(categories, "name", "categories")
 
 
 def read_images(path: Path, document: Any, label_of: Callable[[Any], str]) -> list[Annotation]:
+    """As `read`, with `label_of` to give each mark its label."""
     names, marks = _by_id(document["images"], "file_name", "images"), defaultdict(list)
     for mark in document["annotations"]:
         marks[_key(mark["image_id"])].append(mark)

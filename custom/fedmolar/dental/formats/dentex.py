@@ -9,15 +9,14 @@ from typing import Any
 from fedmolar.dental.annotations import Annotation
 from fedmolar.dental.formats.coco import category_names, read_images
 
-NUMBERING = "fdi"
-IMAGE_FOLDER = "xrays"
-
 
 def matches(document: Any) -> bool:
+    """Return whether a JSON `document` is DENTEX's."""
     return isinstance(document, dict) and {"images", "annotations", "categories_1", "categories_2"} <= document.keys()
 
 
 def read(path: Path, document: Any) -> list[Annotation]:
+    """Return an annotation for each image in the `document` from `path`."""
     # The ids count from 0; only the names are the digits of an FDI number.
     quadrants, places = category_names(document["categories_1"]), category_names(document["categories_2"])
     annotations = read_images(

@@ -5,21 +5,25 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from fedmolar.dental.annotations import Annotation, stated_size
+from fedmolar.dental.annotations import Annotation, full_label, stated_size
 from fedmolar.dental.shapes import Box, box_around, box_around_mask, decode_mask
-
-NUMBERING = "universal"
-IMAGE_FOLDER = "img"
 
 
 def matches(document: Any) -> bool:
+    """Return whether a JSON `document` is Supervisely's."""
     return isinstance(document, dict) and "objects" in document
 
 
 def read(path: Path, document: Any) -> list[Annotation]:
-    shapes = [(str(mark["classTitle"]), _box(mark)) for mark in document["objects"]]
+    """Return the one annotation in the `document` from `path`."""
+    shapes = [(_label(mark), _box(mark)) for mark in document["objects"]]
     size = document.get("size") or {}
     return [Annotation(path, (path.stem,), shapes, stated_size(size.get("width"), size.get("height")))]
+
+
+def _label(mark: Any) -> str:
+    tags = {tag.get("name"): tag.get("value") for tag in mark.get("tags") or () if isinstance(tag, dict)}
+    return full_label(mark["classTitle"], tags)
 
 
 def _box(mark: Any) -> Box | None:

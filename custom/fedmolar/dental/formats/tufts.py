@@ -8,15 +8,14 @@ from typing import Any
 from fedmolar.dental.annotations import Annotation, Shape
 from fedmolar.dental.shapes import Box, box_around
 
-NUMBERING = "universal"
-IMAGE_FOLDER = "radiographs"
-
 
 def matches(document: Any) -> bool:
+    """Return whether a JSON `document` is the Tufts database's."""
     return isinstance(document, list) and any(isinstance(entry, dict) and "External ID" in entry for entry in document)
 
 
 def read(path: Path, document: Any) -> list[Annotation]:
+    """Return an annotation for each image in the `document` from `path`."""
     return [Annotation(path, (str(entry["External ID"]),), _shapes(entry)) for entry in document]
 
 

@@ -11,29 +11,32 @@ from typing import NamedTuple
 import yaml
 
 from fedmolar.dental.annotations import Annotation, Shape
-from fedmolar.dental.findings import Finding, unreadable_annotation
-from fedmolar.dental.formats.files import read_text
+from fedmolar.dental.findings import Finding
+from fedmolar.dental.formats.reading import read_text, unreadable_annotation
 from fedmolar.dental.shapes import Box, box_around, box_around_flat
 from fedmolar.errors import InputError
-
-NUMBERING = "fdi"
-IMAGE_FOLDER = "images"
 
 _NAME_LISTS = re.compile(r"(_?classes|labels|labelmap|class_names)\.txt|.*\.(names|labels)", re.IGNORECASE)
 _NOT_ANNOTATIONS = re.compile(r"readme.*|licen[cs]e|requirements|train|val|valid|validation|test", re.IGNORECASE)
 _MOST_FRACTION = 1.5  # A shape may reach a little past the image's edge.
 
 
-class Classes(NamedTuple):
+class _Classes(NamedTuple):
     names: dict[int, str]
     have_keypoints: bool = False
 
 
+def fits(path: Path) -> bool:
+    """Return whether the file at `path` names YOLO's classes."""
+    return _class_names(path) is not None
+
+
 def read_files(files: list[Path]) -> tuple[list[Annotation], list[Finding]]:
+    """Return an annotation for each text file among `files`, and findings on those that gave none."""
     lists, annotations, skipped = {}, [], []
     for path in files:
         try:
-            if classes := class_names(path):
+            if classes := _class_names(path):
                 lists[path] = classes
         except (OSError, ValueError) as error:
             # Going on could take another dataset's names, and so cut other teeth.
@@ -56,10 +59,10 @@ def read_files(files: list[Path]) -> tuple[list[Annotation], list[Finding]]:
     return annotations, skipped
 
 
-def class_names(path: Path) -> Classes | None:
+def _class_names(path: Path) -> _Classes | None:
     """The classes that a file names, as `data.yaml` or as a list such as `classes.txt`. None for any other file."""
     if _NAME_LISTS.fullmatch(path.name):
-        return Classes(dict(enumerate(line.strip() for line in read_text(path).rstrip().splitlines())))
+        return _Classes(dict(enumerate(line.strip() for line in read_text(path).rstrip().splitlines())))
     if path.suffix.lower() not in (".yaml", ".yml") or not re.search(r"\bnames\b", text := read_text(path)):
         return None
     try:
@@ -72,7 +75,7 @@ def class_names(path: Path) -> Classes | None:
     pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
     if not all(str(index).isdecimal() and isinstance(name, str) for index, name in pairs):
         raise ValueError("names must be a list, or give a name for each index")
-    return Classes({int(index): name for index, name in pairs}, "kpt_shape" in document)
+    return _Classes({int(index): name for index, name in pairs}, "kpt_shape" in document)
 
 
 def _may_be_annotation(path: Path) -> bool:
@@ -81,7 +84,7 @@ def _may_be_annotation(path: Path) -> bool:
     return path.parent.name.lower() == "labels" or not _NOT_ANNOTATIONS.fullmatch(path.stem)
 
 
-def _nearest(folder: Path, lists: dict[Path, Classes]) -> Classes:
+def _nearest(folder: Path, lists: dict[Path, _Classes]) -> _Classes:
     """Datasets under one folder may order their classes differently, so each takes the list that is closest to it."""
     if not lists:
         raise InputError(
@@ -98,10 +101,10 @@ def _nearest(folder: Path, lists: dict[Path, Classes]) -> Classes:
     for other in others:
         if lists[other].names != lists[first].names:
             raise InputError(f"{first} and {other} name the classes differently. Keep the one that is for {folder}.")
-    return Classes(lists[first].names, any(lists[path].have_keypoints for path in [first, *others]))
+    return _Classes(lists[first].names, any(lists[path].have_keypoints for path in [first, *others]))
 
 
-def _shapes(lines: list[list[str]], classes: Classes) -> list[Shape]:
+def _shapes(lines: list[list[str]], classes: _Classes) -> list[Shape]:
     shapes = []
     for number, words in enumerate(lines, 1):
         try:
@@ -112,7 +115,7 @@ def _shapes(lines: list[list[str]], classes: Classes) -> list[Shape]:
     return shapes
 
 
-def _shape(words: list[str], classes: Classes) -> Shape:
+def _shape(words: list[str], classes: _Classes) -> Shape:
     try:
         index, *numbers = (float(word.replace(",", ".")) for word in words)
     except ValueError as error:

@@ -1,21 +1,108 @@
-"""Training the head on views that were encoded once."""
+"""From examples to a locator, with a trial of how well it does on radiographs that it has not seen."""
 
 from __future__ import annotations
 
+import copy
 import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch.nn import functional
 
+from fedmolar.dental.locator.encoder import Encoder
+from fedmolar.dental.locator.examples import Example
 from fedmolar.dental.locator.head import Head
-from fedmolar.phases import counted
+from fedmolar.dental.locator.model import Find, Locator, find_in_views
+from fedmolar.dental.locator.views import TEETH, View, plain_view, varied_view
+from fedmolar.dental.shapes import Box
+from fedmolar.progress import counted
+from fedmolar.seeds import derive_seed, generator
 
+HIT = 0.5  # The least intersection over union with the marked box.
+_COMPRESSION_SAMPLE = 64  # Radiographs.
+_TRIAL_EVERY = 5  # One patient in so many is held out of the trial's training.
+_NO_MOLAR = (float("nan"),) * 4
 _BATCH_SIZE, _LEARNING_RATE, _WEIGHT_DECAY = 16, 5e-3, 0.1
 _EPOCHS, _LEAST_STEPS = 8, 300
 _ZOOM, _SHIFT = 0.15, 0.1
 
 
-def fit_head(head: Head, compressed: torch.Tensor, truth: torch.Tensor, bf16: bool) -> None:
+class Tally(NamedTuple):
+    """How many molars were `marked`, how many were `found`, and how many of those were `hits`."""
+
+    marked: int
+    found: int
+    hits: int
+
+
+def tally(sides: Iterable[tuple[Find, Box | None]]) -> Tally:
+    """Count over `sides`: each one's find, with the box that is marked there, if any."""
+    sides = list(sides)
+    return Tally(
+        marked=sum(marked is not None for _, marked in sides),
+        found=sum(find.found for find, _ in sides),
+        hits=sum(find.found and marked is not None and find.box.iou(marked) >= HIT for find, marked in sides),
+    )
+
+
+class TrainingSet:
+    """The `examples`, run through an `encoder` once, which takes most of the time. Every draw derives from `seed`."""
+
+    def __init__(self, examples: Sequence[Example], encoder: Encoder, seed: int) -> None:
+        self._examples, self._encoder, self._seed = examples, encoder, seed
+        torch.manual_seed(derive_seed(seed, "locator's head"))
+        self._untrained = Head(encoder.channels).to(encoder.hardware.device)
+        drawn = generator(seed, "compression").permutation(len(examples))[:_COMPRESSION_SAMPLE]
+        sample = {
+            index: encoder.encode(_views(examples[index], seed), fast=True) for index in counted("Sampling", drawn)
+        }
+        self._untrained.fit_compression(torch.cat(list(sample.values())))
+        compressed, truth = [], []
+        for index, example in enumerate(counted("Encoding radiographs", examples)):
+            views = _views(example, seed)
+            encoded = sample.pop(index) if index in sample else encoder.encode(views, fast=True)
+            compressed.append(self._untrained.compress(encoded).half().cpu())
+            truth.append([_marked_box(example, view) for view in views])
+        self._compressed, self._truth = torch.stack(compressed), torch.tensor(truth, dtype=torch.float32)
+
+    def locator(self) -> Locator:
+        """Return a locator that has learned from all the examples."""
+        return Locator(self._encoder, self._fit(list(range(len(self._examples)))))
+
+    def trial(self) -> Tally:
+        """Return how a head that learned from four fifths of the patients does on the others."""
+        patients = list(dict.fromkeys(example.patient for example in self._examples))
+        held_out = set(generator(self._seed, "trial").permutation(patients)[1::_TRIAL_EVERY])
+        head = self._fit([index for index, one in enumerate(self._examples) if one.patient not in held_out])
+        return tally(
+            (find, example.boxes.get(find.tooth))
+            for example, compressed in zip(self._examples, self._compressed, strict=True)
+            if example.patient in held_out
+            for find in find_in_views(head, _views(example, self._seed)[: len(TEETH)], compressed[: len(TEETH)])
+        )
+
+    def _fit(self, chosen: list[int]) -> Head:
+        head = copy.deepcopy(self._untrained)
+        torch.manual_seed(derive_seed(self._seed, "locator's training"))
+        _fit_head(
+            head, self._compressed[chosen].flatten(0, 1), self._truth[chosen].flatten(0, 1), self._encoder.hardware.bf16
+        )
+        return head
+
+
+def _views(example: Example, seed: int) -> list[View]:
+    """Both sides as they are, then both varied."""
+    plain = [plain_view(example.shrunk, tooth) for tooth in TEETH]
+    draws = {tooth: generator(seed, "view", example.checksum, tooth) for tooth in TEETH}
+    return plain + [varied_view(example.shrunk, tooth, rng) for tooth, rng in draws.items()]
+
+
+def _marked_box(example: Example, view: View) -> tuple[float, ...]:
+    return view.to_view(example.boxes[view.tooth]) if view.tooth in example.boxes else _NO_MOLAR
+
+
+def _fit_head(head: Head, compressed: torch.Tensor, truth: torch.Tensor, bf16: bool) -> None:
     """Draws come from torch's own seed. The views may stay on the CPU while the head is on a GPU."""
     device = head.mean.device
     steps = max(_LEAST_STEPS, _EPOCHS * len(truth) // _BATCH_SIZE)
@@ -36,7 +123,7 @@ def fit_head(head: Head, compressed: torch.Tensor, truth: torch.Tensor, bf16: bo
 
 
 def reframe(views: torch.Tensor, boxes: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Zoom and shift maps of cells, and their boxes with them. It costs far less than encoding another view."""
+    """Return encoded `views` zoomed and shifted, and their `boxes` with them. Encoding others would cost far more."""
     zoom, shift = (2 * torch.rand(2, len(views), 2) - 1).to(views.device)
     zoom, shift = (_ZOOM * zoom).exp(), _SHIFT * shift
     # The grid runs from -1 to 1, and says where each new cell comes from.

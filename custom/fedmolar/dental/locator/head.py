@@ -20,7 +20,7 @@ _SAME_TOOTH = 0.5  # The intersection over union from which two boxes mean one t
 
 
 class Head(nn.Module):
-    """Each cell gives a logit and a box. A softmax over the cells and a fixed "no molar" makes them compete."""
+    """Each cell's `channels` give a logit and a box. A softmax over the cells and a fixed "no molar" picks one."""
 
     mean: torch.Tensor
     axes: torch.Tensor
@@ -40,7 +40,7 @@ class Head(nn.Module):
         self.exit.bias.data = torch.tensor([-math.log(ROWS * COLUMNS), 0, 0, 0, 0])  # Even odds of a molar.
 
     def fit_compression(self, encoded: torch.Tensor) -> None:
-        """Keep the principal components, at equal variance. That saves memory, and the head learns in fewer steps."""
+        """Keep the principal components of `encoded` views, at equal variance, which saves memory and steps."""
         cells = encoded.flatten(0, 2)
         self.mean, scale = cells.mean(0), cells.std(0) + 1e-6
         variances, axes = torch.linalg.eigh(torch.cov(((cells - self.mean) / scale).T))
@@ -48,10 +48,11 @@ class Head(nn.Module):
         self.axes = (axes[:, kept] / (variances[kept].clamp(min=0) + 1e-3).sqrt() / scale[:, None]).contiguous()
 
     def compress(self, encoded: torch.Tensor) -> torch.Tensor:
+        """Return those components of `encoded` views, as (views, components, ROWS, COLUMNS)."""
         return ((encoded - self.mean) @ self.axes).permute(0, 3, 1, 2)
 
     def forward(self, compressed: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """Log probabilities (views, cells + 1), with "no molar" last, and boxes (views, cells, 4)."""
+        """Return log probabilities (views, cells + 1), with "no molar" last, and boxes (views, cells, 4)."""
         hidden = self.entry(compressed)
         for block in self.blocks:
             hidden = hidden + block(hidden)
@@ -62,7 +63,7 @@ class Head(nn.Module):
         return functional.pad(logits[..., 0], (0, 1)).log_softmax(1), torch.cat([centre - half, centre + half], dim=2)
 
     def loss(self, compressed: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
-        """`truth` is a box a view, or NaN where there is no molar."""
+        """Return the mean loss on `compressed` views. `truth` is a box a view, or NaN where there is no molar."""
         log_probabilities, boxes = self(compressed)
         present = ~truth[:, 0].isnan()
         wanted = truth[present, None]
@@ -74,7 +75,7 @@ class Head(nn.Module):
 
 
 def best_box(log_probabilities: torch.Tensor, boxes: torch.Tensor) -> tuple[torch.Tensor, float]:
-    """For one view: the box that the likeliest cells agree on, and their summed probability."""
+    """Return the box that the likeliest of one view's cells agree on, and their summed probability."""
     probabilities = log_probabilities[:-1].exp()
     votes = (box_iou(boxes, boxes) >= _SAME_TOOTH) * probabilities
     winners = votes[votes.sum(1).argmax()]

@@ -11,8 +11,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from fedmolar.data.images.borders import without_border
+from fedmolar.data.images.preprocessing import to_bytes
 from fedmolar.data.images.reading import UnreadableImage
-from fedmolar.data.images.scaling import to_bytes
+from fedmolar.dental.flaws import refuse_negative
 from fedmolar.dental.shapes import Box
 
 TEETH = (38, 48)
@@ -24,41 +26,48 @@ _ZOOM_ACROSS, _ZOOM_DOWN, _SHIFT, _GAMMA = 0.22, 0.15, 0.04, 0.4
 
 
 class View(NamedTuple):
-    pixels: np.ndarray  # Bytes.
+    """The `pixels`, as bytes, of one `tooth`'s side: a `window` of the radiograph, which is mirrored first for 48."""
+
+    pixels: np.ndarray
     tooth: int
-    window: Box  # The part of the radiograph that it shows, after mirroring for tooth 48.
+    window: Box
 
     def to_view(self, box: Box) -> Box:
+        """Return a `box` of the radiograph as one of this view."""
         moved = _facing(box, self.tooth).moved(-self.window.left, -self.window.top)
         return moved.scaled(1 / self.window.width, 1 / self.window.height)
 
     def to_radiograph(self, box: Box) -> Box:
+        """Return a `box` of this view as one of the radiograph."""
         scaled = box.scaled(self.window.width, self.window.height)
         return _facing(scaled.moved(self.window.left, self.window.top), self.tooth)
 
 
 def whole(image: np.ndarray, path: Path) -> np.ndarray:
-    """The image, unless it plainly is no whole radiograph. Published sets are sometimes squashed into squares."""
-    height, width = image.shape
+    """Return `image`, or raise UnreadableImage for `path` if it plainly is no whole radiograph, or a negative."""
+    height, width = (picture := without_border(image)).shape
+    # Published sets are sometimes squashed into squares.
     if width < _LEAST_WIDTH or not 1 <= width / height <= _WIDEST:
         raise UnreadableImage(path, f"at {width} x {height} pixels it is not a whole, upright panoramic radiograph")
     if image.min() == image.max():
         raise UnreadableImage(path, "it is blank")
+    refuse_negative(picture, path)
     return image
 
 
 def shrink(radiograph: np.ndarray) -> np.ndarray:
-    """A radiograph of any size and range as small bytes with even contrast, from which views are taken."""
+    """Return a `radiograph` of any size and range as small bytes with even contrast, from which views are taken."""
     small = cv2.resize(to_bytes(radiograph, robust=True), _SHRUNK, interpolation=cv2.INTER_AREA)
     return cv2.createCLAHE(2.0, (8, 8)).apply(small)
 
 
 def plain_view(shrunk: np.ndarray, tooth: int) -> View:
+    """Return the view of one `tooth`'s side of a `shrunk` radiograph."""
     return _view(shrunk, tooth, WINDOW)
 
 
 def varied_view(shrunk: np.ndarray, tooth: int, rng: np.random.Generator) -> View:
-    """As another machine might have framed and exposed it. Machines differ most in how wide they draw the jaw."""
+    """As `plain_view`, but framed and exposed by draws from `rng`. Machines differ most in how wide the jaw is."""
     across, down, gamma = np.exp(rng.uniform(-1, 1, 3) * (_ZOOM_ACROSS, _ZOOM_DOWN, _GAMMA))
     x, y = rng.uniform(-1, 1, 2) * (_SHIFT / 2, _SHIFT) + (WINDOW.left, (WINDOW.top + WINDOW.bottom) / 2)
     window = Box(x, y - down * WINDOW.height / 2, x + across * WINDOW.width, y + down * WINDOW.height / 2)
@@ -75,4 +84,4 @@ def _view(shrunk: np.ndarray, tooth: int, window: Box) -> View:
 
 
 def _facing(box: Box, tooth: int) -> Box:
-    return box if tooth == 38 else Box(1 - box.right, box.top, 1 - box.left, box.bottom)
+    return box if tooth == 38 else box.mirrored(1)

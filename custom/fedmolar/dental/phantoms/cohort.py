@@ -11,7 +11,8 @@ import pandas as pd
 from PIL import Image
 
 from fedmolar.dental.phantoms.drawing import Anatomy, Scanner, draw_molar, random_anatomy
-from fedmolar.phases import counted
+from fedmolar.dental.shapes import ROI_COLUMNS
+from fedmolar.progress import counted
 from fedmolar.seeds import generator
 from fedmolar.settings.schema import PhantomSettings
 from fedmolar_analysis.files import write_csv
@@ -39,7 +40,6 @@ TABLE_1 = (
 )
 _TWO_MOLARS = 0.7
 _PATIENT_SHARE_OF_VARIANCE = 0.65  # Gives a patient's two labels a correlation near 0.45, as in real data.
-_ROI_COLUMNS = ("roi_left", "roi_top", "roi_right", "roi_bottom")
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def write_cohort(folder: Path, settings: PhantomSettings, only: Sequence[str] | 
             rows.append(
                 {"image": image, "label": case.label, "site": site, "patient": case.patient, "tooth": case.tooth}
                 | {"age_group": case.age_group, "source": "phantom"}
-                | dict(zip(_ROI_COLUMNS, np.round(case.anatomy.region_of_interest, 3), strict=True))
+                | dict(zip(ROI_COLUMNS, np.round(case.anatomy.region_of_interest, 3), strict=True))
             )
     # The manifest comes last, so that its presence means the cohort is whole.
     manifest = folder / "manifest.csv"

@@ -13,7 +13,7 @@ from PIL import Image
 
 from fedmolar.dental.phantoms.cohort import Phantom, draw_site, site_names
 from fedmolar.dental.phantoms.drawing import Anatomy
-from fedmolar.phases import counted
+from fedmolar.progress import counted
 from fedmolar.seeds import generator
 from fedmolar.settings.schema import PhantomSettings
 from fedmolar_analysis.files import atomic, write_csv, write_json

@@ -1,0 +1,203 @@
+"""`crop`: from a folder of radiographs to crops, their manifest, a contact sheet and a list of what was skipped."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+from PIL import Image
+
+from fedmolar.data.fingerprint import pseudonym
+from fedmolar.data.images.borders import without_border
+from fedmolar.data.images.flaws import is_crushed
+from fedmolar.data.images.picture import Picture
+from fedmolar.data.images.reading import UnreadableImage
+from fedmolar.data.tables.missing import says_unknown
+from fedmolar.dental.classes import task_of
+from fedmolar.dental.collection import Radiograph, doubts_about_copies, find_bare_radiographs, find_radiographs
+from fedmolar.dental.contact_sheet import ContactSheet
+from fedmolar.dental.cutting import Crop, cut_molar
+from fedmolar.dental.findings import Finding, summarise
+from fedmolar.dental.flaws import has_lettering, refuse_negative
+from fedmolar.dental.formats import FORMATS
+from fedmolar.dental.formats.boxes import boxes_table
+from fedmolar.dental.label_sheet import LabelSheet, read_label_sheet
+from fedmolar.dental.molars import Molars, find_molars, has_molars, numbering_advice
+from fedmolar.dental.shapes import ROI_COLUMNS, Box
+from fedmolar.errors import InputError
+from fedmolar.progress import counted, phase
+from fedmolar_analysis.files import atomic, safe_name, write_csv
+from fedmolar_analysis.folders import holding, refuse_taken
+
+_Finder = Callable[[Radiograph, Picture], Molars]
+_OPEN_SIDES = (
+    "its numbers go by the sides of a file that DICOM's Patient Orientation calls mirrored, so its labels may too: "
+    "give the patient's own 38 and 48 in both"
+)
+
+
+@dataclass
+class Cropped:
+    """What `crop` did.
+
+    Attributes:
+        rows: The manifest's row for each crop, with or without a label.
+        skipped: What was left out.
+        doubts: What was cut, but is worth a look.
+        contact_sheets: The pages that show the crops.
+        boxes: Each radiograph's molars, in its pixels as they are stored.
+    """
+
+    rows: list[dict[str, str]] = field(default_factory=list)
+    skipped: list[Finding] = field(default_factory=list)
+    doubts: list[Finding] = field(default_factory=list)
+    contact_sheets: list[Path] = field(default_factory=list)
+    boxes: dict[Path, dict[int, Box]] = field(default_factory=dict)
+
+
+@phase("Reading the folder")
+def crop(
+    folder: Path,
+    out: Path,
+    *,
+    annotation_format: str | None = None,
+    boxes: Path | None = None,
+    locator: Path | None = None,
+    labels: Path | None = None,
+    recipe: str = "authors",
+    numbering: str | None = None,
+    classes: tuple[str, str] | None = None,
+    columns: Mapping[str, str] | None = None,
+    device: str = "auto",
+) -> Cropped:
+    """Cut the lower third molars out of whole radiographs.
+
+    Args:
+        folder: Holds the radiographs and any annotation files, at any depth.
+        out: A new or empty folder.
+        annotation_format: That of the annotations, a key of `FORMATS`.
+        boxes: In place of that, one boxes table, which may lie anywhere.
+        locator: In place of either, a locator's file.
+        labels: A table with a row for each molar.
+        recipe: Which region is cut.
+        numbering: How teeth are numbered, if not as is usual for the format.
+        classes: The negative and the positive label, if not the paper's.
+        columns: The title of the labels' column for each role, where that is open.
+        device: Where the locator runs.
+
+    Raises:
+        InputError: If the labels are unclear, before anything is written, or if nothing could be cut.
+    """
+    format_name = annotation_format or "boxes"
+    if bool(annotation_format or boxes) == bool(locator) or (boxes and format_name != "boxes"):
+        raise InputError("Give either --format or --boxes, for annotated radiographs, or --locator, for bare ones.")
+    refuse_taken(out)
+    numbering = numbering or FORMATS[format_name].numbering
+    if locator:
+        from fedmolar.dental.locator.model import load_locator
+
+        radiographs, skipped = find_bare_radiographs(folder)
+        wanted, find = radiographs, load_locator(locator, device).molars
+    else:
+        radiographs, skipped = find_radiographs(folder, format_name, boxes)
+        wanted, find = [one for one in radiographs if has_molars(one, numbering)], partial(_marked, numbering)
+        bare = [one for one in radiographs if not has_molars(one, numbering)]
+        skipped += [Finding(str(one.path), "no lower third molar is marked") for one in bare]
+    task = task_of(classes)
+    sheet = read_label_sheet(labels, radiographs, numbering, task, columns) if labels else LabelSheet()
+    cropped = Cropped(skipped=skipped, doubts=doubts_about_copies(folder, radiographs))
+    with holding(out, "crops"):
+        _write_crops(out, wanted, find, recipe, sheet, ContactSheet(out, task), cropped)
+        cropped.skipped += sheet.unused({(row["radiograph"], int(row["tooth"])) for row in cropped.rows})
+        if not cropped.rows:
+            causes = summarise(cropped.skipped + cropped.doubts) + numbering_advice(radiographs, numbering)
+            raise InputError("\n".join([f"No lower third molar could be cut from {folder}:", *causes]))
+        if locator:
+            found = {path.relative_to(folder).as_posix(): molars for path, molars in cropped.boxes.items()}
+            write_csv(out / "boxes.csv", boxes_table(found))
+        _write_tables(out, cropped)
+    return cropped
+
+
+def _marked(numbering: str, radiograph: Radiograph, picture: Picture) -> Molars:
+    refuse_negative(without_border(picture.pixels), radiograph.path)
+    return find_molars(radiograph, numbering, picture)
+
+
+def _write_crops(
+    out: Path,
+    radiographs: list[Radiograph],
+    find: _Finder,
+    recipe: str,
+    sheet: LabelSheet,
+    contact_sheet: ContactSheet,
+    cropped: Cropped,
+) -> None:
+    named: dict[str, str] = {}  # The labels' name for a DICOM patient holds for their other radiographs too.
+    for radiograph in counted("Cutting radiographs", radiographs):
+        try:
+            picture = radiograph.read()
+            molars = find(radiograph, picture)
+        except UnreadableImage as error:
+            cropped.skipped.append(Finding(str(radiograph.path), "unreadable image", detail=error.reason))
+            continue
+        # A crop is a plain PNG, so no later check could tell that its radiograph can be read in two ways.
+        molars.doubts += [Finding(str(radiograph.path), doubt) for doubt in picture.doubts]
+        turn = picture.turn, *picture.pixels.shape[::-1]
+        cropped.boxes[radiograph.path] = {tooth: box.as_stored(*turn) for tooth, box in molars.boxes.items()}
+        patient = radiograph.original
+        if picture.patient_id and not says_unknown(picture.patient_id):
+            patient = pseudonym(picture.patient_id)
+            if name := sheet.owners.get(radiograph.original, {}).get("patient"):
+                named.setdefault(patient, name)
+        for molar in _usable_crops(radiograph, picture, molars, recipe, sheet):
+            row = _manifest_row(radiograph, molar, patient, recipe, sheet) | molars.cells.get(molar.tooth, {})
+            with atomic(out / row["image"]) as unfinished:
+                Image.fromarray(molar.pixels).save(unfinished)
+            doubtful = any(doubt.tooth in (molar.tooth, "") for doubt in molars.doubts)
+            contact_sheet.add(molar, radiograph.short_name, row, doubtful)
+            cropped.rows.append(row)
+        cropped.skipped += molars.skipped
+        cropped.doubts += molars.doubts
+    cropped.rows = [row | {"patient": named.get(row["patient"], row["patient"])} for row in cropped.rows]
+    cropped.contact_sheets = contact_sheet.finish()
+
+
+def _usable_crops(
+    radiograph: Radiograph, picture: Picture, molars: Molars, recipe: str, sheet: LabelSheet
+) -> list[Crop]:
+    """The others join what `molars` has skipped, unless the sheet lists them."""
+    file, crops = str(radiograph.path), []
+    for tooth, box in molars.boxes.items():
+        molar = cut_molar(picture.pixels, box, tooth, recipe)
+        if molars.renumbered and any((radiograph.name, either) in sheet.rows for either in (38, 48)):
+            molars.skipped.append(Finding(file, _OPEN_SIDES, tooth))
+        elif is_crushed(molar.pixels) or has_lettering(molar.pixels):
+            molars.skipped.append(Finding(file, "a letter or marker is burnt into the crop: export without", tooth))
+        elif not sheet.excludes((radiograph.name, tooth)):
+            crops.append(molar)
+    return crops
+
+
+def _manifest_row(radiograph: Radiograph, molar: Crop, patient: str, recipe: str, sheet: LabelSheet) -> dict[str, str]:
+    image = f"crops/{safe_name(radiograph.name)}_{molar.tooth}.png"
+    row = {"image": image, "label": "", "patient": "", "tooth": str(molar.tooth), "radiograph": radiograph.name}
+    row |= sheet.cells.get((radiograph.name, molar.tooth), {})
+    row |= {"patient": patient} | sheet.owners.get(radiograph.original, {}) | {"crop_recipe": recipe}
+    height, width = molar.pixels.shape
+    roi = molar.tooth_box.scaled(1 / width, 1 / height).within(1, 1)
+    return row | {column: f"{edge:.4f}" for column, edge in zip(ROI_COLUMNS, roi, strict=True)}
+
+
+def _write_tables(out: Path, cropped: Cropped) -> None:
+    write_csv(out / "skipped.csv", pd.DataFrame(cropped.skipped + cropped.doubts, columns=list(Finding._fields)))
+    molars = pd.DataFrame(cropped.rows).fillna("")
+    labelled = molars["label"] != ""
+    if labelled.any() and not labelled.all():
+        # Set apart, they leave a manifest that runs as it is.
+        write_csv(out / "unlabelled.csv", molars[~labelled])
+        molars = molars[labelled]
+    write_csv(out / "manifest.csv", molars)
