@@ -1,8 +1,11 @@
+import re
+
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
 from fedmolar.data.tables.predictions import read_predictions
+from fedmolar.dental.classes import OVERLAP
 from references import EXPECTED, FIXTURES, TOLERANCE, long_scores
 
 METRICS = (
@@ -43,7 +46,7 @@ def test_a_spreadsheets_spelling_reads_as_the_clean_file(tmp_path):
     typed += "007;NA;Val;no-overlap;a;-0,5\n\n7.0;NA;TEST;Overlap;a;1,25\n"
     (tmp_path / "typed.csv").write_text(typed, encoding="utf-8")
     clean, found = (
-        read_predictions(tmp_path / name).rows.reset_index(drop=True) for name in ("clean.csv", "typed.csv")
+        read_predictions(tmp_path / name, OVERLAP).rows.reset_index(drop=True) for name in ("clean.csv", "typed.csv")
     )
     pd.testing.assert_frame_equal(found, clean)
     assert list(clean.case) == ["007", "7"] and list(clean.site) == ["NA", "NA"]
@@ -51,7 +54,7 @@ def test_a_spreadsheets_spelling_reads_as_the_clean_file(tmp_path):
 
 def test_the_papers_classes_become_labels_and_subclasses(tmp_path):
     (tmp_path / "in.csv").write_text("case,label,model,score\nw,3a,m,1\nx,1,m,0\ny,3A,m,1\nz,1,m,0\n")
-    found = read_predictions(tmp_path / "in.csv").rows
+    found = read_predictions(tmp_path / "in.csv", OVERLAP).rows
     assert (list(found.label), list(found.subclass)) == ([1, 0, 1, 0], ["3A", "1", "3A", "1"])
 
 
@@ -91,8 +94,10 @@ def test_percentages_give_aucs_and_no_calibration(cli, tmp_path):
 def test_one_column_a_model_gives_each_its_auc(cli, tmp_path):
     wide = pd.read_csv(FIXTURES / "inputs/predictions-wide/predictions.csv")
     wide["fedprox"] = wide["fedavg"].sample(frac=1, random_state=0).to_numpy()
-    wide.to_csv(tmp_path / "in.csv")
-    outcome = cli("analyze", tmp_path / "in.csv", "--out", tmp_path / "out")
-    assert "each of 'centralized', 'fedavg', 'fedprox' is read as a model" in outcome.out
+    wide.assign(Wer=["secret-1", "SECRET1", *range(38)]).to_csv(tmp_path / "secret.csv")
+    outcome = cli("analyze", tmp_path / "secret.csv", "--out", tmp_path / "out", "--column", "patient=Wer")
+    assert "The models are the columns 'centralized', 'fedavg', 'fedprox'" in outcome.out and "secret-1" in outcome.out
+    page = (tmp_path / "out/report.html").read_text()
+    assert "patient ids that are spelt in two ways: 1" in page and not re.search("(?i)secret[-.1]", page)
     aucs = pd.read_csv(tmp_path / "out/tables/metrics.csv").set_index("model")["auc"].to_dict()
     assert aucs == pytest.approx({model: roc_auc_score(wide["label"], wide[model]) for model in wide.columns[2:]})

@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 
 from fedmolar.data.simulated_sites import deal_sites
-from fedmolar.errors import InputError
-from fedmolar.settings.data import DataSettings
+from fedmolar.settings.schema import DataSettings
 
 PATIENTS = np.repeat(np.arange(600), 2)
 CASES = pd.DataFrame({"patient": PATIENTS.astype(str), "label": (PATIENTS % 3 == 0).astype(int)})
@@ -38,8 +37,3 @@ def test_each_skew_moves_what_it_names():
     assert sizes > 150
     assert label_rates > 0.2 > 0.1 > rates
     assert mild_rates < 0.03
-
-
-def test_more_sites_than_patients_are_refused():
-    with pytest.raises(InputError, match="the manifest has 3"):
-        deal("none", cases=CASES[:6])

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 from fedmolar.dental.phantoms import write_cohort
-from fedmolar.dental.recipes import RECIPES
 from fedmolar.errors import RunFailed
 from fedmolar.settings.schema import PhantomSettings
 from support.commands import run_info, table
@@ -45,11 +44,3 @@ def test_the_manifest_is_opened_once_and_an_image_twice(tmp_path, manifest):
     opened, OPENED[:] = list(OPENED), []
     assert opened.count(str(manifest)) == 1
     assert {opened.count(image) for image in table(tmp_path / "run", "split.csv")["image"]} == {2}
-
-
-def test_sites_with_different_crop_recipes_are_named(tmp_path, manifest):
-    cases, (one, other, *_) = pd.read_csv(manifest, dtype=str), RECIPES
-    cases.assign(crop_recipe=cases["site"].map({"site-1": one, "site-2": other})).to_csv(manifest, index=False)
-    run_in_memory(tmp_path / "run", manifest, **QUICK)
-    info = run_info(tmp_path / "run")
-    assert info["crop_recipe"] is None and f"(site-1: {one}, site-2: {other})" in " ".join(info["warnings"])

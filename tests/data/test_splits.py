@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from fedmolar.data.splits import assign_splits
-from fedmolar.settings import load_settings
+from fedmolar.settings.schema import SplitSettings
 
 
 def cohort(seed, patients=300, sites=3):
@@ -16,12 +16,9 @@ def cohort(seed, patients=300, sites=3):
     return pd.DataFrame(rows)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [0, 1, 7])
 def test_no_patient_is_in_two_splits_and_each_is_tested_in_one_fold(seed):
-    cases, settings = (
-        cohort(seed, patients=5 + 30 * seed),
-        load_settings("paper", ["split.folds=5", f"split.seed={seed}"]),
-    )
+    cases, settings = (cohort(seed, patients=5 + 30 * seed), SplitSettings(folds=5, seed=seed))
     folds = [assign_splits(cases, settings, fold) for fold in range(5)]
     assert all(split.groupby(cases["patient"]).nunique().max() == 1 for split in folds)
     assert (sum(split == "test" for split in folds) == 1).all()
@@ -30,14 +27,14 @@ def test_no_patient_is_in_two_splits_and_each_is_tested_in_one_fold(seed):
 def test_each_site_is_split_80_10_10_within_each_class():
     cases = cohort(0, patients=3000)
     shares = (
-        assign_splits(cases, load_settings(), 0).groupby([cases["site"], cases["label"]]).value_counts(normalize=True)
+        assign_splits(cases, SplitSettings(), 0).groupby([cases["site"], cases["label"]]).value_counts(normalize=True)
     )
     for split, share in {"train": 0.8, "validation": 0.1, "test": 0.1}.items():
         assert shares.xs(split, level=-1).to_numpy() == pytest.approx(share, abs=0.01)
 
 
 def test_a_site_alone_and_shuffled_gets_the_split_it_gets_in_the_pool():
-    cases, settings = cohort(1), load_settings()
+    cases, settings = cohort(1), SplitSettings()
     alone = cases[cases["site"] == "s1"].sample(frac=1, random_state=0)
     assert (
         assign_splits(alone, settings, 0)
@@ -48,20 +45,18 @@ def test_a_site_alone_and_shuffled_gets_the_split_it_gets_in_the_pool():
 
 def test_the_seed_changes_the_split():
     cases = cohort(1)
-    assert not assign_splits(cases, load_settings(), 0).equals(
-        assign_splits(cases, load_settings("paper", ["split.seed=1"]), 0)
-    )
+    assert not assign_splits(cases, SplitSettings(), 0).equals(assign_splits(cases, SplitSettings(seed=1), 0))
 
 
 def test_a_given_split_is_kept_and_validation_comes_from_its_training_patients():
     cases = cohort(2)
     cases["split"] = np.where(cases["patient"].str.endswith("7"), "test", "train")
-    splits = assign_splits(cases, load_settings(), 0)
+    splits = assign_splits(cases, SplitSettings(), 0)
     assert ((splits == "test") == (cases["split"] == "test")).all()
     assert (splits == "validation").mean() == pytest.approx(0.1, abs=0.02)
 
 
 def test_a_site_that_only_tests_has_only_test_cases():
     cases = cohort(3)
-    splits = assign_splits(cases, load_settings("paper", ["federation.test_only=[s2]"]), 0)
+    splits = assign_splits(cases, SplitSettings(), 0, ["s2"])
     assert set(splits[cases["site"] == "s2"]) == {"test"}

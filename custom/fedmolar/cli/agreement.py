@@ -1,9 +1,12 @@
 """`fedmolar agreement`."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from fedmolar.cli.options import Columns, with_columns
 
 
 def agreement(
@@ -15,7 +18,7 @@ def agreement(
     ],
     out: Annotated[Path, typer.Option(help="A new or empty folder for the report.")],
     categories: Annotated[
-        str | None, typer.Option(metavar="A,B,...", help="The scale in order. Unset, the file's values, sorted.")
+        str | None, typer.Option(metavar="A,B,...", help="The scale in order, or LOW..HIGH. Unset, the file's numbers.")
     ] = None,
     missing: Annotated[
         str | None, typer.Option(metavar="CODE,...", help="Codes that mean no rating, such as 99, beside empty and NA.")
@@ -23,12 +26,16 @@ def agreement(
     raters: Annotated[
         str | None, typer.Option(metavar="A,B,...", help="The raters to compare. Unset, all that look like raters.")
     ] = None,
+    columns: Columns = None,
 ) -> None:
     """Measure how well raters agree: quadratic-weighted kappa for each pair."""
     from fedmolar.api.from_tables import report_agreement
 
-    typer.echo("\n".join(report_agreement(ratings, out, _items(categories), _items(missing), _items(raters))))
+    choices = _items(categories), _items(missing), _items(raters), with_columns(None, columns)
+    typer.echo("\n".join(report_agreement(ratings, out, *choices)))
 
 
 def _items(option: str | None) -> list[str]:
+    if ends := re.fullmatch(r"(-?\d{1,3})\.\.(\d{1,3})", option or ""):
+        return [str(grade) for grade in range(int(ends[1]), int(ends[2]) + 1)]
     return option.split(",") if option else []

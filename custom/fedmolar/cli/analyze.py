@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from fedmolar.cli.options import Columns, with_columns
 from fedmolar.imports import slow_imports
 
 
@@ -26,15 +27,11 @@ def analyze(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Change data.classes or an analysis.* setting. Repeatable."),
     ] = None,
+    columns: Columns = None,
 ) -> None:
     """Compare models from their predictions, whatever trained them: AUCs, tests, thresholds and calibration."""
-    from fedmolar.cli.display import working
-
     with slow_imports():
-        from fedmolar.api.from_tables import report_predictions, report_runs
+        from fedmolar.api.from_tables import report_analysis
 
-    choices = (out, federated or (), centralized, overrides or ())
-    is_table = len(predictions) == 1 and not (predictions[0] / "run.json").exists()
-    with working("Writing the report"):
-        lines = report_predictions(predictions[0], *choices) if is_table else report_runs(predictions, *choices)
+    lines = report_analysis(predictions, out, federated or (), centralized, with_columns(overrides, columns))
     typer.echo("\n".join(lines))

@@ -1,1 +1,1 @@
-"""From files on disk to checked cases: tables, images, splits and phantoms."""
+"""From files on disk to checked cases: tables, images and splits."""

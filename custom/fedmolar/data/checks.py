@@ -1,138 +1,145 @@
-"""Every problem with a study's data at once, before anything trains."""
+"""The problems that a study's cases and splits show, without any image being read."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Collection, Sequence
 
 import pandas as pd
 
-from fedmolar.data.image_checks import check_images
-from fedmolar.data.image_paths import wrong_folder
-from fedmolar.data.manifest import Checked, parse_manifests
+from fedmolar.data.cases import Manifest
 from fedmolar.data.splits import TEST, TRAIN, VALIDATION
-from fedmolar.data.tables.groups import alike_names
+from fedmolar.data.tables.cells import is_missing, loose_name, map_texts
 from fedmolar.data.tables.labels import UNKNOWN
+from fedmolar.data.tables.table import DataWarning
 from fedmolar.errors import suggest
-from fedmolar.progress import say
-from fedmolar.settings.schema import Settings
-from fedmolar.settings.section import MAX_SITES
-
-__all__ = ["Checked", "check_manifest", "count_cases"]
+from fedmolar_analysis.roles import POOLED
 
 _LEAST_TO_TRAIN = 2  # BatchNorm cannot take a batch of one.
 _LEAST_TO_EVALUATE = 2  # Of each class; an AUC has no variance with fewer.
+_CROWD, _CROWD_RATIO = 10, 3  # An id stands out with this many cases, and this many times as many as any other.
 
 
-def check_manifest(paths: Sequence[Path], settings: Settings, trains: bool = True) -> Checked:
-    """Read the manifests and every image. Errors must stop a run; warnings belong in its report."""
-    checked = parse_manifests(paths, settings)
-    cases = checked.manifest.cases
-    if not cases.empty and cases["site"].nunique() <= MAX_SITES:
-        _check_named_in_settings(checked, settings)
-        if not trains:
-            settings = all_for_testing(settings, cases["site"].unique())
-        elif (cases["site"].isin(settings.federation.test_only) | cases["split"].eq(TEST)).all():
-            checked.errors.append("Every site is for testing only, so nothing can train.")
-        check_cases(checked, settings)
-    return checked
+def count_cases(cases: pd.DataFrame, classes: Sequence[str] = ("negative", "positive")) -> pd.DataFrame:
+    """Return, by site, how many `patients` and `images` these `cases` have, and how many of each of the `classes`."""
+    sites = cases.groupby("site", sort=False)
+    labels = [cases["label"].eq(label).groupby(cases["site"], sort=False).sum() for label in range(len(classes))]
+    return pd.concat([sites["patient"].nunique(), sites.size(), *labels], axis=1, keys=["patients", "images", *classes])
 
 
-def all_for_testing(settings: Settings, sites: Iterable[str]) -> Settings:
+def check_sites(manifest: Manifest) -> None:
+    """Add to `manifest` the sites whose names cannot be told apart, or mean something else."""
+    sites = manifest.cases["site"]
+    pooled = sites.index[sites.str.lower() == POOLED]
+    manifest.refuse(pooled, f"the site name {POOLED!r} is reserved for pooled results. Rename the site.")
+    names = sites[sites != ""].drop_duplicates()
+    for _, alike in names.groupby(names.map(loose_name)):
+        if len(alike) > 1:
+            spellings = " and ".join(map(repr, alike))
+            manifest.refuse(alike.index, f"the sites {spellings} hardly differ. Spell them alike, or rename one.")
+    nameless = sites.index[sites.isin([name for name in names if is_missing(name) and len(names) > 1])]
+    problem = "the site looks like a missing value, but counts as a name. If it is not known, remove the rows."
+    manifest.warn(nameless, "cases whose site looks like a missing value", problem)
+
+
+def check_patients(manifest: Manifest, ids_by_site: bool) -> None:
+    """Add to `manifest` the patients in two splits, and those at two sites unless each has its own `ids_by_site`."""
+    cases = manifest.cases[manifest.cases[["image", "site"]].ne("").all(axis=1)]
+    given = cases[cases["split"] != ""]
+    parted = given[given.groupby(["site", "patient"])["split"].transform("nunique") > 1]
+    for (_, patient), rows in parted.groupby(["site", "patient"], sort=False):
+        splits = " and ".join(rows["split"].unique())
+        manifest.refuse(rows.index, f"patient {patient} is in {splits}. Choose one split.")
+    person = map_texts(cases["patient"], loose_name)
+    if not ids_by_site and (shared := cases[cases.groupby(person)["site"].transform("nunique") > 1]).size:
+        first = shared[person[shared.index] == person[shared.index[0]]]
+        manifest.refuse(
+            shared.index,
+            f"patient {first['patient'].iloc[0]} is at two sites ({' and '.join(first['site'].unique())}), so could be "
+            "trained on at one and tested at another. Keep each patient at one site. If each site numbers its own "
+            "patients, add --set data.ids_by_site=true",
+        )
+    sizes = cases["patient"].value_counts()
+    if len(sizes) > 1 and sizes.iloc[0] >= max(_CROWD, _CROWD_RATIO * sizes.iloc[1] + 1):
+        problem = f"patient {sizes.index[0]!r} has far more cases than any other. Is that a code for no id?"
+        manifest.warn(cases.index[cases["patient"] == sizes.index[0]], "cases of a patient with very many", problem)
+
+
+def check_columns(manifest: Manifest, subgroups: Sequence[str]) -> None:
+    """Add to `manifest` the `subgroups` that are no columns, and mixtures of images that were made differently."""
+    cases = manifest.cases
+    for name in subgroups:
+        if name not in cases:
+            advice = suggest(f"manifest_{name}" if f"manifest_{name}" in cases else name, cases.columns)
+            manifest.errors.append(f"analysis.subgroups names {name}, which is no column of the manifest. {advice}")
+    if "crop_recipe" in cases:
+        others = cases.index[cases["crop_recipe"] != cases["crop_recipe"].mode()[0]]
+        manifest.warn(others, "images of another crop recipe", "crop_recipe differs from that of the other rows.")
+    if not manifest.is_phantom.all():
+        phantoms = cases.index[manifest.is_phantom]
+        manifest.warn(phantoms, "phantoms among real images", "source is phantom, but the other rows are patients'.")
+
+
+def check_sizes(manifest: Manifest, test_only: Collection[str], holds_out: bool, batch_size: int) -> None:
+    """Add to `manifest` the sites that are too small.
+
+    Args:
+        manifest: With its splits.
+        test_only: The sites that do not train.
+        holds_out: Whether there are validation and test data.
+        batch_size: Images a step.
+    """
+    cases = manifest.cases[(manifest.cases["site"] != "") & (manifest.cases["label"] != UNKNOWN)]
+    for site, rows in cases.groupby("site", sort=False):
+        splits = {fold: split[rows.index] for fold, split in manifest.splits.items()}
+        trains = site not in test_only and rows["split"].ne(TEST).any()
+        size = min(split.eq(TRAIN).sum() for split in splits.values())
+        if trains and size < _LEAST_TO_TRAIN:
+            manifest.errors.append(
+                f"Site {site} has {size} training case{'' if size == 1 else 's'} and needs {_LEAST_TO_TRAIN}. "
+                "Join it to another site, or name it in federation.test_only."
+            )
+        elif trains and size < batch_size:
+            text = f"Site {site} has {size} training cases, less than a batch of {batch_size}."
+            manifest.warnings.append(DataWarning("sites with less than a batch to train on", 1, text))
+        fewest, part, name = min(
+            (rows["label"][split == part].eq(label).sum(), part, name)
+            for split in splits.values()
+            for part in ((VALIDATION, TEST) if trains else (TEST,))
+            for label, name in enumerate(manifest.task.classes)
+        )
+        if rows["label"].nunique() == 1:
+            only = manifest.task.classes[rows["label"].iloc[0]]
+            text = f"Site {site} has only one class, {only}, so it has no AUC of its own."
+            manifest.warnings.append(DataWarning("sites with only one class", 1, text))
+        elif holds_out and fewest < _LEAST_TO_EVALUATE:
+            text = (
+                f"Site {site} is too small to evaluate on its own: its {part} data holds {fewest} {name} "
+                f"case{'' if fewest == 1 else 's'}. Its cases still count in pooled results."
+            )
+            manifest.warnings.append(DataWarning("sites too small to evaluate on their own", 1, text))
+
+
+def usable_manifest(paths, settings, say=None, trains=True):
+    """Moved to `dental.study_data.load_data`."""
+    from fedmolar.dental.study_data import check_data
+
+    manifest = check_data(paths, settings, trains=trains)
+    manifest.raise_errors()
+    return manifest
+
+
+def all_for_testing(settings, sites):
+    """Moved to `dental.study_data.load_data`."""
     federation = settings.federation.model_copy(update={"test_only": tuple(sites)})
     return settings.model_copy(update={"federation": federation})
 
 
-def check_cases(checked: Checked, settings: Settings) -> None:
-    """The checks that also hold for one site of a federation, which cannot see the others."""
-    _check_spellings(checked)
-    if checked.manifest.cases["label"].ne(UNKNOWN).any():
-        _check_sizes(checked, settings)
-    if problem := wrong_folder(checked.manifest):
-        checked.errors.append(problem)
-    else:
-        check_images(checked, settings.image)
+def check_cases(manifest, settings):
+    """Moved to `dental.study_data.load_data`."""
+    from fedmolar.data.image_checks import check_images
+    from fedmolar.data.splits import assign_splits
+    from fedmolar.settings.loading import sets_epsilon
 
-
-def usable_manifest(
-    paths: Sequence[Path], settings: Settings, say: Callable[[str], None] = say, trains: bool = True
-) -> Checked:
-    """Raise the errors, and `say` how the manifest was read and what the warnings are."""
-    checked = check_manifest(paths, settings, trains)
-    checked.raise_errors()
-    for text in [*checked.manifest.notes, *(f"Warning: {warning}" for warning in checked.warnings)]:
-        say(text)
-    return checked
-
-
-def count_cases(cases: pd.DataFrame) -> pd.DataFrame:
-    """Patients, images and labels (`negative`, `positive`) by site."""
-    flagged = cases.assign(negative=cases["label"] == 0, positive=cases["label"] == 1)
-    return flagged.groupby("site", sort=False).agg(
-        patients=("patient", "nunique"),
-        images=("image", "size"),
-        negative=("negative", "sum"),
-        positive=("positive", "sum"),
-    )
-
-
-def _check_named_in_settings(checked: Checked, settings: Settings) -> None:
-    cases = checked.manifest.cases
-    for name in settings.analysis.subgroups:
-        if name not in cases:
-            advice = suggest(f"manifest_{name}" if f"manifest_{name}" in cases else name, cases.columns)
-            checked.errors.append(f"analysis.subgroups names {name}, which is no column of the manifest. {advice}")
-    sites = set(cases["site"])
-    for name in settings.federation.test_only:
-        if name not in sites:
-            checked.errors.append(f"federation.test_only names {name}, which is no site. {suggest(name, sites)}")
-
-
-def _check_spellings(checked: Checked) -> None:
-    cases = checked.manifest.cases
-    checked.warnings += alike_names(cases, ("site", "patient"), checked.manifest.where)
-    if "crop_recipe" in cases and cases["crop_recipe"].nunique() > 1:
-        checked.warnings.append("The crop_recipe column differs between rows, so the images may not be cut alike.")
-
-
-def _check_sizes(checked: Checked, settings: Settings) -> None:
-    cases = checked.manifest.cases[checked.manifest.cases["site"] != ""]
-    splits = checked.splits(settings)
-    for site, rows in cases.groupby("site", sort=False):
-        labels = {fold: rows["label"].groupby(split[rows.index]).agg(list) for fold, split in splits.items()}
-        tests_only = site in settings.federation.test_only or rows["split"].eq(TEST).all()
-        if not tests_only:
-            _check_training(checked, str(site), min(len(fold.get(TRAIN, [])) for fold in labels.values()), settings)
-        if len(present := set(rows["label"]) - {UNKNOWN}) == 1:
-            only = checked.manifest.classes[present.pop()]
-            checked.warnings.append(f"Site {site} has only one class, {only}, so it has no AUC of its own.")
-        elif settings.split.holds_out:
-            _check_evaluation(checked, str(site), labels, (TEST,) if tests_only else (VALIDATION, TEST))
-
-
-def _check_training(checked: Checked, site: str, size: int, settings: Settings) -> None:
-    if size < _LEAST_TO_TRAIN:
-        checked.errors.append(
-            f"Site {site} has {size} training case{'' if size == 1 else 's'} and needs {_LEAST_TO_TRAIN}. "
-            "Join it to another site, or name it in federation.test_only."
-        )
-    elif size < settings.train.batch_size:
-        checked.warnings.append(
-            f"Site {site} has {size} training cases, less than a batch of {settings.train.batch_size}."
-        )
-
-
-def _check_evaluation(checked: Checked, site: str, labels: dict[int, pd.Series], parts: tuple[str, ...]) -> None:
-    fewest, fold, part, label = min(
-        (by_part.get(part, []).count(label), fold, part, label)
-        for fold, by_part in labels.items()
-        for part in parts
-        for label in (0, 1)
-    )
-    if fewest < _LEAST_TO_EVALUATE:
-        where = f"its {part} data" + (f" in fold {fold}" if len(labels) > 1 else "")
-        checked.warnings.append(
-            f"Site {site} is too small to evaluate on its own: {where} holds {fewest} "
-            f"{checked.manifest.classes[label]} case{'' if fewest == 1 else 's'}. "
-            "Its cases still count in pooled results."
-        )
+    rule = settings.federation.test_only, sets_epsilon(settings)
+    manifest.splits = {n: assign_splits(manifest.cases, settings.split, n, *rule) for n in settings.split.chosen_folds}
+    check_images(manifest, settings.image)

@@ -1,81 +1,103 @@
-"""A folder with one subfolder a class, read as if it were a manifest."""
+"""A folder with one subfolder a class, read as a manifest whose columns are the levels `folder1`, `folder2`, ..."""
 
 from __future__ import annotations
 
-from pathlib import Path
+import re
+from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
 from fedmolar.data.images.reading import find_files, is_image
 from fedmolar.data.limits import MAX_MANIFEST_ROWS
-from fedmolar.data.tables.groups import split_of
+from fedmolar.data.tables.cells import split_of
 from fedmolar.data.tables.labels import is_label
-from fedmolar.data.tables.reading import InputTable, name_rows
+from fedmolar.data.tables.table import InputTable
 from fedmolar.errors import InputError
+from fedmolar.settings.schema import DataSettings
+from fedmolar_analysis.task import Task
 
-_LISTED_FOLDERS = 10
+_LISTED_FOLDERS = 5
+_MASK = re.compile(r"(?i)[ _.-]+(mask|seg|segmentation|gt|labels?|annotation)([ _-]?\d+)?$|^(mask|seg|gt)[ _-]+")
 
 
-def read_class_folders(folder: Path, classes: tuple[str, str] | None) -> InputTable:
-    """Images lie in CLASS/. Above that there may be a folder for the split, one for the site, or both."""
+def read_class_folders(folder: Path, task: Task, settings: DataSettings) -> InputTable:
+    """Return the table of the images below `folder`, whose subfolders name the classes of the `task`.
+
+    Folders called train and test are the split. What any other level means, `settings.columns` must say.
+    """
     for name in ("manifest.csv", "manifest.xlsx"):
         if (folder / name).is_file():
             raise InputError(f"{folder} is a folder with a manifest in it. Name that file: {folder / name}")
-    images = [path.relative_to(folder) for path in find_files(folder) if is_image(path)]
-    if len(images) > MAX_MANIFEST_ROWS:
+    found = [PurePosixPath(path.relative_to(folder)) for path in find_files(folder) if is_image(path)]
+    if len(found) > MAX_MANIFEST_ROWS:
         raise InputError(f"{folder} holds more images than the limit of {MAX_MANIFEST_ROWS:,}.")
-    names = pd.Series([image.as_posix() for image in images], dtype=object)
-    levels = pd.DataFrame([dict(enumerate(image.parent.parts)) for image in images], names, dtype=object).fillna("")
-    depth = _class_depth(folder, levels, classes)
-    if (outside := levels.index[levels[depth] == ""]).size:
-        raise InputError(f"{folder}, {name_rows(outside)}: in no class's folder. Move each into one, or away.")
-    roles = {"label": depth} | _roles_above(folder, levels, depth)
-    cells = pd.DataFrame({"image": names.set_axis(levels.index)} | {role: levels[at] for role, at in roles.items()})
-    table = InputTable(folder, cells, {name: name for name in cells})
-    for role in roles:
-        table.notes.append(f"{folder}: each image's {role} is read from the folders {_listed(cells[role])}.")
-    if depth + 1 in levels:
-        table.warnings.append(
-            f"{folder}: the folders within the classes ({_listed(levels[depth + 1])}) are given no meaning. "
-            "If they are patients or sites, write a manifest that says so."
-        )
+    images = _without_masks(found)
+    names = [str(image) for image in images]
+    _refuse_nested_copy(folder, names)
+    levels = [{f"folder{depth}": name for depth, name in enumerate(image.parent.parts, 1)} for image in images]
+    cells = pd.DataFrame(levels, names, dtype=object).fillna("")
+    if cells.empty:
+        raise InputError(f"{folder} has no subfolders with images. Give it one for each class, or name a manifest.")
+    columns = _roles(folder, cells, task, settings)
+    cells = cells[[name for name in cells if name in columns.values()]].assign(image=names)
+    table = InputTable(folder, cells, {name: name for name in cells}, columns)
+    if len(images) < len(found):
+        table.notes.append(f"{len(found) - len(images):,} masks are passed over.")
+    if not table.find("label") or (outside := table.cells.index[table.cells["label"] == ""]).size:
+        rows = outside if "label" in table.cells else names
+        raise InputError(f"{table.where(rows)}: in no class's folder. Move each into one, or away.")
     return table
 
 
-def _class_depth(folder: Path, levels: pd.DataFrame, classes: tuple[str, str] | None) -> int:
-    """The level whose folders are named most like labels. Patients' and sites' may be called 1, too."""
-    if levels.empty:
-        raise InputError(f"{folder} has no subfolders with images. Give it one for each class, or name a manifest.")
-    likeness = {}
-    for depth in range(len(levels.columns)):
-        names = set(levels[depth]) - {""}
-        known = sum(is_label(name, classes) for name in names)
-        likeness[depth] = (known / len(names), known)
-    best = max(likeness, key=likeness.__getitem__)
-    if likeness[best][0] < 0.5:
-        wanted = " and ".join(classes) if classes else "no-overlap and overlap"
-        raise InputError(
-            f"{folder} has no subfolders named {wanted}; its images are in {_listed(levels.iloc[:, -1])}. "
-            "Name the classes' folders with data.classes=[NEGATIVE,POSITIVE], or name a manifest."
+def _without_masks(images: list[PurePosixPath]) -> list[PurePosixPath]:
+    """A mask has its picture's name, and a word such as `mask` in it or as its folder."""
+
+    def is_marked(image: PurePosixPath) -> bool:
+        return bool(
+            _MASK.search(image.stem) or any(_MASK.search(f"_{name.rstrip('s')}") for name in image.parent.parts)
         )
-    return best
+
+    pictures = {image.stem for image in images if not is_marked(image)}
+    return [image for image in images if not (is_marked(image) and _MASK.sub("", image.stem) in pictures)]
 
 
-def _roles_above(folder: Path, levels: pd.DataFrame, class_depth: int) -> dict[str, int]:
-    roles: dict[str, int] = {}
-    for depth in range(class_depth):
-        names = levels[depth].unique()
-        if len(names) == 1:
-            continue
-        role = "split" if any(map(split_of, names)) else "site"
-        if roles.setdefault(role, depth) != depth:
+def _refuse_nested_copy(folder: Path, names: list[str]) -> None:
+    known = set(names)
+    for name in names:
+        top, _, inner = name.partition("/")
+        if "/" in inner and inner in known:
+            raise InputError(f"{folder / top} holds a copy of {folder}, as of {inner}. Move it away, or name it alone.")
+
+
+def _roles(folder: Path, levels: pd.DataFrame, task: Task, settings: DataSettings) -> dict[str, str]:
+    """The level of each role."""
+    roles = dict(settings.columns)
+    names = {level: set(levels[level]) - {""} for level in levels if level not in roles.values()}
+    if "label" not in roles:
+        # Patients' and sites' folders may be called 1, too.
+        known = {level: sum(is_label(name, task) for name in found) for level, found in names.items()}
+        best = max(known, key=lambda level: (known[level] / len(names[level]), known[level]), default=None)
+        if best is None or known[best] < len(names[best]) / 2:
             raise InputError(
-                f"{folder}: either {_listed(levels[roles[role]])} or {_listed(levels[depth])} could be the {role}s. "
-                "Write a manifest that says which."
+                f"{folder} has no subfolders named {' and '.join(task.classes)}; its images are in "
+                f"{_listed(set(levels.iloc[:, -1]))}. Name the classes' folders with data.classes=[NEGATIVE,POSITIVE]."
             )
+        roles["label"] = best
+    for level, found in names.items():
+        if level == roles["label"] or len(found) == 1:
+            continue
+        if any(map(split_of, found)) and roles.setdefault("split", level) in (level, ""):
+            continue
+        # Folders of several images are no patients if nobody has two. Above the classes, they are then the sites.
+        no_patients = settings.one_image_per_patient or "patient" in roles
+        if no_patients and (level > roles["label"] or roles.setdefault("site", level) in (level, "")):
+            continue
+        raise InputError(
+            f"{folder}: the folders {_listed(found)} could be patients or sites. Say which, with "
+            f"--column patient={level} or --column site={level}. If neither, add --column patient= --column site="
+        )
     return roles
 
 
-def _listed(level: pd.Series) -> str:
-    names = [name for name in level.unique() if name]
-    return ", ".join(names[:_LISTED_FOLDERS]) + (", ..." if len(names) > _LISTED_FOLDERS else "")
+def _listed(names: set[str]) -> str:
+    return ", ".join(sorted(names - {""})[:_LISTED_FOLDERS]) + (", ..." if len(names) > _LISTED_FOLDERS else "")

@@ -15,12 +15,12 @@ _ROBOFLOW_MARK = re.compile(
 
 
 def plain_stem(name: str) -> str:
-    """A file's name without its folders and image suffix. Other suffixes stay: DICOM names may be digits and dots."""
+    """Return a file's `name` without folders and image suffix. Other suffixes stay, as DICOM's names have dots."""
     path = PureWindowsPath(name)  # Splits at either kind of slash.
     return path.stem if path.suffix.lower() in IMAGE_SUFFIXES else path.name
 
 
 def source_stem(name: str) -> str:
-    """The stem of the picture that a file came from, which all of that picture's augmented copies share."""
+    """Return the stem of the picture that the file of this `name` came from, which its augmented copies share."""
     stem = plain_stem(name)
     return _ROBOFLOW_MARK.sub("", stem) or stem

@@ -14,14 +14,17 @@ if TYPE_CHECKING:
 
 
 def digest(value: Any) -> str:
+    """Return the SHA-256 of `value` as JSON."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def file_hash(file: str | Path) -> str:
+    """Return the SHA-256 of the bytes of `file`."""
     return hashlib.sha256(Path(file).read_bytes()).hexdigest()
 
 
 def arrays_hash(arrays: Mapping[str, np.ndarray]) -> str:
+    """Return the SHA-256 of the `arrays`' bytes, in the order of their names."""
     checksum = hashlib.sha256()
     for name in sorted(arrays):
         checksum.update(arrays[name].tobytes())
@@ -29,10 +32,12 @@ def arrays_hash(arrays: Mapping[str, np.ndarray]) -> str:
 
 
 def site_hash(cases: pd.DataFrame, image_hashes: Sequence[str]) -> str:
+    """Return a hash of one site's `cases` and their `image_hashes`."""
     return digest([digest(list(image_hashes)), cases[["label", "patient", "split"]].to_numpy().tolist()])
 
 
 def study_hash(site_hashes: Mapping[str, str]) -> str:
+    """Return one hash of all the `site_hashes`."""
     return digest(dict(site_hashes))
 
 

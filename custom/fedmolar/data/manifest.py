@@ -2,67 +2,95 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from fedmolar.data.cases import COLUMNS, Checked, Manifest, free_name
+from fedmolar.data.cases import COLUMNS, Manifest
 from fedmolar.data.class_folders import read_class_folders
+from fedmolar.data.fingerprint import pseudonym
 from fedmolar.data.image_paths import image_paths
 from fedmolar.data.limits import MAX_MANIFEST_ROWS
-from fedmolar.data.membership import check_patients, check_sites
 from fedmolar.data.reference_standard import read_standard
-from fedmolar.data.simulated_sites import simulate_sites
-from fedmolar.data.tables.groups import likely_split_column, split_of, warn_about_flags, warn_about_sites
+from fedmolar.data.tables.cells import identifier, map_texts, says_unknown, split_of
 from fedmolar.data.tables.labels import read_labels
-from fedmolar.data.tables.patients import patient_column, patient_hint, read_patients
-from fedmolar.data.tables.reading import InputTable, column_key, identifier, map_texts, read_table
+from fedmolar.data.tables.patients import named_patients, with_copies_joined
+from fedmolar.data.tables.reading import read_table
+from fedmolar.data.tables.roles import column_key, may_have_role
+from fedmolar.data.tables.table import InputTable
 from fedmolar.errors import InputError
-from fedmolar.settings.schema import Settings
-from fedmolar_analysis.classes import MOLAR_CLASSES
+from fedmolar.settings.schema import DataSettings
+from fedmolar_analysis.task import Task
 
-__all__ = ["Checked", "Manifest", "parse_manifests", "read_manifest"]
-
-_REQUIRED = ("image", "label")
+_OPTIONAL = ("site", "patient", "split", "subclass")
 # Columns of the run folder's tables. A user's column of such a name is kept as manifest_NAME.
 _RESERVED = ("case", "fold", "model", "variant", "seed", "logit", "score", "subclass")
 
 
-def read_manifest(paths: Sequence[Path], settings: Settings) -> Manifest:
-    """The cases of one manifest, or of one a site. One InputError lists every problem in the tables."""
-    checked = parse_manifests(paths, settings)
-    checked.raise_errors()
-    return checked.manifest
+def read_manifests(
+    paths: Sequence[Path], task: Task, settings: DataSettings, subgroups: Sequence[str] = ()
+) -> Manifest:
+    """Read the tables of a study's cases.
 
+    Args:
+        paths: One manifest or folder of classes, or one a site.
+        task: What the labels are.
+        settings: How the columns and the patients are found.
+        subgroups: Columns that the analysis uses. They are named as they are spelt here.
 
-def parse_manifests(paths: Sequence[Path], settings: Settings) -> Checked:
-    """As `read_manifest`, but returning the problems, so that the checks of the images can join them."""
-    manifest = Manifest(pd.DataFrame(columns=list(COLUMNS)), settings.data.classes or MOLAR_CLASSES)
-    checked, parts = Checked(manifest), []
-    for path, site in zip(paths, _default_sites(paths), strict=True):
+    Returns:
+        The cases, with every problem of the tables among its `errors`.
+    """
+    manifest, parts = Manifest(task), []
+    for number, (path, site) in enumerate(zip(paths, _default_sites(paths), strict=True), 1):
         try:
             if path.is_dir():
-                table = read_class_folders(path, settings.data.classes)
+                table = read_class_folders(path, task, settings)
             else:
-                table = read_table(path, _REQUIRED, MAX_MANIFEST_ROWS, guessed=_REQUIRED)
-            parts.append(_read_cases(table, site, settings, checked, several=len(paths) > 1))
-            manifest.origins += [(path, row) for row in table.cells.index]
-            manifest.notes += table.notes
-            checked.warnings += table.warnings
+                table = read_table(path, ("image", "label"), MAX_MANIFEST_ROWS, _OPTIONAL, settings.columns)
+            for role in _OPTIONAL:
+                table.find(role)
+            table.refuse_open("split")
+            if not (settings.sites or any(may_have_role(name, "site") for name in subgroups)):
+                table.refuse_open("site")
+            cases = _read_cases(table, task, site, manifest.errors)
+            prefix = f"{site}/" if len(paths) > 1 else ""
+            cases["patient"] = _patients(table, cases["image"], prefix, settings, manifest.errors)
             # Simulated sites are dealt from all the cases, so a record is then about no site in particular.
-            sites = () if settings.data.sites else parts[-1]["site"].unique()
+            sites = () if settings.sites else cases["site"].unique()
             manifest.standards += filter(None, [read_standard(path if path.is_dir() else path.parent, table, sites)])
         except InputError as error:
-            checked.errors.append(str(error))
+            manifest.errors.append(str(error))
+            continue
+        parts.append(cases)
+        manifest.origins += [(path, row) for row in table.cells.index]
+        manifest.notes += [f"Manifest {number}: {note}" if len(paths) > 1 else note for note in table.notes]
+        manifest.warnings += table.warnings
     if parts:
-        # A subgroup is looked up as the settings spell it.
-        spelling = {column_key(name): name for name in settings.analysis.subgroups if column_key(name) not in COLUMNS}
+        spelling = {column_key(name): name for name in subgroups if column_key(name) not in COLUMNS}
         manifest.cases = pd.concat(parts, ignore_index=True).fillna("").rename(columns=spelling)
-        simulate_sites(checked, settings)
-        check_sites(checked)
-        check_patients(checked)
-    return checked
+    return manifest
+
+
+def read_images(path: Path, columns: Mapping[str, str] | None = None) -> tuple[InputTable, pd.Series, pd.Series]:
+    """Read a manifest that need have no labels.
+
+    Args:
+        path: Its file.
+        columns: The titles that the user gave for roles.
+
+    Returns:
+        The table, each row's image as an absolute path, and each row's patient, or "" where that is not known.
+    """
+    table, errors = read_table(path, ("image",), MAX_MANIFEST_ROWS, ("label", *_OPTIONAL), columns), list[str]()
+    paths = image_paths(table, errors)
+    if (twice := paths.index[paths.duplicated() & (paths != "")]).size:
+        errors.append(f"{table.where(twice)}: the image is in an earlier row too. Keep one.")
+    if errors:
+        raise InputError("\n".join(errors))
+    patients = _with_dicom_ids(table, named_patients(table), paths)
+    return table, paths, with_copies_joined(table, patients, table.cells["image"])
 
 
 def _default_sites(paths: Sequence[Path]) -> list[str]:
@@ -79,63 +107,90 @@ def _default_sites(paths: Sequence[Path]) -> list[str]:
     return [f"{path.parent.name}-{path.name}" for path in whole]
 
 
-def _read_cases(
-    table: InputTable, default_site: str, settings: Settings, checked: Checked, several: bool
-) -> pd.DataFrame:
-    cells = table.cells
-    for column in ("image", "label", "site"):
-        if column in cells and (empty := cells.index[cells[column] == ""]).size:
-            checked.errors.append(f"{table.where(empty)}: {column} is empty. Fill it in, or remove the row.")
-    labels = read_labels(table, settings.data.classes)
-    checked.errors += labels.problems
-    if labels.reading:
-        table.notes.append(labels.reading)
-    cases = pd.DataFrame({"image": image_paths(table, checked.errors), "label": labels.values})
+def _read_cases(table: InputTable, task: Task, default_site: str, errors: list[str]) -> pd.DataFrame:
+    cells, labels = table.cells, read_labels(table, task)
+    for role in ("label", "site"):
+        if role in cells and (empty := cells.index[cells[role] == ""]).size:
+            errors.append(f"{table.where(empty)}: {role} is empty. Fill it in, or remove the row.")
+    errors += labels.problems
+    table.notes += filter(None, [labels.reading])
+    cases = pd.DataFrame({"image": image_paths(table, errors), "label": labels.values})
     cases["site"] = map_texts(cells["site"], identifier) if "site" in cells else default_site
-    if settings.data.sites is None:
-        warn_about_sites(table, "its cases count as one site")
-    warn_about_flags(table)
-    cases["patient"] = _patients(table, f"{default_site}/" if several else "")
-    cases["split"] = _splits(table, checked.errors)
-    cases["subclass"] = labels.subclasses
-    return cases.join(_other_columns(table, subclass_read=labels.subclasses.ne("").any()))
-
-
-def _patients(table: InputTable, prefix: str) -> pd.Series:
-    risk = "so each counts as a patient of its own, and one person's images may fall in both training and test data"
-    images = table.cells["image"].str.replace("\\", "/")
-    if not patient_column(table, images):
-        advice = patient_hint(table, images) or "Add one if anybody has two images."
-        if table.path.is_dir():
-            advice = "If anybody has two images, write a manifest with that column."
-        table.warnings.append(f"{table.path}: no patient column tells whose the images are, {risk}. {advice}")
-    patients = read_patients(table, images, risk)
-    # Named after its image, a row's own patient does not depend on the order of the rows.
-    return patients.where(patients != "", prefix + images)
-
-
-def _splits(table: InputTable, errors: list[str]) -> pd.Series | str:
-    if "split" not in table.cells:
-        if likely := likely_split_column(table):
-            table.warnings.append(
-                f"{table.path}: there is no split column, so patients are split at random. "
-                f"To keep to column {table.listed([likely])}, name it split."
-            )
-        return ""
-    typed = table.cells["split"]
-    splits = map_texts(typed, split_of)
-    if (bad := typed[splits.isna()]).size:
-        errors.append(
-            f"{table.where(bad.index)}: unknown split {bad.iloc[0]!r}. Use train, validation, test or nothing."
+    splits = map_texts(cells.get("split", pd.Series("", cells.index)), split_of)
+    if (bad := splits.index[splits.isna()]).size:
+        typed = cells.at[bad[0], "split"]
+        errors.append(f"{table.where(bad)}: unknown split {typed!r}. Use train, validation, test or nothing.")
+    if "site" not in cells and split_of(default_site) and splits.eq("").all():
+        raise InputError(
+            f"{table.path} would be a site called {default_site}, and be split at random like any other. "
+            "To keep your own split, give each manifest the columns site and split."
         )
-    return splits.fillna("")
+    for name in cells.columns.intersection(_RESERVED):
+        if name != "subclass" or (cells[name].ne("").any() and labels.subclasses.eq("").all()):
+            table.rename(name, f"manifest_{name}")
+            table.notes.append(f"Column {name} is kept as manifest_{name}.")
+    cases = cases.assign(patient="", split=splits.fillna(""), subclass=labels.subclasses)
+    return cases.join(table.cells.drop(columns=list(COLUMNS), errors="ignore"))
 
 
-def _other_columns(table: InputTable, subclass_read: bool) -> pd.DataFrame:
-    others = table.cells.drop(columns=list(COLUMNS if subclass_read else COLUMNS[:-1]), errors="ignore")
-    for name in _RESERVED:
-        if name in others and (name != "subclass" or others[name].ne("").any()):
-            kept = free_name(name, others)
-            others = others.rename(columns={name: kept})
-            table.notes.append(f"{table.path.name}: column {name} is kept as {kept}.")
-    return others.drop(columns="subclass", errors="ignore")
+def _patients(table: InputTable, paths: pd.Series, prefix: str, settings: DataSettings, errors: list[str]) -> pd.Series:
+    """From the manifest, else from DICOM. Only the user can say that every other image is another patient's."""
+    patients, files = named_patients(table), table.cells["image"].str.replace("\\", "/")
+    if not settings.one_image_per_patient:
+        patients = _with_dicom_ids(table, patients, paths)
+        if (unknown := patients.index[(patients == "") & (paths != "")]).size:
+            errors.append(_unknown_patients(table, unknown))
+    patients = with_copies_joined(table, patients, files)
+    # Named after its image, a row's own patient does not depend on the order of the rows.
+    return patients.where(patients != "", prefix + files)
+
+
+def _with_dicom_ids(table: InputTable, patients: pd.Series, paths: pd.Series) -> pd.Series:
+    if patients.ne("").all():
+        return patients
+    from fedmolar.data.images.dicom import dicom_patient_id  # Slow to import, and most manifests name every patient.
+
+    ids = map_texts(paths, lambda path: dicom_patient_id(Path(path)))
+    ids = ids[~ids.map(says_unknown).astype(bool)].map(pseudonym)
+    if len(ids) > 1 and ids.nunique() == 1:  # What an anonymiser writes into every file.
+        return patients
+    # A row without a patient joins one that has the same Patient ID and a name.
+    named = patients[patients != ""].groupby(ids).first()
+    found = ids.map(named).fillna(ids)[patients == ""]
+    if found.size:
+        table.notes.append(f"For {len(found):,} of the images, the patient is taken from DICOM's Patient ID.")
+    return found.reindex(patients.index).fillna(patients)
+
+
+def _unknown_patients(table: InputTable, rows: pd.Index) -> str:
+    likely = [name for name in table.cells if may_have_role(name, "patient")]
+    if "patient" in table.cells:
+        remedy = "Fill in the patient"
+    elif likely:
+        remedy = f"If column {table.listed(likely[:1])} names the patients, add {table.option('patient', likely[0])}"
+    else:
+        remedy = "Give a manifest with a patient column, or name that column with --column patient=TITLE"
+    return (
+        f"{table.where(rows)}: no patient is named, here or in a DICOM header, so one person's images could be both "
+        f"trained and tested on. {remedy}. If nobody has two images, add --set data.one_image_per_patient=true"
+    )
+
+
+Checked = Manifest
+
+
+def parse_manifests(paths, settings):
+    """Moved to `dental.study_data.read_data`."""
+    from fedmolar.data.simulated_sites import simulate_sites
+    from fedmolar.dental.classes import task_of
+
+    manifest = read_manifests(paths, task_of(settings.data.classes), settings.data, settings.analysis.subgroups)
+    simulate_sites(manifest, settings.data, settings.split.seed)
+    return manifest
+
+
+def read_manifest(paths, settings):
+    """Moved to `dental.study_data.read_data`."""
+    manifest = parse_manifests(paths, settings)
+    manifest.raise_errors()
+    return manifest

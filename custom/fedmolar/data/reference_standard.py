@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from fedmolar.data.tables.reading import InputTable
+from fedmolar.data.tables.table import InputTable
 from fedmolar.errors import InputError
 from fedmolar_analysis.performance import Measure
 from fedmolar_analysis.reference_standard import Agreement, ReferenceStandard
@@ -16,7 +16,10 @@ STANDARD_FILE = "reference_standard.json"
 
 
 def read_standard(folder: Path, table: InputTable | None = None, sites: Iterable[str] = ()) -> ReferenceStandard | None:
-    """The record in a folder, if there is one and it is about `table`. One written by hand needs only `description`."""
+    """Return the record in `folder` as that of these `sites`, if there is one and it is about `table`.
+
+    One written by hand needs only `description`. Raters are numbered, and never named.
+    """
     if not (path := folder / STANDARD_FILE).is_file():
         return None
     try:

@@ -5,43 +5,42 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from fedmolar.data.cases import Checked, free_name
-from fedmolar.errors import InputError
+from fedmolar.data.cases import Manifest
 from fedmolar.seeds import generator
-from fedmolar.settings.data import DataSettings
-from fedmolar.settings.schema import Settings
+from fedmolar.settings.schema import DataSettings
 
 # A Dirichlet draw often leaves a site next to nothing, and a site needs a few patients to train at all.
 _LEAST_PATIENTS = 5
 
 
-def simulate_sites(checked: Checked, settings: Settings) -> None:
-    """Replace the manifest's sites by simulated ones, if `data.sites` asks for that."""
-    data, cases = settings.data, checked.manifest.cases
-    if data.sites is None:
-        if data.skew != "none":
-            checked.errors.append(f"data.skew={data.skew} shapes simulated sites. Set data.sites too.")
+def simulate_sites(manifest: Manifest, settings: DataSettings, seed: int) -> None:
+    """Replace the sites of `manifest` by simulated ones, drawn from `seed`, if the `settings` ask for that."""
+    cases, sites = manifest.cases, settings.sites
+    if sites is None:
+        if settings.skew != "none":
+            manifest.errors.append(f"data.skew={settings.skew} shapes simulated sites. Set data.sites too.")
         return
-    try:
-        dealt = deal_sites(cases, data.sites, data, settings.split.seed)
-    except InputError as error:
-        checked.errors.append(str(error))
+    if (patients := cases["patient"].nunique()) < sites:
+        manifest.errors.append(f"data.sites={sites} needs as many patients, but the manifest has {patients}.")
         return
-    how = "evenly" if data.skew == "none" else f"with Dirichlet {data.skew} skew (alpha {data.alpha:g})"
-    note = f"The {data.sites} sites are simulated: patients were dealt at random, {how}."
+    how = "evenly" if settings.skew == "none" else f"with Dirichlet {settings.skew} skew (alpha {settings.alpha:g})"
+    manifest.notes.append(f"The {sites} sites are simulated: patients were dealt at random, {how}.")
     if cases["site"].nunique() > 1:
-        kept = free_name("site", cases)
-        cases[kept] = cases["site"]
-        note += f" The manifest's own sites are kept as {kept}."
-    cases["site"] = dealt
-    checked.manifest.notes.append(note)
+        cases["manifest_site"] = cases["site"]
+        manifest.notes[-1] += " The manifest's own sites are kept as manifest_site."
+    cases["site"] = deal_sites(cases, sites, settings, seed)
 
 
 def deal_sites(cases: pd.DataFrame, sites: int, settings: DataSettings, seed: int) -> pd.Series:
-    """Each row's site, `site-1` onwards. The result does not depend on the order of the rows."""
+    """Return the site of each of the `cases`, `site-1` onwards, whatever the order of the rows.
+
+    Args:
+        cases: With `patient` and `label`.
+        sites: How many there are.
+        settings: The skew.
+        seed: Of the deal.
+    """
     positive = cases.groupby("patient")["label"].max() == 1
-    if len(positive) < sites:
-        raise InputError(f"data.sites={sites} needs as many patients, but the manifest has {len(positive)}.")
     rng = generator(seed, "simulated sites")
     positive = positive.iloc[rng.permutation(len(positive))]
     if settings.skew == "none":

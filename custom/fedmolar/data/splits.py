@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import pandas as pd
 
 from fedmolar.seeds import derive_seed
-from fedmolar.settings.loading import sets_epsilon
-from fedmolar.settings.schema import Settings, SplitSettings
+from fedmolar.settings.schema import SplitSettings
 
 TRAIN, VALIDATION, TEST = "train", "validation", "test"
 _VALIDATION_EVERY = 9
 
 
-def assign_splits(cases: pd.DataFrame, settings: Settings, fold: int) -> pd.Series:
-    """Each row's split. A site's result depends on no other site's rows, nor on the order of its own."""
+def assign_splits(
+    cases: pd.DataFrame, settings: SplitSettings, fold: int, test_only: Collection[str] = (), each_alone: bool = False
+) -> pd.Series:
+    """Return each case's split. A site's result depends on no other site's rows, nor on the order of its own.
+
+    Args:
+        cases: With `site`, `patient`, `label` and any given `split`.
+        settings: The seed and the number of folds.
+        fold: Which part is the test set.
+        test_only: Sites whose every case is test data.
+        each_alone: Draw each patient's split without regard to the others, as differential privacy needs.
+    """
     splits = pd.Series(TEST, index=cases.index, dtype=object)
-    split_patients = _split_each_alone if sets_epsilon(settings) else _split_patients
-    for site, rows in cases.groupby("site", sort=False):
-        if site in settings.federation.test_only:
-            continue
-        if not settings.split.holds_out:
-            splits[rows.index] = TRAIN
-        else:
-            splits[rows.index] = rows["patient"].map(split_patients(rows, str(site), settings.split, fold))
+    split_patients = _split_each_alone if each_alone else _split_patients
+    for site, rows in cases[~cases["site"].isin(test_only)].groupby("site", sort=False):
+        by_patient = split_patients(rows, str(site), settings, fold)
+        splits[rows.index] = rows["patient"].map(by_patient) if settings.holds_out else TRAIN
     return splits
 
 
@@ -31,7 +38,7 @@ def _given_splits(rows: pd.DataFrame) -> dict[str, str]:
 
 
 def _split_each_alone(rows: pd.DataFrame, site: str, settings: SplitSettings, fold: int) -> dict[str, str]:
-    """For differential privacy. In a deal, one patient more would move others between training and test."""
+    """In a deal, one patient more would move others between training and test."""
     given = _given_splits(rows)
     has_validation = VALIDATION in given.values()
 

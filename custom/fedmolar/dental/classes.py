@@ -8,6 +8,8 @@ from fedmolar_analysis.task import Task
 
 # In class 1 the roots lie above the canal, in 2 they overlap it, and in 3 they reach below it.
 OVERLAP = Task(("no-overlap", "overlap"), {"1": 0} | dict.fromkeys(("2A", "2B", "2C", "3A", "3B", "3C"), 1))
+# Raters' agreement is measured on the three grades.
+GRADES = {name: name[0] for name in OVERLAP.subclasses if len(name) > 1}
 
 
 def task_of(classes: Sequence[str] | None) -> Task:

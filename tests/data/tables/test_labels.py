@@ -2,6 +2,7 @@ import pytest
 
 from fedmolar.data.tables.labels import read_labels
 from fedmolar.data.tables.reading import read_table
+from fedmolar.dental.classes import task_of
 from fedmolar.errors import InputError
 
 
@@ -9,7 +10,7 @@ from fedmolar.errors import InputError
 def labels(tmp_path):
     def read(cells, classes=None, header="label"):
         (tmp_path / "t.csv").write_text(f"image;{header}\n" + "".join(f"a;{cell}\n" for cell in cells))
-        return read_labels(read_table(tmp_path / "t.csv", ["label"]), classes)
+        return read_labels(read_table(tmp_path / "t.csv", ["label"]), task_of(classes))
 
     return read
 
@@ -33,13 +34,13 @@ def labels(tmp_path):
 def test_each_scheme(labels, cells, classes, values, subclasses):
     read = labels(cells, classes)
     assert (read.values.tolist(), read.subclasses.tolist(), read.problems) == (values, subclasses, [])
-    assert "labels read as" in read.reading
+    assert "Labels are read as" in read.reading
 
 
 @pytest.mark.parametrize(
     ("cells", "cause"),
     [
-        (["0", "1", "2A"], "mix 0/1 (row 2) with the paper's classes (row 4)"),
+        (["0", "1", "2A"], "mix 0/1 (row 2) with 1, 2A, 2B, 2C, 3A, 3B, 3C (row 4)"),
         (["1", "1"], 'rows 2, 3: label "1" is ambiguous'),
         (["1", "overlap"], 'row 2: label "1" is ambiguous'),
         (["0", "maybe", "1", "maybe"], "rows 3, 5: unknown label 'maybe'"),
@@ -58,6 +59,10 @@ def test_a_subclass_column_counts_only_if_it_agrees(labels):
     assert labels(["0;2A", "1;1"], header="label;subclass").subclasses.tolist() == ["", ""]
 
 
+def test_the_reading_gives_each_spelling_its_class(labels):
+    assert "as 1 = no-overlap; 2a, 3 C = overlap." in labels(["1", "2a", "3 C"]).reading
+
+
 def test_two_classes_must_differ(labels):
-    with pytest.raises(InputError, match="two different classes"):
-        labels(["a"], ("a", "A"))
+    with pytest.raises(InputError, match="must differ"):
+        labels(["a"], ("no caries", "No-caries"))

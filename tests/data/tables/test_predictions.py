@@ -1,7 +1,9 @@
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from fedmolar.data.tables.predictions import read_predictions
+from fedmolar.dental.classes import OVERLAP, task_of
 from fedmolar.errors import InputError
 from references import FIXTURES
 
@@ -14,22 +16,22 @@ LONG = WIDE.melt(["case", "label"], var_name="model", value_name="score")
 def read(tmp_path):
     def run(table, **options):
         (tmp_path / "p.csv").write_text(table if isinstance(table, str) else table.to_csv(index=False))
-        return read_predictions(tmp_path / "p.csv", **options)
+        return read_predictions(tmp_path / "p.csv", OVERLAP, **options)
 
     return run
 
 
-@pytest.mark.parametrize("code", ["NA", "#N/A", "unknown", "-1", "9999"])
-def test_an_unknown_patient_is_as_an_empty_cell_with_a_warning(read, code):
+@pytest.mark.parametrize("code", ["NA", "#N/A", "unknown", "-1"])
+def test_an_unknown_patient_is_as_an_empty_cell(read, code):
     found = read((INPUTS / "patient-na/predictions.csv").read_text().replace(",NA,", f",{code},"))
-    pd.testing.assert_frame_equal(found.rows, read_predictions(INPUTS / "patient-na/expected-like.csv").rows)
+    pd.testing.assert_frame_equal(found.rows, read_predictions(INPUTS / "patient-na/expected-like.csv", OVERLAP).rows)
     assert found.rows["patient"].eq("").sum() == 720
-    assert f"patient is {code!r} (read as unknown)" in found.source.warnings[0]
+    assert any(note.startswith("No patient is named for 360 cases") for note in found.source.notes)
 
 
 def test_scores_that_are_no_probabilities_pass_unchanged():
     path = INPUTS / "scores-not-probabilities/predictions.csv"
-    found = read_predictions(path)
+    found = read_predictions(path, OVERLAP)
     assert found.rows["score"].tolist() == pd.read_csv(path)["score"].tolist() and not found.source.warnings
 
 
@@ -63,63 +65,81 @@ def test_a_wide_table_may_have_logits_local_models_and_no_ids(read):
     ]
 
 
-def test_patients_and_splits_under_other_titles_are_used(read):
-    found = read(WIDE.assign(subject_id=WIDE.index // 2, Phase=["train", "Test"] * 20))
-    assert found.rows["patient"].nunique() == 20 and found.rows["split"].eq("test").sum() == 40
-    assert set(found.rows["model"]) == {"centralized", "fedavg"}
+@pytest.mark.parametrize(
+    ("title", "values", "role"),
+    [
+        ("Phase", ["train", "Test"] * 20, "split"),
+        ("hospital", ["a", "b"] * 20, "site"),
+        ("study_id", WIDE.index // 2, "patient"),
+    ],
+)
+def test_a_column_whose_meaning_is_open_is_refused_until_the_user_says(read, title, values, role):
+    table = WIDE.assign(**{title: values})
+    with pytest.raises(InputError, match=f"add --column {role}={title}. If no column does, add --column {role}=$"):
+        read(table)
+    assert read(table, columns={role: title}).rows[role].nunique() == len(set(values))
+    rows = read(table, columns={role: ""}).rows
+    assert role not in rows and set(rows["model"]) == {"centralized", "fedavg"}
 
 
-CHOSEN = LONG.assign(score=(LONG.score - 0.5).abs() + 0.5)  # The probability of the likelier class.
-
-
-def test_high_scores_that_agree_with_their_decisions_are_scores(read):
-    assert read(CHOSEN.assign(predicted=CHOSEN.score > 0.8)).source.warnings == []
+def test_the_negative_classs_score_is_refused_and_the_positives_read():
+    folder, task = INPUTS / "negative-class-score", task_of(["no", "yes"])
+    for name, its_task in (("predictions.csv", task), ("two-models.csv", OVERLAP)):
+        with pytest.raises(InputError, match="by its title the negative class's"):
+            read_predictions(folder / name, its_task)
+    rows = read_predictions(folder / "clean.csv", task).rows
+    assert roc_auc_score(rows["label"], rows["score"]) == pytest.approx(0.894, abs=5e-4)
 
 
 def first(table, column, value):
     return table.assign(**{column: [value, *table[column][1:]]})
 
 
+def test_decisions_in_place_of_scores_are_a_warning(read):
+    assert {each.kind for each in read(LONG.assign(score=LONG.score.round())).source.warnings} == {
+        "models whose scores have only two values"
+    }
+
+
 @pytest.mark.parametrize(
-    ("table", "warning"),
+    ("table", "cause", "columns"),
     [
-        (LONG.assign(hospital=["a", "b"] * 40), "If column 'hospital', with its 2 values, holds the sites"),
-        (LONG.assign(origin=["train", "test"] * 40), "If column 'origin' tells what the models were trained on"),
-        (LONG.assign(site=["north", "North."] * 40), "'north' and 'North.' differ only in"),
-        (first(LONG, "score", 336), "row 2: score is 336, while centralized's other scores"),
-        (first(LONG.assign(score=LONG.score * 100), "score", 999), "row 2: score 999 lies far"),
-        (LONG.rename(columns={"score": "logit"}), "If it holds probabilities, name it score"),
-        (LONG.assign(score=LONG.score.round()), "only two values"),
-        (LONG.assign(y_true=LONG.label, label=LONG.score.round()), "'y_true' differs from it"),
-        (CHOSEN[CHOSEN.model == "fedavg"], "fedavg's score is never below a half"),
-        (LONG.assign(is_train=[True, False] * 40), "column 'is_train' does not choose rows"),
-        (LONG.assign(study_id=LONG.index % 40 // 2), "If 'study_id' is that column, name it patient"),
-        (LONG.assign(patient=[f"1.{n % 20}e+09" for n in range(80)]), "a long id that a spreadsheet rounded"),
+        (first(LONG, "score", -99), "far from its others, as in .*row 2", {"score": "score"}),
+        (first(LONG, "score", 336), "far from its others", {"score": "score"}),
+        (first(LONG.assign(score=LONG.score * 100), "score", 999), "far from its others", {"score": "score"}),
+        (LONG.rename(columns={"score": "logit"}), "If it holds probabilities", {"logit": "logit"}),
+        (LONG.assign(score=(LONG.score - 0.5).abs() + 0.5), "never below a half", {"score": "score"}),
+        (LONG.assign(score=LONG.score - LONG.label), "higher for no-overlap", {"score": "score"}),
+        (LONG.assign(y_true=LONG.label, label=LONG.score.round()), "either could be the truth", {"label": "y_true"}),
+        (WIDE.set_axis(["case", "label", "p_0", "p_1"], axis=1), "by its title", {"models": "p_0,p_1"}),
+        (WIDE.to_csv(index=False) + "Højeste værdi,1,0.99,0.98\n", "row 42: .* sums up others", {"case": "case"}),
+        (pd.concat([WIDE] * 3).drop(columns="case"), "there 3 times", {"case": ""}),
+        (WIDE.assign(case=[f"{n // 2}.{('png', 'jpg')[n % 2]}" for n in range(40)]), "suffix", {"case": "case"}),
+        (WIDE.drop(columns="case").assign(Bild=list("ab" * 20)), "may name the cases", {"case": "Bild"}),
     ],
     ids=range(12),
 )
-def test_what_may_be_misread_is_a_warning(read, table, warning):
-    [found] = read(table).source.warnings
-    assert warning in found
+def test_what_may_be_misread_is_refused_with_the_option_that_settles_it(read, table, cause, columns):
+    [(role, title)] = columns.items()
+    with pytest.raises(InputError, match=f"{cause}.* --column {role}={title}"):
+        read(table)
+    assert len(read(table, columns=columns).rows) >= 80
 
 
 @pytest.mark.parametrize(
     ("table", "cause"),
     [
-        (first(LONG, "score", -99), "row 2: score -99 lies far"),
-        (first(LONG, "score", -1), "row 2: score -1 lies far"),
         (first(WIDE, "fedavg", "."), "row 2: fedavg has no score"),
         (first(WIDE, "fedavg", "about 0.4"), "row 2: fedavg must be a finite number"),
-        (WIDE.set_axis(["case", "label", "logit_0", "logit_1"], axis=1), "one model's scores for the two classes"),
+        (WIDE.set_axis(["case", "label", "logit_0", "logit_1"], axis=1), "'logit_0' is by its title"),
         (WIDE.assign(centralized=1 - WIDE.fedavg), "one model's scores for the two classes"),
         (WIDE[["case", "label"]], "no column of scores"),
         (LONG.drop(columns="case"), "no column named case"),
         (LONG.pivot(index=["case", "label"], columns="model").to_csv(), "column 3 holds numbers but has no title"),
-        (CHOSEN.assign(prediction_label=LONG.score > 0.5), "the probability of the class that was chosen"),
-        (WIDE.assign(centralized_neg=1 - WIDE.centralized), "one model's scores for the two classes"),
-        (WIDE[["case", "label"]].assign(prob_0=1 - WIDE.fedavg), "'prob_0' is the negative class's"),
+        (LONG.assign(site=["north", "North."] * 40), "north, North. hardly differ"),
+        (LONG.assign(patient=[f"1.{n % 20}e+09" for n in range(80)]), "a long id that a spreadsheet has rounded"),
     ],
-    ids=range(12),
+    ids=range(9),
 )
 def test_unclear_predictions_are_refused(read, table, cause):
     with pytest.raises(InputError, match=cause):

@@ -6,6 +6,7 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 from fedmolar.data.tables.ratings import read_ratings
+from fedmolar.dental.classes import GRADES
 from fedmolar.errors import InputError
 from references import FIXTURES
 
@@ -31,20 +32,22 @@ def read(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "options", "kappa", "warning"),
+    ("name", "refusal", "options", "kappa"),
     [
-        ("tooth-column", {}, 0.901, "'tooth'"),
-        ("row-names", {}, 0.875, "'column 1'"),
-        ("missing-code", {"missing": ["99"]}, 0.808, None),
-        ("unused-grade", {}, 0.590, "no rating lies between 2 and 5"),
-        ("unused-grade", {"categories": list("12345")}, 0.899, None),
-        ("long", {}, 0.875, None),
+        ("tooth-column", None, {}, 0.901),
+        ("row-names", None, {}, 0.875),
+        ("long", None, {}, 0.875),
+        ("missing-code", "rows 2, 8: a's rating '99'.* --missing", {"missing": ["99"]}, 0.808),
+        ("unused-grade", "a gap in the scale, from 2 to 5", {"categories": list("12345")}, 0.899),
+        ("word-order", "depends on the order", {"categories": ["none", "partial", "complete"]}, 0.715),
     ],
 )
-def test_tables_that_once_gave_a_wrong_kappa(name, options, kappa, warning):
-    ratings = read_ratings(FIXTURES / f"inputs/ratings-{name}/ratings.csv", **options)
-    assert mean_kappa(ratings) == pytest.approx(kappa, abs=5e-4)
-    assert [warning in text for text in ratings.source.warnings] == ([True] if warning else [])
+def test_tables_that_once_gave_a_wrong_kappa(name, refusal, options, kappa):
+    path = FIXTURES / f"inputs/ratings-{name}/ratings.csv"
+    if refusal:
+        with pytest.raises(InputError, match=refusal):
+            read_ratings(path)
+    assert mean_kappa(read_ratings(path, **options)) == pytest.approx(kappa, abs=5e-4)
 
 
 FORMS = {
@@ -52,18 +55,15 @@ FORMS = {
     "index saved twice": CLEAN.rename_axis("Unnamed: 0").reset_index().to_csv(),
     "row names as the only ids": CLEAN.set_index("image").rename_axis(None).to_csv(),
     "write.table": CLEAN.set_index("image").to_csv(sep="\t", index_label=False),
-    "index, then ids of any title": CLEAN.rename(columns={"image": "Bild"}).to_csv(),
     "image last": CLEAN[["a", "b", "image"]],
     "two teeth an image": CLEAN.assign(image=CLEAN.index // 2, Tooth=[38, 48] * 6),
     "facts on the scale": CLEAN.assign(
         sex=[1, 2] * 6, centre=[1, 2, 3] * 4, consensus=CLEAN.a, Total=CLEAN.a + CLEAN.b
     ),
-    "facts of any title": CLEAN.assign(dente=[38, 48] * 6, lfd=range(1, 13), obs=["blurred", *[""] * 11]),
     "totals": CLEAN.to_csv(index=False) + "Total,24,26\nMean,2,2.17\n",
     "SPSS": CLEAN.astype(float).to_csv(index=False, sep=";", decimal=",", float_format="%.2f") + "113; ;#NULL!\n",
     "Stata": CLEAN.to_csv(index=False) + "113,.,.a\n",
     "long with an index": LONG.to_csv(),
-    "long with an id": LONG.rename(columns={"image": "Bild"}).rename_axis("id").to_csv(),
     "long with the rater's clinic": LONG.assign(clinic=LONG.rater.str.upper()),
     "full-width digits": LONG.to_csv(index=False).replace("1", "\uff11", 3),
     "pivoted with margins": LONG.pivot_table("rating", "image", "rater", margins=True).to_csv(),
@@ -76,9 +76,6 @@ FORMS = {
     "kappa below": CLEAN.to_csv(index=False) + "N,12,12\n\nKappa,0.875,\n",
     "added by programs": CLEAN.assign(_merge=3, form_1_complete=2, PrimaryLast=1),
     "about the ratings": CLEAN.assign(final_consensus=CLEAN.a, a_confidence=CLEAN.b),
-    "a mean of any title": CLEAN.assign(snit=(CLEAN.a + CLEAN.b) / 2),
-    "a sum of any title": CLEAN.assign(i_alt=CLEAN.a + CLEAN.b),
-    "a difference of any title": CLEAN.assign(forskel=CLEAN.b - CLEAN.a),
     "long, by radiologist": LONG.rename(columns={"rater": "Radiologist"}),
     "long by tooth": LONG.assign(image=LONG.image // 2, tooth=38 + LONG.image % 2 * 10, date=range(24)),
     "long, other titles": LONG[["rater", "image", "rating"]].set_axis(["Reader", "File name", "Grade"], axis=1),
@@ -97,40 +94,48 @@ def test_named_raters_overrule_every_guess(read):
 
 
 @pytest.mark.parametrize(
-    ("text", "categories"),
+    ("rows", "options", "categories", "places"),
     [
-        ("image,a,b\nx,-1,0\ny,1,1\n", ["-1", "0", "1"]),
-        ("image,a,b\nx,1,5\ny,9,9\n", ["1", "5", "9"]),
-        ("image,a,b,c\nx,10,20,15\ny,99,80,90\n", ["10", "15", "20", "80", "90", "99"]),
-        ("image,a,b\nx,+,-\ny,-,-\n", ["+", "-"]),
-        ("image;a;b\nx;,50;0.5\ny;,00;1\n", ["0", "0.5", "1"]),
-        ("image,a,b\nx,no overlap,No-overlap.\ny,overlap,no_overlap\n", ["no overlap", "overlap"]),
-        ("image,a,b\nx,none,some\ny,NA,-\n", ["none", "some"]),
+        ("x,-1,0\ny,1,1", {}, ["-1", "0", "1"], [[0, 1], [2, 2]]),
+        ("x,1,5\ny,9,9", {}, ["1", "5", "9"], [[0, 1], [2, 2]]),
+        ("x,+,-\ny,-,-", {}, ["+", "-"], [[0, 1], [1, 1]]),
+        ('x,",50",0.5\ny,.00,1', {}, ["0", "0.5", "1"], [[1, 1], [0, 2]]),
+        ("x,no overlap,No-overlap.\ny,overlap,no_overlap", {}, ["no overlap", "overlap"], [[0, 0], [1, 0]]),
+        ("x,none,some\ny,NA,-", {}, ["none", "some"], [[0, 1]]),
+        ("x,1,2a\ny,2 C,3B\nz,1.0,NA", {"grades": GRADES}, list("123"), [[0, 1], [1, 2], [0, -1]]),
+        ("x,2a,2b\ny,1,1", {"grades": GRADES, "categories": ["1", "2A", "2B"]}, ["1", "2a", "2b"], [[1, 2], [0, 0]]),
+        ("x,Low,high\ny,low,LOW", {"categories": ["low", "high"]}, ["low", "high"], [[0, 1], [0, 0]]),
     ],
 )
-def test_values_that_look_like_codes_but_are_ratings(read, text, categories):
-    assert read(text).categories == categories
+def test_ratings_take_their_place_on_the_scale(read, rows, options, categories, places):
+    ratings = read(f"image,Dr A,Dr B\n{rows}\n", **options)
+    assert (ratings.categories, ratings.places.to_numpy().tolist()) == (categories, places)
+    assert list(ratings.places) == ["Dr A", "Dr B"]
 
 
 @pytest.mark.parametrize(
     ("table", "options", "cause"),
     [
-        (CLEAN.replace({"a": {1: -99}, "b": {1: 999}}), {}, "--missing=-99,999"),
-        (CLEAN.replace({"a": {1: 9}}), {}, "--missing=9;"),
-        (CLEAN.to_csv(index=False) + ",24,26\n", {}, "row 14: no image is named"),
+        (CLEAN.replace({"a": {1: -99}, "b": {1: -99}}), {}, "'-99' lies across a gap"),
+        (CLEAN.replace({"a": {1: 9}}), {}, "'9' lies across a gap"),
+        (CLEAN.assign(a=[0, 0, 0, *CLEAN.a[3:]]), {}, "rows 2, 3, 4: a's rating '0' is never given .* by two"),
+        ("image,a,b\nx,no,yes\ny,yes,Not rated\n", {}, "order of no, not rated, yes"),
+        ("image,a,b\nx,1,2\ny,2,?\n", {}, "row 3: b's rating '.' is no number"),
+        (CLEAN, {"categories": ["1", "2"]}, "not among the categories"),
+        (CLEAN.to_csv(index=False) + ",2,2\n", {}, "row 14: .* remove it"),
+        (CLEAN.to_csv(index=False) + "Typetal,2,2\n", {}, "row 14: 'Typetal' is unlike the other names"),
+        (CLEAN.to_csv(index=False, header=False), {}, "the header is missing"),
         (pd.concat([LONG, LONG[:1]]), {}, "rows 2, 26: the image '101' is repeated. Each rater"),
-        (CLEAN[["image", "a"]].assign(tooth=38), {}, "It has 1 rater"),
-        (CLEAN.assign(dente=[38, 48] * 6, Alter=[35, 50, 41] * 4), {}, "'a', 'dente' have no values in common"),
+        (CLEAN[["image", "a"]].assign(tooth=38), {}, "has 1 rater"),
         (CLEAN.set_index("image").T.rename_axis("Reader").to_csv(), {}, "one row a rater"),
         (CLEAN, {"raters": ["a", "z"]}, "--raters names z"),
-        (CLEAN, {"categories": list("123"), "missing": ["3"]}, "3 is in both"),
+        (CLEAN, {"categories": list("123"), "missing": ["3"]}, "each value once"),
         (pd.crosstab(CLEAN.a, CLEAN.b, margins=True).to_csv(), {}, "a table of counts"),
-        (CLEAN.assign(c=[99] * 9 + [1, 2, 3]), {}, "--missing=99"),
-        (CLEAN.groupby(["a", "b"]).size().rename("Freq").reset_index().to_csv(), {}, "'Freq' seems to count"),
-        (CLEAN.assign(a=CLEAN.a - 1, b=5 - CLEAN.a), {}, "every row adds up to 4"),
-        (NUMBERED.set_axis(["bild", "bewerter", "wert"], axis=1).to_csv(), {}, "'bild' occurs once with each of"),
+        (CLEAN.groupby(["a", "b"]).size().rename("Freq").reset_index().to_csv(), {}, "'Freq' may be no rater"),
+        (CLEAN.assign(a=CLEAN.a - 1, b=5 - CLEAN.a), {}, "to one total"),
+        (NUMBERED.set_axis(["bild", "bewerter", "wert"], axis=1), {}, "--column image=, rater= and rating="),
     ],
-    ids=range(14),
+    ids=range(18),
 )
 def test_unclear_ratings_are_refused(read, table, options, cause):
     with pytest.raises(InputError, match=cause):
@@ -138,19 +143,20 @@ def test_unclear_ratings_are_refused(read, table, options, cause):
 
 
 @pytest.mark.parametrize(
-    ("table", "warning"),
-    [
-        (CLEAN.assign(kvalitet=[1, 2] * 6), "'kvalitet' counts as a rater, but is unrelated"),
-        (CLEAN.assign(gold_standard=CLEAN.a), "'gold_standard' counts as a rater. If it is a reference"),
-        ("image,a,b\nx,no,yes\ny,yes,Not rated\n", "'not rated' counts as a category"),
-        (CLEAN.assign(status=2), "'status' counts as a rater, but is unrelated"),
-        (CLEAN.assign(a=[0, 0, 0, *CLEAN.a[3:]]), "rows 2, 3, 4: no two raters give 0 to the same image"),
-        (CLEAN.assign(a=[-1, -1, -1, *CLEAN.a[3:] - 1], b=CLEAN.b - 1), "add --missing=-1"),
-    ],
-    ids=range(6),
+    "values",
+    [[38, 48] * 6, [1, 2] * 6, 2, range(1, 13), (CLEAN.a + CLEAN.b) / 2, CLEAN.a + CLEAN.b, CLEAN.b - CLEAN.a],
+    ids=range(7),
 )
-def test_what_may_be_no_rater_or_no_rating_is_kept_with_a_warning(read, table, warning):
-    assert warning in read(table).source.warnings[0]
+def test_a_column_that_is_unlike_the_raters_is_refused_until_they_are_named(read, values):
+    with pytest.raises(InputError, match="--raters"):
+        read(CLEAN.assign(andet=values))
+    assert mean_kappa(read(CLEAN.assign(andet=values), raters=["a", "b"])) == pytest.approx(0.875)
+
+
+def test_other_titles_are_read_as_the_user_says(read):
+    table = NUMBERED.set_axis(["bild", "bewerter", "wert"], axis=1).to_csv()
+    ratings = read(table, columns={"image": "bild", "rater": "bewerter", "rating": "wert"})
+    assert mean_kappa(ratings) == pytest.approx(0.875)
 
 
 def test_a_third_rater_who_agrees_is_no_computed_column(read):

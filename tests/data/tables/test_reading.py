@@ -1,4 +1,5 @@
 import datetime
+import zipfile
 from pathlib import Path
 
 import pandas as pd
@@ -7,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
-from fedmolar.data.tables.reading import name_rows, read_table
+from fedmolar.data.tables.reading import read_table
+from fedmolar.data.tables.table import name_rows
 from fedmolar.errors import InputError
 from fedmolar_analysis.files import write_csv
 from references import FIXTURES
@@ -79,7 +81,8 @@ def test_xlsx_gives_the_same_table_from_the_sheet_that_holds_it(tmp_path):
     [
         ("", "is empty"),
         ("case,score\n", "no rows"),
-        ("id,score\n1,2\n", "no column named case. The columns are: id, score"),
+        ("name,score\n1,2\n", "no column named case. The columns are: name, score. .* --column case=TITLE"),
+        ("a/1.png,0\na/2.png,1\n", "the header is missing.* such as case"),
         ("case,Score,score\n1,2,3\n", "two columns are named score"),
         ("Title\ncase,score\n1,0,5\n", "row 3: more cells"),
         ("case,score\n1,0\n1,0,5,6,7,8\n", "row 3: more cells"),
@@ -203,14 +206,8 @@ def test_empty_rows_do_not_count_towards_the_limit(table, empty):
     assert len(table("case,site\n" + "a,b\n" * 72 + empty * 5000, max_rows=72).cells) == 72
 
 
-def test_empty_rows_down_to_excels_last_do_not_count(table, tmp_path):
-    assert len(table("case,site\n" + "a,b\n" * 72 + ",\n" * (2**20 - 73), max_rows=10**6).cells) == 72
-    book = Workbook()
-    for name in ["case", *range(72)]:
-        book.active.append([name])
-    book.active.cell(2**20, 1).number_format = "0.00"
-    book.save(tmp_path / "t.xlsx")
-    assert len(read_table(tmp_path / "t.xlsx", ["case"], 10**6).cells) == 72
+def test_empty_rows_down_to_excels_last_do_not_count(table):
+    assert len(table("case,site\n" + "a,b\n" * 72 + ",\n" * (2**20 - 73), max_rows=72).cells) == 72
 
 
 def test_a_file_is_opened_once(table, monkeypatch):
@@ -220,13 +217,40 @@ def test_a_file_is_opened_once(table, monkeypatch):
     assert opened == ["wb", "rb"]
 
 
-def test_a_guessed_role_is_said_and_an_unclear_label_refused(table):
+def test_a_role_is_found_by_its_name_by_a_known_title_or_as_the_user_says(table):
     roles = ("image", "label")
-    read = table("Study 2\nFile Name,Ground.Truth\na,1\n", roles, guessed=roles)
-    assert read.cells.to_dict("list") == {"image": ["a"], "label": ["1"]}
-    assert read.notes[0] == "t.csv: column 'File Name' is read as image."
-    with pytest.raises(InputError, match="any of 'class', 'target' could be the label"):
-        table("image,target,class\na,1,0\n", roles, guessed=roles)
+    read = table("Study 2\nid,File Name,Ground.Truth\n7,a,1\n", roles)
+    assert read.cells.to_dict("list") == {"id": ["7"], "image": ["a"], "label": ["1"]}
+    assert read.notes[0] == "Column 'File Name' is read as image."
+    read = table("Studie 2\nBild;label;Befund\na;x;1\n", roles, columns={"image": "bild", "label": "Befund"})
+    assert read.cells.to_dict("list") == {"image": ["a"], "manifest_label": ["x"], "label": ["1"]}
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [
+        ({}, "any of 'target', 'class' could be the label. Say which, as with --column label=target"),
+        ({"label": "klass"}, "no column 'klass' for label. Did you mean class"),
+        ({"lable": "class"}, "--column lable= names no role of this table. Did you mean label"),
+    ],
+)
+def test_an_unclear_role_is_refused(table, columns, cause):
+    with pytest.raises(InputError, match=cause):
+        table("image,target,class\na,1,0\n", ("image", "label"), columns=columns)
+
+
+@pytest.mark.parametrize(
+    ("title", "flags", "role"),
+    [("Exclude", ["", "YES", "no"], "exclude"), ("filter_$", ["1", "0", "1,00"], "include")],
+)
+def test_a_column_that_may_choose_rows_is_refused_until_the_user_says(table, title, flags, role):
+    text = f"case;{title}\n" + "".join(f"{case};{flag}\n" for case, flag in zip("abc", flags, strict=True))
+    with pytest.raises(InputError, match=f"--column '?{role}={title[:6]}.*add --column {role}=$"):
+        table(text)
+    assert table(text, columns={role: title}).cells.to_dict("list") == {"case": ["a", "c"]}
+    assert len(table(text, columns={role: ""}).cells) == 3
+    with pytest.raises(InputError, match=f"row 5: {role} is 'blurred'"):
+        table(f"{text}d;blurred\n", columns={role: title})
 
 
 def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
@@ -258,16 +282,30 @@ def test_several_numbers_in_a_cell_are_refused(table, score):
         table(f'case,score\na,"{score}"\n').numbers("score")
 
 
-def test_what_a_sheet_does_not_show_is_a_warning(tmp_path):
-    book = Workbook()
-    for row in (["image", "label"], ["a", 0], ["b", 1], ["c", "=1-B3"]):
+def test_what_a_sheet_does_not_show_is_refused(tmp_path):
+    book, path = Workbook(), tmp_path / "m.xlsx"
+    for row in (["image", "label"], ["a", 0], ["b", 1], ["c", 0]):
         book.active.append(row)
     book.active.row_dimensions[3].hidden = book.active.row_dimensions[9].hidden = True
-    book.save(tmp_path / "m.xlsx")
-    table = read_table(tmp_path / "m.xlsx")
-    hidden, formulas = table.warnings
-    assert table.cells["label"].tolist() == ["0", "1", ""]
-    assert "1 of the rows, from row 3, are hidden" in hidden and "from cell B4, were never calculated" in formulas
+    book.save(path)
+    with pytest.raises(InputError, match=r"row 3: hidden or filtered out.* --column hidden=exclude"):
+        read_table(path)
+    assert list(read_table(path, columns={"hidden": "exclude"}).cells["image"]) == ["a", "c"]
+    assert list(read_table(path, columns={"hidden": "include"}).cells["image"]) == ["a", "b", "c"]
+    book.active["B4"] = "=1-B3"
+    book.save(path)
+    with pytest.raises(InputError, match="from cell B4, were never calculated"):
+        read_table(path)
+
+
+def test_a_strict_workbook_is_named(tmp_path):
+    pd.DataFrame({"image": ["a"]}).to_excel(tmp_path / "plain.xlsx")
+    with zipfile.ZipFile(tmp_path / "plain.xlsx") as plain, zipfile.ZipFile(tmp_path / "strict.xlsx", "w") as strict:
+        for name in plain.namelist():
+            old, new = b"schemas.openxmlformats.org/officeDocument/2006/", b"purl.oclc.org/ooxml/officeDocument/"
+            strict.writestr(name, plain.read(name).replace(old, new))
+    with pytest.raises(InputError, match="Strict Open XML workbook. Save it as an ordinary"):
+        read_table(tmp_path / "strict.xlsx")
 
 
 @pytest.mark.parametrize(

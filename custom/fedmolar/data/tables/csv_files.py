@@ -9,33 +9,31 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from pathlib import Path
 
 import pandas as pd
 
-from fedmolar.data.tables.header import HEAD_ROWS, SAVE_AS, Rows, WantedColumns, allowed_width, extent, too_many_rows
+from fedmolar.data.tables.header import HEAD_ROWS, SAVE_AS, Expected, Rows, extent
 from fedmolar.errors import InputError
 
 _DELIMITERS = "\t;,|"
 _SPARE_COLUMNS = 2  # Room for delimiters that trail a row.
 _SHEET_ROWS = 2**20  # As many empty rows as Excel can leave.
-_FILLED_LINE = re.compile(rb'[^\s,;|"][^\r\n]*')
 
 
-def read_csv_grid(path: Path, content: bytes, wanted: WantedColumns, max_rows: int) -> pd.DataFrame:
-    """The header and the rows below it. `path` is for messages."""
-    content = _without_empty_end(content.removeprefix(codecs.BOM_UTF8))
-    _refuse_long_file(path, content, max_rows)
+def read_csv_grid(content: bytes, expected: Expected) -> pd.DataFrame:
+    """Return the header and the rows below it, from the `content` of a file that must be as `expected`."""
+    path, content = expected.source, content.removeprefix(codecs.BOM_UTF8)
+    expected.refuse_size(rows=_line_ends(content) - _SHEET_ROWS - HEAD_ROWS)
     try:
         lines = list(islice(_text(content), HEAD_ROWS))
         if any("\0" in line for line in lines):
             raise InputError(f"{path} is not UTF-8 text. {SAVE_AS}")
-        delimiter = _find_delimiter(lines, wanted)
+        delimiter = _find_delimiter(lines, expected)
         if _has_untitled_row_names(lines, delimiter):
             content, lines[0] = delimiter.encode() + content, delimiter + lines[0]
         head = list(_records(iter(lines), delimiter))
-        header = wanted.find_header(head)
-        return pd.DataFrame() if header is None else _parse(path, content, delimiter, head, header)
+        header = expected.find_header(head)
+        return pd.DataFrame() if header is None else _parse(expected, content, delimiter, head, header)
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. {SAVE_AS}") from error
     except csv.Error as error:
@@ -50,15 +48,17 @@ def _records(lines: Iterator[str], delimiter: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
 
 
-def _parse(path: Path, content: bytes, delimiter: str, head: Rows, header: int) -> pd.DataFrame:
-    width, text = len(head[header]), _text(content)
+def _parse(expected: Expected, content: bytes, delimiter: str, head: Rows, header: int) -> pd.DataFrame:
+    path, text = expected.source, _text(content)
+    width, widest = len(head[header]), max(map(len, head[header:]))
+    expected.refuse_size(width=widest)
     for _ in islice(_records(text, delimiter), header):
         pass
     try:
         grid = pd.read_csv(
             text,
             sep=delimiter,
-            names=range(allowed_width(path, max(map(len, head[header:]))) + _SPARE_COLUMNS),
+            names=range(widest + _SPARE_COLUMNS),
             dtype=object,
             na_filter=False,
             skip_blank_lines=False,
@@ -78,13 +78,13 @@ def _parse(path: Path, content: bytes, delimiter: str, head: Rows, header: int) 
     return grid.iloc[:, :width]
 
 
-def _find_delimiter(lines: Sequence[str], wanted: WantedColumns) -> str:
+def _find_delimiter(lines: Sequence[str], expected: Expected) -> str:
     """The one that shows the wanted columns, or else gives the most rows of one width."""
 
     def fit(delimiter: str) -> tuple[int, int]:
         rows = list(_records(iter(lines), delimiter))
         widths = Counter(len(row) for row in rows if len(row) > 1)
-        return max(map(wanted.fit, rows), default=0), max(widths.values(), default=0)
+        return max(map(expected.fit, rows), default=0), max(widths.values(), default=0)
 
     # R's write.table parts cells by spaces.
     undelimited = sum(bool(line.strip()) and not set(line) & set(_DELIMITERS) for line in lines)
@@ -103,7 +103,7 @@ def _has_untitled_row_names(lines: Sequence[str], delimiter: str) -> bool:
     return all(line.startswith('"') for line in lines) or (delimiter != "," and all(map(str.isdigit, names)))
 
 
-def _refuse_swallowed_rows(path: Path, content: bytes, delimiter: str, header: int) -> None:
+def _refuse_swallowed_rows(path: str, content: bytes, delimiter: str, header: int) -> None:
     """A quotation mark at the start of a cell takes in everything up to the next one, whole rows included."""
     records = islice(_records(_text(content), delimiter), header, None)
     titles, row = next(records), header + 1
@@ -135,25 +135,11 @@ def _holds_rows(cell: str, delimiter: re.Pattern[str], cells_before: int, cells_
     return first + last > 0 and min(cells_before + first, last + cells_after) >= max(width - 1, 1)
 
 
-def _without_empty_end(content: bytes) -> bytes:
-    """Spreadsheets write the rows that were once formatted, up to a million, as bare delimiters."""
-    end = re.compile(rb"[\r\n]").search(content, len(content.rstrip(b"\r\n ,;\t|")))
-    return content[: end.start()] if end else content
-
-
 def _line_ends(content: bytes) -> int:
     return content.count(b"\n") + content.count(b"\r") - content.count(b"\r\n")
 
 
-def _refuse_long_file(path: Path, content: bytes, max_rows: int) -> None:
-    lines, allowed = _line_ends(content), max_rows + HEAD_ROWS
-    if lines > allowed + _SHEET_ROWS or (
-        lines > allowed and any(islice(_FILLED_LINE.finditer(content), allowed, None))
-    ):
-        raise too_many_rows(path, max_rows)
-
-
-def _too_many_cells(path: Path, row: int, delimiter: str) -> InputError:
+def _too_many_cells(path: str, row: int, delimiter: str) -> InputError:
     return InputError(
         f"{path}, row {row}: more cells than the header has. Quote any value that holds {delimiter!r}, "
         "and give every column a title, R's row names too."

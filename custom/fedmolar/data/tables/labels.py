@@ -1,4 +1,4 @@
-"""A table's labels as 0 and 1. "1" is overlap in 0/1 but no overlap in the paper's scheme, so each file is judged."""
+"""A table's labels, as places among the task's classes. Each file's scheme is judged on its own."""
 
 from __future__ import annotations
 
@@ -8,114 +8,114 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from fedmolar.data.tables.missing import is_missing
-from fedmolar.data.tables.reading import InputTable, identifier, map_texts, name_rows, plain_characters, unwrapped
+from fedmolar.data.tables.cells import identifier, is_missing, map_texts, plain_characters, unwrapped
+from fedmolar.data.tables.table import InputTable, name_rows
 from fedmolar.errors import InputError
+from fedmolar_analysis.task import Task
 
 UNKNOWN = -1
-_LETTERED = dict.fromkeys(("2a", "2b", "2c", "3a", "3b", "3c"), 1)
-_PAPER = {"1": 0} | _LETTERED
 _DIGITS = {"0": 0, "1": 1}
 _TRUTH = {"false": 0, "true": 1}  # As R, pandas and Excel write a comparison.
-_WORDS = {"nooverlap": 0, "overlap": 1} | _TRUTH
 _LISTED_VALUES = 10
 
 
 @dataclass(frozen=True)
 class Labels:
-    values: pd.Series  # 0, 1, or UNKNOWN where the cell is empty or among the problems.
-    subclasses: pd.Series  # The paper's class, or "".
+    """The labels of a table's rows.
+
+    Attributes:
+        values: Each row's label, or UNKNOWN where the cell is empty or among the problems.
+        subclasses: Each row's finer class, or "".
+        reading: A sentence that says what each spelling was read as.
+        problems: What must be mended.
+    """
+
+    values: pd.Series
+    subclasses: pd.Series
     reading: str
     problems: list[str]
 
 
-def read_labels(table: InputTable, classes: tuple[str, str] | None = None) -> Labels:
-    """Read the `label` column. Whether an empty cell is a problem is the caller's to say."""
-    keys = map_texts(table.cells["label"], _key)
-    subclasses = pd.Series("", index=keys.index, dtype=object)
-    if classes:
-        meanings, reading = _own_scheme(classes, set(keys))
-        problems = _unknown(table, keys, meanings, f"data.classes allows {classes[0]} and {classes[1]}.")
-    else:
-        subclasses = _given_subclasses(table, keys)
-        meanings, reading, problems = _molar_scheme(table, keys, has_subclasses=subclasses.ne("").any())
-        if "2a" in meanings:
-            subclasses = keys.str.upper().where(keys.isin(_PAPER), "")
-        advice = "Use 0/1, no-overlap/overlap or 1, 2A-2C, 3A-3C, or set data.classes=[NEGATIVE,POSITIVE]."
-        problems += _unknown(table, keys, _PAPER | _DIGITS | _WORDS, advice)
-    values = keys.map(meanings).fillna(UNKNOWN).astype(int)
-    return Labels(values, subclasses, f"{table.path.name}: labels read as {reading}." if reading else "", problems)
-
-
-def is_label(text: str, classes: tuple[str, str] | None) -> bool:
-    """Whether some scheme knows this text."""
-    return _key(text) in ({*map(_key, classes), *_DIGITS} if classes else _PAPER | _DIGITS | _WORDS)
-
-
-def _key(text: str) -> str:
-    """A label as it is matched: `1` for `1.00` or `1E+00`, `2a` for `2 A`, `nooverlap` for `No-overlap`."""
-    text = unwrapped(plain_characters(text))
-    if digit := re.fullmatch(r"(\d)([.,]0*)?([eE]\+?0+)?|[.,]0+", text):
-        return digit[1] or "0"
-    return re.sub(r"(?<=\w)[\s_-]+(?=[^\W\d])", "", identifier(text).casefold())
-
-
-def _own_scheme(classes: tuple[str, str], present: set[str]) -> tuple[dict[str, int], str]:
-    negative, positive = (_key(name.strip()) for name in classes)
-    if negative == positive or not negative or not positive:
-        raise InputError(f"data.classes must name two different classes, but is {list(classes)}.")
-    if not {negative, positive} & (present | set(_DIGITS)):
-        if present & set(_TRUTH):
-            return _TRUTH, f"FALSE = {classes[0]}, TRUE = {classes[1]}"
-        return _DIGITS, f"0 = {classes[0]}, 1 = {classes[1]}"
-    return {negative: 0, positive: 1}, f"{classes[0]} = 0 (negative), {classes[1]} = 1 (positive)"
-
-
-def _molar_scheme(table: InputTable, keys: pd.Series, has_subclasses: bool) -> tuple[dict[str, int], str, list[str]]:
-    zeros, ones, lettered = (keys.index[keys.isin(kind)] for kind in (["0"], ["1"], _LETTERED))
-    if zeros.size and lettered.size:
-        mixed = (
-            f"{table.path}: the labels mix 0/1 ({name_rows(zeros)}) with the paper's classes ({name_rows(lettered)}), "
-            'so "1" could mean overlap or no overlap. Use one scheme.'
-        )
-        return {}, "", [mixed]
-    if lettered.size:
-        return _PAPER | _WORDS, "the paper's classes: 1 = no overlap; 2A-2C and 3A-3C = overlap", []
-    if zeros.size or has_subclasses:
-        return _DIGITS | _WORDS, "0 = no overlap, 1 = overlap", []
-    if ones.size:
-        unclear = (
-            f'{table.where(ones)}: label "1" is ambiguous in this file. It means overlap in 0/1 and no overlap in the '
-            "paper's classes, and no other label tells which. Write overlap or no-overlap."
-        )
-        return _WORDS, "", [unclear]
-    if keys.isin(_TRUTH).any():
-        return _WORDS, "FALSE = no overlap, TRUE = overlap", []
-    return _WORDS, "no-overlap = 0, overlap = 1" if keys.isin(_WORDS).any() else "", []
-
-
-def _given_subclasses(table: InputTable, keys: pd.Series) -> pd.Series:
-    """A `subclass` column, as fedmolar's own outputs have, if it holds the paper's classes and agrees with 0/1."""
-    none = pd.Series("", index=keys.index, dtype=object)
-    given = map_texts(table.cells.get("subclass", none), lambda text: "" if is_missing(text) else _key(text))
-    filled = given != ""
-    agrees = given[filled].map(_PAPER).eq(keys[filled].map(_DIGITS | _WORDS)).all()
-    return given.str.upper() if agrees else none
-
-
-def _unknown(table: InputTable, keys: pd.Series, known: dict[str, int], advice: str) -> list[str]:
-    typed = table.cells["label"][~keys.isin([*known, ""])]
-    values = typed.unique()
-    problems = [
-        f"{table.where(typed.index[typed == value])}: unknown label {value!r}. {advice}"
-        for value in values[:_LISTED_VALUES]
+def read_labels(table: InputTable, task: Task) -> Labels:
+    """Read the `label` column of `table` for this `task`. Whether an empty cell is a problem is the caller's to say."""
+    refuse_like_classes(task.classes)
+    typed = table.cells["label"]
+    keys, finer = map_texts(typed, _key), {_key(name): label for name, label in task.subclasses.items()}
+    subclasses = _given_subclasses(table, keys, task)
+    meanings, problems = _scheme(table, keys, task, has_subclasses=subclasses.ne("").any())
+    if finer and finer.items() <= meanings.items():
+        subclasses = map_texts(keys, lambda key: key.upper() if key in finer else "")
+    unknown = typed[~keys.isin([*meanings, *finer, "", *(_DIGITS if finer else ())])]
+    advice = f"Use 0/1, {'/'.join(task.classes)}{' or ' if finer else ''}{', '.join(task.subclasses)}"
+    problems += [
+        f"{table.where(rows.index)}: unknown label {text!r}. {advice}, or set data.classes=[NEGATIVE,POSITIVE]."
+        for text, rows in list(unknown.groupby(unknown, sort=False))[:_LISTED_VALUES]
     ]
-    if (rest := typed.index[typed.isin(values[_LISTED_VALUES:])]).size:
-        problems.append(f"{table.where(rest)}: further unknown labels.")
-    return problems
+    present = set(keys.unique())
+    spelt = {
+        name: [key for key in meanings if key in present and meanings[key] == place]
+        for place, name in enumerate(task.classes)
+    }
+    read = [
+        f"{', '.join(typed[keys.eq(key).idxmax()] for key in found)} = {name}" for name, found in spelt.items() if found
+    ]
+    reading = f"Labels are read as {'; '.join(read)}. The positive class is {task.classes[-1]}." if read else ""
+    return Labels(keys.map(meanings).fillna(UNKNOWN).astype(int), subclasses, reading, problems)
+
+
+def is_label(text: str, task: Task) -> bool:
+    """Return whether some scheme of the `task` knows this `text`."""
+    return _key(text) in {*map(_key, [*task.classes, *task.subclasses]), *_DIGITS, *_TRUTH}
 
 
 def refuse_like_classes(classes: Sequence[str]) -> None:
     """Raise InputError if two of these `classes` are one name to the reader of labels, or one is empty."""
     if len({_key(name.strip()) for name in classes} - {""}) < len(classes):
         raise InputError(f"The classes must differ by more than case, spaces and dashes, but are {list(classes)}.")
+
+
+def _key(text: str) -> str:
+    """A label as it is matched: `1` for `1.00` or `1E+00`, `2a` for `2 A`, `noeffect` for `No-effect`."""
+    text = unwrapped(plain_characters(text))
+    if digit := re.fullmatch(r"(\d)([.,]0*)?([eE]\+?0+)?|[.,]0+", text):
+        return digit[1] or "0"
+    return re.sub(r"(?<=\w)[\s_-]+(?=[^\W\d])", "", identifier(text).casefold())
+
+
+def _names(task: Task) -> dict[str, int]:
+    return {_key(name.strip()): label for label, name in enumerate(task.classes)}
+
+
+def _scheme(table: InputTable, keys: pd.Series, task: Task, has_subclasses: bool) -> tuple[dict[str, int], list[str]]:
+    """What each key means in this file, and why that cannot be told. A finer class may be called 1 and count as 0."""
+    present, names = set(keys.unique()), _names(task)
+    finer = {_key(name): label for name, label in task.subclasses.items()}
+    if not finer:
+        if names.keys() & (present | _DIGITS.keys()):
+            return names, []
+        return _TRUTH if present & _TRUTH.keys() else _DIGITS, []
+    words = names | _TRUTH
+    digits = keys.index[keys.isin(_DIGITS.keys() - finer.keys())]
+    fine = keys.index[keys.isin(finer.keys() - _DIGITS.keys())]
+    if digits.size and fine.size:
+        mixed = f"0/1 ({name_rows(digits)}) with {', '.join(task.subclasses)} ({name_rows(fine)})"
+        return words, [f'{table.path}: the labels mix {mixed}, so "1" could mean either class. Use one scheme.']
+    if fine.size:
+        return finer | words, []
+    if digits.size or has_subclasses:
+        return _DIGITS | words, []
+    unclear = keys.index[keys.isin(_DIGITS)]
+    problem = (
+        f'{table.where(unclear)}: label "1" is ambiguous in this file, as it is a class in 0/1 and in '
+        f"{', '.join(task.subclasses)}, and no other label tells which. Write {' or '.join(task.classes)}."
+    )
+    return words, [problem] if unclear.size else []
+
+
+def _given_subclasses(table: InputTable, keys: pd.Series, task: Task) -> pd.Series:
+    """A `subclass` column, as fedmolar's own outputs have, if it holds the finer classes and agrees with the labels."""
+    none = pd.Series("", index=keys.index, dtype=object)
+    given = map_texts(table.cells.get("subclass", none), lambda text: "" if is_missing(text) else _key(text).upper())
+    filled = given != ""
+    agrees = given[filled].map(task.subclasses).eq(keys[filled].map(_DIGITS | _TRUTH | _names(task))).all()
+    return given if agrees else none

@@ -7,123 +7,61 @@ import re
 import pandas as pd
 
 from fedmolar.data.file_names import plain_stem, source_stem
-from fedmolar.data.tables.missing import says_unknown
-from fedmolar.data.tables.reading import InputTable, identifier, map_texts
-from fedmolar.data.tables.roles import has_role, likely_columns
-
-_CODE = re.compile(r"0+|9{2,}|8{3,}|x+")  # These may also be somebody's id.
-_CROWD, _CROWD_RATIO = 10, 3  # An id stands out with this many cases, and this many times as many as any other.
-_MOST_CASES_EACH = 20  # A column with more, on average, holds groups and not people.
-_FEW_CASES_EACH = 4
+from fedmolar.data.tables.cells import identifier, loose_name, map_texts, says_unknown
+from fedmolar.data.tables.table import DataWarning, InputTable
+from fedmolar.errors import InputError
 
 
-def read_patients(table: InputTable, cases: pd.Series, risk: str) -> pd.Series:
-    """Each row's patient, or "" for a case that counts as a patient of its own.
+def named_patients(table: InputTable) -> pd.Series:
+    """Return each row's patient from the `table`'s own column, or "" where it names none.
 
-    `cases` names each row's image or case. `risk` ends the warning about cases whose patient is not known.
+    Within a site, ids that differ only in case, punctuation or leading zeros are one patient. If they were two
+    people after all, keeping them together costs nothing.
     """
-    return _with_copies_joined(table, named_patients(table, cases, risk), cases)
-
-
-def named_patients(table: InputTable, cases: pd.Series, risk: str) -> pd.Series:
-    """As `read_patients`, from the patients' column alone."""
-    column = patient_column(table, cases)
-    patients = pd.Series("", index=cases.index, dtype=object)
-    if column:
-        patients = _known_ids(table, map_texts(table.cells[column], identifier), cases, risk)
-    if column and column != "patient":
-        table.warnings.append(
-            f"{table.path}: column {table.listed([column])} is taken to name the patient. If it does, name it patient; "
-            "if not, give it another name."
+    if not table.find("patient"):
+        return pd.Series("", index=table.cells.index, dtype=object)
+    ids = map_texts(table.cells["patient"], lambda text: "" if _is_no_id(identifier(text)) else identifier(text))
+    names = pd.DataFrame({"site": table.cells.get("site", ""), "id": ids})
+    distinct = names.drop_duplicates()
+    if (rounded := distinct["id"][distinct["id"].str.fullmatch(r"\d([.,]\d+)?[eE]\+\d+")]).size:
+        raise InputError(
+            f"{table.where(rounded.index)}: patient {rounded.iloc[0]} is a long id that a spreadsheet has rounded. "
+            "Format the column as text, and enter the ids again."
         )
-        if _cases_each(patients, cases).le(1).all():
-            # Such ids tell nothing, and splits are drawn from the ids: without them, earlier runs keep theirs.
-            patients[:] = ""
-    return patients
+    distinct = distinct.sort_values("id")
+    usual = distinct.groupby(["site", distinct["id"].map(loose_name).rename("key")])["id"].transform("first")
+    if not (respelt := distinct.index[usual != distinct["id"]]).size:
+        return ids
+    first = respelt[0]
+    text = f"{table.where(respelt)}: {ids[first]!r} is read as patient {usual[first]!r}, from which it hardly differs."
+    table.warnings.append(DataWarning("patient ids that are spelt in two ways", len(respelt), text))
+    return names.merge(distinct.assign(usual=usual), how="left")["usual"].set_axis(ids.index)
 
 
-def patient_column(table: InputTable, cases: pd.Series) -> str | None:
-    """`patient`, or else a column such as `Subject ID` that has enough different values."""
-    if "patient" in table.cells:
-        return "patient"
-    for name in likely_columns(table.cells, "patient"):
-        if table.cells[name].nunique() > max(1, cases.nunique() / _MOST_CASES_EACH):
-            return name
-    return None
+def with_copies_joined(table: InputTable, patients: pd.Series, files: pd.Series) -> pd.Series:
+    """Return the `patients` of a `table`, with Roboflow's augmented copies of a picture as one patient.
 
-
-def patient_hint(table: InputTable, cases: pd.Series) -> str:
-    """A sentence about a column that may hold the patients but was not used, or ""."""
-    near = [name for name in table.cells if "patient" in name or "subject" in name]
-    near = likely_columns(table.cells, "patient") or near or _shared_ids(table, cases)
-    return f"If {table.listed(near[:1])} is that column, name it patient." if near else ""
-
-
-def _shared_ids(table: InputTable, cases: pd.Series) -> list[str]:
-    """Columns such as `study_id` or `radiograph` whose values each have a few cases."""
-    total = cases.nunique()
-    titled = [name for name in likely_columns(table.cells, "owner") if not has_role(name, "tooth")]
-    return [name for name in titled if total / _FEW_CASES_EACH <= table.cells[name].nunique() < total]
-
-
-def _known_ids(table: InputTable, ids: pd.Series, cases: pd.Series, risk: str) -> pd.Series:
-    distinct = ids.unique()
-    unknown = [text for text in distinct if says_unknown(text) or re.fullmatch("-(1|9+)", text)]
-    if sum(text.startswith("-") for text in distinct) > len(unknown) + 2:  # Hashed ids are often negative.
-        unknown = [text for text in unknown if not text[1:].isdigit()]
-    unknown += _crowded_codes(table, ids[~ids.isin(unknown)], cases)
-    if unknown:
-        spelt = " or ".join(f"{text!r} (read as unknown)" if text else "empty" for text in unknown)
-        table.warnings.append(f"{table.where(ids.index[ids.isin(unknown)])}: patient is {spelt}, {risk}.")
-    if rounded := [text for text in distinct if re.fullmatch(r"\d[.,]\d+[eE]\+\d+", text)]:
-        table.warnings.append(
-            f"{table.where(ids.index[ids.isin(rounded)])}: patient {rounded[0]} looks like a long id that a "
-            "spreadsheet rounded, which merges patients. Format the column as text, and enter the ids again."
-        )
-    return ids.where(~ids.isin(unknown), "")
-
-
-def _crowded_codes(table: InputTable, ids: pd.Series, cases: pd.Series) -> list[str]:
-    """The id with the most cases, if it is surely a code for no id. One that only may be is kept, with a warning."""
-    sizes = _cases_each(ids, cases)
-    if len(sizes) < 2:
-        return []
-    (top, most), (_, next_most) = sizes.nlargest(2).items()
-    name = str(top)
-    crowded, is_code = most >= max(_CROWD, _CROWD_RATIO * next_most + 1), _CODE.fullmatch(name.lower())
-    if crowded and is_code:
-        return [name]
-    only_word = not re.search(r"\d", name) and sizes.index.str.contains(r"\d").sum() == len(sizes) - 1
-    if crowded or (most > max(next_most, 2) and (is_code or only_word)):
-        table.warnings.append(
-            f"{table.where(ids.index[ids == name])}: patient {name!r} has {most:,} cases, and no other has more than "
-            f"{next_most}. If it stands for an unknown patient, empty those cells."
-        )
-    return []
-
-
-def _cases_each(patients: pd.Series, cases: pd.Series) -> pd.Series:
-    known = patients[patients != ""]
-    return cases[known.index].groupby(known).nunique()
-
-
-def _with_copies_joined(table: InputTable, patients: pd.Series, cases: pd.Series) -> pd.Series:
-    """Augmented copies of one picture are one patient, where only their file names say whose they are."""
-    sources = _sources(patients.where(patients != "", cases))
+    A row without a patient goes by the name in `files`. Copies under two named patients are refused.
+    """
+    sources = _sources(patients.where(patients != "", files))
     joined = patients.where(sources == "", sources)
     if (copies := sources[sources != ""]).size:
-        table.warnings.append(
+        text = (
             f"{table.where(copies.index)}: by their names these are Roboflow's copies of {copies.nunique():,} "
             "pictures. Each picture's copies count as one patient. An export without augmentation makes a fairer test."
         )
-    pictures = _sources(cases[sources == ""])
-    pictures = pictures[pictures != ""]
+        table.warnings.append(DataWarning("augmented copies, kept with their picture", len(copies), text))
+    pictures = _sources(files).loc[lambda names: names != ""]
     if (parted := pictures[joined[pictures.index].groupby(pictures).transform("nunique") > 1]).size:
-        table.warnings.append(
+        raise InputError(
             f"{table.where(parted.index)}: by their names these are Roboflow's copies of one picture, such as "
-            f"{parted.iloc[0]}, but their patients differ. If they are copies, give them one patient."
+            f"{parted.iloc[0]}, but their patients differ. Give a picture's copies one patient."
         )
     return joined
+
+
+def _is_no_id(text: str) -> bool:
+    return says_unknown(text) or re.fullmatch("-(1|9+)", text) is not None
 
 
 def _sources(names: pd.Series) -> pd.Series:

@@ -2,173 +2,255 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from fedmolar.data.tables.groups import alike_names, likely_split_column, split_of, warn_about_flags, warn_about_sites
-from fedmolar.data.tables.labels import UNKNOWN, Labels, read_labels
-from fedmolar.data.tables.missing import stray_codes
-from fedmolar.data.tables.patients import patient_column, patient_hint, read_patients
-from fedmolar.data.tables.reading import InputTable, identifier, map_texts, read_table
-from fedmolar.data.tables.roles import has_role, likely_columns
-from fedmolar.data.tables.score_meanings import check_meaning
-from fedmolar.data.tables.wide_predictions import are_logits, model_columns
+from fedmolar.data.file_names import plain_stem
+from fedmolar.data.tables.cells import identifier, is_missing, loose_name, map_texts, split_of, to_number
+from fedmolar.data.tables.labels import UNKNOWN, read_labels
+from fedmolar.data.tables.patients import named_patients, with_copies_joined
+from fedmolar.data.tables.reading import read_table
+from fedmolar.data.tables.roles import bare_title, column_key, describes_case, has_role, is_computed, may_have_role
+from fedmolar.data.tables.table import DataWarning, InputTable
 from fedmolar.errors import InputError, suggest
 from fedmolar_analysis.roles import home_of
+from fedmolar_analysis.task import Task
 
 _NAMES = ("case", "model", "site", "variant")
-_ROLES = (*_NAMES, "label", "subclass", "patient", "split", "fold", "seed")
-_NEARLY_ALL = 0.9
+_ROLES = (*_NAMES, "patient", "split", "fold", "seed", "subclass")
+_UNITS = "scores?|prob|proba|probability|preds?|prediction|logits?"
+_UNITS_AROUND_NAME = re.compile(rf"^(?:{_UNITS})(?:[\s_.-]+|(?=fed|central|local))|[\s_.-]+(?:{_UNITS})$", re.I)
+_CODES = (-9999, -999, -99, -9, -1, 99, 999, 9999)  # What people type for no score.
 _LEAST_TO_JUDGE = 20  # Fewer scores may look like anything.
-_LISTED_NAMES = 5
+_SAMPLE = 200
 
 
 @dataclass(frozen=True)
 class Predictions:
-    rows: pd.DataFrame  # One for each case and model, indexed by the spreadsheet's row numbers.
-    source: InputTable  # With the notes and warnings on how it was read.
+    """A table of predictions.
+
+    Attributes:
+        rows: One for each case and model, indexed by the spreadsheet's row numbers.
+        source: The table, with the notes and warnings on how it was read.
+    """
+
+    rows: pd.DataFrame
+    source: InputTable
 
 
-def read_predictions(path: Path, classes: tuple[str, str] | None = None, subgroups: Sequence[str] = ()) -> Predictions:
-    """Read a table with one row for each case and model or, without a `model` column, with one column a model."""
-    table = read_table(path, ("label",), guessed=("label", "case", "model"))
-    if "model" not in table.cells and "value" in table.cells and (melted := likely_columns(table.cells, "melted")):
-        table = table.with_role(melted[0], "model")
-    typed = {title.lower(): name for name, title in table.titles.items()}
-    if missing := [name for name in subgroups if name not in table.cells and name not in typed]:
-        raise InputError(f"{path} has no column {missing[0]} for subgroups. {suggest(missing[0], table.cells)}")
-    described = {name: map_texts(table.cells[typed.get(name, name)], identifier) for name in subgroups}
-    table = _with_split(table, subgroups)
-    cases = pd.DataFrame(described | _case_columns(table) | _label_columns(table, classes))
-    warn_about_flags(table)
-    warn_about_sites(table, "there are no results by site")
-    table.warnings.extend(
-        islice(alike_names(cases, cases.columns.intersection(["site", "patient"]), table.where), _LISTED_NAMES)
-    )
+def read_predictions(
+    path: Path, task: Task, subgroups: Sequence[str] = (), columns: Mapping[str, str] | None = None
+) -> Predictions:
+    """Read a table with one row for each case and model or, without a `model` column, with one column a model.
+
+    Args:
+        path: A CSV or xlsx file.
+        task: What the labels are.
+        subgroups: Further columns to keep, by their titles in lower case.
+        columns: The titles that the user gave for roles. `models` may list the models' columns, with commas.
+    """
+    table = read_table(path, ("label",), optional=(*_ROLES, "logit", "score", "models"), columns=columns)
+    typed = {column_key(title): name for name, title in table.titles.items()}
+    if missing := [name for name in subgroups if name not in typed]:
+        raise InputError(f"{path} has no column {missing[0]} for subgroups. {suggest(missing[0], typed)}")
+    described = {name: map_texts(table.cells[typed[name]], identifier) for name in subgroups}
+    if "value" in table.cells and (melted := table.cells.columns.intersection(["variable", "name"])).size:
+        table.columns = {"model": melted[0], **table.columns}  # As pandas and R make a table long.
+    for role in _ROLES:
+        table.find(role)
+    cases = pd.DataFrame(described | _case_columns(table, subgroups) | _label_columns(table, task))
     if "model" in table.cells:
-        table, units = _with_scores(table)
-        return Predictions(cases.assign(**{units: _scores(table, units, units, cases["model"])}), table)
-    return Predictions(_stacked(table, cases, taken=[*_ROLES, *subgroups]), table)
+        units = _find_scores(table)
+        rows = cases.assign(**{units: table.numbers(units)})
+        for _, own in rows.groupby("model", sort=False):
+            _refuse_unclear_scores(
+                table, units, own, task, vouched=units in table.columns, option=table.option(units, units)
+            )
+    else:
+        rows = _stacked(table, cases, task, taken=[*_ROLES, "label", *subgroups])
+    _refuse_repeats(table, rows[rows["model"] == rows["model"].iloc[0]])
+    return Predictions(rows, table)
 
 
-def _with_split(table: InputTable, subgroups: Sequence[str]) -> InputTable:
-    """Training cases that counted as test data would raise every AUC."""
-    column = None if "split" in table.cells else likely_split_column(table)
-    if column and has_role(column, "split") and column not in subgroups:
-        table.warnings.append(
-            f"{table.path}: only the rows that column {table.listed([column])} marks as test are test data. "
-            "If no model was trained on the others either, remove that column."
-        )
-        return table.with_role(column, "split")
-    if column:
-        table.warnings.append(
-            f"{table.path}: there is no split column, so every row is test data. "
-            f"If column {table.listed([column])} tells what the models were trained on, name it split."
-        )
-    return table
-
-
-def _case_columns(table: InputTable) -> dict[str, pd.Series]:
+def _case_columns(table: InputTable, subgroups: Sequence[str]) -> dict[str, pd.Series]:
     cells = table.cells
     columns = {name: map_texts(cells[name], identifier) for name in _NAMES if name in cells}
-    if "case" not in cells:
-        if "model" in cells:
-            raise InputError(
-                f"{table.path} has no column named case, by which to pair the models' rows. "
-                f"The columns are: {', '.join(table.titles.values())}."
-            )
+    if "case" in cells:
+        table.refuse_summaries("case")
+    elif "model" in cells:
+        raise InputError(f"{table.path} has no column named case, to pair the models' rows. Add --column case=TITLE.")
+    else:
+        texts = [name for name in cells if name not in (*_ROLES, "label", *subgroups) and not describes_case(name)]
+        table.refuse_open("case", [name for name in texts if not _holds_numbers(cells[name])])
         columns["case"] = "row " + cells.index.to_series().astype(str)
-    patients = read_patients(table, columns["case"], "so each case counts as a patient of its own in the intervals")
+    table.refuse_open("split")
+    if not any(may_have_role(name, "site") for name in subgroups):
+        table.refuse_open("site")
+    if "patient" not in cells:
+        alike = [
+            name for name in cells if name != "case" and (may_have_role(name, "patient") or has_role(name, "image"))
+        ]
+        table.refuse_open("patient", [name for name in alike if 1 < cells[name].nunique() < columns["case"].nunique()])
+    patients = with_copies_joined(table, named_patients(table), columns["case"])
     if patients.ne("").any():
         columns["patient"] = patients
-    elif not patient_column(table, columns["case"]) and (hint := patient_hint(table, columns["case"])):
-        table.warnings.append(f"{table.path}: there is no patient column, so the cases count as independent. {hint}")
+    if alone := columns["case"][patients == ""].nunique():
+        table.notes.append(f"No patient is named for {alone:,} cases, so the intervals count each as another's.")
     columns |= {name: table.numbers(name) for name in ("fold", "seed") if name in cells}
     if "split" in cells:
         columns["split"] = map_texts(cells["split"], lambda text: split_of(text) or text)
     return columns
 
 
-def _label_columns(table: InputTable, classes: tuple[str, str] | None) -> dict[str, pd.Series]:
-    labels = _read_labels_once(table, classes)
+def _label_columns(table: InputTable, task: Task) -> dict[str, pd.Series]:
+    labels, cells = read_labels(table, task), table.cells
     if labels.problems:
         raise InputError("\n".join(labels.problems))
-    if (empty := table.cells.index[labels.values == UNKNOWN]).size:
+    if (empty := cells.index[labels.values == UNKNOWN]).size:
         raise InputError(f"{table.where(empty)}: label is empty. Fill it in, or remove the case for every model.")
     table.notes.append(labels.reading)
-    others = [name for name in likely_columns(table.cells, "label") if table.cells[name].nunique() == 2]
-    if rivals := [name for name in others if table.cells.groupby("label")[name].nunique().max() > 1]:
-        table.warnings.append(
-            f"{table.path}: label is taken as the truth, and {table.listed(rivals[:1])} differs from it. "
-            "If label holds a model's decisions, remove it."
+    others = [name for name in cells if name != "label" and has_role(name, "label") and cells[name].nunique() == 2]
+    rivals = [name for name in others if cells.groupby("label")[name].nunique().max() > 1]
+    if rivals and "label" not in table.columns:
+        raise InputError(
+            f"{table.path}: {table.listed(['label'])} and {table.listed(rivals[:1])} differ, and either could be the "
+            f"truth. Say which, as with {table.option('label', rivals[0])}."
         )
     return {"label": labels.values, "subclass": labels.subclasses}
 
 
-def _read_labels_once(table: InputTable, classes: tuple[str, str] | None) -> Labels:
-    """Each distinct spelling is read once, not once a row."""
-    spellings = table.cells[[name for name in ("label", "subclass") if name in table.cells]]
-    labels = read_labels(replace(table, cells=spellings.drop_duplicates()), classes)
-    place = spellings.groupby(list(spellings), sort=False).ngroup().to_numpy()
-    values, subclasses = (each.iloc[place].set_axis(spellings.index) for each in (labels.values, labels.subclasses))
-    return replace(labels, values=values, subclasses=subclasses)
-
-
-def _with_scores(table: InputTable) -> tuple[InputTable, str]:
-    """The table with a column named `logit` or `score`, and which it is."""
-    for units in ("logit", "score"):
-        if units in table.cells:
-            return table, units
-    for units in ("logit", "score"):
-        if likely := likely_columns(table.cells, units):
-            return table.with_role(likely[0], units), units
+def _find_scores(table: InputTable) -> str:
+    """Name a column `logit` or `score`, and return which. The user's word comes first, then an exact title."""
+    for units in sorted(("logit", "score"), key=lambda role: (role not in table.columns, role not in table.cells)):
+        if table.find(units):
+            return units
     raise InputError(
         f"{table.path} has no column named logit or score. The columns are: {', '.join(table.titles.values())}. "
-        "Name score the one that is higher for the positive class."
+        "Add --column score=TITLE for the one that is higher for the positive class."
     )
 
 
-def _stacked(table: InputTable, cases: pd.DataFrame, taken: Sequence[str]) -> pd.DataFrame:
-    models = model_columns(table, taken)
-    units = "logit" if are_logits(models.values()) else "score"
-    parts = []
-    for model, column in models.items():
-        scores = _scores(table, column, units, pd.Series(model, index=cases.index))
-        part = cases.assign(model=identifier(model), **{units: scores})
-        if home_of(model) is not None:  # A local model may have scored its own site alone.
-            part = part[scores.notna()]
-        elif (empty := scores.index[scores.isna()]).size:
+def _stacked(table: InputTable, cases: pd.DataFrame, task: Task, taken: Sequence[str]) -> pd.DataFrame:
+    named = next(filter(None, map(table.columns.get, ("models", "score", "logit"))), "")
+    names = [column_key(title) for title in named.split(",")] if named else _model_columns(table, taken)
+    if not names or not set(names) <= set(table.cells):
+        raise InputError(
+            f"{table.path} has no column named model, and no column of scores for each model. "
+            f"The columns are: {', '.join(table.titles.values())}. --column models=A,B names those with scores."
+        )
+    # `fedavg` for `fedavg_prob` or Stata's `scorefedavg`. R writes the colon of `local:SITE` as a dot.
+    models = [re.sub(r"(?i)^local[.:]", "local:", _UNITS_AROUND_NAME.sub("", table.titles[n], count=1)) for n in names]
+    table.notes.append(f"The models are the columns {table.listed(names)}.")
+    units = (
+        "logit"
+        if "logit" in table.columns or ("score" not in table.columns and all("logit" in name for name in names))
+        else "score"
+    )
+    option, parts = f"--column models={','.join(table.titles[name] for name in names)}", []
+    for model, name in zip(models, names, strict=True):
+        part = cases.assign(model=identifier(model), **{units: table.numbers(name)})
+        if (empty := part.index[part[units].isna()]).size and home_of(model) is None:
             raise InputError(f"{table.where(empty)}: {model} has no score. Every model must score every case.")
-        parts.append(part)
+        parts.append(part.drop(empty))  # A local model may have scored its own site alone.
+        _refuse_unclear_scores(table, name, parts[-1], task, vouched=bool(named), option=option)
     return pd.concat(parts)
 
 
-def _scores(table: InputTable, column: str, units: str, models: pd.Series) -> pd.Series:
-    """A column's numbers as they are, on whatever scale, once each model's have been looked over."""
-    scores, title = table.numbers(column), table.titles[column]
-    for model, own in scores.dropna().groupby(models, sort=False):
-        within = own.between(0, 1)
-        if len(own) >= _LEAST_TO_JUDGE:
-            check_meaning(table, column, str(model), own)
-        if codes := stray_codes(own.to_numpy()):
-            problem = (
-                f"{table.where(own.index[own.isin(codes)])}: {title} {codes[0]} lies far from {model}'s other scores, "
-                "like a code for a missing value. If it is one, give the score or remove the case for every model."
+def _model_columns(table: InputTable, taken: Sequence[str]) -> list[str]:
+    # A residual has an AUC of 1. A network may well be named after its loss, though, as `focal_loss_prob` is.
+    free = [name for name in table.cells if name not in taken and not describes_case(name)]
+    free = [name for name in free if not is_computed(name) or _UNITS_AROUND_NAME.search(name)]
+    numeric = [name for name in free if _holds_numbers(table.cells[name])]
+    # Beside scores, a column of whole numbers is a decision or a fact about the case.
+    names = [name for name in numeric if (table.numbers(name) % 1 > 0).any()] or numeric
+    if untitled := [name for name in names if re.fullmatch(r"column \d+", name)]:
+        raise InputError(f"{table.path}: {untitled[0]} holds numbers but has no title. Give the table one header row.")
+    sample = pd.DataFrame({name: table.numbers(name).iloc[:_SAMPLE] for name in names[:_SAMPLE]})
+    for pair in combinations(sample, 2):
+        if len(sample) >= _LEAST_TO_JUDGE and (sample[pair[0]] + sample[pair[1]] - 1).abs().lt(0.011).all():
+            raise InputError(
+                f"{table.path}: columns {table.listed(pair)} seem to be one model's scores for the two classes. "
+                "Keep the positive class's alone, or name it with --column models=TITLE."
             )
-            if units == "score" and (within | own.isin(codes)).all():
-                raise InputError(problem)
-            table.warnings.append(problem)
-        elif units == "score" and _NEARLY_ALL <= within.mean() < 1:
-            table.warnings.append(
-                f"{table.where(own.index[~within])}: {title} is {own[~within].iloc[0]:g}, while {model}'s other scores "
-                "lie between 0 and 1. Check for a lost decimal point."
-            )
-    if units == "logit" and len(scores) >= _LEAST_TO_JUDGE and scores.between(0, 1).all():
-        table.warnings.append(f"{table.path}: {title} lies between 0 and 1. If it holds probabilities, name it score.")
+    return names
+
+
+def _holds_numbers(column: pd.Series) -> bool:
+    texts = [text for text in column.iloc[:: 1 + len(column) // _SAMPLE] if not is_missing(text)]
+    return sum(math.isfinite(to_number(text)) for text in texts) > len(texts) / 2
+
+
+def _refuse_unclear_scores(
+    table: InputTable, name: str, rows: pd.DataFrame, task: Task, vouched: bool, option: str
+) -> None:
+    """Scores that may not be the positive class's give a confident wrong answer. Naming the column vouches for it."""
+    units = rows.columns[-1]
+    rows = rows.dropna(subset=units)
+    title, scores = table.titles[name], rows[units]
     if scores.nunique() == 2 and len(scores) >= _LEAST_TO_JUDGE:
-        table.warnings.append(f"{table.path}: {title} has only two values, as decisions do. An AUC needs their scores.")
-    return scores
+        text = f"{table.path}: {title} has only two values, as decisions do. Their scores would give a fairer AUC."
+        table.warnings.append(DataWarning("models whose scores have only two values", 1, text))
+    if vouched or scores.empty:
+        return
+    negative = f"0|neg|negative|no|false|{re.escape(bare_title(task.classes[0]))}"
+    by_title = re.fullmatch(
+        rf"(.*({_UNITS})|p)(of|class)?({negative})|({negative})({_UNITS})|.*class0", bare_title(title)
+    )
+    usual, enough = scores[~scores.isin(_CODES)], len(scores) >= _LEAST_TO_JUDGE
+    reach = max(usual.max() - usual.min(), 0) * 0.999
+    within = scores.between(0, 1)
+    strays = (
+        scores[~within]
+        if units == "score" and 0.9 <= within.mean()
+        else scores[~scores.between(usual.min() - reach, usual.max() + reach) & enough]
+    )
+    causes = {
+        "is by its title the negative class's. Give the positive class's: for a probability, 1 minus it": by_title,
+        f"is higher for {task.classes[0]} than for {task.classes[-1]}. Give the positive class's score, or mend the "
+        "labels": _is_backwards(scores, rows["label"]),
+        "is never below a half, like the probability of whichever class was chosen. Give the positive class's": enough
+        and (scores.between(0.5, 1).all() or scores.between(50, 100).all()),
+        "lies between 0 and 1 throughout. If it holds probabilities, title it score": enough
+        and units == "logit"
+        and within.all(),
+        f"has values far from its others, as in {table.where(strays.index)}. If they stand for no score or lack a "
+        "decimal point, mend them": strays.size,
+    }
+    for cause, holds in causes.items():
+        if holds:
+            raise InputError(f"{table.path}: {title!r} {cause}. If it is right as it stands, add {option}")
+
+
+def _is_backwards(scores: pd.Series, labels: pd.Series) -> bool:
+    """Whether the AUC is below 0.35, and more than three standard errors below chance."""
+    positives, negatives = labels.sum(), len(labels) - labels.sum()
+    if not positives or not negatives:
+        return False
+    auc = (scores.rank()[labels == 1].mean() - (positives + 1) / 2) / negatives
+    return auc < min(0.35, 0.5 - 3 * math.sqrt((len(labels) + 1) / (12 * positives * negatives)))
+
+
+def _refuse_repeats(table: InputTable, rows: pd.DataFrame) -> None:
+    """A case that counts twice narrows every interval. The analysis itself refuses an id that is given twice."""
+    if "site" in rows and (sites := rows["site"].drop_duplicates()).map(loose_name).duplicated().any():
+        alike = sites[sites.map(loose_name).duplicated(keep=False)]
+        raise InputError(f"{table.where(alike.index)}: the sites {', '.join(alike)} hardly differ. Spell each one way.")
+    if "case" in table.columns:
+        return
+    names = rows["case"].drop_duplicates()
+    stems = names.map(lambda name: (name[: name.rfind(plain_stem(name))] + plain_stem(name)).casefold())
+    counts = rows.drop(columns=["case", "patient"], errors="ignore").value_counts()
+    advice = "Give each case once. If they are different cases, add --column case=" + table.titles.get("case", "")
+    if (twice := names[stems.duplicated(keep=False)]).size:
+        raise InputError(
+            f"{table.where(twice.index)}: cases differ only in case or suffix, as {twice.iloc[0]} does. {advice}"
+        )
+    if len(counts) >= _LEAST_TO_JUDGE / 2 and (times := np.gcd.reduce(counts.to_numpy())) > 1:
+        raise InputError(f"{table.path}: every label and score is there {times} times. {advice}")

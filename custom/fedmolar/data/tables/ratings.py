@@ -10,174 +10,233 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fedmolar.data.tables.missing import is_missing, says_unknown, stray_codes
-from fedmolar.data.tables.raters import ratings_by_rater
-from fedmolar.data.tables.reading import InputTable, map_texts, plain_characters, plain_integer, read_table
-from fedmolar.errors import InputError
-from fedmolar_analysis.roles import natural_key
+from fedmolar.data.tables.cells import identifier, is_missing, loose_name, map_texts, plain_characters, plain_integer
+from fedmolar.data.tables.reading import read_table
+from fedmolar.data.tables.roles import column_key, describes_case, has_role, is_computed, may_have_role
+from fedmolar.data.tables.table import InputTable
+from fedmolar.errors import InputError, suggest
 
-MAX_CATEGORIES = 101
-_LEAST_TO_CORRELATE = 10
+_MAX_RATERS, _MAX_CATEGORIES = 100, 101
+_LEAST_TO_JUDGE = 10  # With fewer images, any column may look like any other.
 _UNRELATED, _RELATED = 0.3, 0.6  # Correlations of ratings.
-_LEAST_TO_DOUBT = 3  # Uses of a grade.
-_END_CODES = {0: ("-1", "0"), -1: ("9",)}  # What may stand for no rating next to either end of a scale.
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_ABOUT_RATINGS = re.compile(r"(?<![a-z])(mean|average|avg|median|majority|consensus|confidence|certainty)(?![a-z])")
+_LAYOUTS = "Give one row an image and one column a rater, or the columns image, rater and rating."
 
 
 @dataclass(frozen=True)
 class Ratings:
-    places: pd.DataFrame  # One row an image and one column a rater: places in `categories`, or -1 for no rating.
+    """A table of ratings.
+
+    Attributes:
+        places: One row an image and one column a rater: places in `categories`, or -1 for no rating.
+        categories: The scale, in order.
+        source: The table, with the notes on how it was read.
+    """
+
+    places: pd.DataFrame
     categories: list[str]
-    source: InputTable  # With the notes and warnings on how it was read.
+    source: InputTable
 
 
 def read_ratings(
-    path: Path, categories: Sequence[str] = (), missing: Sequence[str] = (), raters: Sequence[str] = ()
+    path: Path,
+    categories: Sequence[str] = (),
+    missing: Sequence[str] = (),
+    raters: Sequence[str] = (),
+    columns: Mapping[str, str] | None = None,
+    grades: Mapping[str, str] | None = None,
 ) -> Ratings:
-    """`categories` is the scale in order, `missing` the codes that mean no rating, and `raters` those to compare.
+    """Read a table with one row an image and one column a rater, or with one row a rating.
 
-    The paper's 2A-2C and 3A-3C count as 2 and 3 unless `categories` names them.
+    Args:
+        path: A CSV or xlsx file.
+        categories: The scale, in order. Unset, it must be two words, or evenly spaced numbers.
+        missing: The codes that mean no rating.
+        raters: Those to compare. Unset, all are.
+        columns: The titles that the user gave for the roles `image`, `rater` and `rating`.
+        grades: Finer ratings, each with the grade that it counts as unless `categories` names it.
     """
-    table = read_table(path)
+    table = read_table(path, optional=("image", "rater", "rating"), columns=columns)
     scale, codes = [_plain(text) for text in categories], [_plain(text) for text in missing]
-    if len(set(scale)) < len(scale) or "" in scale:
-        raise InputError(f"--categories must name each category once, but is {','.join(categories)}.")
-    if both := [code for code in codes if code in scale]:
-        raise InputError(f"{both[0]} is in both --categories and --missing. Take it out of one.")
-    category = _category_reader(scale, codes, dash_is_rating=table.cells.eq("+").any(axis=None))
-    given = _stacked(ratings_by_rater(table, raters, category))
-    given["category"] = map_texts(given["rating"], category)
-    rated = given[given["category"] != ""]
-    scale = scale or _default_scale(table, rated)
-    if len(scale) > MAX_CATEGORIES:
+    if len({*scale, *codes} - {""}) < len(scale) + len(codes):
+        raise InputError(f"--categories and --missing must name each value once, but give {', '.join(scale + codes)}.")
+    given = _one_row_a_rating(table, raters)
+    names = list(given["rater"].unique())
+    if not 2 <= len(names) <= _MAX_RATERS:
         raise InputError(
-            f"{path} has {len(scale):,} categories, and the limit is {MAX_CATEGORIES}. Is each column a rater?"
+            f"{path} has {len(names):,} rater(s), and needs 2 to {_MAX_RATERS}. {_LAYOUTS} "
+            f"The columns are: {', '.join(table.titles.values())}. --raters names those that are raters."
         )
+    folded = {_plain(name): grade for name, grade in (grades or {}).items() if _plain(name) not in scale}
+    category = _category_reader(scale, codes, folded, dash_is_rating=given["rating"].eq("+").any())
+    rated = given.assign(category=map_texts(given["rating"], category)).query("category != ''")
+    if not raters and "rater" not in table.cells:
+        _refuse_strangers(table, rated.pivot(index="image", columns="rater", values="category"))
+    scale = scale or _default_scale(table, rated)
+    if len(scale) > _MAX_CATEGORIES:
+        raise InputError(f"{path} has {len(scale):,} categories, and the limit is {_MAX_CATEGORIES}.")
     problem = f"is not among the categories {', '.join(scale)}. If it means no rating, name it with --missing"
     _refuse(table, rated[~rated["category"].isin(scale)], problem)
-    names = list(given["rater"].unique())
-    _describe(table, rated, names, scale, codes)
-    if not categories:
-        _warn_about_scale(table, scale)
-        _warn_about_unshared_ends(table, rated, scale)
+    table.notes.append(f"The raters are {', '.join(names)}. The categories, in order, are {', '.join(scale)}.")
+    if finer := sorted({_plain(text) for text in rated["rating"].unique()} & (folded.keys() - set(scale))):
+        table.notes.append(f"{', '.join(f'{name.upper()} counts as {folded[name]}' for name in finer)}.")
+    if codes:
+        table.notes.append(f"A cell with {' or '.join(codes)} counts as no rating.")
     # An image that nobody rated is not counted.
     places = rated.assign(place=pd.Index(scale, dtype=object).get_indexer(rated["category"]))
     places = places.pivot(index="image", columns="rater", values="place").reindex(columns=names)
-    if not raters:
-        _warn_about_strangers(table, places)
     return Ratings(places.fillna(-1).astype(int).rename_axis(index=None, columns=None), scale, table)
 
 
+def _one_row_a_rating(table: InputTable, named: Sequence[str]) -> pd.DataFrame:
+    """The columns `image`, as a number, `rater` and `rating`, indexed by the spreadsheet's row numbers."""
+    if "value" in table.cells and (melted := table.cells.columns.intersection(["variable", "name"])).size:
+        table.columns = {"rater": melted[0], **table.columns}  # As pandas and R make a table long.
+    raters = [name for name in table.cells if has_role(name, "rater")]
+    # Two columns such as `dentist` and `surgeon` are raters themselves.
+    is_long = table.columns.get("rater", len(raters) == 1 and any(has_role(name, "rating") for name in table.cells))
+    if is_long and table.find("rater") and table.find("rating"):
+        names = map_texts(table.cells["rater"], identifier)
+        given = pd.DataFrame({"rater": names.groupby(map_texts(names, loose_name)).transform("first")})
+        given = given.assign(rating=table.cells["rating"], image=_images(table, given["rater"]))
+        _refuse(table, given[given["rater"] == ""], "has no rater. Fill that in, or remove the row")
+    else:
+        images = (
+            pd.Series(table.cells.index, table.cells.index)
+            if named and _first_is_named(table, named)
+            else _images(table)
+        )
+        columns = [name for name in table.cells if name != "image"] if named else _rater_columns(table)
+        given = (
+            table.cells[columns]
+            .rename(columns=table.titles)
+            .melt(var_name="rater", value_name="rating ", ignore_index=False)
+        )
+        given = given.set_axis(["rater", "rating"], axis=1).assign(image=images)
+    by_key = {column_key(name): name for name in given["rater"].unique()}
+    if strangers := [name for name in named if column_key(name) not in by_key]:
+        advice = suggest(strangers[0], by_key.values())
+        raise InputError(f"--raters names {strangers[0]}, who is not in {table.path}. {advice}")
+    chosen = [given[given["rater"] == by_key[key]] for key in dict.fromkeys(map(column_key, named))]
+    return pd.concat(chosen) if chosen else given
+
+
+def _first_is_named(table: InputTable, named: Sequence[str]) -> bool:
+    return table.cells.columns[0] in map(column_key, named) and not table.find("image")
+
+
+def _images(table: InputTable, raters: pd.Series | None = None) -> pd.Series:
+    """Each row's image, as a number. A patient, a site or a part such as the side tells apart two of one name."""
+    if table.columns.get("image") == "":
+        return pd.Series(table.cells.index, table.cells.index)
+    if not table.find("image"):
+        free = [name for name in table.cells if name not in ("rater", "rating")]
+        first = next((name for name in free if has_role(name, "case")), free[0] if free else "rater")
+        if has_role(first, "rater"):
+            raise InputError(f"{table.path} seems to have one row a rater. {_LAYOUTS}")
+        table.rename(first, "image")
+    table.refuse_summaries("image")
+    cells = table.cells
+    keys = ["image", *(name for name in cells if has_role(name, "patient") or has_role(name, "part"))]
+    names = cells.apply(map_texts, args=(lambda text: identifier(plain_characters(text)),)).assign(rater=raters)
+    # A site may be the rater's and not the image's, so it counts only where the images cannot be told apart without.
+    if names.duplicated([*keys, "rater"]).any():
+        keys += [name for name in cells if may_have_role(name, "site")]
+    if (bad := names["image"][names.duplicated([*keys, "rater"], keep=False) | names["image"].eq("")]).size:
+        raise InputError(
+            f"{table.where(bad.index)}: the image {bad.iloc[0]!r} is {'repeated' if bad.iloc[0] else 'not named'}. "
+            f"Each rater may rate each image once. {_LAYOUTS} --column image=, rater= and rating= take other titles."
+        )
+    return names.groupby(keys, sort=False).ngroup()
+
+
+def _rater_columns(table: InputTable) -> list[str]:
+    others = [name for name in table.cells if name != "image"]
+    raters = [name for name in others if not (describes_case(name) or is_computed(name) or _ABOUT_RATINGS.search(name))]
+    if len(raters) > 1 and set(raters) == set(map(column_key, table.cells.get("image", ()))):
+        raise InputError(f"{table.path} seems to be a table of counts, as its rows and columns are alike. {_LAYOUTS}")
+    unclear = [name for name in others if has_role(name, "count") or (len(raters) > 2 and has_role(name, "reference"))]
+    if unclear:
+        raise InputError(f"{table.path}: {table.listed(unclear)} may be no rater. {_LAYOUTS} Or give --raters.")
+    if left_out := [name for name in others if name not in raters]:
+        table.notes.append(f"Left out, as no rater by its title: {table.listed(left_out)}. --raters overrules that.")
+    return raters
+
+
+def _refuse_strangers(table: InputTable, ratings: pd.DataFrame) -> None:
+    """A column of another kind may be taken for a rater. A poor rater looks alike, so the user must say."""
+    used = {name: set(column.dropna()) for name, column in ratings.items()}
+    numbers = ratings.apply(pd.to_numeric, errors="coerce")
+    closest = numbers.corr(min_periods=_LEAST_TO_JUDGE).mask(np.eye(len(used), dtype=bool)).max()
+    totals, enough = numbers.sum(axis=1), len(ratings) >= _LEAST_TO_JUDGE
+    for name, own in used.items():
+        others = set().union(*(values for other, values in used.items() if other != name))
+        causes = {
+            "is titled like a rating, so the header may be missing": _plain(str(name)) in own | others and name not in map(str, range(1, len(used) + 1)) or (name in own | others and table.titles.get("image", "").isdigit()),
+            "is on another scale than the others": enough and (not own & others or (len(used) > 2 and len(own - others) > 1)),
+            "is unrelated to the others": enough and closest.max() >= _RELATED and (closest[name] < _UNRELATED or len(own) == 1),
+            "adds up with the others to one total, as counts do": enough and totals.nunique() == 1 and totals.iloc[0] > 1 and len(own) > 1,
+        }  # fmt: skip
+        for cause, holds in causes.items():
+            if holds:
+                raise InputError(f"{table.path}: column {name!r} {cause}. {_LAYOUTS} Or name the raters with --raters.")
+
+
 def _plain(text: str) -> str:
-    """One spelling for each number: `0.5` for `0,50` and SPSS's `.50`."""
+    """One spelling for each rating: `0.5` for `0,50` and SPSS's `.50`, and `2a` for `2 A`."""
     text = plain_integer(plain_characters(text.strip())).casefold()
-    if re.fullmatch(r"-?\d*[.,]\d+|-?\d(\.\d+)?e[-+]\d\d", text):
+    if re.fullmatch(r"[-+]?\d*[.,]?\d+(e[-+]\d\d)?", text):
         return np.format_float_positional(float(text.replace(",", ".")), trim="-")
-    return text
+    return re.sub(r"^(\d) (?=[a-z]$)", r"\1", text)
 
 
-def _category_reader(scale: list[str], codes: list[str], dash_is_rating: bool) -> Callable[[str], str]:
+def _category_reader(
+    scale: list[str], codes: list[str], folded: Mapping[str, str], dash_is_rating: bool
+) -> Callable[[str], str]:
     spellings = {_joined_words(text): text for text in (*codes, *scale)}
 
     def category(typed: str) -> str:
         text = _plain(typed)
         text = text if text in scale else spellings.setdefault(_joined_words(text), text)
-        if text in scale:
-            return text
-        if text in codes or is_missing(text) or (text == "-" and not dash_is_rating):
-            return ""
-        return re.sub(r"^([23]) ?[abc]$", r"\1", text)
+        is_none = text in codes or is_missing(text) or (text == "-" and not dash_is_rating)
+        return "" if is_none and text not in scale else folded.get(text, text)
 
     return category
 
 
 def _joined_words(text: str) -> str:
-    """`no overlap`, `No-overlap` and `no_overlap.` are one category."""
+    """`no change`, `No-change` and `no_change.` are one category."""
     return re.sub(r"(?<=[^\W\d]{2})([\s_-]+(?=[^\W\d])|\.$)", "", text)
 
 
-def _stacked(by_rater: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat(by_rater, names=["rater", "image"]).reset_index()
-
-
 def _default_scale(table: InputTable, rated: pd.DataFrame) -> list[str]:
-    values = set(rated["category"])
+    """Weighted kappa counts neighbours in the scale as one step apart, so its order and its gaps must be beyond doubt."""
+    values = sorted(rated["category"].unique())
     if not values:
         raise InputError(f"{table.path} holds no ratings.")
-    numbers = set(filter(_NUMBER.fullmatch, values))
-    if not numbers:
-        return sorted(values, key=natural_key)
-    problem = (
-        "is not a number, as other ratings are. Correct it, name it with --missing if it means no rating, "
-        "or give the scale in order with --categories"
-    )
-    _refuse(table, rated[~rated["category"].isin(numbers)], problem)
-    if codes := [str(code) for code in stray_codes(np.array([float(text) for text in numbers]))]:
-        problem = (
-            "lies far from the other ratings, like a code for no rating. If it is one, add "
-            f"--missing={','.join(codes)}; if not, give the scale with --categories"
+    numbers = sorted(filter(_NUMBER.fullmatch, values), key=float)
+    if not numbers and len(values) > 2:
+        raise InputError(
+            f"{table.path}: kappa depends on the order of {', '.join(values[:_MAX_CATEGORIES])}. Give them from lowest "
+            "to highest with --categories A,B,..., and any that means no rating with --missing."
         )
-        _refuse(table, rated[rated["category"].isin(codes)], problem)
-    return sorted(numbers, key=float)
-
-
-def _describe(table: InputTable, rated: pd.DataFrame, raters: list[str], scale: list[str], codes: list[str]) -> None:
-    table.notes.append(f"The raters are {', '.join(raters)}. The categories, in order, are {', '.join(scale)}.")
-    if (rated["category"].isin(["2", "3"]) & map_texts(rated["rating"], _plain).ne(rated["category"])).any():
-        table.notes.append("2A-2C count as 2, and 3A-3C as 3.")
-    if codes:
-        table.notes.append(f"A cell with {' or '.join(codes)} counts as no rating.")
-    if set(raters) <= set(table.titles.values()) and set(map(_plain, raters)) <= set(scale):
-        table.warnings.append(f"{table.path}: the raters' names look like ratings. If the header is missing, add one.")
-
-
-def _warn_about_scale(table: InputTable, scale: list[str]) -> None:
-    """Weighted kappa counts neighbours in the scale as one step apart, so its order and its gaps matter."""
-    if len(scale) <= 2:
-        return
-    if words := [text for text in scale if says_unknown(text) and text not in ("none", "nil")]:
-        table.warnings.append(f"{words[0]!r} counts as a category. If it means no rating, name it with --missing.")
-    if not _NUMBER.fullmatch(scale[0]):
-        table.warnings.append(
-            "The order of the categories is alphabetical, and kappa depends on it: if it is wrong, give --categories."
-        )
-        return
-    steps = np.diff([float(text) for text in scale])
-    if not np.allclose(steps, steps.min()):
-        low, high = scale[steps.argmax()], scale[steps.argmax() + 1]
-        whole = "A,B,..."
-        if not any("." in text for text in scale) and int(scale[-1]) - int(scale[0]) <= 10:
-            whole = ",".join(map(str, range(int(scale[0]), int(scale[-1]) + 1)))
-        table.warnings.append(
-            f"The scale has a gap: no rating lies between {low} and {high}, so they count as one step apart, which "
-            f"changes kappa. Give the whole scale with --categories {whole}, or a code for no rating with --missing."
-        )
-
-
-def _warn_about_unshared_ends(table: InputTable, rated: pd.DataFrame, scale: list[str]) -> None:
-    """A code such as 0 beside 1 to 3 leaves no gap. Unlike a grade, it is given to one image by one rater only."""
-    for end, codes in _END_CODES.items():
-        given = rated[rated["category"] == scale[end]]
-        if len(scale) > 2 and scale[end] in codes and len(given) >= _LEAST_TO_DOUBT and given["image"].is_unique:
-            table.warnings.append(
-                f"{table.where(given['row'].sort_values())}: no two raters give {scale[end]} to the same image. If it "
-                f"means no rating, add --missing={scale[end]}. If not, check that all number the scale alike."
-            )
-
-
-def _warn_about_strangers(table: InputTable, places: pd.DataFrame) -> None:
-    """A fact about the image may use the raters' numbers. So may a poor rater, who must not be left out."""
-    correlations = places.astype(float).corr(min_periods=_LEAST_TO_CORRELATE)
-    closest = correlations.mask(np.eye(len(correlations), dtype=bool)).max()
-    unvaried = (places.nunique() == 1) & (places.count() >= _LEAST_TO_CORRELATE)
-    if closest.max() >= _RELATED and (strangers := list(closest.index[(closest < _UNRELATED) | unvaried])):
-        table.warnings.append(
-            f"{table.path}: {', '.join(map(repr, strangers))} counts as a rater, but is unrelated to all the others. "
-            "If it is no rater, name the raters with --raters."
-        )
+    advice = "If it means no rating, name it with --missing. If not, give the whole scale in order with --categories"
+    _refuse(table, rated[~rated["category"].isin(numbers or values)], f"is no number, as others are. {advice}")
+    steps = np.diff([float(text) for text in numbers])
+    if len(numbers) > 2 and not np.allclose(steps, steps.min()):
+        gap = steps.argmax()
+        far = numbers[gap] if gap < len(steps) / 2 - 0.5 else numbers[gap + 1]
+        problem = f"lies across a gap in the scale, from {numbers[gap]} to {numbers[gap + 1]}. {advice}, as in 1..5"
+        _refuse(table, rated[rated["category"] == far], problem)
+    # A code such as 0 beside 1 to 3 leaves no gap. Unlike a grade, no two raters give it to the same image.
+    lowest = rated[rated["category"] == (numbers or values)[0]]
+    if len(numbers) > 2 and numbers[0] in ("-1", "0") and len(lowest) > 2 and lowest["image"].is_unique:
+        _refuse(table, lowest, f"is never given to one image by two raters. {advice}")
+    return numbers or values
 
 
 def _refuse(table: InputTable, bad: pd.DataFrame, problem: str) -> None:
     if not bad.empty:
         rater, typed = bad["rater"].iloc[0], bad["rating"].iloc[0]
-        raise InputError(f"{table.where(bad['row'][bad['rater'] == rater])}: {rater}'s rating {typed!r} {problem}.")
+        raise InputError(f"{table.where(bad.index[bad['rater'] == rater])}: {rater}'s rating {typed!r} {problem}.")

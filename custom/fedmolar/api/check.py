@@ -1,0 +1,80 @@
+"""`fedmolar check`: all that a run would refuse, and the difference that the study's test set can show."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fedmolar.data.cases import Manifest
+from fedmolar.data.checks import count_cases
+from fedmolar.data.splits import TEST
+from fedmolar.dental.study_data import check_data
+from fedmolar.errors import InputError
+from fedmolar.progress import phase
+from fedmolar.settings.schema import Settings
+from fedmolar_analysis.stats.planning import detectable_difference
+
+_AUC, _CORRELATION, _WITHIN_PATIENT = 0.8, 0.5, 0.5
+_TOO_WIDE = 0.3  # From 0.8, a larger difference would reach chance.
+
+
+@dataclass(frozen=True)
+class Check:
+    """What the checks found.
+
+    Attributes:
+        manifest: The cases, with the notes, warnings and errors.
+        counts: Patients, images and each class's cases, by site.
+        power: What the test set can show, in words; empty if there is none, or there are errors.
+    """
+
+    manifest: Manifest
+    counts: pd.DataFrame
+    power: str
+
+
+@phase("Checking")
+def check_study(paths: Sequence[Path], settings: Settings) -> Check:
+    """Check the manifests at `paths` and the `settings` as a run would, short of fetching weights."""
+    manifest = check_data(paths, settings)
+    if not manifest.cases.empty:
+        # Torch takes seconds to load, which a mistyped file name must not wait for.
+        from fedmolar.api.preflight import check_settings
+        from fedmolar.protocol.plan import StudyPlan
+
+        try:
+            StudyPlan(settings=settings, sites=tuple(manifest.cases["site"].unique()), workers=("any",)).check()
+            check_settings(settings, fetch_weights=False)
+        except InputError as error:
+            manifest.errors.append(str(error))
+    power = _power(manifest, settings) if settings.split.holds_out and not manifest.errors else ""
+    return Check(manifest, count_cases(manifest.cases, manifest.task.classes), power)
+
+
+def _power(manifest: Manifest, settings: Settings) -> str:
+    tested = manifest.cases[np.any([split == TEST for split in manifest.splits.values()], axis=0)]
+    endpoint = manifest.task.endpoints[0]
+    positives = int(endpoint.answers(tested["label"].to_numpy()).sum())
+    negatives = len(tested) - positives
+    size = f"The test set has {len(tested):,} cases, {positives:,} of them {endpoint.positive}."
+    if not positives or not negatives:
+        return f"{size} It gives no AUC."
+    per_patient = tested.groupby(["site", "patient"]).size()
+    design_effect = 1 + _WITHIN_PATIENT * ((per_patient**2).sum() / len(tested) - 1)
+    difference = detectable_difference(_AUC, _CORRELATION, positives / design_effect, negatives / design_effect)
+    shows = f"can show a difference in AUC of about {difference:.2g}"
+    if difference > _TOO_WIDE:
+        shows = "is too small to show a difference in AUC"
+    sentences = [
+        size,
+        f"It {shows}, with 80% power at the 5% level.",
+        f"That assumes AUCs near {_AUC}, a correlation of {_CORRELATION} between the two models' AUCs, and one of "
+        f"{_WITHIN_PATIENT} between a patient's cases. Models that are more alike show smaller differences.",
+    ]
+    if difference > settings.analysis.margin and len(settings.split.chosen_folds) < settings.split.folds:
+        sentences.append(f"The margin is {settings.analysis.margin:g}; split.fold=all would test every case.")
+    return " ".join(sentences)
