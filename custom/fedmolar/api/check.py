@@ -16,7 +16,7 @@ from fedmolar.dental.study_data import check_data
 from fedmolar.errors import InputError
 from fedmolar.progress import phase
 from fedmolar.settings.schema import Settings
-from fedmolar_analysis.stats.planning import detectable_difference
+from fedmolar_analysis.stats.verdicts import detectable_difference
 
 _AUC, _CORRELATION, _WITHIN_PATIENT = 0.8, 0.5, 0.5
 _TOO_WIDE = 0.3  # From 0.8, a larger difference would reach chance.

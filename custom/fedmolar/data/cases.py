@@ -11,7 +11,7 @@ import pandas as pd
 
 from fedmolar.data.tables.table import DataWarning, name_rows
 from fedmolar.errors import InputError
-from fedmolar_analysis.reference_standard import ReferenceStandard
+from fedmolar_analysis.results.records import ReferenceStandard
 from fedmolar_analysis.task import Task
 
 COLUMNS = ("image", "label", "site", "patient", "split", "subclass")

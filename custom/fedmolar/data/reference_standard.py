@@ -9,8 +9,7 @@ from typing import Any
 
 from fedmolar.data.tables.table import InputTable
 from fedmolar.errors import InputError
-from fedmolar_analysis.performance import Measure
-from fedmolar_analysis.reference_standard import Agreement, ReferenceStandard
+from fedmolar_analysis.results.records import Agreement, Measure, ReferenceStandard
 
 STANDARD_FILE = "reference_standard.json"
 

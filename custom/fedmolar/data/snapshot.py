@@ -21,7 +21,7 @@ from fedmolar.data.fingerprint import site_hash, study_hash
 from fedmolar.data.images.appearance import Appearance
 from fedmolar.data.splits import TRAIN
 from fedmolar_analysis.files import read_json, write_json
-from fedmolar_analysis.reference_standard import ReferenceStandard
+from fedmolar_analysis.results.records import ReferenceStandard
 
 SNAPSHOT_FILE = "snapshot.json"
 _APPEARANCES = TypeAdapter(dict[str, dict[int, Appearance]])

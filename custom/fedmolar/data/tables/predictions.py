@@ -208,7 +208,7 @@ def _refuse_unclear_scores(
     within = scores.between(0, 1)
     strays = (
         scores[~within]
-        if units == "score" and 0.9 <= within.mean()
+        if units == "score" and within.mean() >= 0.9
         else scores[~scores.between(usual.min() - reach, usual.max() + reach) & enough]
     )
     causes = {

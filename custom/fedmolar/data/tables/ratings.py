@@ -173,7 +173,7 @@ def _refuse_strangers(table: InputTable, ratings: pd.DataFrame) -> None:
     for name, own in used.items():
         others = set().union(*(values for other, values in used.items() if other != name))
         causes = {
-            "is titled like a rating, so the header may be missing": _plain(str(name)) in own | others and name not in map(str, range(1, len(used) + 1)) or (name in own | others and table.titles.get("image", "").isdigit()),
+            "is titled like a rating, so the header may be missing": (_plain(str(name)) in own | others and name not in map(str, range(1, len(used) + 1))) or (name in own | others and table.titles.get("image", "").isdigit()),
             "is on another scale than the others": enough and (not own & others or (len(used) > 2 and len(own - others) > 1)),
             "is unrelated to the others": enough and closest.max() >= _RELATED and (closest[name] < _UNRELATED or len(own) == 1),
             "adds up with the others to one total, as counts do": enough and totals.nunique() == 1 and totals.iloc[0] > 1 and len(own) > 1,

@@ -38,6 +38,7 @@ def read_table(
     max_rows: int = MAX_TABLE_ROWS,
     optional: Sequence[str] = (),
     columns: Mapping[str, str] | None = None,
+    guessed: Sequence[str] = (),
 ) -> InputTable:
     """Read the table in a file, which is opened once.
 
