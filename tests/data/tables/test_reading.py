@@ -304,7 +304,7 @@ def test_a_strict_workbook_is_named(tmp_path):
         for name in plain.namelist():
             old, new = b"schemas.openxmlformats.org/officeDocument/2006/", b"purl.oclc.org/ooxml/officeDocument/"
             strict.writestr(name, plain.read(name).replace(old, new))
-    with pytest.raises(InputError, match="Strict Open XML workbook. Save it as an ordinary"):
+    with pytest.raises(InputError, match=r"Strict Open XML workbook. Save it as an ordinary"):
         read_table(tmp_path / "strict.xlsx")
 
 

@@ -18,7 +18,7 @@ from fedmolar.data.tables.labels import UNKNOWN, read_labels
 from fedmolar.data.tables.patients import named_patients, with_copies_joined
 from fedmolar.data.tables.reading import read_table
 from fedmolar.data.tables.roles import bare_title, column_key, describes_case, has_role, is_computed, may_have_role
-from fedmolar.data.tables.table import DataWarning, InputTable
+from fedmolar.data.tables.table import DataWarning, InputTable, name_rows
 from fedmolar.errors import InputError, suggest
 from fedmolar_analysis.roles import home_of
 from fedmolar_analysis.task import Task
@@ -29,6 +29,7 @@ _UNITS = "scores?|prob|proba|probability|preds?|prediction|logits?"
 _UNITS_AROUND_NAME = re.compile(rf"^(?:{_UNITS})(?:[\s_.-]+|(?=fed|central|local))|[\s_.-]+(?:{_UNITS})$", re.I)
 _CODES = (-9999, -999, -99, -9, -1, 99, 999, 9999)  # What people type for no score.
 _LEAST_TO_JUDGE = 20  # Fewer scores may look like anything.
+_NEARLY_ALL = 0.9
 _SAMPLE = 200
 
 
@@ -199,33 +200,34 @@ def _refuse_unclear_scores(
         table.warnings.append(DataWarning("models whose scores have only two values", 1, text))
     if vouched or scores.empty:
         return
+    within, enough = scores.between(0, 1), len(scores) >= _LEAST_TO_JUDGE
+    if _names_negative(title, task):
+        cause = "is by its title the negative class's. Give the positive class's: for a probability, 1 minus it"
+    elif _is_backwards(scores, rows["label"]):
+        cause = f"is higher for {task.classes[0]} than for {task.classes[-1]}. Give the positive class's score"
+    elif enough and (scores.between(0.5, 1).all() or scores.between(50, 100).all()):
+        cause = "is never below a half, like the probability of whichever class was chosen. Give the positive class's"
+    elif enough and units == "logit" and within.all():
+        cause = "lies between 0 and 1 throughout. If it holds probabilities, title it score"
+    elif (strays := scores[~within] if units == "score" and within.mean() >= _NEARLY_ALL else _codes(scores)).size:
+        cause = f"has values far from its others, as in {name_rows(strays.index)}. Mend any that stand for no score"
+    else:
+        return
+    raise InputError(f"{table.path}: {title!r} {cause}. If it is right as it stands, add {option}")
+
+
+def _names_negative(title: str, task: Task) -> bool:
+    """As `fedavg_prob_0` and tidymodels' `.pred_no` do."""
     negative = f"0|neg|negative|no|false|{re.escape(bare_title(task.classes[0]))}"
-    by_title = re.fullmatch(
-        rf"(.*({_UNITS})|p)(of|class)?({negative})|({negative})({_UNITS})|.*class0", bare_title(title)
-    )
-    usual, enough = scores[~scores.isin(_CODES)], len(scores) >= _LEAST_TO_JUDGE
-    reach = max(usual.max() - usual.min(), 0) * 0.999
-    within = scores.between(0, 1)
-    strays = (
-        scores[~within]
-        if units == "score" and within.mean() >= 0.9
-        else scores[~scores.between(usual.min() - reach, usual.max() + reach) & enough]
-    )
-    causes = {
-        "is by its title the negative class's. Give the positive class's: for a probability, 1 minus it": by_title,
-        f"is higher for {task.classes[0]} than for {task.classes[-1]}. Give the positive class's score, or mend the "
-        "labels": _is_backwards(scores, rows["label"]),
-        "is never below a half, like the probability of whichever class was chosen. Give the positive class's": enough
-        and (scores.between(0.5, 1).all() or scores.between(50, 100).all()),
-        "lies between 0 and 1 throughout. If it holds probabilities, title it score": enough
-        and units == "logit"
-        and within.all(),
-        f"has values far from its others, as in {table.where(strays.index)}. If they stand for no score or lack a "
-        "decimal point, mend them": strays.size,
-    }
-    for cause, holds in causes.items():
-        if holds:
-            raise InputError(f"{table.path}: {title!r} {cause}. If it is right as it stands, add {option}")
+    pattern = rf"(.*({_UNITS})|p)(of|class)?({negative})|({negative})({_UNITS})|.*class0"
+    return re.fullmatch(pattern, bare_title(title)) is not None
+
+
+def _codes(scores: pd.Series) -> pd.Series:
+    """The usual codes for no score that lie further from the other scores than those spread."""
+    others = scores[~scores.isin(_CODES)]
+    distance = np.maximum(others.min() - scores, scores - others.max())
+    return scores[(distance > others.max() - others.min()) & (len(others) >= _LEAST_TO_JUDGE)]
 
 
 def _is_backwards(scores: pd.Series, labels: pd.Series) -> bool:

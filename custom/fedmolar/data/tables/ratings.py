@@ -102,17 +102,10 @@ def _one_row_a_rating(table: InputTable, named: Sequence[str]) -> pd.DataFrame:
         given = given.assign(rating=table.cells["rating"], image=_images(table, given["rater"]))
         _refuse(table, given[given["rater"] == ""], "has no rater. Fill that in, or remove the row")
     else:
-        images = (
-            pd.Series(table.cells.index, table.cells.index)
-            if named and _first_is_named(table, named)
-            else _images(table)
-        )
+        images = _images(table, unnamed=table.cells.columns[0] in map(column_key, named))
         columns = [name for name in table.cells if name != "image"] if named else _rater_columns(table)
-        given = (
-            table.cells[columns]
-            .rename(columns=table.titles)
-            .melt(var_name="rater", value_name="rating ", ignore_index=False)
-        )
+        by_rater = {table.titles[name]: table.cells[name] for name in columns}
+        given = pd.DataFrame(by_rater).melt(var_name=0, value_name=1, ignore_index=False)
         given = given.set_axis(["rater", "rating"], axis=1).assign(image=images)
     by_key = {column_key(name): name for name in given["rater"].unique()}
     if strangers := [name for name in named if column_key(name) not in by_key]:
@@ -122,15 +115,14 @@ def _one_row_a_rating(table: InputTable, named: Sequence[str]) -> pd.DataFrame:
     return pd.concat(chosen) if chosen else given
 
 
-def _first_is_named(table: InputTable, named: Sequence[str]) -> bool:
-    return table.cells.columns[0] in map(column_key, named) and not table.find("image")
+def _images(table: InputTable, raters: pd.Series | None = None, unnamed: bool = False) -> pd.Series:
+    """Each row's image, as a number. A patient, a site or a part such as the side tells apart two of one name.
 
-
-def _images(table: InputTable, raters: pd.Series | None = None) -> pd.Series:
-    """Each row's image, as a number. A patient, a site or a part such as the side tells apart two of one name."""
-    if table.columns.get("image") == "":
-        return pd.Series(table.cells.index, table.cells.index)
+    Without a known title, the first column names the images, unless the table may be `unnamed`.
+    """
     if not table.find("image"):
+        if unnamed or "image" in table.columns:
+            return pd.Series(table.cells.index, table.cells.index)
         free = [name for name in table.cells if name not in ("rater", "rating")]
         first = next((name for name in free if has_role(name, "case")), free[0] if free else "rater")
         if has_role(first, "rater"):
@@ -166,21 +158,24 @@ def _rater_columns(table: InputTable) -> list[str]:
 
 def _refuse_strangers(table: InputTable, ratings: pd.DataFrame) -> None:
     """A column of another kind may be taken for a rater. A poor rater looks alike, so the user must say."""
-    used = {name: set(column.dropna()) for name, column in ratings.items()}
     numbers = ratings.apply(pd.to_numeric, errors="coerce")
-    closest = numbers.corr(min_periods=_LEAST_TO_JUDGE).mask(np.eye(len(used), dtype=bool)).max()
-    totals, enough = numbers.sum(axis=1), len(ratings) >= _LEAST_TO_JUDGE
-    for name, own in used.items():
-        others = set().union(*(values for other, values in used.items() if other != name))
-        causes = {
-            "is titled like a rating, so the header may be missing": (_plain(str(name)) in own | others and name not in map(str, range(1, len(used) + 1))) or (name in own | others and table.titles.get("image", "").isdigit()),
-            "is on another scale than the others": enough and (not own & others or (len(used) > 2 and len(own - others) > 1)),
-            "is unrelated to the others": enough and closest.max() >= _RELATED and (closest[name] < _UNRELATED or len(own) == 1),
-            "adds up with the others to one total, as counts do": enough and totals.nunique() == 1 and totals.iloc[0] > 1 and len(own) > 1,
-        }  # fmt: skip
-        for cause, holds in causes.items():
-            if holds:
-                raise InputError(f"{table.path}: column {name!r} {cause}. {_LAYOUTS} Or name the raters with --raters.")
+    closest = numbers.corr(min_periods=_LEAST_TO_JUDGE).mask(np.eye(len(numbers.columns), dtype=bool)).max()
+    totals = numbers.sum(axis=1).unique()
+    for name, column in ratings.items():
+        own, others = set(column.dropna()), set(ratings.drop(columns=name).melt().iloc[:, -1].dropna())
+        if _plain(str(name)) in own | others:
+            cause = "is titled like a rating, so the header may be missing"
+        elif column.count() < _LEAST_TO_JUDGE:
+            continue
+        elif not own & others or (len(ratings.columns) > 2 and len(own - others) > 1):
+            cause = "is on another scale than the others"
+        elif closest.max() >= _RELATED and (closest[name] < _UNRELATED or len(own) == 1):
+            cause = "is unrelated to the others"
+        elif len(totals) == 1 and totals[0] > 1 and len(own) > 1:
+            cause = "adds up with the others to one total, as counts do"
+        else:
+            continue
+        raise InputError(f"{table.path}: column {name!r} {cause}. {_LAYOUTS} Or name the raters with --raters.")
 
 
 def _plain(text: str) -> str:
@@ -211,7 +206,7 @@ def _joined_words(text: str) -> str:
 
 
 def _default_scale(table: InputTable, rated: pd.DataFrame) -> list[str]:
-    """Weighted kappa counts neighbours in the scale as one step apart, so its order and its gaps must be beyond doubt."""
+    """Weighted kappa counts neighbours in the scale as one step apart, so its order and gaps must be certain."""
     values = sorted(rated["category"].unique())
     if not values:
         raise InputError(f"{table.path} holds no ratings.")

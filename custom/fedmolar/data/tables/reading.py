@@ -7,7 +7,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pandas as pd
@@ -103,7 +103,8 @@ def _refuse_header(where: str, titles: list[str], expected: Expected) -> None:
     if len(titles) == 1 and re.search(r"\w[,;]\w", titles[0]):
         raise InputError(f"{where}: each row lies in a single cell. Part it into columns, as Text to Columns does.")
     numbers = [title for title in titles if math.isfinite(to_number(title))]
-    if plain_stem(titles[0]) != titles[0].split("/")[-1].split("\\")[-1] or (numbers and not expected.fit(titles)):
+    names_file = any(plain_stem(title) != PureWindowsPath(title).name for title in titles)
+    if names_file or len(numbers) == len(titles) or (numbers and not expected.fit(titles)):
         raise InputError(
             f"{where}: the header is missing, as this row holds values ({', '.join(titles)}). "
             f"Add a first row with the columns' titles, such as {','.join(expected.roles or ['image', 'A', 'B'])}."

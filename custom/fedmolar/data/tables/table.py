@@ -196,7 +196,7 @@ class InputTable:
         for cause, texts in causes.items():
             if texts:
                 raise InputError(
-                    f"{self.where([self.cells[name].eq(texts[0]).idxmax()])}: {name} {texts[0]!r} is ambiguous, because "
+                    f"{self.where([self.cells[name].eq(texts[0]).idxmax()])}: {name} {texts[0]!r} is ambiguous, as "
                     f"{cause}. Write every number with a decimal point, and no thousands mark or percent sign."
                 )
         return values
