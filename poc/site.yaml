@@ -4,6 +4,12 @@
 # The table of this site's images and labels: absolute, or relative to this file.
 manifest: ""
 
+# The manifest's columns that have titles of your own, as in {patient: MRN}.
+columns: {}
+
+# With true, you vouch that every image is another patient's, so the manifest needs no patient column.
+one_image_per_patient: false
+
 # The most that may leave: summaries, histograms or cases.
 sharing: summaries
 
@@ -28,7 +34,7 @@ max_epsilon: null
 # auto, cpu, cuda or cuda:N.
 device: auto
 
-# Where the site keeps its log of what it sent, its reports, models and cache.
+# Where the site keeps its log of what it sent, its reports, models and cache. Nothing else may be in it.
 folder: ../fedmolar-data
 
 # Installed models and strategies that a job may name, each as module:name.

@@ -80,8 +80,8 @@ EPSILON, TRIALS, FEATURES = 3, 300, 4
 
 def site_of(features, patients):
     data = SimpleNamespace(cases=pd.DataFrame({"patient": patients}), labels=np.zeros(len(patients)))
-    rows, plan = {"site": np.arange(len(patients))}, SimpleNamespace(noise_shared_by=[])
-    return SimpleNamespace(data=lambda _: data, rows=lambda *_: rows, plan=plan), features
+    rows = {"site": np.arange(len(patients))}
+    return SimpleNamespace(data=lambda _: data, rows=lambda *_: rows, shares_noise=False), features
 
 
 def audit(monkeypatch):

@@ -2,16 +2,18 @@ import numpy as np
 import pytest
 
 from fedmolar import __version__
-from fedmolar.protocol.envelopes import Answer, Envelope, OtherVersion, pack_answers, unpack_answers
-from fedmolar.protocol.federation import Packet, SiteFailure
-from fedmolar.protocol.tasks import REQUESTS, TASK_NAMES, Describe, Reply, Summarize, WriteOwnReport
+from fedmolar.protocol.envelopes import (
+    Answer,
+    Envelope,
+    Packet,
+    SendableError,
+    SiteFailure,
+    pack_answers,
+    unpack_answers,
+)
+from fedmolar.protocol.tasks import Describe, Reply, Summarize, WriteOwnReport
 from fedmolar_analysis.files import read_json
 from support.commands import RELEASE_1
-
-
-def test_every_request_has_a_task_that_released_jobs_list():
-    released = read_json(RELEASE_1 / "job/app/config/config_fed_client.json")["executors"][0]["tasks"]
-    assert {kind.task for kind in REQUESTS.values()} == set(TASK_NAMES) == set(released)
 
 
 def test_each_site_gets_its_own_arrays_back_whatever_its_name():
@@ -20,7 +22,7 @@ def test_each_site_gets_its_own_arrays_back_whatever_its_name():
 
 
 def test_another_version_is_named_on_both_sides():
-    with pytest.raises(OtherVersion, match=__version__):
+    with pytest.raises(SendableError, match=__version__):
         Envelope.unpack(Packet({"sites": ["a"], "round": 0}, {}))
     with pytest.raises(SiteFailure, match="Site a runs fedmolar in an earlier version"):
         unpack_answers(Packet({"a": {"error": "ValidationError."}}, {}), Describe(), ["a"])

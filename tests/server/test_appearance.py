@@ -10,8 +10,8 @@ from PIL import Image
 from sklearn.datasets import load_sample_image
 
 from fedmolar.data.images.appearance import traits_of
+from fedmolar.data.images.preprocessing import to_bytes
 from fedmolar.data.images.reading import read_image
-from fedmolar.data.images.scaling import to_bytes
 from fedmolar.dental.phantoms import write_cohort
 from fedmolar.models.model_file import read_model_info
 from fedmolar.protocol.envelopes import Envelope, unpack_answers

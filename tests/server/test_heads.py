@@ -14,7 +14,7 @@ from fedmolar.dental.phantoms import write_cohort
 from fedmolar.errors import InputError, RunFailed
 from fedmolar.models.model_file import read_model_info
 from fedmolar.models.tensor_files import load_arrays
-from fedmolar.protocol.federation import SiteFailure
+from fedmolar.protocol.envelopes import SiteFailure
 from fedmolar.settings.schema import PhantomSettings
 from support.commands import logits, run_info, table
 from support.memory import FROZEN, failing_after, run_in_memory
@@ -148,7 +148,7 @@ def test_a_site_left_out_or_lost_leaves_the_pooled_head_of_the_others(tmp_path, 
 
     run_in_memory(lost, manifest, before=lose_site_2, **FROZEN, arms=["exact"], federation__quorum=3)
     assert_same_logits(lost, "exact", pooled, "centralized")
-    assert "Site site-2 lost its connection. The fit of exact went on without it." in run_info(lost)["warnings"]
+    assert "Site site-2 failed. The fit of exact went on without it." in run_info(lost)["incidents"]
 
 
 def test_at_the_level_summaries_no_score_leaves(tmp_path, manifest):

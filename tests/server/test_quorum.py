@@ -33,7 +33,7 @@ def test_with_a_quorum_the_study_goes_on_and_a_bad_update_touches_nothing(tmp_pa
     assert weights.tolist() == pytest.approx((cases / cases.sum()).tolist())
     assert logits(tmp_path, "returnsnan").equals(logits(tmp_path, "raises"))
     assert logits(tmp_path, "dropskey").equals(logits(tmp_path, "raises"))
-    assert any("Round 2 of raises went on without it" in warning for warning in run_info(tmp_path)["warnings"])
+    assert any("Round 2 of raises went on without it" in warning for warning in run_info(tmp_path)["incidents"])
 
 
 def test_too_few_sites_end_the_study(tmp_path):

@@ -33,7 +33,7 @@ def test_a_left_out_site_never_trains_and_is_tested_whole(tmp_path):
 def test_a_local_model_is_trained_once_and_gives_what_training_it_for_each_left_out_site_gives(tmp_path, monkeypatch):
     study = {"arms": ["local"], "split__leave_site_out": True, "train__rounds": 2}
     once = run_in_memory(tmp_path / "once", **study)
-    monkeypatch.setattr("fedmolar.protocol.plan.StudyPlan.twin_of", lambda *_: None)
+    monkeypatch.setattr("fedmolar.protocol.plan.StudyPlan.original_of", lambda *_: None)
     each = run_in_memory(tmp_path / "each", **study)
     assert [len(federation.exchanges("TrainRound")) for federation in (once, each)] == [3 * 2, 9 * 2]
     models = [f"models/{path.name}" for path in (tmp_path / "each/models").iterdir()]

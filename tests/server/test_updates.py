@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fedmolar.models.layout import Layout
-from fedmolar.protocol.federation import SiteFailure
+from fedmolar.protocol.envelopes import SiteFailure
 from fedmolar.server.updates import checked, with_valid_variances
 
 EXPECTED = {"w": np.zeros(2, np.float32), "count": np.array(0)}

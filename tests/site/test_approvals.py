@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from fedmolar.protocol.federation import SiteFailure
+from fedmolar.protocol.envelopes import SiteFailure
 from fedmolar.protocol.tasks import Describe, Propose
 from support.hospitals import SITES, study
 from support.memory import FROZEN

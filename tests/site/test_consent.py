@@ -2,8 +2,7 @@ import pandas as pd
 import pytest
 
 from fedmolar.dental.phantoms import write_cohort
-from fedmolar.protocol.envelopes import Envelope, unpack_answers
-from fedmolar.protocol.federation import SiteFailure
+from fedmolar.protocol.envelopes import Envelope, SiteFailure, unpack_answers
 from fedmolar.protocol.plan import StudyPlan
 from fedmolar.protocol.tasks import Describe
 from fedmolar.settings import load_settings

@@ -6,14 +6,15 @@ import torch
 
 from fedmolar.dental.phantoms import write_cohort
 from fedmolar.models.architecture import Architecture
-from fedmolar.protocol.envelopes import Envelope
+from fedmolar.protocol.envelopes import Envelope, SendableError
 from fedmolar.protocol.plan import StudyPlan, Training
-from fedmolar.protocol.tasks import TrainRound
+from fedmolar.protocol.tasks import Describe, TrainRound
 from fedmolar.settings import load_settings
 from fedmolar.settings.schema import PhantomSettings
-from fedmolar.site.context import SiteContext
+from fedmolar.site.answering import sendable_cause
+from fedmolar.site.consent import admit
+from fedmolar.site.context import Order, SiteContext
 from fedmolar.site.description import describe
-from fedmolar.site.faults import SiteFault, sendable_cause
 
 
 def real_site(kit, *overrides, **study):
@@ -35,7 +36,7 @@ def test_a_job_chooses_neither_a_real_sites_data_nor_its_folders(tmp_path):
 
 
 def test_free_text_in_the_recipe_column_stays_at_the_site(tmp_path):
-    assert "Dr X" not in describe(real_site(tmp_path), "north").reply.model_dump_json()
+    assert "Dr X" not in describe(Order(real_site(tmp_path), Describe(), "north")).reply.model_dump_json()
 
 
 @pytest.mark.parametrize(
@@ -47,10 +48,10 @@ def test_free_text_in_the_recipe_column_stays_at_the_site(tmp_path):
     ],
 )
 def test_a_task_outside_the_study_is_refused(tmp_path, sites, variant, network, message):
-    training = Training(arm="centralized", variant=variant, fold=0, seed=0)
-    with pytest.raises(SiteFault, match=message):
-        real_site(tmp_path).admit(
-            Envelope(TrainRound(training=training, architecture=Architecture(name=network)), sites)
+    training = Training(arm="fedavg", variant=variant, fold=0, seed=0)
+    with pytest.raises(SendableError, match=message):
+        admit(
+            real_site(tmp_path), Envelope(TrainRound(training=training, architecture=Architecture(name=network)), sites)
         )
 
 

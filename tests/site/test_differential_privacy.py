@@ -12,11 +12,12 @@ from fedmolar.data.splits import assign_splits
 from fedmolar.models.linear_probe import LinearProbe
 from fedmolar.models.model_file import read_model_info
 from fedmolar.models.tensor_files import load_arrays, under
-from fedmolar.protocol.envelopes import Envelope
-from fedmolar.protocol.federation import SiteFailure
+from fedmolar.protocol.envelopes import Envelope, SiteFailure
 from fedmolar.protocol.tasks import Describe, Encode, Propose, SumOverCases
 from fedmolar.reporting.completion import complete_run
 from fedmolar.runs.folder import RunFolder
+from fedmolar.site.approvals import Approvals
+from fedmolar.site.features import FeatureStore
 from support.commands import table
 from support.hospitals import SITES, Hospitals, study
 from support.memory import FROZEN, failing_after
@@ -45,13 +46,24 @@ def changed(envelope, **changes):
     return SumOverCases(questions=[envelope.request.questions[0].model_copy(update=changes)])
 
 
-@pytest.mark.parametrize(("settings", "share"), [(PRIVATE, 1), (SECURE, 1 / 3)])
-def test_a_site_adds_all_the_noise_or_under_secure_sums_its_share(hospitals, settings, share):
+@pytest.mark.parametrize(
+    ("settings", "approves", "share"), [(PRIVATE, True, 1), (SECURE, False, 1), (SECURE, True, 1 / 3)]
+)
+def test_a_site_adds_all_the_noise_unless_it_has_approved_the_roster_of_a_secure_sum(
+    hospitals, settings, approves, share
+):
+    """The other sites on a roster that nobody here has checked may be invented, and add no noise at all."""
+    for site in SITES:
+        hospitals.set_policy(site, require_approval=approves)
+    if approves:
+        assert "has not approved" in hospitals.conduct(study(**settings))
+        for approvals in (Approvals(hospitals.own_folder(site)) for site in SITES):
+            approvals.decide(*approvals.proposals(), approve=True)
     assert hospitals.conduct(study(**settings)) is None
     # All but a few bins of the two histograms are empty, and so hold noise alone.
     bins = [load_arrays(noisy_folder(hospitals, site) / f"{step}.safetensors") for site in SITES for step in (0, 2)]
     empty = np.concatenate([stored["sums"][-30:] for stored in bins])
-    assert empty.std() == pytest.approx(SIGMA * np.sqrt(share / 0.025), rel=0.3)
+    assert empty.std() == pytest.approx(SIGMA * np.sqrt(share / 0.025), rel=0.27)
     assert ledger(hospitals) == [MODEL]
 
 
@@ -96,8 +108,7 @@ def test_a_site_refuses_a_study_past_its_budget_and_says_why(hospitals):
     told = hospitals.conduct(study(id="third", **PRIVATE))
     assert told.startswith("Site site-1 failed: it refuses a study past its budget") and "allows 6.5" in told
     assert len(ledger(hospitals)) == 2 and not hospitals.federation.exchanges("Describe")
-    shown, warning = spending(hospitals.federation.clients["site-1"].context.policy)
-    assert "holds only if the other sites are real" in warning
+    (shown,) = spending(hospitals.federation.clients["site-1"].policy)
     assert shown.startswith("The 2 models in") and "an epsilon of 6 at delta 1e-05, and it allows 6.5" in shown
 
     with (hospitals.own_folder("site-1") / "ledger.jsonl").open("a") as file:
@@ -130,8 +141,8 @@ def test_an_encoder_that_fails_for_some_images_gives_no_sign_of_it(hospitals):
     for id, settings in (("private", PRIVATE), ("plain", FROZEN | {"arms": ["exact"]})):
         hospitals.start_job(study(id=id, **settings))
         hospitals.ask("site-1", encode.request, encode.arrays)
-        store = hospitals.federation.clients["site-1"]._heads.features
-        store.read("site-1", "default", encode.request.encoder)[::2] = np.nan
+        store = hospitals.federation.clients["site-1"].kept(FeatureStore)
+        store.read("site-1", encode.request.needed_by[0], encode.request.encoder)[::2] = np.nan
         if id == "plain":
             with pytest.raises(SiteFailure, match="the encoder gives NaN"):
                 hospitals.ask("site-1", encode.request, encode.arrays)
@@ -173,7 +184,7 @@ def test_but_for_its_noisy_sums_a_site_says_the_same_without_a_training_patient(
                 json.loads(json.dumps(packet.record["site-1"]["reply"])) for packet in (exchange.answered, theirs)
             ]
             if exchange.kind == "Describe":
-                plain = both[0].federation.clients["site-1"].context.data("site-1").data_hash
+                plain = both[0].federation.clients["site-1"].data("site-1").data_hash
                 assert plain not in [reply["description"].pop("data_hash") for reply in replies]
             assert replies[0] == replies[1] and not replies[0].get("appearance")
             assert bool(theirs.arrays) == (exchange.kind == "SumOverCases")
@@ -190,7 +201,7 @@ def test_the_report_attaches_scores_to_the_right_cases_and_states_the_guarantee(
     out = RunFolder(tmp_path / "out")
     complete_run(hospitals.run, out, hospitals.run.read_info())
 
-    context = hospitals.federation.clients["site-1"].context
+    context = hospitals.federation.clients["site-1"]
     own = json.loads((context.study_folder / "work" / "records" / MODEL / "result.json").read_text())["scores"][
         "site-1"
     ]

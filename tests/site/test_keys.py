@@ -6,9 +6,8 @@ import pytest
 
 from fedmolar.privacy.masks import new_key_pair
 from fedmolar.privacy.signatures import Signer
-from fedmolar.protocol.federation import SiteFailure
+from fedmolar.protocol.envelopes import SendableError, SiteFailure
 from fedmolar.protocol.tasks import AcceptRoster, Describe, OfferKey
-from fedmolar.site.faults import SiteFault
 from fedmolar.site.keys import SiteKeys
 from support.hospitals import SITES, certificate, key_of, study
 
@@ -75,8 +74,8 @@ def test_keys_do_not_pass_to_other_settings_under_the_same_job_id(hospitals):
     hospitals.agree_on_keys()
     hospitals.jobs -= 1
     hospitals.start_job(study(FOUR, **SECURE))
-    with pytest.raises(SiteFault, match="agreed on no keys"):
-        SiteKeys(hospitals.federation.clients["site-1"].context, "site-1").masker()
+    with pytest.raises(SendableError, match="agreed on no keys"):
+        SiteKeys(hospitals.federation.clients["site-1"], "site-1").masker()
 
 
 @pytest.mark.parametrize("other", [{"train__lr": 1e-9}, {"id": "another"}])

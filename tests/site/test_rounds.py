@@ -9,8 +9,7 @@ from fedmolar.models.tensor_files import prefixed
 from fedmolar.models.weights import initial_network, to_arrays
 from fedmolar.privacy.fixed_point import WEIGHTS
 from fedmolar.privacy.masks import MaskedSum, MasksRemain
-from fedmolar.protocol.envelopes import Envelope
-from fedmolar.protocol.federation import SiteFailure
+from fedmolar.protocol.envelopes import Envelope, SiteFailure
 from fedmolar.protocol.plan import Training
 from fedmolar.protocol.tasks import TrainRound
 from support.hospitals import SITES, study

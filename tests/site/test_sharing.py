@@ -48,7 +48,7 @@ def test_the_lower_of_the_sites_and_the_jobs_level_holds(allowed, asked, sent):
 
 
 def test_every_part_of_a_reply_has_a_level():
-    assert set(PARTS) == {"error"} | {part for kind in REQUESTS.values() for part in kind.reply_type.model_fields}
+    assert set(PARTS) == {"error"} | {part for kind in REQUESTS.values() for part in kind.reply_type().model_fields}
 
 
 def test_own_weights_leave_only_by_the_sites_choice():
@@ -62,7 +62,7 @@ def test_a_split_with_too_few_of_a_class_is_withheld_whole():
     curve = [CurvePoint(epoch=1, train_loss=0.5, validation_loss=0.7, validation_auc=1)]
     described = DescribeReply(description=Description.model_construct(), counts=counts)
     assert [count.n for count in release(Outgoing(described)).reply.counts] == [40, 5]
-    reply = release(Outgoing(ModelReply(curve=curve, cost=COST), rarer_class={"train": 5, "validation": 4})).reply
+    reply = release(Outgoing(ModelReply(curve=curve, cost=COST), rarest={"train": 5, "validation": 4})).reply
     assert reply.curve[0].figures == {"train_loss": 0.5}
 
 
@@ -75,4 +75,4 @@ def test_the_log_holds_what_was_sent_and_no_more(tmp_path):
 
 @pytest.mark.parametrize(("positives", "images"), [(2, 0), (5, 100)])
 def test_the_number_of_images_does_not_give_withheld_counts_away(positives, images):
-    assert release(Outgoing(ModelReply(cost=COST), rarer_class={"train": positives})).reply.cost.images == images
+    assert release(Outgoing(ModelReply(cost=COST), rarest={"train": positives})).reply.cost.images == images

@@ -4,25 +4,23 @@ import shutil
 from contextlib import nullcontext
 from functools import cache
 
+import pytest
 import yaml
 from cryptography.hazmat.primitives.asymmetric import rsa
 from nvflare.lighter.utils import Identity, generate_cert, serialize_cert, serialize_pri_key
 
 from fedmolar.deploy.admin import JobEnd, JobState
-from fedmolar.flare.privacy import filtered
 from fedmolar.protocol.envelopes import Envelope, unpack_answers
 from fedmolar.protocol.plan import StudyPlan
-from fedmolar.protocol.tasks import AcceptRoster, OfferKey, Reply, WriteOwnReport
+from fedmolar.protocol.tasks import AcceptRoster, OfferKey, Propose, WriteOwnReport
 from fedmolar.runs.folder import DATA_FOLDER, JOB_RESULTS, RunFolder
 from fedmolar.runs.progress import Progress
 from fedmolar.runs.provenance import new_run_info
 from fedmolar.server.coordinator import conduct_study
 from fedmolar.settings import load_settings
-from fedmolar.site.context import SiteContext
-from fedmolar.site.sharing import Outgoing
-from fedmolar.site.tasks import SiteTasks
+from fedmolar.site.tasks import HANDLERS
 from support.commands import overrides
-from support.memory import MemoryFederation
+from support.memory import MemoryFederation, open_site
 
 SITES = ("site-1", "site-2", "site-3")
 
@@ -68,18 +66,19 @@ class Hospitals:
         self.jobs += 1
         self.federation = MemoryFederation(before)
         for site in plan.sites:
-            context = SiteContext.open(site, other_plans.get(site, plan), self.folder / site, f"job-{self.jobs}", False)
-            self.federation.clients[site] = SiteTasks(context, filtered)
+            own = other_plans.get(site, plan)
+            self.federation.clients[site] = open_site(site, own, self.folder / site, f"job-{self.jobs}")
 
-    def conduct(self, plan, before=None):
-        """Run or resume the study, and return why it failed. Sites write no reports, which take long."""
+    def conduct(self, plan, before=None, files=None, reports=False):
+        """Run or resume the study, and return why it failed. Sites' own `reports` take long."""
         self.start_job(plan, before)
-        for tasks in self.federation.clients.values():
-            tasks.perform = _without_report(tasks.perform)
         self.run = RunFolder(self.folder / "server" / plan.id)
         self.run.work.mkdir(parents=True, exist_ok=True)
         info = self.run.read_info() if self.run.info_file.exists() else new_run_info(plan.settings, simulated=False)
-        return conduct_study(plan, self.run, self.federation, Progress(self.run, info))
+        with pytest.MonkeyPatch.context() as patch:
+            if not reports:
+                patch.setitem(HANDLERS, (WriteOwnReport, None), HANDLERS[Propose, None])
+            return conduct_study(plan, self.run, self.federation, Progress(self.run, info), files)
 
     def connect(self, *_):
         """For `submit`, in place of its connection to NVFlare's server."""
@@ -107,8 +106,8 @@ class _Admin:
     def connected_sites(self):
         return list(self._hospitals.manifests)
 
-    def submit(self, plan):
-        self._hospitals.conduct(plan)
+    def submit(self, plan, files=None):
+        self._hospitals.conduct(plan, files=files)
         return "job"
 
     def job_state(self, _):
@@ -120,7 +119,3 @@ class _Admin:
     def download(self, _, folder):
         shutil.copytree(self._hospitals.run.path, folder / JOB_RESULTS)
         return folder
-
-
-def _without_report(perform):
-    return lambda request, *rest: Outgoing(Reply()) if isinstance(request, WriteOwnReport) else perform(request, *rest)

@@ -7,17 +7,15 @@ from threading import Lock
 
 import pytest
 
+import fedmolar
 from fedmolar.api import run as run_workflow
 from fedmolar.errors import RunFailed
 from fedmolar.flare.privacy import filtered
-from fedmolar.protocol.federation import Packet, SiteFailure
+from fedmolar.protocol.envelopes import Packet, SiteFailure
 from fedmolar.runs.progress import Progress
 from fedmolar.server.coordinator import conduct_study
-from fedmolar.server.initial import torch_generator_lock
-from fedmolar.settings import load_settings
 from fedmolar.site.answering import answer
 from fedmolar.site.context import SiteContext
-from fedmolar.site.tasks import SiteTasks
 from support.commands import overrides
 
 TINY_NETWORK = "support.own_code:tiny_network"
@@ -32,7 +30,7 @@ class Exchange:
 
     @property
     def kind(self):
-        return self.sent.record["kind"]
+        return self.sent.record["task"]
 
     @property
     def request(self):
@@ -47,7 +45,7 @@ class MemoryFederation:
     """`before` sees each exchange first, and may raise to play a fault."""
 
     before: object = None
-    clients: dict = field(default_factory=dict)  # SiteTasks by site; under None, one that stands in for all.
+    clients: dict = field(default_factory=dict)  # SiteContext by site; under None, one that stands in for all.
     log: list = field(default_factory=list)
     scalars: list = field(default_factory=list)
     stopped: bool = False
@@ -60,10 +58,8 @@ class MemoryFederation:
             exchange = Exchange(list(sites), over_the_wire(packet))
             if self.before:
                 self.before(exchange)
-            tasks = self.clients.get(sites[0]) or self.clients[None]
-            # A real site has a process, and so a generator, of its own. Here the server could reseed its dropout.
-            with torch_generator_lock:
-                exchange.answered = over_the_wire(answer(tasks, over_the_wire(packet), "job", self.log_scalars))
+            context = self.clients.get(sites[0]) or self.clients[None]
+            exchange.answered = over_the_wire(answer(context, over_the_wire(packet), "job", self.log_scalars))
             self.log.append(exchange)
             return exchange.answered
 
@@ -77,6 +73,12 @@ class MemoryFederation:
         return [exchange for exchange in self.log if exchange.kind == kind and exchange.is_about(**training)]
 
 
+def open_site(client, plan, workspace, job="job", simulated=False):
+    context = SiteContext.open(client, plan, workspace, job, simulated)
+    context.update_filter = filtered
+    return context
+
+
 def over_the_wire(packet):
     return Packet(json.loads(json.dumps(packet.record)), {name: array.copy() for name, array in packet.arrays.items()})
 
@@ -87,9 +89,8 @@ def simulator_in_memory(before=None):
     federation = MemoryFederation(before)
 
     @contextmanager
-    def simulate(plan, run, show, meanwhile):
-        context = SiteContext.open(plan.workers[0], plan, run.path, "job", simulated=True)
-        federation.clients[None] = SiteTasks(context, filtered)
+    def simulate(plan, run, *_, **__):
+        federation.clients[None] = open_site(plan.workers[0], plan, run.path, simulated=True)
         if failure := conduct_study(plan, run, federation, Progress(run, run.read_info())):
             raise RunFailed(failure)
         yield
@@ -101,11 +102,11 @@ def simulator_in_memory(before=None):
 
 def run_in_memory(out, manifest=None, *, resume=False, before=None, report=False, config="demo", **settings):
     """`fedmolar run` or `demo` with the tiny settings. Returns the federation, which holds all that was said."""
-    chosen = load_settings(config, overrides(**{"model__name": TINY_NETWORK} | settings))
+    changes = overrides(**{"model__name": TINY_NETWORK} | settings)
     with simulator_in_memory(before) as federation, pytest.MonkeyPatch.context() as patch:
         if not report:
             patch.setattr("fedmolar.reporting.build.build_report", lambda *_, **__: None)
-        run_workflow.run_study([manifest] if manifest else [], out, chosen, resume, lambda event: None)
+        fedmolar.run_study(manifest, out, config=config, settings=changes, resume=resume, progress=False)
     return federation
 
 
@@ -126,6 +127,5 @@ def real_sites(folder, plan, **policies):
     for site, policy in policies.items():
         (folder / site / "local").mkdir(parents=True, exist_ok=True)
         (folder / site / "local" / "fedmolar.yaml").write_text(policy)
-        context = SiteContext.open(site, plan, folder / site, "job", simulated=False)
-        federation.clients[site] = SiteTasks(context, filtered)
+        federation.clients[site] = open_site(site, plan, folder / site)
     return federation

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fedmolar.privacy.accounting import cost_against_one, epsilon_of
+from fedmolar.protocol.learners import learner_of
 from fedmolar.protocol.plan import StudyPlan
 from fedmolar.reporting.privacy import rounded_up
 from fedmolar.settings.loading import differing_keys, flattened
@@ -26,6 +27,7 @@ _COMPARE = (
 
 
 def decide_on_study(kit: Path, code: str, approve: bool) -> Iterator[str]:
+    """Approve the study `code` at the site of `kit`, or withdraw that if not `approve`. Yield lines to print."""
     policy = read_policy(kit / SITE_FILE)
     yield from _in_words(code, Approvals(Path(policy.folder)).decide(code, approve), policy)
     if not policy.require_approval:
@@ -33,6 +35,7 @@ def decide_on_study(kit: Path, code: str, approve: bool) -> Iterator[str]:
 
 
 def list_studies(policy: SitePolicy) -> Iterator[str]:
+    """Yield lines on the studies that the site with this `policy` has approved, and on those that wait."""
     proposals = Approvals(Path(policy.folder)).proposals()
     waiting = {code: proposal for code, proposal in proposals.items() if not proposal.approved}
     yield from (f"Study {code} was approved at {one.approved}." for code, one in proposals.items() if one.approved)
@@ -63,7 +66,7 @@ def _sites(proposal: Proposal) -> Iterator[str]:
 
 
 def _validation(plan: StudyPlan) -> Iterator[str]:
-    yield "Nothing trains. Every case is scored, and the same validation may be repeated until you withdraw it."
+    yield "Nothing trains. Every case is scored."
     for model in plan.models:
         cut_off = model.info.threshold_probability
         threshold = "no threshold" if cut_off is None else f"its threshold at a probability of {cut_off:.3g}"
@@ -75,10 +78,10 @@ def _training(plan: StudyPlan) -> Iterator[str]:
     folds = f"{len(split.chosen_folds)} of {split.folds} folds" if split.holds_out else "all cases"
     yield f"It trains on {folds}, with {count(len(settings.seeds), 'seed')}."
     for name, variant in plan.variants.items():
-        model = variant.model
-        network = f"a head on a frozen {model.name}" if model.frozen else f"all of {model.name}"
-        rounds = "" if model.frozen else f" for {count(variant.train.rounds, 'round')}"
-        yield f"The variant {name} trains {network}{rounds}, in the arms {', '.join(variant.arms)}."
+        what = f"a head on a frozen {variant.model.name}"
+        if learner_of(variant.model).in_rounds:
+            what = f"all of {variant.model.name} for {count(variant.train.rounds, 'round')}"
+        yield f"The variant {name} trains {what}, in the arms {', '.join(variant.arms)}."
     if plan.secure:
         yield "It has secure sums: the server sees only the sum of the training sites' updates."
     else:
@@ -96,9 +99,12 @@ def _epsilons(plan: StudyPlan, policy: SitePolicy) -> Iterator[str]:
         f"delta {delta:g} for its {count(len(plan.privacy_costs), 'exact model')}. With it, this site will have spent "
         f"{rounded_up(after)}. Results on validation and test patients, and those of a local model, are exact."
     )
-    if sites := len(plan.noise_shared_by):
-        colluding = rounded_up(epsilon_of(cost_against_one(cost, sites), delta))
-        yield f"The sites share the noise. If one of them colludes with the server, the study's epsilon is {colluding}."
+    if plan.secure:
+        colluding = rounded_up(epsilon_of(cost_against_one(cost, len(plan.roster)), delta))
+        yield (
+            "If you approve, this site adds only its share of the noise, so this holds only if every site above is "
+            f"real. If one of them colludes with the server, the study's epsilon is {colluding}."
+        )
 
 
 def _changes(settings: Settings) -> str:

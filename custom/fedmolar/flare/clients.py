@@ -20,7 +20,7 @@ _LIKELY_CAUSES: dict[int, str] = {
 
 
 class Clients:
-    """Each client is given one task at a time, and tasks take their turns in the order in which they came."""
+    """The clients with these `names`. Each is given one task at a time, and tasks take their turns as they came."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self._free = list(names)
@@ -31,12 +31,13 @@ class Clients:
         self.retired: set[str] = set()
 
     def heard_from(self, client: str) -> None:
+        """Note a sign of life from `client`."""
         if client in self._heard:
             self._heard[client] = time.monotonic()
             self.lost.pop(client, None)
 
     def retire(self, client: str) -> int | None:
-        """Give this client no more tasks, and say how many are left. None if it is the last, which stays."""
+        """Give `client` no more tasks, and return how many are left. None if it is the last, which stays."""
         with self._changed:
             if not (others := self._heard.keys() - {client} - self._gone):
                 return None
@@ -48,12 +49,12 @@ class Clients:
         return {*self.lost, *self.retired}
 
     def silent_seconds(self, client: str | None = None) -> float:
-        """Of one client, or of all together."""
+        """Return the time since `client` was last heard from, or since any was."""
         return time.monotonic() - (self._heard[client] if client else max(self._heard.values()))
 
     @contextmanager
     def reserve(self, candidates: Sequence[str], check: Callable[[], None]) -> Iterator[str | None]:
-        """One of `candidates`, or None if all are lost. `check` is called while waiting, and may raise."""
+        """Hold one of `candidates`, or None if all are lost. `check` is called while waiting, and may raise."""
         ticket = (object(), candidates)
         with self._changed:
             self._waiting.append(ticket)
@@ -86,7 +87,7 @@ class SimulatorProcesses:
         self._searching = Lock()
 
     def death_of(self, client: str) -> str | None:
-        """What was seen, if a process of this client has ended and none runs now."""
+        """Return what was seen, if a process of `client` has ended and none runs now."""
         with self._searching:
             if client not in self._known or self._known[client].poll() is not None:
                 self._search()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -18,21 +18,44 @@ from nvflare.widgets.info_collector import InfoCollector
 
 from fedmolar.flare.certificates import expiry_warnings
 from fedmolar.flare.federation import FlareFederation
-from fedmolar.flare.job_context import JobContext
-from fedmolar.flare.jobs import SERVER_FILES
-from fedmolar.flare.learner import workspace
-from fedmolar.flare.wire import ALIVE_EVENT
-from fedmolar.runs.folder import RunFolder
+from fedmolar.flare.wire import ALIVE_EVENT, app_folder, workspace
+from fedmolar.protocol.plan import SERVER_FILES, StudyPlan
+from fedmolar.runs.folder import DATA_FOLDER, JOB_RESULTS, RunFolder
 from fedmolar.runs.progress import Progress
 from fedmolar.runs.provenance import new_run_info
 from fedmolar.server.coordinator import conduct_study
+from fedmolar_analysis.files import safe_name
 
 STATS_GROUP = "fedmolar"
 _LOCK_SECONDS = 30  # The server of a killed run needs a moment to notice, and let go.
 _EVENTS_IN_STATS = 200
+_SIMULATOR_JOB_ID = "simulate_job"  # A real server gives each job a UUID.
+
+
+@dataclass(frozen=True)
+class Job:
+    """A job's study, and where the server keeps it."""
+
+    study: StudyPlan
+    simulated: bool
+    run: RunFolder  # Where the study works.
+    download: RunFolder  # Where its results must be when the job ends.
+
+    @classmethod
+    def of(cls, fl_ctx: FLContext) -> Job:
+        """Return the job of the server's `fl_ctx`."""
+        study, job_id = StudyPlan.read(app_folder(fl_ctx) / "config"), fl_ctx.get_job_id()
+        in_job = RunFolder(Path(fl_ctx.get_engine().get_workspace().get_run_dir(job_id)).resolve() / JOB_RESULTS)
+        if job_id == _SIMULATOR_JOB_ID:
+            run = RunFolder(Path(study.folder)) if study.folder else in_job
+            return cls(study, True, run, run)
+        lasting = workspace(fl_ctx) / DATA_FOLDER / "studies" / safe_name(study.id or job_id)
+        return cls(study, False, RunFolder(lasting), in_job)
 
 
 class StudyController(Controller):
+    """Conducts the study of a job. NVFlare calls its methods."""
+
     def __init__(self) -> None:
         super().__init__(task_check_period=0.05)
         self._federation: FlareFederation | None = None
@@ -40,19 +63,22 @@ class StudyController(Controller):
         self._complete = False
 
     def start_controller(self, fl_ctx: FLContext) -> None:
-        pass
+        """Prepare nothing, so that any failure falls within `control_flow`."""
 
     def stop_controller(self, fl_ctx: FLContext) -> None:
-        pass
+        """Leave all as `control_flow` left it."""
 
     def process_result_of_unknown_task(
         self, client: Client, task_name: str, task_id: str, result: Shareable, fl_ctx: FLContext
     ) -> None:
+        """Drop the answer of a `client` that the study has gone on without."""
         self.log_warning(fl_ctx, f"The answer of {client.name} to {task_name} came too late, and is dropped.")
 
     def control_flow(self, abort_signal: Signal, fl_ctx: FLContext) -> None:
-        job = JobContext.of(fl_ctx)
+        """Run or resume the study of `fl_ctx`, until it ends or `abort_signal` is set."""
+        job = Job.of(fl_ctx)
         job.run.work.mkdir(parents=True, exist_ok=True)
+        job.run.path.chmod(0o700)  # It may hold single cases' scores.
         try:
             with FileLock(job.run.work / "server.lock", timeout=_LOCK_SECONDS):
                 failure = self._run(job, abort_signal, fl_ctx)
@@ -68,6 +94,7 @@ class StudyController(Controller):
             self.logger.info("`fedmolar report` builds the report from this job's workspace.")
 
     def handle_event(self, event_type: str, fl_ctx: FLContext) -> None:
+        """Take an event of `event_type`: a site's sign of life, or the coordinator's question how far the study is."""
         if event_type == ALIVE_EVENT and self._federation:
             sender = fl_ctx.get_prop(FLContextKey.EVENT_DATA).get_peer_prop(ReservedKey.IDENTITY_NAME, "")
             self._federation.clients.heard_from(sender)
@@ -81,7 +108,7 @@ class StudyController(Controller):
             }
             fl_ctx.get_prop(InfoCollector.CTX_KEY_STATS_COLLECTOR).set_info(STATS_GROUP, stats)
 
-    def _run(self, job: JobContext, abort_signal: Signal, fl_ctx: FLContext) -> str | None:
+    def _run(self, job: Job, abort_signal: Signal, fl_ctx: FLContext) -> str | None:
         """Returns the cause if the study failed."""
         run, plan = job.run, job.study
         info = run.read_info() if run.info_file.exists() else new_run_info(plan.settings, job.simulated)
@@ -90,12 +117,8 @@ class StudyController(Controller):
             for warning in expiry_warnings(workspace(fl_ctx)):
                 self._progress.say(f"Warning: {warning}")
         self._federation = FlareFederation(self, plan, job.simulated, fl_ctx, abort_signal, self._progress.say)
-        if plan.models:
-            from fedmolar.server.validation import Validator  # It needs pandas, which a study's server can do without.
-
-            validator = partial(Validator, models=Path(fl_ctx.get_prop(FLContextKey.APP_ROOT)) / SERVER_FILES)
-            return conduct_study(plan, run, self._federation, self._progress, validator)
-        return conduct_study(plan, run, self._federation, self._progress)
+        files = {model.file_name: app_folder(fl_ctx) / SERVER_FILES / model.file_name for model in plan.models}
+        return conduct_study(plan, run, self._federation, self._progress, files)
 
 
 def _copy_for_download(run: RunFolder, download: RunFolder) -> None:

@@ -19,16 +19,26 @@ from nvflare.apis.utils.analytix_utils import create_analytic_dxo, send_analytic
 from fedmolar.errors import JobAborted, RunFailed
 from fedmolar.flare.clients import Clients, SimulatorProcesses
 from fedmolar.flare.heartbeat import watch_transfers
-from fedmolar.flare.polling import poll_seconds
+from fedmolar.flare.transfers import poll_seconds
 from fedmolar.flare.wire import pack, unpack
-from fedmolar.protocol.envelopes import ran_out_of_memory
-from fedmolar.protocol.federation import Packet, SiteFailure
+from fedmolar.protocol.envelopes import OUT_OF_MEMORY, Packet, SiteFailure
 from fedmolar.protocol.plan import StudyPlan
 
 _WATCH_SECONDS = 0.25
 
 
 class FlareFederation:
+    """The clients of one job.
+
+    Args:
+        controller: Sends the tasks.
+        study: The plan.
+        simulated: Whether the job runs in the simulator.
+        fl_ctx: The controller's context.
+        abort: NVFlare's signal that the job is to end.
+        say: Shows a line of progress.
+    """
+
     def __init__(
         self,
         controller: Controller,
@@ -51,6 +61,7 @@ class FlareFederation:
             watch_transfers(self._engine.get_cell(), self.clients.heard_from)
 
     def exchange(self, task: str, sites: Sequence[str], packet: Packet) -> Packet:
+        """Send the `packet` of a `task` to a free client that answers for `sites`, and return its answer."""
         candidates = self._study.workers or sites
         while True:
             self._raise_if_stopped()
@@ -66,7 +77,9 @@ class FlareFederation:
     def _tries_again(self, reply: Packet, client: str, retired_before: int) -> bool:
         """A worker that ran out of memory has let go of what it held, and leaves its work to the others."""
         # Under secure sums a site answers a round once, even if nothing came of it.
-        if not self._study.workers or self._study.secure or not ran_out_of_memory(reply):
+        if not self._study.workers or self._study.secure:
+            return False
+        if all(sent.get("error") != OUT_OF_MEMORY for sent in reply.record.values()):
             return False
         if left := self.clients.retire(client):
             self._say(f"Warning: A site process ran out of memory. Carrying on with {left}.")
@@ -74,7 +87,9 @@ class FlareFederation:
         return len(self.clients.retired) > retired_before
 
     def _unpacked(self, result: Shareable, sites: Sequence[str]) -> Packet:
-        if (code := result.get_return_code()) != ReturnCode.OK:
+        if (code := result.get_return_code()) == ReturnCode.TASK_UNKNOWN:
+            raise SiteFailure(sites, "has the job folder of an earlier version. Write it again with `fedmolar jobs`.")
+        if code != ReturnCode.OK:
             raise SiteFailure(sites, f"failed with NVFlare's code {code}. Its log has the cause.")
         try:
             return unpack(result)
@@ -82,19 +97,21 @@ class FlareFederation:
             raise SiteFailure(sites, "sent a reply that is not fedmolar's.", "rejected") from error
 
     def log_scalars(self, run: str, figures: dict[str, float], step: int) -> None:
+        """Add `figures` to a `run` of TensorBoard, at `step`."""
         with self._engine.new_context() as fl_ctx:
             for name, value in figures.items():
                 dxo = create_analytic_dxo(name, value, AnalyticsDataType.SCALAR, global_step=step, run=run)
                 send_analytic_dxo(self._controller, dxo, fl_ctx)
 
     def polled(self, fl_ctx: FLContext) -> None:
-        """A site is asking for a task. NVFlare's answer will also tell it when to ask again."""
+        """Note that the site of `fl_ctx` asks for a task. NVFlare's answer will also tell it when to ask again."""
         self.clients.heard_from(fl_ctx.get_peer_context().get_identity_name())
         if not self._simulated:
             seconds = poll_seconds(time.monotonic() - self._last_issued, len(self._study.clients))
             fl_ctx.get_prop(FLContextKey.RUNNER).config.task_request_interval = seconds
 
     def stop(self) -> None:
+        """Make every waiting and later `exchange` raise."""
         self._stopped.set()
 
     def _raise_if_stopped(self) -> None:

@@ -20,7 +20,7 @@ _BULK_BYTES = 64 * 1024  # Well above the messages that NVFlare sends by itself,
 
 @contextmanager
 def heartbeat(beat: Callable[[], None]) -> Iterator[Callable[[], None]]:
-    """Beats while the yielded function is being called or the process computes, as in an import or a report."""
+    """Call `beat` regularly, while the yielded function is being called or the process computes, as in an import."""
     ended, progressed = Event(), Event()
 
     def watch() -> None:
@@ -39,7 +39,7 @@ def heartbeat(beat: Callable[[], None]) -> Iterator[Callable[[], None]]:
 
 
 def watch_transfers(server: Cell, heard_from: Callable[[str], None]) -> None:
-    """Counts each piece of a large message that a site sends or acknowledges as a sign of its life."""
+    """Call `heard_from` with a site's name for each piece of a large message between it and the `server`."""
 
     def notice(message: Message) -> None:
         position = max(message.get_header(StreamHeaderKey.OFFSET, 0), message.get_header(StreamHeaderKey.SIZE, 0))

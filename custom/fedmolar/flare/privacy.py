@@ -22,10 +22,10 @@ _FILTERS: dict[str, type[DXOFilter]] = {"percentile": PercentilePrivacy, "svt": 
 
 
 def filtered(update: Arrays, steps: int, settings: PrivacySettings, frozen: Collection[str] = ()) -> Arrays:
-    """The update as the filter lets it through.
+    """Return an `update` of so many `steps` as the filter in `settings` lets it through.
 
     The weights and a strategy's extras are filtered apart, since the larger would otherwise set the cut-off for both.
-    Frozen entries go as zeros: in the filter they would gain noise, or use up the share that it holds back.
+    The `frozen` entries go as zeros: in the filter they would gain noise, or use up the share that it holds back.
     """
     if settings.filter == "none":
         return update
@@ -46,6 +46,7 @@ def _apply(arrays: Arrays, steps: int, settings: PrivacySettings) -> Arrays:
 
 
 def check_filter(settings: PrivacySettings) -> None:
+    """Raise InputError if the filter in `settings` cannot work with its arguments."""
     try:
         filtered({"probe": np.linspace(-1, 1, 10)}, 1, settings)
     except (TypeError, ValueError, RuntimeError) as error:

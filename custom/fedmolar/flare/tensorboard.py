@@ -8,18 +8,22 @@ from nvflare.apis.fl_context import FLContext
 from nvflare.apis.shareable import Shareable
 from nvflare.app_opt.tracking.tb.tb_receiver import TBAnalyticsReceiver
 
-from fedmolar.flare.job_context import JobContext
+from fedmolar.flare.controller import Job
 
 _OPEN_RUNS = 96  # Each holds a thread and a file, and a study may have thousands.
 
 
 class RunReceiver(TBAnalyticsReceiver):
+    """Files each scalar under the run that it names, where NVFlare would use the name of its sender."""
+
     def initialize(self, fl_ctx: FLContext) -> None:
-        folder = JobContext.of(fl_ctx).run.tensorboard
+        """Choose the folder for the job of `fl_ctx`."""
+        folder = Job.of(fl_ctx).run.tensorboard
         folder.mkdir(parents=True, exist_ok=True)
         self.root_log_dir = str(folder)
 
     def save(self, fl_ctx: FLContext, shareable: Shareable, record_origin: str) -> None:
+        """Write the scalar in `shareable`."""
         run = AnalyticsData.from_dxo(from_shareable(shareable)).kwargs["run"]
         super().save(fl_ctx, shareable, run)
         self.writers_table[run].flush()

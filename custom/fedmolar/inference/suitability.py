@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from fedmolar.errors import InputError
-from fedmolar.inference.outputs import cautions
-from fedmolar.protocol.validation import FrozenModel
-from fedmolar.runs.origins import Reuse
+from fedmolar.protocol.plan import FinishedModel
+from fedmolar.runs.model_files import Reuse
 from fedmolar_analysis.render.wording import listing
 
 _TOO_GOOD = "This is no external validation, and every figure is likely to be too good."
 
 
-def refuse_other_recipes(models: Sequence[FrozenModel], recipes: Collection[str | None], whose: str) -> None:
+def refuse_other_recipes(models: Sequence[FinishedModel], recipes: Collection[str | None], whose: str) -> None:
     for model in models:
         if (own := model.info.crop_recipe) and (others := sorted(set(filter(None, recipes)) - {own})):
             raise InputError(
@@ -23,7 +22,7 @@ def refuse_other_recipes(models: Sequence[FrozenModel], recipes: Collection[str 
 
 
 def validation_cautions(
-    models: Sequence[FrozenModel],
+    models: Sequence[FinishedModel],
     data_hashes: Mapping[str, str],
     recipes: Collection[str | None],
     reuse: Mapping[str, Reuse | None] | None = None,
@@ -32,12 +31,12 @@ def validation_cautions(
     about: dict[str, list[str]] = {}
     for model in models:
         overlap = _overlap(model, data_hashes, (reuse or {}).get(model.name))
-        for text in (*overlap, *_framing(model, recipes), *cautions(model.info)):
+        for text in (*overlap, *_framing(model, recipes), *model.info.cautions):
             about.setdefault(text, []).append(model.name)
     return [text if len(models) == 1 else f"{listing(names, len(names))}: {text}" for text, names in about.items()]
 
 
-def _overlap(model: FrozenModel, data_hashes: Mapping[str, str], reuse: Reuse | None) -> Iterator[str]:
+def _overlap(model: FinishedModel, data_hashes: Mapping[str, str], reuse: Reuse | None) -> Iterator[str]:
     origin = model.info.origin
     if refitted := [site for site, known in data_hashes.items() if known in model.info.recalibrated_on]:
         yield f"This model's threshold and calibration were fitted on the cases of {listing(refitted)}. {_TOO_GOOD}"
@@ -55,7 +54,7 @@ def _overlap(model: FrozenModel, data_hashes: Mapping[str, str], reuse: Reuse | 
         yield f"It cannot be ruled out that some of these cases trained this model. {why}"
 
 
-def _framing(model: FrozenModel, recipes: Collection[str | None]) -> Iterator[str]:
+def _framing(model: FinishedModel, recipes: Collection[str | None]) -> Iterator[str]:
     if (own := model.info.crop_recipe) and not all(recipes):
         yield f"This model takes crops of the recipe {own}, and it is not known how all of these were cut."
     elif not own and any(recipes):

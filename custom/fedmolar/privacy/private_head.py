@@ -76,7 +76,7 @@ def patient_parts(
 
 
 def fit_private_head(
-    ask: Callable[[Query, Arrays], np.ndarray], settings: PrivacySettings, features: int, noises: int
+    ask: Callable[[Query, Arrays], np.ndarray], settings: PrivacySettings, features: int, noises: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The head on the raw features, and their centre. `noises` says how many times over each sum holds its noise.
 

@@ -1,62 +1,106 @@
-"""From typed requests and replies to packets, and back. Whatever arrives is validated here before it is used."""
+"""How requests and replies travel, and how a site can fail. Whatever arrives is validated here before it is used."""
 
 from __future__ import annotations
 
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from fedmolar import __version__
 from fedmolar.models.tensor_files import Arrays, prefixed, under
-from fedmolar.protocol.federation import Packet, SiteFailure
 from fedmolar.protocol.tasks import REQUESTS, Reply, ReplyT, Request
+from fedmolar_analysis.roles import POOLED
 
 OUT_OF_MEMORY = (
     "it ran out of memory. Lower train.batch_size or image.size; in a simulation also run.processes; "
     "on a GPU also run.resident_mb."
 )
+_AnyReply = TypeVar("_AnyReply", bound=Reply, covariant=True)
 
-logger = logging.getLogger(__name__)
+
+class SendableError(Exception):
+    """At a site: an error or refusal whose text holds nothing of the site's own, and so may be sent to the server."""
 
 
-class OtherVersion(ValueError):
-    """The server and a site run different releases, whose messages may mean different things."""
+class SiteFailure(Exception):
+    """At the server: a site raised, died, fell silent or sent something unusable.
+
+    Args:
+        sites: The sites that failed.
+        cause: Completes "Site NAME ...".
+        status: `missing`, or `rejected` if it was the server that refused their answer.
+    """
+
+    def __init__(self, sites: Sequence[str], cause: str, status: str = "missing") -> None:
+        self.who = "The pooled site of centralized learning" if list(sites) == [POOLED] else f"Site {', '.join(sites)}"
+        super().__init__(f"{self.who} {cause}")
+        self.sites, self.cause, self.status = list(sites), cause, status
+
+
+class Packet(NamedTuple):
+    """A message as it travels: JSON, and arrays beside it."""
+
+    record: Any
+    arrays: Arrays
+
+
+class Federation(Protocol):
+    """The server's way to the sites. Many threads may use it at once."""
+
+    def exchange(self, task: str, sites: Sequence[str], packet: Packet) -> Packet:
+        """Hand the `packet` of a `task` to a client for `sites`, and return its answer or raise SiteFailure."""
+
+    def log_scalars(self, run: str, figures: dict[str, float], step: int) -> None:
+        """Add `figures` to a `run` of TensorBoard, at `step`."""
+
+    def stop(self) -> None:
+        """Make every waiting and later `exchange` raise."""
 
 
 @dataclass(frozen=True)
 class Envelope:
+    """A request on its way.
+
+    Attributes:
+        request: What is asked.
+        sites: Who is asked. Several only in a simulation, where one client stands in for them.
+        arrays: The weights that come with it.
+        finished: The keys of the models whose state a site may delete.
+    """
+
     request: Request
-    sites: Sequence[str]  # Several only in a simulation, where one client stands in for them.
+    sites: Sequence[str]
     arrays: Arrays = field(default_factory=dict)
-    finished: Sequence[str] = ()  # Trainings whose state a site may delete.
+    finished: Sequence[str] = ()
 
     def pack(self) -> Packet:
+        """Return it as a packet."""
         record = {"version": __version__, "sites": list(self.sites), "finished": list(self.finished)}
-        request = {"kind": type(self.request).__name__, "request": self.request.model_dump(mode="json")}
-        return Packet(record | request, self.arrays)
+        return Packet(
+            record | {"task": self.request.task, "request": self.request.model_dump(mode="json")}, self.arrays
+        )
 
     @classmethod
     def unpack(cls, packet: Packet) -> Envelope:
+        """Return the envelope in `packet`. One of another version is refused, as its words may mean other things."""
         record = packet.record
         if record.get("version") != __version__:
-            raise OtherVersion(f"it runs fedmolar {__version__}, and the server another version. Install one on all.")
-        request = REQUESTS[record["kind"]].model_validate(record["request"])
+            raise SendableError(f"it runs fedmolar {__version__}, and the server another version. Install one on all.")
+        request = REQUESTS[record["task"]].model_validate(record["request"])
         return cls(request, record["sites"], packet.arrays, record["finished"])
 
 
-AnyReply = TypeVar("AnyReply", bound=Reply, covariant=True)
-
-
 @dataclass(frozen=True)
-class Answer(Generic[AnyReply]):
-    """What one site sent back."""
+class Answer(Generic[_AnyReply]):
+    """What one site sent back: its `reply`, and the `arrays` beside it."""
 
-    reply: AnyReply
+    reply: _AnyReply
     arrays: Arrays = field(default_factory=dict)
 
 
 def pack_answers(answers: Mapping[str, Answer[Reply]]) -> Packet:
+    """Return one packet that holds the `answers` of several sites."""
     record: dict[str, Any] = {}
     arrays: Arrays = {}
     for place, (site, answer) in enumerate(answers.items()):
@@ -65,30 +109,26 @@ def pack_answers(answers: Mapping[str, Answer[Reply]]) -> Packet:
     return Packet(record, arrays)
 
 
-def pack_fault(site: str, cause: str) -> Packet:
+def pack_error(site: str, cause: str) -> Packet:
+    """Return the packet that tells the `cause` for which `site` has no answer."""
     return Packet({site: {"version": __version__, "error": cause}}, {})
 
 
-def ran_out_of_memory(packet: Packet) -> bool:
-    return any(sent.get("error") == OUT_OF_MEMORY for sent in packet.record.values())
-
-
 def unpack_answers(packet: Packet, request: Request[ReplyT], sites: Sequence[str]) -> dict[str, Answer[ReplyT]]:
+    """Return the answer of each of `sites` to `request`. Raise SiteFailure if `packet` has an error or is not valid."""
     try:
         for site, sent in packet.record.items():
-            if sent.get("version") != __version__:
-                theirs = sent.get("version", "an earlier version")
+            if (theirs := sent.get("version", "an earlier version")) != __version__:
                 cause = f"runs fedmolar in {theirs}, and the server {__version__}. Install one version on all hosts."
                 raise SiteFailure(sites, cause, "rejected")
             if "error" in sent:
                 raise SiteFailure([site] if site in sites else sites, f"failed: {sent['error']}")
         return {
             site: Answer(
-                cast(ReplyT, request.reply_type.model_validate(packet.record[site]["reply"])),
-                under(str(place), packet.arrays),
+                request.reply_type().model_validate(packet.record[site]["reply"]), under(str(place), packet.arrays)
             )
             for place, site in enumerate(sites)
         }
     except (ValueError, TypeError, KeyError, AttributeError) as error:
-        logger.exception("An unreadable reply from %s", sites)
+        logging.getLogger(__name__).exception("An unreadable reply from %s", sites)
         raise SiteFailure(sites, "sent a reply that is not valid. The server's log says why.", "rejected") from error

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from fedmolar.settings.model import ModelSettings
+from fedmolar.settings.schema import ModelSettings
 from fedmolar.strategies import is_exact, strategy_class
 
 

@@ -14,16 +14,21 @@ MODEL, EXTRAS, SUMS = "model", "extras", "sums"
 
 
 class Message(BaseModel):
+    """Whatever travels. An unknown field, NaN or infinity is refused."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 class Description(Message):
+    """What the server must know of a site to conduct a study."""
+
     sharing: SharingLevel
     shares_models: bool  # Whether a model trained at this site alone may leave it.
+    shares_noise: bool = False  # Whether it adds only its share of the noise to a secure sum.
     training_cases: dict[int, NonNegativeInt | None]  # By fold; None if withheld; empty at a site that only tests.
     data_hash: str
     fixed_split: bool  # Whether the manifest gives every case's split, so that seed and fold move no test case.
-    classes: tuple[str, str]
+    classes: tuple[str, ...]
     phantoms: bool
     crop_recipe: str | None = None
 
@@ -38,6 +43,8 @@ class KeyOffer(Message):
 
 
 class Count(Message):
+    """The number of a class's cases in one split."""
+
     fold: int
     split: Split
     label: int
@@ -45,6 +52,8 @@ class Count(Message):
 
 
 class CurvePoint(Message):
+    """A model's figures after an epoch."""
+
     epoch: PositiveInt
     train_loss: float | None = None
     validation_loss: float | None = None
@@ -53,6 +62,7 @@ class CurvePoint(Message):
 
     @property
     def figures(self) -> dict[str, float]:
+        """Those that are there, by name."""
         return self.model_dump(exclude_none=True, exclude={"epoch"})
 
 
@@ -73,12 +83,14 @@ class CaseList(Message):
     """A site's cases in its own order. A case is known by its place in the list, and a patient by a number."""
 
     patient: list[int]
-    label: list[Literal[0, 1]]
+    label: list[NonNegativeInt]
     subclass: list[str]
     split: dict[int, list[Split]]
 
 
 class Scores(Message):
+    """A model's logits for some of a site's cases, each known by its place."""
+
     case: list[NonNegativeInt]
     split: list[Split]
     logit: list[float]

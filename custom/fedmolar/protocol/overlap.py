@@ -5,20 +5,32 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from fedmolar.errors import InputError
-from fedmolar.models.origin import Origin, SiteUse
+from fedmolar.models.model_file import Origin, SiteUse
 from fedmolar.protocol.messages import Description
 from fedmolar.settings.loading import sets_epsilon
 from fedmolar.settings.schema import Settings
 
 
 def check_overlap(origin: Origin, settings: Settings, sites: Mapping[str, Description]) -> str | None:
-    """Refuse an overlap that is known, and return a caution where one cannot be ruled out."""
-    start = f"The initial model, {settings.model.weights.rpartition('/')[2]},"
+    """Compare the data that trained an initial model with this study's.
+
+    Args:
+        origin: What trained the model that `model.weights` names.
+        settings: One variant's.
+        sites: What each site said of its data.
+
+    Returns:
+        A caution if an overlap cannot be ruled out. A report prints it, so it names no file.
+
+    Raises:
+        InputError: If the model was trained on cases that this study would test on.
+    """
     for site, description in sites.items():
         for use in origin.sites:
             if use.data_hash == description.data_hash and not _tests_on_unseen_cases(use, site, description, settings):
                 raise InputError(
-                    f"{start} was trained on cases that this study would test on at {site}. It had the same data, with "
+                    f"The initial model, {settings.model.weights.rpartition('/')[2]}, was trained on cases that this "
+                    f"study would test on at {site}. It had the same data, with "
                     f"split.seed={use.seed}, split.folds={use.folds} and split.fold={use.fold}, and "
                     f"{'with' if use.by_hash else 'without'} privacy.epsilon. Keep that split and "
                     "let that site train, or start from other weights."
@@ -27,8 +39,8 @@ def check_overlap(origin: Origin, settings: Settings, sites: Mapping[str, Descri
     if origin.complete and all(use.data_hash in known for use in origin.sites):
         return None
     return (
-        f"{start} is a fedmolar model, and it is not known which cases trained it. If any of them are test cases "
-        "here, every test figure is too good."
+        "The initial model is a fedmolar model, and it is not known which cases trained it. If any of them are test "
+        "cases here, every test figure is too good."
     )
 
 

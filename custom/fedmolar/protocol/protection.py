@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from fedmolar.errors import InputError
+from fedmolar.protocol.learners import HEAD, learner_of
 from fedmolar.settings.schema import Settings
 from fedmolar.strategies import CENTRALIZED, EXACT, LOCAL, model_name, strategy_class
 
@@ -12,7 +13,7 @@ LEAST_ROSTER = 3  # Of two sites, each could subtract its own update from the su
 
 
 def check_secure_sums(settings: Settings, roster: Sequence[str]) -> None:
-    """For one variant."""
+    """Raise InputError unless sums over the sites of `roster` can hide each site, under one variant's `settings`."""
     if len(roster) < LEAST_ROSTER:
         raise InputError(
             f"privacy.secure_sum needs at least {LEAST_ROSTER} training sites, and this study has {len(roster)}."
@@ -37,13 +38,13 @@ def check_secure_sums(settings: Settings, roster: Sequence[str]) -> None:
 
 
 def check_epsilon(settings: Settings) -> None:
-    """For one variant that sets it."""
+    """Raise InputError unless the epsilon in one variant's `settings` covers all that the variant trains."""
     if EXACT not in settings.arms or set(settings.arms) - {EXACT, LOCAL, CENTRALIZED}:
         raise InputError(
             f"privacy.epsilon is for the arm exact, beside which there may be local and centralized, but the arms are "
             f"{', '.join(settings.arms)}. Use --config exact."
         )
-    if not settings.model.frozen:
+    if learner_of(settings.model) != HEAD:
         raise InputError("privacy.epsilon needs a frozen encoder. Use --config exact, or set model.layer.")
     if settings.analysis.threshold_data != "validation":
         raise InputError("privacy.epsilon needs analysis.threshold_data=validation: no training case may be scored.")

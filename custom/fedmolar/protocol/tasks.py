@@ -1,54 +1,72 @@
 """Each thing that the server can ask of a site, with the reply that it gets.
 
-A reply's part is None where the site's sharing level withholds it.
+A request's class name is the name of its task, in NVFlare and in a site's `sent.jsonl`. `site/tasks.py` names its
+handler. A reply's part is None where the site withholds it.
 """
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from fedmolar.data.fingerprint import arrays_hash, digest
 from fedmolar.data.images.appearance import Appearance
 from fedmolar.models.architecture import Architecture
+from fedmolar.models.tensor_files import Arrays
 from fedmolar.protocol.messages import CaseList, ComputeCost, Count, CurvePoint, Description, KeyOffer, Message, Scores
 from fedmolar.protocol.plan import Training
-from fedmolar_analysis.messages import PlacementSums, PooledHistograms, SiteHistograms, SiteSummaries
+from fedmolar_analysis.evidence.messages import PlacementSums, PooledHistograms, SiteHistograms, SiteSummaries
 
-# NVFlare's names for the tasks. Job folders already issued list exactly these, so a new request borrows one.
-TASK_NAMES = ("describe", "train", "submit_model", "validate", "summarize", "placements", "report")
+TASK_NAMES = ("*",)
 
 
 class Reply(Message):
     """By itself, it says only that the task is done."""
 
     def parts(self) -> dict[str, Any]:
-        """The parts that are there, as JSON."""
+        """Return the parts that are there, as JSON."""
         return {name: part for name, part in self.model_dump(mode="json").items() if part is not None}
 
 
 class KeyReply(Reply):
+    """A site's exchange key."""
+
     offer: KeyOffer
 
 
 class DescribeReply(Reply):
+    """What a site holds."""
+
     description: Description
     counts: list[Count]
     cases: CaseList | None = None
     appearance: dict[int, Appearance] | None = None  # Of the training images, by fold.
 
+    @model_validator(mode="after")
+    def _labels_are_classes(self) -> Self:
+        if self.cases and max(self.cases.label, default=0) >= len(self.description.classes):
+            raise ValueError("a label is none of the classes")
+        return self
+
 
 class ModelReply(Reply):
-    curve: list[CurvePoint] = []  # noqa: RUF012 (pydantic copies defaults)
+    """What work on a model cost, and the points that it added to the model's curves."""
+
+    curve: list[CurvePoint] = Field(default_factory=list)
     cost: ComputeCost
     update_norm: float | None = None  # Under secure sums, where the server cannot measure it.
 
 
 class ScoreReply(ModelReply):
+    """A model's scores."""
+
     scores: Scores | None = None
 
 
 class HeadReply(ModelReply):
+    """The penalty of a site's own head."""
+
     penalty: float
 
 
@@ -59,111 +77,114 @@ class SumsReply(Reply):
 
 
 class SummariesReply(Reply):
+    """What stands in for the scores of single cases."""
+
     summaries: SiteSummaries
     histograms: SiteHistograms | None = None
 
 
 class PlacementsReply(Reply):
+    """A site's part of the pooled AUCs' covariance."""
+
     placements: PlacementSums | None = None
 
 
 ReplyT = TypeVar("ReplyT", bound=Reply)
+REQUESTS: dict[str, type[Request]] = {}  # By the name of its task. A request adds itself.
 
 
 class Request(Message, Generic[ReplyT]):
-    task: ClassVar[str]
-    reply_type: ClassVar[type[Reply]]
+    """A request names the type of its reply in brackets."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "Request" not in cls.__name__:  # Those are bases, and no tasks.
+            REQUESTS[cls.__name__] = cls
+
+    @classmethod
+    def reply_type(cls) -> type[ReplyT]:
+        """Return the type of its reply."""
+        return vars(cls.__base__)["__pydantic_generic_metadata__"]["args"][0]
+
+    @property
+    def task(self) -> str:
+        """The name under which it travels."""
+        return type(self).__name__
 
     @property
     def trainings(self) -> list[Training]:
-        """The models that the request is about."""
+        """The models that it is about."""
         return []
 
 
 class OfferKey(Request[KeyReply]):
     """Make a fresh exchange key for secure sums."""
 
-    task, reply_type = "describe", KeyReply
-
 
 class AcceptRoster(Request[Reply]):
     """Check the keys of the whole roster, and mask with them from now on."""
 
-    task, reply_type = "describe", Reply
     offers: dict[str, KeyOffer]
 
 
 class Propose(Request[Reply]):
     """Say whether the site's policy lets it take part. A site that refuses this refuses every later request too."""
 
-    task, reply_type = "describe", Reply
-
 
 class Describe(Request[DescribeReply]):
     """Say what the site holds, before anything trains."""
 
-    task, reply_type = "describe", DescribeReply
     # By real site, the models that it scored in the study's earlier jobs.
     scored: dict[str, list[Training]] = Field(default_factory=dict)
 
 
 class ModelRequest(Request[ReplyT], Generic[ReplyT]):
+    """A request about one model."""
+
     training: Training
     architecture: Architecture
-    encoder: str = ""  # Names the encoder, if the model is a head on a frozen one.
+    encoder: str = ""  # Its `encoder_id`, if the model is a head.
     rounds_done: int = 0
     state_round: int | None = None  # The last round of this site's that the server accepted.
     validate_first: bool = False  # Whether the model that is sent still lacks its point on the validation curve.
 
     @property
     def trainings(self) -> list[Training]:
+        """That one model."""
         return [self.training]
 
 
 class TrainRound(ModelRequest[ModelReply]):
     """Train the next round. If it is a federated one, the update comes back."""
 
-    task, reply_type = "train", ModelReply
-
 
 class SettleOwnModel(ModelRequest[ModelReply]):
     """Choose the site's own final weights. They come back if the site shares them."""
 
-    task, reply_type = "submit_model", ModelReply
-
 
 class Validate(ModelRequest[ModelReply]):
-    """Give the validation figures of the weights that are sent."""
+    """Give the figures, on the validation split, of the weights that are sent."""
 
-    task, reply_type = "validate", ModelReply
     on_curve: bool = True  # False for the global model of an arm whose curves show the sites' own.
 
 
 class Score(ModelRequest[ScoreReply]):
     """Score the held-out cases with a final model."""
 
-    task, reply_type = "validate", ScoreReply
     weights: Literal["sent", "own"]
     appearance: Appearance | None = None  # For the model file that the site keeps.
-
-
-class ScoreFrozen(Request[ScoreReply]):
-    """Score every case with one of a validation's finished models, whose weights are sent."""
-
-    task, reply_type = "validate", ScoreReply
-    model: str
 
 
 class Encode(Request[ModelReply]):
     """Compute the features of every case with the encoder that is sent."""
 
-    task, reply_type = "train", ModelReply
     encoder: str
     architecture: Architecture
     needed_by: list[Training]
 
     @property
     def trainings(self) -> list[Training]:
+        """One head of each variant that stands on this encoder."""
         return self.needed_by
 
 
@@ -173,7 +194,7 @@ class Question(Message):
     training: Training
     encoder: str
     sites: list[str]
-    wanted: Literal["moments", "training", "validation", "noisy"]  # Under epsilon, `step` says which noisy sum.
+    wanted: str  # One of the sums that site/heads.py gives. Under an epsilon it is `noisy`, and `step` says which.
     penalty: float = Field(ge=0)
     step: int = Field(0, ge=0)  # Counts the questions of one fit.
 
@@ -181,40 +202,37 @@ class Question(Message):
 class SumOverCases(Request[SumsReply]):
     """Answer the questions of several fits at once."""
 
-    task, reply_type = "train", SumsReply
     questions: list[Question]
 
     @property
     def trainings(self) -> list[Training]:
+        """The heads that are being fitted."""
         return [question.training for question in self.questions]
 
 
 class FitOwnHead(ModelRequest[HeadReply]):
     """Fit a head of the site's own. It comes back if the site shares it."""
 
-    task, reply_type = "submit_model", HeadReply
     penalty: float | None = None  # Given with a shared head to deviate from. Without one, the site fits alone.
 
 
 class Summarize(Request[SummariesReply]):
-    task, reply_type = "summarize", SummariesReply
+    """Summarise the site's scores of every model."""
 
 
 class SumPlacements(Request[PlacementsReply]):
-    task, reply_type = "placements", PlacementsReply
+    """Place the site's test cases in the histograms of all sites together, and sum those placement values."""
+
     pooled: PooledHistograms
 
 
 class WriteOwnReport(Request[Reply]):
-    task, reply_type = "report", Reply
-    cautions: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
+    """Write the site's own run folder, which stays there."""
+
+    cautions: list[str] = Field(default_factory=list)
 
 
-REQUESTS: dict[str, type[Request]] = {
-    kind.__name__: kind
-    for kind in (
-        *(OfferKey, AcceptRoster, Propose),
-        *(Describe, TrainRound, SettleOwnModel, Validate, Encode, SumOverCases, FitOwnHead),
-        *(Score, ScoreFrozen, Summarize, SumPlacements, WriteOwnReport),
-    )
-}
+def encoder_id(architecture: Architecture, weights: Arrays) -> str:
+    """Return the name by which requests know a frozen encoder, so that its `weights` have to travel only once."""
+    encoder = {name: array for name, array in weights.items() if not name.startswith("head.")}
+    return digest([architecture.model_dump(mode="json"), arrays_hash(encoder)])

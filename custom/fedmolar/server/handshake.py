@@ -6,86 +6,83 @@ from collections.abc import Mapping
 
 from fedmolar.data.fingerprint import study_hash
 from fedmolar.errors import InputError, RunFailed
-from fedmolar.protocol.federation import SiteFailure
+from fedmolar.inference.suitability import refuse_other_recipes, validation_cautions
+from fedmolar.protocol.envelopes import SiteFailure
 from fedmolar.protocol.messages import Description
 from fedmolar.protocol.overlap import check_overlap
-from fedmolar.protocol.tasks import Describe, DescribeReply, Propose
+from fedmolar.protocol.plan import refuse_arms_that_need_every_site
+from fedmolar.protocol.tasks import AcceptRoster, Describe, DescribeReply, OfferKey, Propose
 from fedmolar.reporting.privacy import privacy_cautions, privacy_notes
-from fedmolar.runs.folder import RunFolder, SiteInfo
-from fedmolar.runs.progress import Progress
-from fedmolar.runs.records import Records
-from fedmolar.server.initial import discard_damaged, initial_model
+from fedmolar.runs.folder import SiteInfo
+from fedmolar.runs.model_files import refuse_training_images
+from fedmolar.server.initial import initial_model, write_initial_models
 from fedmolar.server.roster import Roster
-from fedmolar.server.secure_sums import agree_on_keys
 
 PHANTOM_NOTICE = "The data are phantoms: synthetic images, which say nothing about patients."
 
 
-def meet_sites(roster: Roster, run: RunFolder) -> None:
+def meet_sites(roster: Roster) -> None:
+    """Fill `roster` and `run.json` with what the sites say of themselves, or raise if the study cannot begin."""
     plan, progress = roster.plan, roster.progress
     if plan.secure:
-        agree_on_keys(roster)
-    propose_study(roster)
-    done = [] if progress.info.simulated else Records(run).results()
+        _agree_on_keys(roster)
+    # With a quorum the study may go on without some, and a site's refusal comes when it is asked to describe itself.
+    if not (progress.info.simulated or roster.quorum):
+        _propose(roster)
+    done = [] if progress.info.simulated else roster.records.results()
     scored = {site: [result.training for result in done if site in result.scored_at] for site in plan.sites}
     answers = roster.ask_all(Describe(scored=scored), plan.sites, "The study goes on without it.")
     replies = {site: answer.reply for site, answer in answers.items()}
-    sites = roster.sites = {site: reply.description for site, reply in replies.items()}
+    roster.sites = {site: reply.description for site, reply in replies.items()}
     roster.appearances = {site: reply.appearance for site, reply in replies.items() if reply.appearance}
-    if len(roster.trainers) < (roster.quorum or 1):
-        raise RunFailed(f"Too few sites are ready to train: {', '.join(roster.trainers) or 'none'}.")
-    if len(roster.trainers) < len(sites):
-        plan.check_for_untrained_sites()
-    record_sites(roster, run, replies)
-    _agree_on_recipe(roster, sites)
-    _check_initial_weights(roster, run)
-    _explain_protection(progress)
-    if progress.info.phantoms:
-        progress.say(PHANTOM_NOTICE)
-
-
-def propose_study(roster: Roster) -> None:
-    """Hear every site out, so that each has seen the study, and the coordinator learns all refusals at once.
-
-    With a quorum the study may go on without some, and a site's refusal comes when it is asked to describe itself.
-    """
-    if roster.progress.info.simulated or roster.quorum:
-        return
-
-    def refusal(site: str) -> str | None:
-        try:
-            roster.ask(Propose(), [site])
-        except SiteFailure as failure:
-            return failure.cause
-        return None
-
-    causes = dict(zip(roster.plan.sites, roster.at_once(refusal, roster.plan.sites), strict=True))
-    alike = {cause: [site for site in causes if causes[site] == cause] for cause in causes.values() if cause}
-    if alike:
-        raise RunFailed(" ".join(str(SiteFailure(sites, cause)) for cause, sites in alike.items()))
-
-
-def record_sites(roster: Roster, run: RunFolder, replies: Mapping[str, DescribeReply]) -> None:
-    plan, sites = roster.plan, roster.sites
-    with roster.progress.updating() as info:
-        for site, description in sites.items():
-            known = info.sites[site] = _unchanged(site, info.sites.get(site), description)
-            known.counts = [count.model_dump() for count in replies[site].counts]
-        info.classes = next(iter(sites.values())).classes
-        info.phantoms = any(description.phantoms for description in sites.values())
-        # `run` has hashed the whole snapshot already, also the data of a site that does not answer.
-        if not (plan.folder and info.data_hash):
-            info.data_hash = study_hash({site: known.data_hash for site, known in info.sites.items()})
-    Records(run).write_cases({site: reply.cases for site, reply in replies.items() if reply.cases})
-
-
-def _explain_protection(progress: Progress) -> None:
+    roster.require_quorum(list(roster.sites) if plan.models else roster.trainers)
+    _record_sites(roster, replies)
+    if not plan.models:
+        _check_training(roster)
+    elif not plan.folder:  # `validate` has checked data on its own machine, and has compared the images themselves.
+        _check_finished_models(roster)
     for caution in privacy_cautions(progress.info):
         progress.caution(caution)
     for note in privacy_notes(progress.info):
         progress.say(note)
         with progress.updating() as info:
             info.notes = list(dict.fromkeys([*info.notes, note]))
+    if progress.info.phantoms:
+        progress.say(PHANTOM_NOTICE)
+
+
+def _agree_on_keys(roster: Roster) -> None:
+    """At the start of every job, so that a resumed study has fresh keys."""
+    offers = {site: answer.reply.offer for site, answer in roster.ask_all(OfferKey(), roster.plan.roster).items()}
+    roster.ask_all(AcceptRoster(offers=offers), roster.plan.sites)
+    roster.progress.say(f"{len(offers)} sites have agreed on keys for secure sums.")
+
+
+def _propose(roster: Roster) -> None:
+    """Hear every site out, so that each has seen the study, and the coordinator learns all refusals at once."""
+    refusals: dict[str, list[str]] = {}
+    for site, outcome in roster.ask_each(Propose(), roster.plan.sites, tolerant=True).items():
+        if isinstance(outcome, SiteFailure):
+            refusals.setdefault(outcome.cause, []).append(site)
+    if refusals:
+        raise RunFailed(" ".join(str(SiteFailure(sites, cause)) for cause, sites in refusals.items()))
+
+
+def _record_sites(roster: Roster, replies: Mapping[str, DescribeReply]) -> None:
+    recipes = {about.crop_recipe for about in roster.sites.values()}
+    with roster.progress.updating() as info:
+        for site, reply in replies.items():
+            known = info.sites[site] = _unchanged(site, info.sites.get(site), reply.description)
+            known.counts = [count.model_dump() for count in reply.counts]
+        info.classes, info.models = next(iter(roster.sites.values())).classes, list(roster.plan.models)
+        info.phantoms = all(about.phantoms for about in roster.sites.values())
+        info.crop_recipe = recipes.pop() if len(recipes) == 1 else None
+        # `run` has hashed the whole snapshot already, also the data of a site that does not answer.
+        if not (roster.plan.folder and info.data_hash):
+            info.data_hash = study_hash({site: known.data_hash for site, known in info.sites.items()})
+    roster.records.write_cases({site: reply.cases for site, reply in replies.items() if reply.cases})
+    if not info.phantoms and (drawn := [site for site, about in roster.sites.items() if about.phantoms]):
+        roster.progress.caution(f"The data of {', '.join(drawn)} are phantoms, and those of the other sites are not.")
 
 
 def _unchanged(site: str, known: SiteInfo | None, description: Description) -> SiteInfo:
@@ -100,22 +97,32 @@ def _unchanged(site: str, known: SiteInfo | None, description: Description) -> S
     return known or now
 
 
-def _agree_on_recipe(roster: Roster, sites: Mapping[str, Description]) -> None:
-    recipes = {description.crop_recipe for description in sites.values()}
-    with roster.progress.updating() as info:
-        info.crop_recipe = next(iter(recipes)) if len(recipes) == 1 else None
-    if len(recipes) > 1:
+def _check_training(roster: Roster) -> None:
+    progress, sites = roster.progress, roster.sites
+    if len({about.crop_recipe for about in sites.values()}) > 1:
         each = ", ".join(f"{site}: {about.crop_recipe or 'not known'}" for site, about in sites.items())
-        roster.progress.warn(
+        progress.warn(
             f"The sites' crop recipes differ ({each}), so a model may learn the framing, and its file names no recipe."
         )
-
-
-def _check_initial_weights(roster: Roster, run: RunFolder) -> None:
-    discard_damaged(run)
+    pins = write_initial_models(roster.plan, roster.run, progress.info.initial_weights)
+    with progress.updating() as info:
+        info.initial_weights = pins
     for settings in roster.plan.variants.values():
-        origin = initial_model(run, settings.model, settings.seeds[0]).origin
-        if origin and (caution := check_overlap(origin, settings, roster.sites)):
-            roster.progress.caution(caution)
+        if len(roster.trainers) < len(sites):
+            refuse_arms_that_need_every_site(settings.arms)
+        origin = initial_model(roster.run, settings.model, settings.seeds[0]).origin
+        if origin and (caution := check_overlap(origin, settings, sites)):
+            progress.caution(caution)
         if origin and settings.privacy.epsilon:
-            roster.progress.caution("The encoder is a fedmolar model. No epsilon covers the patients who trained it.")
+            progress.caution("The encoder is a fedmolar model. No epsilon covers the patients who trained it.")
+
+
+def _check_finished_models(roster: Roster) -> None:
+    models, sites = roster.plan.models, roster.sites
+    for site, about in sites.items():
+        refuse_other_recipes(models, [about.crop_recipe], f"the images of site {site}")
+    hashes = {site: about.data_hash for site, about in sites.items()}
+    if not roster.plan.allow_training_images:
+        refuse_training_images(models, hashes)
+    for caution in validation_cautions(models, hashes, {about.crop_recipe for about in sites.values()}):
+        roster.progress.caution(caution)

@@ -1,43 +1,64 @@
-"""The server's side of models that are a head on a frozen encoder."""
+"""The server's half of the head learner: it sends the frozen encoder once, and fits heads from the sites' sums."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import count
 
 import numpy as np
 
-from fedmolar.models.tensor_files import Arrays, load_arrays, load_record
+from fedmolar.models.tensor_files import Arrays
 from fedmolar.privacy.fixed_point import CASE_SUMS
-from fedmolar.privacy.private_head import Query, fit_private_head
-from fedmolar.protocol.envelopes import Answer
-from fedmolar.protocol.federation import SiteFailure
+from fedmolar.privacy.private_head import fit_private_head
+from fedmolar.protocol.envelopes import Answer, SiteFailure
 from fedmolar.protocol.messages import SUMS
 from fedmolar.protocol.plan import Training
 from fedmolar.protocol.tasks import Encode, FitOwnHead, HeadReply, Question
-from fedmolar.runs.folder import RunFolder
-from fedmolar.runs.records import Records, Result
-from fedmolar.server.evaluation import evaluate_global, evaluate_own_models
-from fedmolar.server.initial import InitialModel, initial_model
-from fedmolar.server.model_job import ModelJob
+from fedmolar.server.batching import Batcher
+from fedmolar.server.initial import InitialModel, initial_of
+from fedmolar.server.model_job import ModelJob, run_jobs
 from fedmolar.server.roster import Roster
-from fedmolar.server.secure_sums import SecureSum
-from fedmolar.server.shared_exchange import SharedExchange, SiteSum
-from fedmolar.server.updates import checked
-from fedmolar.strategies import strategy_class
+from fedmolar.server.updates import SecureSum, checked
 from fedmolar.training.head import FittedHead, Scaling, fit_head, head_weights
 
+_FITS_TOGETHER = 32  # Each has a thread, and a part in every message.
 
-def send_encoders(trainings: Sequence[Training], roster: Roster, run: RunFolder) -> None:
+
+def effort(training: Training, roster: Roster) -> tuple[int, int]:
+    """Return the steps in which the head `training` is saved, and its cases at the sites of `roster`."""
+    in_one = training.home or roster.plan.is_noisy(training)
+    steps = 1 if in_one else len(roster.plan.settings_of(training).strategy.penalties) + 1
+    return steps, sum(roster.training_cases(training).values())
+
+
+def train(trainings: Sequence[Training], roster: Roster) -> None:
+    """Fit and score the heads `trainings` at the sites of `roster`."""
+    _send_encoders(trainings, roster)
+    federated = [training for training in trainings if not training.home]
+    batches = [federated[first : first + _FITS_TOGETHER] for first in range(0, len(federated), _FITS_TOGETHER)]
+    # Side by side, since a batch of fits keeps only one client busy at a time.
+    work = [partial(_fit_together, batch) for batch in batches]
+    work.append(partial(run_jobs, _OwnHead, [training for training in trainings if training.home]))
+    roster.at_once(lambda fit: fit(roster), work, threads=len(roster.plan.clients) + 1)
+
+
+def _fit_together(trainings: Sequence[Training], roster: Roster) -> None:
+    batcher = Batcher(roster, len(trainings))
+    fits = [(_PrivateHead if roster.plan.is_noisy(one) else _ExactHead)(one, roster, batcher) for one in trainings]
+    roster.at_once(ModelJob.run, fits)
+
+
+def _send_encoders(trainings: Sequence[Training], roster: Roster) -> None:
     """Send each encoder that these models need to every site, once, to compute the site's features."""
     needed: dict[str, tuple[InitialModel, dict[str, Training]]] = {}
     for training in {(training.variant, training.seed): training for training in trainings}.values():
-        initial = initial_model(run, roster.plan.variants[training.variant].model, training.seed)
+        initial = initial_of(training, roster)
         needed.setdefault(initial.encoder, (initial, {}))[1][training.variant] = training
     for encoder, (initial, by_variant) in needed.items():
         weights = initial.weights()
-        Records(run).write_encoder(encoder, weights)
+        roster.records.write_encoder(encoder, weights)
         request = Encode(encoder=encoder, architecture=initial.architecture, needed_by=list(by_variant.values()))
         roster.progress.say(f"Each site is computing its features with {initial.architecture.name}.")
         roster.at_once(partial(_encode, roster, request, weights), roster.groups(list(roster.sites), spread=True))
@@ -50,45 +71,66 @@ def _encode(roster: Roster, request: Encode, weights: Arrays, sites: list[str]) 
         roster.progress.say(f"Site {site} has its features.")
 
 
-class OwnHead(ModelJob):
+def _fit_at(job: ModelJob, site: str, penalty: float | None = None, shared: Arrays | None = None) -> Answer[HeadReply]:
+    """Have a site fit a head of its own: alone, or as a deviation from a `shared` one."""
+    about = {"training": job.training, "architecture": job.initial.architecture, "encoder": job.initial.encoder}
+    answer = job.roster.ask(FitOwnHead(**about, penalty=penalty), [site], shared)[site]
+    job.result.penalty = answer.reply.penalty
+    return answer
+
+
+class _OwnHead(ModelJob):
     """A local or centralized head, which one site fits by itself."""
 
-    def run(self) -> None:
+    def train_and_score(self) -> None:
         features = self.initial.features
-        evaluate_own_models(self, self._fit_at, like=head_weights(np.zeros(features + 1), np.zeros(features)))
-        self.count_round()
-        self.announce(f"site {self.training.home}", work=sum(self.cases.values()))
-        self.finish()
-
-    def _fit_at(self, site: str) -> Answer[HeadReply]:
-        request = FitOwnHead(
-            training=self.training, architecture=self.initial.architecture, encoder=self.initial.encoder
-        )
-        answer = self.roster.ask(request, [site])[site]
-        self.result.penalty = answer.reply.penalty
-        return answer
+        self.score_own_models(partial(_fit_at, self), like=head_weights(np.zeros(features + 1), np.zeros(features)))
+        self.announce(f"site {self.training.home}", work=sum(self.cases.values()), rounds=1)
 
 
 class _SiteLost(Exception):
     """The sums so far include a site that no longer answers."""
 
 
-class FederatedHead(ModelJob):
+class _FederatedHead(ModelJob):
+    """A head that is fitted from totals over its sites. Each kind of head is a subclass."""
+
+    def __init__(self, training: Training, roster: Roster, batcher: Batcher) -> None:
+        super().__init__(training, roster)
+        self._batcher, self._steps = batcher, count()
+
+    def _total(self, wanted: str, arrays: Arrays, size: int, penalty: float = 0) -> np.ndarray:
+        """The sum over all sites of the `size` values that site/heads.py gives for `wanted`."""
+        sites, total = sorted(self.cases), np.zeros(size)
+        about = {"training": self.training, "encoder": self.initial.encoder, "sites": sites, "step": next(self._steps)}
+        secure = SecureSum(size, CASE_SUMS) if self.roster.plan.secure else None
+        failures = {}
+        for site, answer in self._batcher.ask(Question(**about, wanted=wanted, penalty=penalty), arrays).items():
+            try:
+                if isinstance(answer, SiteFailure):
+                    raise answer
+                self.result.seconds += answer.reply.seconds
+                self.result.megabytes += sum(one.nbytes for one in [*arrays.values(), *answer.arrays.values()]) / 1e6
+                if secure:
+                    secure.add(site, answer.arrays)
+                else:
+                    total += checked(site, answer.arrays, {SUMS: total})[SUMS]
+            except SiteFailure as failure:
+                if not self.roster.quorum:
+                    raise
+                failures[site] = failure
+        if failures:
+            self.go_on_without(failures, len(sites), "The fit")
+            self.cases = {site: cases for site, cases in self.cases.items() if site not in failures}
+            raise _SiteLost
+        return secure.reveal() if secure else total
+
+
+class _ExactHead(_FederatedHead):
     """A head of one of the exact arms. It is the `CaseSums` of all its sites together."""
 
-    def __init__(self, training: Training, roster: Roster, run: RunFolder, exchange: SharedExchange) -> None:
-        super().__init__(training, roster, run)
-        self._exchange, self._personalised = exchange, strategy_class(training.arm).personalised
-        self._path: Arrays = {}
-        self._steps = count()
-        if (checkpoint := self.records.checkpoint(training)).exists():
-            self._path, self.result = load_arrays(checkpoint), Result.model_validate(load_record(checkpoint))
-            if self.result.summed_sites != sorted(self.cases):
-                self._start_again()
-        self.result.summed_sites = sorted(self.cases)
-
-    def run(self) -> None:
-        with self._exchange.taking_part():
+    def train_and_score(self) -> None:
+        with self._batcher.taking_part():
             fitted = self._fit()
         self.result.penalty = fitted.penalty
         if not fitted.validated and len(self.settings.strategy.penalties) > 1:
@@ -96,13 +138,12 @@ class FederatedHead(ModelJob):
                 f"No site could give a validation loss for {self.training.model}, so it has the middle one of "
                 f"strategy.penalties, {fitted.penalty:g}."
             )
-        shared = head_weights(fitted.head, fitted.scaling.center)
-        if self._personalised:
-            evaluate_own_models(self, partial(self._deviate_at, fitted), like=shared)
-        evaluate_global(self, shared, self.untrained_sites if self._personalised else list(self.roster.sites))
-        self.count_round()
-        self.announce(f"fitted with the penalty {fitted.penalty:g}", work=sum(self.cases.values()))
-        self.finish()
+        weights, personalised = head_weights(fitted.head, fitted.scaling.center), self.training.kind == "personalised"
+        if personalised:
+            shared = self._arrays(fitted.head, fitted.scaling)
+            self.score_own_models(partial(_fit_at, self, penalty=fitted.penalty, shared=shared), like=weights)
+        self.score_global(weights, self.untrained_sites if personalised else list(self.roster.sites))
+        self.announce(f"fitted with the penalty {fitted.penalty:g}", work=sum(self.cases.values()), rounds=1)
 
     def moments(self) -> np.ndarray:
         return self._total("moments", {}, 1 + 2 * self.initial.features)
@@ -115,79 +156,34 @@ class FederatedHead(ModelJob):
 
     def _fit(self) -> FittedHead:
         while True:
-            try:
-                return fit_head(self, self.settings.strategy.penalties, self._path, self._save_penalty)
-            except _SiteLost:
-                self._start_again()
-
-    def _start_again(self) -> None:
-        """A fit is exact only for one set of sites, so a change of sites discards what was fitted."""
-        self.count_round(-self.result.rounds_done)
-        self._path, self.result.rounds_done, self.result.summed_sites = {}, 0, sorted(self.cases)
+            # A fit is exact only for one set of sites, so a change of sites discards what was fitted.
+            if self.result.summed_sites != sorted(self.cases):
+                self.count_rounds(-self.result.rounds_done)
+                self.saved, self.result.rounds_done, self.result.summed_sites = {}, 0, sorted(self.cases)
+            with suppress(_SiteLost):
+                return fit_head(self, self.settings.strategy.penalties, self.saved, self._save_penalty)
 
     def _save_penalty(self) -> None:
-        self.result.rounds_done += 1
-        self.save_round(self._path)
+        self.save_round(self.saved)
         step = f"penalty {self.result.rounds_done}/{len(self.settings.strategy.penalties)}"
         self.announce(step, work=sum(self.cases.values()))
 
     def _arrays(self, head: np.ndarray, scaling: Scaling) -> Arrays:
         """A deviation is penalised on the standardised scale, so only then do sites need to know that scale."""
-        if not self._personalised:
+        if self.training.kind != "personalised":
             return {"head": head}
         return {"head": head, "cases": np.array(scaling.cases), "center": scaling.center, "scale": scaling.scale}
 
-    def _total(self, wanted: str, arrays: Arrays, size: int, penalty: float = 0) -> np.ndarray:
-        sites, total = sorted(self.cases), np.zeros(size)
-        about = {"training": self.training, "encoder": self.initial.encoder, "sites": sites, "step": next(self._steps)}
-        question = Question.model_validate(about | {"wanted": wanted, "penalty": penalty})
-        secure = SecureSum(size, CASE_SUMS) if self.roster.plan.secure else None
-        failures = {}
-        for site, outcome in self._exchange.ask(question, arrays).items():
-            try:
-                sent = self._accept(outcome, arrays)
-                if secure:
-                    secure.add(site, sent)
-                else:
-                    total += checked(site, sent, {SUMS: total})[SUMS]
-            except SiteFailure as failure:
-                if self.roster.quorum is None:
-                    raise
-                failures[site] = failure
-        if failures:
-            self.go_on_without(failures, len(sites), "The fit")
-            self.cases = {site: cases for site, cases in self.cases.items() if site not in failures}
-            raise _SiteLost
-        return secure.reveal() if secure else total
 
-    def _accept(self, outcome: SiteSum | SiteFailure, asked: Arrays) -> Arrays:
-        if isinstance(outcome, SiteFailure):
-            raise outcome
-        self.result.seconds += outcome.seconds
-        self.result.megabytes += sum(array.nbytes for array in [*asked.values(), *outcome.arrays.values()]) / 1e6
-        return outcome.arrays
-
-    def _deviate_at(self, fitted: FittedHead, site: str) -> Answer[HeadReply]:
-        request = FitOwnHead(
-            training=self.training,
-            architecture=self.initial.architecture,
-            encoder=self.initial.encoder,
-            penalty=fitted.penalty,
-        )
-        return self.roster.ask(request, [site], self._arrays(fitted.head, fitted.scaling))[site]
-
-
-class PrivateHead(FederatedHead):
+class _PrivateHead(_FederatedHead):
     """The head of `exact` under differential privacy. It needs no checkpoint, since the sites store their answers."""
 
-    def run(self) -> None:
-        privacy, noises = self.settings.privacy, 1 if self.roster.plan.noise_shared_by else len(self.cases)
-        with self._exchange.taking_part():
-            head, center = fit_private_head(self._noisy_total, privacy, self.initial.features, noises)
-        evaluate_global(self, head_weights(head, center), list(self.roster.sites))
-        self.count_round()
-        self.announce(f"fitted with epsilon {privacy.epsilon:g}", work=sum(self.cases.values()))
-        self.finish()
-
-    def _noisy_total(self, query: Query, arrays: Arrays) -> np.ndarray:
-        return self._total("noisy", arrays, query.size(self.initial.features))
+    def train_and_score(self) -> None:
+        privacy, features, roster = self.settings.privacy, self.initial.features, self.roster
+        noises = sum(1 / len(roster.plan.roster) if roster.sites[site].shares_noise else 1 for site in self.cases)
+        with self._batcher.taking_part():
+            head, center = fit_private_head(
+                lambda query, arrays: self._total("noisy", arrays, query.size(features)), privacy, features, noises
+            )
+        self.score_global(head_weights(head, center), list(roster.sites))
+        self.announce(f"fitted with epsilon {privacy.epsilon:g}", work=sum(self.cases.values()), rounds=1)

@@ -1,49 +1,105 @@
-"""What the server holds of one model while it trains, whichever way it is trained."""
+"""What the server does for every model, however it is trained: keep its record, and have it scored."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import gc
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
 from threading import Lock
 
 from fedmolar.data.images.appearance import Appearance, pool
 from fedmolar.errors import RunFailed
-from fedmolar.models.origin import Origin, SiteUse
-from fedmolar.models.tensor_files import Arrays, save_arrays
-from fedmolar.protocol.envelopes import Answer
-from fedmolar.protocol.federation import SiteFailure
+from fedmolar.models.model_file import Origin, SiteUse
+from fedmolar.models.tensor_files import Arrays, load_arrays, load_record, prefixed, save_arrays, under
+from fedmolar.protocol.envelopes import Answer, SiteFailure
+from fedmolar.protocol.messages import MODEL
 from fedmolar.protocol.plan import Training
-from fedmolar.protocol.tasks import ModelReply
-from fedmolar.runs.folder import RunFolder
-from fedmolar.runs.records import Records, Result
-from fedmolar.server.initial import initial_model
+from fedmolar.protocol.tasks import ModelReply, Score
+from fedmolar.runs.records import Result
+from fedmolar.server.initial import initial_of
 from fedmolar.server.roster import Roster
+from fedmolar.server.updates import checked
 from fedmolar.settings.loading import sets_epsilon
 from fedmolar_analysis.roles import POOLED
 
 
-class ModelJob:
-    def __init__(self, training: Training, roster: Roster, run: RunFolder) -> None:
-        self.training, self.roster, self.records = training, roster, Records(run)
-        self.settings = roster.plan.variants[training.variant]
-        self.cases = roster.training_cases(training)
-        self.initial = initial_model(run, self.settings.model, training.seed)
+class ModelJob(ABC):
+    """One model, `training`, of the study of `roster`, from its checkpoint to its result.
+
+    Attributes:
+        cases: The sites that train it, each with its number of training cases.
+        saved: The arrays of its checkpoint, if it is resumed.
+        lock: To be held around changes to `result`, which the threads of several sites make.
+    """
+
+    def __init__(self, training: Training, roster: Roster) -> None:
+        self.training, self.roster, self.lock = training, roster, Lock()
+        self.settings, self.cases = roster.plan.settings_of(training), roster.training_cases(training)
+        self.initial, self._checkpoint = initial_of(training, roster), roster.records.checkpoint(training)
         self.result = Result.begin(training, self.settings)
-        self.lock = Lock()  # Around changes to `result`, which the threads of several sites make.
+        self.saved: Arrays = {}
+        if self._checkpoint.exists():
+            self.saved, self.result = (
+                load_arrays(self._checkpoint),
+                Result.model_validate(load_record(self._checkpoint)),
+            )
+
+    @abstractmethod
+    def train_and_score(self) -> None:
+        """Bring the model to its final weights, and call `score_global` or `score_own_models`."""
+
+    def run(self) -> None:
+        """Train and score the model, and write its result, which marks it as done."""
+        self.train_and_score()
+        self.result.design, self.result.origin = self.initial.architecture, self._origin()
+        self.result.encoder, self.result.appearance = self.initial.encoder, self._appearance()
+        self.roster.records.write_result(self.result)
+        self._checkpoint.unlink(missing_ok=True)
+        self.roster.finished.append(self.training.key)
+
+    @property
+    def contributors(self) -> Collection[str]:
+        """The sites whose training has gone into the model."""
+        return self.cases
 
     @property
     def untrained_sites(self) -> list[str]:
+        """The sites that only test it."""
         return [site for site in self.roster.sites if site not in self.cases]
 
-    @property
-    def appearance(self) -> Appearance | None:
-        """What the model's training images look like, from the sites that described theirs."""
-        if self.roster.plan.is_noisy(self.training):  # Simulated sites describe them for the variants without noise.
-            return None
-        fold, described = self.training.fold, self.roster.appearances
-        return pool(described[site][fold] for site in self._data_sites() if fold in described.get(site, {}))
+    def score_global(self, weights: Arrays, sites: Sequence[str], validate_first: bool = False) -> None:
+        """Keep the final `weights` and score them at `sites`; with `validate_first` they also end the curve."""
+        self.roster.records.write_model(self.training, weights)
+        self._score(sites, weights, validate_first)
+
+    def score_own_models(self, settle: Callable[[str], Answer[ModelReply]], like: Arrays) -> None:
+        """Score the model of each training site.
+
+        Args:
+            settle: Has a site settle on its own model, and returns its answer.
+            like: Has the entries and shapes that such a model must have.
+        """
+        roster, home = self.roster, self.training.home
+
+        def score(site: str) -> None:
+            answer = settle(site)
+            self.note({site: answer})
+            if roster.shares_models(site):
+                weights = checked(site, under(MODEL, answer.arrays), like)
+                if home:
+                    return self.score_global(weights, list(roster.sites))
+                roster.records.write_model(self.training, weights, site)
+            return self._score([site], weights=None)
+
+        if home:
+            score(home)
+        else:
+            self.result.has_site_models = True
+            consequence = f"It has no {self.training.model} model."
+            roster.at_once(lambda site: roster.tolerating(lambda: score(site), consequence), list(self.cases))
 
     def note(self, answers: Mapping[str, Answer[ModelReply]]) -> None:
-        """Record the curves and costs in these answers."""
+        """Record the curves and costs in `answers`, which are by site."""
         for site, answer in answers.items():
             cost = answer.reply.cost
             with self.lock:
@@ -53,58 +109,95 @@ class ModelJob:
                 self.result.images += cost.images
             self.roster.progress.note_cost(site, cost)
 
-    def announce(self, step: str, work: float) -> None:
+    def announce(self, step: str, work: float, rounds: int = 0) -> None:
+        """Say that a `step` is done, which went through `work` cases and counts as so many `rounds`."""
         training = self.training
         text = f"{training.model.partition(':')[0]}: {step}"
         if self.roster.plan.has_replicates:
             text += f" ({training.variant}, fold {training.fold}, seed {training.seed})"
+        if rounds:
+            self.count_rounds(rounds)
         self.roster.progress.say(text, work)
 
     def go_on_without(self, failures: Mapping[str, SiteFailure], asked: int, step: str) -> None:
-        """Record the sites that failed a step, or end the study if too few are left."""
+        """Record the `failures` of a `step`, or end the study if too few of the sites that were `asked` are left."""
         if asked - len(failures) < min(self.roster.quorum or 0, asked):
             if self.training.home:
                 raise failures[self.training.home]
             causes = " ".join(map(str, failures.values()))
             raise RunFailed(f"{step} of {self.training.model} fell short of the quorum. {causes}")
         for site, failure in failures.items():
-            row = {"round": self.result.rounds_done + 1, "site": site, "status": failure.status, "note": failure.cause}
-            self.result.updates.append(row)
-            self.roster.progress.warn(f"{failure} {step} of {self.training.model} went on without it.")
+            note = self.roster.report(failure, f"{step} of {self.training.model} went on without it.")
+            self.result.updates.append(
+                {"round": self.result.rounds_done + 1, "site": site, "status": failure.status, "note": note}
+            )
 
     def save_round(self, arrays: Arrays) -> None:
-        save_arrays(self.records.checkpoint(self.training), arrays, self.result.model_dump(mode="json"))
-        self.count_round()
+        """Count one more round as done, and write the checkpoint with `arrays`."""
+        self.result.rounds_done += 1
+        save_arrays(self._checkpoint, arrays, self.result.model_dump(mode="json"))
+        self.count_rounds(1)
 
-    def count_round(self, rounds: int = 1) -> None:
+    def count_rounds(self, rounds: int) -> None:
+        """Add `rounds` to the study's progress."""
         with self.roster.progress.updating() as info:
             info.rounds_done += rounds
 
-    def finish(self) -> None:
-        """Write the result, which marks the model as done."""
-        self.result.design, self.result.origin = self.initial.architecture, self._origin()
-        self.result.encoder, self.result.appearance = self.initial.encoder, self.appearance
-        self.records.write_result(self.result)
-        self.records.checkpoint(self.training).unlink(missing_ok=True)
-        self.roster.finished.append(self.training.key)
+    def _score(self, sites: Sequence[str], weights: Arrays | None, validate_first: bool = False) -> None:
+        """With `weights=None`, a site scores with the model that it settled on."""
+        if not self.settings.split.holds_out:
+            return
+        request = Score(
+            training=self.training,
+            architecture=self.initial.architecture,
+            encoder=self.initial.encoder,
+            rounds_done=self.result.rounds_done,
+            validate_first=validate_first,
+            weights="own" if weights is None else "sent",
+            appearance=self._appearance(),
+        )
+        arrays = prefixed(MODEL, weights or {})
+        answers = self.roster.ask_all(request, sites, "Its cases are left out of the results.", arrays)
+        self.note(answers)
+        with self.lock:
+            self.result.scored_at = sorted({*self.result.scored_at, *answers})
+            self.result.scores |= {site: one.reply.scores for site, one in answers.items() if one.reply.scores}
 
     def _data_sites(self) -> list[str]:
-        """The sites whose cases the model learns from."""
+        """The sites whose cases the model has learnt from, in the plan's order."""
         plan = self.roster.plan
-        return list(
-            plan.training_sites(self.training.variant, plan.sites) if self.training.home == POOLED else self.cases
-        )
+        sites = plan.training_sites(self.training.variant, plan.sites)
+        return [site for site in sites if self.training.home == POOLED or site in self.contributors]
+
+    def _appearance(self) -> Appearance | None:
+        """What the model's training images look like, from the sites that described theirs."""
+        if self.roster.plan.is_noisy(self.training):  # Simulated sites describe them for the variants without noise.
+            return None
+        fold, described = self.training.fold, self.roster.appearances
+        return pool(described[site][fold] for site in self._data_sites() if fold in described.get(site, {}))
 
     def _origin(self) -> Origin:
-        roster, split, inherited = self.roster, self.settings.split, self.initial.origin or Origin()
-        if roster.plan.is_noisy(self.training):  # A hash of its data would undo the noise.
+        plan, split, inherited = self.roster.plan, self.settings.split, self.initial.origin or Origin()
+        if plan.is_noisy(self.training):  # A hash of its data would undo the noise.
             return Origin(sites=inherited.sites, complete=False)
-        how = {"seed": split.seed, "folds": split.folds, "by_hash": sets_epsilon(roster.plan.settings)}
-        sites = self._data_sites()
+        how = {"seed": split.seed, "folds": split.folds, "by_hash": sets_epsilon(plan.settings)}
+        # From run.json, which also knows the sites that took part only in an earlier job.
+        sites, known = self._data_sites(), self.roster.progress.info.sites
         uses = [
-            SiteUse(data_hash=about.data_hash, site=site, fold=self.training.fold, **how)
-            for site, about in roster.sites.items()
-            if site in sites and about.training_cases
+            SiteUse(data_hash=known[site].data_hash, site=site, fold=self.training.fold, **how)
+            for site in sites
+            if site in known and known[site].trains
         ]
-        complete = inherited.complete and set(sites) <= set(roster.sites)
+        complete = inherited.complete and set(sites) <= set(known)
         return Origin(sites=tuple(dict.fromkeys([*inherited.sites, *uses])), complete=complete)
+
+
+def run_jobs(job: Callable[[Training, Roster], ModelJob], trainings: Sequence[Training], roster: Roster) -> None:
+    """Run a `job` for each of `trainings`, several at a time. With a quorum, one whose only site fails is left out."""
+
+    def run(training: Training) -> None:
+        roster.tolerating(job(training, roster).run, f"The model {training.model} was not finished.")
+        gc.collect()  # Or the server grows by about a model each time.
+
+    # One thread more than there are clients, so that none idles while the server aggregates or saves.
+    roster.at_once(run, trainings, threads=len(roster.plan.clients) + 1)

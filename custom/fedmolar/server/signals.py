@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fedmolar.models.arithmetic import difference
-from fedmolar.models.layout import Layout
+from fedmolar.models.arithmetic import Layout, difference
 from fedmolar.models.tensor_files import Arrays
 from fedmolar.runs.records import SIGNALS, Result
 from fedmolar.strategies import Strategy, Update
@@ -19,7 +18,15 @@ _EPSILON = 1e-5  # BatchNorm's own.
 def record_signals(
     result: Result, updates: Sequence[Update], before: Arrays, after: Arrays, strategy: Strategy
 ) -> None:
-    """For the round in progress, which took the global model from `before` to `after`."""
+    """Add the signals of the round in progress to `result`.
+
+    Args:
+        result: The model's record.
+        updates: What the sites sent.
+        before: The global model at the start of the round.
+        after: The global model at its end.
+        strategy: The arm's.
+    """
     round = result.rounds_done + 1
     by_site, pairs = update_signals(updates, difference(after, before), strategy.layout)
     # In a sequential round each site starts from the one before it, so their changes cannot be compared.
@@ -31,15 +38,8 @@ def record_signals(
         result.updates.append(row | by_site[update.site] | {"input_shift": shifts.get(update.site)})
 
 
-def record_own_norms(result: Result, norms: Mapping[str, float | None], weights: Mapping[str, float]) -> None:
-    """Under secure sums, where the one signal left is the one that each site measures itself."""
-    for site, norm in norms.items():
-        row = {"round": result.rounds_done + 1, "site": site, "status": "ok", "note": "", "weight": weights[site]}
-        result.updates.append(row | {"update_norm": norm})
-
-
 def latest_signals(result: Result, site: str) -> dict[str, float]:
-    """For TensorBoard: the site's last value of each signal, and its standard deviation over the rounds so far."""
+    """Return the last value of each signal of `site` in `result`, and its standard deviation over the rounds."""
     figures = {}
     for name in SIGNALS:
         values = [row[name] for row in result.updates if row["site"] == site and row.get(name) is not None]
@@ -51,8 +51,9 @@ def latest_signals(result: Result, site: str) -> dict[str, float]:
 
 
 def input_shifts(updates: Sequence[Update], weights: Arrays, layout: Layout) -> dict[str, float]:
-    """How far each site's means in the first BatchNorm layer lie from the median site's, in standard deviations.
+    """Return how far each of `updates` lies from the median one in the first BatchNorm layer of `layout`.
 
+    The unit is that layer's standard deviation in the global `weights`.
     That layer sees the images almost directly, so this shows other images and hardly any difference in labels.
     """
     variance = next(iter(layout.variances), "")
@@ -67,7 +68,11 @@ def input_shifts(updates: Sequence[Update], weights: Arrays, layout: Layout) -> 
 def update_signals(
     updates: Sequence[Update], aggregate: Mapping[str, np.ndarray], layout: Layout
 ) -> tuple[dict[str, dict[str, float | None]], list[dict[str, Any]]]:
-    """Each site's norm and cosines, and the cosine of each pair of sites, over the trainable weights."""
+    """Compare `updates` with each other and with their `aggregate`, over the trainable weights of `layout`.
+
+    Returns:
+        Each site's norm and cosines, and a row with the cosine of each pair of sites.
+    """
     changes = [*(update.change for update in updates), aggregate]
     products = np.zeros((len(changes), len(changes)))
     for name in layout.trainable:

@@ -1,16 +1,19 @@
-"""The checks that keep a bad update, or a bad rule, away from the global model."""
+"""Taking in what sites send, plain or masked, so that no bad update or bad rule reaches the global model."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from threading import Lock
 from typing import Any
 
 import numpy as np
 
-from fedmolar.models.arithmetic import like
-from fedmolar.models.layout import Layout
+from fedmolar.errors import RunFailed
+from fedmolar.models.arithmetic import Layout, like
 from fedmolar.models.tensor_files import Arrays
-from fedmolar.protocol.federation import SiteFailure
+from fedmolar.privacy.fixed_point import FixedPoint
+from fedmolar.privacy.masks import BadMessage, MaskedSum, MasksRemain
+from fedmolar.protocol.envelopes import SiteFailure
 
 
 class BadWeights(ValueError):
@@ -18,7 +21,7 @@ class BadWeights(ValueError):
 
 
 def checked(site: str, arrays: Mapping[str, Any], expected: Mapping[str, np.ndarray]) -> Arrays:
-    """As `validated_weights`, for what a site sent: bad weights are that site's failure."""
+    """As `validated_weights`, for `arrays` that `site` sent: bad weights are that site's failure."""
     try:
         return validated_weights(arrays, expected)
     except BadWeights as problem:
@@ -26,7 +29,7 @@ def checked(site: str, arrays: Mapping[str, Any], expected: Mapping[str, np.ndar
 
 
 def validated_weights(arrays: Mapping[str, Any], expected: Mapping[str, np.ndarray]) -> Arrays:
-    """`arrays` in the types of `expected`, if they have its keys and shapes and are finite."""
+    """Return `arrays` in the types of `expected`. Raise BadWeights unless they are finite, with its keys and shapes."""
     if wrong := sorted(set(arrays) ^ set(expected)):
         raise BadWeights(f"{len(wrong)} missing or unknown keys, such as {wrong[0]}")
     result = {}
@@ -42,5 +45,29 @@ def validated_weights(arrays: Mapping[str, Any], expected: Mapping[str, np.ndarr
 
 
 def with_valid_variances(weights: Arrays, layout: Layout) -> Arrays:
-    """No built-in rule takes a variance below 0, but a privacy filter's noise or a user's own rule can."""
+    """Return `weights` with no variance of `layout` below 0, where a privacy filter or a user's rule can take one."""
     return weights | {name: np.maximum(weights[name], 0) for name in layout.variances}
+
+
+class SecureSum:
+    """One sum of `size` masked values in this `form`, to which the threads of all sites add."""
+
+    def __init__(self, size: int, form: FixedPoint) -> None:
+        self._sum, self._lock = MaskedSum(size, form), Lock()
+
+    def add(self, site: str, masked: Arrays) -> None:
+        """Add the `masked` values that `site` sent."""
+        try:
+            with self._lock:
+                self._sum.add(masked)
+        except BadMessage:
+            raise SiteFailure([site], "sent masked values of the wrong number or type.", "rejected") from None
+
+    def reveal(self) -> np.ndarray:
+        """Return the sum, once every site has added to it."""
+        try:
+            return self._sum.reveal()
+        except MasksRemain:
+            raise RunFailed(
+                "The masks of a secure sum did not cancel, so the sites were not all asked the same. Start a new study."
+            ) from None

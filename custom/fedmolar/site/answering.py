@@ -1,37 +1,59 @@
-"""A site's front door: admit a request, perform it, and let the reply out through the sharing gate."""
+"""A site's front door: admit a request, perform it, and let the reply out through the sharing gate.
+
+An error's text may name a file or a patient, so a real site keeps the text and sends only the error's kind.
+"""
 
 from __future__ import annotations
 
+import errno
 import logging
 import shutil
+import traceback
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from fedmolar.protocol.envelopes import OUT_OF_MEMORY, Envelope, pack_answers, pack_fault
-from fedmolar.protocol.federation import Packet
+from fedmolar.data.images.reading import ChangedImage
+from fedmolar.errors import InputError, is_out_of_memory
+from fedmolar.protocol.envelopes import OUT_OF_MEMORY, Envelope, Packet, SendableError, pack_answers, pack_error
 from fedmolar.protocol.plan import Training
 from fedmolar.protocol.tasks import ModelReply
-from fedmolar.site.context import SiteContext
-from fedmolar.site.faults import keep_details, sendable_cause
+from fedmolar.site.consent import admit
+from fedmolar.site.context import Order, SiteContext
+from fedmolar.site.folder import claim_site_folder
 from fedmolar.site.sharing import Outgoing
-from fedmolar.site.tasks import SiteTasks
+from fedmolar.site.tasks import perform
 from fedmolar_analysis.roles import POOLED
 
-# Takes the TensorBoard run, figures by name, and their epoch.
-LogScalars = Callable[[str, dict[str, float], int], None]
 
-logger = logging.getLogger(__name__)
+def answer(
+    context: SiteContext, packet: Packet, job: str, log_scalars: Callable[[str, dict[str, float], int], None]
+) -> Packet:
+    """Answer a request. It never raises, as NVFlare would copy an error's text to the server.
 
+    Args:
+        context: The client's.
+        packet: The request, for one or several sites.
+        job: NVFlare's id of the job, for the log of sent messages.
+        log_scalars: Streams figures to a run of TensorBoard, at an epoch.
 
-def answer(tasks: SiteTasks, packet: Packet, job: str, log_scalars: LogScalars) -> Packet:
-    """Answer for each site that the packet names. It never raises, as an error's text may name a patient."""
-    context, site = tasks.context, packet.record["sites"][0]
+    Returns:
+        Each site's answer, or the kind of the first error.
+    """
+    site = packet.record["sites"][0]
     heading: dict[str, object] = {"job": job}  # What the log of sent messages says of this task.
+
+    def stream(site: str, training: Training, outgoing: Outgoing) -> None:
+        reply = context.gate.release(outgoing, heading | {"task": "tensorboard"}).reply
+        for point in reply.curve if isinstance(reply, ModelReply) else ():
+            log_scalars(context.plan.tensorboard_run(training, site), point.figures, point.epoch)
+
     try:
         envelope = Envelope.unpack(packet)
         heading["task"] = envelope.request.task
-        context.admit(envelope)
+        admit(context, envelope)
         if len(trainings := envelope.request.trainings) == 1:
             heading |= trainings[0].columns
         for folder in context.state_folder.glob("*"):
@@ -39,35 +61,39 @@ def answer(tasks: SiteTasks, packet: Packet, job: str, log_scalars: LogScalars) 
                 shutil.rmtree(folder, ignore_errors=True)
         answers = {}
         for site in envelope.sites:
-            stream = partial(_stream, context, site, heading, log_scalars)
-            outgoing = tasks.perform(envelope.request, site, envelope.arrays, stream)
+            outgoing = perform(Order(context, envelope.request, site, envelope.arrays, partial(stream, site)))
             answers[site] = context.gate.release(outgoing, heading, pooled=context.simulated and site == POOLED)
         return pack_answers(answers)
     except Exception as error:
-        cause = explain_fault(error, context.simulated, Path(context.policy.folder))
+        cause = explain_error(error, context.simulated, Path(context.policy.folder))
     if cause == OUT_OF_MEMORY:
-        tasks.release_memory()  # Only now is the error gone, whose frames hold the task's tensors.
-    return pack_fault(site, context.gate.release_fault(cause, heading))
+        context.release_memory()  # Only now is the error gone, whose frames hold the task's tensors.
+    return pack_error(site, context.gate.release_error(cause, heading))
 
 
-def explain_fault(error: Exception, simulated: bool, folder: Path) -> str:
-    """Keep an error's details where the site's own people find them, and return what the server may be told."""
+def explain_error(error: Exception, simulated: bool, folder: Path) -> str:
+    """Keep the details of `error` in the site's `folder`, or in the log if it is `simulated`. Return what may leave."""
     if simulated:
-        logger.error("A task failed.", exc_info=error)
+        logging.getLogger(__name__).error("A task failed.", exc_info=error)
     else:
-        keep_details(error, folder)
+        with suppress(OSError, InputError):  # That the folder cannot be written may be the very error to report.
+            claim_site_folder(folder)
+            with (folder / "errors.log").open("a", encoding="utf-8") as log:
+                print(datetime.now(UTC).isoformat(timespec="seconds"), file=log)
+                traceback.print_exception(error, file=log)
     return sendable_cause(error, simulated)
 
 
-def _stream(
-    context: SiteContext,
-    site: str,
-    heading: dict[str, object],
-    log_scalars: LogScalars,
-    training: Training,
-    outgoing: Outgoing,
-) -> None:
-    reply = context.gate.release(outgoing, heading | {"task": "tensorboard"}).reply
-    assert isinstance(reply, ModelReply)
-    for point in reply.curve:
-        log_scalars(context.plan.tensorboard_run(training, site), point.figures, point.epoch)
+def sendable_cause(error: BaseException, simulated: bool) -> str:
+    """Return what the server is told of `error`: its kind, and its text only if the site is `simulated`."""
+    if isinstance(error, SendableError):
+        return str(error)
+    causes = [cause for cause in (error, error.__cause__) if cause]
+    if any(map(is_out_of_memory, causes)):
+        return OUT_OF_MEMORY
+    details = f": {error}" if simulated else ". The site has the details in its errors.log."
+    if any(isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT) for cause in causes):
+        return f"disk full{details}"
+    if isinstance(error, ChangedImage):
+        return f"an image has changed since it was checked{details}"
+    return ("its data or settings cannot be used" if isinstance(error, InputError) else type(error).__name__) + details

@@ -16,6 +16,8 @@ _CODE_DIGITS = 32  # Too many for a coordinator to find two studies with one cod
 
 
 class Proposal(BaseModel):
+    """A study as one site was asked it."""
+
     site: str  # Which of the plan's sites this one is.
     plan: StudyPlan
     fingerprints: dict[str, str]  # Of each key on the roster of secure sums.
@@ -28,42 +30,40 @@ class Proposal(BaseModel):
         """Equal at all sites that were asked the same.
 
         A study's id is part of it, so one approval is for one study. So are the tokens, or it could be run again once
-        the sites had deleted their records of it. A validation cannot be resumed, and gets a new id whenever it is
-        tried, but its terms already fix every weight that it may send.
+        the sites had deleted their records of it.
         """
-        study = None if self.plan.models else [self.plan.id, self.tokens]
-        return digest([study, self.plan.terms, self.fingerprints])[:_CODE_DIGITS]
+        return digest([[self.plan.id, self.tokens], self.plan.terms, self.fingerprints])[:_CODE_DIGITS]
 
 
 class Approvals:
+    """The proposals that are kept in a `site_folder`."""
+
     def __init__(self, site_folder: Path) -> None:
         self._folder = site_folder / "approvals"
 
     def is_approved(self, proposal: Proposal) -> bool:
-        """A new proposal is kept, for `fedmolar site` to show."""
+        """Return whether `proposal` is approved. A new one is kept, for `fedmolar site` to show."""
         path = self._file(proposal.code)
         if not path.exists():
-            self._write(proposal.model_copy(update={"asked": _now()}), path)
+            write_json(path, proposal.model_dump(mode="json") | {"asked": _now()})
         return bool(read_json(path)["approved"])
 
     def proposals(self) -> dict[str, Proposal]:
-        """By code, the oldest first."""
+        """Return all by their code, the oldest first."""
         found = {path.stem: Proposal.model_validate(read_json(path)) for path in self._folder.glob("[!.]*.json")}
         return dict(sorted(found.items(), key=lambda item: item[1].asked))
 
     def decide(self, code: str, approve: bool) -> Proposal:
+        """Approve the proposal with this `code`, or withdraw that if not `approve`, and return it."""
         proposals = self.proposals()
         if code not in proposals:
             raise InputError(f"No study with the code {code} has asked to run here. `fedmolar site KIT` lists them.")
         proposal = proposals[code].model_copy(update={"approved": _now() if approve else ""})
-        self._write(proposal, self._file(code))
+        write_json(self._file(code), proposal.model_dump(mode="json"))
         return proposal
 
     def _file(self, code: str) -> Path:
         return self._folder / f"{code}.json"
-
-    def _write(self, proposal: Proposal, path: Path) -> None:
-        write_json(path, proposal.model_dump(mode="json"))
 
 
 def _now() -> str:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import gc
-import logging
+import time
+from collections import Counter
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,8 +13,13 @@ from fedmolar.data.images.cache import ImageStack, cached_images
 from fedmolar.models.architecture import Architecture
 from fedmolar.models.backbone import Backbone
 from fedmolar.models.networks import build_network
+from fedmolar.models.tensor_files import Arrays
+from fedmolar.models.weights import load_weights, to_arrays
+from fedmolar.progress import warn
+from fedmolar.protocol.envelopes import SendableError
+from fedmolar.protocol.messages import ComputeCost
 from fedmolar.protocol.plan import Training
-from fedmolar.settings.image import ImageSettings
+from fedmolar.settings.schema import ImageSettings
 from fedmolar.site.context import SiteContext
 from fedmolar.training.graphs import Graphs
 from fedmolar.training.hardware import Hardware, choose_device, configure_process, hardware_on
@@ -21,8 +27,10 @@ from fedmolar.training.loop import Examples
 
 
 class Compute:
+    """The device of the client of `context`. Get the process's one with `context.kept(Compute)`."""
+
     def __init__(self, context: SiteContext) -> None:
-        self.context = context
+        self._context = context
         self._networks: dict[str, Backbone] = {}
         self._images: dict[tuple[str, ImageSettings], np.ndarray] = {}
         self.graphs: Graphs = {}
@@ -30,41 +38,61 @@ class Compute:
         planned = context.plan.devices if context.simulated else ()
         warnings: list[str] = []
         self.device = choose_device(planned[index] if planned else context.policy.device, warnings.append, index)
-        self.lost_gpu = bool(warnings) and self.device.type == "cpu"
+        self._lost_gpu = bool(warnings) and self.device.type == "cpu"
         for warning in warnings:
-            logging.getLogger(__name__).warning(warning)
+            warn(warning)
         configure_process(self.device, context.policy.threads)
 
     def hardware(self, precision: str) -> Hardware:
-        return hardware_on(self.device, self.context.policy, precision)
+        """Return how the device computes, where the settings ask for `precision`."""
+        return hardware_on(self.device, self._context.policy, precision)
 
-    def release(self) -> None:
-        """Give back what is kept on the device, for other processes to use."""
-        self.graphs.clear()
-        self._networks.clear()
-        gc.collect()
-        torch.cuda.empty_cache()
+    def cost(self, precision: str, started: float, **training: Any) -> ComputeCost:
+        """Return the cost of a task in `precision` since the time `started`, with any fields on its `training`."""
+        hardware = self.hardware(precision)
+        cost = self._context.last_cost = ComputeCost(
+            device=hardware.name,
+            precision=hardware.precision,
+            threads=torch.get_num_threads(),
+            seconds=time.perf_counter() - started,
+            lost_gpu=self._lost_gpu,
+            **training,
+        )
+        return cost
 
     def network(self, architecture: Architecture) -> Backbone:
-        """The process's one network of this kind. Its weights are whatever the last task left, so load your own."""
+        """Return the process's one network of this `architecture`, with whatever weights the last task left."""
         key = architecture.model_dump_json()
         if key not in self._networks:
-            self._networks[key] = build_network(architecture).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            network = build_network(architecture, self._context.task.outputs)
+            self._networks[key] = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         return self._networks[key]
 
+    def hashed_network(self, architecture: Architecture, weights: Arrays) -> Backbone:
+        """As `network`, loaded with `weights` that are known by the hash of their bytes.
+
+        Read as another type, the same bytes would make another model, so each must have the network's own.
+        """
+        network = self.network(architecture)
+        load_weights(network, weights)
+        own, sent = to_arrays(network.state_dict()).values(), weights.values()
+        if Counter((one.dtype, one.shape) for one in own) != Counter((one.dtype, one.shape) for one in sent):
+            raise SendableError("the weights that it was sent are of the wrong type.")
+        return network
+
     def examples(self, training: Training, site: str, *splits: str) -> Examples:
-        """A site's cases in these splits, in its own order."""
-        context = self.context
-        rows, image = context.rows(site, training, *splits), context.settings(training.variant).image
+        """Return the cases of `site` in these `splits` for `training`, in the site's own order."""
+        context = self._context
+        rows, image = context.rows(site, training, *splits), context.plan.settings_of(training).image
         images = ImageStack([(self.images(name, image), chosen) for name, chosen in rows.items()])
         if self.device.type == "cuda" and images.nbytes <= context.policy.resident_mb * 1e6:
             images.make_resident(self.device)
         return Examples(images, np.concatenate([context.data(name).labels[chosen] for name, chosen in rows.items()]))
 
     def images(self, site: str, settings: ImageSettings) -> np.ndarray:
-        """All of a site's images, preprocessed."""
+        """Return all images of `site`, preprocessed as `settings` say."""
         if (site, settings) not in self._images:
-            context, data = self.context, self.context.data(site)
+            context, data = self._context, self._context.data(site)
             files = data.cases["image"].tolist()
             self._images[site, settings] = cached_images(
                 files, data.hashes, settings, context.cache_folder, context.tick

@@ -1,4 +1,4 @@
-"""The studies and arms that a site will not take part in, above all those that its policy forbids."""
+"""What a site will not take part in: tasks outside the study, and studies and arms that its policy forbids."""
 
 from __future__ import annotations
 
@@ -6,27 +6,75 @@ from pathlib import Path
 
 import numpy as np
 
+from fedmolar.data.fingerprint import arrays_hash
 from fedmolar.data.splits import TRAIN
+from fedmolar.errors import InputError
+from fedmolar.imports import is_import_path
+from fedmolar.models.tensor_files import under
+from fedmolar.protocol.envelopes import Envelope, SendableError
+from fedmolar.protocol.messages import MODEL
+from fedmolar.protocol.plan import FinishedModel
+from fedmolar.protocol.tasks import Propose, Reply, Score
 from fedmolar.site.approvals import Approvals, Proposal
-from fedmolar.site.context import SiteContext
-from fedmolar.site.faults import SiteFault
+from fedmolar.site.context import Order, SiteContext
 from fedmolar.site.keys import SiteKeys
 from fedmolar.site.ledger import Ledger
+from fedmolar.site.sharing import Outgoing
 from fedmolar.strategies import EXACT, is_exact, strategy_class
 
-MAX_CASES_TO_DEVIATE = 5000  # The time for a site's deviation grows with the cube of its cases.
+
+def admit(context: SiteContext, envelope: Envelope) -> None:
+    """Refuse an `envelope` that is no part of the study of `context`, or a study that no real site should join."""
+    plan, request = context.plan, envelope.request
+    if not context.simulated:
+        _admit_study(context, envelope)
+    if not plan.planned.issuperset(request.trainings):
+        raise SendableError("the task names no model of this study.")
+    for training in request.trainings:
+        architecture = getattr(request, "architecture", None)
+        if training in plan.finished:
+            _admit_finished(plan.finished[training], envelope)
+        elif architecture and architecture.name != plan.settings_of(training).model.name:
+            raise SendableError("the task names another network than the study does.")
+
+
+def _admit_study(context: SiteContext, envelope: Envelope) -> None:
+    plan = context.plan
+    if list(envelope.sites) != [context.client] or plan.workers:
+        raise SendableError("a real site answers only for itself.")
+    if context.client not in plan.sites:
+        raise SendableError("it is not one of the study's sites.")
+    names = [name for settings in plan.variants.values() for name in (settings.model.name, *settings.arms)]
+    for name in [*names, *(model.design.name for model in plan.models)]:
+        if is_import_path(name) and name not in context.policy.allow_imports:
+            raise SendableError(f"the job names the code {name}, which is not in the site's allow_imports.")
+    try:
+        plan.check_protection(real_sites=True)
+    except InputError as error:
+        raise SendableError(f"it refuses the study. {error}") from None
+
+
+def _admit_finished(model: FinishedModel, envelope: Envelope) -> None:
+    request = envelope.request
+    if not isinstance(request, Score) or (request.weights, request.architecture) != ("sent", model.design):
+        raise SendableError("a finished model is only scored, and as the network that the study names.")
+    if arrays_hash(under(MODEL, envelope.arrays)) != model.weights_hash:
+        raise SendableError("the weights that it was sent are not those that the study names.")
 
 
 def check_policy(context: SiteContext) -> None:
-    """Before every task, so that a withdrawn approval stops a running study. It looks at none of the site's data."""
+    """Refuse the study of `context` if the site's policy forbids it. It looks at none of the site's data.
+
+    This comes before every task, so that a withdrawn approval stops a running study.
+    """
     plan, policy = context.plan, context.policy
-    trains = context.client not in context.settings().federation.test_only
+    trains = context.client in plan.roster and not policy.test_only
     if policy.require_secure_sum and trains and not plan.secure:
-        raise SiteFault("it refuses a study without secure sums (require_secure_sum). Set privacy.secure_sum=true.")
+        raise SendableError("it refuses a study without secure sums (require_secure_sum). Set privacy.secure_sum=true.")
     if policy.max_epsilon is not None and trains:
         _check_budget(context)
     if policy.max_epsilon is not None and not (trains or policy.test_only or policy.require_approval):
-        raise SiteFault(
+        raise SendableError(
             "it refuses to score all its cases, which no epsilon accounts for (max_epsilon). It can allow that study "
             "by study, with require_approval."
         )
@@ -34,10 +82,15 @@ def check_policy(context: SiteContext) -> None:
         _check_approval(context)
 
 
+def accept_proposal(order: Order[Propose]) -> Outgoing:
+    """Say yes to `order`, which has passed `check_policy` like every other."""
+    return Outgoing(Reply())
+
+
 def _check_budget(context: SiteContext) -> None:
     plan, ledger = context.plan, Ledger(context.policy)
     if not plan.private or any(settings.arms != (EXACT,) for settings in plan.variants.values()):
-        raise SiteFault(
+        raise SendableError(
             "it refuses arms whose privacy is not accounted (max_epsilon), and even a local model's results are not. "
             "Use --config exact with arms=[exact] and privacy.epsilon."
         )
@@ -47,45 +100,43 @@ def _check_budget(context: SiteContext) -> None:
 def _check_approval(context: SiteContext) -> None:
     plan = context.plan
     if plan.id is None:
-        raise SiteFault("it refuses a study without an id, which it cannot approve. Use `fedmolar submit`.")
-    fingerprints, tokens = SiteKeys(context, context.client).fingerprints_and_tokens()
-    proposal = Proposal(site=context.client, plan=plan, fingerprints=fingerprints, tokens=tokens)
+        raise SendableError("it refuses a study without an id, which it cannot approve. Use `fedmolar submit`.")
+    keys = SiteKeys(context, context.client).agreed()
+    proposal = Proposal(site=context.client, plan=plan, fingerprints=keys.fingerprints, tokens=keys.tokens)
     if not Approvals(Path(context.policy.folder)).is_approved(proposal):
-        raise SiteFault(
+        raise SendableError(
             f"it refuses the study {proposal.code}, which it has not approved (require_approval). `fedmolar site KIT` "
             f"shows it there. Once it is approved, repeat this command{'' if plan.models else ' with --resume'}."
         )
 
 
 def check_place_on_roster(context: SiteContext, site: str) -> None:
-    """A site that added nothing to a secure sum would leave fewer sites in it than the others count on."""
+    """Refuse if `site` would add nothing to a secure sum, and so leave fewer sites in it than the others count on."""
     on_roster = context.plan.secure and site in context.plan.roster
     if on_roster and not all(np.any(splits == TRAIN) for splits in context.data(site).splits.values()):
-        raise SiteFault("it does not train, so it cannot be part of a secure sum. Name it in federation.test_only.")
+        raise SendableError("it does not train, so it cannot be part of a secure sum. Name it in federation.test_only.")
 
 
 def check_exact_arms(context: SiteContext, site: str) -> None:
-    """A site refuses at its first task, so that nothing trains in vain, and again whenever it is asked for sums."""
-    plan, data = context.plan, context.data(site)
-    counts = [np.bincount(data.labels[splits == TRAIN], minlength=2) for splits in data.splits.values()]
+    """Refuse the exact arms where the server would learn too much from the unmasked, noiseless sums of `site`.
+
+    A site does so at its first task, so that nothing trains in vain, and again whenever it is asked for sums.
+    """
+    plan = context.plan
     arms = {arm for settings in plan.variants.values() for arm in settings.arms if is_exact(arm)}
-    personalised = any(strategy_class(arm).personalised for arm in arms)
-    if personalised and np.sum(counts, axis=1).max() > MAX_CASES_TO_DEVIATE:
-        raise SiteFault(
-            f"it has more than {MAX_CASES_TO_DEVIATE:,} training cases, the most that exact_personal takes."
-        )
-    # What follows guards against a server that sees this site's own exact sums.
-    if context.simulated or plan.secure or plan.private or not arms or not np.any(counts):
+    if context.simulated or plan.secure or plan.private or not arms:
         return
+    data, least = context.data(site), context.policy.min_cases
+    by_fold = [data.labels[splits == TRAIN] for splits in data.splits.values()]
     # At any sharing level: none of them covers the features of an image.
-    least = context.policy.min_cases
-    if any(0 < count < least for count in np.ravel(counts)):
-        raise SiteFault(
+    if any(0 < count < least for labels in by_fold for count in np.bincount(labels)):
+        raise SendableError(
             f"it refuses the exact arms. Their sums give each class's mean features, and it has fewer than {least} "
             "training cases of one class (min_cases). Use privacy.secure_sum, or let it take part for testing only."
         )
-    if personalised and not context.gate.shares_models:
-        raise SiteFault(
+    personalised = any(strategy_class(arm).personalised for arm in arms)
+    if personalised and any(map(len, by_fold)) and not context.gate.shares_models:
+        raise SendableError(
             "it refuses exact_personal. Its gradient would reveal its own head, and it does not share local models "
             "(share_local_models). Use privacy.secure_sum."
         )

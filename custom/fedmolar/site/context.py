@@ -5,51 +5,80 @@ In a simulation one client may stand in for any site.
 
 from __future__ import annotations
 
+import gc
+import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from filelock import FileLock
 
 from fedmolar.data.snapshot import SNAPSHOT_FILE, SiteData, Snapshot
 from fedmolar.data.splits import TEST
-from fedmolar.errors import InputError
-from fedmolar.imports import is_import_path
-from fedmolar.protocol.envelopes import Envelope
+from fedmolar.dental.classes import task_of
+from fedmolar.models.tensor_files import Arrays
+from fedmolar.progress import showing
+from fedmolar.protocol.envelopes import SendableError
+from fedmolar.protocol.messages import ComputeCost
 from fedmolar.protocol.plan import StudyPlan, Training, testing_only
+from fedmolar.protocol.tasks import Request
 from fedmolar.runs.folder import DATA_FOLDER, RunFolder
-from fedmolar.settings.schema import FederationSettings, Settings
-from fedmolar.site.concealment import Concealment
-from fedmolar.site.faults import SiteFault
+from fedmolar.settings.schema import Settings
+from fedmolar.site.folder import claim_site_folder
 from fedmolar.site.policy import SITE_FILE, SitePolicy, read_policy
-from fedmolar.site.sharing import Gate
+from fedmolar.site.redaction import Redaction
+from fedmolar.site.sharing import Gate, Outgoing
 from fedmolar_analysis.files import safe_name
 from fedmolar_analysis.roles import POOLED
+from fedmolar_analysis.task import Task
+
+_Kept = TypeVar("_Kept")
+_Asked = TypeVar("_Asked", bound=Request)
 
 
 @dataclass
 class SiteContext:
+    """One client's view of one job.
+
+    Attributes:
+        client: Its name in NVFlare, which is a real site's own.
+        study_folder: Where it keeps all of the study, across jobs.
+        job_folder: Where it keeps its snapshot of the data, and its keys.
+        kit: A real site's startup kit.
+        tick: Called during long work; it raises if the job was aborted.
+        update_filter: Applies `privacy.filter`, as `flare.privacy.filtered` does.
+        last_cost: Of its last task on a device, which tells its own report what it computed on.
+    """
+
     client: str
     plan: StudyPlan
     policy: SitePolicy
     simulated: bool
     study_folder: Path
-    snapshot_file: Path
-    tick: Callable[[], None] = lambda: None  # Called during long work; it raises if the job was aborted.
-    kit: Path | None = None  # A real site's startup kit.
+    job_folder: Path
+    kit: Path | None = None
+    tick: Callable[[], None] = lambda: None
+    update_filter: Callable[..., Arrays] | None = None
+    last_cost: ComputeCost | None = None
+    _kept: dict[Callable[..., Any], Any] = field(default_factory=dict)
 
     @classmethod
     def open(cls, client: str, plan: StudyPlan, workspace: Path, job_id: str, simulated: bool) -> SiteContext:
-        """Read the site's policy. Only a simulator may take its data and policy from the job."""
+        """Return the context of `client` in the job `job_id` of `plan`.
+
+        A real site reads its policy in its kit, the `workspace`. Only a `simulated` one takes it from the job.
+        """
         if not simulated:
             policy = read_policy(workspace / SITE_FILE)
+            claim_site_folder(Path(policy.folder))
             folder = Path(policy.folder) / "studies" / safe_name(plan.id or job_id)
             # One for each job, so that the job that resumes a study sees whether the data have changed.
             # The server names the job, and must not get other settings the keys or the split of an earlier one.
-            snapshot_file = folder / "work" / f"{safe_name(job_id)}-{plan.terms[:32]}" / SNAPSHOT_FILE
-            return cls(client, plan, policy, False, folder, snapshot_file, kit=workspace)
+            job_folder = folder / "work" / f"{safe_name(job_id)}-{plan.terms[:32]}"
+            return cls(client, plan, policy, False, folder, job_folder, kit=workspace)
         if plan.folder:
             folder = RunFolder(Path(plan.folder)).site_work
         else:
@@ -57,107 +86,129 @@ class SiteContext:
             folder = (workspace.parent if plan.workers or plan.manifests else workspace) / DATA_FOLDER
         compute = plan.settings.run.model_dump(exclude={"processes"})
         policy = SitePolicy(folder=str(folder), sharing="cases", share_local_models=True, **compute)
-        return cls(client, plan, policy, True, folder, folder / SNAPSHOT_FILE)
+        return cls(client, plan, policy, True, folder, folder)
 
-    def admit(self, envelope: Envelope) -> None:
-        """Refuse a task that is not part of this study, or that a real site has not agreed to."""
-        variants = self.plan.variants
-        for training in envelope.request.trainings:
-            if training.variant not in variants or training.arm not in variants[training.variant].arms:
-                raise SiteFault("the task names no model of this study.")
-            if training.fold not in self.plan.settings.split.chosen_folds:
-                raise SiteFault("the task names no fold of this study.")
-            architecture = getattr(envelope.request, "architecture", None)
-            if architecture and architecture.name != variants[training.variant].model.name:
-                raise SiteFault("the task names another network than the study does.")
-        if self.simulated:
-            return
-        if list(envelope.sites) != [self.client] or self.plan.workers:
-            raise SiteFault("a real site answers only for itself.")
-        if self.client not in self.plan.sites:
-            raise SiteFault("it is not one of the study's sites.")
-        for settings in variants.values():
-            for name in filter(is_import_path, (settings.model.name, *settings.arms)):
-                if name not in self.policy.allow_imports:
-                    raise SiteFault(f"the job names the code {name}, which is not in the site's allow_imports.")
-        try:
-            self.plan.check_protection(real_sites=True)
-        except InputError as error:
-            raise SiteFault(f"it refuses the study. {error}") from None
-        if not self._planned.issuperset(envelope.request.trainings):
-            raise SiteFault("the task names no model of this study.")
+    def kept(self, make: Callable[[SiteContext], _Kept]) -> _Kept:
+        """Return the one thing that `make` gives for this context. It is kept between tasks, being slow to make."""
+        if make not in self._kept:
+            self._kept[make] = make(self)
+        return self._kept[make]
 
-    @cached_property
-    def _planned(self) -> set[Training]:
-        return set(self.plan.trainings(self.plan.sites))
+    def release_memory(self) -> None:
+        """Let go of all that is kept, on the device too, for other processes to use."""
+        self._kept.clear()
+        gc.collect()
+        if torch := sys.modules.get("torch"):
+            torch.cuda.empty_cache()
 
     @property
     def hides_training_cases(self) -> bool:
-        """Never in a simulation, whose own folder describes every case."""
+        """Whether no reply may show a trace of them. Never in a simulation, whose own folder describes every case."""
         return self.plan.private and not self.simulated
+
+    @property
+    def shares_noise(self) -> bool:
+        """Whether the site adds only its share of the noise. A roster that nobody here approved may be invented."""
+        return self.plan.secure and (self.simulated or self.policy.require_approval)
 
     @cached_property
     def gate(self) -> Gate:
-        log = None if self.simulated else Path(self.policy.folder) / "sent.jsonl"
-        return self.gate_for(self.plan.settings.federation, log)
-
-    def gate_for(self, asked: FederationSettings, log: Path | None) -> Gate:
-        plan, concealment = self.plan, None
-        if self.hides_training_cases:
-            concealment = Concealment(lambda: self.data(self.client), Path(self.policy.folder))
-        return Gate(self.policy, asked, log, plan.secure, plan.private, concealment)
+        """The way out for all that this client sends."""
+        folder, plan = Path(self.policy.folder), self.plan
+        redaction = Redaction(lambda: self.data(self.client), folder) if self.hides_training_cases else None
+        log = None if self.simulated else folder / "sent.jsonl"
+        return Gate(self.policy, plan.settings.federation, log, plan.secure, plan.private, redaction)
 
     @cached_property
     def snapshot(self) -> Snapshot:
-        """The first process that needs the data checks them; every later one reads what it saw."""
-        self.snapshot_file.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.snapshot_file.with_suffix(".lock")):
-            if not self.snapshot_file.exists():
-                from fedmolar.site.intake import take_snapshot
+        """The checked data. The first process that needs them checks them; every later one reads what it saw."""
+        file = self.job_folder / SNAPSHOT_FILE
+        self.job_folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(file.with_suffix(".lock")):
+            if not file.exists():
+                self._check_data().write(file)
+        return Snapshot.read(file)
 
-                take_snapshot(self).write(self.snapshot_file)
-        return Snapshot.read(self.snapshot_file)
+    @property
+    def task(self) -> Task:
+        """What the study classifies."""
+        return task_of(self.snapshot.classes)
+
+    def rarest(self, labels: np.ndarray) -> int:
+        """Return how many of `labels` give the rarest answer to any endpoint, which `min_cases` is held against."""
+        return min(int(np.bincount(one.answers(labels), minlength=2).min()) for one in self.task.endpoints)
 
     @property
     def state_folder(self) -> Path:
+        """Holds a folder for each model that is being trained."""
         return self.study_folder / "work" / "state"
 
     @property
-    def job_folder(self) -> Path:
-        return self.snapshot_file.parent
-
-    def privacy_folder(self, site: str) -> Path:
-        """What the site must remember of a study, whatever the server says is finished."""
-        return self.run_folder(site).work / "privacy"
-
-    @property
     def cache_folder(self) -> Path:
+        """Holds preprocessed images and features, for all studies."""
         return Path(self.policy.cache or Path(self.policy.folder) / "cache")
 
+    def privacy_folder(self, site: str) -> Path:
+        """Return where `site` keeps what it must remember of a study, whatever the server says is finished."""
+        return self.run_folder(site).work / "privacy"
+
     def run_folder(self, site: str) -> RunFolder:
-        """Where a site keeps its own scores and, if it is a real one, its models and report."""
+        """Return where `site` keeps its own scores and, if it is a real one, its models and report."""
         return RunFolder(self.study_folder / safe_name(site) if self.simulated else self.study_folder)
 
-    def illustrated_run(self, site: str) -> RunFolder | None:
-        """The folder, on this machine, of a report that can show the site's images. A bare simulator's cannot."""
-        if not self.simulated:
-            return self.run_folder(site)
-        return RunFolder(Path(self.plan.folder)) if self.plan.folder else None
-
-    def settings(self, variant: str | None = None) -> Settings:
-        settings = self.plan.variants[variant] if variant is not None else self.plan.settings
-        return testing_only(settings, self.client) if self.policy.test_only else settings
+    @property
+    def settings(self) -> Settings:
+        """The study's, with what is the site's own to say: whether it trains, and what its manifest's columns mean."""
+        settings = testing_only(self.plan.settings, self.client) if self.policy.test_only else self.plan.settings
+        if self.simulated:
+            return settings
+        own = self.policy.model_dump(include={"columns", "one_image_per_patient"})
+        return settings.model_copy(update={"data": settings.data.model_copy(update=own)})
 
     def data(self, site: str) -> SiteData:
+        """Return the cases of `site`."""
         if site not in self.snapshot.sites:
-            raise SiteFault(f"there are no cases of {site} here.")
+            raise SendableError(f"there are no cases of {site} here.")
         return self.snapshot.sites[site]
 
     def splits(self, site: str, training: Training) -> np.ndarray:
+        """Return the split of each case of `site`, for the model `training`."""
         splits = self.data(site).splits[training.fold]
         return np.full(len(splits), TEST) if self.plan.left_out.get(training.variant) == site else splits
 
     def rows(self, site: str, training: Training, *splits: str) -> dict[str, np.ndarray]:
-        """The places of a site's cases in these splits. The pooled site has those of every training site."""
+        """Return the places of the cases in `splits` for `training`: those of `site`, or of each site that it pools."""
         sites = self.plan.training_sites(training.variant, self.plan.sites) if site == POOLED else [site]
         return {name: np.flatnonzero(np.isin(self.splits(name, training), splits)) for name in sorted(sites)}
+
+    def _check_data(self) -> Snapshot:
+        """Where no `fedmolar run` has done so: at a real site, and in a simulator started by hand."""
+        from fedmolar.dental.phantoms import write_cohort
+        from fedmolar.dental.study_data import load_data
+
+        plan, settings = self.plan, self.settings
+        if not self.simulated:
+            # Warnings name patients and files, and NVFlare's log is no place for those.
+            with showing(wanted=False):
+                return load_data([Path(self.policy.manifest)], settings, site=self.client)
+        if plan.manifests:
+            return load_data([Path(path) for path in plan.manifests], settings)
+        own = None if plan.workers else self.client
+        manifest = write_cohort(self.study_folder / "phantoms", settings.phantoms, [own] if own else None)
+        return load_data([manifest], settings, site=own)
+
+
+@dataclass(frozen=True)
+class Order(Generic[_Asked]):
+    """What a handler is given: one request to one site.
+
+    Attributes:
+        arrays: The weights that came with the request.
+        stream: Sends a point of a model's curve while the task is still running.
+    """
+
+    context: SiteContext
+    request: _Asked
+    site: str
+    arrays: Arrays = field(default_factory=dict)
+    stream: Callable[[Training, Outgoing], None] = lambda training, outgoing: None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,36 +10,74 @@ import numpy as np
 
 from fedmolar.data.fingerprint import digest
 from fedmolar.data.images.preprocessing import PREPROCESSING_VERSION
+from fedmolar.imports import slow_imports
 from fedmolar.models.tensor_files import DamagedFile, load_arrays, save_arrays
-from fedmolar.site.context import SiteContext
-from fedmolar.site.faults import SiteFault
+from fedmolar.protocol.envelopes import SendableError
+from fedmolar.protocol.plan import Training
+from fedmolar.protocol.tasks import Encode, ModelReply, encoder_id
+from fedmolar.runs.records import Records
+from fedmolar.site.context import Order, SiteContext
+from fedmolar.site.sharing import Outgoing
 
 
 class FeatureStore:
-    """They live on the site's disk, so that any of its processes can take the next task."""
+    """The features of the sites of `context`. They live on disk, so that any of its processes can take the next task.
+
+    Each method takes a `site`, a model `training` whose variant says how images are prepared, and an `encoder`'s id.
+    """
 
     def __init__(self, context: SiteContext) -> None:
         self._context = context
         self._loaded: dict[Path, np.ndarray] = {}
 
-    def has(self, site: str, variant: str, encoder: str) -> bool:
-        path = self._file(site, variant, encoder)
+    def has(self, site: str, training: Training, encoder: str) -> bool:
+        """Return whether they are there, and undamaged."""
+        path = self.file(site, training, encoder)
         if path not in self._loaded and path.exists():
             with suppress(DamagedFile):
-                self._loaded[path] = load_arrays(path)["features"].astype(np.float64)
+                self._loaded[path] = load_arrays(path)["features"]
         return path in self._loaded
 
-    def read(self, site: str, variant: str, encoder: str) -> np.ndarray:
-        """One row for each of the site's cases, in float64 so that sums hardly depend on their order."""
-        if not self.has(site, variant, encoder):
-            raise SiteFault("its features are missing from its cache. --resume computes them again.")
-        return self._loaded[self._file(site, variant, encoder)]
+    def read(self, site: str, training: Training, encoder: str) -> np.ndarray:
+        """Return the process's one copy, in float32, with a row for each of the site's cases."""
+        if not self.has(site, training, encoder):
+            raise SendableError("its features are missing from its cache. --resume computes them again.")
+        return self._loaded[self.file(site, training, encoder)]
 
-    def write(self, site: str, variant: str, encoder: str, features: np.ndarray) -> None:
-        save_arrays(self._file(site, variant, encoder), {"features": features})
-
-    def _file(self, site: str, variant: str, encoder: str) -> Path:
+    def file(self, site: str, training: Training, encoder: str) -> Path:
+        """Return where they are kept."""
         context = self._context
-        images = [PREPROCESSING_VERSION, context.settings(variant).image.model_dump(), context.data(site).data_hash]
+        images = [
+            PREPROCESSING_VERSION,
+            context.plan.settings_of(training).image.model_dump(),
+            context.data(site).data_hash,
+        ]
         manner = ["one image at a time"] if context.hides_training_cases else []
         return context.cache_folder / f"{digest([encoder, *images, *manner])}.safetensors"
+
+
+def encode(order: Order[Encode]) -> Outgoing:
+    """Run the site's images through the encoder that `order` brings, unless their features are stored already."""
+    with slow_imports():  # It is the only task of a head that needs torch.
+        from fedmolar.site.compute import Compute
+        from fedmolar.training.scoring import BATCH_SIZE, features
+
+    started, context, request, site = time.perf_counter(), order.context, order.request, order.site
+    compute, store = context.kept(Compute), context.kept(FeatureStore)
+    if encoder_id(request.architecture, order.arrays) != request.encoder:
+        raise SendableError("the encoder that it was sent does not match its hash.")
+    if not context.simulated:
+        Records(context.run_folder(site)).write_encoder(request.encoder, order.arrays)  # For its own model files.
+    for training in request.trainings:
+        if not store.has(site, training, request.encoder):
+            network = compute.hashed_network(request.architecture, order.arrays)
+            images = compute.images(site, context.plan.settings_of(training).image)
+            # An image's place in a batch can change its features' last bits, and an encoder can be made to enlarge
+            # them. One patient more would then change the features of all.
+            batch = 1 if context.hides_training_cases else BATCH_SIZE
+            file = store.file(site, training, request.encoder)
+            save_arrays(file, {"features": features(network, images, context.tick, batch, context.policy.winograd)})
+        # Under differential privacy this error would show a patient for whom alone an encoder was made to fail.
+        if not context.plan.private and not np.isfinite(store.read(site, training, request.encoder)).all():
+            raise SendableError("the encoder gives NaN or infinity. Choose another model.layer or other weights.")
+    return Outgoing(ModelReply(cost=compute.cost("fp32", started)))

@@ -1,4 +1,4 @@
-"""The sums over one site's cases that a head is fitted from."""
+"""The sums over cases that a head is fitted from. `training.head.CaseSums` says what each holds."""
 
 from __future__ import annotations
 
@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fedmolar.training import head as logistic
-from fedmolar.training.deviation import Deviation, deviation_head
-from fedmolar.training.head import Scaling
+from fedmolar.training.head import Deviation, Scaling, deviation_head
 
 
 @dataclass(eq=False)
 class SiteSums:
-    """The `CaseSums` of cases that are at hand."""
+    """The `CaseSums` of one site's cases. Its `features` are shared by all fits, so it picks from them by rows."""
 
     features: np.ndarray
     labels: np.ndarray
@@ -23,9 +22,11 @@ class SiteSums:
     _deviations: dict[bytes, Deviation] = field(default_factory=dict)
 
     def moments(self) -> np.ndarray:
+        """Return those of the training cases."""
         return logistic.moments(self.features[self.training_rows])
 
     def training_sums(self, head: np.ndarray, scaling: Scaling | None, penalty: float) -> np.ndarray:
+        """Return the training cases' loss at `head`, then its gradient. A deviation needs `scaling` and `penalty`."""
         logits, paid = logistic.logits_of(self.features, head)[self.training_rows], 0.0
         if self.deviation_penalty:
             _, logits, paid = self._deviate(logits, scaling, penalty)
@@ -34,12 +35,13 @@ class SiteSums:
         return sums
 
     def validation_sums(self, head: np.ndarray, scaling: Scaling | None, penalty: float) -> np.ndarray:
+        """As `training_sums`, but return the validation cases' loss, then their number."""
         rows = self.validation_rows
         logits = logistic.logits_of(self.features[rows], self.own_head(head, scaling, penalty))
         return np.array([logistic.log_loss(logits, self.labels[rows]), len(rows)])
 
     def own_head(self, head: np.ndarray, scaling: Scaling | None, penalty: float) -> np.ndarray:
-        """The shared head, plus the site's deviation if it has one."""
+        """Return the shared `head`, plus the site's deviation under this `scaling` and `penalty` if it has one."""
         if not self.deviation_penalty:
             return head
         assert scaling is not None
@@ -58,3 +60,22 @@ class SiteSums:
             self._deviations = {key: Deviation(self.features[rows], self.labels[rows], scaling)}
         # The shared penalty is set against the mean loss of all sites' cases, and this one against a sum.
         return self._deviations[key].fit(logits, scaling.cases * penalty * self.deviation_penalty)
+
+
+@dataclass(frozen=True)
+class PooledSums:
+    """The `CaseSums` of several `sites` together, with no copy of their features."""
+
+    sites: list[SiteSums]
+
+    def moments(self) -> np.ndarray:
+        """Return the total of each site's."""
+        return np.sum([site.moments() for site in self.sites], axis=0)
+
+    def training_sums(self, head: np.ndarray, scaling: Scaling, penalty: float) -> np.ndarray:
+        """Return the total of each site's, for the same `head`, `scaling` and `penalty`."""
+        return np.sum([site.training_sums(head, scaling, penalty) for site in self.sites], axis=0)
+
+    def validation_sums(self, head: np.ndarray, scaling: Scaling, penalty: float) -> np.ndarray:
+        """Return the total of each site's, for the same `head`, `scaling` and `penalty`."""
+        return np.sum([site.validation_sums(head, scaling, penalty) for site in self.sites], axis=0)

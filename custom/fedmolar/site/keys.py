@@ -10,14 +10,29 @@ from pydantic import BaseModel
 
 from fedmolar.privacy.masks import Masker, new_key_pair
 from fedmolar.privacy.signatures import NotSigned, Signer, verify
+from fedmolar.protocol.envelopes import SendableError
 from fedmolar.protocol.messages import KeyOffer
-from fedmolar.site.context import SiteContext
-from fedmolar.site.faults import SiteFault
-from fedmolar.site.first_seen import first_seen
+from fedmolar.protocol.tasks import AcceptRoster, KeyReply, OfferKey, Reply
+from fedmolar.site.context import Order, SiteContext
+from fedmolar.site.folder import pinned
+from fedmolar.site.sharing import Outgoing
 from fedmolar_analysis.files import read_json, safe_name, write_json
 
 
-class _Keys(BaseModel):
+def offer_key(order: Order[OfferKey]) -> Outgoing:
+    """Make a fresh exchange key for the site of `order`, and return its signed public half."""
+    return Outgoing(KeyReply(offer=SiteKeys(order.context, order.site).offer()))
+
+
+def accept_roster(order: Order[AcceptRoster]) -> Outgoing:
+    """Check the keys that `order` brings, and keep them for this job."""
+    SiteKeys(order.context, order.site).accept(order.request.offers)
+    return Outgoing(Reply())
+
+
+class Keys(BaseModel):
+    """What a site keeps of one job's keys."""
+
     private: str = ""
     offer: KeyOffer | None = None
     roster: dict[str, str] = {}  # Each site's public exchange key, once they are accepted.
@@ -26,47 +41,51 @@ class _Keys(BaseModel):
 
 
 class SiteKeys:
+    """The keys of `site` in the job of `context`."""
+
     def __init__(self, context: SiteContext, site: str) -> None:
         self._context, self._site = context, site
         self._file = context.job_folder / "keys" / f"{safe_name(site)}.json"
 
     def offer(self) -> KeyOffer:
+        """Make and keep a key pair, and return the public key, signed with the kit's."""
         if not self._context.plan.secure or self._site not in self._context.plan.roster:
-            raise SiteFault("it takes no part in secure sums in this study.")
+            raise SendableError("it takes no part in secure sums in this study.")
         private, public = new_key_pair()
-        token = first_seen(self._context.privacy_folder(self._site) / "token.json", secrets.token_hex(16))
+        token = pinned(self._context.privacy_folder(self._site) / "token.json", secrets.token_hex(16))
         signer = self._signer()
         signature = signer.sign(self._statement(self._site, public, token))
         offer = KeyOffer(key=public, token=token, signature=signature, certificate=signer.certificate)
-        self._write(_Keys(private=private, offer=offer))
+        self._write(Keys(private=private, offer=offer))
         return offer
 
     def accept(self, offers: Mapping[str, KeyOffer]) -> None:
-        """A site that only tests checks the offers too, so that it sees the same fingerprints as the others."""
+        """Check and keep each site's `offers`. A site that only tests does so too, to see the same fingerprints."""
         keys, roster = self._read(), {site: offer.key for site, offer in offers.items()}
         if sorted(roster) != self._context.plan.roster:
-            raise SiteFault("it refuses a roster that is not the study's.")
+            raise SendableError("it refuses a roster that is not the study's.")
         # The certificate too. The coordinator could forge one for each site, and all would see the same fingerprints.
         if self._site in roster and offers[self._site] != keys.offer:
-            raise SiteFault("it refuses a roster without the key that it has just made.")
+            raise SendableError("it refuses a roster without the key that it has just made.")
         fingerprints = {site: self._verify(site, offers[site]) for site in sorted(offers)}
         if self._site in roster and keys.roster not in ({}, roster):
-            raise SiteFault("it refuses a second roster for the same key.")
+            raise SendableError("it refuses a second roster for the same key.")
         tokens = {site: offer.token for site, offer in offers.items()}
         self._keep_one_roster(tokens)
         self._write(keys.model_copy(update={"roster": roster, "fingerprints": fingerprints, "tokens": tokens}))
 
-    def masker(self) -> Masker:
-        keys = self._read()
-        if self._site not in keys.roster:
-            raise SiteFault("it has agreed on no keys for secure sums in this job.")
-        return Masker(self._site, keys.private, keys.roster)
-
-    def fingerprints_and_tokens(self) -> tuple[dict[str, str], dict[str, str]]:
+    def agreed(self) -> Keys:
+        """Return the keys that were accepted; none in a study without secure sums."""
         keys = self._read()
         if self._context.plan.secure and not keys.roster:
-            raise SiteFault("it has agreed on no keys for secure sums in this job.")
-        return keys.fingerprints, keys.tokens
+            raise SendableError("it has agreed on no keys for secure sums in this job.")
+        return keys
+
+    def masker(self) -> Masker:
+        """Return what masks the site's values."""
+        if self._site not in (keys := self.agreed()).roster:
+            raise SendableError("it takes no part in secure sums in this study.")
+        return Masker(self._site, keys.private, keys.roster)
 
     def _keep_one_roster(self, tokens: dict[str, str]) -> None:
         """Across the jobs that resume a study, too.
@@ -74,11 +93,11 @@ class SiteKeys:
         A peer that has forgotten the study would draw its share of the noise again, while this site gave its stored
         answers. The server could then average that share away.
         """
-        first = first_seen(self._context.privacy_folder(self._site) / "roster.json", tokens)
+        first = pinned(self._context.privacy_folder(self._site) / "roster.json", tokens)
         if first.keys() != tokens.keys():
-            raise SiteFault("it refuses a second roster: this study began with other sites.")
+            raise SendableError("it refuses a second roster: this study began with other sites.")
         if forgetful := [site for site in sorted(tokens) if tokens[site] != first[site]]:
-            raise SiteFault(
+            raise SendableError(
                 f"it refuses to go on with {', '.join(forgetful)}, whose records of this study are gone. "
                 "Start a new study."
             )
@@ -101,11 +120,11 @@ class SiteKeys:
         try:
             return verify(statement, offer.signature, offer.certificate, site, root)
         except NotSigned as problem:
-            raise SiteFault(f"it refuses the key of {site}, which {problem}.") from None
+            raise SendableError(f"it refuses the key of {site}, which {problem}.") from None
 
-    def _read(self) -> _Keys:
-        return _Keys.model_validate(read_json(self._file)) if self._file.exists() else _Keys()
+    def _read(self) -> Keys:
+        return Keys.model_validate(read_json(self._file)) if self._file.exists() else Keys()
 
-    def _write(self, keys: _Keys) -> None:
+    def _write(self, keys: Keys) -> None:
         self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_json(self._file, keys.model_dump())

@@ -15,7 +15,11 @@ SITE_FILE = Path("local") / "fedmolar.yaml"  # NVFlare leaves a kit's local/ fol
 
 
 class SitePolicy(ComputeSettings):
+    """The keys of a kit's `local/fedmolar.yaml`."""
+
     manifest: str = Field("", description="The site's manifest: absolute, or relative to this file.")
+    columns: dict[str, str] = Field({}, description="A column's title by its role, as in `{patient: MRN}`.")
+    one_image_per_patient: bool = Field(False, description="Every image is another patient's, so none needs an id.")
     folder: str = Field(f"../{DATA_FOLDER}", description="Where the site keeps its log, reports, models and cache.")
     sharing: SharingLevel = Field("summaries", description="The most that may leave the site.")
     share_local_models: bool = Field(False, description="Whether models trained here alone may leave.")
@@ -29,7 +33,7 @@ class SitePolicy(ComputeSettings):
 
 
 def read_policy(path: Path) -> SitePolicy:
-    """The policy, with its paths made absolute."""
+    """Return the policy in the file `path`, with its paths made absolute."""
     if not path.is_file():
         raise InputError(f"{path} does not exist. Give the folder of a site's startup kit.")
     try:

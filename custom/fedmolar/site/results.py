@@ -1,54 +1,112 @@
-"""What a site makes of its own scores: summaries for the server, and a report for itself."""
+"""A site's own record of what each model did there, and what it makes of it: summaries, and a report for itself."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
+import numpy as np
 import pandas as pd
 
-from fedmolar.protocol.messages import ComputeCost
-from fedmolar.protocol.tasks import PlacementsReply, Reply, SummariesReply, SumPlacements, WriteOwnReport
+from fedmolar.data.splits import TEST, TRAIN, VALIDATION
+from fedmolar.models.tensor_files import Arrays
+from fedmolar.protocol.envelopes import SendableError
+from fedmolar.protocol.messages import Scores
+from fedmolar.protocol.tasks import (
+    HeadReply,
+    ModelReply,
+    PlacementsReply,
+    Reply,
+    Score,
+    ScoreReply,
+    SummariesReply,
+    Summarize,
+    SumPlacements,
+    WriteOwnReport,
+)
 from fedmolar.runs.folder import SiteInfo
-from fedmolar.runs.provenance import new_run_info
-from fedmolar.runs.records import Records
+from fedmolar.runs.provenance import new_run_info, record_checks
+from fedmolar.runs.records import Records, Result
 from fedmolar.runs.tables import predictions_table, split_table
-from fedmolar.site.context import SiteContext
-from fedmolar.site.description import description_of
+from fedmolar.site.context import Order
+from fedmolar.site.description import own_description
 from fedmolar.site.sharing import Outgoing
-from fedmolar.site.validation import scored_cases
-from fedmolar_analysis.exchange import placement_sums, site_histograms, summarize_site
+
+DIVERGED = "its model gives NaN or infinity. Lower train.lr, or try train.precision=fp32."
 
 
-def summarize(context: SiteContext, site: str) -> Outgoing:
-    predictions, least = _predictions(context, site), context.gate.min_cases
-    histograms = site_histograms(predictions, least) if context.gate.allows("histograms") else None
-    summaries = summarize_site(predictions, least, {model.name: model.threshold for model in context.plan.models})
+def score_cases(order: Order[Score], weights: Arrays, logits: Callable[..., np.ndarray]) -> Scores:
+    """Return the scores that `order` asks for, and keep a real site's copy of the model's `weights`.
+
+    `logits` takes the names of splits, and scores the site's cases in them.
+    """
+    context, site, training = order.context, order.site, order.request.training
+    on_training_cases = context.plan.settings_of(training).analysis.threshold_data != "validation"
+    splits = [VALIDATION, TEST, TRAIN] if on_training_cases else [VALIDATION, TEST]
+    values, rows = logits(*splits), context.rows(site, training, *splits)[site]
+    if not np.isfinite(values).all():
+        raise SendableError(DIVERGED)
+    if not context.simulated:
+        Records(context.run_folder(site)).write_model(training, weights)
+    return Scores(case=rows.tolist(), split=context.splits(site, training)[rows].tolist(), logit=values.tolist())
+
+
+def keep_own_record(order: Order, outgoing: Outgoing) -> Outgoing:
+    """Add the reply to an `order` about a model to the site's record, before the gate cuts it. Return `outgoing`."""
+    context, request, reply = order.context, order.request, outgoing.reply
+    assert isinstance(reply, ModelReply)
+    records, training = Records(context.run_folder(order.site)), request.training
+    result = records.read_result(training) or Result.begin(training, context.plan.settings_of(training))
+    result.design, result.encoder = request.architecture, request.encoder
+    result.add_curve(order.site, reply.curve)
+    result.seconds += reply.cost.seconds
+    if isinstance(reply, HeadReply):
+        result.penalty = reply.penalty
+    if isinstance(reply, ScoreReply) and reply.scores:
+        result.scores[order.site], result.appearance = reply.scores, request.appearance
+    records.write_result(result)
+    return outgoing
+
+
+def summarize(order: Order[Summarize]) -> Outgoing:
+    """Return the summaries of the site of `order`, and its histograms if they may leave."""
+    from fedmolar_analysis.evidence.exchange import site_histograms, summarize_site  # Training need not wait for SciPy.
+
+    predictions, gate = _predictions(order), order.context.gate
+    histograms = site_histograms(predictions, gate.min_cases) if gate.allows("histograms") else None
+    thresholds = {model.name: model.threshold for model in order.context.plan.models}
+    summaries = summarize_site(predictions, gate.min_cases, thresholds)
     return Outgoing(SummariesReply.model_validate({"summaries": summaries, "histograms": histograms}))
 
 
-def sum_placements(context: SiteContext, site: str, request: SumPlacements) -> Outgoing:
-    sums = placement_sums(_predictions(context, site), request.pooled.model_dump(mode="json"), context.gate.min_cases)
+def sum_placements(order: Order[SumPlacements]) -> Outgoing:
+    """Return the site's sums of placement values in the pooled histograms that `order` brings."""
+    from fedmolar_analysis.evidence.exchange import placement_sums
+
+    pooled = order.request.pooled.model_dump(mode="json")
+    sums = placement_sums(_predictions(order), pooled, order.context.gate.min_cases)
     return Outgoing(PlacementsReply.model_validate({"placements": sums}))
 
 
-def write_own_report(context: SiteContext, site: str, request: WriteOwnReport, cost: ComputeCost | None) -> Outgoing:
-    """Write the site's own run folder. Its copy of each model is calibrated on the site's own validation cases."""
+def write_own_report(order: Order[WriteOwnReport]) -> Outgoing:
+    """Write the run folder of the site of `order`. Its copy of each model is calibrated on the site's own cases."""
     from fedmolar.reporting.completion import complete_run
 
-    snapshot, run = context.snapshot, context.run_folder(site)
-    description = description_of(snapshot, site, context.gate)
-    info = new_run_info(context.settings(), simulated=False).model_copy(
+    context, site = order.context, order.site
+    run, description, cost = context.run_folder(site), own_description(context, site), context.last_cost
+    info = new_run_info(context.settings, simulated=False).model_copy(
         update=description.model_dump(include={"classes", "phantoms", "crop_recipe", "data_hash"})
     )
     hardware = cost.model_dump(include={"device", "precision", "threads"}) if cost else {}
     info.sites = {site: SiteInfo.of(description).model_copy(update=hardware)}
-    info.notes = [*snapshot.notes, f"This is the own report of {site}. It rests on that site's cases alone."]
-    info.warnings, info.cautions = snapshot.warnings, request.cautions
-    info.reference_standards = [each.model_copy(update={"sites": ()}) for each in snapshot.standards]
-    complete_run(run, run, info, split_table(snapshot), context.policy.allow_imports, device=context.policy.device)
+    info.notes = [f"This is the own report of {site}. It rests on that site's cases alone."]
+    info.models, info.cautions = list(context.plan.models), order.request.cautions
+    record_checks(run, info, context.snapshot)
+    info.reference_standards = [each.model_copy(update={"sites": ()}) for each in info.reference_standards]
+    policy = context.policy
+    complete_run(run, run, info, split_table(context.snapshot), policy.allow_imports, device=policy.device)
     return Outgoing(Reply())
 
 
-def _predictions(context: SiteContext, site: str) -> pd.DataFrame:
-    if context.plan.models:
-        return scored_cases(context)
-    scored = [result for result in Records(context.run_folder(site)).results() if result.scores]
-    return predictions_table(scored, split_table(context.snapshot, site))
+def _predictions(order: Order) -> pd.DataFrame:
+    scored = [result for result in Records(order.context.run_folder(order.site)).results() if result.scores]
+    return predictions_table(scored, split_table(order.context.snapshot, order.site))

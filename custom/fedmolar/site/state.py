@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fedmolar.models.tensor_files import Arrays, DamagedFile, load_arrays, prefixed, save_arrays, under
-from fedmolar.site.faults import SiteFault
+from fedmolar.protocol.envelopes import SendableError
+from fedmolar.site.context import Order
 from fedmolar_analysis.files import safe_name
 
 _OWN_MODEL = "final.safetensors"
@@ -14,6 +15,8 @@ _OWN_MODEL = "final.safetensors"
 
 @dataclass
 class SiteState:
+    """What a site holds of one model after a `round`: its strategy's state, optimizers and kept weights."""
+
     folder: Path
     round: int | None
     strategy: Arrays = field(default_factory=dict)
@@ -21,38 +24,38 @@ class SiteState:
     kept: Arrays = field(default_factory=dict)
 
     @classmethod
-    def load(cls, folder: Path, site: str, round: int | None) -> SiteState:
-        """The state after `round`, which the server names: a later one on disk may belong to a round it never saved."""
-        state = cls(folder / safe_name(site), round)
+    def of(cls, order: Order) -> SiteState:
+        """Return the state after the round that `order` names. A later one may be of a round the server never saved."""
+        key, round = order.request.training.key, order.request.state_round
+        state = cls(order.context.state_folder / key / safe_name(order.site), round)
         if round is not None:
-            if not state._file(round).exists():
-                raise _lost_state(folder, round, "gone from its disk")
             try:
                 arrays = load_arrays(state._file(round))
-            except DamagedFile:
-                raise _lost_state(folder, round, "damaged") from None
-            state.strategy, state.optimizers = under("strategy", arrays), under("optimizers", arrays)
-            state.kept = under("kept", arrays)
+            except (FileNotFoundError, DamagedFile) as error:
+                how = "damaged" if isinstance(error, DamagedFile) else "gone from its disk"
+                raise SendableError(
+                    f"its state after round {round + 1} is {how}. Delete work/records/{key} in the study's folder at "
+                    "the server, and --resume trains that one model again."
+                ) from None
+            state.strategy, state.optimizers, state.kept = (
+                under(part, arrays) for part in ("strategy", "optimizers", "kept")
+            )
         return state
 
-    def save_own_model(self, weights: Arrays) -> None:
-        save_arrays(self.folder / _OWN_MODEL, weights)
-
-    def load_own_model(self) -> Arrays:
-        return load_arrays(self.folder / _OWN_MODEL)
-
     def save(self, round: int) -> None:
+        """Write it as the state after `round`. The one before stays, until the server has accepted this one."""
         for stale in set(self.folder.glob("round-*")) - {self._file(self.round)}:
             stale.unlink()
         parts = prefixed("strategy", self.strategy) | prefixed("optimizers", self.optimizers)
         save_arrays(self._file(round), parts | prefixed("kept", self.kept))
 
+    def save_own_model(self, weights: Arrays) -> None:
+        """Keep the final `weights` of the site's own model."""
+        save_arrays(self.folder / _OWN_MODEL, weights)
+
+    def load_own_model(self) -> Arrays:
+        """Return the final weights of the site's own model."""
+        return load_arrays(self.folder / _OWN_MODEL)
+
     def _file(self, round: int | None) -> Path:
         return self.folder / f"round-{round}.safetensors"
-
-
-def _lost_state(folder: Path, round: int, how: str) -> SiteFault:
-    return SiteFault(
-        f"its state after round {round + 1} is {how}. Delete work/records/{folder.name} in the study's folder at the "
-        "server, and --resume trains that one model again."
-    )

@@ -9,21 +9,11 @@ from dataclasses import dataclass, field
 from threading import Lock
 
 from fedmolar.models.tensor_files import Arrays, prefixed, under
-from fedmolar.protocol.envelopes import Answer
-from fedmolar.protocol.federation import SiteFailure
+from fedmolar.protocol.envelopes import Answer, SiteFailure
 from fedmolar.protocol.tasks import Question, SumOverCases, SumsReply
 from fedmolar.server.roster import Roster
 
-
-@dataclass(frozen=True)
-class SiteSum:
-    """One site's answer to one question."""
-
-    arrays: Arrays
-    seconds: float
-
-
-Outcomes = dict[str, SiteSum | SiteFailure]
+Outcomes = dict[str, Answer[SumsReply] | SiteFailure]
 
 
 @dataclass(frozen=True)
@@ -33,8 +23,11 @@ class _Waiting:
     outcomes: Future[Outcomes] = field(default_factory=Future)
 
 
-class SharedExchange:
-    """Each fit runs in a thread of its own. When all that are unfinished have a question, they are sent together."""
+class Batcher:
+    """Asks the sites of `roster` for so many `fits`, each of which runs in a thread of its own.
+
+    When all that are unfinished have a question, those are sent together.
+    """
 
     def __init__(self, roster: Roster, fits: int) -> None:
         self._roster, self._unfinished = roster, fits
@@ -52,6 +45,7 @@ class SharedExchange:
                 self._send_if_all_wait()
 
     def ask(self, question: Question, arrays: Arrays) -> Outcomes:
+        """Wait for each site's answer to one `question`, with which `arrays` are sent."""
         waiting = _Waiting(question, arrays)
         with self._lock:
             self._waiting.append(waiting)
@@ -84,7 +78,7 @@ class SharedExchange:
         ]
 
 
-def _own_part(answer: Answer[SumsReply] | SiteFailure, place: int, questions: int) -> SiteSum | SiteFailure:
+def _own_part(answer: Answer[SumsReply] | SiteFailure, place: int, questions: int) -> Answer[SumsReply] | SiteFailure:
     if isinstance(answer, SiteFailure):
         return answer
-    return SiteSum(under(str(place), answer.arrays), answer.reply.seconds / questions)
+    return Answer(SumsReply(seconds=answer.reply.seconds / questions), under(str(place), answer.arrays))

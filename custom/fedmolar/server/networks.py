@@ -1,47 +1,102 @@
-"""The server's side of training a network: its rounds and checkpoints. Every arm that trains one goes through here."""
+"""The server's half of the network learner: rounds and checkpoints. Every arm that trains one goes through here."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 import numpy as np
 
 from fedmolar.errors import RunFailed
-from fedmolar.models.tensor_files import Arrays, load_arrays, load_record, prefixed, under
+from fedmolar.models.tensor_files import Arrays, prefixed, under
 from fedmolar.privacy.fixed_point import WEIGHTS
 from fedmolar.privacy.masks import unflatten
-from fedmolar.protocol.envelopes import Answer
-from fedmolar.protocol.federation import SiteFailure
+from fedmolar.protocol.envelopes import Answer, SiteFailure
 from fedmolar.protocol.messages import EXTRAS, MODEL
 from fedmolar.protocol.plan import Training
 from fedmolar.protocol.tasks import ModelReply, SettleOwnModel, TrainRound, Validate
-from fedmolar.runs.folder import RunFolder
-from fedmolar.runs.records import Result
 from fedmolar.seeds import generator
-from fedmolar.server.evaluation import evaluate_global, evaluate_own_models
-from fedmolar.server.model_job import ModelJob
+from fedmolar.server.model_job import ModelJob, run_jobs
 from fedmolar.server.roster import Roster
-from fedmolar.server.secure_sums import SecureSum
-from fedmolar.server.signals import latest_signals, record_own_norms, record_signals
-from fedmolar.server.updates import BadWeights, checked, validated_weights, with_valid_variances
+from fedmolar.server.signals import latest_signals, record_signals
+from fedmolar.server.updates import BadWeights, SecureSum, checked, validated_weights, with_valid_variances
 from fedmolar.strategies import Update, strategy_class
 from fedmolar.training.final_model import final_weights, kept_after_round
 from fedmolar_analysis.roles import POOLED
 
 
-class Rounds(ModelJob):
-    def __init__(self, training: Training, roster: Roster, run: RunFolder) -> None:
-        super().__init__(training, roster, run)
+def effort(training: Training, roster: Roster) -> tuple[int, int]:
+    """Return the rounds of `training`, and the cases that each goes through at the sites of `roster`."""
+    settings = roster.plan.settings_of(training)
+    if training.kind == "finished":
+        return 1, 1
+    if _original(training, roster):
+        return settings.train.rounds, 1
+    cases = sum(map(settings.train.cases_a_round, roster.training_cases(training).values()))
+    return settings.train.rounds, round(cases * (1 if training.home else settings.federation.fraction))
+
+
+def train(trainings: Sequence[Training], roster: Roster) -> None:
+    """Train and score the networks `trainings` at the sites of `roster`."""
+    # Finished models go one at a time, so that each is sent only to the sites that have scored all before it.
+    for training in trainings if roster.plan.models else ():
+        _Finished(training, roster).run()
+    to_train = [training for training in trainings if training.kind != "finished"]
+    run_jobs(_Rounds, [training for training in to_train if not _original(training, roster)], roster)
+    run_jobs(_repeat_job, [training for training in to_train if _original(training, roster)], roster)
+
+
+def _repeat_job(training: Training, roster: Roster) -> ModelJob:
+    """The original may have failed, or be from before the study grew, and a model that was begun goes on."""
+    original, records = _original(training, roster), roster.records
+    is_there = original and original.key in roster.finished and records.has_model(original)
+    return (_Repeat if is_there and not records.checkpoint(training).exists() else _Rounds)(training, roster)
+
+
+def _original(training: Training, roster: Roster) -> Training | None:
+    """The other model of the study that is the same network, if its site lets the server have it."""
+    return roster.plan.original_of(training) if training.home and roster.shares_models(training.home) else None
+
+
+class _Finished(ModelJob):
+    """A model of a validation: its initial weights are its final ones."""
+
+    def train_and_score(self) -> None:
+        roster = self.roster
+        self.score_global(self.initial.weights(), list(roster.sites))
+        # The models are compared on the same cases, so a site that fails one counts for none.
+        roster.sites = {site: about for site, about in roster.sites.items() if site in self.result.scored_at}
+        roster.require_quorum(list(roster.sites))
+        self.announce(f"scored at {', '.join(self.result.scored_at)}", work=1, rounds=1)
+
+
+class _Repeat(ModelJob):
+    """A local model is the same whichever other site is left out, so it is trained once and then only scored."""
+
+    def train_and_score(self) -> None:
+        roster, rounds = self.roster, self.settings.train.rounds
+        original = roster.plan.original_of(self.training)
+        assert original is not None
+        trained, ((_, weights),) = roster.records.read_result(original), roster.records.models(original)
+        self.result.curves, self.result.rounds_done = trained.curves if trained else {}, rounds
+        for site, curve in self.result.curves.items():
+            for epoch, figures in sorted(curve.items()):
+                roster.federation.log_scalars(roster.plan.tensorboard_run(self.training, site), figures, epoch)
+        self.score_global(weights, list(roster.sites))
+        self.announce(f"site {self.training.home}, already trained", work=rounds, rounds=rounds)
+
+
+class _Rounds(ModelJob):
+    """A network that trains by its arm's strategy."""
+
+    def __init__(self, training: Training, roster: Roster) -> None:
+        super().__init__(training, roster)
         self._strategy = strategy_class(training.arm)(self.settings, self.initial.layout)
-        checkpoint = self.records.checkpoint(training)
-        saved = load_arrays(checkpoint) if checkpoint.exists() else {}
+        saved, self.saved = self.saved, {}  # So that the checkpoint's weights are freed after the next round.
         self._weights = under("weights", saved) or self.initial.weights()
         self._state, self._kept = under("state", saved), under("kept", saved)
-        if checkpoint.exists():
-            self.result = Result.model_validate(load_record(checkpoint))
 
-    def run(self) -> None:
+    def train_and_score(self) -> None:
         if warning := self._strategy.warning_for(len(self._participants(0))):
             self.roster.progress.warn(warning)
         for round in range(self.result.rounds_done, self.settings.train.rounds):
@@ -49,16 +104,20 @@ class Rounds(ModelJob):
                 self._secure_round()
             else:
                 self._round(round)
-            self.result.rounds_done = round + 1
             self._keep_if_final(round)
-            self._save()
+            weights = prefixed("weights", self._weights) if self._strategy.is_federated(0) else {}
+            self.save_round(weights | prefixed("state", self._state) | prefixed("kept", self._kept))
         if self._strategy.personalised:
-            evaluate_own_models(self, self._settle, like=self._weights)
+            self.score_own_models(lambda site: self._ask(SettleOwnModel, site, self._weights_for(site)), self._weights)
         if self._scores_with_global_model:
             sites = self.untrained_sites if self._strategy.personalised else list(self.roster.sites)
             validate_first = self._lacks_curve_point and not self._strategy.personalised
-            evaluate_global(self, final_weights(self._kept, self._weights), sites, validate_first)
-        self.finish()
+            self.score_global(final_weights(self._kept, self._weights), sites, validate_first)
+
+    @property
+    def contributors(self) -> Collection[str]:
+        """Under a quorum or `federation.fraction`, a site may have had no round."""
+        return self.result.state_rounds
 
     @property
     def _scores_with_global_model(self) -> bool:
@@ -114,7 +173,9 @@ class Rounds(ModelJob):
         summed_weights = sum(self.cases.values()) if self.settings.federation.weighting == "size" else len(sites)
         mean = validated_weights(unflatten(total.reveal() / summed_weights, expected), expected)
         self._aggregate([Update(POOLED, under(MODEL, mean), 1.0, under(EXTRAS, mean))])
-        record_own_norms(self.result, norms, {site: self._share_of(site) for site in sites})
+        for site, norm in norms.items():  # The one signal left is the one that each site measures itself.
+            row = {"round": self.result.rounds_done + 1, "site": site, "status": "ok", "note": ""}
+            self.result.updates.append(row | {"weight": self._share_of(site), "update_norm": norm})
         self._log_signals(sites, self.result.rounds_done + 1)
 
     def _participants(self, round: int) -> list[str]:
@@ -132,7 +193,7 @@ class Rounds(ModelJob):
             self.note({site: answer})
             arrays = checked(site, answer.arrays, expected)
         except SiteFailure as failure:
-            if self.roster.quorum is None:
+            if not self.roster.quorum:
                 raise
             return failure
         self._count_turn(site, sent, arrays)
@@ -152,9 +213,6 @@ class Rounds(ModelJob):
     def _share_of(self, site: str) -> float:
         by_size = self.settings.federation.weighting == "size"
         return self.cases[site] / sum(self.cases.values()) if by_size else 1 / len(self.cases)
-
-    def _settle(self, site: str) -> Answer[ModelReply]:
-        return self._ask(SettleOwnModel, site, self._weights_for(site))
 
     def _ask(self, kind: type[TrainRound | SettleOwnModel], site: str, arrays: Arrays) -> Answer[ModelReply]:
         request = kind(
@@ -187,16 +245,17 @@ class Rounds(ModelJob):
         """Apply `train.final` and `train.average_last` to the global model, over the rounds in which it changes."""
         train = self.settings.train
         if self._scores_with_global_model and self._strategy.is_federated(round):
-            auc = self._validation_auc() if self._validates_apart or train.final == "best_validation" else None
+            validated = self._validates_apart or train.final == "best_validation"
+            auc = self._validation_auc(round + 1) if validated else None
             rounds_left = sum(map(self._strategy.is_federated, range(round + 1, train.rounds)))
             self._kept = kept_after_round(self._kept, self._weights, rounds_left, auc, train)
 
-    def _validation_auc(self) -> float | None:
+    def _validation_auc(self, rounds_done: int) -> float | None:
         """The mean of the global model's validation AUCs, weighted by the sites' size."""
         request = Validate(
             training=self.training,
             architecture=self.initial.architecture,
-            rounds_done=self.result.rounds_done,
+            rounds_done=rounds_done,
             on_curve=not self._strategy.personalised,
         )
         weights = prefixed(MODEL, self._weights)
@@ -206,7 +265,3 @@ class Rounds(ModelJob):
         points = {site: point for site, answer in answers.items() for point in answer.reply.curve}
         known = {site: point.validation_auc for site, point in points.items() if point.validation_auc is not None}
         return float(np.average(list(known.values()), weights=[self.cases[site] for site in known])) if known else None
-
-    def _save(self) -> None:
-        weights = prefixed("weights", self._weights) if self._strategy.is_federated(0) else {}
-        self.save_round(weights | prefixed("state", self._state) | prefixed("kept", self._kept))

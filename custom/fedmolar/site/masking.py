@@ -1,4 +1,4 @@
-"""A round whose update is protected: the site's record of what it was asked, and the masking of its answer.
+"""A round of a secure sum: the site's record of what it was asked, and the masking of its answer.
 
 A site answers one request in each round, and under one set of keys it answers once. Two different answers under one
 mask would show their difference.
@@ -12,11 +12,11 @@ from filelock import FileLock
 from fedmolar.data.fingerprint import arrays_hash, digest
 from fedmolar.models.tensor_files import Arrays
 from fedmolar.privacy.fixed_point import FixedPoint, OutOfRange
+from fedmolar.protocol.envelopes import SendableError
 from fedmolar.protocol.messages import Message
 from fedmolar.protocol.plan import Training
 from fedmolar.site.context import SiteContext
-from fedmolar.site.faults import SiteFault
-from fedmolar.site.first_seen import first_seen
+from fedmolar.site.folder import pinned
 from fedmolar.site.keys import SiteKeys
 from fedmolar_analysis.files import read_json, write_json
 
@@ -25,20 +25,32 @@ _OUT_OF_RANGE = (
     "its update holds NaN, infinity or a value too large for a secure sum, so it sent none, and answers no more in "
     "this study. If a network has diverged, start a new one with a lower train.lr."
 )
-# These say which models a study trains and how they are reported, and may change when it is resumed or extended.
-_BESIDE_THE_ROUND: dict = {
-    **dict.fromkeys(["arms", "seeds", "variants", "analysis", "run"], True),
-    **{"split": {"fold"}, "federation": {"timeout"}},
+# These may change when a study is resumed or extended: which models it trains, how they are reported, and what a
+# real site takes from its own policy.
+_BESIDE_THE_ROUND: dict = dict.fromkeys(["arms", "seeds", "variants", "analysis", "run"], True) | {
+    "split": {"fold"},
+    "federation": {"timeout"},
+    "data": {"columns", "one_image_per_patient", "ids_by_site"},
 }
 
 
 def request_hash(request: Message, arrays: Arrays) -> str:
+    """Return a hash of all that was asked: the `request`, and its `arrays` with their types and shapes."""
     layout = {name: [array.dtype.str, array.shape] for name, array in arrays.items()}
     return digest([request.model_dump(mode="json"), layout, arrays_hash(arrays)])
 
 
-class ProtectedRound:
-    """Making one claims the round, so that happens before any work on it."""
+class MaskedRound:
+    """One round at one site. Making one claims the round, so that happens before any work on it.
+
+    Args:
+        context: The client's.
+        site: The site that answers.
+        training: The model.
+        number: The round.
+        asked: The request and its arrays.
+        counted_by_job: For a fit with no set number of rounds, which counts from 0 again when it is resumed.
+    """
 
     def __init__(
         self,
@@ -49,15 +61,14 @@ class ProtectedRound:
         asked: tuple[Message, Arrays],
         counted_by_job: bool = False,
     ) -> None:
-        """`counted_by_job` is for a fit with no set number of rounds, which counts from 0 again when it is resumed."""
         self._masker = SiteKeys(context, site).masker()
         self._keys, records = digest(self._masker.roster), context.privacy_folder(site)
         self._overflow_mark = records / "overflow.json"
         if self._overflow_mark.exists():
-            raise SiteFault(_OUT_OF_RANGE)
+            raise SendableError(_OUT_OF_RANGE)
         # The same round on other data would show, by subtraction, the cases that have come or gone.
-        if first_seen(records / "data.json", data_hash := context.data(site).data_hash) != data_hash:
-            raise SiteFault("its data have changed since this study began. Start a new one.")
+        if pinned(records / "data.json", data_hash := context.data(site).data_hash) != data_hash:
+            raise SendableError("its data have changed since this study began. Start a new one.")
         self._folder = records / training.key / (self._keys if counted_by_job else "rounds")
         self._number = number
         settings = context.plan.variants[training.variant].model_dump(mode="json", exclude=_BESIDE_THE_ROUND)
@@ -70,19 +81,20 @@ class ProtectedRound:
             self._claim()
 
     def masked(self, values: np.ndarray, form: FixedPoint) -> Arrays:
+        """Return `values` in this `form`, under masks that cancel only between sites that were asked the same."""
         try:
             return self._masker.mask(values, form, self._binding)
         except OutOfRange:
             # This refusal is not masked. A server that could provoke it often would find the site's own sums by it.
             write_json(self._overflow_mark, {"round": self._number})
-            raise SiteFault(_OUT_OF_RANGE) from None
+            raise SendableError(_OUT_OF_RANGE) from None
 
     def _claim(self) -> None:
         entry = self._entry(self._number) or {"binding": self._binding, "keys": []}
         if entry["binding"] != self._binding:
-            raise SiteFault(CHANGED_REQUEST)
+            raise SendableError(CHANGED_REQUEST)
         if self._keys in entry["keys"]:
-            raise SiteFault("it has answered this round under these keys. --resume agrees on fresh ones.")
+            raise SendableError("it has answered this round under these keys. --resume agrees on fresh ones.")
         write_json(self._folder / f"{self._number}.json", entry | {"keys": [*entry["keys"], self._keys]})
 
     def _entry(self, number: int) -> dict:

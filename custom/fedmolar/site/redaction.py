@@ -15,15 +15,17 @@ from fedmolar.data.snapshot import SiteData
 from fedmolar.data.splits import TRAIN
 from fedmolar.protocol.messages import CaseList, Description
 from fedmolar.protocol.tasks import DescribeReply, ModelReply, Reply, ScoreReply, SumsReply
-from fedmolar.site.first_seen import first_seen
+from fedmolar.site.folder import pinned
 
 
-class Concealment:
+class Redaction:
+    """For the site whose cases `data` returns. The key of its data's hash is kept in `site_folder`."""
+
     def __init__(self, data: Callable[[], SiteData], site_folder: Path) -> None:
         self._data, self._secret_file = data, site_folder / "hash.key"
 
     def apply(self, reply: Reply) -> None:
-        """It replaces the reply's parts and changes none, since the site's own records hold them too."""
+        """Redact `reply`. Its parts are replaced and none is changed, since the site's own records hold them too."""
         if isinstance(reply, DescribeReply):
             reply.description = self._description(reply.description)
             reply.counts = [count for count in reply.counts if count.split != TRAIN]
@@ -44,7 +46,8 @@ class Concealment:
 
     def _description(self, description: Description) -> Description:
         """Whoever knows all patients but one could test a guess against a plain hash. This one shows only a change."""
-        keyed = hmac.new(self._secret(), description.data_hash.encode(), "sha256").hexdigest()
+        secret = pinned(self._secret_file, secrets.token_hex(32))
+        keyed = hmac.new(secret.encode(), description.data_hash.encode(), "sha256").hexdigest()
         hidden = {"training_cases": dict.fromkeys(description.training_cases), "data_hash": keyed, "fixed_split": False}
         return description.model_copy(update=hidden)
 
@@ -58,6 +61,3 @@ class Concealment:
             subclass=held_out(cases.subclass),
             split={fold: held_out(splits) for fold, splits in cases.split.items()},
         )
-
-    def _secret(self) -> bytes:
-        return first_seen(self._secret_file, secrets.token_hex(32)).encode()

@@ -1,0 +1,129 @@
+"""A site's half of the head learner: giving sums over its cases, fitting a head of its own, and scoring."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from fedmolar.data.splits import TRAIN, VALIDATION
+from fedmolar.models.tensor_files import Arrays, prefixed, under
+from fedmolar.privacy.fixed_point import CASE_SUMS
+from fedmolar.protocol.envelopes import SendableError
+from fedmolar.protocol.messages import MODEL, SUMS, ComputeCost
+from fedmolar.protocol.plan import Training
+from fedmolar.protocol.tasks import FitOwnHead, HeadReply, Question, Score, ScoreReply, SumOverCases, SumsReply
+from fedmolar.site.consent import check_exact_arms
+from fedmolar.site.context import Order, SiteContext
+from fedmolar.site.features import FeatureStore
+from fedmolar.site.head_sums import PooledSums, SiteSums
+from fedmolar.site.masking import MaskedRound
+from fedmolar.site.noisy_sums import noisy_sum
+from fedmolar.site.results import keep_own_record, score_cases
+from fedmolar.site.sharing import Outgoing
+from fedmolar.site.state import SiteState
+from fedmolar.strategies import is_exact
+from fedmolar.training.head import Scaling, fit_head, head_vector, head_weights, logits_of
+from fedmolar_analysis.roles import POOLED
+
+# The noiseless sums that a question may want. Each takes the cases, the arrays that were sent, and the penalty.
+_EXACT_SUMS: dict[str, Callable[[SiteSums, Arrays, float], np.ndarray]] = {
+    "moments": lambda sums, sent, penalty: sums.moments(),
+    "training": lambda sums, sent, penalty: sums.training_sums(sent["head"], _scaling(sent), penalty),
+    "validation": lambda sums, sent, penalty: sums.validation_sums(sent["head"], _scaling(sent), penalty),
+}
+
+
+def sum_over_cases(order: Order[SumOverCases]) -> Outgoing:
+    """Answer each question in `order` that is put to its site."""
+    started, context, request = time.perf_counter(), order.context, order.request
+    if not all(is_exact(training.arm) for training in request.trainings):
+        raise SendableError("it gives sums only for the exact arms.")
+    check_exact_arms(context, order.site)
+    running = context.kept(_running_fits)
+    for ended in running.keys() - set(request.trainings):
+        del running[ended]
+    sums: Arrays = {}
+    for place, question in enumerate(request.questions):
+        if order.site in question.sites:
+            sums |= prefixed(str(place), _answer(context, order.site, question, under(str(place), order.arrays)))
+    plan, reply = context.plan, SumsReply(seconds=time.perf_counter() - started)
+    return Outgoing(reply, update=sums, masked=plan.secure, noisy=all(map(plan.is_noisy, request.trainings)))
+
+
+def fit_own_head(order: Order[FitOwnHead]) -> Outgoing:
+    """Fit the site's own head: alone, or as a deviation from the shared one that `order` brings."""
+    started, context, request, training = time.perf_counter(), order.context, order.request, order.request.training
+    if training.kind == "federated" or (request.penalty is None) != bool(training.home):
+        raise SendableError("it fits no such head of its own in this arm.")
+    by_site = [_cases(context, site, training, request.encoder) for site in context.rows(order.site, training)]
+    if request.penalty is None:
+        fitted = fit_head(PooledSums(by_site), context.plan.settings_of(training).strategy.penalties, {}, context.tick)
+        head, center, penalty = fitted.head, fitted.scaling.center, fitted.penalty
+    else:
+        center, penalty = order.arrays["center"], request.penalty
+        head = by_site[0].own_head(order.arrays["head"], _scaling(order.arrays), penalty)
+    weights = head_weights(head, center)
+    SiteState.of(order).save_own_model(weights)
+    reply = HeadReply(cost=ComputeCost(seconds=time.perf_counter() - started), penalty=penalty)
+    return keep_own_record(order, Outgoing(reply, own_model=prefixed(MODEL, weights)))
+
+
+def score(order: Order[Score]) -> Outgoing:
+    """Score the site's held-out cases with the head that `order` brings, or with its own."""
+    started, context, request, site = time.perf_counter(), order.context, order.request, order.site
+    weights = under(MODEL, order.arrays) if request.weights == "sent" else SiteState.of(order).load_own_model()
+    features = context.kept(FeatureStore).read(site, request.training, request.encoder)
+
+    def logits(*splits: str) -> np.ndarray:
+        rows = context.rows(site, request.training, *splits)[site]
+        return logits_of(features[rows], head_vector(weights)).astype(np.float32)
+
+    scores = score_cases(order, weights, logits)
+    reply = ScoreReply(cost=ComputeCost(seconds=time.perf_counter() - started), scores=scores)
+    return keep_own_record(order, Outgoing(reply))
+
+
+def _running_fits(context: SiteContext) -> dict[Training, dict[tuple[str, str], SiteSums]]:
+    """The cases of each fit under way, by site and encoder. They hold the products that a deviation needs."""
+    return {}
+
+
+def _answer(context: SiteContext, site: str, question: Question, arrays: Arrays) -> Arrays:
+    noisy = context.plan.is_noisy(question.training)
+    if question.wanted not in (["noisy"] if noisy else _EXACT_SUMS):
+        raise SendableError(f"it gives {'only noisy' if noisy else 'no such'} sums for this model.")
+    give = noisy_sum if noisy else _exact_sum
+    if not context.plan.secure:
+        return {SUMS: give(context, site, question, arrays)}
+    round = MaskedRound(context, site, question.training, question.step, (question, arrays), counted_by_job=True)
+    return round.masked(give(context, site, question, arrays), CASE_SUMS)
+
+
+def _exact_sum(context: SiteContext, site: str, question: Question, arrays: Arrays) -> np.ndarray:
+    known = context.kept(_running_fits).setdefault(question.training, {})
+    if (site, question.encoder) not in known:
+        known[site, question.encoder] = _cases(context, site, question.training, question.encoder)
+    return _EXACT_SUMS[question.wanted](known[site, question.encoder], arrays, question.penalty)
+
+
+def _cases(context: SiteContext, site: str, training: Training, encoder: str) -> SiteSums:
+    """A site's cases, less validation cases so few that their loss may not leave.
+
+    The pooled site leaves those out as well, so that `centralized` chooses its penalty on the same cases as `exact`.
+    """
+    labels, splits = context.data(site).labels, context.splits(site, training)
+    validation, stays_here = np.flatnonzero(splits == VALIDATION), training.home not in (None, POOLED)
+    return SiteSums(
+        context.kept(FeatureStore).read(site, training, encoder),
+        labels,
+        np.flatnonzero(splits == TRAIN),
+        validation if stays_here or context.rarest(labels[validation]) >= context.gate.min_cases else validation[:0],
+        context.plan.settings_of(training).strategy.deviation_penalty if training.kind == "personalised" else None,
+    )
+
+
+def _scaling(sent: Arrays) -> Scaling | None:
+    """It is sent only to sites that deviate."""
+    return Scaling(int(sent["cases"]), sent["center"], sent["scale"]) if "scale" in sent else None
