@@ -8,6 +8,7 @@ import fedmolar
 from fedmolar.data.images.reading import read_image
 from fedmolar.dental.locator.model import load_locator
 from support.commands import logits, run_info, table
+from support.hub import publish, use_cache
 from support.locator import drawn_boxes, learn_briefly, phantom_clinic
 from support.memory import FROZEN, run_in_memory
 
@@ -25,7 +26,7 @@ def test_arms_with_state_and_penalties_train_and_learn(gpu, graphs, tmp_path):
     run_in_memory(tmp_path, arms=arms, phantoms__sites=2, run__device=gpu, run__cuda_graphs=graphs)
     info = run_info(tmp_path)
     assert {site["device"] == "cpu" for site in info["sites"].values()} == {gpu == "cpu"}
-    assert not [warning for warning in info["warnings"] if "GPU" in warning or "CUDA" in warning]
+    assert not [warning for warning in info["incidents"] if "GPU" in warning or "CUDA" in warning]
     losses = table(tmp_path, "training/history.csv").groupby(["model", "epoch"])["train_loss"].mean().unstack()
     assert len(losses) == len(arms) and (losses[3] < losses[1]).all()
 
@@ -54,6 +55,15 @@ def test_a_frozen_encoder_gives_the_head_of_the_cpu(gpu, tmp_path):
         run_in_memory(tmp_path / name, **FROZEN, **ONE_ROUND, arms=["exact"], run__device=device)
     found, expected = (logits(tmp_path / name, "exact") for name in ("gpu", "cpu"))
     np.testing.assert_allclose(found, expected, atol=0.02 * expected.std())  # The fit magnifies rounding.
+
+
+def test_a_transformer_trains_and_gives_the_scores_of_the_cpu(gpu, monkeypatch, tmp_path):
+    use_cache(tmp_path / "hub", monkeypatch)
+    publish(tmp_path / "hub", "dinov2")
+    study = {"model__name": "hf:tiny/dinov2", "model__weights": "imagenet", "arms": ["fedavg"]}
+    run_in_memory(run := tmp_path / "run", run__device=gpu, **ONE_ROUND, **study)
+    (model,), images = (run / "models").iterdir(), sorted((run / "cohort").rglob("*.png"))[:16]
+    assert_close(*(fedmolar.load_model(model, device=device).predict(images)["logit"] for device in (gpu, "cpu")))
 
 
 def test_a_locator_learns_and_finds_the_molars_on_either_device(gpu, cli, monkeypatch, tmp_path):

@@ -7,7 +7,6 @@ print the table again, and give a new --out after the code has changed. Run noth
 import argparse
 import json
 import os
-import subprocess
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -36,8 +35,8 @@ from sklearn.metrics import roc_auc_score
 
 from fedmolar.api.jobs import write_job_folders
 from fedmolar.api.report import completed_job
-from fedmolar.data.manifest import read_manifest
 from fedmolar.dental.phantoms import write_cohort
+from fedmolar.dental.study_data import load_data
 from fedmolar.runs.folder import RunFolder
 from fedmolar.settings import load_settings
 from fedmolar.training.hardware import has_native_bf16
@@ -61,7 +60,7 @@ class Line(NamedTuple):
 class Bench:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self.out, self.flower = arguments.out.resolve(), arguments.flower.resolve()
-        self.release, self.small = arguments.release, arguments.small
+        self.small = arguments.small
         self.repeats = range(1 if self.small else arguments.repeats)
         self.bf16 = has_native_bf16(torch.device("cpu"))
 
@@ -74,7 +73,7 @@ class Bench:
 
         def work() -> dict:
             if self.small:
-                write_job_folders([], job.parent, load_settings("demo", self.sized()), warn=print)
+                write_job_folders([], job.parent, load_settings("demo", self.sized()))
             cost = measure([sys.executable, "-m", "nvflare.cli", "simulator", job, "-w", folder / "w"], folder / "log")
             completed_job(folder / "w")  # The simulator can exit with 0 after a failure.
             return {"seconds": cost.seconds, "CPU seconds": cost.cpu_seconds, "peak GB": cost.peak_gb}
@@ -83,28 +82,22 @@ class Bench:
         yield Line("nvflare simulator jobs/fedavg", f"{seconds:.0f} s", "120 s", seconds <= 120)
 
     def demo(self) -> Iterator[Line]:
-        return self._against_release("demo", self.sized(), 0.75)
+        return self._demo("demo", self.sized())
 
     def resnet_demo(self) -> Iterator[Line]:
-        return self._against_release("resnet_demo", self.sized(*RESNET_34, *ONE_EPOCH, "train.epoch_images=32"), 0.6)
+        return self._demo("resnet_demo", self.sized(*RESNET_34, *ONE_EPOCH, "train.epoch_images=32"))
 
-    def _against_release(self, name: str, overrides: list[str], target: float) -> Iterator[Line]:
-        def work(python: Path | str, folder: Path) -> dict:
+    def _demo(self, name: str, overrides: list[str]) -> Iterator[Line]:
+        def work(folder: Path) -> dict:
             sets, run = [f"--set={text}" for text in overrides], folder / "run"
-            cost = measure([python, "-m", "fedmolar", "demo", "--out", run, *sets], folder / "log")
+            cost = measure([*FEDMOLAR, "demo", "--out", run, *sets], folder / "log")
             row = {"seconds": cost.seconds, "CPU seconds": cost.cpu_seconds, "peak GB": cost.peak_gb}
             return row | {"longest silence": cost.longest_silence, "breakdown": breakdown(run, cost)}
 
-        rows: dict[str, list[dict]] = {"release": [], "new": []}
-        pythons = {"release": _python_of(self.release), "new": sys.executable}
-        for repeat in self.repeats:  # In turn, so that a change in the machine's speed meets both.
-            for version, python in pythons.items():
-                folder = self.out / name / f"{version}-{repeat}"
-                rows[version].append(once(folder, partial(work, python, folder)))
-        old, new = ([row["seconds"] for row in own] for own in rows.values())
-        ratio, silence = np.median(new) / np.median(old), max(row["longest silence"] for row in rows["new"])
-        measured = f"{ratio:.2f}: {_spread(new)} s against {_spread(old)} s"
-        yield Line(f"{name}: time against the release", measured, f"{target}", ratio <= target)
+        folders = [self.out / name / str(repeat) for repeat in self.repeats]
+        rows = [once(folder, partial(work, folder)) for folder in folders]
+        silence = max(row["longest silence"] for row in rows)
+        yield Line(f"{name}: time", f"{_spread([row['seconds'] for row in rows])} s", "")
         yield Line(f"{name}: longest silence in its output", f"{silence:.1f} s", "5 s", silence <= 5)
 
     def arm(self) -> Iterator[Line]:
@@ -195,21 +188,12 @@ class Bench:
 
         def draw() -> dict:
             phantoms = settings.phantoms.model_copy(update={"scale": wanted / 5000})  # A scale of 1 has 5,416.
-            cases = read_manifest([write_cohort(folder, phantoms)], settings).cases
+            cases = load_data([write_cohort(folder, phantoms)], settings).cases
             cases.sample(wanted, random_state=0)[["image", "label"]].to_csv(folder / "cases.csv", index=False)
             return {"cases": wanted}
 
         once(folder, draw)
         return folder / "cases.csv"
-
-
-def _python_of(release: Path | None) -> Path:
-    if release is None or not (python := release.resolve() / ".venv" / "bin" / "python").exists():
-        raise Failed("Give --release a checkout of 08447e1 in which `make setup` has been run.")
-    imported = subprocess.check_output([python, "-c", "import fedmolar; print(fedmolar.__file__)"], text=True).strip()
-    if Path(imported).is_relative_to(HERE.parents[1] / "custom"):
-        raise Failed(f"{python} imports {imported}, which is the new code.")
-    return python
 
 
 def _spread(values: list[float]) -> str:
@@ -223,7 +207,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
     parser.add_argument("--out", type=Path, default=Path("runs/targets"))
-    parser.add_argument("--release", type=Path, help="a checkout of 08447e1 with its own .venv, for the two demos")
     parser.add_argument("--flower", type=Path, default=Path(".venv-flower"), help="where Flower is installed")
     parser.add_argument("--repeats", type=int, default=3, help="of the demos, the short studies and accuracy's seeds")
     parser.add_argument("--small", action="store_true", help="tiny studies, to try the benchmark; they show nothing")

@@ -17,7 +17,7 @@ from support.hub import MEAN, publish, use_cache
 @pytest.mark.parametrize(
     ("fields", "mean"),
     [
-        pytest.param({"name": "hf:tiny/dinov2"}, MEAN, id="hf"),
+        pytest.param({"name": "hf:tiny/swin"}, MEAN, id="hf"),
         pytest.param({"name": "hf:tiny/dinov2", "layer": 2, "grid": 3}, MEAN, id="frozen"),
         pytest.param({"name": "timm:test_resnet", "weights": "none"}, [0.5] * 3, id="timm"),
     ],
@@ -25,7 +25,8 @@ from support.hub import MEAN, publish, use_cache
 def test_a_model_file_predicts_explains_and_exports_without_the_hub(
     cache, cli, images, tmp_path, monkeypatch, fields, mean
 ):
-    publish(cache, "dinov2")
+    for family in ("dinov2", "swin"):
+        publish(cache, family)
     settings = ModelSettings(**fields)
     network, design = initial_network(settings, 0, 2).eval(), resolve_architecture(settings)
     if settings.frozen:

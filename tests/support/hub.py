@@ -31,6 +31,9 @@ def publish(cache, family):
     elif family == "vit":
         config = library.ViTConfig(**_TRANSFORMER, intermediate_size=32, num_labels=5, initializer_range=0.2)
         network = library.ViTForImageClassification(config)
+    elif family == "swin":
+        config = library.SwinConfig(image_size=32, embed_dim=8, depths=[1], num_heads=[2], window_size=4, num_labels=5)
+        network = library.SwinForImageClassification(config)
     else:
         sizes = {"embedding_size": 8, "hidden_sizes": [8, 16], "depths": [1, 1], "layer_type": "basic"}
         network = library.ResNetForImageClassification(library.ResNetConfig(**sizes, num_labels=5))

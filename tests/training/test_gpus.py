@@ -8,7 +8,7 @@ import torch
 
 from fedmolar.errors import InputError
 from fedmolar.protocol.envelopes import OUT_OF_MEMORY
-from fedmolar.site.faults import sendable_cause
+from fedmolar.site.answering import sendable_cause
 from fedmolar.training import gpus
 from fedmolar.training.hardware import choose_device
 from support.cards import FULL, NO_KERNEL, Card, play_cards

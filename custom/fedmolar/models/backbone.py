@@ -15,7 +15,7 @@ from torch import nn
 from fedmolar.errors import InputError, suggest
 from fedmolar.models.architecture import Normalisation
 from fedmolar_analysis.gradcam import explained_layer
-from fedmolar_analysis.layers import as_map, main_output, transformer_blocks
+from fedmolar_analysis.layers import feature_map, main_output, transformer_blocks
 
 USUAL_SIZE = 224
 Tensors = Mapping[str, torch.Tensor]
@@ -110,7 +110,7 @@ class Backbone(nn.Module):
         maps: dict[nn.Module, torch.Tensor] = {}
 
         def keep(layer: nn.Module, _inputs: Any, output: Any) -> None:
-            found = as_map(main_output(output), layer, inputs.shape[2:])
+            found = main_output(output)
             if len({*maps, layer}) == len(set(layers)):
                 maps[layer] = found
                 raise _Enough
@@ -120,7 +120,7 @@ class Backbone(nn.Module):
             for layer in layers:
                 hooks.enter_context(layer.register_forward_hook(keep))
             self(inputs)
-        return [maps[layer] for layer in layers]
+        return [feature_map(maps[layer], layer, self, inputs) for layer in layers]
 
     def explained_layer(self, example: torch.Tensor) -> str:
         """Return the name of the layer that Grad-CAM explains, for inputs like `example`."""

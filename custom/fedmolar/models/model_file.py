@@ -19,7 +19,7 @@ from fedmolar.models.tensor_files import DamagedFile, load_arrays, load_record, 
 from fedmolar.settings.schema import ImageSettings
 from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.files import safe_name
-from fedmolar_analysis.performance import Performance
+from fedmolar_analysis.results.records import Performance
 from fedmolar_analysis.task import Task
 
 if TYPE_CHECKING:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -52,10 +53,12 @@ def renamings(architecture: Architecture, weights: Arrays, outputs: int) -> dict
     if weights.keys() == network.state_dict().keys():
         return {}
     # Each tensor is filled with its place, and so tells where the library's conversion has put it.
-    load_weights(network, {name: np.full_like(weights[name], place) for place, name in enumerate(old)})
-    names = {old[int(tensor.flatten()[0])]: name for name, tensor in network.state_dict().items()}
+    names = {}
+    with suppress(RuntimeError):
+        load_weights(network, {name: np.full_like(weights[name], place) for place, name in enumerate(old)})
+        names = {old[int(tensor.flatten()[0])]: name for name, tensor in network.state_dict().items()}
     if len(names) != len(network.state_dict()):
-        raise InputError(f"The installed library divides the layers of {architecture.name} anew. Start a new run.")
+        raise InputError(f"The installed library builds {architecture.name} with other layers. Start a new run.")
     return {before: now for before, now in names.items() if before != now}
 
 

@@ -42,6 +42,8 @@ def logits_of(features: np.ndarray, head: np.ndarray) -> np.ndarray:
 
 def _chunks(features: np.ndarray) -> list[slice]:
     """NumPy copies float32 features into float64 to multiply them, so it gets a few rows at a time."""
+    if features.dtype == np.float64:
+        return [slice(None)]
     return [slice(start, start + _CHUNK_ROWS) for start in range(0, len(features) or 1, _CHUNK_ROWS)]
 
 
