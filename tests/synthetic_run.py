@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from fedmolar.dental.classes import OVERLAP
 from fedmolar.runs.folder import RunFolder, RunInfo, SiteInfo
 from fedmolar.settings.loading import load_settings
 from fedmolar_analysis.files import write_csv
@@ -47,7 +48,7 @@ def write_run(path, sites=("north", "south"), each=60, overrides=(), images=Fals
     cases = cases_at(sites, each).assign(image="", fold=0, subclass="")
     predictions = pd.concat([predictions_for(cases, settings.arms, seed) for seed in settings.seeds])
     if images:
-        cases = _with_images(path, cases)
+        cases = with_images(path, cases)
         _save_models(path, predictions, settings)
     write_csv(path / "split.csv", cases)
     write_csv(path / "predictions.csv", predictions)
@@ -71,7 +72,7 @@ def _history(predictions, sites):
     return pd.DataFrame(rows)
 
 
-def _with_images(path, cases):
+def with_images(path, cases):
     from PIL import Image
 
     from fedmolar.dental.phantoms.drawing import Scanner, draw_molar, random_anatomy
@@ -95,8 +96,10 @@ def _save_models(path, predictions, settings):
     from fedmolar.models.networks import build_network
 
     torch.manual_seed(0)
+    design = Architecture(name="small_resnet")
     for model in predictions["model"].unique():
-        weights = {
-            name: value.numpy() for name, value in build_network(Architecture(name="small_resnet")).state_dict().items()
-        }
-        save_model(path / "models", weights, ModelInfo(model=model, architecture="small_resnet", image=settings.image))
+        weights = {name: value.numpy() for name, value in build_network(design, 2).state_dict().items()}
+        info = ModelInfo(
+            model=model, architecture=design.name, design=design, image=settings.image, classes=OVERLAP.classes
+        )
+        save_model(path / "models", weights, info)

@@ -7,30 +7,22 @@ from pathlib import Path
 
 import pandas as pd
 
-from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.errors import InputError, suggest
-from fedmolar_analysis.evidence.cases import Cases
 from fedmolar_analysis.evidence.predictions import read_cases
-from fedmolar_analysis.files import claim_folder
+from fedmolar_analysis.folders import holding, refuse_taken
 from fedmolar_analysis.options import AnalysisOptions
-from fedmolar_analysis.render.document import Bullets, Paragraph, Section
+from fedmolar_analysis.outline import Study, sections_of
+from fedmolar_analysis.render.document import Section
+from fedmolar_analysis.render.wording import Wording
 from fedmolar_analysis.render.writing import write_report
 from fedmolar_analysis.results.findings import Findings
-from fedmolar_analysis.sections.answer import answer_blocks
-from fedmolar_analysis.sections.checklist import with_back_matter
-from fedmolar_analysis.sections.cohort import cohort_blocks
-from fedmolar_analysis.sections.data_flow import data_blocks
-from fedmolar_analysis.sections.decisions import calibration_section, decision_section, thresholds_section
-from fedmolar_analysis.sections.flow import flow_blocks
-from fedmolar_analysis.sections.leaderboard import study_sections
-from fedmolar_analysis.sections.pooled import pooled_section, scope_section, tests_section
-from fedmolar_analysis.sections.reference_standard import standard_section
-from fedmolar_analysis.sections.sites import sites_section, subgroup_problem, subgroups_section
-from fedmolar_analysis.sections.statement import statistical_limits, statistics_paragraph
+from fedmolar_analysis.sections.cohort import count_cohort
+from fedmolar_analysis.sections.sites import subgroup_problem
+from fedmolar_analysis.task import Endpoint
 
-_DETAILS = (
-    *(scope_section, pooled_section, tests_section, sites_section, subgroups_section),
-    *(thresholds_section, calibration_section, decision_section),
+_UNSEEN = (
+    "Only the predictions were seen. Whether the test cases were kept from training, and whether the margin was "
+    "fixed beforehand, cannot be checked here."
 )
 
 
@@ -41,23 +33,33 @@ def analyze(
     *,
     federated: Sequence[str] = (),
     centralized: str | None = None,
-    classes: tuple[str, str] = MOLAR_CLASSES,
+    classes: tuple[str, str] = ("negative", "positive"),
     provenance: Sequence[str] = (),
 ) -> Path:
-    """Write tables/, figures/ and report.html into a new or empty folder, and return the report's path.
+    """Write the report on a table of predictions, with its tables and figures.
 
-    `federated` and `centralized` name those models where their names do not show it; the first federated one is
-    primary. `provenance` is printed in the report as given.
+    Args:
+        predictions: A row for each case and model, with `case`, `model`, `label` and `logit` or `score`.
+        out: A new or empty folder.
+        options: The `analysis` settings.
+        federated: The federated models, where their names do not show it. The first is primary.
+        centralized: The centralized model, likewise.
+        classes: The names of labels 0 and 1.
+        provenance: Lines that the report prints as they are given.
+
+    Returns:
+        The path of report.html.
     """
-    sections = analysis_sections(predictions, options or AnalysisOptions(), federated, centralized, classes)
-    claim_folder(Path(out))
-    return write_analysis(sections, Path(out), provenance)
+    refuse_taken(Path(out))
+    options, endpoint = options or AnalysisOptions(), Endpoint(*classes)
+    sections = analysis_sections(predictions, options, federated, centralized, endpoint, provenance=provenance)
+    with holding(Path(out), "analysis") as folder:
+        return write_analysis(sections, folder)
 
 
-def write_analysis(sections: Sequence[Section], out: Path, provenance: Sequence[str]) -> Path:
-    source = Section("Provenance", [Bullets(provenance)] if provenance else [])
-    sections = with_back_matter([*sections[:-1], source, sections[-1]])
-    return write_report(sections, out, "Classifiers compared", "From predictions alone", "No pictures of patients")
+def write_analysis(sections: Sequence[Section], out: Path, _: object = None) -> Path:
+    """Write the `sections` of an analysis into the folder `out`, which the caller holds, and return the page's path."""
+    return write_report(sections, out, "Classifiers compared", "From predictions alone")
 
 
 def analysis_sections(
@@ -65,52 +67,47 @@ def analysis_sections(
     options: AnalysisOptions,
     federated: Sequence[str],
     centralized: str | None,
-    classes: tuple[str, str],
+    endpoint: Endpoint,
     recorded_kinds: Mapping[str, str] | None = None,
+    *,
+    wording: Wording | None = None,
+    cautions: Sequence[str] = (),
+    provenance: Sequence[str] = (),
 ) -> list[Section]:
-    """From the answer, which is first, to the limits, which are last. Runs' own predictions have `recorded_kinds`."""
+    """Return the report's sections, with the answer first. The arguments not named here are those of `analyze`.
+
+    Args:
+        endpoint: What the labels answer.
+        recorded_kinds: Each model's kind, where the predictions are runs' own.
+        wording: The words of the task's field.
+        cautions: What a reader must see before the answer. The report prints them as they are given.
+    """
+    endpoint = Endpoint(*endpoint) if isinstance(endpoint, tuple) else endpoint
     if centralized in federated:
         raise InputError(f"{centralized} cannot be both the centralized model and a federated one.")
     kinds = dict.fromkeys(federated, "federated") | ({centralized: "centralized"} if centralized else {})
-    keep = [*options.subgroups, *(["subclass"] if "subclass" in predictions else [])]
+    columns = list(dict.fromkeys(options.subgroups))
+    keep = [*columns, *(["subclass"] if "subclass" in predictions else [])]
     others = {model: kind for model, kind in (recorded_kinds or {}).items() if model not in kinds}
     trainings = read_cases(predictions, options, kinds | others, keep, own_run=recorded_kinds is not None)
     models = {model for each in trainings for model in each.roles.shared}
     if unknown := [model for model in kinds if model not in models]:
         raise InputError(f"The predictions have no model {unknown[0]} to take that role. {suggest(unknown[0], models)}")
-    for column in options.subgroups:
+    for column in columns:
         if problem := subgroup_problem(trainings[0], column):
             raise InputError(problem)
-    findings = Findings(trainings, classes)
-    limits = [
-        *statistical_limits(findings),
-        "Only the predictions were seen. Whether the test cases were kept from training, and whether the margin was "
-        "fixed beforehand, cannot be checked here.",
-    ]
-    return [
-        Section("Answer", answer_blocks(findings)),
-        _data_section(findings, trainings),
-        standard_section(f"Each case is labelled {classes[0]} or {classes[1]}.", ()),
-        *result_sections(findings),
-        Section("Methods", [statistics_paragraph(findings)]),
-        Section("Limits", [Bullets(limits)]),
-    ]
-
-
-def _data_section(findings: Findings, trainings: Sequence[Cases]) -> Section:
-    own, classes = findings.example, findings.classes
-    folds = {
-        each.fold: each.everything.table for each in trainings if (each.variant, each.seed) == (own.variant, own.seed)
-    }
-    cases, columns = pd.concat(folds.values(), ignore_index=True), list(dict.fromkeys(findings.options.subgroups))
-    once = cases.drop_duplicates("_case")
-    described = once.drop(columns="split") if len(folds) > 1 else once
-    cohort = cohort_blocks(described, once[columns].astype(str), classes, columns)
-    flow = flow_blocks(cases, findings.shown.sample("test"), classes)
-    counts = data_blocks(folds[own.fold], classes, own.fold, len(folds))
-    return Section("Data", [*counts, *flow, *cohort, Paragraph("No row was excluded.")])
-
-
-def result_sections(findings: Findings) -> list[Section]:
-    """What follows the answer and the data, from any kind of evidence. Sections with nothing to say are empty."""
-    return [*study_sections(findings), *(section(findings) for section in _DETAILS)]
+    findings = Findings(trainings, endpoint=endpoint)
+    shown = findings.example.variant, findings.example.seed
+    folds = [each.everything.table for each in trainings if (each.variant, each.seed) == shown]
+    cases = pd.concat(folds, ignore_index=True)
+    once = cases.drop_duplicates("_case").drop(columns=["split"] if len(folds) > 1 else [])
+    study = Study(
+        findings,
+        cases,
+        wording=wording or Wording(),
+        cautions=cautions,
+        cohort=count_cohort(once, once[columns].astype(str), endpoint, columns) if columns else None,
+        provenance=provenance or None,
+        limits=[_UNSEEN],
+    )
+    return sections_of(study)

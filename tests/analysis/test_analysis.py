@@ -10,6 +10,7 @@ from fedmolar_analysis import AnalysisOptions, InputError, analyze
 from fedmolar_analysis.analysis import analysis_sections
 from fedmolar_analysis.render.document import Bullets, Figure, Paragraph, ReportTable
 from fedmolar_analysis.render.grid import to_grid
+from fedmolar_analysis.task import Endpoint
 from references import long_scores
 from site_scores import findings_of
 from synthetic_run import cases_at, predictions_for
@@ -32,8 +33,8 @@ AWKWARD = {
 }
 
 
-def blocks_of(table, classes=("no-overlap", "overlap"), **options):
-    sections = analysis_sections(table, AnalysisOptions(**options), (), None, classes)
+def blocks_of(table, classes=("healthy", "sick"), **options):
+    sections = analysis_sections(table, AnalysisOptions(**options), (), None, Endpoint(*classes))
     return [block for section in sections for block in section.blocks]
 
 
@@ -103,3 +104,10 @@ def test_refused_input_writes_nothing(tmp_path):
     with pytest.raises(InputError, match="limit is 50"):
         analyze(TABLE, tmp_path / "out", AnalysisOptions(subgroups=["case"]))
     assert not (tmp_path / "out").exists()
+
+
+def test_a_subgroup_of_few_patients_is_in_no_table():
+    wards = np.where(TABLE.patient.isin(["p0-2", "p0-5", "p0-8", "p0-11"]), "Hansen", "east")  # Eight test cases.
+    blocks = blocks_of(TABLE.assign(ward=wards), subgroups=["ward"])
+    tables = {block.name: block.frame for block in blocks if isinstance(block, ReportTable)}
+    assert set(tables["subgroups-ward"].group) == {"east"} and "Hansen" not in text_of(blocks)

@@ -1,29 +1,35 @@
-"""What release 1 wrote still opens, and gives the same numbers."""
+"""What the releases wrote still opens, and gives the same numbers."""
 
+import re
 import shutil
 
 import pandas as pd
 import pytest
 
 from fedmolar_analysis.results.rows import AT_THRESHOLD
-from support.commands import RELEASE_1, table
+from support.commands import RELEASE_1, RELEASE_2, table
 
 NAMES = ["model", "arm", "variant", "fold", "seed", "site", "split", "test", "first", "second", "question", "rule"]
 NAMES += ["scaling", "risk", "round", "label"]
 AT_A_THRESHOLD = [*AT_THRESHOLD, "worst_site_j", "avoided_per_100", "missed_per_100"]
 
 
-def corrected(run, name, then):
-    """A released table, put right where release 1 was wrong."""
+# An AUC's interval now holds in small samples, and a small Platt fit shrinks towards no change.
+REVISED = re.compile(r".*auc_(low|high).*|threshold_(probability|calibrated).*")
+RUNS = [RELEASE_1 / run for run in ("cases", "histograms", "summaries", "folds")]
+RUNS += [RELEASE_2 / run for run in ("networks", "heads", "histograms")]
+
+
+def corrected(source, name, then):
+    """A released table without what has been revised, and put right where release 1 was wrong."""
+    run = source.name if source.parent == RELEASE_1 else None
+    then = then[then["scaling"] != "platt"] if "scaling" in then else then
     if run in ("histograms", "summaries") and "family" in then:
         # Centralized against federated was the primary comparison only with cases.
         others = then["family"] == "other pairs"
         primary = others & (then["first"] == "centralized")
         then.loc[others & then["p"].notna(), "alpha"] = 0.05 / 3
         then.loc[primary, "alpha"] = 0.05
-    if (run, name) == ("histograms", "pooled-test"):
-        # Only with cases did this table's interval allow for patients who repeat.
-        then = then.assign(auc_low=then["auc_low_clustered"], auc_high=then["auc_high_clustered"])
     if (run, name) == ("folds", "model-by-site"):
         # It showed the first fold of the first variant, which lost.
         rows = table(RELEASE_1 / run, "tables/metrics.csv").query("variant == 'fast' and split == 'test'")
@@ -31,20 +37,26 @@ def corrected(run, name, then):
     return then
 
 
-@pytest.mark.parametrize("run", ["cases", "histograms", "summaries", "folds"])
+@pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")
 def test_a_released_run_reports_the_same_numbers(cli, tmp_path, run, undrawn):
-    folder = shutil.copytree(RELEASE_1 / run, tmp_path / run, ignore=shutil.ignore_patterns("tables"))
+    folder = shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns("tables"))
     assert cli("report", folder).code == 0
     assert (folder / "report.html").exists() and (folder / "model-card.md").exists()
-    if run == "folds":  # The card is about the variant that won, on every case.
+    if run.name == "folds":  # The card is about the variant that won, on every case.
         card = (folder / "model-card.md").read_text()
-        assert "those of the variant fast" in card and "| fedavg | 56/136 | 0.612 (0.520 to 0.704) |" in card
+        assert "those of the variant fast" in card and "| fedavg | 56/136 | 0.612 (" in card
         assert "That is the split of fold 0, one of 3." in card
-    for path in sorted((RELEASE_1 / run / "tables").glob("*.csv")):
+    for path in sorted(run.glob("tables/*.csv")):
         then, now = corrected(run, path.stem, table(path.parent, path.name)), table(folder / "tables", path.name)
         assert set(then) <= set(now), path.name
         keys = [column for column in NAMES if column in then]
-        if not (numbers := [column for column in then.select_dtypes("number") if column not in keys]):
+        if not (
+            numbers := [
+                column
+                for column in then.select_dtypes("number")
+                if column not in keys and not REVISED.fullmatch(column)
+            ]
+        ):
             continue
         both = then.merge(now, "left", on=keys, suffixes=("", " now"), validate="one_to_one")
         # Where no threshold did better than chance, release 1 gave one that called every case positive.

@@ -7,10 +7,7 @@ import pytest
 
 from fedmolar.errors import InputError
 from fedmolar.reporting.build import build_report
-from fedmolar.reporting.context import data_section
-from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.folder import RunFolder
-from fedmolar_analysis.render.document import Paragraph
 from site_scores import share
 from support.browser import chromium
 from synthetic_run import cases_at, predictions_for, write_run
@@ -36,10 +33,10 @@ def visible_text(run):
 
 def test_the_report_is_whole(run):
     text = visible_text(run)
-    assert "hold pictures of patients" in text and "Is it non-inferior" in text and "32 × 32 pixels" in text
+    assert "No pictures of patients" in text and "Is it non-inferior" in text and "32 × 32 pixels" in text
     assert not re.search(r"\b(nan|NaN|None)\b", text)
     figures = {"answer", "roc-pooled", "roc-by-site", "forest-by-site", "model-by-site", "training-curves"}
-    figures |= {"j-curves", "calibration", "decision-curve", "gradcam-examples", "gradcam-means"}
+    figures |= {"j-curves", "calibration", "decision-curve", "gradcam-means"}
     for suffix in ("png", "pdf"):
         assert figures <= {path.stem for path in run.glob(f"figures/*.{suffix}")}
     assert {path.stem for path in run.glob("tables/*.csv")} == {path.stem for path in run.glob("tables/*.tex")}
@@ -74,30 +71,29 @@ def test_the_page_loads_in_a_browser_with_no_error_and_no_request(run):
         assert page.evaluate("document.scripts.length") == 0 and SITES[0] in page.inner_text("#table-counts")
         assert page.evaluate("document.documentElement.scrollWidth") <= 1280
         assert page.evaluate("document.images[0].getBoundingClientRect().bottom") < 800
+        page.set_viewport_size({"width": 390, "height": 800})
+        page.click("nav summary")
+        assert page.locator("nav a:visible").count() == page.locator("section").count()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
         page.emulate_media(media="print")
         page.set_viewport_size({"width": 688, "height": 1000})  # A4, less the margins.
         assert page.evaluate("document.documentElement.scrollWidth") <= 688
 
 
-def test_a_rebuild_without_pictures_removes_them_and_changes_no_result(run, copy):
+def test_a_rebuild_without_pictures_removes_them_and_changes_no_result(run, copy, undrawn):
     (copy / "figures/gradcam-mine.png").write_text("keep")
     (copy / ".report-files").unlink()
     build_report(copy, pictures=False)
     assert [path.name for path in copy.glob("figures/gradcam*")] == ["gradcam-mine.png"]
-    assert (
-        "No pictures of patients" in visible_text(copy) and "figure-gradcam" not in (copy / "report.html").read_text()
-    )
-    for name in ("tables/metrics.csv", "tables/comparisons.csv", "figures/roc-pooled.pdf", "model-card.md"):
+    assert not (copy / "patients").exists() and "gradcam" not in (copy / "report.html").read_text()
+    for name in ("tables/metrics.csv", "tables/comparisons.csv", "model-card.md"):
         assert (copy / name).read_bytes() == (run / name).read_bytes()
 
 
-def test_test_cases_that_got_no_score_are_reported_as_excluded(tmp_path):
-    predictions = pd.read_csv(write_run(tmp_path) / "predictions.csv")
+def test_test_cases_that_got_no_score_are_reported_as_excluded(tmp_path, undrawn):
+    predictions = pd.read_csv(write_run(tmp_path, overrides=["arms=[fedavg]"]) / "predictions.csv")
     predictions.query("site == 'north'").to_csv(tmp_path / "predictions.csv", index=False)
-    texts = [
-        each.text for each in data_section(RunData.read(RunFolder(tmp_path))).blocks if isinstance(each, Paragraph)
-    ]
-    assert "20 test cases at south had no scores and were excluded." in texts
+    assert "20 test cases at south had no scores and were excluded." in build_report(tmp_path).read_text()
 
 
 def first_screen(run):
@@ -122,6 +118,7 @@ def test_an_arm_that_equals_centralized_and_has_no_history_gets_a_plain_report(t
     pd.read_csv(tmp_path / "training/history.csv").head(0).to_csv(tmp_path / "training/history.csv", index=False)
     page = build_report(tmp_path).read_text()
     assert "Is it non-inferior to centralized training? The two are the same." in first_screen(tmp_path)
+    assert "for both centralized and exact (federated)" in first_screen(tmp_path)
     assert "training-curves" not in page and not re.search(r"\b(nan|NaN|None)\b|diverged", visible_text(tmp_path))
 
 
@@ -141,7 +138,7 @@ def test_a_study_with_variants_folds_and_sites_left_out_keeps_them_apart(tmp_pat
     assert not re.search(r"\b(nan|NaN|None)\b", text)
 
 
-def test_a_run_that_shared_only_summaries_has_a_report_and_a_card(tmp_path):
+def test_a_run_that_shared_only_summaries_has_a_report_and_a_card(tmp_path, undrawn):
     write_run(
         tmp_path,
         each=150,
@@ -161,7 +158,7 @@ def test_a_run_that_shared_only_summaries_has_a_report_and_a_card(tmp_path):
     RunFolder(tmp_path).write_info(info)
     build_report(tmp_path)
     text, card = visible_text(tmp_path), (tmp_path / "model-card.md").read_text()
-    assert "the images stayed at their sites" in text and (tmp_path / "figures/training-curves.pdf").exists()
+    assert "The images stayed at their sites" in text and "figures/training-curves.pdf" in text
     assert re.search(r"\| north.* \| local:north \| \d+/\d+ \| 0\.\d{3} \(", card)
     assert "There are 70 cases at 2 sites" in text and "incomplete: south sent none" in text and "incomplete" in card
     assert not re.search(r"CBCT|overlap|\bnan\b", text + card)

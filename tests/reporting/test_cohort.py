@@ -6,12 +6,16 @@ import pandas as pd
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
-from fedmolar.data.manifest import read_manifest
+from fedmolar.data.manifest import read_manifests
+from fedmolar.dental.classes import OVERLAP
 from fedmolar.errors import InputError
-from fedmolar.reporting.cohort import cohort_of, reference_standard_of
+from fedmolar.reporting.build import study_of
 from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.folder import RunFolder
 from fedmolar.settings.loading import load_settings
+from fedmolar_analysis.render.document import Section
+from fedmolar_analysis.sections.cohort import cohort_blocks
+from fedmolar_analysis.sections.reference_standard import standard_blocks
 from site_scores import page_text, table_named
 from synthetic_run import write_run
 
@@ -23,6 +27,15 @@ RECORD = {
         "between_raters": {"pairs": [PAIR | {"label_kappa": 0.75}]},
     },
 }
+
+
+def reference_standard_of(run):
+    study = study_of(run)
+    return Section("", standard_blocks(study.findings, study.wording, study.standards, study.sites))
+
+
+def cohort_of(run):
+    return cohort_blocks(study_of(run).cohort)
 
 
 def run_with(path, **columns):
@@ -38,7 +51,9 @@ def standards_of(folder, text, merged=None):
     (folder / "manifest.csv").write_text(text, newline="")
     record = RECORD | {"sha256": hashlib.sha256((merged or text).encode()).hexdigest()}
     (folder / "reference_standard.json").write_text(json.dumps(record))
-    return read_manifest([folder / "manifest.csv"], load_settings()).standards
+    return read_manifests(
+        [folder / "manifest.csv"], OVERLAP, load_settings(overrides=["data.one_image_per_patient=true"]).data
+    ).standards
 
 
 def test_a_merges_record_reaches_the_report_without_the_raters_names(tmp_path):

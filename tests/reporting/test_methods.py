@@ -1,6 +1,6 @@
 import pytest
 
-from fedmolar.reporting.methods import training_methods
+from fedmolar.reporting.methods import training_methods, without_paths
 from fedmolar.runs.folder import RunInfo
 from fedmolar.settings.loading import load_settings, variants_of
 from fedmolar.strategies import ARMS
@@ -63,3 +63,26 @@ def test_a_head_is_described_by_its_fit_and_not_by_the_unused_training_settings(
 def test_every_arm_is_described():
     text = methods(f"arms=[{','.join(ARMS)}]")
     assert all(strategy.description.rstrip(".") in text for strategy in ARMS.values())
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "shown"),
+    [
+        ("model.weights", "imagenet", True),
+        ("model.weights", "hf:facebook/dinov2-small", True),
+        ("model.name", "timm:resnet50.a1_in1k", True),
+        ("model.name", "my_package.nets:build", True),
+        ("model.layer", "layer4.conv", True),
+        ("data.classes", ["yes/no", "other"], True),
+        ("model.weights", "mine", False),
+        ("model.name", "hf:/home/me/encoder", False),
+        ("model.name", "hf:./encoder", False),
+        ("model.name", "timm:local-dir:encoder", False),
+        ("run.cache", "cache", False),
+        ("strategy.options", {"prior": ["priors.csv"]}, False),
+        ("variants", {"own": {"model": {"weights": "mine"}}}, False),
+        ("variants.own", {"model.args.file": r"C:\me\weights"}, False),
+    ],
+)
+def test_a_setting_is_printed_unless_it_is_a_path(key, value, shown):
+    assert without_paths(key, value) == value if shown else "a local file" in str(without_paths(key, value))

@@ -3,11 +3,12 @@ from itertools import product
 import pandas as pd
 import pytest
 
-from fedmolar.reporting.context import run_limits
+from fedmolar.reporting.context import limits
 from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.folder import RunFolder
 from fedmolar_analysis.files import write_json
-from fedmolar_analysis.sections.sites import subgroups_section
+from fedmolar_analysis.render.document import Section
+from fedmolar_analysis.sections.sites import subgroup_blocks
 from site_scores import LEVELS, share, table_named
 from synthetic_run import cases_at, predictions_for, write_run
 
@@ -21,7 +22,9 @@ def test_a_subgroup_is_found_however_it_is_spelled(tmp_path, asked, header):
     split = pd.read_csv(write_run(tmp_path, overrides=[f"analysis.subgroups=[{asked}]"]) / "split.csv")
     split[header] = ["38", "48", "48", "48"] * 30
     split.to_csv(tmp_path / "split.csv", index=False)
-    rows = table_named("subgroups-tooth", [subgroups_section(read(tmp_path).findings)]).query("model == 'fedavg'")
+    rows = table_named("subgroups-tooth", [Section("", subgroup_blocks(read(tmp_path).findings))]).query(
+        "model == 'fedavg'"
+    )
     expected = split.query("split == 'test'").groupby(header)["label"].agg(["size", "sum"])
     assert list(rows["group"]) == ["38", "48"]
     assert rows[["n", "positives"]].to_numpy().tolist() == expected.to_numpy().tolist()
@@ -30,7 +33,7 @@ def test_a_subgroup_is_found_however_it_is_spelled(tmp_path, asked, header):
 @pytest.mark.parametrize(("record", "level"), [*product(["settings", "policy"], LEVELS), ("split", "cases")])
 def test_a_site_that_never_trains_is_not_reported_as_internal(tmp_path, record, level):
     folder = RunFolder(write_run(tmp_path))
-    assert "This is internal validation" in " ".join(run_limits(read(tmp_path)))
+    assert "This is internal validation" in " ".join(limits(read(tmp_path)))
     if record == "settings":
         write_run(tmp_path, overrides=["federation.test_only=[south]"])
     elif record == "policy":
@@ -45,9 +48,9 @@ def test_a_site_that_never_trains_is_not_reported_as_internal(tmp_path, record, 
         write_json(tmp_path / "shared.json", share(folder.read_table("predictions.csv"), level))
         for name in ("predictions.csv", "split.csv"):
             (tmp_path / name).unlink()
-    limits = " ".join(run_limits(read(tmp_path)))
-    assert "No model was trained at south, so the results there are external" in limits
-    assert "This is internal validation" not in limits
+    text = " ".join(limits(read(tmp_path)))
+    assert "No model was trained at south, so the results there are external" in text
+    assert "This is internal validation" not in text
 
 
 def test_the_site_left_out_comes_from_the_runs_record_and_not_from_a_name(tmp_path):

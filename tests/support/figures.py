@@ -1,4 +1,9 @@
+import io
+
+from PIL import Image
+
+
 def leave_undrawn(patch):
     """Reports get their figures made but not drawn, which saves most of a report's time."""
-    for name in ("_save_figure", "_read_png"):
-        patch.setattr(f"fedmolar_analysis.render.writing.{name}", lambda figure, folder: b"")
+    Image.new("RGB", (1, 1)).save(blank := io.BytesIO(), "png")
+    patch.setattr("fedmolar_analysis.render.writing._save_figure", lambda figure, stem: blank.getvalue())

@@ -28,6 +28,7 @@ class Box(NamedTuple):
 
 @styled
 def flow_diagram(boxes: Sequence[Box]) -> Figure:
+    """Return a figure of `boxes`, each in its row and column."""
     tops, heights, down = {}, {}, 0.06
     for row in sorted({box.row for box in boxes}):
         own = [box for box in boxes if box.row == row]
@@ -46,8 +47,7 @@ def flow_diagram(boxes: Sequence[Box]) -> Figure:
         face = "white" if box.aside else "#f4f4f4"
         page.add_artist(Rectangle((x - _WIDTH / 2, top), _WIDTH, height, facecolor=face, edgecolor=INK, linewidth=0.7))
         for place, text in enumerate([box.title, *box.lines]):
-            weight = "normal" if place else "bold"
-            page.text(x, top + 0.185 + _LINE * place, text, ha="center", fontsize=7.5, weight=weight)
+            page.text(x, top + 0.185 + _LINE * place, text, ha="center", fontsize=7.5 if place else 9)
         if source := by_title.get(box.after):
             start, bottom = centre(source), tops[source.row] + heights[source.row]
             if box.aside:

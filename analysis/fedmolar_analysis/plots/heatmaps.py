@@ -1,4 +1,4 @@
-"""Grad-CAM tiles, joined into one picture."""
+"""Heat maps over their images, joined into one picture."""
 
 from __future__ import annotations
 
@@ -26,12 +26,12 @@ class Tile:
 
 
 def heat_layer(heat: np.ndarray) -> np.ndarray:
-    """RGBA in [0, 1]. The colour fades out with the heat, so that the anatomy stays visible."""
+    """Return `heat` as RGBA in [0, 1]. The colour fades out with the heat, so that the anatomy stays visible."""
     return np.dstack([colormaps[_COLOURS](heat)[..., :3], 0.6 * np.sqrt(heat)])
 
 
 def overlay(image: np.ndarray, heat: np.ndarray) -> np.ndarray:
-    """A grey image under its heat, as RGB in [0, 1]."""
+    """Return a grey `image` under its `heat`, as RGB in [0, 1]."""
     colour, opacity = np.split(heat_layer(heat), [3], axis=-1)
     return (1 - opacity) * image[..., None] + opacity * colour
 
@@ -46,7 +46,7 @@ def _colours(tile: Tile, pixels: int) -> np.ndarray | float:
 
 @styled
 def mosaic(rows: Mapping[str, Sequence[Tile]], headings: Sequence[str]) -> Figure:
-    """A row for each model. Each heading spans an equal share of the columns."""
+    """Return a figure with each model's tiles in one of `rows`. Each of `headings` spans an equal share of them."""
     columns, side, left, top = len(next(iter(rows.values()))), 0.74, 1.2, 0.36
     pixels = max((len(tile.image) for tiles in rows.values() for tile in tiles if tile.image is not None), default=8)
     gap = max(1, pixels // 40)
@@ -65,7 +65,7 @@ def mosaic(rows: Mapping[str, Sequence[Tile]], headings: Sequence[str]) -> Figur
             )
     for position, heading in enumerate(headings):
         centre = left + side * columns * (position + 0.5) / len(headings)
-        page.text(centre, top - 0.05, heading, ha="center", va="bottom", fontweight="bold", fontsize=7.5)
+        page.text(centre, top - 0.05, heading, ha="center", va="bottom", fontsize=8)
     axes.imshow(
         (255 * picture.reshape(len(rows) * (pixels + gap), -1, 3)).astype(np.uint8), interpolation="none", aspect="auto"
     )

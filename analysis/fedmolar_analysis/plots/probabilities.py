@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from fedmolar_analysis.evidence.cases import CaseSample
+from fedmolar_analysis.evidence.samples import CaseSample
 from fedmolar_analysis.plots.parts import GUIDE
 from fedmolar_analysis.render.style import INK, MUTED, Palette, new_figure, shorten, styled
 from fedmolar_analysis.results.probabilities import REFER_ALL, REFER_NONE
@@ -26,7 +26,7 @@ _POLICIES: dict[str, dict[str, Any]] = {
 
 @styled
 def reliability(sample: CaseSample, probabilities: Mapping[str, Mapping[str, np.ndarray]], palette: Palette) -> Figure:
-    """`probabilities` are by model, then by scaling."""
+    """Return a figure of predicted against observed risk in `sample`. `probabilities` are by model, then by scaling."""
     titles = {"raw": "As trained", "platt": "After Platt scaling"}
     scalings = [scaling for scaling in titles if any(scaling in found for found in probabilities.values())]
     figure = new_figure(3.5, 3.5 * len(scalings))
@@ -51,6 +51,7 @@ def reliability(sample: CaseSample, probabilities: Mapping[str, Mapping[str, np.
 
 @styled
 def decision_curves(curves: pd.DataFrame, palette: Palette, avoided: str, missed: str) -> Figure:
+    """Return a figure of the net benefit in `curves`, beside the cases `avoided` and `missed`, which name its axes."""
     figure = new_figure(3.3)
     benefit, trade = figure.subplots(1, 2)
     for model, rows in curves.groupby("model", sort=False):
@@ -72,9 +73,14 @@ def decision_curves(curves: pd.DataFrame, palette: Palette, avoided: str, missed
 def j_curves(
     counts: ThresholdCounts, chosen: Mapping[str, float | None], colour: str, thresholds: np.ndarray, scale: str
 ) -> Figure:
-    """`chosen` gives the threshold, if any, of `mean_j`, `median_j` and `worst_j`.
+    """Return a figure of Youden's J at every threshold: each site's, and their mean, median and lowest.
 
-    `thresholds` are the candidates as they are shown, and `scale` says in what.
+    Args:
+        counts: Each site's calls at each candidate threshold.
+        chosen: The threshold, if any, of `mean_j`, `median_j` and `worst_j`.
+        colour: The model's.
+        thresholds: The candidates as they are shown.
+        scale: What they are shown in.
     """
     peaks = {rule: np.searchsorted(counts.candidates, value) for rule, value in chosen.items() if value is not None}
     kept = np.union1d(np.linspace(0, len(counts.candidates) - 1, 400).round(), list(peaks.values())).astype(int)

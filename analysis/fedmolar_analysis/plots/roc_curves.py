@@ -26,7 +26,7 @@ _SOLID: dict[str, Any] = {"alpha": 1}
 
 @styled
 def pooled_roc(evidence: Evidence, rows: Sequence[Row]) -> Figure:
-    """`rows` has the metrics of each model to draw."""
+    """Return a figure of the pooled test set of `evidence`. `rows` has the metrics of each model to draw."""
     palette, sample = Palette(evidence.roles.models), evidence.sample("test")
     matrices = [row for row in rows if row["tp"] is not None]
     arms = list(dict.fromkeys(arm_of(row["model"]) for row in rows))
@@ -55,7 +55,7 @@ def pooled_roc(evidence: Evidence, rows: Sequence[Row]) -> Figure:
 
 @styled
 def site_rocs(evidence: Evidence, split: str, sites: Sequence[str], rows: Sequence[Row]) -> Figure:
-    """A panel for each site, over one matrix an arm. `rows` has the metrics at each site of up to three arms."""
+    """Return a figure with a panel for one `split` at each of `sites`. `rows` has up to three arms' metrics at each."""
     palette, columns = Palette(evidence.roles.models), min(len(sites), 4)
     height = 0.25 + 2.28 * math.ceil(len(sites) / columns)
     figure = new_figure(height, max(4.0, 0.2 + 1.75 * columns), constrained=False)
@@ -94,12 +94,8 @@ def _curve(axes: Axes, sample: Sample, row: Row, palette: Palette, look: dict | 
     kept = np.linspace(0, len(true) - 1, min(len(true), _MOST_POINTS)).round().astype(int)
     axes.plot(false[kept], true[kept], **palette.line(model) | (look or {}))
     if row["tp"] is not None:
-        point: dict[str, Any] = {
-            "marker": palette.marker(model),
-            "color": palette.colour(model),
-            "markeredgecolor": "white",
-        }
-        axes.plot(1 - row["specificity"], row["sensitivity"], markersize=5.5, markeredgewidth=0.5, zorder=4, **point)
+        point = 1 - row["specificity"], row["sensitivity"]
+        axes.plot(*point, palette.marker(model), color=palette.colour(model), ms=5.5, mec="white", mew=0.5, zorder=4)
 
 
 def _confusion(

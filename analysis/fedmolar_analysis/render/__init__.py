@@ -1,1 +1,1 @@
-"""The report: a generic document, and the sections that fill it."""
+"""A report as a document of plain blocks, and its writers: HTML, Word, LaTeX and Markdown."""

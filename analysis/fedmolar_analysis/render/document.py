@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 if TYPE_CHECKING:
     import matplotlib.figure
     import pandas as pd
 
 Display = Literal["open", "folded", "file"]
+_Kind = TypeVar("_Kind")
 
 
 @dataclass(frozen=True)
 class Heading:
+    """A heading within a section."""
+
     text: str
 
 
@@ -29,6 +32,8 @@ class Paragraph:
 
 @dataclass(frozen=True)
 class Bullets:
+    """A list."""
+
     items: Sequence[str]
 
 
@@ -61,22 +66,40 @@ class Figure:
     figure: matplotlib.figure.Figure
     name: str
     caption: str
-    of_patients: bool = False  # Keeps it out of the Word file, which is made to be passed on.
 
 
-Block = Heading | Paragraph | Bullets | ReportTable | Figure
+@dataclass(frozen=True)
+class PatientPage:
+    """A `section` that shows patients. It goes to patients/NAME.html; the report has only a link and `caption`."""
+
+    section: Section
+    name: str
+    caption: str
+
+    @property
+    def file(self) -> str:
+        """The page's place beside the report."""
+        return f"patients/{self.name}.html"
+
+
+Block = Heading | Paragraph | Bullets | ReportTable | Figure | PatientPage
 
 
 @dataclass(frozen=True)
 class Section:
+    """A part of a report, with its entry in the contents."""
+
     title: str
     blocks: Sequence[Block]
 
 
+def blocks_in(sections: Sequence[Section], kind: type[_Kind]) -> list[_Kind]:
+    """Return the blocks of `sections` that are of one `kind`, in their order."""
+    return [block for section in sections for block in section.blocks if isinstance(block, kind)]
+
+
 def numbered(sections: Sequence[Section]) -> dict[ReportTable | Figure, str]:
-    """Such as "Table 3", for each table and figure that is shown."""
-    blocks = [block for section in sections for block in section.blocks]
-    tables = [block for block in blocks if isinstance(block, ReportTable) and block.display != "file"]
-    figures = [block for block in blocks if isinstance(block, Figure)]
-    kinds: dict[str, Sequence[ReportTable | Figure]] = {"Table": tables, "Figure": figures}
+    """Return a label such as "Table 3" for each table and figure that `sections` show."""
+    tables = [table for table in blocks_in(sections, ReportTable) if table.display != "file"]
+    kinds: dict[str, Sequence[ReportTable | Figure]] = {"Table": tables, "Figure": blocks_in(sections, Figure)}
     return {block: f"{kind} {place}" for kind, own in kinds.items() for place, block in enumerate(own, 1)}

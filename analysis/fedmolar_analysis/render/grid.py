@@ -1,4 +1,4 @@
-"""A table as rows of text with footnotes, ready for the page or for LaTeX."""
+"""A table as rows of text with footnotes, and that as LaTeX or Markdown."""
 
 from __future__ import annotations
 
@@ -37,6 +37,8 @@ _LATEX = {
 
 @dataclass(frozen=True)
 class Grid:
+    """The texts of a table. `numeric` says of each column whether it is aligned to the right."""
+
     header: list[str]
     rows: list[list[str]]
     numeric: list[bool]
@@ -45,6 +47,7 @@ class Grid:
 
 
 def to_grid(table: ReportTable) -> Grid:
+    """Return what a reader sees of `table`: its notes as footnotes, and no empty column."""
     frame = table.frame if table.shown is None else table.shown
     columns = [(str(name), [cell(value) for value in column.astype(object)]) for name, column in frame.items()]
     row_notes = next((texts for name, texts in columns if name == "note"), [""] * len(frame))
@@ -69,19 +72,20 @@ def _footnotes(row_notes: list[str]) -> tuple[list[str], list[tuple[str, str]]]:
     return [",".join(sorted(filter(None, map(marks.get, row)))) for row in rows], sorted(notes)
 
 
-def escape_latex(text: str) -> str:
+def _escape_latex(text: str) -> str:
     return text.translate(str.maketrans(_LATEX))
 
 
-def to_latex(grid: Grid, caption: str, name: str) -> str:
-    """A booktabs table, shrunk to the line's width if need be. A float cannot break, so a long one is in parts."""
+def to_latex(table: ReportTable) -> str:
+    """Return `table` for booktabs, shrunk to the line if need be. A float cannot break, so a long one is in parts."""
 
     def line(texts: list[str], mark: str = "") -> str:
-        cells = [escape_latex(text) for text in texts]
+        cells = [_escape_latex(text) for text in texts]
         if mark:
             cells[0] += rf"\textsuperscript{{{mark}}}"
         return " & ".join(cells) + r" \\"
 
+    grid, caption, name = to_grid(table), table.caption, table.name
     wrapped = [any(len(row[place]) > _WRAP for row in grid.rows) for place in range(len(grid.header))]
     columns = "".join(
         "r" if numeric else "p{22em}" if wraps else "l" for numeric, wraps in zip(grid.numeric, wrapped, strict=True)
@@ -93,7 +97,7 @@ def to_latex(grid: Grid, caption: str, name: str) -> str:
         lines += [
             r"\begin{table}" if len(parts) == 1 else r"\begin{table}[p]",
             r"\centering",
-            rf"\caption{{{escape_latex(caption)}}}\label{{tab:{name}}}\smallskip"
+            rf"\caption{{{_escape_latex(caption)}}}\label{{tab:{name}}}\smallskip"
             if first
             else rf"\tablename~\ref{{tab:{name}}}, continued.\par\medskip",
             r"\begin{adjustbox}{max width=\linewidth}",
@@ -106,7 +110,7 @@ def to_latex(grid: Grid, caption: str, name: str) -> str:
             r"\end{tabular}",
             r"\end{adjustbox}",
             *([r"\par\smallskip\raggedright\footnotesize"] if notes else []),
-            *(rf"\textsuperscript{{{mark}}}{escape_latex(note)}\par" for mark, note in notes),
+            *(rf"\textsuperscript{{{mark}}}{_escape_latex(note)}\par" for mark, note in notes),
             r"\end{table}",
             *([r"\clearpage"] * (not last)),  # LaTeX can hold back only so many floats.
         ]
@@ -125,3 +129,21 @@ def _page_long_parts(grid: Grid) -> list[list[int]]:
         parts[-1].append(place)
         used += height
     return parts
+
+
+def escape_markdown(text: str) -> str:
+    """Return `text` on one line, with nothing that Markdown or HTML would act on."""
+    escaped = re.sub(r"[\\`*\[\]|#$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def to_markdown(table: ReportTable) -> str:
+    """Return `table` as Markdown, between its caption and its footnotes."""
+    grid = to_grid(table)
+    rows = [list(map(escape_markdown, row)) for row in grid.rows]
+    for row, mark in zip(rows, grid.marks, strict=True):
+        row[0] += f" ({mark})" if mark else ""
+    rule = ["--:" if numeric else "---" for numeric in grid.numeric]
+    lines = "\n".join(f"| {' | '.join(cells)} |" for cells in (list(map(escape_markdown, grid.header)), rule, *rows))
+    notes = [(f"({mark}) " if mark else "") + escape_markdown(note) for mark, note in grid.notes]
+    return "\n\n".join([escape_markdown(table.caption), lines, *notes])

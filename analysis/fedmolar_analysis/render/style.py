@@ -11,15 +11,27 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from fedmolar_analysis.render.fonts import font_families
-
 PAGE_WIDTH = 7.2  # Inches: two columns of a journal.
 INK, MUTED, FAINT = "#1a1a1a", "#666666", "#d9d9d9"
 _RESERVED = {"local": ("#009E73", "^"), "centralized": ("#0072B2", "s")}
 # Okabe and Ito's and Paul Tol's colours. No 18 stay apart for every reader, so markers and dashes differ too.
 _COLOURS = (
-    *("#D55E00", "#AA4499", "#E69F00", "#332288", "#56B4E9", "#882255", "#999933", "#000000"),
-    *("#CC6677", "#117733", "#EE3377", "#44AA99", "#997700", "#6699CC", "#663333", "#777777"),
+    "#D55E00",
+    "#AA4499",
+    "#E69F00",
+    "#332288",
+    "#56B4E9",
+    "#882255",
+    "#999933",
+    "#000000",
+    "#CC6677",
+    "#117733",
+    "#EE3377",
+    "#44AA99",
+    "#997700",
+    "#6699CC",
+    "#663333",
+    "#777777",
 )
 _MARKERS = "oDvPX<>h*"
 # Centralized is solid and lies below, so it shows through the gaps of a federated model that equals it.
@@ -28,8 +40,8 @@ _RC: dict[Any, Any] = {
     "text.parse_math": False,
     "text.usetex": False,
     "font.size": 8,
-    "axes.titlesize": 8.5,
-    "axes.titleweight": "bold",
+    "font.family": "DejaVu Sans",  # In one weight, since each PDF takes a tenth of a second to embed a font.
+    "axes.titlesize": 9.5,
     "axes.titlelocation": "left",
     "axes.titley": 1.0,  # A fixed place spares a slow search on every draw.
     "axes.spines.top": False,
@@ -55,29 +67,30 @@ _Result = TypeVar("_Result")
 
 
 def styled(draw: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Run `draw` under the report's style, in which text is never parsed as mathematics."""
+    """Return `draw` running under the report's style, in which text is never parsed as mathematics."""
 
     @wraps(draw)
     def in_style(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
-        with matplotlib.rc_context(_RC | {"font.family": font_families()}):
+        with matplotlib.rc_context(_RC):
             return draw(*args, **kwargs)
 
     return in_style
 
 
 def new_figure(height: float, width: float = PAGE_WIDTH, constrained: bool = True) -> Figure:
-    """A figure that pyplot does not know of. Its layout is worked out once, when it is saved."""
+    """Return a figure of this `height` and `width` in inches. A `constrained` one is laid out when it is saved."""
     figure = Figure(figsize=(width, height), layout="constrained" if constrained else None)
     FigureCanvasAgg(figure)
     return figure
 
 
 def arm_of(model: str) -> str:
+    """Return the arm of a `model`, which all local models share."""
     return "local" if model.startswith("local:") else model
 
 
 def shorten(text: str, length: int = 24) -> str:
-    """A label that fits an axis. The middle goes, since names that share a stem differ at the end."""
+    """Return `text` cut to `length` for an axis. The middle goes, since names that share a stem differ at the end."""
     text = " ".join(text.split())
     if len(text) > length and text.startswith("local:"):
         return shorten("L:" + text.removeprefix("local:"), length)
@@ -94,19 +107,22 @@ class Palette:
         self._places = {arm: place for place, arm in enumerate(sorted(arms, key=lambda arm: (arm != "fedavg", arm)))}
 
     def colour(self, model: str) -> str:
+        """Return the colour of a `model`'s arm."""
         arm = arm_of(model)
         return _RESERVED[arm][0] if arm in _RESERVED else _COLOURS[self._places[arm] % len(_COLOURS)]
 
     def marker(self, model: str) -> str:
+        """Return the marker of a `model`'s arm."""
         arm = arm_of(model)
         return _RESERVED[arm][1] if arm in _RESERVED else _MARKERS[self._places[arm] % len(_MARKERS)]
 
     def dash(self, model: str) -> str:
+        """Return the line style of a `model`'s arm."""
         place = self._places.get(arm_of(model))
         return "-" if place is None else _DASHES[place % len(_DASHES)]
 
     def line(self, model: str) -> dict[str, Any]:
-        """Keywords for `plot`. Local models are many, so they are thin and lie behind the rest."""
+        """Return the keywords to `plot` a `model`. Local models are many, so they are thin and lie behind the rest."""
         if arm_of(model) == "local":
             return {"color": self.colour(model), "linewidth": 0.8, "alpha": 0.3 if self._faint else 0.6, "zorder": 2}
         depth = 2.5 if model in _RESERVED else 3
@@ -115,7 +131,7 @@ class Palette:
     def legend(
         self, figure: Figure, models: Iterable[str], markers: bool = False, extra: Mapping[str, Line2D] | None = None
     ) -> None:
-        """One entry an arm, under a constrained figure."""
+        """Put a legend under `figure`: a line for each arm of `models`, or else `markers`, and the `extra` entries."""
         handles = {}
         for arm in dict.fromkeys(map(arm_of, models)):
             look: dict[str, Any] = {"marker": self.marker(arm), "linestyle": ""} if markers else {}

@@ -1,1 +1,1 @@
-"""The report's sections, each a function from findings to blocks."""
+"""The parts of a report. Each public `*_blocks` function turns evidence into blocks; `outline` puts them in order."""

@@ -7,14 +7,20 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from fedmolar_analysis.plots.matrix import heatmap
+from fedmolar_analysis.plots.matrix import matrix_figure
 from fedmolar_analysis.render.document import Block, Figure, Paragraph, ReportTable, Section
 from fedmolar_analysis.render.wording import count, listing, number, with_interval
 from fedmolar_analysis.stats.kappa import pairwise_kappas
 
 
 def agreement_sections(ratings: pd.DataFrame, categories: Sequence[str], reading: str) -> list[Section]:
-    """`ratings` holds places in `categories`, with -1 for no rating. `reading` says how they were read."""
+    """Return the answer, the results and the methods of a report on raters.
+
+    Args:
+        ratings: A column for each rater, of places in `categories`, with -1 for no rating.
+        categories: In their order.
+        reading: Sentences on how the ratings were read, for the methods.
+    """
     pairs = pairwise_kappas(ratings, len(categories))
     matrix = pd.DataFrame(np.nan, ratings.columns, ratings.columns)
     for pair in pairs.itertuples():
@@ -22,8 +28,11 @@ def agreement_sections(ratings: pd.DataFrame, categories: Sequence[str], reading
     raters = pd.DataFrame({"rater": ratings.columns, "images": (ratings >= 0).sum(), "mean_kappa": matrix.mean()})
     raters["note"] = np.where(raters["mean_kappa"].isna(), "no pair with this rater has a kappa", "")
     shown = {
-        **{"First": pairs["first"], "Second": pairs["second"], "Images": pairs["n"]},
-        **{"κ (95% CI)": [*map(with_interval, pairs["kappa"], pairs["low"], pairs["high"])], "note": pairs["note"]},
+        "First": pairs["first"],
+        "Second": pairs["second"],
+        "Images": pairs["n"],
+        "κ (95% CI)": [*map(with_interval, pairs["kappa"], pairs["low"], pairs["high"])],
+        "note": pairs["note"],
     }
     summary = pairs["kappa"].agg(["count", "mean", "median", "min", "max"]).to_frame().T
     summary = summary.rename(columns={"count": "pairs"}).astype({"pairs": int})
@@ -35,7 +44,9 @@ def agreement_sections(ratings: pd.DataFrame, categories: Sequence[str], reading
     )
     answer: list[Block] = [*_answer(pairs, matrix.mean(), len(ratings))]
     if pairs["kappa"].notna().any():
-        answer.append(Figure(heatmap(matrix, "Quadratic-weighted κ", 0.4), "agreement", "κ for each pair of raters."))
+        answer.append(
+            Figure(matrix_figure(matrix, "Quadratic-weighted κ", 0.4), "agreement", "κ for each pair of raters.")
+        )
     tables = [
         ReportTable(summary, "agreement-summary", "κ over all pairs."),
         ReportTable(raters, "agreement-raters", "Each rater's mean κ with the others."),

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+from pydantic import BaseModel
 
 from fedmolar_analysis.evidence.predictions import SPLITS
 from fedmolar_analysis.render.document import Block, Display, Paragraph, ReportTable
 from fedmolar_analysis.render.wording import listing, percent
 from fedmolar_analysis.results.rows import Row
 from fedmolar_analysis.roles import natural_key
+from fedmolar_analysis.task import Endpoint
 
 FEWEST_PATIENTS = 5  # A value that fewer share is not named, and a group of fewer gets no median.
-MOST_LEVELS = 12
+_MOST_LEVELS = 12
 _MOST_GROUPS = 6  # Columns that fit a page.
-_FEW_NUMBERS = 6  # Up to this many different numbers are codes, such as a tooth's.
+_FEW_NUMBERS = 6  # Up to this many different numbers are codes.
 _MISSING, _RARE = "(missing)", "(rarer values)"
 _IDENTIFIES = re.compile(
     r"(^|[\W_])(id|no|nr|dob|cpr|ssn|mrn|nhs|zip|path|file|hash)($|[\W_])|(case|patient|study|image|subject|exam)_?(id|no)"
@@ -26,12 +29,26 @@ _IDENTIFIES = re.compile(
 )
 
 
-def cohort_blocks(
-    cases: pd.DataFrame, described: pd.DataFrame, classes: tuple[str, str], chosen: Collection[str] = ()
-) -> list[Block]:
-    """`cases` has `site`, `patient` and `label`, and perhaps `split`. `described` is text, empty where it is missing.
+class Cohort(BaseModel):
+    """The cohort in counts and quartiles, which can be kept without the columns that they came from.
 
-    The `chosen` columns are described whatever their titles suggest.
+    Attributes:
+        tables: The rows by `label`, `site` and `split`.
+        passed_over: The titles of the columns that may identify a patient.
+    """
+
+    tables: dict[str, list[Row]] = {}
+    passed_over: list[str] = []
+
+
+def count_cohort(cases: pd.DataFrame, described: pd.DataFrame, endpoint: Endpoint, chosen: Collection[str]) -> Cohort:
+    """Return the cohort in counts.
+
+    Args:
+        cases: Each once, with `site`, `patient` and `label`, and perhaps `split`.
+        described: Their other columns as text, which is empty where it is missing.
+        endpoint: The classes to count by.
+        chosen: The columns to describe whatever their titles suggest.
     """
     keys = cases["site"].map(repr) + cases["patient"]
     patients = pd.Series(pd.factorize(keys.where(cases["patient"] != "", cases.index.astype(str)))[0], cases.index)
@@ -41,20 +58,33 @@ def cohort_blocks(
         if fit and (values := _values(texts, patients)) is not None:
             columns[str(name)] = values
         elif texts.ne("").any():
-            passed.append(name)
-    note = f"Not described, since their values may identify a patient: {listing(passed, 20)}."
-    left_out: list[Block] = [Paragraph(note, kind="note")] if passed else []
-    if not columns:
-        return left_out
-    sites = sorted(set(cases["site"]), key=natural_key)
-    splits = [split for split in SPLITS if "split" in cases and cases["split"].eq(split).any()]
+            passed.append(str(name))
+    answers = endpoint.answers(cases["label"].to_numpy())
     groupings = {
-        "label": {name: cases["label"] == label for label, name in enumerate(classes)},
-        "site": {site: cases["site"] == site for site in sites},
-        "split": {split: cases["split"] == split for split in splits},
+        "label": {name: answers == answer for answer, name in enumerate(endpoint.names)},
+        "site": {site: cases["site"] == site for site in sorted(set(cases["site"]), key=natural_key)},
+        "split": {split: cases["split"] == split for split in SPLITS if split in set(cases.get("split", ()))},
     }
-    tables = [_table(by, groups, columns, patients) for by, groups in groupings.items() if len(groups) > 1]
-    return [*tables, *left_out]
+    tables = {
+        by: [
+            {by: group, "n": int(members.sum()), **row}
+            for group, members in [("All", np.ones(len(cases), bool)), *groups.items()]
+            for name, values in columns.items()
+            for row in _rows(name, values[members], patients, values.hasnans)
+        ]
+        for by, groups in groupings.items()
+        if columns and len(groups) > 1
+    }
+    return Cohort(tables=tables, passed_over=passed)
+
+
+def cohort_blocks(cohort: Cohort) -> list[Block]:
+    """Return the tables of the `cohort`, and a word on the columns that they lack."""
+    blocks: list[Block] = [_table(by, rows) for by, rows in cohort.tables.items()]
+    if cohort.passed_over:
+        note = f"Not described, since their values may identify a patient: {listing(cohort.passed_over, 20)}."
+        blocks.append(Paragraph(note, kind="note"))
+    return blocks or [Paragraph("No columns describe the patients. Columns such as age and sex would be tabled here.")]
 
 
 def _values(texts: pd.Series, patients: pd.Series) -> pd.Series | None:
@@ -64,11 +94,13 @@ def _values(texts: pd.Series, patients: pd.Series) -> pd.Series | None:
         float
     )
     numbers = numbers.where(np.isfinite(numbers))
-    # Text among numbers, such as "90+", counts as missing. Long whole numbers are codes, whatever their title.
+    # Text among numbers, such as "90+", counts as missing.
     if numbers.nunique() > _FEW_NUMBERS and numbers.count() >= 0.9 * len(given):
-        return None if numbers.abs().median() >= 1e5 and not (numbers.dropna() % 1).any() else numbers
+        # Whole numbers are ids, whatever their title, if they are long or if no two patients share one.
+        is_id = numbers.abs().median() >= 1e5 or patients.groupby(numbers).nunique().max() == 1
+        return None if is_id and not (numbers.dropna() % 1).any() else numbers
     holders = patients[given.index].groupby(given).nunique().sort_values(ascending=False, kind="stable")
-    common = sorted(holders.index[holders >= FEWEST_PATIENTS][:MOST_LEVELS], key=natural_key)
+    common = sorted(holders.index[holders >= FEWEST_PATIENTS][:_MOST_LEVELS], key=natural_key)
     if not common or given.isin(common).mean() < 0.5:
         return None
     levels = texts.where(texts.isin(common), _RARE).mask(texts == "", _MISSING)
@@ -81,7 +113,7 @@ def _rows(name: str, values: pd.Series, patients: pd.Series, has_missing: bool) 
     else:
         counts, known = {_MISSING: values.isna().sum()} if has_missing else {}, values.dropna()
         enough = patients[known.index].nunique() >= FEWEST_PATIENTS
-        quartiles = known.quantile([0.5, 0.25, 0.75]) if enough else [None] * 3
+        quartiles = known.quantile([0.5, 0.25, 0.75]).tolist() if enough else [None] * 3
         yield {
             "column": name,
             "value": "",
@@ -92,37 +124,30 @@ def _rows(name: str, values: pd.Series, patients: pd.Series, has_missing: bool) 
         yield {
             "column": name,
             "value": value,
-            "cases": cases,
-            "percent": 100 * cases / len(values) if len(values) else None,
+            "cases": int(cases),
+            "percent": 100 * int(cases) / len(values) if len(values) else None,
         }
 
 
-def _table(
-    by: str, groups: Mapping[str, pd.Series], columns: Mapping[str, pd.Series], patients: pd.Series
-) -> ReportTable:
-    rows, texts = [], {}
-    for group, members in [("All", pd.Series(True, patients.index)), *groups.items()]:
-        own = [
-            row for name, values in columns.items() for row in _rows(name, values[members], patients, values.hasnans)
-        ]
-        rows += [{by: group, "n": int(members.sum()), **row} for row in own]
-        texts[f"{group} (n = {members.sum():,})"] = list(map(_text, own))
-    names = [row["column"].replace("_", " ") for row in own]
-    lead = {
-        "Characteristic": [
-            "" if place and name == names[place - 1] else name[:1].upper() + name[1:]
-            for place, name in enumerate(names)
-        ],
-        "Value": [row["value"] or "median (quartiles)" for row in own],
+def _table(by: str, rows: list[Row]) -> ReportTable:
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(f"{row[by]} (n = {row['n']:,})", []).append(row)
+    everyone = next(iter(groups.values()))
+    names = [row["column"][:1].upper() + row["column"][1:].replace("_", " ") for row in everyone]
+    shown = {
+        "Characteristic": ["" if name == above else name for above, name in pairwise(["", *names])],
+        "Value": [row["value"] or "median (quartiles)" for row in everyone],
+        **{heading: list(map(_text, own)) for heading, own in groups.items()},
     }
     caption = f"The cohort by {by}, from the columns that describe the cases. Counts are of cases, not of patients."
-    if any(row["value"] == _RARE for row in own):
-        caption += f" Values of fewer than {FEWEST_PATIENTS} patients, or past the {MOST_LEVELS} commonest, are joined."
-    display: Display = "open" if by == "label" else "folded" if len(groups) <= _MOST_GROUPS else "file"
+    if _RARE in shown["Value"]:
+        caption += (
+            f" Values of fewer than {FEWEST_PATIENTS} patients, or past the {_MOST_LEVELS} commonest, are joined."
+        )
+    display: Display = "open" if by == "label" else "folded" if len(groups) <= _MOST_GROUPS + 1 else "file"
     frame = pd.DataFrame(rows).reindex(columns=[by, "n", "column", "value", "cases", "percent", "median", "q1", "q3"])
-    return ReportTable(
-        frame, "cohort" if by == "label" else f"cohort-by-{by}", caption, pd.DataFrame(lead | texts), display
-    )
+    return ReportTable(frame, "cohort" if by == "label" else f"cohort-by-{by}", caption, pd.DataFrame(shown), display)
 
 
 def _text(row: Row) -> str:

@@ -7,12 +7,11 @@ from functools import partial
 
 import pandas as pd
 
-from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.options import THRESHOLD_DATA
 from fedmolar_analysis.plots.probabilities import decision_curves, j_curves, reliability
-from fedmolar_analysis.render.document import Block, Figure, Paragraph, Section
+from fedmolar_analysis.render.document import Block, Figure, Paragraph
 from fedmolar_analysis.render.style import Palette
-from fedmolar_analysis.render.wording import listing, number, percent
+from fedmolar_analysis.render.wording import Wording, listing, number, percent
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.metrics import FIXED_RULE, rule_rows
 from fedmolar_analysis.results.probabilities import (
@@ -40,48 +39,52 @@ def _tabled(findings: Findings, models: Iterable[str]) -> list[str]:
     return [model for model in drawn if home_of(model) is None] or drawn
 
 
-def _consequences(findings: Findings) -> tuple[str, str]:
-    if findings.classes == MOLAR_CLASSES:
-        return "CBCT referrals avoided", "Overlaps missed"
-    return "Referrals avoided", f"Cases of {findings.classes[1]} missed"
+def _consequences(findings: Findings, wording: Wording) -> tuple[str, str]:
+    avoided = f"{wording.follow_up} referrals avoided" if wording.follow_up else "Referrals avoided"
+    return avoided, wording.missed or f"Cases of {findings.endpoint.positive} missed"
 
 
-def _per_100_columns(findings: Findings, rows: pd.DataFrame) -> dict[str, list[str]]:
-    names = zip(_consequences(findings), ("avoided_per_100", "missed_per_100"), strict=True)
+def _per_100_columns(findings: Findings, wording: Wording, rows: pd.DataFrame) -> dict[str, list[str]]:
+    names = zip(_consequences(findings, wording), ("avoided_per_100", "missed_per_100"), strict=True)
     return {f"{heading} per 100": text_column(rows, name, "{:.1f}".format) for heading, name in names}
 
 
 def _about_per_100(findings: Findings) -> str:
-    return f"The referrals avoided are all cases not referred, so they include the {findings.classes[1]} cases missed."
+    positive = findings.endpoint.positive
+    return f"The referrals avoided are all cases not referred, so they include the {positive} cases missed."
 
 
-def thresholds_section(findings: Findings) -> Section:
+def threshold_blocks(findings: Findings, wording: Wording) -> list[Block]:
+    """Return what each threshold rule does in `findings`, in the field's `wording`."""
     options = findings.options
     names = {
-        **{"youden": "Youden's J", "sensitivity": f"Sensitivity {100 * options.sensitivity:g}%"},
-        **{"mean_j": "Mean of sites' J", "median_j": "Median of sites' J", "worst_j": "Worst site's J"},
+        "youden": "Youden's J",
+        "sensitivity": f"Sensitivity {100 * options.sensitivity:g}%",
+        "mean_j": "Mean of sites' J",
+        "median_j": "Median of sites' J",
+        "worst_j": "Worst site's J",
         FIXED_RULE: "0.5 before calibration",
     }
 
     def columns(rows: pd.DataFrame) -> dict[str, object]:
         rows = rows[rows["model"].isin(_tabled(findings, rows["model"]))]
         return {
-            **{"Model": rows["model"], "Rule": rows["rule"].map(names), **threshold_columns(rows)},
+            "Model": rows["model"],
+            "Rule": rows["rule"].map(names),
+            **threshold_columns(rows),
             "J": text_column(rows, "youden_j", partial(number, digits=2)),
             "Worst site's J": text_column(rows, "worst_site_j", partial(number, digits=2)),
-            **_per_100_columns(findings, rows),
+            **_per_100_columns(findings, wording, rows),
             "note": rows["note"],
         }
 
     caption = (
         f"Each rule's threshold, chosen on {THRESHOLD_DATA[options.threshold_data]} data and applied to the pooled "
         f"test set. A case at or above the threshold is referred. {_about_per_100(findings)} The CSV file has every "
-        "model."
+        f"model. {threshold_scale(findings)}"
     )
-    if findings.shown.scale != "rank":
-        caption += f" {threshold_scale(findings)}"
     tables = tabled(findings.result(rule_rows), "thresholds", caption, columns)
-    return Section("Thresholds", [*tables, *_j_curves(findings)])
+    return [*tables, *_j_curves(findings)]
 
 
 def _j_curves(findings: Findings) -> list[Block]:
@@ -105,11 +108,15 @@ def _j_curves(findings: Findings) -> list[Block]:
     return [Figure(figure, "j-curves", caption)]
 
 
-def calibration_section(findings: Findings) -> Section:
+def calibration_blocks(findings: Findings) -> list[Block]:
+    """Return the calibration in `findings`, before and after Platt scaling. It needs single cases."""
+
     def columns(rows: pd.DataFrame) -> dict[str, object]:
         return {
-            **{"Model": rows["model"], "Scaling": rows["scaling"].map({"raw": "none", "platt": "Platt"})},
-            **{"Brier score": rows["brier"], "ECE": rows["ece"]},
+            "Model": rows["model"],
+            "Scaling": rows["scaling"].map({"raw": "none", "platt": "Platt"}),
+            "Brier score": rows["brier"],
+            "ECE": rows["ece"],
             "Slope (95% CI)": interval_column(rows, "slope", 2),
             "Intercept (95% CI)": interval_column(rows, "intercept", 2),
             "note": rows["note"],
@@ -117,7 +124,7 @@ def calibration_section(findings: Findings) -> Section:
 
     evidence, scaled = findings.shown, scaled_probabilities(findings.shown)
     if (cases := evidence.sample("test").per_case) is None or not scaled:
-        return Section("Calibration", [])
+        return []
     prevalence = cases.positives / cases.cases
     fitted = "as each model's file has it" if evidence.frozen else "on validation data"
     caption = (
@@ -125,31 +132,43 @@ def calibration_section(findings: Findings) -> Section:
         "and the ideal intercept 0; a negative intercept means that risks are overstated. Always predicting the "
         f"prevalence, {percent(prevalence)}, has a Brier score of {number(prevalence * (1 - prevalence))}."
     )
-    tables = tabled(findings.result(calibration_rows), "calibration", caption, columns)
+    result = findings.result(calibration_rows)
+    tables = tabled(result, "calibration", caption, columns)
     drawn = {model: scaled[model] for model in _drawn(findings, scaled) or scaled}
     figure = reliability(cases, drawn, Palette(evidence.roles.models))
     caption = (
         "Predicted probability against the share of cases that were positive, in equal groups of the pooled test set. "
         "Bars are 95% intervals; the diagonal is ideal."
     )
-    return Section("Calibration", [Figure(figure, "calibration", caption), *tables])
+    return [Figure(figure, "calibration", caption), *tables, *_harm_of_scaling(result.shown)]
 
 
-def decision_section(findings: Findings) -> Section:
+def _harm_of_scaling(rows: pd.DataFrame) -> list[Paragraph]:
+    brier = rows.pivot(index="model", columns="scaling", values="brier").astype(float).round(3)
+    worse = brier.index[brier["platt"] > brier["raw"]]
+    text = f"On these cases, Platt scaling made the Brier score worse for {listing(worse)}."
+    return [Paragraph(text, kind="note")] if len(worse) else []
+
+
+def decision_blocks(findings: Findings, wording: Wording) -> list[Block]:
+    """Return the decision curve of `findings`, in the field's `wording`. It needs single cases."""
+
     def columns(rows: pd.DataFrame) -> dict[str, object]:
         rows = rows[rows["model"].isin([REFER_ALL, *_tabled(findings, rows["model"])])]
         rows = rows[rows["risk"].isin(_TABLED_RISKS)].sort_values("risk", kind="stable")
         return {
-            **{"Risk": text_column(rows, "risk", percent), "Policy": rows["model"].replace(REFER_ALL, "refer all")},
-            **{"Net benefit": rows["net_benefit"], **_per_100_columns(findings, rows)},
+            "Risk": text_column(rows, "risk", percent),
+            "Policy": rows["model"].replace(REFER_ALL, "refer all"),
+            "Net benefit": rows["net_benefit"],
+            **_per_100_columns(findings, wording, rows),
         }
 
     result, sample = findings.result(decision_curve_rows), findings.shown.sample("test")
     if (curves := result.shown).empty:
-        return Section("Decision curve", [])
+        return []
     curves = curves[curves["model"].isin([REFER_ALL, REFER_NONE, *_drawn(findings, curves["model"])])]
     text = (
-        f"Suppose that a case is referred{' for CBCT' if findings.classes == MOLAR_CLASSES else ''} when its "
+        f"Suppose that a case is referred{wording.follow_up and f' for {wording.follow_up}'} when its "
         "probability reaches a chosen risk. A model is useful at that risk if its net benefit is above those of "
         "referring all and referring none. The figures hold at this test set's prevalence, "
         f"{percent(sample.positives / sample.cases)}."
@@ -160,11 +179,11 @@ def decision_section(findings: Findings) -> Section:
         fits = (fit for model in _drawn(findings, set(curves["model"]) - {*raw}) for fit in platt(model).values())
         if any(fit.slope is None for fit in fits):
             text += " A fold in which that scaling could not be fitted keeps its own."
-    figure = decision_curves(curves, Palette(findings.shown.roles.models), *_consequences(findings))
+    figure = decision_curves(curves, Palette(findings.shown.roles.models), *_consequences(findings, wording))
     caption = (
         "Net benefit on the pooled test set (left), and what the same risks do to 100 cases, against referring all "
         "(right). The dotted line is referral at random."
     )
     about_table = f"The decision curve at four risks. {_about_per_100(findings)} The CSV file has every model and risk."
     tables = tabled(result, "decision-curve", about_table, columns)
-    return Section("Decision curve", [Paragraph(text), Figure(figure, "decision-curve", caption), *tables])
+    return [Paragraph(text), Figure(figure, "decision-curve", caption), *tables]

@@ -6,16 +6,14 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from fedmolar_analysis.plots.forests import grouped_forest
+from fedmolar_analysis.plots.forests import grouped_forest, ranking_figure
 from fedmolar_analysis.plots.parts import pages
-from fedmolar_analysis.plots.ranking import ranking_figure
-from fedmolar_analysis.render.document import Block, Figure, Paragraph, ReportTable, Section
+from fedmolar_analysis.render.document import Block, Figure, Paragraph, ReportTable
 from fedmolar_analysis.render.style import Palette
-from fedmolar_analysis.render.wording import count, number, p_value
+from fedmolar_analysis.render.wording import count, number, p_value, sentences
 from fedmolar_analysis.results import experiments
 from fedmolar_analysis.results.findings import Findings
-from fedmolar_analysis.results.leaderboard import leaderboard
-from fedmolar_analysis.results.ranking import Entry
+from fedmolar_analysis.results.ranking import Entry, leaderboard
 from fedmolar_analysis.results.rows import to_frame
 from fedmolar_analysis.roles import DEFAULT, LOCAL, POOLED
 from fedmolar_analysis.sections.columns import LONG_TABLE, interval_column
@@ -24,19 +22,8 @@ from fedmolar_analysis.stats.estimates import Estimate
 _ROWS_A_PAGE = 33
 
 
-def study_sections(findings: Findings) -> list[Section]:
-    if len(findings.trainings) == 1 and findings.ranked and len(findings.shown.roles.federated) < 2:
-        return []
-    return [
-        Section("Leaderboard", [*_leaderboard(findings), *_within_sites(findings.entries)]),
-        Section("Folds and seeds", _folds_and_seeds(findings.ranked)),
-        Section("At a site that never trained", _left_out(findings)),
-        Section("The cost of privacy filters", _privacy(findings.ranked, findings.filters)),
-    ]
-
-
 def readable(table: pd.DataFrame) -> pd.DataFrame:
-    """The leaderboard as text for people, without the columns that say nothing. `note` holds each row's footnote."""
+    """Return the leaderboard's `table` as text, without the columns that say nothing. `note` holds the footnotes."""
     worst = zip(table["worst_site"], table["worst_site_auc"], strict=True)
     columns = {
         "Rank": [number(rank, 0) for rank in table["rank"]],
@@ -54,21 +41,21 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({name: cells for name, cells in columns.items() if any(cells)})
 
 
-def _leaderboard(findings: Findings) -> list[Block]:
-    if not (ranked := findings.ranked):
+def leaderboard_blocks(findings: Findings) -> list[Block]:
+    """Return the ranking of the variants and arms in `findings`. One training of one federated arm needs none."""
+    if not (ranked := findings.ranked) or (len(findings.trainings) == 1 and len(findings.shown.roles.federated) < 2):
         return []
     table = leaderboard(ranked, findings.costs)
-    caption = "Every variant and arm, ranked by validation AUC alone. AUCs are means over folds and seeds."
-    if tests := int(table["p"].notna().sum()):
-        caption += (
-            f" Differences are paired; p is corrected for {count(tests, 'comparison')} (Holm, 1979), and the intervals "
-            "are not."
-        )
-    if table["seconds"].notna().any():
-        caption += (
-            " Megabytes and seconds are for one fold and seed. Megabytes count what is exchanged in training, not the "
-            "images that centralized training must gather."
-        )
+    tests = int(table["p"].count())
+    caption = sentences(
+        "Every variant and arm, ranked by validation AUC alone. AUCs are means over folds and seeds.",
+        tests
+        and f"Differences are paired; p is corrected for {count(tests, 'comparison')} (Holm, 1979), and the intervals "
+        "are not.",
+        table["seconds"].count()
+        and "Megabytes and seconds are for one fold and seed. Megabytes count what is exchanged in training, not the "
+        "images that centralized training must gather.",
+    )
     # Footnote marks go on the first cell, where one after a rank would read as a power.
     shown = readable(table)
     shown.insert(0, "Arm", shown.pop("Arm"))
@@ -82,7 +69,7 @@ def _leaderboard(findings: Findings) -> list[Block]:
             "a little optimistic, and more so the more rows there are."
         )
         blocks.append(Paragraph(text, kind="note"))
-    return blocks
+    return [*blocks, *_within_sites(findings.entries)]
 
 
 def _within_sites(entries: Sequence[Entry]) -> list[Block]:
@@ -92,15 +79,17 @@ def _within_sites(entries: Sequence[Entry]) -> list[Block]:
     names = {"runs": "Runs", "validation_auc": "Validation AUC", "auc": "Test AUC"}
     names |= {"lowest_auc": "Lowest run", "highest_auc": "Highest run"}
     shown = _named(table, {heading: table[column] for column, heading in names.items()})
-    caption = "Mean AUC within sites, averaged over folds and seeds."
-    if any(entry.arm == LOCAL for entry in entries):
-        caption += " Here local is each site's own model, at home."
-    if experiments.left_out_results(entries):
-        caption += " A site that was left out is scored alone."
+    caption = sentences(
+        "Mean AUC within sites, averaged over folds and seeds.",
+        any(entry.arm == LOCAL for entry in entries) and "Here local is each site's own model, at home.",
+        any(entry.left_out for entry in entries) and "A site that was left out is scored alone.",
+    )
     return [ReportTable(table, "variants", caption, shown, "folded")]
 
 
-def _folds_and_seeds(ranked: Sequence[Entry]) -> list[Block]:
+def fold_blocks(findings: Findings) -> list[Block]:
+    """Return the test AUCs of `findings` over folds and seeds, and in each, where there are several."""
+    ranked = findings.ranked
     if all(len(entry.trainings) == 1 for entry in ranked):
         return []
     table, each = to_frame(experiments.out_of_fold_rows(ranked)), to_frame(experiments.fold_rows(ranked))
@@ -138,7 +127,8 @@ def _folds_and_seeds(ranked: Sequence[Entry]) -> list[Block]:
     ]
 
 
-def _left_out(findings: Findings) -> list[Block]:
+def left_out_blocks(findings: Findings) -> list[Block]:
+    """Return the results of `findings` at each site that was left out of training."""
     if not (found := experiments.left_out_results(findings.entries)):
         return []
     table = to_frame(experiments.left_out_rows(found))
@@ -184,9 +174,10 @@ def _left_out_figures(findings: Findings, found: experiments.LeftOutResults) -> 
     return blocks
 
 
-def _privacy(ranked: Sequence[Entry], filters: Mapping[str, str]) -> list[Block]:
-    table = to_frame(experiments.privacy_rows(ranked, filters))
-    if table.empty:
+def privacy_cost_blocks(findings: Findings) -> list[Block]:
+    """Return each arm of `findings` that has a privacy filter, beside the same arm with none."""
+    table = to_frame(experiments.privacy_rows(findings.ranked, findings.filters))
+    if table.empty or len(findings.trainings) == 1:
         return []
     shown = {
         "Filter": table["filter"],
@@ -199,9 +190,7 @@ def _privacy(ranked: Sequence[Entry], filters: Mapping[str, str]) -> list[Block]
         "Each filtered arm minus the same arm without a filter, paired on the same test cases and not corrected for "
         "multiple comparisons. Any other setting in which the two variants differ is part of the difference."
     )
-    text = "No privacy budget was accounted for over rounds or sites, so these runs carry no formal guarantee."
-    if table["filter"].str.startswith(experiments.ACCOUNTED).any():
-        text = "Only the rows with an epsilon carry a formal guarantee. Their noise is drawn afresh in every run."
+    text = "Only a row with an epsilon carries a formal guarantee. Any noise is drawn afresh in every run."
     return [ReportTable(table, "privacy-cost", caption, _named(table, shown)), Paragraph(text, kind="note")]
 
 

@@ -7,20 +7,25 @@ from itertools import combinations
 
 import pandas as pd
 
-from fedmolar_analysis.performance import Measure
-from fedmolar_analysis.reference_standard import Agreement, ReferenceStandard
-from fedmolar_analysis.render.document import Block, Paragraph, ReportTable, Section
-from fedmolar_analysis.render.wording import listing, percent
+from fedmolar_analysis.render.document import Block, Paragraph, ReportTable
+from fedmolar_analysis.render.wording import Wording, listing, percent
+from fedmolar_analysis.results.findings import Findings
+from fedmolar_analysis.results.records import Agreement, Measure, ReferenceStandard
 from fedmolar_analysis.sections.columns import interval_column
 from fedmolar_analysis.stats.kappa import quadratic_kappa
 
-TITLE = "Reference standard"
-UNRECORDED = "Who made the labels, how, and how well raters agree is not recorded here. The authors must state it."
+_UNRECORDED = "Who made the labels, how, and how well raters agree is not recorded here. The authors must state it."
 _EDITED = "The manifest was changed after that, so its labels may no longer be those that the raters gave."
 
 
-def standard_section(definition: str, standards: Sequence[ReferenceStandard], sites: Sequence[str] = ()) -> Section:
-    """`sites` are all of the study's. A record with no sites of its own is about all of them."""
+def standard_blocks(
+    findings: Findings, wording: Wording, standards: Sequence[ReferenceStandard], sites: Sequence[str]
+) -> list[Block]:
+    """Return what a label in `findings` means, in the field's `wording`, and what `standards` record of its making.
+
+    `sites` are all of the study's. A record with no sites of its own is about all of them.
+    """
+    definition = wording.definition or f"A case is one image, labelled {' or '.join(findings.endpoint.names)}."
     blocks: list[Block] = [Paragraph(definition)]
     rows = []
     for standard in standards:
@@ -31,14 +36,14 @@ def standard_section(definition: str, standards: Sequence[ReferenceStandard], si
     described = [standard for standard in standards if standard.description]
     covered = {site for standard in described for site in standard.sites or sites}
     if not described:
-        blocks.append(Paragraph("Who made the labels, and how, is not recorded here." if rows else UNRECORDED))
+        blocks.append(Paragraph("Who made the labels, and how, is not recorded here." if rows else _UNRECORDED))
     elif lacking := [site for site in sites if site not in covered]:
         blocks.append(Paragraph(f"How the labels were made at {listing(lacking)} is not recorded here."))
-    return Section(TITLE, [*blocks, *([_table(pd.DataFrame(rows))] if rows else [])])
+    return [*blocks, *([_table(pd.DataFrame(rows))] if rows else [])]
 
 
 def agreement_of_raters(labels: pd.DataFrame) -> ReferenceStandard:
-    """`labels` has a column for each rater: 0, 1, or -1 for no reading."""
+    """Return the agreement in `labels`, which has a column for each rater: 0, 1, or -1 for no reading."""
     found = []
     for (first, one), (second, other) in combinations(enumerate(labels.to_numpy().T, 1), 2):
         if (both := (one >= 0) & (other >= 0)).any():
@@ -64,7 +69,9 @@ def _cells(agreement: Agreement) -> dict[str, object]:
 def _table(table: pd.DataFrame) -> ReportTable:
     same = zip(table["same_label"], table["cases"], strict=True)
     shown = {
-        **{"Sites": table["sites"], "Readings": table["readings"], "Cases": table["cases"]},
+        "Sites": table["sites"],
+        "Readings": table["readings"],
+        "Cases": table["cases"],
         "Same label": [f"{alike:,} ({percent(alike / cases)})" for alike, cases in same],
         "κ of the label": interval_column(table, "label_kappa", 2),
         "Weighted κ of the class": interval_column(table, "class_kappa", 2),

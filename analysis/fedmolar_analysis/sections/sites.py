@@ -12,67 +12,65 @@ from fedmolar_analysis.evidence.summaries import SentBySite
 from fedmolar_analysis.files import safe_name
 from fedmolar_analysis.options import THRESHOLD_DATA
 from fedmolar_analysis.plots.forests import grouped_forest
-from fedmolar_analysis.plots.matrix import heatmap
+from fedmolar_analysis.plots.matrix import matrix_figure
 from fedmolar_analysis.plots.parts import pages
 from fedmolar_analysis.plots.roc_curves import site_rocs
-from fedmolar_analysis.render.document import Block, Display, Figure, Heading, Paragraph, ReportTable, Section
+from fedmolar_analysis.render.document import Block, Display, Figure, Heading, Paragraph, ReportTable
 from fedmolar_analysis.render.style import Palette
-from fedmolar_analysis.render.wording import number
+from fedmolar_analysis.render.wording import applicable, number, sentences
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.metrics import auc_summary_rows, prevalence_auc, site_threshold_rows, subgroup_rows
 from fedmolar_analysis.results.rows import Row, to_frame
 from fedmolar_analysis.roles import LOCAL, POOLED, home_of
-from fedmolar_analysis.sections.columns import class_sizes, interval_column, performance_columns, tabled
+from fedmolar_analysis.sections.cohort import FEWEST_PATIENTS
+from fedmolar_analysis.sections.columns import class_sizes, interval_column, performance_columns, shown_metrics, tabled
 from fedmolar_analysis.stats.estimates import Estimate, notes
 
 _MOST_ROC_PANELS = 64
-MAX_SUBGROUPS = 50
+_MOST_SUBGROUPS = 50
 
 
-def sharing_section(sent: Mapping[str, SentBySite], training: TrainingEvidence) -> Section:
-    rows, splits = [], ("test",) if training.frozen else HELD_OUT
+def sharing_blocks(findings: Findings, sent: Mapping[str, SentBySite]) -> list[Block]:
+    """Return the level at which each site `sent` its results, and its cases in `findings`."""
+    training, rows = findings.example, []
+    splits = ("test",) if training.frozen else HELD_OUT
     for site, own in sent.items():
-        row: Row = {"site": site, "level": own.level, "note": ""}
+        row: Row = {"site": site, "level": own.level}
+        lacks = applicable(
+            own.histograms and not own.placements and "the second round of the pooled test did not arrive"
+        )
         for split in splits:
-            sample, reason = training.sample(split, site), training.withheld(split).get(site)
-            row |= {
-                f"{split}_cases": sample.cases or None,
-                f"{split}_positives": sample.positives if sample.cases else None,
-            }
-            if not sample.cases:
-                row["note"] = notes(
-                    row["note"], f"{split} results withheld: {reason}" if reason else f"no {split} results"
-                )
-        if own.histograms and not own.placements:
-            row["note"] = notes(row["note"], "the second round of the pooled test did not arrive")
-        rows.append(row)
-    table = shown = to_frame(rows)
-    if rows:
-        sizes = {
-            f"{s.capitalize()} pos./neg.": class_sizes(table[f"{s}_positives"], table[f"{s}_cases"]) for s in splits
-        }
-        shown = pd.DataFrame({"Site": table["site"], "Level": table["level"], **sizes, "note": table["note"]})
+            if (sample := training.sample(split, site)).cases:
+                row |= {f"{split}_cases": sample.cases, f"{split}_positives": sample.positives}
+            else:
+                row |= dict.fromkeys([f"{split}_cases", f"{split}_positives"])
+                reason = training.withheld(split).get(site)
+                lacks.append(f"{split} results withheld: {reason}" if reason else f"no {split} results")
+        rows.append(row | {"note": notes(*lacks)})
+    if (table := to_frame(rows)).empty:
+        return []
+    sizes = {f"{s.capitalize()} pos./neg.": class_sizes(table[f"{s}_positives"], table[f"{s}_cases"]) for s in splits}
+    shown = pd.DataFrame({"Site": table["site"], "Level": table["level"], **sizes, "note": table["note"]})
     fold = "" if training.frozen else f" of fold {training.fold}"
     caption = f"Each site's sharing level, and the cases behind its summaries{fold}."
-    return Section("What the sites shared", [ReportTable(table, "sharing", caption, shown)])
+    return [ReportTable(table, "sharing", caption, shown)]
 
 
-def sites_section(findings: Findings) -> Section:
+def site_blocks(findings: Findings) -> list[Block]:
+    """Return the results of `findings` at each site, at each model's one threshold."""
     evidence, blocks = findings.shown, []
     if len(list(evidence.by_site("test"))) > 1:
         blocks += [*_two_aucs(findings), *_forests(findings), *_matrix(evidence)]
-    at_home = findings.metrics.where(
+    at_home = shown_metrics(findings).where(
         lambda row, _: row["site"] != POOLED and home_of(row["model"]) in (None, row["site"])
     )
     for split in reversed(HELD_OUT):
         caption = f"Each model on each site's {split} cases, at the model's one threshold."
-        foremost = not evidence.sample("test").ranked or (evidence.frozen and len(evidence.sites) > 1)
+        foremost = not evidence.sample("test").ranked or len(evidence.sites) > 1
         display: Display = "open" if split == "test" and foremost else "folded"
         columns = partial(performance_columns, Site="site", Model="model")
         blocks += tabled(at_home.where(split=split), f"sites-{split}", caption, columns, display)
-    if evidence.sites and not evidence.frozen:
-        blocks += _own_thresholds(findings)
-    return Section("Site by site", blocks)
+    return blocks
 
 
 def _two_aucs(findings: Findings) -> list[Block]:
@@ -81,15 +79,17 @@ def _two_aucs(findings: Findings) -> list[Block]:
             "Model": rows["model"],
             "Pooled AUC (95% CI)": interval_column(rows, "pooled_auc"),
             "Mean within-site AUC (95% CI)": interval_column(rows, "mean_within_site_auc"),
-            **{"Worst site": rows["worst_site"], "Its AUC": rows["worst_site_auc"], "note": rows["note"]},
+            "Worst site": rows["worst_site"],
+            "Its AUC": rows["worst_site_auc"],
+            "note": rows["note"],
         }
 
-    text = (
+    baseline = number(prevalence_auc(findings.shown))
+    text = sentences(
         "Pooled AUC ranks cases across sites, so it also rewards knowing which site a case came from. Mean within-site "
-        "AUC does not, and is closer to what one site would see."
+        "AUC does not, and is closer to what one site would see.",
+        baseline and f"Here each site's share of positive test cases alone has a pooled AUC of {baseline}.",
     )
-    if (baseline := prevalence_auc(findings.shown)) is not None:
-        text += f" Here each site's share of positive test cases alone has a pooled AUC of {number(baseline)}."
     caption = "Pooled and mean within-site test AUC. Sites count equally in the mean."
     return [Paragraph(text), *tabled(findings.result(auc_summary_rows), "auc-summary", caption, columns)]
 
@@ -99,11 +99,10 @@ def _forests(findings: Findings) -> list[Block]:
     aucs = {arm: evidence.site_aucs(arm) for arm in evidence.roles.featured}
     aucs = {arm: by_site | {POOLED: over_sites(by_site)} for arm, by_site in aucs.items()}
     verdicts = found.home_by_site | {POOLED: found.home} if found and found.home else {}
-    caption = (
-        "Test AUC at each site, with 95% intervals. A hollow point has no interval; a site with one class has no point."
+    caption = sentences(
+        "Test AUC at each site, with 95% intervals. A hollow point has no interval; a site with one class is blank.",
+        LOCAL in aucs and "Local is the site's own model.",
     )
-    if LOCAL in aucs:
-        caption += " Local is the site's own model."
     blocks: list[Block] = []
     for suffix, sites in pages([*dict(evidence.by_site("test")), POOLED], 33):
         by_arm = {arm: [by_site.get(site, absent) for site in sites] for arm, by_site in aucs.items()}
@@ -120,18 +119,22 @@ def _matrix(evidence: Evidence) -> list[Block]:
     aucs = {site: [sample.auc(model).value for model in roles.models] for site, sample in samples.items()}
     matrix = pd.DataFrame(aucs, roles.models, dtype=float)
     homes = [(roles.models.index(roles.local[site]), k) for k, site in enumerate(samples) if site in roles.local]
-    caption = "Test AUC of each model (rows) at each site (columns). Blank cells have one class or were not scored."
-    if homes:
-        caption += " Outlined cells are local models at home."
+    caption = sentences(
+        "Test AUC of each model (rows) at each site (columns). Blank cells have one class or were not scored.",
+        homes and "Outlined cells are local models at home.",
+    )
     about_table = "Test AUC of each model at each site. metrics.csv has the intervals."
     table = matrix.add_prefix("AUC at ").rename_axis("model").reset_index()
     return [
-        Figure(heatmap(matrix, "Test AUC", 0.5, homes), "model-by-site", caption),
+        Figure(matrix_figure(matrix, "Test AUC", 0.5, homes), "model-by-site", caption),
         ReportTable(table, "model-by-site", about_table, display="file"),
     ]
 
 
-def _own_thresholds(findings: Findings) -> list[Block]:
+def site_threshold_blocks(findings: Findings) -> list[Block]:
+    """Return the results of `findings` at each site, at a threshold chosen there, as the paper gives them."""
+    if not findings.shown.sites or not findings.shown.splits:
+        return []
     evidence, data = findings.shown, THRESHOLD_DATA[findings.options.threshold_data]
     result, split = findings.result(site_threshold_rows), evidence.splits[0]
     first = result.where(split=split)
@@ -139,18 +142,15 @@ def _own_thresholds(findings: Findings) -> list[Block]:
     for arm in dict.fromkeys(arm for each in (evidence, *findings.trainings) for arm in each.roles.arms):
         subject = "Each site's own model" if arm == LOCAL else f"The model {arm}"
         caption = f"{subject} on each site's {split} data. The threshold maximises Youden's J on its {data} data."
-        display: Display = "open" if arm in evidence.roles.featured else "folded"
         columns = partial(performance_columns, Site="site")
-        blocks += tabled(first.where(arm=arm), f"by-site-{safe_name(arm)}", caption, columns, display)
+        blocks += tabled(first.where(arm=arm), f"by-site-{safe_name(arm)}", caption, columns, "folded")
     sites = [site for site, sample in evidence.by_site(split) if sample.per_case]
-    caption = (
+    caption = sentences(
         f"ROC curves on each site's {split} data. Markers and confusion matrices are at that site's threshold. Each "
-        "matrix has true negatives and false positives above, false negatives and true positives below."
+        "matrix has true negatives and false positives above, false negatives and true positives below.",
+        findings.best and "Each curve is a mean over folds and seeds, so its marker can lie off it.",
+        len(sites) > _MOST_ROC_PANELS and f"Only the first {_MOST_ROC_PANELS} sites are drawn.",
     )
-    if findings.best:
-        caption += " Each curve is a mean over folds and seeds, so its marker can lie off it."
-    if len(sites) > _MOST_ROC_PANELS:
-        caption += f" Only the first {_MOST_ROC_PANELS} sites are drawn."
     drawn = [row for row in first.rows[evidence] if row["arm"] in evidence.roles.featured]
     for suffix, part in pages(sites[:_MOST_ROC_PANELS], 16):
         blocks.append(Figure(site_rocs(evidence, split, part, drawn), f"roc-by-site{suffix}", caption))
@@ -160,18 +160,22 @@ def _own_thresholds(findings: Findings) -> list[Block]:
 
 
 def subgroup_problem(training: TrainingEvidence, column: str) -> str:
-    """Why there can be no results by a column, or ""."""
+    """Return why a `training` can have no results by a `column`, or ""."""
     samples = [cases.table for split in training.splits if (cases := training.sample(split).per_case)]
     if not samples or column not in samples[0]:
         return (
             f"There are no results by {column}: that {'column did not reach the analysis' if samples else NEEDS_CASES}."
         )
-    if (values := pd.concat(samples)[column].nunique()) > MAX_SUBGROUPS:
-        return f"The subgroup column {column} has {values:,} values, and the limit is {MAX_SUBGROUPS}. Band them first."
+    if (values := pd.concat(samples)[column].nunique()) > _MOST_SUBGROUPS:
+        return (
+            f"The subgroup column {column} has {values:,} values, and the limit is {_MOST_SUBGROUPS}. Band them first."
+        )
     return ""
 
 
-def subgroups_section(findings: Findings) -> Section:
+def subgroup_blocks(findings: Findings) -> list[Block]:
+    """Return the test results of `findings` by each column in `analysis.subgroups`."""
+
     def columns(rows: pd.DataFrame) -> dict[str, object]:
         shared = rows[rows["model"].isin(findings.shown.roles.shared)]
         return performance_columns(shared if len(shared) else rows, Group="group", Model="model")
@@ -180,11 +184,23 @@ def subgroups_section(findings: Findings) -> Section:
     for column in dict.fromkeys(findings.options.subgroups):
         problem, tables = subgroup_problem(findings.example, column), []
         if not problem:
-            caption = f"Test metrics by {column}, at each model's one threshold. The CSV file has every model."
-            result = findings.result(partial(subgroup_rows, column=column))
+            caption = (
+                f"Test metrics by {column}, at each model's one threshold. A group of fewer than {FEWEST_PATIENTS} "
+                "patients is left out. The CSV file has every model."
+            )
+            result = findings.result(partial(_large_subgroup_rows, column=column))
             tables = tabled(result, f"subgroups-{safe_name(column)}", caption, columns)
-        problem = problem or f"There are no results by {column}: no model scored a whole group."
+        problem = (
+            problem or f"There are no results by {column}: no model scored a whole group of {FEWEST_PATIENTS} patients."
+        )
         blocks += tables or [Paragraph(problem, kind="warning")]
     if blocks:
         blocks.insert(0, Paragraph("These are descriptive: no test is made, and the intervals are not corrected."))
-    return Section("Subgroups", blocks)
+    return blocks
+
+
+def _large_subgroup_rows(evidence: Evidence, column: str) -> list[Row]:
+    """A smaller group's name may be a patient's own, and its results are little else."""
+    groups = cases.groups(column) if (cases := evidence.sample("test").per_case) else {}
+    large = {name or "(empty)" for name, own in groups.items() if own.table["_patient"].nunique() >= FEWEST_PATIENTS}
+    return [row for row in subgroup_rows(evidence, column) if row["group"] in large]

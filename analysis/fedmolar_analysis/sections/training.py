@@ -1,52 +1,140 @@
-"""Training curves (the paper's Figure 3)."""
+"""How training went: each arm's curves (the paper's Figure 3), and what the server saw of each site."""
 
 from __future__ import annotations
 
-import math
+from collections.abc import Iterator
 
 import pandas as pd
 
-from fedmolar_analysis.evidence.protocol import KEY
-from fedmolar_analysis.plots.training import training_curves
-from fedmolar_analysis.render.document import Figure, Section
+from fedmolar_analysis.plots.matrix import similarity_figure
+from fedmolar_analysis.plots.training import PANELS, signals_figure, training_curves
+from fedmolar_analysis.render.document import Block, Bullets, Figure, Paragraph, ReportTable
 from fedmolar_analysis.render.style import Palette, arm_of
-from fedmolar_analysis.render.wording import listing
-from fedmolar_analysis.roles import DEFAULT, LOCAL, Roles
+from fedmolar_analysis.render.wording import listing, number, sentences
+from fedmolar_analysis.results.findings import Findings
+from fedmolar_analysis.results.monitoring import MIN_SITES, TRAINING, Flag, absences, flag_sites, site_summaries
+from fedmolar_analysis.roles import LOCAL, Roles, training_order
 
-# A model that guesses has a loss of 0.69. One that overfits may reach 5, and an early spike may pass.
-_LAST_LOSS, _ANY_LOSS = 20, 1e4
-
-
-def divergence(history: pd.DataFrame | None) -> str:
-    """A sentence on the models whose loss blew up, from a run's training/history.csv, or ""."""
-    if history is None or history.empty:
-        return ""
-    losses = history.sort_values("epoch").groupby(["model", *KEY, "site"])[["train_loss", "validation_loss"]]
-    last, peak = losses.last().max(axis=1), losses.max().max(axis=1)
-    if (peaks := peak[(last > _LAST_LOSS) | (peak > _ANY_LOSS)]).empty:
-        return ""
-    names = (model if variant == DEFAULT else f"{model} ({variant})" for model, variant, *_ in peaks.index)
-    reached = f"reached {peaks.max():.2g}" if math.isfinite(peaks.max()) else "overflowed"
-    return (
-        f"Training diverged for {listing(dict.fromkeys(names), 5)}: the loss {reached}, where guessing gives 0.69. "
-        "Those results say nothing about the method. Lower train.lr and run again."
-    )
+_DEVIATIONS = {
+    "validation_auc": "the model ranks its cases worse than chance, by validation AUC",
+    "cosine_to_others": "its updates agree less with the others', by cosine",
+    "first_epoch_loss": "the shared model fits its training data worse, by loss",
+    "input_shift": "its images look different to the network, by input shift",
+    "update_norm": "its updates are larger, by norm",
+}
 
 
-def training_section(history: pd.DataFrame, roles: Roles, name: str = "") -> Section:
-    """`history` is one variant, fold and seed of training/history.csv, and `name` says which, if there are more."""
+def training_blocks(findings: Findings, history: pd.DataFrame, roles: Roles) -> list[Figure]:
+    """Return the curves of the models with these `roles`, from the `history` of the training that `findings` show."""
     if history.empty:
-        return Section("Training", [])
+        return []
     history = history.assign(arm=history["model"].map(arm_of))
     present = set(history["arm"])
     rows = {arm: [arm] for arm in (LOCAL, roles.primary, roles.centralized) if arm is not None and arm in present}
     if others := sorted(present - set(rows)):
         rows["other arms" if len(others) > 1 else others[0]] = others
-    caption = (
+    caption = sentences(
         "Training curves on shared axes. Thin lines are sites, and thick lines their unweighted mean. A federated "
-        "model is validated after each aggregation. Accuracy is at a probability of 0.5; test data plays no part."
+        "model is validated after each aggregation. Accuracy is at a probability of 0.5; test data plays no part.",
+        findings.best and f"These are of {findings.example.name}.",
     )
-    if name:
-        caption += f" These are of {name}."
-    figure = training_curves(history, rows, Palette([*roles.models, *present]))
-    return Section("Training", [Figure(figure, "training-curves", caption)])
+    return [Figure(training_curves(history, rows, Palette([*roles.models, *present])), "training-curves", caption)]
+
+
+def alerts(signals: pd.DataFrame) -> list[str]:
+    """Return a sentence for each site that the rounds' `signals` flag, and for each that a round went without."""
+    return [*map(_flag_sentence, flag_sites(signals)), *_absence_sentences(signals)]
+
+
+def monitoring_blocks(signals: pd.DataFrame, similarity: pd.DataFrame) -> list[Block]:
+    """Return the sites' `signals` in each round of a federated arm, and the `similarity` of their updates."""
+    if signals.empty:
+        return []
+    trainings = list(signals[TRAINING].drop_duplicates().itertuples(index=False, name=None))
+    shown = min(trainings, key=_priority)
+    name = _training_name(*shown) if len(trainings) > 1 else shown[0]
+    flags, summaries = flag_sites(signals), site_summaries(signals)
+    blocks = [*_flag_blocks(flags, signals["site"].nunique()), *_absence_blocks(signals)]
+    blocks.append(
+        Figure(
+            signals_figure(_of(signals, shown), [flag.site for flag in flags]),
+            "monitoring-signals",
+            f"What the server saw of each site in {name}. Validation figures are taken after each aggregation, "
+            "accuracy at a probability of 0.5. Loss and accuracy also depend on a site's share of positive cases, "
+            "and the update norm on its number of cases.",
+        )
+    )
+    if len(similarity) and len(pairs := _of(similarity, shown).dropna(subset="cosine")):
+        caption = (
+            f"Cosine between the updates of each pair of sites in {name}. Below zero, they pull against each other."
+        )
+        blocks.append(Figure(similarity_figure(pairs), "monitoring-similarity", caption))
+    caption = f"Each site's signals in {name}: mean (standard deviation) across rounds."
+    blocks.append(ReportTable(summaries, "monitoring-sites", caption, _readable(_of(summaries, shown)), "folded"))
+    blocks.append(ReportTable(signals, "monitoring-rounds", "Each site's signals in every round.", display="file"))
+    return blocks
+
+
+def _priority(training: tuple[str, str, int, int]) -> tuple[object, ...]:
+    model, variant, fold, seed = training
+    return *training_order(variant, 0, 0), model != "fedavg", model, fold, seed
+
+
+def _of(table: pd.DataFrame, training: tuple[str, str, int, int]) -> pd.DataFrame:
+    return table[(table[TRAINING] == pd.Series(training, index=TRAINING)).all(axis="columns")]
+
+
+def _flag_blocks(flags: list[Flag], sites: int) -> list[Block]:
+    text = sentences(
+        flags and "A flag is a reason to ask the site, not proof of a fault. It changed no training.",
+        not flags and "No site was flagged. Monitoring sees gross faults only, and may miss a subtle one.",
+        sites < MIN_SITES
+        and f"With fewer than {MIN_SITES} sites there is no usual range to compare a site with, so the only check was "
+        "whether the federated model does clearly worse than chance at one site while it works at the others.",
+    )
+    return [*(Paragraph(_flag_sentence(flag), "Unusual site.", "warning") for flag in flags), Paragraph(text)]
+
+
+def _absence_blocks(signals: pd.DataFrame) -> list[Block]:
+    absent = absences(signals)
+    if absent.empty:
+        return [Paragraph("Every site that was asked for an update sent one, and none was rejected.")]
+    return [
+        Paragraph("Some rounds went ahead without a site.", kind="warning"),
+        Bullets(list(_absence_sentences(signals))),
+        ReportTable(
+            absent.rename(columns={"note": "cause"}), "absences", "Missing and rejected updates.", display="folded"
+        ),
+    ]
+
+
+def _readable(summaries: pd.DataFrame) -> pd.DataFrame:
+    columns = {"site": list(summaries["site"]), "updates": list(summaries["updates"])}
+    for signal, title in PANELS.items():
+        pairs = zip(summaries[signal], summaries[f"{signal}_sd"], strict=True)
+        columns[title.lower()] = [number(mean) + ("" if pd.isna(sd) else f" ({number(sd)})") for mean, sd in pairs]
+    return pd.DataFrame(columns)
+
+
+def _flag_sentence(flag: Flag) -> str:
+    found = (
+        f"{_DEVIATIONS[each.signal]} ({number(each.own, 2)} against {number(each.others, 2)})"
+        for each in flag.deviations
+    )
+    return f"{flag.site} stands apart from the median of the other sites: {listing(found)}."
+
+
+def _absence_sentences(signals: pd.DataFrame) -> Iterator[str]:
+    several = len(signals[TRAINING].drop_duplicates()) > 1
+    for (site, status), rows in absences(signals).groupby(["site", "status"], sort=False):
+        places = []
+        for key, part in rows.groupby(TRAINING, sort=False):
+            rounds = f"round{'s' if len(part) > 1 else ''} {listing(part['round'])}"
+            places.append(f"{rounds} of {_training_name(*key) if several else key[0]}")
+        what = f"{site} was missing from" if status == "missing" else f"The update from {site} was rejected in"
+        causes = listing(dict.fromkeys(note.rstrip(".") for note in rows["note"] if note), most=3)
+        yield f"{what} {listing(places, most=3)}{f': {causes}' if causes else ''}."
+
+
+def _training_name(model: str, variant: str, fold: int, seed: int) -> str:
+    return f"{model} ({'' if variant == 'default' else f'variant {variant}, '}fold {fold}, seed {seed})"

@@ -6,18 +6,16 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from fedmolar_analysis.evidence.frozen import Frozen
-from fedmolar_analysis.performance import Measure, Performance
-from fedmolar_analysis.render.document import Block, Paragraph, ReportTable, Section
+from fedmolar_analysis.evidence.protocol import Evidence, OperatingPoint
+from fedmolar_analysis.render.document import Block, Paragraph, ReportTable
 from fedmolar_analysis.render.wording import count, listing, number, percent, probability_text, with_interval
 from fedmolar_analysis.results.findings import Findings
-from fedmolar_analysis.results.performance import performance_of
+from fedmolar_analysis.results.metrics import performance_of
+from fedmolar_analysis.results.records import Measure, Performance
 from fedmolar_analysis.results.rows import Row, performance_cells, to_frame
 from fedmolar_analysis.sections.answer import calls_in_prose
 from fedmolar_analysis.sections.columns import text_column, threshold_columns
-from fedmolar_analysis.sections.decisions import calibration_section, decision_section
-from fedmolar_analysis.sections.pooled import pairs_section, pooled_section
-from fedmolar_analysis.sections.sites import sites_section, subgroups_section
+from fedmolar_analysis.task import Endpoint
 
 # By model; None where its file holds no figures.
 AtHome = Mapping[str, Performance | None]
@@ -35,13 +33,9 @@ _MOST_IN_PROSE = 3
 _MODELS_A_TABLE = 2
 
 
-def validation_results(findings: Findings) -> list[Section]:
-    """The sections of a study's report that choose nothing on the cases."""
-    sections = (pooled_section, pairs_section, sites_section, subgroups_section, calibration_section, decision_section)
-    return [section(findings) for section in sections]
-
-
-def validation_answer(evidence: Frozen, at_home: AtHome, classes: tuple[str, str]) -> list[Block]:
+def validation_blocks(findings: Findings, at_home: AtHome) -> list[Block]:
+    """Return how each model in `findings` does on the new cases, beside its figures `at_home`."""
+    evidence = findings.shown
     here = {model: performance_of(evidence, model) for model in evidence.roles.models}
     blocks: list[Block] = []
     if withheld := evidence.withheld("test"):
@@ -49,42 +43,42 @@ def validation_answer(evidence: Frozen, at_home: AtHome, classes: tuple[str, str
         blocks.append(Paragraph(f"There are no results from {reasons}.", kind="warning"))
     for model, found in here.items() if len(here) <= _MOST_IN_PROSE else ():
         if found:
-            text = " ".join(_sentences(evidence, model, found, at_home[model], classes))
+            text = " ".join(_sentences(evidence, model, found, at_home[model], findings.endpoint))
             blocks.append(Paragraph(text, f"{model}:", "answer"))
     return [*blocks, *_beside_home(here, at_home)]
 
 
 def _sentences(
-    evidence: Frozen, model: str, here: Performance, home: Performance | None, classes: tuple[str, str]
+    evidence: Evidence, model: str, here: Performance, home: Performance | None, endpoint: Endpoint
 ) -> list[str]:
-    sample, threshold, sentences = evidence.sample("test"), evidence.threshold(model), []
+    sample, threshold, said = evidence.sample("test"), evidence.threshold(model), []
     known = [name for name in ("auc", "within_site_auc") if getattr(here, name).value is not None]
     if known:
         label = "AUC" if known[0] == "auc" else "mean within-site AUC"
         text = f"On these {count(here.cases, 'case')} its {label} is {_in_prose(getattr(here, known[0]))}"
         before = getattr(home, known[0]) if home else Measure()
-        sentences.append(f"{text}." if before.value is None else f"{text}, against {_in_prose(before)} at home.")
+        said.append(f"{text}." if before.value is None else f"{text}, against {_in_prose(before)} at home.")
     else:
-        sentences.append(f"These {count(here.cases, 'case')} give no AUC, which needs both classes.")
+        said.append(f"These {count(here.cases, 'case')} give no AUC, which needs both classes.")
     if threshold.value is not None:
         cells = performance_cells(evidence, sample, model, threshold)
         chance = probability_text(cells["threshold_calibrated"])
-        sentences.append(f"At its own threshold, a probability of {chance}, it {calls_in_prose(cells, classes)}.")
+        said.append(f"At its own threshold, a probability of {chance}, it {calls_in_prose(cells, endpoint)}.")
         if cells["ppv"] is not None and cells["npv"] is not None:
-            sentences.append(
-                f"Of its {classes[1]} calls {percent(cells['ppv'])} are right, and of its {classes[0]} calls "
-                f"{percent(cells['npv'])}."
+            said.append(
+                f"Of its {endpoint.positive} calls {percent(cells['ppv'])} are right, "
+                f"and of its {endpoint.negative} calls {percent(cells['npv'])}."
             )
         if home and home.sensitivity.value is not None and home.specificity.value is not None:
             found, cleared = percent(home.sensitivity.value), percent(home.specificity.value)
-            sentences.append(f"At home it found {found} and cleared {cleared}.")
+            said.append(f"At home it found {found} and cleared {cleared}.")
     if cases := sample.per_case:
         expected = percent(evidence.probabilities(model, cases.scores[model]).mean())
-        sentences.append(
-            f"Its probabilities expect {expected} of these cases to be {classes[1]}, "
+        said.append(
+            f"Its probabilities expect {expected} of these cases to be {endpoint.positive}, "
             f"and {percent(here.positives / here.cases)} are."
         )
-    return sentences
+    return said
 
 
 def _in_prose(measure: Measure) -> str:
@@ -139,21 +133,28 @@ def _shown(rows: list[Row]) -> pd.DataFrame:
     return texts.T.rename_axis("Measure").reset_index()
 
 
-def recalibration_section(refitted: Frozen | None, files: Mapping[str, str]) -> Section:
-    """`files` names the copy of each model that has one."""
-    if refitted is None:
-        return Section("A recalibrated copy", [])
-    rows = []
-    for model, decision in refitted.decisions.items():
-        row: Row = {"model": model, "file": files.get(model), "note": decision.platt.note}
-        if model in files:
-            row |= {"platt_slope": decision.platt.slope, "platt_intercept": decision.platt.intercept}
-            row |= performance_cells(refitted, refitted.sample("test"), model, refitted.threshold(model))
-        rows.append({name: value for name, value in row.items() if not name.startswith("auc")})
-    if not files:
-        reasons = "; ".join(f"{row['model']}: {row['note']}" for row in rows)
-        return Section("A recalibrated copy", [Paragraph(f"There is none. {reasons}.")])
-    table = to_frame(rows)
+def model_blocks(models: pd.DataFrame) -> list[Block]:
+    """Return the table of `models`, which has a row on each one's file."""
+    shown = models.drop(columns=["threshold_probability", "weights_sha256"])
+    shown = shown.rename(columns=lambda name: name.replace("_", " ").capitalize())
+    shown["Threshold"] = text_column(models, "threshold_probability", probability_text)
+    caption = "What each model's file says of it. A case is called positive when its probability reaches the threshold."
+    return [ReportTable(models, "models", caption, shown)]
+
+
+def recalibration_blocks(findings: Findings, copies: Mapping[str, tuple[str, OperatingPoint]]) -> list[Block]:
+    """Return what the `copies`, each a model's file and new operating point, do on the cases of `findings`."""
+    blocks: list[Block] = []
+    if lacking := [model for model in findings.shown.roles.models if model not in copies]:
+        blocks.append(Paragraph(f"There is none of {listing(lacking)}, which could not be calibrated on these cases."))
+    if not copies:
+        return blocks
+    refitted = findings.example.with_operating_points({model: point for model, (_, point) in copies.items()})
+    table = to_frame(
+        {"model": model, "file": file, "platt_slope": point.slope, "platt_intercept": point.intercept}
+        | performance_cells(refitted, refitted.sample("test"), model, refitted.threshold(model))
+        for model, (file, point) in copies.items()
+    ).drop(columns=["auc", "auc_low", "auc_high"])
     shown = {"Model": table["model"], "File": table["file"], **threshold_columns(table), "note": table["note"]}
     shown["J"] = text_column(table, "youden_j", lambda value: number(value, 2))
     text = (
@@ -161,6 +162,5 @@ def recalibration_section(refitted: Frozen | None, files: Mapping[str, str]) -> 
         "cases. The figures below come from the very cases that it was fitted on, so they are too good, and are no "
         "validation. Test a copy on other cases before you rely on it. Nothing else in this report uses it."
     )
-    caption = f"Each copy on the cases that it was fitted on. The threshold rule is {refitted.options.threshold_rule}."
-    blocks: list[Block] = [Paragraph(text), ReportTable(table, "recalibrated", caption, pd.DataFrame(shown))]
-    return Section("A recalibrated copy", blocks)
+    caption = "Each copy on the cases that it was fitted on."
+    return [Paragraph(text), ReportTable(table, "recalibrated", caption, pd.DataFrame(shown)), *blocks]

@@ -29,13 +29,30 @@ def complete_run(
     pictures: bool | None = None,
     device: str | None = None,
 ) -> None:
+    """Assemble a run's or a validation's folder, build its report, and mark it complete.
+
+    Args:
+        source: Where the job left its records.
+        target: The folder to fill, which may be the same.
+        info: Its run.json.
+        split: Each fold's cases with all the manifest's columns, where the manifest is on this machine.
+        allow_imports: The networks, given by import path, that may load for heat maps.
+        pictures: Whether to make heat maps, in place of `analysis.pictures`.
+        device: Where to make them.
+    """
     from fedmolar.reporting.build import build_report
+    from fedmolar.reporting.cohort import keep_cohort
+    from fedmolar.reporting.validation import finish_validation
 
     started = time.monotonic()
     target.write_info(info)
     assemble(source, target, info, split)
     if source != target and source.tensorboard.exists():
         shutil.copytree(source.tensorboard, target.tensorboard, dirs_exist_ok=True)
+    if split is not None:
+        keep_cohort(target, info, split)
+    if info.models:
+        finish_validation(target, info)
     if info.settings.split.holds_out:
         build_report(target.path, pictures, allow_imports=allow_imports, device=device)
     info.seconds["report"] = time.monotonic() - started

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pandas as pd
 
 from fedmolar.runs.folder import RunFolder
-from fedmolar_analysis.files import read_json, unescape_cell
+from fedmolar_analysis.files import unescape_cell
 from fedmolar_analysis.render.wording import number
 from fedmolar_analysis.roles import POOLED
 from fedmolar_analysis.sections.columns import interval_column
@@ -15,8 +15,8 @@ _TEXT = dict.fromkeys(["model", "arm", "variant", "site", "worst_site"], unescap
 
 
 def closing_table(run: RunFolder) -> tuple[str, pd.DataFrame]:
-    """A title and rows of text."""
-    data = " on phantoms" if read_json(run.record_file)["phantoms"] else ""
+    """Return a title and rows of text on the test results of a finished `run`."""
+    data = " on phantoms" if run.read_info().phantoms else ""
     if (path := run.path / "tables" / "leaderboard.csv").exists():
         board = readable(pd.read_csv(path, converters=_TEXT))
         shown = board.drop(columns=["Worst site", "MB sent", "Seconds", "p (Holm)", "note"], errors="ignore")
@@ -24,8 +24,6 @@ def closing_table(run: RunFolder) -> tuple[str, pd.DataFrame]:
     test = pd.read_csv(run.path / "tables" / "metrics.csv", converters=_TEXT).query("split == 'test'")
     pooled = test[(test["site"] == POOLED) & test["auc"].notna()]
     rows = pd.concat([pooled, test[~test["model"].isin(pooled["model"])]])
-    for limit in ("auc_low", "auc_high"):  # The report gives the clustered interval wherever patients repeat.
-        rows[limit] = rows[f"{limit}_clustered"].fillna(rows[limit])
     keys = ["model", *(key for key in ("variant", "fold", "seed", "site") if rows[key].nunique() > 1)]
     columns = {key.capitalize(): [str(value) for value in rows[key]] for key in keys}
     columns |= {"Cases": [number(n, 0) for n in rows["n"]], "AUC (95% CI)": interval_column(rows, "auc")}

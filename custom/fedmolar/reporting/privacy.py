@@ -14,7 +14,7 @@ from fedmolar.settings.schema import PrivacySettings
 from fedmolar.strategies import ARMS, CENTRALIZED
 
 
-class Guarantee(NamedTuple):
+class _Guarantee(NamedTuple):
     """Of one model of a variant, or of the whole study."""
 
     covers: str
@@ -24,14 +24,14 @@ class Guarantee(NamedTuple):
     epsilon_against_one_site: float | None  # Where sites share the noise.
 
 
-def guarantees(info: RunInfo) -> list[Guarantee]:
-    """One for each variant with an epsilon, and last the study's, at the least of their deltas."""
+def guarantees(info: RunInfo) -> list[_Guarantee]:
+    """Return one for each variant in `info` with an epsilon, and last the study's, at the least of their deltas."""
     settings, sites = info.settings, sum(site.trains for site in info.sites.values())
     shared = settings.privacy.secure_sum and sites >= LEAST_ROSTER  # A site's own report knows of no others.
 
-    def guarantee(covers: str, models: int, cost: float, delta: float) -> Guarantee:
+    def guarantee(covers: str, models: int, cost: float, delta: float) -> _Guarantee:
         against_one = epsilon_of(cost_against_one(cost, sites), delta) if shared else None
-        return Guarantee(covers, models, epsilon_of(cost, delta), delta, against_one)
+        return _Guarantee(covers, models, epsilon_of(cost, delta), delta, against_one)
 
     private = {name: variant.privacy for name, variant in variants_of(settings).items() if variant.privacy.epsilon}
     if not private:
@@ -48,15 +48,17 @@ def guarantees(info: RunInfo) -> list[Guarantee]:
 
 
 def rounded_up(epsilon: float) -> str:
-    """So that no text claims more than was accounted."""
+    """Return `epsilon` rounded up to two decimals, so that no text claims more than was accounted."""
     return f"{math.ceil(epsilon * 100 - 1e-6) / 100:g}"
 
 
 def withholds_training_cases(info: RunInfo) -> bool:
+    """Return whether the sites of the run that `info` describes leave their training cases uncounted."""
     return not info.simulated and sets_epsilon(info.settings)
 
 
 def privacy_cautions(info: RunInfo) -> Iterator[str]:
+    """Yield a warning if the run that `info` describes only simulates its protection."""
     if info.simulated and (info.settings.privacy.secure_sum or sets_epsilon(info.settings)):
         yield (
             "This simulation protects nothing. It runs the privacy protocol, but one machine holds every site's data "
@@ -65,6 +67,7 @@ def privacy_cautions(info: RunInfo) -> Iterator[str]:
 
 
 def privacy_notes(info: RunInfo) -> Iterator[str]:
+    """Yield a note if privacy keeps the sites' own models at home in the run that `info` describes."""
     variants = variants_of(info.settings).values()
     arms = {arm for variant in variants for arm in variant.arms} - {CENTRALIZED}
     protected = info.settings.privacy.secure_sum or all(variant.privacy.epsilon for variant in variants)
@@ -73,6 +76,7 @@ def privacy_notes(info: RunInfo) -> Iterator[str]:
 
 
 def privacy_methods(info: RunInfo) -> Iterator[str]:
+    """Yield a sentence for the methods if the run that `info` describes has secure sums."""
     if info.settings.privacy.secure_sum:
         yield (
             "The sites' updates were added by secure aggregation with pairwise masks (Bonawitz et al., 2017), so that "
@@ -81,8 +85,9 @@ def privacy_methods(info: RunInfo) -> Iterator[str]:
 
 
 def private_fit(privacy: PrivacySettings) -> str:
-    """In place of the description of the arm `exact`."""
-    who = "shared between the sites" if privacy.secure_sum else "added in full by each site"
+    """Return the description of the arm `exact` under these `privacy` settings."""
+    shared = "shared between the sites that had approved the roster, and added in full by the others"
+    who = shared if privacy.secure_sum else "added in full by each site"
     return (
         f"The exact arm was fitted under differential privacy for a training patient (epsilon {privacy.epsilon:g}, "
         f"delta {privacy.delta:g}, accounted with dp-accounting), so it is not the head that pooling would give. Three "
@@ -92,6 +97,7 @@ def private_fit(privacy: PrivacySettings) -> str:
 
 
 def privacy_limits(info: RunInfo) -> Iterator[str]:
+    """Yield what is protected in the run that `info` describes, and what is not."""
     secure, private = info.settings.privacy.secure_sum, sets_epsilon(info.settings)
     if private:
         yield from _limits_of_epsilon(info)
@@ -119,8 +125,8 @@ def _limits_of_epsilon(info: RunInfo) -> Iterator[str]:
         yield f"With {folds} folds, {who} also scored as a test case, and those results are exact."
 
 
-def _epsilons(found: list[Guarantee]) -> str:
-    def sentence(one: Guarantee) -> str:
+def _epsilons(found: list[_Guarantee]) -> str:
+    def sentence(one: _Guarantee) -> str:
         covers = f"all {one.models} such models of {one.covers} together" if one.models > 1 else one.covers
         against = one.epsilon_against_one_site
         colluding = f", or {rounded_up(against)} if one site colludes with the server" if against else ""

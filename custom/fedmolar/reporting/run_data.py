@@ -9,25 +9,26 @@ from typing import Any
 
 import pandas as pd
 
-from fedmolar.data.tables.reading import column_key
+from fedmolar.data.tables.roles import column_key
 from fedmolar.errors import InputError
 from fedmolar.protocol.plan import StudyPlan
+from fedmolar.reporting.cautions import cautions_of
 from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.settings.loading import sets_epsilon, variants_of
 from fedmolar.settings.schema import PrivacySettings, Settings
 from fedmolar.strategies import ARMS, CENTRALIZED, LOCAL, model_name
 from fedmolar_analysis.evidence.predictions import read_cases
-from fedmolar_analysis.evidence.protocol import TrainingEvidence
+from fedmolar_analysis.evidence.protocol import OperatingPoint, TrainingEvidence
 from fedmolar_analysis.evidence.summaries import SentBySite, parse_shared, read_summaries
 from fedmolar_analysis.options import AnalysisOptions
-from fedmolar_analysis.results.experiments import ACCOUNTED
 from fedmolar_analysis.results.findings import Findings
-from fedmolar_analysis.roles import Roles, variant_without
-from fedmolar_analysis.sections.training import divergence
+from fedmolar_analysis.roles import DEFAULT, Roles, variant_without
 
 
 @dataclass(frozen=True, eq=False)
 class RunData:
+    """What a finished run's or validation's folder holds. A table that it lacks is None."""
+
     folder: RunFolder
     info: RunInfo
     predictions: pd.DataFrame | None
@@ -43,7 +44,10 @@ class RunData:
     def read(
         cls, folder: RunFolder, questions: AnalysisOptions | None = None, later_columns: pd.DataFrame | None = None
     ) -> RunData:
-        """`questions` stand in for the run's own analysis settings."""
+        """Read a `folder`, or raise InputError if it has no results.
+
+        `questions` stand in for the run's own analysis settings. `later_columns` join its split, by `case`.
+        """
         info, predictions, shared = folder.read_info(), folder.read_table("predictions.csv"), folder.read_shared()
         if not info.settings.split.holds_out:
             raise InputError(f"The run in {folder.path} held no case out, so it has no results.")
@@ -61,15 +65,21 @@ class RunData:
         split = folder.read_table("split.csv")
         if split is not None and later_columns is not None:
             split = split.merge(later_columns, "left", "case", suffixes=("", " later"))
+        if predictions is not None and info.models:
+            predictions = predictions.drop(columns=["image", "probability", "decision"], errors="ignore")
+            predictions = predictions.assign(variant=DEFAULT, fold=0, seed=0)
         return cls(folder, info, predictions, split, sent, history, updates, similarity, models, declared)
 
     @cached_property
     def variants(self) -> dict[str, Settings]:
+        """Each variant's settings, by its name."""
         return variants_of(self.info.settings)
 
     @cached_property
     def kinds(self) -> dict[str, str]:
-        """In the order of `arms`, which makes the first federated one primary. Arms that were added later come last."""
+        """Each model's kind, in the order in which arms were declared, which makes the first federated one primary."""
+        if self.info.models:
+            return {}
         stages = [*(stage.settings for stage in self.info.stages), self.info.settings]
         arms = [arm for stage in stages for settings in (*variants_of(stage).values(), stage) for arm in settings.arms]
         kinds = {model_name(arm): _kind(arm) for arm in arms if arm != LOCAL}
@@ -78,15 +88,28 @@ class RunData:
         )
 
     def read_trainings(self) -> Sequence[TrainingEvidence]:
+        """Return the evidence of each variant, fold and seed."""
         options = self.info.settings.analysis
         options = options.model_copy(update={"subgroups": tuple(map(column_key, options.subgroups))})
         if self.predictions is None:
             return read_summaries(self.shared or {}, options, self.kinds)
-        return self._read_cases(self.predictions, options)
+        predictions = self.predictions_with(options.subgroups)
+        keep = [name for name in predictions if name not in self.predictions]
+        try:
+            return read_cases(predictions.set_axis(predictions.index + 2), options, self.kinds, keep, own_run=True)
+        except InputError as error:
+            raise InputError(f"{self.folder.path / 'predictions.csv'}: {error}") from error
 
     @cached_property
     def findings(self) -> Findings:
+        """The results. A validation's models keep the thresholds and calibration that they came with."""
         trainings = list(self.read_trainings())
+        endpoint = self.info.task.endpoints[0]
+        if models := self.info.models:
+            points = {
+                each.name: OperatingPoint(each.threshold, each.info.slope, each.info.intercept) for each in models
+            }
+            return Findings([trainings[0].with_operating_points(points)], endpoint=endpoint)
         # Of variants that rank alike, the first in the settings leads.
         places = {name: place for place, name in enumerate(self.variants)}
         trainings.sort(key=lambda training: places.get(training.variant, len(places)))
@@ -94,7 +117,14 @@ class RunData:
         origins: dict[str, tuple[str, str | None]] = {name: (name, None) for name in self.variants}
         if self.info.settings.split.leave_site_out:
             origins |= {variant_without(name, site): (name, site) for name in self.variants for site in self.info.sites}
-        return Findings(trainings, self.info.classes, self.models, filters, origins, self._declared_leaders)
+        return Findings(
+            trainings,
+            endpoint=endpoint,
+            costs=self.models,
+            filters=filters,
+            origins=origins,
+            leaders=self._declared_leaders,
+        )
 
     @property
     def _declared_leaders(self) -> set[tuple[str, str]]:
@@ -109,7 +139,7 @@ class RunData:
         return set(leaders if plan.has_replicates else leaders[:1])
 
     def predictions_with(self, columns: Sequence[str]) -> pd.DataFrame:
-        """The predictions, and those of these columns of the manifest that the run has."""
+        """Return the predictions, with those of the manifest's `columns` that the run has."""
         assert self.predictions is not None
         if self.split is None:
             return self.predictions
@@ -117,15 +147,11 @@ class RunData:
         split = split.loc[:, ~split.columns.duplicated()]
         keep = [name for name in dict.fromkeys(columns) if name in split and name not in self.predictions]
         on = [name for name in ("case", "site", "fold") if name in split]
-        return self.predictions.merge(split[on + keep], "left", on) if keep else self.predictions
-
-    def _read_cases(self, own: pd.DataFrame, options: AnalysisOptions) -> Sequence[TrainingEvidence]:
-        predictions = self.predictions_with(options.subgroups)
-        keep = [name for name in predictions if name not in own]
-        try:
-            return read_cases(predictions.set_axis(predictions.index + 2), options, self.kinds, keep, own_run=True)
-        except InputError as error:
-            raise InputError(f"{self.folder.path / 'predictions.csv'}: {error}") from error
+        return (
+            self.predictions.merge(split[on + keep], "left", on).fillna(dict.fromkeys(keep, ""))
+            if keep
+            else self.predictions
+        )
 
     @property
     def shown(self) -> dict[str, Any]:
@@ -138,7 +164,7 @@ class RunData:
     @property
     def cautions(self) -> list[str]:
         """Doubts about the results themselves, which a reader must see before them."""
-        return list(filter(None, [*self.info.cautions, divergence(self.history)]))
+        return cautions_of(self.info, self.history)
 
     @property
     def test_only(self) -> set[str]:
@@ -155,7 +181,7 @@ class RunData:
         return self.variants.get(self.shown["variant"], self.info.settings)
 
     def of_shown(self, table: pd.DataFrame | None) -> pd.DataFrame:
-        """The rows of a table that belong to the shown variant, fold and seed."""
+        """Return the rows of a `table` that belong to the shown variant, fold and seed."""
         table = pd.DataFrame({"model": []}) if table is None else table
         for column, value in self.shown.items():
             table = table[table[column] == value] if column in table else table
@@ -168,27 +194,23 @@ class RunData:
         models = {*self.findings.shown.roles.models, *self.of_shown(self.history)["model"]}
         return Roles.of(models, kinds | {model: kind for model, kind in self.kinds.items() if model not in kinds})
 
-    @property
-    def cases(self) -> pd.DataFrame:
-        """The shown fold's cases, or the counts that the sites sent of them."""
-        return self.of_shown(self.cases_by_fold)
-
     @cached_property
-    def cases_by_fold(self) -> pd.DataFrame:
+    def cases(self) -> pd.DataFrame:
+        """Every fold's cases, or the counts that the sites sent of them."""
         if self.split is not None:
             return self.split[[name for name in _DESCRIBED if name in self.split]]
         counts = [{"site": site, **row} for site, info in self.info.sites.items() for row in info.counts]
         if not counts and self.predictions is not None:
             own = self.predictions[self.predictions["variant"] == self.shown["variant"]]
             return own.drop_duplicates(["fold", "site", "case"]).drop(columns="seed")
-        return pd.DataFrame(counts)
+        return pd.DataFrame(counts, columns=None if counts else ["site", "fold", "split", "label", "n"])
 
 
 _DESCRIBED = ("case", "site", "split", "label", "patient", "subclass", "fold")
 
 
 def _protection(privacy: PrivacySettings) -> str:
-    return f"{ACCOUNTED} {privacy.epsilon:g}" if privacy.epsilon else privacy.filter
+    return f"epsilon {privacy.epsilon:g}" if privacy.epsilon else privacy.filter
 
 
 def _kind(arm: str) -> str:

@@ -1,224 +1,125 @@
-"""The folder of a validation: its predictions, tables, figures and report, and a recalibrated copy of each model."""
+"""What a validation's folder has beyond a run's: each case's decision, recalibrated copies, and validation.json."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
-from typing import Any
+from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
 
 from fedmolar.data.images.appearance import Appearance, pool, traits_of
+from fedmolar.data.images.preprocessing import to_bytes
 from fedmolar.data.images.reading import read_image
-from fedmolar.data.images.scaling import to_bytes
 from fedmolar.models.model_file import ModelInfo
 from fedmolar.models.tensor_files import load_arrays, save_arrays
-from fedmolar.protocol.validation import FrozenModel
-from fedmolar.reporting.cohort import reference_standard_of
-from fedmolar.reporting.context import LABEL_IS_OVERLAP, NOT_A_DEVICE, PHANTOMS, data_section
-from fedmolar.reporting.pictures import gradcam_section, no_pictures
+from fedmolar.reporting.methods import without_paths
 from fedmolar.reporting.run_data import RunData
-from fedmolar.runs.folder import FORMAT, RunFolder, RunInfo
-from fedmolar_analysis.classes import MOLAR_CLASSES
-from fedmolar_analysis.evidence.frozen import Decision, Frozen
-from fedmolar_analysis.evidence.summaries import parse_shared
+from fedmolar.runs.folder import RunFolder, RunInfo
+from fedmolar.runs.model_files import read_model_info
+from fedmolar_analysis.evidence.protocol import OperatingPoint, out_of_fold_point
 from fedmolar_analysis.files import write_csv, write_json
-from fedmolar_analysis.render.document import Block, Bullets, Figure, Paragraph, ReportTable, Section
-from fedmolar_analysis.render.wording import count, listing, probability_text
-from fedmolar_analysis.render.writing import write_report
-from fedmolar_analysis.results.findings import Findings
-from fedmolar_analysis.sections.checklist import with_back_matter
-from fedmolar_analysis.sections.sites import sharing_section
-from fedmolar_analysis.sections.statement import statistical_limits, statistics_paragraph
-from fedmolar_analysis.sections.validation import recalibration_section, validation_answer, validation_results
-from fedmolar_analysis.stats.calibration import Platt
+from fedmolar_analysis.render.wording import count, listing
 
 _COPIES = "recalibrated"
-_RECORDED = {"started", "versions", "data_hash", "classes", "phantoms", "sites", "notes", "warnings", "cautions"}
+_RECORDED = {"format", "models", "started", "versions", "data_hash", "classes", "phantoms", "sites"}
+_RECORDED |= {"notes", "warnings", "cautions"}
 
 
-@dataclass(frozen=True, eq=False)
-class ValidationData(RunData):
-    """A validation read as a run in which nothing trained, so that a run's sections can show it."""
-
-    frozen_models: Sequence[FrozenModel] = ()
-
-    @cached_property
-    def evidence(self) -> Frozen:
-        (scored,) = self.read_trainings()
-        return Frozen(scored, {model.name: _decision(model) for model in self.frozen_models})
-
-    @cached_property
-    def findings(self) -> Findings:
-        return Findings([self.evidence], self.info.classes)
-
-
-def _decision(model: FrozenModel) -> Decision:
-    slope, intercept = model.info.slope, model.info.intercept
-    if slope is None or intercept is None:
-        return Decision(model.threshold, Platt(note="the model has no calibration"))
-    return Decision(model.threshold, Platt(slope, intercept))
-
-
-def write_validation(
-    out: RunFolder,
-    info: RunInfo,
-    files: Mapping[Path, FrozenModel],
-    *,
-    split: pd.DataFrame | None = None,
-    predictions: pd.DataFrame | None = None,
-    shared: dict[str, Any] | None = None,
-    allow_imports: Collection[str] = (),
-    device: str = "cpu",
-) -> None:
-    """From the cases in `split` with their `predictions`, or else from what the sites `shared`."""
-    models, sent = list(files.values()), None if shared is None else parse_shared(shared)
-    traits = _traits(split)
-    info.cautions.extend(_unlike_cautions(models, traits))
-    untrained = dict.fromkeys(("history", "updates", "similarity", "models"))
-    data = ValidationData(
-        out, info, predictions, split, sent, **untrained, declared=info.settings, frozen_models=models
-    )
-    evidence, findings = data.evidence, data.findings
-    if predictions is None or split is None:
-        write_json(out.path / "shared.json", shared)
-    else:
-        write_csv(out.path / "predictions.csv", _with_decisions(predictions, split, evidence))
-    refitted = evidence.refitted()
-    copies = _write_copies(refitted, files, info, traits, out.path) if refitted else {}
-    gradcam = no_pictures("pictures were switched off.")
-    if info.settings.analysis.pictures:
-        as_scored = {"site": None, **evidence.key}
-        described = {
-            path: model.info.model_copy(update={"model": model.name, **as_scored}) for path, model in files.items()
-        }
-        gradcam = gradcam_section(data, described, allow_imports, device)
-    has_pictures = any(isinstance(block, Figure) for block in gradcam.blocks)
-    answer = validation_answer(evidence, {model.name: model.info.at_home for model in models}, info.classes)
-    sections = [
-        Section("Answer", [*_notices(info, has_pictures), *answer]),
-        _models_section(models),
-        data_section(data),
-        reference_standard_of(data),
-        *([] if sent is None else [sharing_section(sent, evidence)]),
-        *validation_results(findings),
-        gradcam,
-        recalibration_section(refitted, copies),
-        Section("Methods", [statistics_paragraph(findings), Paragraph(_provenance(info), kind="note")]),
-        Section("Limits", [Bullets([*statistical_limits(findings), *_limits(info)])]),
-    ]
-    pictures = "The pictures are of phantoms" if info.phantoms else "Holds pictures of patients"
-    facts = [f"{info.classes[1]} against {info.classes[0]}", info.started[:10]]
-    title = f"Validation of {models[0].name if len(models) == 1 else count(len(models), 'model')}"
-    write_report(
-        with_back_matter(sections),
-        out.path,
-        title,
-        " · ".join(facts),
-        pictures if has_pictures else "No pictures of patients",
-    )
-    record = {"format": FORMAT, "models": [model.model_dump(mode="json") for model in models]}
-    write_json(out.validation_file, record | info.model_dump(mode="json", include=_RECORDED))
-
-
-def _traits(split: pd.DataFrame | None) -> np.ndarray | None:
-    """A row for each image, unless the images are at other sites."""
-    if split is None or split["image"].eq("").any():
-        return None
-    return np.stack([traits_of(to_bytes(read_image(Path(image)), robust=True)) for image in split["image"]])
-
-
-def _unlike_cautions(models: Sequence[FrozenModel], traits: np.ndarray | None) -> Iterator[str]:
-    """Leaving such images out would flatter a model, and could leave nothing of the very site that is in doubt."""
-    for model in models:
-        if traits is None or not model.info.appearance:
-            continue
-        if unlike := int((model.info.appearance.strangeness(traits) > 1).sum()):
-            yield (
+def finish_validation(folder: RunFolder, info: RunInfo) -> None:
+    """Add a validation's own files to its assembled `folder`, and to `info` its cautions on unlike images."""
+    run = RunData.read(folder)
+    traits = _traits(run)
+    # Leaving such images out would flatter a model, and could leave nothing of the very site that is in doubt.
+    for model in info.models:
+        known = model.info.appearance
+        if known and len(traits) and (unlike := int((known.strangeness(traits) > 1).sum())):
+            caution = (
                 f"Images unlike those that {model.name} knows: {unlike:,} of {len(traits):,}. `fedmolar predict` makes "
                 "no decision on these. Here they count like the rest, by the model's threshold."
             )
+            info.cautions = list(dict.fromkeys([*info.cautions, caution]))
+    if run.predictions is not None and run.split is not None:
+        _write_copies(run, traits)
+        table = run.predictions.drop(columns=list(run.shown)).merge(run.split[["case", "image"]], on="case")
+        parts = [_with_decisions(run, str(model), rows) for model, rows in table.groupby("model", sort=False)]
+        write_csv(folder.path / "predictions.csv", pd.concat(parts).astype({"decision": "Int64"}))
+    folder.write_info(info)
+    write_json(folder.validation_file, info.model_dump(mode="json", include=_RECORDED))
 
 
-def _with_decisions(predictions: pd.DataFrame, split: pd.DataFrame, evidence: Frozen) -> pd.DataFrame:
-    table = predictions.drop(columns=list(evidence.key)).merge(split[["case", "image"]], on="case")
-    parts = []
-    for model, rows in table.groupby("model", sort=False):
-        logits, threshold = rows["logit"], evidence.threshold(str(model)).value
-        called = pd.NA if threshold is None else (logits >= threshold).astype(int)
-        parts.append(rows.assign(probability=evidence.probabilities(str(model), logits.to_numpy()), decision=called))
-    return pd.concat(parts).astype({"decision": "Int64"})
+def _traits(run: RunData) -> np.ndarray:
+    """A row for each image, or none if the images are at other sites."""
+    names = () if run.split is None or run.split["image"].eq("").any() else run.split["image"]
+    return np.array([traits_of(to_bytes(read_image(run.folder.path / name), robust=True)) for name in names])
 
 
-def _write_copies(
-    refitted: Frozen, files: Mapping[Path, FrozenModel], info: RunInfo, traits: np.ndarray | None, folder: Path
-) -> dict[str, str]:
-    """Returns the name of each copy, by model. A model that cannot be calibrated on these cases gets none."""
+def _with_decisions(run: RunData, model: str, rows: pd.DataFrame) -> pd.DataFrame:
+    evidence = run.findings.example
+    called = (
+        pd.NA if (threshold := evidence.threshold(model).value) is None else (rows["logit"] >= threshold).astype(int)
+    )
+    return rows.assign(probability=evidence.probabilities(model, rows["logit"].to_numpy()), decision=called)
+
+
+def _write_copies(run: RunData, traits: np.ndarray) -> None:
+    """A model that cannot be calibrated on these cases gets none."""
+    evidence = run.findings.example
     note = (
-        f"Its threshold and calibration were fitted again on the {count(refitted.sample('test').cases, 'case')} of a "
-        f"validation at {listing(refitted.sites)}, and have not been tested on any others."
+        f"Its threshold and calibration were fitted again on the {count(evidence.sample('test').cases, 'case')} of a "
+        f"validation at {listing(evidence.sites)}, and have not been tested on any others."
     )
     # Otherwise a copy would refuse the very images that it was fitted for.
-    appearance = None if traits is None else pool([Appearance.of(traits)])
+    appearance = pool([Appearance.of(traits)]) if len(traits) else None
+    hashes = tuple(site.data_hash for site in run.info.sites.values())
+    for model in run.info.models:
+        if (point := out_of_fold_point([evidence], model.name, evidence.sites)).slope is not None:
+            changes = {"note": note, "recalibrated_on": hashes, "appearance": appearance or model.info.appearance}
+            copy = ModelInfo(**model.info.model_dump(exclude={"format", "at_home"}) | asdict(point) | changes)
+            weights = load_arrays(run.folder.models / model.file_name)
+            save_arrays(run.folder.path / _COPIES / model.file_name, weights, copy.model_dump(mode="json"))
+
+
+def copies_of(run: RunData) -> dict[str, tuple[str, OperatingPoint]] | None:
+    """Return the file and operating point of each model's copy in a `run`, or None if it has no single cases."""
+    if run.predictions is None:
+        return None
     copies = {}
-    for path, model in files.items():
-        threshold, platt = refitted.decisions[model.name]
-        if platt.slope is not None:
-            changes = {"threshold": threshold, "slope": platt.slope, "intercept": platt.intercept, "note": note}
-            hashes = tuple(site.data_hash for site in info.sites.values())
-            copy = model.info.model_dump(exclude={"format", "at_home"}) | changes | {"recalibrated_on": hashes}
-            copy["appearance"] = appearance or model.info.appearance
-            copies[model.name] = f"{_COPIES}/{model.file_name}"
-            save_arrays(folder / copies[model.name], load_arrays(path), ModelInfo(**copy).model_dump(mode="json"))
+    for model in run.info.models:
+        if (run.folder.path / (file := f"{_COPIES}/{model.file_name}")).exists():
+            copy = read_model_info(run.folder.path / file)
+            copies[model.name] = file, OperatingPoint(copy.threshold, copy.slope, copy.intercept)
     return copies
 
 
-def _notices(info: RunInfo, has_pictures: bool) -> list[Block]:
-    notices = [PHANTOMS] if info.phantoms else []
-    if has_pictures and not info.phantoms:
-        notices.append(
-            "The file report.html and the figures folder hold pictures of patients. For one to share, validate with "
-            "--set analysis.pictures=false."
-        )
-    if info.warnings:
-        notices.append(f"The data checks gave {count(len(info.warnings), 'warning')}; see Data.")
-    return [Paragraph(text, kind="warning") for text in (*info.cautions, " ".join(notices)) if text]
-
-
-def _models_section(models: Sequence[FrozenModel]) -> Section:
-    table = pd.DataFrame(
+def models_table(info: RunInfo) -> pd.DataFrame:
+    """Return a row on the file of each model in the validation that `info` describes."""
+    return pd.DataFrame(
         {
             "model": model.name,
             "made_as": model.info.file_name,
-            "network": model.info.architecture,
-            "trained_at": listing(dict.fromkeys(use.site for use in model.info.origin.sites))
-            if model.info.origin
+            "network": without_paths("model.name", model.info.architecture),
+            "trained_at": listing(dict.fromkeys(use.site for use in origin.sites))
+            if (origin := model.info.origin)
             else "",
             "crop_recipe": model.info.crop_recipe,
             "threshold_probability": model.info.threshold_probability,
             "weights_sha256": model.weights_hash,
         }
-        for model in models
+        for model in info.models
     )
-    shown = table.drop(columns=["threshold_probability", "weights_sha256"])
-    shown = shown.rename(columns=lambda name: name.replace("_", " ").capitalize())
-    shown["Threshold"] = ["" if pd.isna(value) else probability_text(value) for value in table["threshold_probability"]]
-    caption = "What each model's file says of it. A case is called positive when its probability reaches the threshold."
-    return Section("Models", [ReportTable(table, "models", caption, shown)])
 
 
-def _provenance(info: RunInfo) -> str:
-    versions = ", ".join(f"{name} {version}" for name, version in info.versions.items())
-    return f"Started {info.started}, with {versions}. validation.json has the hashes of the data and the models."
+def write_validation(out, info, files, *, split=None, predictions=None, shared=None, allow_imports=(), device="cpu"):  # type: ignore
+    from importlib import import_module
 
-
-def _limits(info: RunInfo) -> list[str]:
-    limits = [
-        "Patients were not matched with those of a model's own study: another image of the same person goes unnoticed.",
-        "The labels are taken to mean what they meant in a model's own study. A difference from the figures at home "
-        "can come from the patients, the images or the labelling, and these results do not tell which.",
-    ]
-    return [*limits, *([LABEL_IS_OVERLAP] if info.classes == MOLAR_CLASSES else []), NOT_A_DEVICE]
+    info.models, info.status = list(files.values()), "complete"
+    for path, model in files.items():
+        save_arrays(out.models / model.file_name, load_arrays(path), model.info.model_dump(mode="json"))
+    if shared is not None:
+        write_json(out.path / "shared.json", shared)
+    else:
+        write_csv(out.path / "split.csv", split)
+        write_csv(out.path / "predictions.csv", predictions)
+    out.write_info(info)
+    finish_validation(out, info)
+    import_module("fedmolar.reporting.build").build_report(out.path, allow_imports=allow_imports, device=device)

@@ -2,16 +2,17 @@ import numpy as np
 import pandas as pd
 
 from fedmolar_analysis.render.grid import to_grid
-from fedmolar_analysis.sections.cohort import cohort_blocks
+from fedmolar_analysis.sections.cohort import cohort_blocks, count_cohort
+from fedmolar_analysis.task import Endpoint
 from site_scores import page_text
 from synthetic_run import cases_at
 
-CASES, CLASSES = cases_at(["a", "b"]), ("healthy", "sick")
+CASES, CLASSES = cases_at(["a", "b"]), Endpoint("healthy", "sick")
 PLACES = np.arange(len(CASES))
 
 
 def blocks(chosen=(), cases=CASES, **columns):
-    return cohort_blocks(cases, pd.DataFrame(columns, cases.index).astype(str), CLASSES, chosen)
+    return cohort_blocks(count_cohort(cases, pd.DataFrame(columns, cases.index).astype(str), CLASSES, chosen))
 
 
 def test_numbers_get_quartiles_and_categories_get_counts():
@@ -34,12 +35,13 @@ def test_nothing_that_could_identify_a_patient_is_shown():
         surname=np.where(PLACES < 60, "Secretsen", "Secretson"),
         who=[f"Secret {place // 2}" for place in PLACES],
         archive=7_000_000 + PLACES,
+        record=5_000 + PLACES // 2,
         device=np.where(PLACES < 8, "Secret prototype", "Planmeca"),  # Eight cases, but four patients.
-        age=np.where((PLACES < 60) | (PLACES == 119), 900 * (PLACES == 119) + PLACES, ""),
+        age=np.where((PLACES < 60) | (PLACES == 119), 900 * (PLACES == 119) + PLACES % 20, ""),
     )
     text = page_text(found) + "".join(block.frame.to_csv() for block in found[:-1])
-    assert "Secret" not in text and "7000" not in text and "1019" not in text
-    assert "surname, who and archive" in text and "(rarer values) | 8 (7%)" in text
+    assert "Secret" not in text and "7000" not in text and "919" not in text
+    assert "surname, who, archive and record" in text and "(rarer values) | 8 (7%)" in text
 
 
 def test_a_subgroup_is_described_whatever_its_title_and_one_class_is_no_obstacle():

@@ -3,10 +3,10 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from fedmolar_analysis.analysis import result_sections
-from fedmolar_analysis.render.document import ReportTable
+from fedmolar_analysis.outline import Study, sections_of
+from fedmolar_analysis.render.document import ReportTable, blocks_in
 from fedmolar_analysis.sections.answer import answer_blocks
-from fedmolar_analysis.sections.leaderboard import study_sections
+from fedmolar_analysis.sections.leaderboard import fold_blocks, leaderboard_blocks, left_out_blocks
 from site_scores import LEVELS, cohort, findings_of, folded, page_text, score, without
 
 CASES = cohort(sites=2, cases=120)
@@ -23,11 +23,14 @@ def test_a_whole_study(level):
     runs += [score(cases, {"fedavg": 1}, "private", fold) for fold, cases in folded(CASES, 2)]
     runs += [score(without(CASES, "site-1"), {"fedavg": 2, "local:site-2": 1}, "without:site-1")]
     findings = replace(findings_of(pd.concat(runs), level), filters={"private": "svt"})
-    text, results = page_text(answer_blocks(findings)), result_sections(findings)
+    text, results = page_text(answer_blocks(findings)), sections_of(Study(findings, CASES.assign(fold=0)))
     assert "On 480 test cases from 2 sites" in text and "over 2 folds and 2 seeds" in text
     assert all(f"{question}? Yes." in text for question in ("at home", "centralized training"))
     assert ("away from home? Yes." in text) == (level != "summaries")
-    assert "epsilon" not in page_text(*results)
+    assert (
+        "Threshold, median (range)"
+        in next(each for each in blocks_in(results, ReportTable) if each.name.startswith("pooled")).shown
+    )
     written = {block.name for section in results for block in section.blocks if isinstance(block, ReportTable)}
     assert written > {
         "leaderboard",
@@ -49,9 +52,9 @@ def test_the_answer_is_about_the_best_single_model_on_validation_data():
 
 def test_one_training_of_one_federated_arm_needs_no_leaderboard():
     plain = score(CASES, {"local": 1, "centralized": 1, "fedavg": 1})
-    assert not study_sections(findings_of(plain))
-    assert study_sections(findings_of(pd.concat([plain, plain.assign(seed=1)])))
-    assert study_sections(findings_of(score(CASES, {"fedavg": 1, "fedprox": 1})))
+    assert not leaderboard_blocks(findings_of(plain))
+    assert leaderboard_blocks(findings_of(pd.concat([plain, plain.assign(seed=1)])))
+    assert leaderboard_blocks(findings_of(score(CASES, {"fedavg": 1, "fedprox": 1})))
 
 
 ONE_POSITIVE = CASES[(CASES["label"] == 0) | (CASES["case"] == CASES.query("label == 1")["case"].iloc[-1])]
@@ -74,4 +77,12 @@ def test_the_report_is_whole_with(name):
     predictions, expected = AWKWARD[name]
     findings = findings_of(predictions)
     assert expected in page_text(answer_blocks(findings))
-    assert page_text(*study_sections(findings))
+    assert page_text(leaderboard_blocks(findings), fold_blocks(findings), left_out_blocks(findings))
+
+
+def test_a_lead_at_home_that_some_sites_lack_is_not_called_a_yes():
+    cases = cohort(sites=2, cases=600)
+    skills = {"site-1": {"fedavg": 4, "local": 0.7}, "site-2": {"fedavg": 1, "local": 1.5}}
+    predictions = pd.concat(score(cases[cases["site"] == site], own) for site, own in skills.items())
+    text = page_text(answer_blocks(findings_of(predictions)))
+    assert "at home? On average, but not at every site." in text and "ahead at 1 of the 2 sites" in text

@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
-from fedmolar_analysis.reference_standard import ReferenceStandard
-from fedmolar_analysis.sections.flow import flow_boxes
+from fedmolar_analysis.results.records import ReferenceStandard
+from fedmolar_analysis.sections.data import _flow_boxes
 from site_scores import cohort, findings_of, folded, score
 
 CASES = cohort(sites=2, cases=60, molars=2)
@@ -11,7 +11,7 @@ PREDICTIONS = pd.concat([score(cases, {"fedavg": 1}, fold=fold) for fold, cases 
 
 
 def flow(cases, predictions, level="cases", standards=()):
-    boxes = flow_boxes(cases, findings_of(predictions, level).shown.sample("test"), "sick", standards)
+    boxes = _flow_boxes(cases, findings_of(predictions, level).shown.sample("test"), "sick", standards)
     return {box.title: list(box.lines) for box in boxes}
 
 

@@ -1,0 +1,164 @@
+"""The one outline of a report, for a run, a validation and a table of predictions.
+
+To add a section, write its function in sections/ and give it a line in `_OUTLINE`. If it needs new evidence, add a
+field to `Study`, and fill it in fedmolar/reporting/build.py.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from fedmolar_analysis.evidence.protocol import OperatingPoint
+from fedmolar_analysis.evidence.summaries import SentBySite
+from fedmolar_analysis.render.document import Block, Bullets, Paragraph, ReportTable, Section
+from fedmolar_analysis.render.wording import Wording
+from fedmolar_analysis.results.findings import Findings
+from fedmolar_analysis.results.records import ReferenceStandard
+from fedmolar_analysis.roles import Roles
+from fedmolar_analysis.sections import (
+    answer,
+    back_matter,
+    checklist,
+    cohort,
+    data,
+    decisions,
+    heat_maps,
+    leaderboard,
+    pooled,
+    reference_standard,
+    sites,
+    statement,
+    training,
+    validation,
+)
+from fedmolar_analysis.sections.cohort import Cohort
+from fedmolar_analysis.sections.heat_maps import HeatMaps
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """All the evidence that a report can be made from. What a study lacks is None.
+
+    Its texts are printed word for word, so none may hold a patient's id, a file name or a path.
+
+    Attributes:
+        findings: The results.
+        cases: Every fold's cases, or the counts that the sites sent of them.
+        lacking: A sentence on what those lack, or "".
+        wording: The words of the task's field.
+        cautions: What a reader must see before the answer.
+        sites: All that took part, whether or not they shared results.
+        cohort: The patients' characteristics, in counts.
+        standards: How the labels were made.
+        warnings: How many of each kind the data checks gave.
+        notes: What else befell the data or the study.
+        shared: What each site sent, where no single cases came.
+        guarantees: The table of what differential privacy covers.
+        history: The shown training's rows of training/history.csv.
+        roles: Those of the models in it.
+        signals: What the server saw of each site in each round.
+        similarity: training/similarity.csv.
+        heat_maps: Where the models looked.
+        training_methods: The paragraph on data and training.
+        provenance: Lines on when, where and with what the study was made.
+        settings: The table of every setting.
+        limits: Those that the findings do not show.
+        models: In a validation, a row on each model's file.
+        at_home: In a validation, each model's figures from its own study.
+        copies: In a validation, each recalibrated copy's file and operating point, by model.
+    """
+
+    findings: Findings
+    cases: pd.DataFrame
+    lacking: str = ""
+    wording: Wording = field(default_factory=Wording)
+    cautions: Sequence[str] = ()
+    sites: Sequence[str] = ()
+    cohort: Cohort | None = None
+    standards: Sequence[ReferenceStandard] = ()
+    warnings: Mapping[str, int] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    shared: Mapping[str, SentBySite] | None = None
+    guarantees: ReportTable | None = None
+    history: pd.DataFrame | None = None
+    roles: Roles | None = None
+    signals: pd.DataFrame | None = None
+    similarity: pd.DataFrame = field(default_factory=pd.DataFrame)
+    heat_maps: HeatMaps | None = None
+    training_methods: str | None = None
+    provenance: Sequence[str] | None = None
+    settings: ReportTable | None = None
+    limits: Sequence[str] = ()
+    models: pd.DataFrame | None = None
+    at_home: validation.AtHome | None = None
+    copies: Mapping[str, tuple[str, OperatingPoint]] | None = None
+
+    @property
+    def trained(self) -> Findings | None:
+        """The findings, unless the models came finished, so that nothing may be chosen on these cases."""
+        return None if self.findings.shown.frozen else self.findings
+
+
+class _Part:
+    """Some blocks of a section. `make` is given the evidence that `needs` names, and is not called if any is None."""
+
+    def __init__(self, make: Callable[..., Sequence[Block]], *needs: str) -> None:
+        self._make, self._needs = make, needs
+
+    def of(self, study: Study) -> Sequence[Block]:
+        evidence = [getattr(study, name) for name in self._needs]
+        return [] if any(each is None for each in evidence) else self._make(*evidence)
+
+
+_OUTLINE = {
+    "Answer": [
+        _Part(lambda cautions: [Paragraph(text, kind="warning") for text in cautions], "cautions"),
+        _Part(answer.answer_blocks, "trained"),
+        _Part(validation.validation_blocks, "findings", "at_home"),
+        _Part(lambda: [Paragraph("Words and abbreviations are explained under Terms, near the end.", kind="note")]),
+    ],
+    "Models": [_Part(validation.model_blocks, "models")],
+    "Data": [
+        _Part(data.counts_blocks, "findings", "cases", "wording", "lacking"),
+        _Part(data.flow_blocks, "findings", "cases", "standards", "lacking"),
+        _Part(cohort.cohort_blocks, "cohort"),
+        _Part(data.exclusion_blocks, "findings", "cases", "warnings", "notes"),
+    ],
+    "Reference standard": [_Part(reference_standard.standard_blocks, "findings", "wording", "standards", "sites")],
+    "What the sites shared": [_Part(sites.sharing_blocks, "findings", "shared")],
+    "Leaderboard": [_Part(leaderboard.leaderboard_blocks, "trained")],
+    "Folds and seeds": [_Part(leaderboard.fold_blocks, "trained")],
+    "At a site that never trained": [_Part(leaderboard.left_out_blocks, "trained")],
+    "The cost of privacy filters": [_Part(leaderboard.privacy_cost_blocks, "trained")],
+    "Over all folds and seeds": [_Part(pooled.scope_blocks, "trained")],
+    "Pooled test set": [_Part(pooled.pooled_blocks, "findings")],
+    "Statistical tests": [_Part(pooled.comparison_blocks, "findings")],
+    "Site by site": [_Part(sites.site_blocks, "findings"), _Part(sites.site_threshold_blocks, "trained")],
+    "Subgroups": [_Part(sites.subgroup_blocks, "findings")],
+    "Thresholds": [_Part(decisions.threshold_blocks, "trained", "wording")],
+    "Calibration": [_Part(decisions.calibration_blocks, "findings")],
+    "Decision curve": [_Part(decisions.decision_blocks, "findings", "wording")],
+    "Differential privacy": [_Part(lambda table: [table], "guarantees")],
+    "Training": [_Part(training.training_blocks, "trained", "history", "roles")],
+    "Monitoring": [_Part(training.monitoring_blocks, "signals", "similarity")],
+    "Heat maps": [_Part(heat_maps.heat_map_blocks, "heat_maps")],
+    "A recalibrated copy": [_Part(validation.recalibration_blocks, "findings", "copies")],
+    "Methods": [
+        _Part(lambda text: [Paragraph(text, "Data and training.")], "training_methods"),
+        _Part(statement.statistics_blocks, "findings"),
+    ],
+    "Provenance": [_Part(lambda lines: [Bullets(lines)], "provenance"), _Part(lambda table: [table], "settings")],
+    "Limits": [_Part(statement.limit_blocks, "findings", "wording", "limits")],
+}
+
+
+def sections_of(study: Study) -> list[Section]:
+    """Return the sections that the `study` has evidence for, and then the terms, checklist and references on them."""
+    made = {title: [block for part in parts for block in part.of(study)] for title, parts in _OUTLINE.items()}
+    sections = [Section(title, blocks) for title, blocks in made.items() if blocks]
+    sections.append(Section("Terms", back_matter.term_blocks(sections, study.wording)))
+    sections.append(Section("Draft checklist", checklist.checklist_blocks(sections)))
+    return [*sections, Section("References", back_matter.reference_blocks(sections, study.wording))]

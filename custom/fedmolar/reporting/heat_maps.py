@@ -1,0 +1,192 @@
+"""Heat maps of a run's test cases: the only evidence of a report that needs images and models."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from fedmolar.data.images.preprocessing import preprocess
+from fedmolar.data.images.reading import read_image
+from fedmolar.errors import InputError
+from fedmolar.imports import is_import_path
+from fedmolar.models.backbone import Backbone
+from fedmolar.models.linear_probe import LinearProbe
+from fedmolar.models.model_file import ModelInfo
+from fedmolar.progress import counted, warn
+from fedmolar.reporting.run_data import RunData
+from fedmolar.runs.model_files import load_model
+from fedmolar.settings.schema import ImageSettings
+from fedmolar.training.hardware import choose_device
+from fedmolar.training.scoring import BATCH_SIZE, features
+from fedmolar_analysis.evidence.samples import CaseSample
+from fedmolar_analysis.gradcam import as_heat, grad_cam, heat_in_boxes, randomised, rank_correlations
+from fedmolar_analysis.plots.heatmaps import Tile
+from fedmolar_analysis.render.wording import count, listing, sentences
+from fedmolar_analysis.sections.heat_maps import EXAMPLES, KINDS, Explanation, HeatMaps, Kind
+
+_MOST_CASES = 1000
+_RANDOMISED_CASES = 32
+_LARGEST_TILE = 128
+_BOX = ["roi_left", "roi_top", "roi_right", "roi_bottom"]
+
+
+def heat_maps_of(
+    run: RunData, files: Mapping[Path, ModelInfo], allow_imports: Collection[str], device: str | None = None
+) -> HeatMaps:
+    """Return the maps of the shown training's models. Whatever goes wrong, such as a full GPU, costs only these.
+
+    Args:
+        run: It lists the test images.
+        files: Its model files.
+        allow_imports: The networks, given by import path, that may load.
+        device: Where to make the maps. By default the run's own choice, if this machine has it.
+    """
+    files = {path: info for path, info in files.items() if run.shown.items() <= info.model_dump().items()}
+    test = run.findings.example.sample("test").per_case
+    if test is None or run.split is None or not run.split["image"].any():
+        return HeatMaps({}, "The images stayed at their sites.")
+    names = {info.architecture for info in files.values()}
+    if code := sorted(name for name in names if is_import_path(name) and name not in allow_imports):
+        return HeatMaps({}, f"They need the code {code[0]}. If you trust it, name it with --allow-import.")
+    device = device or ("cpu" if run.info.settings.run.device == "cpu" else "auto")
+    try:
+        return _heat_maps(run, test, files, str(choose_device(device)) if device in ("auto", "cuda") else device)
+    except Exception as error:
+        warn(f"The report has no heat maps: {type(error).__name__}: {error}")  # The text may name a file.
+        return HeatMaps({}, f"Making them failed on the device {device}, with a {type(error).__name__}.")
+
+
+def _heat_maps(run: RunData, test: CaseSample, files: Mapping[Path, ModelInfo], device: str) -> HeatMaps:
+    training, found = run.findings.example, {}
+    by_settings: dict[ImageSettings, _Images] = {}  # A validation's models need not prepare images alike.
+    for model in counted("Heat maps of each model", training.roles.models):
+        if own := {info.site: path for path, info in files.items() if info.model == model}:
+            settings = files[next(iter(own.values()))].image
+            images = by_settings[settings] = by_settings.get(settings) or _Images(run, test, settings)
+            if not len(images.cases):
+                return HeatMaps({}, "The test images are no longer where the run found them, or cannot be read.")
+            scores, threshold = test.scores[model][images.cases.index], training.threshold(model).value or 0.0
+            if explanation := _explain(images, own, scores - threshold, files, device):
+                found[model] = explanation
+    if not found:
+        return HeatMaps({}, "The run has no readable file of a model with test scores.")
+    lost = min(test.cases, _MOST_CASES) - len(images.cases)
+    unset = [model for model in found if training.threshold(model).value is None]
+    absent = [model for model in training.roles.models if model not in found]
+    remarks = sentences(
+        test.cases > _MOST_CASES and f"The maps cover a random {_MOST_CASES:,} of the {test.cases:,} test cases.",
+        lost and f"{count(lost, 'test image')} could not be read and had to be left out.",
+        run.findings.best and f"The models are those of {training.name}.",
+        unset and f"With no threshold, {listing(unset)} decided at a probability of 0.5.",
+        absent and f"There is no model file for {listing(absent)}.",
+    )
+    removal = shlex.join(["fedmolar", "report", str(run.folder.path.resolve()), "--no-pictures"])
+    return HeatMaps(found, remarks, run.info.phantoms, removal)
+
+
+class _Images:
+    """The readable test images in a seeded random order, so that the first of any kind are a fair sample of it.
+
+    `cases` has a row for each, whose index is its place among the test cases. Heads on one encoder share its features,
+    and networks of one design are held against the same draw of random weights.
+    """
+
+    def __init__(self, run: RunData, test: CaseSample, settings: ImageSettings) -> None:
+        assert run.split is not None
+        chosen = np.random.default_rng(0).permutation(test.cases)[:_MOST_CASES]
+        listed = run.split[run.split["fold"] == run.shown["fold"]].reindex(columns=["case", "site", "image", *_BOX])
+        cases = test.table.iloc[chosen][["case", "site", "label", "_patient"]].merge(listed, "left").set_axis(chosen)
+        images = {}
+        for place, name in counted("Reading images for heat maps", list(cases["image"].fillna("").items())):
+            try:
+                images[place] = preprocess(read_image(run.folder.path / name), settings)
+            except InputError:
+                continue
+        self.cases, self.pixels = cases.loc[list(images)], np.array(list(images.values()))
+        self.side = min(settings.size, _LARGEST_TILE)
+        self.boxes = boxes = np.array(self.cases[_BOX].apply(pd.to_numeric, errors="coerce"), float).reshape(-1, 4)
+        boxes[~((boxes >= 0) & (boxes <= 1)).all(axis=1) | (boxes[:, 2:] <= boxes[:, :2]).any(axis=1)] = np.nan
+        self._features: dict[str, torch.Tensor] = {}
+        self._randomised: dict[str, Backbone] = {}
+
+    def maps(
+        self, network: Backbone, design: str, rows: np.ndarray, units: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The maps of the `units` for the images in `rows`, and the first few again with random weights."""
+        few = slice(_RANDOMISED_CASES)
+        if isinstance(network, LinearProbe):
+            if (encoder := network.fingerprint()) not in self._features:
+                self._features[encoder] = torch.from_numpy(features(network, self.pixels))
+            seen, chosen = self._features[encoder][rows].to(network.device), (range(len(rows)), units.tolist())
+            learned, chance = (
+                as_heat(head.contributions(seen)[chosen], (self.side, self.side))
+                for head in (network.head, network.head.randomised())
+            )
+            return learned, chance[few]
+        if design not in self._randomised:
+            self._randomised[design] = randomised(network)
+        return self._grad_cam(network, rows, units), self._grad_cam(self._randomised[design], rows[few], units[few])
+
+    def _grad_cam(self, network: Backbone, rows: np.ndarray, units: np.ndarray) -> np.ndarray:
+        batches = (slice(start, start + BATCH_SIZE) for start in range(0, len(rows), BATCH_SIZE))
+        maps = (grad_cam(network, network.prepare(self.pixels[rows[each]]), units[each]) for each in batches)
+        return np.concatenate(list(map(self.shrunk, maps)))
+
+    def shrunk(self, pictures: np.ndarray) -> np.ndarray:
+        """Pictures (N, H, W) at the size of a tile."""
+        return torch.nn.functional.adaptive_avg_pool2d(torch.from_numpy(pictures).float(), self.side).numpy()
+
+
+def _explain(
+    images: _Images, own: Mapping[str | None, Path], margins: np.ndarray, files: Mapping[Path, ModelInfo], device: str
+) -> Explanation | None:
+    """`margins` are the scores less the threshold. `own` has a personalised arm's file for each site, by its name."""
+    sites, calls, parts = images.cases["site"].to_numpy(), (margins >= 0).astype(int), []
+    for site, path in own.items():
+        scored = ~np.isnan(margins) & (sites == site if site else ~np.isin(sites, list(filter(None, own))))
+        if len(rows := np.flatnonzero(scored)):
+            network = load_model(path, files[path].architecture, device).network
+            heat, chance = images.maps(network, repr(files[path].design), rows, calls[rows])
+            checked = slice(-(-_RANDOMISED_CASES // len(own)))
+            parts.append((rows, heat, rows[checked], heat[checked], chance[checked]))
+    if not parts:
+        return None
+    rows, heat, checked_rows, learned, chance = map(np.concatenate, zip(*parts, strict=True))
+    boxes, labels = images.boxes[rows], images.cases["label"].to_numpy()[rows]
+    share, correlation = pd.Series(heat_in_boxes(heat, boxes)), pd.Series(rank_correlations(learned, chance))
+    checks = {
+        "flat_maps": int(np.sum(heat.max(axis=(1, 2)) == 0)),
+        "heat_in_region": share.mean(),
+        "region_area": pd.Series(np.prod(boxes[:, 2:] - boxes[:, :2], axis=1))[share.notna()].mean(),
+        "heat_in_region_randomised": pd.Series(heat_in_boxes(chance, images.boxes[checked_rows])).mean(),
+        "correlation_with_randomised": correlation.mean(),
+        "randomised_maps": int(correlation.count()),
+    }
+    members = {name: (labels == truth) & (calls[rows] == call) for name, (truth, call) in KINDS.items()}
+    kinds = {name: _kind(images, rows[each], heat[each]) for name, each in members.items()}
+    return Explanation(_method(network, images.pixels[:1]), kinds, checks)
+
+
+def _kind(images: _Images, rows: np.ndarray, heat: np.ndarray) -> Kind:
+    if not len(rows):
+        return Kind(0, 0, Tile(text="N=0"), [])
+    first, total = np.argsort(rows)[:EXAMPLES], heat.sum(axis=0)
+    mean, *pictures = images.shrunk(np.stack([images.pixels[rows].mean(axis=0), *images.pixels[rows[first]]])) / 255
+    examples = [
+        Tile(image, own, "" if own.any() else "no heat") for image, own in zip(pictures, heat[first], strict=True)
+    ]
+    patients = images.cases["_patient"].iloc[rows].nunique()
+    return Kind(len(rows), patients, Tile(mean, total / (total.max() or 1), f"N={len(rows)}"), examples)
+
+
+def _method(network: Backbone, example: np.ndarray) -> str:
+    """A linear head's maps are exact shares of its score, which a paper must not call Grad-CAM."""
+    if isinstance(network, LinearProbe):
+        grid = network.head.grid
+        return f"what each of {grid} × {grid} cells adds to the linear head's score, against the mean training image"
+    return f"Grad-CAM (Selvaraju et al., 2017) on the layer {network.explained_layer(network.prepare(example))}"
