@@ -16,6 +16,7 @@ from fedmolar.dental.phantoms.radiographs import write_radiographs
 from fedmolar.settings.schema import PhantomSettings, Settings
 from fedmolar_analysis.folders import holding
 from image_forms import dicom, save_dicom
+from support.commands import REPOSITORY
 from support.raters import pictures, send_back
 
 pytestmark = pytest.mark.usefixtures("undrawn")
@@ -276,6 +277,24 @@ def test_the_advice_after_correcting_boxes_leaves_the_source_table_alone(cli, tm
     assert (tmp_path / "xrays/boxes.csv").read_text() == source and "copy" not in advice.lower()
 
 
+@pytest.mark.parametrize("name", ["bordered", "dicom-orientation"])
+def test_borders_and_mirroring_change_no_picture_and_boxes_return_to_the_files_own_pixels(cli, tmp_path, name):
+    folder = REPOSITORY / "tests/fixtures/inputs" / name / "radiographs"
+    assert cli("label", folder, "--correct", folder / "boxes.csv", "--raters", "A", "--out", "work").code == 0
+    shown = [np.asarray(Image.open(path)) for path in tmp_path.glob("work/packs/A/pictures/*")]
+    start = json.loads(re.search(r"const pack = (.*);", (tmp_path / "work/packs/A/open-me.html").read_text())[1])[
+        "start"
+    ]
+    assert len(shown) > 1 and all(np.array_equal(each, shown[0]) for each in shown)
+    assert all(boxes == start["1"] for boxes in start.values())
+    send_back(tmp_path / "work", "A", lambda number, _: start[str(number)], tmp_path / "back.json")
+    assert cli("merge-labels", "work", "back.json", "--out", "merged").code == 0
+    given, merged = (
+        table(path / "boxes.csv")[["image", "x0", "y0", "x1", "y1"]] for path in (folder, tmp_path / "merged")
+    )
+    assert sorted(merged.to_numpy().tolist()) == sorted(given.to_numpy().tolist())
+
+
 def test_images_marked_as_showing_names_are_in_no_pack_unless_asked_for(cli, tmp_path):
     pixels = np.asarray(Image.open("xrays/a.png"))
     for mark in ("YES", "NO"):
@@ -352,7 +371,7 @@ def test_an_unreadable_crop_is_listed_and_shifts_no_other(cli, tmp_path):
         ("xrays --raters A", "add --boxes"),
         ("xrays --raters A --boxes --classes a b", "do not go with --boxes"),
         ("xrays --raters A,B,C,D,E --boxes --calibration 0", "4 patients cannot be dealt to 5 raters"),
-        ("xrays --raters A --correct manifest.csv", "boxes.csv"),
+        ("xrays --raters A --correct manifest.csv", "x0"),
         (". --raters A --boxes", "would take its pictures for radiographs"),
     ],
 )

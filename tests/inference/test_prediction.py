@@ -7,7 +7,7 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 from fedmolar.data.images.appearance import Appearance, traits_of
-from fedmolar.data.images.scaling import to_bytes
+from fedmolar.data.images.preprocessing import to_bytes
 from fedmolar.dental.phantoms.cohort import draw_site
 from fedmolar.settings.schema import ImageSettings, PhantomSettings
 from image_forms import FORMS, picture, sample

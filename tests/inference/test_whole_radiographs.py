@@ -11,6 +11,7 @@ from PIL import Image
 
 import fedmolar
 from fedmolar.errors import InputError
+from image_forms import dicom, save_dicom
 from support.locator import answering, drawn_boxes, phantom_clinic
 
 
@@ -56,6 +57,31 @@ def test_no_molar_is_an_answer_and_an_unreadable_file_an_error(predict, radiogra
     outcome, table = predict(model_file(), radiograph, tmp_path / "gone.png", "--force", "--gradcam", tmp_path / "heat")
     assert table["gradcam"].isna().all()
     assert (outcome.code, table["note"][1]) == (2, "not scored: there is no such file")
+
+
+def test_a_bordered_or_mirrored_radiograph_gets_the_clean_ones_answers_and_a_negative_none(
+    predict, radiograph, model_file, tmp_path
+):
+    clean, files = (
+        np.asarray(Image.open(radiograph)),
+        [tmp_path / name for name in ("b.png", "m.dcm", "n.png", "r.png")],
+    )
+    Image.fromarray(np.pad(clean, ((90, 200), (300, 40)))).save(files[0])
+    save_dicom(files[1], dicom(clean[:, ::-1].copy(), PatientOrientation=["R", "F"]))
+    Image.fromarray(255 - clean).save(files[2])
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, clean.shape, np.uint8)).save(files[3])
+    _, table = predict(model_file(crop_recipe="authors"), radiograph, *files, "--pages", tmp_path / "pages")
+    plain, bordered, mirrored, negative, noise = (rows for _, rows in table.groupby("image", sort=False))
+    for rows in (bordered, mirrored):
+        np.testing.assert_allclose(rows[["tooth", "probability"]], plain[["tooth", "probability"]], equal_nan=False)
+    np.testing.assert_array_equal(bordered[["x0", "y0"]], plain[["x0", "y0"]] + [300, 90])
+    np.testing.assert_array_equal(mirrored["x0"], clean.shape[1] - plain["x1"])
+    heat = r'class="heat" href="(.*?)" x="(.*?)" y="(.*?)" (.*?)/>'
+    there, here = (re.findall(heat, Path(rows["page"].iloc[0]).read_text()) for rows in (bordered, plain))
+    assert here and [(data, int(x) - 300, int(y) - 90, size) for data, x, y, size in there] == [
+        (data, int(x), int(y), size) for data, x, y, size in here
+    ]
+    assert "negative" in negative["note"].item() and "noise" in noise["note"].item()
 
 
 def test_teeth_and_boxes_are_whole_numbers_beside_a_row_without_any(predict, radiograph, model_file, tmp_path):

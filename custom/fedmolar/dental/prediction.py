@@ -9,17 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from fedmolar.data.images.flaws import Flaw, has_lettering, standard_thumbnail
+from fedmolar.data.images.borders import without_border
+from fedmolar.data.images.flaws import Flaw, flaw_of, standard_thumbnail
 from fedmolar.data.images.picture import Picture
 from fedmolar.data.images.reading import UnreadableImage, as_text, looks_uncropped, read_picture
 from fedmolar.dental.classes import OVERLAP
-from fedmolar.dental.cutting import cut_molar
-from fedmolar.dental.locator.finds import NONE_FOUND, Find
-from fedmolar.dental.locator.model import load_locator
+from fedmolar.dental.cutting import RECIPES, cut_molar
+from fedmolar.dental.flaws import has_lettering, is_negative_crop
+from fedmolar.dental.locator.model import NONE_FOUND, Find, load_locator
 from fedmolar.dental.locator.views import whole
-from fedmolar.dental.polarity import is_negative_crop
 from fedmolar.dental.prediction_page import write_page
-from fedmolar.dental.recipes import RECIPES
 from fedmolar.errors import InputError
 from fedmolar.models.model_file import ModelInfo
 
@@ -45,7 +44,8 @@ def objection_to_crop(pixels: np.ndarray, info: ModelInfo, alike: bool) -> str:
     """
     if not info.crop_recipe and tuple(info.classes) != OVERLAP.classes:
         return ""
-    if (looks_uncropped(pixels) and (info.crop_recipe or not alike)) or (not alike and _shows_both_sides(pixels)):
+    bare = without_border(pixels)
+    if (looks_uncropped(bare) and (info.crop_recipe or not alike)) or (not alike and _shows_both_sides(bare)):
         recipe = f" --recipe {info.crop_recipe}" if info.crop_recipe else ""
         return f"looks like a whole radiograph; add --locator, or cut the molars out with `fedmolar crop{recipe}`"
     # The model's own images tell a negative better, and the rule of thumb does not hold for the paper's crops.
@@ -103,6 +103,8 @@ class RadiographPredictor:
         shared = {"image": as_text(path)}
         try:
             picture = read_picture(path)
+            if flaw_of(picture.pixels, self._info.image) is Flaw.NOISE:  # Or it would pass for a jaw without molars.
+                raise UnreadableImage(path, Flaw.NOISE.value)
             finds = self._locator.find(whole(picture.pixels, path))
         except UnreadableImage as error:
             return [shared | {"error": as_text(error.reason)}]
@@ -118,5 +120,6 @@ class RadiographPredictor:
     def _molar(self, radiograph: Picture, find: Find, name: str, score: Score) -> Row:
         crop = cut_molar(radiograph.pixels, find.box, find.tooth, self._recipe)
         row = score(replace(radiograph, pixels=crop.pixels), f"{name}_{find.tooth}")
-        row |= {"tooth": find.tooth, "locator_confidence": find.confidence, **dict(zip(_EDGES, find.box, strict=True))}
+        row |= {"tooth": find.tooth, "locator_confidence": find.confidence}
+        row |= zip(_EDGES, find.box.as_stored(radiograph.turn, *radiograph.pixels.shape[::-1]), strict=True)
         return row | {"notes": list(filter(None, [find.doubt, *row["notes"]]))}

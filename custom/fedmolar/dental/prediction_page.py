@@ -12,10 +12,10 @@ import jinja2
 import numpy as np
 from PIL import Image
 
+from fedmolar.data.images.preprocessing import to_bytes
 from fedmolar.data.images.reading import as_text
-from fedmolar.data.images.scaling import to_bytes
-from fedmolar.dental.cutting import crop_region
-from fedmolar.dental.locator.finds import Find
+from fedmolar.dental.cutting import cut_molar
+from fedmolar.dental.locator.model import Find
 from fedmolar.models.model_file import ModelInfo
 from fedmolar_analysis.files import write_text
 from fedmolar_analysis.plots.heatmaps import heat_layer
@@ -51,7 +51,7 @@ def write_page(
     """
     (height, width), sides = radiograph.shape, []
     for find in sorted(finds, key=lambda each: each.box.left):
-        row, region = molars.get(find.tooth, {}), crop_region(find.box, recipe, width, height)
+        row, region = molars.get(find.tooth, {}), cut_molar(radiograph, find.box, find.tooth, recipe).region
         side = {name: row.get(name) for name in ("probability", "class", "heat", "heat_for")}
         if "heat" in row:
             layer = heat_layer(row["heat"][:, ::-1] if region.mirrored else row["heat"])

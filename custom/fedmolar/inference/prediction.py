@@ -15,9 +15,8 @@ from scipy.special import expit
 from fedmolar.data.images.appearance import traits_of
 from fedmolar.data.images.flaws import Flaw, flaw_of, is_negative_of
 from fedmolar.data.images.picture import Picture
-from fedmolar.data.images.preprocessing import preprocess
+from fedmolar.data.images.preprocessing import preprocess, to_bytes
 from fedmolar.data.images.reading import UnreadableImage, as_text, find_files, is_image, read_picture
-from fedmolar.data.images.scaling import to_bytes
 from fedmolar.errors import InputError
 from fedmolar.models.model_file import ModelInfo, TrainedModel
 from fedmolar.models.networks import POSITIVE_UNIT

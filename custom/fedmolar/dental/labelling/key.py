@@ -17,7 +17,7 @@ from fedmolar_analysis.task import Task
 UNREADABLE = "unreadable"
 PRIVATE = "private"
 
-Boxes = dict[int, Box]  # By FDI number, in fractions of the radiograph's sides.
+Boxes = dict[int, Box]  # By FDI number, in fractions of the sides of what is shown.
 Answer = str | Boxes  # A class or UNREADABLE; or a radiograph's molars, of which there may be none.
 
 
@@ -31,6 +31,13 @@ class Case(BaseModel):
     size: tuple[int, int]  # Width and height.
     cells: dict[str, str] = {}  # The rest of its row in the manifest.
     start: Boxes = {}  # Boxes to correct.
+    turn: int = 1  # How the file's pixels were turned to face the rater, as an EXIF orientation.
+    shown: Box | None = None  # The part that the rater sees: a radiograph without its border.
+
+    def in_pixels(self, box: Box) -> Box:
+        """Return a `box` of the page in whole pixels of the file as it is stored, as tables give it."""
+        shown = self.shown or Box(0, 0, *self.size)
+        return box.scaled(shown.width, shown.height).moved(*shown[:2]).as_stored(self.turn, *self.size).rounded()
 
 
 class Pack(BaseModel):

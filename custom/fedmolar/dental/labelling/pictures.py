@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 from PIL.PngImagePlugin import PngInfo
 
-from fedmolar.data.images.scaling import to_bytes
+from fedmolar.data.images.preprocessing import to_bytes
 from fedmolar.dental.labelling.key import PRIVATE, Key
 from fedmolar.dental.shapes import Box
 

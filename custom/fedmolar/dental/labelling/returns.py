@@ -10,8 +10,8 @@ from typing import Literal
 from pydantic import AwareDatetime, BaseModel
 
 from fedmolar.data.images.reading import find_files
+from fedmolar.dental.cutting import tooth_at
 from fedmolar.dental.labelling.key import UNREADABLE, Answer, Key, Pack
-from fedmolar.dental.molars import tooth_at
 from fedmolar.errors import InputError
 from fedmolar.progress import say
 

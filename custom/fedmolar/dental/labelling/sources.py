@@ -5,27 +5,27 @@ from __future__ import annotations
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from fedmolar.data.file_names import source_stem
 from fedmolar.data.image_paths import image_paths
+from fedmolar.data.images.borders import picture_extent, without_border
+from fedmolar.data.images.picture import Picture
 from fedmolar.data.images.reading import UnreadableImage, as_text, decode_picture, find_files, is_image, read_content
 from fedmolar.data.tables.labels import refuse_like_classes
 from fedmolar.data.tables.patients import read_patients
 from fedmolar.data.tables.reading import identifier, read_table
-from fedmolar.dental.annotations import Annotation
-from fedmolar.dental.collection import Radiograph
+from fedmolar.dental.collection import Radiograph, find_bare_radiographs, find_radiographs
+from fedmolar.dental.cutting import tooth_at
 from fedmolar.dental.findings import Finding, summarise
-from fedmolar.dental.formats import boxes as boxes_format
 from fedmolar.dental.labelling.key import UNREADABLE, Boxes, Case, Key, relative
 from fedmolar.dental.labelling.pictures import Place, find_crop, store_crop, store_radiograph
-from fedmolar.dental.molars import find_molars, tooth_at
-from fedmolar.dental.names import loose_stem, name_parts
-from fedmolar.dental.pairing import pair
+from fedmolar.dental.molars import find_molars
+from fedmolar.dental.pairing import loose_stem, name_parts
+from fedmolar.dental.shapes import Box
 from fedmolar.errors import InputError
 from fedmolar.progress import counted, say
 from fedmolar_analysis.files import write_csv
@@ -83,7 +83,8 @@ class Source:
         rows = cells.drop(columns=_WRITTEN_BY_MERGE, errors="ignore").to_dict("index")
         for row, others in counted("Preparing crops", rows.items()):
             name = cells.at[row, "image"]
-            if (crop := self._add_case(key, Path(paths[row]), name, patients[row] or name, others)) is not None:
+            if picture := self._add_case(key, Path(paths[row]), name, patients[row] or name, others):
+                crop = picture.pixels
                 place = self._place(crop, name, wholes.get(_plain(others["radiograph"]), [])) if radiographs else None
                 key.placed |= place is not None
                 store_crop(self.out, len(key.cases) - 1, crop, place)
@@ -94,21 +95,17 @@ class Source:
 
     def read_radiographs(self, folder: Path, to_correct: Path | None) -> Key:
         """Return the key for drawing on the radiographs in `folder`, starting from any boxes table `to_correct`."""
-        if not folder.is_dir():
-            raise InputError(f"{folder} is not a folder. With --boxes, name the one that holds the radiographs.")
         if self.out.resolve().is_relative_to(folder.resolve()):
             raise InputError(f"{self.out} is inside {folder}, where `crop` would take its pictures for radiographs.")
-        key, images = Key(task="boxes", source=relative(folder, self.out)), list(self._radiograph_files(folder))
-        if len(images) > _MAX_CASES:
-            raise InputError(f"{folder} holds {len(images):,} images, and the limit is {_MAX_CASES:,}.")
-        marked = self._read_boxes(to_correct, folder, images) if to_correct else {}
-        for path in counted("Preparing radiographs", images):
-            name = path.relative_to(folder)
-            patient = name.with_name(source_stem(name.name)).as_posix()
-            if (radiograph := self._add_case(key, path, name.as_posix(), patient, {})) is not None:
-                case = key.cases[-1]
-                case.start = self._start(Radiograph(case.name, path, marked.get(path, [])), *case.size)
-                store_radiograph(self.out, len(key.cases) - 1, radiograph)
+        key = Key(task="boxes", source=relative(folder, self.out))
+        radiographs, self.findings = find_bare_radiographs(folder)
+        marked = self._marked(folder, to_correct) if to_correct else {}
+        for radiograph in counted("Preparing radiographs", radiographs):
+            path = radiograph.path
+            if picture := self._add_case(key, path, path.relative_to(folder).as_posix(), radiograph.original, {}):
+                case, shown = key.cases[-1], Box(*picture_extent(picture.pixels))
+                case.shown, case.start = shown, self._start(marked.get(path, radiograph), picture, shown)
+                store_radiograph(self.out, len(key.cases) - 1, without_border(picture.pixels))
         self._refuse_unless(bool(key.cases), f"{folder} has no image that can be shown.")
         return key
 
@@ -120,8 +117,8 @@ class Source:
         if key.placed or key.task == "boxes":
             say("The packs show whole radiographs. Headers seldom tell of names burnt into them: look before you send.")
 
-    def _read(self, path: Path) -> tuple[np.ndarray, str] | None:
-        """Every picture that a rater sees passes here. Returns its pixels and its file's hash."""
+    def _read(self, path: Path) -> tuple[Picture, str] | None:
+        """Every picture that a rater sees passes here. Returns it with its file's hash."""
         try:
             content = read_content(path)
             picture = decode_picture(content, path)
@@ -131,51 +128,44 @@ class Source:
         if picture.burned_in and not self.keep_burned_in:
             self.findings.append(Finding(as_text(path), _BURNED_IN))
             return None
-        return picture.pixels, hashlib.sha256(content).hexdigest()
+        return picture, hashlib.sha256(content).hexdigest()
 
-    def _add_case(self, key: Key, path: Path, name: str, patient: str, cells: dict) -> np.ndarray | None:
+    def _add_case(self, key: Key, path: Path, name: str, patient: str, cells: dict) -> Picture | None:
         if not (read := self._read(path)):
             return None
-        pixels, sha256 = read
-        size, where = (pixels.shape[1], pixels.shape[0]), relative(path, self.out)
-        key.cases.append(Case(name=name, path=where, sha256=sha256, patient=patient, size=size, cells=cells))
-        return pixels
+        picture, sha256 = read
+        case = Case(
+            name=name,
+            path=relative(path, self.out),
+            sha256=sha256,
+            patient=patient,
+            size=(picture.pixels.shape[1], picture.pixels.shape[0]),
+            cells=cells,
+            turn=picture.turn,
+        )
+        key.cases.append(case)
+        return picture
 
     def _place(self, crop: np.ndarray, name: str, radiographs: Iterable[Path]) -> Place | None:
         for path in radiographs:
-            if (read := self._read(path)) and (place := find_crop(crop, read[0])):
+            if (read := self._read(path)) and (place := find_crop(crop, read[0].pixels)):
                 return place
         self.findings.append(Finding(name, "shown alone: no usable radiograph of its name holds this crop"))
         return None
 
-    def _radiograph_files(self, folder: Path) -> Iterable[Path]:
-        """Those that `crop` will find afterwards."""
-        for path in filter(is_image, find_files(folder)):
-            if as_text(path) != str(path):
-                self.findings.append(Finding(as_text(path), "left out: the file's name is not UTF-8"))
-            elif "mask" in str(path.relative_to(folder).parent).lower():
-                self.findings.append(Finding(str(path), "left out: in a folder of masks"))
-            else:
-                yield path
+    def _marked(self, folder: Path, table: Path) -> dict[Path, Radiograph]:
+        marked, findings = find_radiographs(folder, "boxes", table)
+        if not marked:
+            raise InputError(f"{table} names none of the radiographs in {folder}.")
+        self.findings += [finding for finding in findings if finding.file == str(table)]
+        return {radiograph.path: radiograph for radiograph in marked}
 
-    def _read_boxes(self, table: Path, folder: Path, images: list[Path]) -> dict[Path, list[Annotation]]:
-        if not boxes_format.is_table(table):
-            raise InputError(f"--correct takes a table named boxes.csv or boxes.xlsx, not {table.name}.")
-        annotations, _ = boxes_format.read_files([table])
-        if not table.resolve().is_relative_to(folder.resolve()):
-            # A table from `crop --locator` or a merge lies elsewhere, but names the images as from their own folder.
-            annotations = [replace(annotation, source=folder / table.name) for annotation in annotations]
-        marked, unpaired = pair(annotations, images, boxes_format.IMAGE_FOLDER)
-        if images and not marked:
-            raise InputError(f"{table} names none of the radiographs, such as {images[0].name}.")
-        self.findings += [finding._replace(file=str(table)) for finding in unpaired]
-        return marked
-
-    def _start(self, radiograph: Radiograph, width: int, height: int) -> Boxes:
+    def _start(self, radiograph: Radiograph, picture: Picture, shown: Box) -> Boxes:
         """The page numbers a box by its side, whatever the table called it."""
-        molars = find_molars(radiograph, boxes_format.NUMBERING, width, height)
+        molars = find_molars(radiograph, "fdi", picture)
         self.findings += molars.skipped
-        return {tooth_at(box, width): box.scaled(1 / width, 1 / height) for box in molars.boxes.values()}
+        boxes = (box.moved(-shown.left, -shown.top) for box in molars.boxes.values())
+        return {tooth_at(box, shown.width): box.scaled(1 / shown.width, 1 / shown.height) for box in boxes}
 
     def _refuse_unless(self, fine: bool, problem: str) -> None:
         if not fine:

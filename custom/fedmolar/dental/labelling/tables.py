@@ -33,9 +33,7 @@ def boxes(key: Key, decisions: Sequence[Decision]) -> pd.DataFrame:
     rows = []
     for case, decision in zip(key.cases, decisions, strict=True):
         if decision.usable:
-            teeth: list[tuple[int | str, ...]] = [
-                (tooth, *map(round, box.scaled(*case.size))) for tooth, box in decision.boxes.items()
-            ]
+            teeth: list[tuple[object, ...]] = [(tooth, *case.in_pixels(box)) for tooth, box in decision.boxes.items()]
             for tooth in teeth or [("",) * 5]:
                 rows.append(dict(zip(COLUMNS, (case.name, *tooth), strict=True)) | _origin(decision))
     return pd.DataFrame(rows, columns=[*COLUMNS, "labelled_by", "decided_by"])
@@ -81,5 +79,5 @@ def _origin(decision: Decision) -> dict[str, str]:
 def _written(answer: Answer, case: Case) -> str:
     if isinstance(answer, str):
         return answer
-    teeth = [f"{tooth} at {tuple(map(round, box.scaled(*case.size)))}" for tooth, box in sorted(answer.items())]
+    teeth = [f"{tooth} at {tuple(case.in_pixels(box))}" for tooth, box in sorted(answer.items())]
     return " and ".join(teeth) or "neither molar"
