@@ -67,9 +67,12 @@ def unescape_cell(text: str) -> str:
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     """Write a `table` to `path` as UTF-8 CSV, at full precision and with missing values as empty cells."""
+    import pandas as pd  # Commands that only parse their options import this module too.
+
     escaped = table.rename(columns=escape_cell)
     for column in escaped.select_dtypes(exclude=["number", "bool"]):
-        escaped[column] = escaped[column].astype(object).map(escape_cell)
+        # Not `map`, which would turn whole numbers beside empty cells into 38.0.
+        escaped[column] = pd.Series(map(escape_cell, escaped[column]), escaped.index, dtype=object)
     with atomic(path) as partial:
         escaped.to_csv(partial, index=False, lineterminator="\n")
 

@@ -27,10 +27,18 @@ Network = TypeVar("Network", bound=nn.Module)
 
 
 def grad_cam(network: nn.Module, inputs: torch.Tensor, unit: ArrayLike = 1) -> np.ndarray:
-    """Maps (N, H, W) in [0, 1] for inputs (N, C, H, W). A map with no positive heat is all zero.
+    """Show where in each image a network finds evidence for an output.
 
-    `unit` is the output to explain: one for all inputs, or one for each. A network that knows exactly what each place
-    adds to each output says so through `cell_contributions(inputs)`, of shape (N, outputs, rows, columns).
+    A network that knows exactly what each place adds to each output says so through `cell_contributions(inputs)`, of
+    shape (N, outputs, rows, columns).
+
+    Args:
+        network: Convolutional, or a transformer.
+        inputs: Images (N, C, H, W), as the network takes them.
+        unit: The output to explain: one for all inputs, or one for each.
+
+    Returns:
+        Maps (N, H, W) in [0, 1]. One with no positive heat is all zero.
     """
     units = np.broadcast_to(np.asarray(unit, int), len(inputs)).tolist()
     if callable(exact := getattr(network, "cell_contributions", None)):
@@ -70,7 +78,7 @@ def _outputs_and_evidence(
 
 
 def as_heat(evidence: torch.Tensor, size: Sequence[int]) -> np.ndarray:
-    """The positive part of coarse maps (N, rows, columns), enlarged to `size` and scaled to each one's peak."""
+    """Return the positive part of coarse `evidence` (N, rows, columns), enlarged to `size` and scaled to each peak."""
     heat = evidence.detach().unsqueeze(1).relu().nan_to_num(0, 0)
     heat = nn.functional.interpolate(heat.float(), tuple(size), mode="bilinear")[:, 0]
     peaks = heat.amax((1, 2), keepdim=True)
@@ -78,7 +86,7 @@ def as_heat(evidence: torch.Tensor, size: Sequence[int]) -> np.ndarray:
 
 
 def explained_layer(network: nn.Module, example: torch.Tensor) -> nn.Module:
-    """The last module to give a map of more than one place. Finding it by running suits any architecture.
+    """Return the `network`'s last module to give a map of more than one place, found by running an `example`.
 
     A transformer that ends in tokens is explained by those that enter its last block. After that block, a head that
     reads only the class token gives the others no gradient.
@@ -111,7 +119,10 @@ def _frozen(network: nn.Module) -> Iterator[None]:
 
 
 def randomised(network: Network, seed: int = 0) -> Network:
-    """A copy with every layer initialised afresh. Maps that survive this (Adebayo et al., 2018) explain nothing."""
+    """Return a copy of a `network` with weights drawn afresh from `seed`.
+
+    Maps that survive this explain nothing (Adebayo et al., 2018).
+    """
     device, fresh = next(network.parameters()).device, copy.deepcopy(network).cpu()
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
@@ -126,7 +137,10 @@ def randomised(network: Network, seed: int = 0) -> Network:
 
 
 def heat_in_boxes(maps: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """Each map's share of heat inside its box (left, top, right, bottom, as fractions). NaN for a map with no heat."""
+    """Return the share of heat that each of the `maps` has inside its box, or NaN where it has none.
+
+    `boxes` are rows of left, top, right and bottom, as fractions.
+    """
 
     def covered(low: np.ndarray, high: np.ndarray, pixels: int) -> np.ndarray:
         edges = np.arange(pixels)
@@ -138,7 +152,7 @@ def heat_in_boxes(maps: np.ndarray, boxes: np.ndarray) -> np.ndarray:
 
 
 def rank_correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Spearman's correlation between each pair of maps. NaN where either is flat."""
+    """Return Spearman's correlation of each map in `first` with its fellow in `second`. NaN where either is flat."""
     ranks = [rankdata(maps.reshape(len(maps), -1), axis=1) for maps in (first, second)]
     one, other = (values - values.mean(axis=1, keepdims=True) for values in ranks)
     scale = np.sqrt((one**2).sum(axis=1) * (other**2).sum(axis=1))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
@@ -69,21 +69,6 @@ def inside_attention_pools(network: nn.Module) -> set[nn.Module]:
 def _holds_attention(module: nn.Module) -> bool:
     # The libraries share no base class for attention, only the word.
     return any("Attention" in type(inner).__name__ for inner in list(module.modules())[1:])
-
-
-def as_map(output: torch.Tensor, layer: nn.Module, image_size: Sequence[int]) -> torch.Tensor:
-    """What `layer` gave as (N, channels, rows, columns), whether that was tokens or had its channels first or last."""
-    height, width = image_size
-    if output.ndim == 3:
-        # The patches are the largest grid of the image's shape that fits. Class and register tokens come before them.
-        tokens = output.shape[1]
-        rows, columns = math.isqrt(tokens * height // width), math.isqrt(tokens * width // height)
-        return output[:, tokens - rows * columns :].unflatten(1, (rows, columns)).permute(0, 3, 1, 2)
-    _, first, second, third = output.shape
-    may_be_last, may_be_first = first * width == second * height, second * width == third * height
-    if may_be_last and (not may_be_first or _holds_attention(layer)):
-        return output.permute(0, 3, 1, 2)
-    return output
 
 
 def feature_map(output: torch.Tensor, layer: nn.Module, network: nn.Module, inputs: torch.Tensor) -> torch.Tensor:

@@ -117,8 +117,8 @@ class _SiteSample(_SentSample):
         sent, by_patient = self._sent, clustered and self.patients_repeat
         covariance = sent.clustered_covariance if by_patient else sent.covariance
         counts = sent.patients if by_patient and sent.patients else sent
-        aucs = Aucs(*(None if each is None else np.array(each) for each in (sent.auc, covariance, counts.sizes)))
-        return aucs.contrast([weights.get(model, 0) for model in self.ranked])
+        values, matrix = (None if each is None else np.array(each) for each in (sent.auc, covariance))
+        return Aucs(values, matrix, np.array(counts.sizes)).contrast([weights.get(model, 0) for model in self.ranked])
 
 
 class _PooledSample(_SentSample):

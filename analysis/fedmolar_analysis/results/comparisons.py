@@ -16,7 +16,7 @@ _NAMING = ("first", "second", *KEY, "split", "site", "test")
 _TESTING = ("difference", "low", "high", "statistic", "p", "alpha", "significant", "family")
 COLUMNS = (*_NAMING, *_TESTING, "sites", "shapiro_w", "shapiro_p", "hopeless", "note")
 _PRIMARY, _ACROSS_SITES, OTHER_PAIRS, WITHIN_SITE = "primary", "arms across sites", "other pairs", "within_site"
-HOPELESS = "too few sites for any result to be significant"
+_HOPELESS = "too few sites for any result to be significant"
 
 
 def comparison_rows(evidence: Evidence) -> Iterator[Row]:
@@ -100,5 +100,5 @@ def _wilcoxon_rows(evidence: Evidence) -> Iterator[Row]:
                 "shapiro_w": normality.statistic,
                 "shapiro_p": normality.p,
                 "hopeless": hopeless,
-                "note": (*([HOPELESS, why] if hopeless else []), test.note, normality.note),
+                "note": (*([_HOPELESS, why] if hopeless else []), test.note, normality.note),
             }

@@ -138,9 +138,6 @@ def left_out_rows(results: LeftOutResults) -> Iterator[Row]:
             }
 
 
-ACCOUNTED = "epsilon"  # Starts the name of a filter that is differential privacy.
-
-
 def privacy_rows(ranked: Sequence[Entry], filters: Mapping[str, str]) -> Iterator[Row]:
     """Yield each filtered arm of the `ranked` entries minus the same arm unfiltered.
 

@@ -8,7 +8,6 @@ from functools import cached_property
 
 import pandas as pd
 
-from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.evidence.out_of_fold import OutOfFold
 from fedmolar_analysis.evidence.protocol import Evidence, TrainingEvidence
 from fedmolar_analysis.options import AnalysisOptions
@@ -51,11 +50,11 @@ class Result:
 
     def without(self, reason: Reason) -> Result:
         """Return the same rows, with that `reason` left out of their notes."""
-        return self.each(lambda row: row | {"note": tuple(part for part in row["note"] if part is not reason)})
-
-    def each(self, change: Callable[[Row], Row]) -> Result:
-        """Return the rows as `change` makes them."""
-        return Result({evidence: list(map(change, own)) for evidence, own in self.rows.items()}, self.subject)
+        kept = {
+            evidence: [row | {"note": tuple(part for part in row["note"] if part is not reason)} for row in own]
+            for evidence, own in self.rows.items()
+        }
+        return Result(kept, self.subject)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +71,6 @@ class Findings:
     """
 
     trainings: Sequence[TrainingEvidence]
-    classes: tuple[str, str] = MOLAR_CLASSES
     costs: pd.DataFrame | None = None
     filters: Mapping[str, str] = field(default_factory=dict)
     origins: Mapping[str, tuple[str, str | None]] = field(default_factory=dict)

@@ -11,8 +11,8 @@ from fedmolar_analysis.roles import LOCAL, POOLED
 from fedmolar_analysis.stats.estimates import ALPHA, Estimate
 from fedmolar_analysis.stats.verdicts import Verdict, non_inferiority, superiority
 
-AT_CHANCE = "is not shown to beat chance"
-ALIKE = "the two rank the cases alike, so there is no difference to test"
+_AT_CHANCE = "is not shown to beat chance"
+_ALIKE = "the two rank the cases alike, so there is no difference to test"
 
 
 @dataclass(frozen=True)
@@ -67,9 +67,9 @@ def _better(difference: Estimate, cases: int, tests: int, arm: tuple[str, Estima
     """To be ahead of a model that may only guess says little, and nothing if the arm may only guess too."""
     verdict = superiority(difference, cases, ALPHA / tests)
     if verdict.outcome == "better" and not _beats_chance(arm[1]):
-        return replace(verdict, outcome="inconclusive", reason=f"{arm[0]} {AT_CHANCE}", at_chance=arm[0])
+        return replace(verdict, outcome="inconclusive", reason=f"{arm[0]} {_AT_CHANCE}", at_chance=arm[0])
     if verdict.outcome == "better" and not _beats_chance(local):
-        return replace(verdict, reason=f"local training {AT_CHANCE}", at_chance="local training")
+        return replace(verdict, reason=f"local training {_AT_CHANCE}", at_chance="local training")
     return _unless_alike(verdict, arm[1])
 
 
@@ -86,7 +86,7 @@ def _against_pooling(evidence: Evidence, arm: str) -> tuple[Verdict | None, bool
     verdict = non_inferiority(gap, evidence.options.margin, cases)
     # A model that guesses is as good as another that guesses.
     if verdict.outcome == "non-inferior" and (weak := [model for model in aucs if not _beats_chance(aucs[model])]):
-        return replace(verdict, outcome="inconclusive", reason=f"{weak[0]} {AT_CHANCE}", at_chance=weak[0]), within
+        return replace(verdict, outcome="inconclusive", reason=f"{weak[0]} {_AT_CHANCE}", at_chance=weak[0]), within
     return _unless_alike(verdict, aucs[arm]), within
 
 
@@ -95,7 +95,7 @@ def _unless_alike(verdict: Verdict, auc: Estimate) -> Verdict:
     difference = verdict.estimate
     flat = difference.variance is not None and difference.standard_error is None
     alike = flat and abs(difference.value or 0) < 1e-12 and auc.standard_error is not None
-    return replace(verdict, reason=ALIKE, alike=True) if alike else verdict
+    return replace(verdict, reason=_ALIKE, alike=True) if alike else verdict
 
 
 def hypothesis_rows(evidence: Evidence) -> Iterator[Row]:

@@ -32,7 +32,6 @@ COLUMNS = (
     "note",
 )
 FIXED_RULE = "probability_0.5"
-NO_BRIER = Reason.NO_CALIBRATION
 _OPTIMISTIC = "optimistic, since the threshold was chosen on these cases"
 
 
@@ -65,11 +64,6 @@ def _models(evidence: Evidence, sample: Sample) -> list[str]:
 
 def _optimism(evidence: Evidence, split: str) -> str:
     return _OPTIMISTIC if split in THRESHOLD_SPLITS[evidence.options.threshold_data] else ""
-
-
-def with_fitting_interval(row: Row) -> Row:
-    """A row of metrics.csv whose `auc_low` and `auc_high` are clustered where patients repeat."""
-    return row
 
 
 def site_threshold_rows(evidence: Evidence) -> Iterator[Row]:

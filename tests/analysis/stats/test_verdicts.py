@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score
 
 from fedmolar_analysis import non_inferiority, superiority
 from fedmolar_analysis.stats.estimates import Estimate, auc_variance, mean_over_sites
@@ -58,6 +57,7 @@ def test_the_standard_error_is_that_of_hanley_and_mcneils_example():
 
 
 def test_the_difference_is_2_8_standard_errors_of_simulated_independent_models():
-    random, labels = np.random.default_rng(0), np.repeat([0, 1], [80, 40])
-    aucs = [roc_auc_score(labels, random.exponential(1 + 3 * labels)) for _ in range(600)]  # An AUC of 4 / 5.
+    random = np.random.default_rng(0)
+    negatives, positives = random.exponential(1, (600, 80, 1)), random.exponential(4, (600, 1, 40))
+    aucs = (positives > negatives).mean(axis=(1, 2))  # About 4 / 5.
     assert detectable_difference(0.8, 0, 40, 80) == pytest.approx(2.8 * np.sqrt(2) * np.std(aucs), rel=0.08)

@@ -1,4 +1,0 @@
-"""Moved."""
-
-# ruff: noqa: F401
-from fedmolar_analysis.evidence.messages import PlacementSums, PooledHistograms, SiteHistograms, SiteSummaries

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from fedmolar_analysis.results.ranking import leaderboard  # noqa: F401
