@@ -8,7 +8,7 @@ import pytest
 
 from fedmolar.data.splits import assign_splits
 from fedmolar.errors import InputError
-from fedmolar.models.origin import Origin, SiteUse
+from fedmolar.models.model_file import Origin, SiteUse
 from fedmolar.models.tensor_files import load_record
 from fedmolar.protocol.messages import Description
 from fedmolar.protocol.overlap import check_overlap
@@ -66,7 +66,7 @@ def test_a_split_is_refused_exactly_when_the_cases_overlap():
         (seed, folds, fold): load_settings("demo", [f"split={{seed: {seed}, folds: {folds}, fold: {fold}}}"])
         for seed, folds, fold in itertools.product((0, 1), (3, 4, 6), (0, 1))
     }
-    splits = {way: assign_splits(cases, settings, way[2]) for way, settings in ways.items()}
+    splits = {way: assign_splits(cases, settings.split, way[2]) for way, settings in ways.items()}
     for then, now in itertools.product(ways, repeat=2):
         origin = Origin(sites=(SiteUse(data_hash="h", site="a", seed=then[0], folds=then[1], fold=then[2]),))
         if ((splits[then] == "train") & (splits[now] == "test")).any():

@@ -13,10 +13,10 @@ from fedmolar.data.images.appearance import traits_of
 from fedmolar.data.images.preprocessing import to_bytes
 from fedmolar.data.images.reading import read_image
 from fedmolar.dental.phantoms import write_cohort
-from fedmolar.models.model_file import read_model_info
 from fedmolar.protocol.envelopes import Envelope, unpack_answers
 from fedmolar.protocol.plan import StudyPlan
 from fedmolar.protocol.tasks import Describe
+from fedmolar.runs.model_files import read_model_info
 from fedmolar.settings import load_settings
 from fedmolar.settings.schema import PhantomSettings
 from support.memory import FROZEN, real_sites, run_in_memory

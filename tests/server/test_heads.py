@@ -12,9 +12,9 @@ from sklearn.preprocessing import StandardScaler
 
 from fedmolar.dental.phantoms import write_cohort
 from fedmolar.errors import InputError, RunFailed
-from fedmolar.models.model_file import read_model_info
 from fedmolar.models.tensor_files import load_arrays
 from fedmolar.protocol.envelopes import SiteFailure
+from fedmolar.runs.model_files import read_model_info
 from fedmolar.settings.schema import PhantomSettings
 from support.commands import logits, run_info, table
 from support.memory import FROZEN, failing_after, run_in_memory

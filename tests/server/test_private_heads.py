@@ -5,12 +5,11 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from fedmolar.api.finalize import finalize_study
 from fedmolar.data.splits import assign_splits
 from fedmolar.errors import InputError
-from fedmolar.models.model_file import read_model_info
 from fedmolar.privacy.noise import clipped_sum
 from fedmolar.privacy.private_head import fit_private_head, patient_parts
+from fedmolar.runs.model_files import read_model_info
 from fedmolar.settings import load_settings
 from fedmolar.settings.schema import PrivacySettings
 from support.commands import logits, run_info, table
@@ -39,15 +38,14 @@ def test_the_fit_learns_whatever_the_features_scale_and_offset(features, scale):
 
 def test_with_an_epsilon_no_patient_moves_another_and_each_is_tested_once():
     cases = pd.DataFrame({"patient": [f"p{n // 2}" for n in range(1800)], "site": "a", "split": "", "label": 0})
-    private = load_settings("exact", ["variants={plain: {}, noisy: {privacy.epsilon: 1}}", "split.folds=5"])
-    splits = pd.concat([assign_splits(cases, private, fold) for fold in range(5)], axis=1)
+    five = load_settings("exact", ["split.folds=5"]).split
+    splits = pd.concat([assign_splits(cases, five, fold, each_alone=True) for fold in range(5)], axis=1)
     assert splits.eq("test").sum(axis=1).eq(1).all() and splits.groupby(cases["patient"]).nunique().eq(1).all(axis=None)
     assert splits[0].value_counts(normalize=True).to_dict() == pytest.approx(
         {"train": 0.71, "test": 0.2, "validation": 0.09}, abs=0.04
     )
-    assert assign_splits(cases[2:], private, 0).equals(splits[0][2:])
-    plain = load_settings("exact", ["split.folds=5"])
-    assert not assign_splits(cases[2:], plain, 0).equals(assign_splits(cases, plain, 0)[2:])
+    assert assign_splits(cases[2:], five, 0, each_alone=True).equals(splits[0][2:])
+    assert not assign_splits(cases[2:], five, 0).equals(assign_splits(cases, five, 0)[2:])
 
 
 def test_a_simulation_measures_the_cost_of_privacy_with_noise_that_ignores_the_seed(tmp_path, undrawn):
@@ -68,10 +66,11 @@ def test_a_noisy_model_has_no_appearance_even_beside_one_that_has(tmp_path):
     assert (noisy.appearance, noisy.origin.sites) == (None, ())
 
 
-def test_a_final_model_keeps_its_epsilon(tmp_path, undrawn):
+def test_a_final_model_keeps_its_epsilon(tmp_path, undrawn, cli):
     run_in_memory(tmp_path / "run", **PRIVATE, split__fold="all")
     with simulator_in_memory():
-        model = finalize_study(tmp_path / "run", [], None, tmp_path / "final", None, None, False, lambda _: None)
+        assert cli("finalize", tmp_path / "run", "--out", tmp_path / "final").code == 0
+    model = tmp_path / "final" / "model.safetensors"
     assert read_model_info(model).epsilon == 4
     assert "comes on top of" in (tmp_path / "final" / "model-card.md").read_text()
 

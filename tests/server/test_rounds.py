@@ -5,8 +5,8 @@ import pytest
 from safetensors.numpy import load_file
 from sklearn.metrics import roc_auc_score
 
-from fedmolar.models.model_file import read_model_info
 from fedmolar.models.tensor_files import under
+from fedmolar.runs.model_files import read_model_info
 from fedmolar.strategies import ARMS
 from support.commands import logits, run_info, table
 from support.memory import run_in_memory

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fedmolar.models.layout import Layout
+from fedmolar.models.arithmetic import Layout
 from fedmolar.server.signals import input_shifts, update_signals
 from fedmolar.strategies import Update
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fedmolar.models.layout import Layout
+from fedmolar.models.arithmetic import Layout
 from fedmolar.protocol.envelopes import SiteFailure
 from fedmolar.server.updates import checked, with_valid_variances
 

@@ -26,7 +26,9 @@ def meet(folder, cohort, arm, positives, policy=""):
     cases[["image", "label", "split"]].to_csv(folder / "manifest.csv", index=False)
     settings = load_settings("exact", [f"arms=[{arm}]"])
     federation = real_sites(
-        folder, StudyPlan(settings=settings, sites=["north"]), north=f"manifest: ../../manifest.csv\n{policy}"
+        folder,
+        StudyPlan(settings=settings, sites=["north"]),
+        north=f"manifest: ../../manifest.csv\none_image_per_patient: true\n{policy}",
     )
     packet = federation.exchange("describe", ["north"], Envelope(Describe(), ["north"]).pack())
     return unpack_answers(packet, Describe(), ["north"])["north"].reply.description

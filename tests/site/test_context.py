@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from fedmolar.dental.phantoms import write_cohort
+from fedmolar.errors import InputError
 from fedmolar.models.architecture import Architecture
 from fedmolar.protocol.envelopes import Envelope, SendableError
 from fedmolar.protocol.plan import StudyPlan, Training
@@ -33,6 +34,23 @@ def test_a_job_chooses_neither_a_real_sites_data_nor_its_folders(tmp_path):
     )
     assert (context.policy.cache, context.gate.level) == (None, "summaries")
     assert context.study_folder.is_relative_to(tmp_path) and len(context.data("north").cases) == 32
+
+
+def test_only_the_site_says_who_its_patients_are(tmp_path):
+    context = real_site(tmp_path, "data={one_image_per_patient: true, columns: {patient: ''}}")
+    manifest = tmp_path / "data" / "manifest.csv"
+    cases = pd.read_csv(manifest, dtype=str)
+    cases.rename(columns={"patient": "file card"}).to_csv(manifest, index=False)
+
+    def patients(policy):
+        (tmp_path / "local" / "fedmolar.yaml").write_text(f"manifest: ../data/manifest.csv\n{policy}")
+        opened = SiteContext.open("north", context.plan, tmp_path, f"job {len(policy)}", False)
+        return opened.data("north").cases["patient"].nunique()
+
+    with pytest.raises(InputError, match="one_image_per_patient"):
+        patients("")
+    assert patients("columns: {patient: file card}") == cases["patient"].nunique() < len(cases)
+    assert patients("one_image_per_patient: true") == len(cases)
 
 
 def test_free_text_in_the_recipe_column_stays_at_the_site(tmp_path):

@@ -10,12 +10,12 @@ import pytest
 from fedmolar.api.site_check import spending
 from fedmolar.data.splits import assign_splits
 from fedmolar.models.linear_probe import LinearProbe
-from fedmolar.models.model_file import read_model_info
 from fedmolar.models.tensor_files import load_arrays, under
 from fedmolar.protocol.envelopes import Envelope, SiteFailure
 from fedmolar.protocol.tasks import Describe, Encode, Propose, SumOverCases
 from fedmolar.reporting.completion import complete_run
 from fedmolar.runs.folder import RunFolder
+from fedmolar.runs.model_files import read_model_info
 from fedmolar.site.approvals import Approvals
 from fedmolar.site.features import FeatureStore
 from support.commands import table
@@ -164,7 +164,7 @@ def test_each_image_is_encoded_alone_even_if_a_plain_study_has_left_its_features
 
 def without_a_training_patient(manifest, plan):
     cases = pd.read_csv(manifest, dtype=str)
-    splits = assign_splits(cases.assign(split=""), plan.settings, fold=0)
+    splits = assign_splits(cases.assign(split=""), plan.settings.split, fold=0, each_alone=True)
     fewer = manifest.with_name("fewer.csv")
     cases[cases["patient"] != cases["patient"][splits == "train"].iloc[0]].to_csv(fewer, index=False)
     return fewer

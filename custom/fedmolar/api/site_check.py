@@ -41,7 +41,7 @@ def check_site(kit: Path, settings: Settings) -> Iterator[str]:
         first = _first_message(context, kit)
     role = ", for testing only" if policy.test_only else ""
     yield f"Site {name} computes on {hardware.name} in {hardware.precision}{role}."
-    yield count_cases(context.snapshot.cases).to_string()
+    yield count_cases(context.snapshot.cases, context.snapshot.classes).to_string()
     yield from context.snapshot.notes
     yield from (f"Warning: {warning}" for warning in [*context.snapshot.warnings, *kit_warnings])
     yield from _what_leaves(Gate(policy, widest, log=None), policy.test_only)

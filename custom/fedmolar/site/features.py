@@ -19,6 +19,10 @@ from fedmolar.runs.records import Records
 from fedmolar.site.context import Order, SiteContext
 from fedmolar.site.sharing import Outgoing
 
+# Sums are taken in float64. Held as that, features that fit the processor's cache are summed twice as fast. Larger ones
+# gain nothing from it, and stay in float32.
+_MOST_IN_FLOAT64 = 2**24  # Values, over all the sites of a process.
+
 
 class FeatureStore:
     """The features of the sites of `context`. They live on disk, so that any of its processes can take the next task.
@@ -35,11 +39,13 @@ class FeatureStore:
         path = self.file(site, training, encoder)
         if path not in self._loaded and path.exists():
             with suppress(DamagedFile):
-                self._loaded[path] = load_arrays(path)["features"]
+                features = load_arrays(path)["features"]
+                is_small = len(self._context.snapshot.cases) * features.shape[1] <= _MOST_IN_FLOAT64
+                self._loaded[path] = features.astype(np.float64) if is_small else features
         return path in self._loaded
 
     def read(self, site: str, training: Training, encoder: str) -> np.ndarray:
-        """Return the process's one copy, in float32, with a row for each of the site's cases."""
+        """Return the process's one copy, with a row for each of the site's cases."""
         if not self.has(site, training, encoder):
             raise SendableError("its features are missing from its cache. --resume computes them again.")
         return self._loaded[self.file(site, training, encoder)]

@@ -9,6 +9,8 @@ import numpy as np
 from fedmolar.training import head as logistic
 from fedmolar.training.head import Deviation, Scaling, deviation_head
 
+_BLOCK = 64  # Rows.
+
 
 @dataclass(eq=False)
 class SiteSums:
@@ -27,6 +29,9 @@ class SiteSums:
 
     def training_sums(self, head: np.ndarray, scaling: Scaling | None, penalty: float) -> np.ndarray:
         """Return the training cases' loss at `head`, then its gradient. A deviation needs `scaling` and `penalty`."""
+        if self.features.dtype == np.float32 and not self.deviation_penalty:
+            blocks = np.array_split(self.training_rows, len(self.training_rows) // _BLOCK + 1)
+            return np.sum([self._sums_of_block(rows, head) for rows in blocks], axis=0)
         logits, paid = logistic.logits_of(self.features, head)[self.training_rows], 0.0
         if self.deviation_penalty:
             _, logits, paid = self._deviate(logits, scaling, penalty)
@@ -48,6 +53,11 @@ class SiteSums:
         features = self.features[self.training_rows]
         shares, _, _ = self._deviate(logistic.logits_of(features, head), scaling, penalty)
         return head + deviation_head(shares, features, scaling)
+
+    def _sums_of_block(self, rows: np.ndarray, head: np.ndarray) -> np.ndarray:
+        """Widening the features costs more than the arithmetic, so one widened block serves logits and gradient."""
+        block, every = self.features[rows].astype(np.float64), np.arange(len(rows))
+        return logistic.loss_and_gradient(block, self.labels[rows], every, logistic.logits_of(block, head))
 
     def _deviate(
         self, logits: np.ndarray, scaling: Scaling | None, penalty: float
