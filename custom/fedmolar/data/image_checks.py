@@ -19,8 +19,8 @@ from fedmolar.data.copies import find_copies, thumbnail_of
 from fedmolar.data.image_paths import folder_with
 from fedmolar.data.images.appearance import traits_of
 from fedmolar.data.images.flaws import Flaw, flaw_of, negatives_among
+from fedmolar.data.images.preprocessing import to_bytes
 from fedmolar.data.images.reading import UnreadableImage, decode_picture, read_content
-from fedmolar.data.images.scaling import to_bytes
 from fedmolar.progress import counted
 from fedmolar.settings.schema import ImageSettings
 

@@ -20,7 +20,7 @@ from fedmolar.data.simulated_sites import simulate_sites
 from fedmolar.data.snapshot import Snapshot
 from fedmolar.data.splits import TEST, assign_splits
 from fedmolar.dental.classes import OVERLAP, task_of
-from fedmolar.dental.polarity import is_negative_crop
+from fedmolar.dental.flaws import is_negative_crop
 from fedmolar.errors import InputError, suggest
 from fedmolar.progress import counted, say, warn
 from fedmolar.settings.loading import sets_epsilon
