@@ -14,7 +14,8 @@ from scipy.spatial import KDTree
 _SIDE, _BLOCKS = 32, 4
 _NEIGHBOURS = 8
 _REACH = 0.06  # Between the block sums of two thumbnails of unit length.
-_ALIKE = 0.85  # The correlation of two thumbnails' detail.
+_FLAT = 1e-6  # Less detail than this is rounding.
+_ALIKE = 0.8  # The correlation of two thumbnails' detail.
 
 
 def thumbnail_of(levels: np.ndarray) -> np.ndarray:
@@ -56,7 +57,8 @@ def _detail(small: np.ndarray) -> np.ndarray:
     """It is clipped, so that a frame or a letter that all images share does not outweigh the rest."""
     values = small.astype(np.float32)
     detail = values - ndimage.uniform_filter(values, (1, 3, 3))
-    limit = np.abs(detail).mean(axis=(1, 2), keepdims=True)
+    sizes = np.ma.masked_less(np.abs(detail).reshape(len(detail), -1), _FLAT)
+    limit = np.ma.median(sizes, axis=1).filled(0)[:, None, None]
     return _unit(detail.clip(-limit, limit))
 
 
