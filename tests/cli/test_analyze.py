@@ -46,7 +46,7 @@ def test_a_spreadsheets_spelling_reads_as_the_clean_file(tmp_path):
     typed += "007;NA;Val;no-overlap;a;-0,5\n\n7.0;NA;TEST;Overlap;a;1,25\n"
     (tmp_path / "typed.csv").write_text(typed, encoding="utf-8")
     clean, found = (
-        read_predictions(tmp_path / name, OVERLAP).rows.reset_index(drop=True) for name in ("clean.csv", "typed.csv")
+        read_predictions(tmp_path / name, OVERLAP)[0].reset_index(drop=True) for name in ("clean.csv", "typed.csv")
     )
     pd.testing.assert_frame_equal(found, clean)
     assert list(clean.case) == ["007", "7"] and list(clean.site) == ["NA", "NA"]
@@ -54,7 +54,7 @@ def test_a_spreadsheets_spelling_reads_as_the_clean_file(tmp_path):
 
 def test_the_papers_classes_become_labels_and_subclasses(tmp_path):
     (tmp_path / "in.csv").write_text("case,label,model,score\nw,3a,m,1\nx,1,m,0\ny,3A,m,1\nz,1,m,0\n")
-    found = read_predictions(tmp_path / "in.csv", OVERLAP).rows
+    found = read_predictions(tmp_path / "in.csv", OVERLAP)[0]
     assert (list(found.label), list(found.subclass)) == ([1, 0, 1, 0], ["3A", "1", "3A", "1"])
 
 

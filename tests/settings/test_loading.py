@@ -77,3 +77,12 @@ def test_what_is_no_name_is_still_yaml():
     variants = variants_of(settings)
     assert (variants["no"].train.freeze, variants["no"].strategy.options) == (("01",), {"a": False})
     assert variants["1.10"].train.lr == 1.1
+
+
+def test_none_changes_nothing():
+    assert load_settings("demo", None) == load_settings("demo")
+
+
+def test_a_columns_title_is_text_and_nothing_is_no_column():
+    settings = load_settings("demo", ["data.columns={patient: no, image: 01}", "data.columns.site="])
+    assert settings.data.columns == {"patient": "no", "image": "01", "site": ""}

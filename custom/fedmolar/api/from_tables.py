@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from fedmolar import __version__
@@ -13,6 +12,7 @@ from fedmolar.data.tables.ratings import read_ratings
 from fedmolar.data.tables.roles import column_key
 from fedmolar.data.tables.table import InputTable
 from fedmolar.dental.classes import GRADES, task_of
+from fedmolar.dental.wording import wording_of
 from fedmolar.errors import InputError
 from fedmolar.progress import phase
 from fedmolar.settings.loading import differing_keys, load_settings
@@ -46,22 +46,30 @@ def report_analysis(
     refuse_taken(out)
     if len(paths) == 1 and not (paths[0] / "run.json").exists():
         task = task_of(settings.data.classes)
-        read = read_predictions(paths[0], task, options.subgroups, settings.data.columns)
-        rows, kinds, provenance = read.rows, None, [*_provenance(read.source), *read.source.notes]
-        cautions = [f"The table has {warning.kind}: {warning.count:,}." for warning in read.source.warnings]
-        remarks = [*read.source.notes, *(f"Warning: {warning}" for warning in read.source.warnings)]
+        rows, table = read_predictions(paths[0], task, options.subgroups, settings.data.columns)
+        kinds, provenance = None, [*_provenance(table), *table.notes]
+        cautions = [f"The table has {warning.kind}: {warning.count:,}." for warning in table.warnings]
+        remarks = [*table.notes, *(f"Warning: {warning}" for warning in table.warnings)]
     else:
         runs = join_runs(paths, options.subgroups)
         task, remarks = task_of(settings.data.classes or runs.classes), []
         rows, kinds, provenance, cautions = runs.predictions, runs.kinds, [*runs.sources, _BUILT_WITH], runs.warnings
     try:
-        sections = analysis_sections(rows, options, federated, centralized, task.classes, kinds)
+        sections = analysis_sections(
+            rows,
+            options,
+            federated,
+            centralized,
+            task.endpoints[0],
+            kinds,
+            wording=wording_of(task),
+            cautions=cautions,
+            provenance=provenance,
+        )
     except InputError as error:
         raise InputError(f"{', '.join(map(str, paths))}: {error}") from error
-    warnings = [Paragraph(text, "Warning:", kind="warning") for text in cautions]
-    sections[0] = replace(sections[0], blocks=[*warnings, *sections[0].blocks])
     with holding(out, "analysis"):
-        report = write_analysis(sections, out, provenance)
+        report = write_analysis(sections, out)
     return [*remarks, *_sentences(sections[0]), f"Report: {report}"]
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from pathlib import PureWindowsPath
 
+import pandas as pd
+
 from fedmolar.data.images.reading import IMAGE_SUFFIXES
 
 # Roboflow exports `a.png` as `a_png.rf.HASH.jpg`, with another hash for each augmented copy.
@@ -24,3 +26,13 @@ def source_stem(name: str) -> str:
     """Return the stem of the picture that the file of this `name` came from, which its augmented copies share."""
     stem = plain_stem(name)
     return _ROBOFLOW_MARK.sub("", stem) or stem
+
+
+def shared_sources(names: pd.Series) -> pd.Series:
+    """Return, for each of the files' `names`, the picture that it shares with an augmented copy, or ""."""
+    distinct = names.unique()
+    copied = {source_stem(name) for name in distinct if "rf" in name and source_stem(name) != plain_stem(name)}
+    if not copied:
+        return pd.Series("", index=names.index, dtype=object)
+    sources = pd.Series([source_stem(name) for name in distinct], index=distinct, dtype=object)
+    return names.map(sources.where(sources.isin(copied) & sources.duplicated(keep=False), ""))

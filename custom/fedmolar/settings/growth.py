@@ -21,7 +21,7 @@ Item = TypeVar("Item")
 
 
 def conflicts(before: Settings, now: Settings) -> list[str]:
-    """In words, each change that is more than an addition."""
+    """Return, in words, each change from `before` to `now` that is more than an addition."""
     old, new = variants_of(before), variants_of(now)
     found = [f"the seed {seed} is gone" for seed in _only_in(before.seeds, now.seeds)]
     found += [f"fold {fold} is gone" for fold in _only_in(before.split.chosen_folds, now.split.chosen_folds)]
@@ -40,7 +40,7 @@ def conflicts(before: Settings, now: Settings) -> list[str]:
 
 
 def additions(before: Settings, now: Settings) -> list[str]:
-    """In words, what has been added."""
+    """Return, in words, what `now` has that `before` had not."""
     old, new = variants_of(before), variants_of(now)
     found = []
     for name, variant in new.items():

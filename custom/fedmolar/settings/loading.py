@@ -33,7 +33,12 @@ Schema = TypeVar("Schema", bound=BaseModel)
 
 
 def load_settings(config: str | Path = "paper", overrides: Sequence[str] | Mapping[str, Any] | None = None) -> Settings:
-    """Read a preset or YAML file, then apply each `KEY=VALUE`, or a mapping. A file may extend a preset."""
+    """Return a study's settings.
+
+    Args:
+        config: A preset's name, or a YAML file, which may extend a preset.
+        overrides: Changes to it, as `KEY=VALUE` texts or as a mapping with dotted or nested keys.
+    """
     values = _read_config(str(config))
     if isinstance(overrides, Mapping):
         return overridden(merged(values, to_jsonable_python(dict(overrides), fallback=_as_plain)), ())
@@ -41,6 +46,7 @@ def load_settings(config: str | Path = "paper", overrides: Sequence[str] | Mappi
 
 
 def overridden(values: Mapping[str, Any], overrides: Sequence[str]) -> Settings:
+    """Return the settings with these `values`, after each `KEY=VALUE` of the `overrides`."""
     for override in overrides:
         key, equals, text = override.partition("=")
         if not equals or not key.strip():
@@ -61,7 +67,7 @@ def _as_plain(value: Any) -> Any:
 
 
 def variants_of(settings: Settings) -> dict[str, Settings]:
-    """The full settings of each named variant; without any, the settings themselves as `default`."""
+    """Return the full settings of each variant that `settings` name; without any, themselves as `default`."""
     base = settings.model_dump(mode="json", exclude={"variants"})
     resolved = {}
     for name, changes in (settings.variants or {DEFAULT_VARIANT: {}}).items():
@@ -77,16 +83,18 @@ def variants_of(settings: Settings) -> dict[str, Settings]:
 
 
 def sets_epsilon(settings: Settings) -> bool:
-    """Whether any variant does. All variants share one split, so that decides how the whole study is split."""
+    """Return whether any variant of the `settings` does. All share one split, so that decides how it is dealt."""
     return any(variant.privacy.epsilon for variant in variants_of(settings).values())
 
 
 def differing_keys(first: Settings, second: Settings) -> list[str]:
+    """Return the dotted keys in which `first` and `second` differ."""
     others = dict(flattened(second))
     return [key for key, value in flattened(first) if value != others[key]]
 
 
 def flattened(section: BaseModel, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each setting of `section` as its dotted key, after `prefix`, and its value."""
     for name, value in section:
         if isinstance(value, BaseModel):
             yield from flattened(value, f"{prefix}{name}.")
@@ -95,7 +103,7 @@ def flattened(section: BaseModel, prefix: str = "") -> Iterator[tuple[str, Any]]
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any], names: bool = False) -> dict[str, Any]:
-    """`base` with `changes` laid over it. Keys may be nested or dotted, unless they are variants' `names`."""
+    """Return `base` with `changes` laid over it. Keys may be nested or dotted, unless they are variants' `names`."""
     result = copy.deepcopy(dict(base))
     for key, value in changes.items():
         head, dot, rest = (str(key), "", "") if names else str(key).partition(".")
@@ -109,6 +117,7 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any], names: bool = Fa
 
 
 def validated(schema: type[Schema], values: Mapping[str, Any]) -> Schema:
+    """Return the `values` as a `schema`, or raise an InputError that names each bad key."""
     try:
         return schema.model_validate(values)
     except ValidationError as error:
@@ -120,7 +129,7 @@ def validated(schema: type[Schema], values: Mapping[str, Any]) -> Schema:
 
 
 def read_yaml_mapping(path: Path, schema: type[BaseModel] | None = None) -> dict[str, Any]:
-    """A YAML file's keys and values. What `schema` takes as text stays as it was typed."""
+    """Return the keys and values of the YAML file at `path`. What `schema` takes as text stays as it was typed."""
     try:
         values = parse_yaml(path.read_text(encoding="utf-8-sig"), str(path), schema or Any)
     except (OSError, UnicodeDecodeError) as error:

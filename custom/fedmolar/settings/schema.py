@@ -25,12 +25,16 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 class Section(BaseModel):
+    """A group of settings: frozen, and refusing unknown keys."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
 class DataSettings(Section):
+    """How a manifest is read."""
+
     classes: tuple[str, str] | None = Field(
-        None, description="Your own labels as `[negative, positive]`, for a task other than molars."
+        None, description="Your own labels as `[negative, positive]`, for a task other than the paper's."
     )
     columns: dict[str, str] = Field({}, description="A column's title by its role, as `--column ROLE=TITLE` gives it.")
     one_image_per_patient: bool = Field(False, description="Every image is another patient's, so none needs an id.")
@@ -39,8 +43,15 @@ class DataSettings(Section):
     skew: Literal["none", "label", "size"] = Field("none", description="How the simulated sites differ.")
     alpha: float = Field(0.5, gt=0, description="Dirichlet concentration of the skew; smaller is more uneven.")
 
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _nothing_is_no_column(cls, columns: Any) -> Any:
+        return {role: title or "" for role, title in columns.items()} if isinstance(columns, dict) else columns
+
 
 class ImageSettings(Section):
+    """How an image is prepared. A model file keeps these, so that new images are prepared as its own were."""
+
     size: int = Field(224, ge=32, le=1024, description="Side of the model's input, in pixels.")
     scaling: Literal["full_range", "robust"] = Field(
         "full_range", description="`robust` leaves extreme pixels, as of a burnt-in letter, out of the grey scale."
@@ -50,6 +61,8 @@ class ImageSettings(Section):
 
 
 class ModelSettings(Section):
+    """The network, and the weights that it starts from."""
+
     name: str = Field(
         "resnet34",
         description="A torchvision classifier, `small_resnet`, `hf:OWNER/REPO`, `timm:NAME`, or `module:function`.",
@@ -76,12 +89,16 @@ class ModelSettings(Section):
 
 
 class PhantomSettings(Section):
+    """The cohort that is drawn where no manifest is given."""
+
     sites: int = Field(8, ge=1, le=MAX_SITES, description="Phantom sites; past eight, Table 1's rows repeat.")
     scale: float = Field(0.4, gt=0, le=20, description="Phantom cases as a multiple of Table 1's counts.")
     seed: Seed = Field(0, description="Seed of the phantom cohort.")
 
 
 class SplitSettings(Section):
+    """How patients are dealt into training, validation and test data."""
+
     seed: Seed = Field(0, description="Seed of the split, and of dealing simulated sites.")
     folds: int = Field(10, ge=2, le=100, description="The test set is one of this many parts of the patients.")
     fold: NonNegativeInt | tuple[NonNegativeInt, ...] | Literal["all", "none"] = Field(
@@ -91,10 +108,12 @@ class SplitSettings(Section):
 
     @property
     def holds_out(self) -> bool:
+        """Whether there are validation and test data."""
         return self.fold != "none"
 
     @property
     def chosen_folds(self) -> tuple[int, ...]:
+        """The folds that are run."""
         if self.fold == "none":
             return (self.folds,)  # One past the last part, so that no patient is in it.
         if self.fold == "all":
@@ -112,6 +131,8 @@ class SplitSettings(Section):
 
 
 class AugmentSettings(Section):
+    """The random changes to training images."""
+
     images: Literal["copies", "all", "none"] = Field(
         "copies", description="Which training images are augmented: the upsampled copies, all, or none."
     )
@@ -126,6 +147,8 @@ class AugmentSettings(Section):
 
 
 class TrainSettings(Section):
+    """How long and how a network trains, in every arm."""
+
     rounds: int = Field(5, ge=1, le=10_000, description="Federated rounds.")
     local_epochs: int = Field(2, ge=1, le=10_000, description="Epochs a round. Every arm trains rounds x this.")
     epoch_images: int | None = Field(
@@ -147,10 +170,11 @@ class TrainSettings(Section):
 
     @property
     def epochs(self) -> int:
+        """The epochs of all rounds together."""
         return self.rounds * self.local_epochs
 
     def cases_a_round(self, cases: int) -> int:
-        """How many of a site's training cases a round goes through, counting each epoch."""
+        """Return how many of a site's training `cases` a round goes through, counting each epoch."""
         return min(cases, self.epoch_images or cases) * self.local_epochs
 
     @model_validator(mode="after")
@@ -163,6 +187,8 @@ class TrainSettings(Section):
 
 
 class FederationSettings(Section):
+    """Which sites take part, how they are weighed, and what they are asked for."""
+
     weighting: Literal["size", "equal"] = Field("size", description="Weigh sites by training cases, or equally.")
     fraction: float = Field(1.0, gt=0, le=1, description="Share of the sites that trains in a round.")
     keep_optimizer: bool = Field(False, description="Keep AdamW's moments between federated rounds.")
@@ -174,6 +200,8 @@ class FederationSettings(Section):
 
 
 class StrategySettings(Section):
+    """The parameters of single methods."""
+
     mu: float = Field(0.01, ge=0, description="FedProx: weight of the proximal term.")
     momentum: float = Field(0.5, ge=0, lt=1, description="FedAvgM: server momentum.")
     momentum_lr: float = Field(1.0, gt=0, description="FedAvgM: server learning rate.")
@@ -202,6 +230,8 @@ class StrategySettings(Section):
 
 
 class PrivacySettings(Section):
+    """What protects the sites' updates."""
+
     secure_sum: bool = Field(False, description="The server learns only the sum of the sites' updates.")
     epsilon: float | None = Field(
         None, ge=0.01, le=1000, description="Differential privacy of each `exact` model, for a training patient."
@@ -215,7 +245,7 @@ class PrivacySettings(Section):
 
 
 class ComputeSettings(Section):
-    """At a real site these come from the site's own file, and the job's are ignored."""
+    """How a site uses its machine. At a real site these come from its own file, and the job's are ignored."""
 
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$", description="`auto`, `cpu`, `cuda` or `cuda:N`.")
     threads: int | None = Field(
@@ -228,10 +258,14 @@ class ComputeSettings(Section):
 
 
 class RunSettings(ComputeSettings):
+    """How a simulation uses this machine."""
+
     processes: int | None = Field(None, ge=1, le=MAX_SITES, description="Site processes. Unset, from cores and memory.")
 
 
 class Settings(Section):
+    """All settings of a study."""
+
     arms: tuple[str, ...] = Field(
         ("local", "centralized", "fedavg"), min_length=1, description="What to train; see the list of methods."
     )

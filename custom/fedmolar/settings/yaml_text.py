@@ -19,7 +19,7 @@ _VARIANTS = dict[str, Settings]
 
 
 def parse_yaml(text: str, source: str, kind: Any) -> Any:
-    """`kind` is the type or schema that the value is meant for. `source` names the text in a message."""
+    """Return the value of the YAML `text`, which is meant for this `kind` of type or schema, and is called `source`."""
     try:
         loader = yaml.SafeLoader(text)
         node = loader.get_single_node()
@@ -29,12 +29,14 @@ def parse_yaml(text: str, source: str, kind: Any) -> Any:
 
 
 def kind_of(key: str, kind: Any) -> Any:
-    """The type of the value under a key, which may be dotted. It is Any where the schema does not say."""
+    """Return the type under a dotted `key` of the schema `kind`, or Any where the schema does not say."""
     for name in key.split("."):
         if kind is _VARIANTS:
             kind = Settings
         elif kind is Settings and name == "variants":
             kind = _VARIANTS
+        elif kind == dict[str, str]:
+            kind = str
         elif isinstance(kind, type) and issubclass(kind, BaseModel) and name in kind.model_fields:
             kind = kind.model_fields[name].annotation
         else:

@@ -24,15 +24,15 @@ def read(tmp_path):
 @pytest.mark.parametrize("code", ["NA", "#N/A", "unknown", "-1"])
 def test_an_unknown_patient_is_as_an_empty_cell(read, code):
     found = read((INPUTS / "patient-na/predictions.csv").read_text().replace(",NA,", f",{code},"))
-    pd.testing.assert_frame_equal(found.rows, read_predictions(INPUTS / "patient-na/expected-like.csv", OVERLAP).rows)
-    assert found.rows["patient"].eq("").sum() == 720
-    assert any(note.startswith("No patient is named for 360 cases") for note in found.source.notes)
+    pd.testing.assert_frame_equal(found[0], read_predictions(INPUTS / "patient-na/expected-like.csv", OVERLAP)[0])
+    assert found[0]["patient"].eq("").sum() == 720
+    assert any(note.startswith("No patient is named for 360 cases") for note in found[1].notes)
 
 
 def test_scores_that_are_no_probabilities_pass_unchanged():
     path = INPUTS / "scores-not-probabilities/predictions.csv"
     found = read_predictions(path, OVERLAP)
-    assert found.rows["score"].tolist() == pd.read_csv(path)["score"].tolist() and not found.source.warnings
+    assert found[0]["score"].tolist() == pd.read_csv(path)["score"].tolist() and not found[1].warnings
 
 
 FORMS = {
@@ -45,7 +45,6 @@ FORMS = {
     "long from R": LONG.assign(label=LONG.label == 1).to_csv(sep=";", decimal=","),
     "with residuals": WIDE.assign(RES_1=WIDE.label - WIDE.fedavg, bce_loss=(WIDE.label - WIDE.fedavg) ** 2),
     "melted": WIDE.melt(["case", "label"]),
-    "pivot_longer": WIDE.melt(["case", "label"], var_name="name"),
     "Stata's reshape": WIDE.set_axis(["case", "label", "scorecentralized", "scorefedavg"], axis=1),
     "tensors": WIDE.assign(label=WIDE.label.map("tensor({})".format), fedavg=WIDE.fedavg.map("[{}]".format)),
 }
@@ -53,11 +52,11 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_other_forms_give_the_long_table(read, form):
-    assert read(FORMS[form]).rows[list(LONG)].to_dict("list") == LONG.to_dict("list")
+    assert read(FORMS[form])[0][list(LONG)].to_dict("list") == LONG.to_dict("list")
 
 
 def test_a_wide_table_may_have_logits_local_models_and_no_ids(read):
-    rows = read("label,site,local.a_logit,logit_fedavg\n0,a,-1.5,0.5\n1,b,NA,2.5\n").rows
+    rows = read("label,site,local.a_logit,logit_fedavg\n0,a,-1.5,0.5\n1,b,NA,2.5\n")[0]
     assert rows[["case", "model", "logit"]].to_numpy().tolist() == [
         ["row 2", "local:a", -1.5],
         ["row 2", "fedavg", 0.5],
@@ -77,8 +76,8 @@ def test_a_column_whose_meaning_is_open_is_refused_until_the_user_says(read, tit
     table = WIDE.assign(**{title: values})
     with pytest.raises(InputError, match=f"add --column {role}={title}. If no column does, add --column {role}=$"):
         read(table)
-    assert read(table, columns={role: title}).rows[role].nunique() == len(set(values))
-    rows = read(table, columns={role: ""}).rows
+    assert read(table, columns={role: title})[0][role].nunique() == len(set(values))
+    rows = read(table, columns={role: ""})[0]
     assert role not in rows and set(rows["model"]) == {"centralized", "fedavg"}
 
 
@@ -87,18 +86,12 @@ def test_the_negative_classs_score_is_refused_and_the_positives_read():
     for name, its_task in (("predictions.csv", task), ("two-models.csv", OVERLAP)):
         with pytest.raises(InputError, match="by its title the negative class's"):
             read_predictions(folder / name, its_task)
-    rows = read_predictions(folder / "clean.csv", task).rows
+    rows = read_predictions(folder / "clean.csv", task)[0]
     assert roc_auc_score(rows["label"], rows["score"]) == pytest.approx(0.894, abs=5e-4)
 
 
 def first(table, column, value):
     return table.assign(**{column: [value, *table[column][1:]]})
-
-
-def test_decisions_in_place_of_scores_are_a_warning(read):
-    assert {each.kind for each in read(LONG.assign(score=LONG.score.round())).source.warnings} == {
-        "models whose scores have only two values"
-    }
 
 
 @pytest.mark.parametrize(
@@ -123,7 +116,7 @@ def test_what_may_be_misread_is_refused_with_the_option_that_settles_it(read, ta
     [(role, title)] = columns.items()
     with pytest.raises(InputError, match=f"{cause}.* --column {role}={title}"):
         read(table)
-    assert len(read(table, columns=columns).rows) >= 80
+    assert len(read(table, columns=columns)[0]) >= 80
 
 
 @pytest.mark.parametrize(
@@ -134,12 +127,13 @@ def test_what_may_be_misread_is_refused_with_the_option_that_settles_it(read, ta
         (WIDE.set_axis(["case", "label", "logit_0", "logit_1"], axis=1), "'logit_0' is by its title"),
         (WIDE.assign(centralized=1 - WIDE.fedavg), "one model's scores for the two classes"),
         (WIDE[["case", "label"]], "no column of scores"),
+        (WIDE.melt(["case", "label"], var_name="name"), "--column model=name"),
         (LONG.drop(columns="case"), "no column named case"),
         (LONG.pivot(index=["case", "label"], columns="model").to_csv(), "column 3 holds numbers but has no title"),
         (LONG.assign(site=["north", "North."] * 40), "north, North. hardly differ"),
         (LONG.assign(patient=[f"1.{n % 20}e+09" for n in range(80)]), "a long id that a spreadsheet has rounded"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_unclear_predictions_are_refused(read, table, cause):
     with pytest.raises(InputError, match=cause):

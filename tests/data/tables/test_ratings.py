@@ -73,7 +73,7 @@ FORMS = {
     "long from a labelling tool": LONG.set_axis(["task", "annotator_id", "choice"], axis=1),
     "melted": CLEAN.melt("image"),
     "described below": pd.concat([CLEAN.set_index("image"), CLEAN[["a", "b"]].describe()]).to_csv(),
-    "kappa below": CLEAN.to_csv(index=False) + "N,12,12\n\nKappa,0.875,\n",
+    "kappa below": CLEAN.to_csv(index=False) + "\nKappa,0.875,\n",
     "added by programs": CLEAN.assign(_merge=3, form_1_complete=2, PrimaryLast=1),
     "about the ratings": CLEAN.assign(final_consensus=CLEAN.a, a_confidence=CLEAN.b),
     "long, by radiologist": LONG.rename(columns={"rater": "Radiologist"}),

@@ -65,16 +65,16 @@ def _parse(expected: Expected, content: bytes, delimiter: str, head: Rows, heade
             skipinitialspace=delimiter != " ",
         )
     except pd.errors.ParserError as error:
-        _refuse_swallowed_rows(path, content, delimiter, header)
         if line := re.search(r"fields in line (\d+)", str(error)):
             raise _too_many_cells(path, int(line[1]) + header, delimiter) from error
         raise InputError(f"{path} has a quotation mark that is never closed. Remove it or close it.") from error
     grid.index += header + 1
     if b'"' in content and grid.index[-1] <= _line_ends(content):
-        _refuse_swallowed_rows(path, content, delimiter, header)
-    for spare in grid.columns[width:]:
-        if stray := [text for text in grid[spare].unique() if text.strip()]:
-            raise _too_many_cells(path, grid[spare].eq(stray[0]).idxmax(), delimiter)
+        _refuse_swallowed_rows(
+            path, grid, head[header], delimiter, spaced=f"{head[header][0]}{delimiter} ".encode() in content
+        )
+    if (stray := grid.index[grid.iloc[:, width:].ne("").any(axis=1)]).size:
+        raise _too_many_cells(path, stray[0], delimiter)
     return grid.iloc[:, :width]
 
 
@@ -93,46 +93,29 @@ def _find_delimiter(lines: Sequence[str], expected: Expected) -> str:
 
 def _has_untitled_row_names(lines: Sequence[str], delimiter: str) -> bool:
     """R's write.table starts every row with its name, and gives the header no cell for that."""
-    rows = list(_records(iter(lines), delimiter))
-    if len(rows) < 3 or any(len(row) != len(rows[0]) + 1 for row in rows[1:]):
+    titles, *rows = list(_records(iter(lines), delimiter)) or [[]]
+    if len(rows) < 2 or any(len(row) != len(titles) + 1 for row in rows) or all(extent(row) < len(row) for row in rows):
         return False
-    names = [row[0] for row in rows[1:]]
-    if len(set(names)) < len(names) or all(extent(row) < len(row) for row in rows[1:]):
-        return False
+    names = {row[0] for row in rows}
     # Between commas, a cell too many may as well be a decimal comma.
-    return all(line.startswith('"') for line in lines) or (delimiter != "," and all(map(str.isdigit, names)))
+    marked = all(line.startswith('"') for line in lines) or (delimiter != "," and all(map(str.isdigit, names)))
+    return marked and len(names) == len(rows)
 
 
-def _refuse_swallowed_rows(path: str, content: bytes, delimiter: str, header: int) -> None:
+def _refuse_swallowed_rows(path: str, grid: pd.DataFrame, titles: Sequence[str], delimiter: str, spaced: bool) -> None:
     """A quotation mark at the start of a cell takes in everything up to the next one, whole rows included."""
-    records = islice(_records(_text(content), delimiter), header, None)
-    titles, row = next(records), header + 1
     # In a note of several lines a comma has a space after it, which between cells it seldom has.
-    spaced = f"{delimiter} " in next(islice(_text(content), header, None))
-    mark = re.compile(re.escape(delimiter) + ("" if spaced else "(?! )"))
-    advice = 'Remove that mark, or put the whole cell in quotes with the mark doubled ("").'
-    try:
-        for row, cells in enumerate(records, header + 2):
-            for place, cell in enumerate(cells[: len(titles)]):
-                if "\n" in cell and _holds_rows(cell, mark, place, len(cells) - 1 - place, len(titles)):
-                    first, *swallowed = cell.split("\n")
-                    raise InputError(
-                        f"{path}, row {row}, column {titles[place].strip() or place + 1}: the quotation mark before "
-                        f"{first[:40]!r} is never closed on its line, so the cell swallows the {len(swallowed):,} "
-                        f"row{'s' if len(swallowed) > 1 else ''} below. {advice}"
-                    )
-    except csv.Error as error:  # The cell has outgrown the csv module's limit.
-        raise InputError(
-            f"{path}, row {row + 1}: a quotation mark is never closed, so a cell swallows the rows below. {advice}"
-        ) from error
-
-
-def _holds_rows(cell: str, delimiter: re.Pattern[str], cells_before: int, cells_after: int, width: int) -> bool:
-    """Whether a cell's lines, with the cells around it, would make rows of the table."""
-    first, *middle, last = (len(delimiter.findall(line)) for line in cell.split("\n"))
-    if any(count >= max(width // 2, 1) for count in middle):
-        return True
-    return first + last > 0 and min(cells_before + first, last + cells_after) >= max(width - 1, 1)
+    mark = re.escape(delimiter) + ("" if spaced else "(?! )")
+    for place, title in enumerate(titles):
+        for row, cell in grid[place][grid[place].str.contains("\n", regex=False)].items():
+            first, *middle, last = (len(re.findall(mark, line)) for line in cell.split("\n"))
+            whole_ends = first + last and min(place + first, last + len(titles) - 1 - place) >= len(titles) - 1
+            if whole_ends or max(middle, default=0) >= max(len(titles) // 2, 1):
+                raise InputError(
+                    f"{path}, row {row}, column {title.strip() or place + 1}: the quotation mark before "
+                    f"{cell.splitlines()[0][:40]!r} is never closed on its line, so the cell swallows the "
+                    f"{len(middle) + 1:,} rows below. Remove that mark, or double it and quote the whole cell."
+                )
 
 
 def _line_ends(content: bytes) -> int:
@@ -142,5 +125,5 @@ def _line_ends(content: bytes) -> int:
 def _too_many_cells(path: str, row: int, delimiter: str) -> InputError:
     return InputError(
         f"{path}, row {row}: more cells than the header has. Quote any value that holds {delimiter!r}, "
-        "and give every column a title, R's row names too."
+        "close every quotation mark, and give every column a title, R's row names too."
     )

@@ -6,9 +6,10 @@ import re
 
 import pandas as pd
 
-from fedmolar.data.file_names import plain_stem, source_stem
+from fedmolar.data.file_names import shared_sources
 from fedmolar.data.tables.cells import identifier, loose_name, map_texts, says_unknown
-from fedmolar.data.tables.table import DataWarning, InputTable
+from fedmolar.data.tables.table import InputTable
+from fedmolar.data.warnings import DataWarning
 from fedmolar.errors import InputError
 
 
@@ -43,7 +44,7 @@ def with_copies_joined(table: InputTable, patients: pd.Series, files: pd.Series)
 
     A row without a patient goes by the name in `files`. Copies under two named patients are refused.
     """
-    sources = _sources(patients.where(patients != "", files))
+    sources = shared_sources(patients.where(patients != "", files))
     joined = patients.where(sources == "", sources)
     if (copies := sources[sources != ""]).size:
         text = (
@@ -51,7 +52,7 @@ def with_copies_joined(table: InputTable, patients: pd.Series, files: pd.Series)
             "pictures. Each picture's copies count as one patient. An export without augmentation makes a fairer test."
         )
         table.warnings.append(DataWarning("augmented copies, kept with their picture", len(copies), text))
-    pictures = _sources(files).loc[lambda names: names != ""]
+    pictures = shared_sources(files).loc[lambda names: names != ""]
     if (parted := pictures[joined[pictures.index].groupby(pictures).transform("nunique") > 1]).size:
         raise InputError(
             f"{table.where(parted.index)}: by their names these are Roboflow's copies of one picture, such as "
@@ -75,13 +76,3 @@ patient_hint = patient_column
 
 def _is_no_id(text: str) -> bool:
     return says_unknown(text) or re.fullmatch("-(1|9+)", text) is not None
-
-
-def _sources(names: pd.Series) -> pd.Series:
-    """For each name, the picture that it shares with another name, or ""."""
-    distinct = names.unique()
-    copied = {source_stem(name) for name in distinct if "rf" in name and source_stem(name) != plain_stem(name)}
-    if not copied:
-        return pd.Series("", index=names.index, dtype=object)
-    sources = pd.Series([source_stem(name) for name in distinct], index=distinct, dtype=object)
-    return names.map(sources.where(sources.isin(copied) & sources.duplicated(keep=False), ""))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from fedmolar.data.tables.labels import UNKNOWN, read_labels
 from fedmolar.data.tables.patients import named_patients, with_copies_joined
 from fedmolar.data.tables.reading import read_table
 from fedmolar.data.tables.roles import bare_title, column_key, describes_case, has_role, is_computed, may_have_role
-from fedmolar.data.tables.table import DataWarning, InputTable, name_rows
+from fedmolar.data.tables.table import InputTable, name_rows
 from fedmolar.errors import InputError, suggest
 from fedmolar_analysis.roles import home_of
 from fedmolar_analysis.task import Task
@@ -27,28 +26,15 @@ _NAMES = ("case", "model", "site", "variant")
 _ROLES = (*_NAMES, "patient", "split", "fold", "seed", "subclass")
 _UNITS = "scores?|prob|proba|probability|preds?|prediction|logits?"
 _UNITS_AROUND_NAME = re.compile(rf"^(?:{_UNITS})(?:[\s_.-]+|(?=fed|central|local))|[\s_.-]+(?:{_UNITS})$", re.I)
-_CODES = (-9999, -999, -99, -9, -1, 99, 999, 9999)  # What people type for no score.
+_CODES = (-9999, -999, -99, 999, 9999)  # What people type for no score.
 _LEAST_TO_JUDGE = 20  # Fewer scores may look like anything.
 _NEARLY_ALL = 0.9
 _SAMPLE = 200
 
 
-@dataclass(frozen=True)
-class Predictions:
-    """A table of predictions.
-
-    Attributes:
-        rows: One for each case and model, indexed by the spreadsheet's row numbers.
-        source: The table, with the notes and warnings on how it was read.
-    """
-
-    rows: pd.DataFrame
-    source: InputTable
-
-
 def read_predictions(
     path: Path, task: Task, subgroups: Sequence[str] = (), columns: Mapping[str, str] | None = None
-) -> Predictions:
+) -> tuple[pd.DataFrame, InputTable]:
     """Read a table with one row for each case and model or, without a `model` column, with one column a model.
 
     Args:
@@ -56,14 +42,15 @@ def read_predictions(
         task: What the labels are.
         subgroups: Further columns to keep, by their titles in lower case.
         columns: The titles that the user gave for roles. `models` may list the models' columns, with commas.
+
+    Returns:
+        One row for each case and model, indexed by the spreadsheet's row numbers; and the table, with its notes.
     """
     table = read_table(path, ("label",), optional=(*_ROLES, "logit", "score", "models"), columns=columns)
     typed = {column_key(title): name for name, title in table.titles.items()}
     if missing := [name for name in subgroups if name not in typed]:
         raise InputError(f"{path} has no column {missing[0]} for subgroups. {suggest(missing[0], typed)}")
     described = {name: map_texts(table.cells[typed[name]], identifier) for name in subgroups}
-    if "value" in table.cells and (melted := table.cells.columns.intersection(["variable", "name"])).size:
-        table.columns = {"model": melted[0], **table.columns}  # As pandas and R make a table long.
     for role in _ROLES:
         table.find(role)
     cases = pd.DataFrame(described | _case_columns(table, subgroups) | _label_columns(table, task))
@@ -77,7 +64,7 @@ def read_predictions(
     else:
         rows = _stacked(table, cases, task, taken=[*_ROLES, "label", *subgroups])
     _refuse_repeats(table, rows[rows["model"] == rows["model"].iloc[0]])
-    return Predictions(rows, table)
+    return rows, table
 
 
 def _case_columns(table: InputTable, subgroups: Sequence[str]) -> dict[str, pd.Series]:
@@ -139,6 +126,7 @@ def _find_scores(table: InputTable) -> str:
 
 
 def _stacked(table: InputTable, cases: pd.DataFrame, task: Task, taken: Sequence[str]) -> pd.DataFrame:
+    table.refuse_open("model", ["name"] if {"name", "value"} <= set(table.cells) else [])  # As R makes a table long.
     named = next(filter(None, map(table.columns.get, ("models", "score", "logit"))), "")
     names = [column_key(title) for title in named.split(",")] if named else _model_columns(table, taken)
     if not names or not set(names) <= set(table.cells):
@@ -195,9 +183,6 @@ def _refuse_unclear_scores(
     units = rows.columns[-1]
     rows = rows.dropna(subset=units)
     title, scores = table.titles[name], rows[units]
-    if scores.nunique() == 2 and len(scores) >= _LEAST_TO_JUDGE:
-        text = f"{table.path}: {title} has only two values, as decisions do. Their scores would give a fairer AUC."
-        table.warnings.append(DataWarning("models whose scores have only two values", 1, text))
     if vouched or scores.empty:
         return
     within, enough = scores.between(0, 1), len(scores) >= _LEAST_TO_JUDGE
@@ -209,7 +194,9 @@ def _refuse_unclear_scores(
         cause = "is never below a half, like the probability of whichever class was chosen. Give the positive class's"
     elif enough and units == "logit" and within.all():
         cause = "lies between 0 and 1 throughout. If it holds probabilities, title it score"
-    elif (strays := scores[~within] if units == "score" and within.mean() >= _NEARLY_ALL else _codes(scores)).size:
+    elif (
+        strays := scores[~within] if units == "score" and within.mean() >= _NEARLY_ALL else scores[scores.isin(_CODES)]
+    ).size:
         cause = f"has values far from its others, as in {name_rows(strays.index)}. Mend any that stand for no score"
     else:
         return
@@ -221,13 +208,6 @@ def _names_negative(title: str, task: Task) -> bool:
     negative = f"0|neg|negative|no|false|{re.escape(bare_title(task.classes[0]))}"
     pattern = rf"(.*({_UNITS})|p)(of|class)?({negative})|({negative})({_UNITS})|.*class0"
     return re.fullmatch(pattern, bare_title(title)) is not None
-
-
-def _codes(scores: pd.Series) -> pd.Series:
-    """The usual codes for no score that lie further from the other scores than those spread."""
-    others = scores[~scores.isin(_CODES)]
-    distance = np.maximum(others.min() - scores, scores - others.max())
-    return scores[(distance > others.max() - others.min()) & (len(others) >= _LEAST_TO_JUDGE)]
 
 
 def _is_backwards(scores: pd.Series, labels: pd.Series) -> bool:

@@ -79,10 +79,9 @@ def read_ratings(
     problem = f"is not among the categories {', '.join(scale)}. If it means no rating, name it with --missing"
     _refuse(table, rated[~rated["category"].isin(scale)], problem)
     table.notes.append(f"The raters are {', '.join(names)}. The categories, in order, are {', '.join(scale)}.")
-    if finer := sorted({_plain(text) for text in rated["rating"].unique()} & (folded.keys() - set(scale))):
-        table.notes.append(f"{', '.join(f'{name.upper()} counts as {folded[name]}' for name in finer)}.")
-    if codes:
-        table.notes.append(f"A cell with {' or '.join(codes)} counts as no rating.")
+    spelt = {_plain(text) for text in given["rating"].unique()}
+    read_as = {**folded, **dict.fromkeys(codes, "no rating")}
+    table.notes += [f"{text.upper()} counts as {grade}." for text, grade in read_as.items() if text in spelt]
     # An image that nobody rated is not counted.
     places = rated.assign(place=pd.Index(scale, dtype=object).get_indexer(rated["category"]))
     places = places.pivot(index="image", columns="rater", values="place").reindex(columns=names)
@@ -91,8 +90,6 @@ def read_ratings(
 
 def _one_row_a_rating(table: InputTable, named: Sequence[str]) -> pd.DataFrame:
     """The columns `image`, as a number, `rater` and `rating`, indexed by the spreadsheet's row numbers."""
-    if "value" in table.cells and (melted := table.cells.columns.intersection(["variable", "name"])).size:
-        table.columns = {"rater": melted[0], **table.columns}  # As pandas and R make a table long.
     raters = [name for name in table.cells if has_role(name, "rater")]
     # Two columns such as `dentist` and `surgeon` are raters themselves.
     is_long = table.columns.get("rater", len(raters) == 1 and any(has_role(name, "rating") for name in table.cells))

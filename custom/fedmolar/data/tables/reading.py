@@ -25,7 +25,7 @@ from fedmolar.errors import InputError, suggest
 __all__ = ["InputTable", "column_key", "identifier", "map_texts", "read_table"]
 
 _SUMMARY = re.compile(
-    r"(?i)((grand |sub)?totals?|sum|summe|gesamt|all|overall|mean|average|avg|median|count|min(imum)?|max(imum)?|n"
+    r"(?i)((grand |sub)?totals?|sum|summe|gesamt|all|overall|mean|average|avg|median|count|min(imum)?|max(imum)?"
     r"|totaal|totale|somme|suma|mittelwert|moyenne|variance|(cohen.?s |weighted )?kappa|(% |percent )?agreement|auc"
     r"|sd|std(ev)?|(std\.?|standard) dev(iation|\.)?|(25|50|75)%)(:.*| ?\(n ?=.*)?|\(\d+ rows?( affected)?\)"
 )

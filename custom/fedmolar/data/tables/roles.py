@@ -26,13 +26,13 @@ _OTHER_TITLES = {
         rf"(patient|patienten|paciente|paziente|subject|subj|participant|person|pat){_ID}|pt?id|mrn|usubjid"
         "|id(patient|paciente|subject)",
     ),
-    "model": ("modelname|method|algorithm|classifier|network|architecture|arm",),
+    "model": ("modelname|method|algorithm|classifier|network|architecture|arm", "variable"),
     "logit": ("logits|logodds",),
     "score": (
         "scores|probs?|proba|probability|y(prob|proba|score)|predprob|predictedprobability|probpositive|p|risk",
         "preds?|predictions?|ypred|yhat|output|value",
     ),
-    "rater": (f"({_RATERS})(id|name)?",),
+    "rater": (f"({_RATERS})(id|name)?", "variable"),
     "rating": ("grade|score|label|class|category|classification|result|answer|response|choice", "value"),
 }
 # Titles that may mean a role or something else, so the user must say.

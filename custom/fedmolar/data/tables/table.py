@@ -15,6 +15,7 @@ import pandas as pd
 from fedmolar.data.file_names import plain_stem
 from fedmolar.data.tables.cells import is_missing, map_texts, plain_integer, split_of, to_number
 from fedmolar.data.tables.roles import column_key, likeliest_columns, may_have_role
+from fedmolar.data.warnings import DataWarning
 from fedmolar.errors import InputError, suggest
 
 _LISTED_ROWS = 10
@@ -29,25 +30,8 @@ _MEANINGS = {
     "include": "mark the rows to use",
     "patient": "say whose the cases are",
     "case": "name the cases",
+    "model": "name the models",
 }
-
-
-@dataclass(frozen=True)
-class DataWarning:
-    """Something about the data that a user should look at, though the results are right.
-
-    Attributes:
-        kind: A plural phrase that names no patient or file, such as `blank images`. Reports give this and the count.
-        count: How many there are.
-        text: The whole message, for the terminal only.
-    """
-
-    kind: str
-    count: int
-    text: str
-
-    def __str__(self) -> str:
-        return self.text
 
 
 @dataclass

@@ -39,25 +39,24 @@ def read_xlsx_grid(content: bytes, expected: Expected) -> tuple[pd.DataFrame, se
     Returns:
         The header and the rows below it, and the numbers of the rows that are hidden or filtered out.
     """
-    sheets, headers, fits = _read_sheets(content, expected), {}, {}
-    for name, sheet in sheets.items():
-        head = list(islice(sheet.rows.values(), HEAD_ROWS))
-        if (header := expected.find_header(head)) is not None:
-            headers[name], fits[name] = header, expected.fit(head[header])
-    if not headers:
+    sheets = {name: sheet for name, sheet in _read_sheets(content, expected).items() if sheet.rows}
+    if not sheets:
         return pd.DataFrame(), set()
-    best = [name for name, fit in fits.items() if fit]
+    heads = {name: list(islice(sheet.rows.values(), HEAD_ROWS)) for name, sheet in sheets.items()}
+    best = [name for name, head in heads.items() if any(map(expected.fit, head))]
     if not expected.roles:  # Any sheet fits then, but one of notes has a column or two.
         best = [name for name in best if max(map(len, sheets[name].rows.values())) > 2] or best
     if len(best) > 1:
         raise InputError(f"{expected.source} has a table on several sheets ({', '.join(best)}). Keep one in a file.")
-    name = (best or list(headers))[0]
+    name = (best or list(sheets))[0]
     if formula := _UNCALCULATED.search(sheets[name].xml):
         raise InputError(
             f"{expected.source}: formulas, from cell {formula[1].decode()}, were never calculated. "
             "Open the file in a spreadsheet, and save it."
         )
-    return _grid(sheets[name], headers[name], expected), set(map(int, _HIDDEN_ROWS.findall(sheets[name].xml)))
+    return _grid(sheets[name], expected.find_header(heads[name]), expected), set(
+        map(int, _HIDDEN_ROWS.findall(sheets[name].xml))
+    )
 
 
 def _read_sheets(content: bytes, expected: Expected) -> dict[str, _Sheet]:
@@ -93,7 +92,7 @@ def _filled_rows(sheet: Any, expected: Expected) -> dict[int, list[str]]:
     return rows
 
 
-def _grid(sheet: _Sheet, header: int, expected: Expected) -> pd.DataFrame:
+def _grid(sheet: _Sheet, header: int | None, expected: Expected) -> pd.DataFrame:
     """A merged cell holds for all its rows, as a patient's does over two images."""
     from openpyxl.utils import column_index_from_string
 
