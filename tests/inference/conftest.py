@@ -16,7 +16,7 @@ IMAGE = ImageSettings(size=48, clahe_clip=3.0, clahe_tiles=4)
 def network():
     """Untrained, but scaled so that its logits have mean 0 and deviation 1 over pictures: a misread one shows."""
     torch.manual_seed(0)
-    network = build_network(Architecture(name="small_resnet"))
+    network = build_network(Architecture(name="small_resnet"), 2)
     inputs = network.prepare(np.stack([preprocess(picture(seed), IMAGE) for seed in range(16)]))
     with torch.no_grad():
         for _ in range(10):

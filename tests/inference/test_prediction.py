@@ -175,7 +175,7 @@ def test_a_cut_or_foreign_model_and_an_empty_folder_are_refused(predict, model_f
 
 def test_a_models_own_code_runs_only_when_allowed(predict, model_file, tmp_path, monkeypatch):
     code = "from fedmolar.models.networks import *\n"
-    code += "build = lambda num_classes: build_network(Architecture(name='small_resnet'))"
+    code += "build = lambda num_classes: build_network(Architecture(name='small_resnet'), 2)"
     (tmp_path / "own_network.py").write_text(code)
     monkeypatch.syspath_prepend(tmp_path)
     model = model_file(architecture="own_network:build")

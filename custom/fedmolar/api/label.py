@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from fedmolar.dental.labelling.key import PRIVATE, Key, read_key
@@ -25,6 +25,7 @@ def label_crops(
     dealing: Dealing,
     radiographs: Path | None = None,
     classes: Sequence[str] | None = None,
+    columns: Mapping[str, str] | None = None,
     keep_burned_in: bool = False,
 ) -> None:
     """Write packs in which raters give each crop a class.
@@ -35,10 +36,11 @@ def label_crops(
         dealing: Who gets which crops.
         radiographs: The folder that was cut, to show where each crop lies.
         classes: The user's own, in place of the paper's.
+        columns: The manifest's titles for roles, as `--column` gives them.
         keep_burned_in: Also pack images whose header says that identifying text is burnt into them.
     """
     source = Source(out, keep_burned_in)
-    _write_packs(source, lambda: source.read_crops(manifest, radiographs, classes), dealing)
+    _write_packs(source, lambda: source.read_crops(manifest, radiographs, classes, columns), dealing)
 
 
 def label_boxes(

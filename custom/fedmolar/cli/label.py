@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from fedmolar.cli.options import Columns, with_columns
 from fedmolar.errors import InputError
 
 
@@ -37,14 +38,16 @@ def label(
     keep_burned_in: Annotated[
         bool, typer.Option("--keep-burned-in", help="Also pack DICOM files marked as showing identifying text.")
     ] = False,
+    columns: Columns = None,
 ) -> None:
     """Write a pack for each dentist: a page that opens in a browser, to label crops or draw boxes."""
     boxes = boxes or correct is not None
-    if boxes and (radiographs or classes):
+    if boxes and (radiographs or classes or columns):
         raise InputError(
-            "--radiographs and --classes are for labelling crops, and do not go with --boxes or --correct."
+            "--radiographs, --classes and --column are for crops, and do not go with --boxes or --correct."
         )
     from fedmolar.api import label as api
+    from fedmolar.settings.loading import load_settings
 
     usual_calibration, usual_repeats = (10, 0) if boxes else (50, 10)
     dealing = api.Dealing(
@@ -56,7 +59,8 @@ def label(
     if boxes:
         api.label_boxes(source, out, dealing, correct, keep_burned_in)
     else:
-        api.label_crops(source, out, dealing, radiographs, classes, keep_burned_in)
+        titles = load_settings("paper", with_columns(None, columns)).data.columns
+        api.label_crops(source, out, dealing, radiographs, classes, titles, keep_burned_in)
 
 
 def merge_labels(

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from fedmolar.data.image_paths import image_paths
 from fedmolar.data.images.borders import picture_extent, without_border
 from fedmolar.data.images.picture import Picture
 from fedmolar.data.images.reading import UnreadableImage, as_text, decode_picture, find_files, is_image, read_content
+from fedmolar.data.manifest import read_images
+from fedmolar.data.tables.cells import identifier
 from fedmolar.data.tables.labels import refuse_like_classes
-from fedmolar.data.tables.patients import read_patients
-from fedmolar.data.tables.reading import identifier, read_table
 from fedmolar.dental.collection import Radiograph, find_bare_radiographs, find_radiographs
 from fedmolar.dental.cutting import tooth_at
 from fedmolar.dental.findings import Finding, summarise
@@ -30,7 +29,6 @@ from fedmolar.errors import InputError
 from fedmolar.progress import counted, say
 from fedmolar_analysis.files import write_csv
 
-_MAX_CASES = 100_000
 _WRITTEN_BY_MERGE = ["image", "label", "subclass", "labelled_by", "decided_by"]
 _BURNED_IN = "left out: its DICOM header says that identifying text is burnt in; --keep-burned-in packs it"
 
@@ -49,26 +47,21 @@ class Source:
     keep_burned_in: bool
     findings: list[Finding] = field(default_factory=list)
 
-    def read_crops(self, manifest: Path, radiographs: Path | None, classes: Sequence[str] | None) -> Key:
+    def read_crops(
+        self, manifest: Path, radiographs: Path | None, classes: Sequence[str] | None, columns: Mapping[str, str] | None
+    ) -> Key:
         """Return the key, as yet without packs, for labelling crops.
 
         Args:
             manifest: A table with an `image` column, or the folder that `crop` wrote.
             radiographs: The folder that was cut, to show where each crop lies.
             classes: The user's own, in place of the paper's.
+            columns: The manifest's titles for roles, as `--column` gives them.
         """
         manifest = _manifest_file(manifest)
         key = Key(task="classes", classes=_own_classes(classes), source=relative(manifest, self.out))
-        table = read_table(manifest, ("image",), _MAX_CASES, guessed=("image",))
-        cells, errors = table.cells, list[str]()
-        paths = image_paths(table, errors)
-        if (empty := cells.index[cells["image"] == ""]).size:
-            errors.append(f"{table.where(empty)}: image is empty. Fill it in, or remove the row.")
-        elif (twice := paths.index[paths.duplicated() & (paths != "")]).size:
-            errors.append(f"{table.where(twice)}: the image is in an earlier row too. Keep one.")
-        if errors:
-            raise InputError("\n".join(errors))
-        patients = read_patients(table, cells["image"], "so each counts as a patient of its own")
+        table, paths, patients = read_images(manifest, columns)
+        cells = table.cells
         for note in (*table.notes, *table.warnings):
             say(str(note))
         if radiographs and "radiograph" not in cells:
