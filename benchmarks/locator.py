@@ -23,13 +23,13 @@ import torch
 from fedmolar.data.images.borders import without_border
 from fedmolar.data.images.preprocessing import preprocess
 from fedmolar.data.images.reading import read_image
-from fedmolar.data.manifest import read_manifest
 from fedmolar.dental.cutting import cut_molar
 from fedmolar.dental.locator.encoder import locator_hardware, new_encoder
 from fedmolar.dental.locator.examples import Example, count_molars, read_examples
 from fedmolar.dental.locator.fitting import HIT, TrainingSet, tally
 from fedmolar.dental.locator.head import Head
 from fedmolar.dental.locator.model import Locator
+from fedmolar.dental.study_data import read_data
 from fedmolar.models.tensor_files import load_arrays, load_record, save_arrays
 from fedmolar.models.weights import initial_network, load_weights, to_arrays
 from fedmolar.seeds import generator
@@ -141,7 +141,7 @@ def report_by_source(sides):
 def cost_to_a_classifier(sides, manifest, folder):
     """`exact` is fitted on outlined crops of three quarters, and scores both kinds of crop of the fourth."""
     settings = load_settings("exact", [])
-    labelled = read_manifest([manifest], settings).cases
+    labelled = read_data([manifest], settings).cases
     labels = dict(zip((Path(image).stem for image in labelled["image"]), labelled["label"], strict=True))
     named = {f"{case.example.path.stem}_{find.tooth}": (case, find, box) for case, find, box in sides if box}
     molars = {name: named[name] for name in sorted(named) if name in labels}

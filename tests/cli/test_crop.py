@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from fedmolar.data.images.reading import read_image
-from fedmolar.data.manifest import read_manifest
+from fedmolar.dental.study_data import read_data
 from fedmolar.settings.schema import Settings
 from image_forms import FORMS, dicom, picture, save_dicom
 
@@ -216,7 +216,7 @@ def test_labels_join_by_radiograph_and_tooth(crop, written, tmp_path):
         "Labels\nFile;Tooth;Label;Patient;Site\n7;48.0;2a;P1;=1+1\nB.JPG;38;1;;NA\nb;48;1;;NA\nz;38;1;;NA\nb;17;1;;NA"
     )
     assert crop(files | {"b.json": labelme(("38", LEFT))}, labels=labels).code == 0
-    manifest = read_manifest([tmp_path / "out/manifest.csv"], Settings())
+    manifest = read_data([tmp_path / "out/manifest.csv"], Settings())
     assert manifest.cases[["radiograph", "tooth", "label", "subclass", "patient", "site"]].to_numpy().tolist() == [
         ["007", "48", 1, "2A", "P1", "=1+1"],
         ["b", "38", 0, "1", "b", "NA"],
@@ -374,8 +374,10 @@ def test_a_photographed_radiograph_is_cut_upright_or_its_orientation_is_named(cr
 def test_a_doubt_about_a_radiograph_is_told_before_its_header_is_lost(crop, written, tmp_path):
     (tmp_path / "in").mkdir()
     save_dicom(tmp_path / "in/7.dcm", dicom(RADIOGRAPH, PresentationLUTShape="INVERSE"))
-    assert "both MONOCHROME2 and INVERSE" in crop({"7.json": labelme()}).out
-    assert len(written("skipped.csv")) == 1
+    save_dicom(tmp_path / "in/8.dcm", dicom(RADIOGRAPH, WindowCenter=10, WindowWidth=20))
+    told = crop({"7.json": labelme(), "8.json": labelme()}).out
+    assert "both MONOCHROME2 and INVERSE" in told and "hides the picture" in told
+    assert (len(written("skipped.csv")), set(written("manifest.csv")["radiograph"])) == (2, {"7"})
 
 
 def test_corners_that_were_written_as_width_and_height_are_worth_a_look(crop, written):
@@ -520,3 +522,11 @@ def test_one_boxes_table_elsewhere_is_read_in_place_of_the_folders_own(cli, writ
     (tmp_path / "merged.csv").write_text("image,tooth,x0,y0,x1,y1\nclean.png,48,109,117,143,168\n")
     cli("crop", INPUTS / "bordered/radiographs", "--boxes", tmp_path / "merged.csv", "--out", tmp_path / "out")
     assert written("manifest.csv")["image"].tolist() == ["crops/clean_48.png"]
+
+
+def test_a_sheets_open_columns_are_settled_by_their_titles(crop, written):
+    labels = "OPG,tooth,label,Exam no,drop\n7,38,2A,E1,no\n7,48,2A,E1,yes\n"
+    assert "--column exclude=drop" in crop(LAYOUTS["labelme"], labels=labels).err
+    columns = ("--column", "exclude=drop", "--column", "radiograph=OPG")
+    assert crop({}, *columns, "--column", "patient=Exam no", labels=labels).code == 0
+    assert written("manifest.csv")[["tooth", "patient"]].to_numpy().tolist() == [["38", "E1"]]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from fedmolar.data.images.reading import read_image
-from fedmolar.data.manifest import read_manifest
+from fedmolar.dental.study_data import read_data
 from fedmolar.settings.schema import Settings
 
 SMALL = ("--set", "phantoms.sites=2", "--set", "phantoms.scale=0.015")
@@ -17,7 +17,7 @@ def test_radiographs_crop_into_the_cases_of_the_cohort(cli, tmp_path):
     cut = cli("crop", clinic, "--format", "labelme", "--labels", clinic / "labels.csv", "--out", tmp_path / "cut")
     assert (cut.code, len(pd.read_csv(tmp_path / "cut/skipped.csv"))) == (0, 0)
 
-    cohort, crops = (read_manifest([tmp_path / name / "manifest.csv"], Settings()) for name in ("cohort", "cut"))
+    cohort, crops = (read_data([tmp_path / name / "manifest.csv"], Settings()) for name in ("cohort", "cut"))
     columns = ["site", "patient", "tooth", "label", "subclass"]
     assert crops.cases[columns].equals(cohort.cases[columns])
     assert crops.phantoms

@@ -12,10 +12,11 @@ import pandas as pd
 
 from fedmolar.data.file_names import source_stem
 from fedmolar.data.limits import MAX_MANIFEST_ROWS
+from fedmolar.data.tables.cells import identifier, is_missing
 from fedmolar.data.tables.labels import UNKNOWN, read_labels
-from fedmolar.data.tables.missing import is_missing
-from fedmolar.data.tables.patients import named_patients, patient_column, patient_hint
-from fedmolar.data.tables.reading import InputTable, identifier, read_table
+from fedmolar.data.tables.patients import named_patients
+from fedmolar.data.tables.reading import read_table
+from fedmolar.data.tables.table import InputTable
 from fedmolar.dental.annotations import lower_third_molar
 from fedmolar.dental.collection import Radiograph
 from fedmolar.dental.findings import Finding
@@ -25,7 +26,6 @@ from fedmolar.errors import InputError
 from fedmolar.progress import say, warn
 from fedmolar_analysis.task import Task
 
-_RADIOGRAPH_COLUMNS = ("radiograph", "image", "file", "filename", "file name", "file_name")
 _WRITTEN_BY_CROP = ("radiograph", "image", "tooth", "label", "crop_recipe", *ROI_COLUMNS)
 _UNREADABLE = re.compile(
     r"(un|not|non)[\s_-]*(readable|gradable|gradeable|assessable|interpretable|evaluable|diagnostic)|excluded?",
@@ -83,13 +83,14 @@ def read_label_sheet(
     Raises:
         InputError: For unknown or conflicting labels, and names that fit several radiographs.
     """
-    classes = None if task.subclasses else task.classes
-    table = read_table(path, ("tooth", "label"), MAX_MANIFEST_ROWS)
-    column = next((name for name in _RADIOGRAPH_COLUMNS if name in table.cells), None)
-    if column is None:
-        raise InputError(f"{path} has no column named radiograph. The columns are: {', '.join(table.titles.values())}.")
-    cells, reading, problems = _manifest_cells(table, column, classes)
-    cells["patient"] = _patients(table, column)
+    table = read_table(path, ("tooth", "label"), MAX_MANIFEST_ROWS, ("radiograph", "image", "patient", "site"), columns)
+    if not (column := next(filter(table.find, ("radiograph", "image")), None)):
+        titles = ", ".join(table.titles.values())
+        raise InputError(f"{path} has no column named radiograph, but {titles}. Add --column radiograph=TITLE.")
+    table.find("site")
+    patients = named_patients(table)
+    cells, reading, problems = _manifest_cells(table, task)
+    cells = cells.assign(patient=patients)
     for text in filter(None, (*table.notes, reading)):
         say(text)
     for warning in table.warnings:
@@ -115,35 +116,20 @@ def read_label_sheet(
     return sheet
 
 
-def _manifest_cells(
-    table: InputTable, radiograph_column: str, classes: tuple[str, str] | None
-) -> tuple[pd.DataFrame, str, list[str]]:
+def _manifest_cells(table: InputTable, task: Task) -> tuple[pd.DataFrame, str, list[str]]:
     """Each row's cells of the manifest, how the labels were read, and what is wrong with them."""
     typed = table.cells["label"]
-    own_class = typed.str.casefold().isin([name.casefold() for name in classes or ()])
+    own_class = typed.str.casefold().isin([name.casefold() for name in task.classes])
     unreadable = typed.map(_UNREADABLE.fullmatch).notna() & ~own_class
     given = table.cells.assign(label=typed.where(own_class | ~typed.map(is_missing), ""))
-    labels = read_labels(replace(table, cells=given[~unreadable]), classes)
-    cells = table.cells.drop(columns=[radiograph_column, *_WRITTEN_BY_CROP], errors="ignore")
+    labels = read_labels(replace(table, cells=given[~unreadable]), task)
+    cells = table.cells.drop(columns=list(_WRITTEN_BY_CROP), errors="ignore")
     known = labels.values.astype(str).where(labels.values != UNKNOWN, "")
     cells["label"] = known.reindex(cells.index, fill_value=_EXCLUDED)
     if labels.subclasses.ne("").any():
         cells["subclass"] = labels.subclasses.reindex(cells.index, fill_value="")
     advice = ["`crop` takes your own classes as --classes NEGATIVE POSITIVE, and leaves out a molar marked unreadable."]
     return cells, labels.reading, labels.problems + advice if labels.problems else []
-
-
-def _patients(table: InputTable, radiograph_column: str) -> pd.Series:
-    """The manifest always has a `patient` column, so `check` could not tell that another was meant."""
-    radiographs = table.cells[radiograph_column]
-    if not patient_column(table, radiographs) and (hint := patient_hint(table, radiographs)):
-        table.warnings.append(f"{table.path}: there is no patient column, so each radiograph is a patient. {hint}")
-    # One of a radiograph's rows is enough to name its patient.
-    named = table.cells.get("patient", radiographs).ne("")
-    needed = named | ~named.groupby(radiographs).transform("any")
-    risk = "so each such radiograph counts as a patient of its own"
-    patients = named_patients(replace(table, cells=table.cells[needed]), radiographs[needed], risk)
-    return patients.reindex(radiographs.index, fill_value="")
 
 
 def _teeth(table: InputTable, numbering: str) -> list[int | None]:

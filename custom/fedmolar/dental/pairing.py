@@ -10,7 +10,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from fedmolar.data.file_names import plain_stem
-from fedmolar.data.tables.reading import identifier
+from fedmolar.data.tables.cells import identifier
 from fedmolar.dental.annotations import Annotation
 from fedmolar.dental.findings import Finding
 

@@ -6,20 +6,13 @@ import pytest
 from pydicom import uid
 from pydicom.data import get_testdata_file
 from pydicom.encaps import encapsulate
-from pydicom.pixels import get_decoder
 
+from fedmolar.data.images.dicom import dicom_patient_id
 from fedmolar.data.images.reading import is_image, read_image, read_picture
 from fedmolar.errors import InputError
 from image_forms import FORMS, dicom, picture, save_dicom
 
 STORED = np.array([[0, 500, 1000, 1250, 1500, 4000]], np.uint16)
-
-
-def test_a_missing_decoder_is_named_with_its_install_command(tmp_path, monkeypatch):
-    FORMS["jpeg-ls.dcm"](tmp_path / "a.dcm", picture())
-    monkeypatch.setattr(get_decoder(uid.JPEGLSLossless), "_available", {})
-    with pytest.raises(InputError, match=r"JPEG-LS.*pip install pylibjpeg"):
-        read_image(tmp_path / "a.dcm")
 
 
 @pytest.mark.parametrize(
@@ -195,3 +188,18 @@ def test_an_image_that_is_cut_short_is_not_passed_over(tmp_path):
     for length in range(132, 600, 7):
         (tmp_path / "part").write_bytes(content[:length])
         assert is_image(tmp_path / "part"), length
+
+
+@pytest.mark.parametrize(
+    "form", ["dcmtk_+eb+cr", "dcmtk_+eb+cy+s2", "jpeg_gdcm", "jls_lossy_line", "gdcm_KY", "jpeg_lossy_gdcm"]
+)
+def test_colour_in_any_compression_gives_one_grey(form):
+    expected = read_image(bundled("SC_rgb_rle.dcm"))
+    assert np.median(np.abs(read_image(bundled(f"SC_rgb_{form}.dcm")) - expected)) <= 2
+
+
+def test_the_header_names_the_patient_and_says_whether_the_pixels_do(tmp_path):
+    save_dicom(path := tmp_path / "a.dcm", dicom(STORED, PatientID=" P 7 ", BurnedInAnnotation="YES"))
+    found = read_picture(path)
+    assert (found.patient_id, dicom_patient_id(path), found.burned_in) == ("P 7", "P 7", True)
+    assert "P 7" not in repr(found) and dicom_patient_id(Path(__file__)) == ""

@@ -205,6 +205,7 @@ def test_a_window_that_misses_the_picture_is_a_doubt(read):
     deep = picture().astype(np.uint16) * 16
     assert "hides the picture" in read(dicom(deep, WindowCenter=128, WindowWidth=256)).doubts[0]
     assert not read(dicom(deep, WindowCenter=2048, WindowWidth=2048)).doubts
+    assert not read(dicom(deep, WindowCenter=128, WindowWidth=256, Modality="CT")).doubts
 
 
 @pytest.mark.parametrize("interpretation", ["MONOCHROME2", "MONOCHROME1"])

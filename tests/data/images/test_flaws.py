@@ -60,3 +60,8 @@ def test_negatives_are_told_from_the_rest_and_from_what_is_merely_different(phan
     cohort = traits([255 - image for image in phantoms[:5]] + phantoms[5:] + others)
     assert np.flatnonzero(negatives_among(cohort)).tolist() == [0, 1, 2, 3, 4]
     assert not negatives_among(cohort[:50]).any()
+
+
+@pytest.mark.parametrize("count", [140, 400])
+def test_a_cohort_without_a_polarity_has_no_negatives(count):
+    assert not negatives_among(traits(picture(seed, 48, 48) for seed in range(count))).any()

@@ -23,7 +23,7 @@ _UPPER = np.triu_indices(TRAITS)
 
 
 def traits_of(levels: np.ndarray) -> np.ndarray:
-    """The traits of an image in robustly scaled bytes. Model files hold sums of these, so they must never change."""
+    """Return the traits of an image's robustly scaled `levels`. Model files hold their sums, so they never change."""
     import cv2  # Slow to import, and the server and the checks of tables need only the sums.
 
     image: np.ndarray = cv2.resize(levels, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32) / 255
@@ -70,6 +70,8 @@ def _percentiles(image: np.ndarray, wanted: list[int]) -> np.ndarray:
 
 
 class Appearance(BaseModel):
+    """A count of `images`, with the `sums` of their traits and of those traits' `products`."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     images: PositiveInt
@@ -79,11 +81,11 @@ class Appearance(BaseModel):
 
     @classmethod
     def of(cls, traits: np.ndarray) -> Appearance:
-        """`traits` has a row for each image."""
+        """Return the appearance of images, given a row of `traits` for each."""
         return cls(images=len(traits), sums=traits.sum(0).tolist(), products=(traits.T @ traits)[_UPPER].tolist())
 
     def strangeness(self, traits: np.ndarray) -> np.ndarray:
-        """Each row's squared Mahalanobis distance as a share of the limit, so that above 1 is unlike these images."""
+        """Return each row of `traits`' squared Mahalanobis distance over its limit: above 1 is unlike these images."""
         from scipy.stats import f
 
         count, mean, products = self.images, np.array(self.sums) / self.images, np.zeros((TRAITS, TRAITS))
@@ -96,7 +98,7 @@ class Appearance(BaseModel):
 
 
 def pool(parts: Iterable[Appearance]) -> Appearance | None:
-    """The appearance of all these images together, if there are enough of them to judge by."""
+    """Return the appearance of all `parts` together, if they have enough images to judge by."""
     parts = list(parts)
     if (images := sum(part.images for part in parts)) < LEAST_IMAGES:
         return None

@@ -31,10 +31,17 @@ def cached_images(
     folder: Path,
     tick: Callable[[], None] = lambda: None,
 ) -> np.ndarray:
-    """Bytes (N, size, size), mapped from disk: processes share the pages, and the data may exceed memory.
+    """Return preprocessed images, from a cache that is built first if it is missing or damaged.
 
-    `hashes` are those of the files as they were checked. A file that no longer has its own raises ChangedImage.
-    A cache that is whole is used without reading any image, and a damaged one is built again.
+    Args:
+        files: The images' paths.
+        hashes: Theirs as they were checked. A file that no longer has its own raises ChangedImage.
+        settings: How they are preprocessed.
+        folder: Holds the cache.
+        tick: Is called for each image that is read.
+
+    Returns:
+        Bytes (N, size, size), mapped from disk: processes share the pages, and the data may exceed memory.
     """
     path = folder / f"{digest([PREPROCESSING_VERSION, digest(list(hashes)), settings.model_dump()])}.npy"
 
@@ -80,7 +87,7 @@ def _is_whole(path: Path) -> bool:
 
 
 class ImageStack:
-    """Chosen rows of one or more caches as one sequence. It streams from disk until it is made resident."""
+    """`parts`, each a cache and its chosen rows, as one sequence. It streams from disk until it is made resident."""
 
     def __init__(self, parts: Sequence[tuple[np.ndarray, np.ndarray]]) -> None:
         self._images = [(cache, row) for cache, rows in parts for row in rows]
@@ -91,6 +98,7 @@ class ImageStack:
         return len(self._images)
 
     def make_resident(self, device: torch.device) -> None:
+        """Load all the images onto `device`."""
         if self._images:
             self._resident = self[:].to(device)
 

@@ -1,4 +1,4 @@
-"""What a JPEG, JPEG-LS or JPEG 2000 stream says of itself, in a file of its own or inside DICOM."""
+"""JPEG, JPEG-LS and JPEG 2000 streams, in a file of its own or inside DICOM."""
 
 from __future__ import annotations
 
@@ -17,16 +17,18 @@ _JPEG_2000_SIZES, _JPEG_2000_BOX = b"\xff\x4f\xff\x51", b"\0\0\0\x0cjP  "
 
 
 class Codestream(NamedTuple):
+    """What a stream says of itself, and the `start` of that. What comes before may hold a whole thumbnail."""
+
     kind: Literal["JPEG", "JPEG-LS", "JPEG 2000"]
     bits: int
     height: int
     width: int
     channels: int
-    start: int  # Where this is said. What comes before may hold a whole thumbnail.
+    start: int
 
 
 def describe(content: bytes) -> Codestream | None:
-    """None for any other content, or if the header is not whole."""
+    """Return the header of the stream in `content`; None for any other content, or if it is not whole."""
     if content.startswith((_JPEG_2000_SIZES, _JPEG_2000_BOX)):
         if not 0 <= (start := content.find(_JPEG_2000_SIZES)) < len(content) - 42:
             return None
@@ -42,18 +44,25 @@ def describe(content: bytes) -> Codestream | None:
 
 
 def ended(content: bytes, stream: Codestream) -> bytes:
-    """A JPEG or JPEG-LS stream with its end marker. One that lacks pixels is refused, as decoders would invent them."""
-    if content.find(_END, stream.start) >= 0:
+    """Return the `content` of a `stream` with its end marker. Refuse one whose pixels a decoder would invent."""
+    if stream.kind == "JPEG 2000" or content.find(_END, stream.start) >= 0:
         return content
     # Some writers leave out only the marker. What follows the last pixel then makes no difference.
-    one, other = (jpeg_samples(content + tail + _END, stream) for tail in (bytes(64), b"\xaa" * 64))
+    one, other = (decode_stream(content + tail + _END, stream) for tail in (bytes(64), b"\xaa" * 64))
     if not np.array_equal(one, other):
         raise Refusal("its pixels are cut short")
     return content + _END
 
 
-def jpeg_samples(content: bytes, stream: Codestream) -> np.ndarray:
-    """The samples of a JPEG or JPEG-LS stream of any depth, lossy or lossless."""
+def decode_stream(content: bytes, stream: Codestream, stored_as_rgb: bool = False) -> np.ndarray:
+    """Return the samples in the `content` of a `stream` of any depth, lossy or lossless.
+
+    A colour JPEG comes as RGB. Unless it says otherwise, or is known to be `stored_as_rgb`, it is taken to hold YCbCr.
+    """
     refuse_size(stream.height, stream.width)
+    content = ended(content, stream)
     with blaming(DAMAGED_PIXELS):
-        return imagecodecs.jpegls_decode(content) if stream.kind == "JPEG-LS" else imagecodecs.jpeg8_decode(content)
+        if stream.kind != "JPEG":
+            return (imagecodecs.jpegls_decode if stream.kind == "JPEG-LS" else imagecodecs.jpeg2k_decode)(content)
+        as_it_is = stored_as_rgb and stream.channels == 3 and b"JFIF" not in content[: stream.start]
+        return imagecodecs.jpeg8_decode(content, colorspace="RGB" if as_it_is else None)

@@ -1,27 +1,40 @@
-"""A DICOM file's stored values, for `dicom_display` to show. Nothing else in its header goes anywhere."""
+"""A DICOM file's stored values, for `dicom_display` to show. Where header and pixels disagree, the pixels hold."""
 
 from __future__ import annotations
 
 import io
 import logging
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pydicom
 from pydicom import Dataset, uid
 from pydicom.datadict import dictionary_description
+from pydicom.encaps import get_frame
+from pydicom.pixels import pixel_array
+from pydicom.pixels.utils import get_expected_length
 
-from fedmolar.data.images.dicom_decoding import decode_words
-from fedmolar.data.images.dicom_display import display
-from fedmolar.data.images.dicom_fields import code, number
-from fedmolar.data.images.picture import DICOM_START_BYTES, Picture, Refusal, blaming, is_dicom, refuse_size, upright
+from fedmolar.data.images.codestream import decode_stream, describe
+from fedmolar.data.images.dicom_display import code, display, number
+from fedmolar.data.images.picture import (
+    DAMAGED_PIXELS,
+    DICOM_START_BYTES,
+    Picture,
+    Refusal,
+    blaming,
+    is_dicom,
+    refuse_size,
+    upright,
+)
 
 _TOO_FEW_BITS = "the pixels use more bits than the DICOM field Bits Stored says; all were read, so look at the picture"
 _WRONG_SIGN = "the pixels contradict the DICOM field Pixel Representation, which was overruled, so look at the picture"
+_ITEM = b"\xfe\xff\x00\xe0"  # Compressed pixels come as a sequence of items.
 _LEAST_JUMPS, _LEAST_VALUES = 32, 4
 _PIXEL_FIELDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
-_KIND_FIELDS = ["SOPClassUID", "SOPInstanceUID", "Rows"]
+_HEADER_FIELDS = ["SOPClassUID", "SOPInstanceUID", "Rows", "PatientID"]
 _ONE_SAMPLE = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR")
 _THREE_SAMPLES = ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT")
 # Where a frontal view's rows and columns run (C.7.6.1.1.1), and the EXIF orientation that makes them run to the
@@ -34,17 +47,18 @@ logging.getLogger("pydicom").setLevel(logging.CRITICAL)
 
 
 def read_dicom(content: bytes) -> Picture:
+    """Return the picture in the `content` of a DICOM file, or raise Refusal."""
     with blaming("its DICOM header is cut short or malformed"):
         dataset = pydicom.dcmread(io.BytesIO(content), force=True)
         field = _pixel_field(dataset)
         _complete_description(dataset)
-        words = decode_words(dataset, field)
-        if words.ndim == 3 and dataset.PhotometricInterpretation in _ONE_SAMPLE:
-            words = words[..., 0]  # Grey that was saved as three channels.
+        words, own_depth = _decode(dataset, field)
+        if words.ndim == 3 and dataset.PhotometricInterpretation not in ("RGB", "YBR_ICT", "YBR_RCT"):
+            words = words[..., 0]  # The brightness, or grey that was saved as three channels.
         doubts = []
         if (resigned := _with_other_sign(words, dataset)) is not None:
             words, dataset.PixelRepresentation, doubts = resigned, int(resigned.dtype.kind == "i"), [_WRONG_SIGN]
-        stored, depth_doubts = _stored_bits(words, dataset)
+        stored, depth_doubts = (words, []) if own_depth else _stored_bits(words, dataset)
         picture = display(stored, _padding(words, stored, dataset), dataset)
         turn = _TURNS.get("".join(str(axis).strip()[:1] for axis in dataset.get("PatientOrientation") or ()).upper(), 1)
         return Picture(
@@ -58,13 +72,7 @@ def read_dicom(content: bytes) -> Picture:
 
 def dicom_patient_id(path: Path) -> str:
     """Return the Patient ID of the file at `path` from its header alone; empty if it has none or is no DICOM."""
-    try:
-        with blaming("unknown"), path.open("rb") as file:
-            if not is_dicom(file.read(DICOM_START_BYTES)):
-                return ""
-            return _patient_id(pydicom.dcmread(path, force=True, stop_before_pixels=True, specific_tags=["PatientID"]))
-    except Refusal:
-        return ""  # Reading it will give the cause.
+    return _patient_id(_header(path))
 
 
 def _patient_id(dataset: Dataset) -> str:
@@ -72,17 +80,24 @@ def _patient_id(dataset: Dataset) -> str:
 
 
 def is_other_object(path: Path) -> bool:
-    """Whether a DICOM file is by its own account no image, but a directory, a report or a presentation state, say."""
-    try:
-        with blaming("unknown"):
-            header = pydicom.dcmread(path, force=True, stop_before_pixels=True, specific_tags=_KIND_FIELDS)
-            return _other_kind(header) is not None
-    except Refusal:
-        return False  # Reading it will give the cause.
+    """Return whether the DICOM file at `path` is by its own account no image, but a directory or a report, say."""
+    return _other_kind(_header(path)) is not None
+
+
+def _header(path: Path) -> Dataset:
+    """Empty for a file that is no DICOM or is broken. Reading it will give the cause."""
+    with suppress(Refusal), blaming("unknown"), path.open("rb") as file:
+        if is_dicom(file.read(DICOM_START_BYTES)):
+            header = pydicom.dcmread(path, force=True, stop_before_pixels=True, specific_tags=_HEADER_FIELDS)
+            list(header), list(header.file_meta)  # Values are parsed only now.
+            return header
+    return Dataset()
 
 
 def _other_kind(dataset: Dataset) -> str | None:
-    kind = uid.UID(code(dataset, "SOPClassUID") or code(dataset.file_meta, "MediaStorageSOPClassUID"))
+    kind = uid.UID(
+        code(dataset, "SOPClassUID") or code(getattr(dataset, "file_meta", dataset), "MediaStorageSOPClassUID")
+    )
     if "Rows" in dataset or not kind or "Image Storage" in kind.name:
         return None
     if kind.is_private:  # A UID that is cut short looks private too, but no field follows it.
@@ -122,6 +137,53 @@ def _complete_description(dataset: Dataset) -> None:
         setattr(dataset, name, value)
 
 
+def _decode(dataset: Dataset, field: str) -> tuple[np.ndarray, bool]:
+    """Each pixel's whole word, and whether its compression leaves no unused bits. The dataset is corrected to fit."""
+    syntax, pixels = uid.UID(code(dataset.file_meta, "TransferSyntaxUID")), dataset[field].value
+    said_compressed = bool(syntax) and (not syntax.is_transfer_syntax or syntax.is_compressed)
+    surplus, cause = len(pixels) - get_expected_length(dataset), DAMAGED_PIXELS
+    # Files lose their transfer syntax, or keep an old one, when a script saves them again.
+    if not dataset[field].is_undefined_length and (not said_compressed or surplus in (0, 1)):
+        if said_compressed or not syntax:
+            little_endian = dataset.original_encoding[1]
+            dataset.file_meta.TransferSyntaxUID = (
+                uid.ExplicitVRLittleEndian if little_endian else uid.ExplicitVRBigEndian
+            )
+        if surplus < 0:
+            raise Refusal("its pixels are cut short")
+        cause = "its pixels do not fit their description in its DICOM header"
+    elif syntax != uid.RLELossless or describe(_frame(pixels)):
+        return _decode_frame(dataset, _frame(pixels))
+    with blaming(cause):
+        words = pixel_array(dataset, raw=True, correct_unused_bits=False)
+    if (frames := words.size // (dataset.Rows * dataset.Columns * dataset.SamplesPerPixel)) > 1:
+        raise Refusal(f"it holds {frames} times the pixels that its DICOM header describes")
+    return words.astype(words.dtype.newbyteorder("="), copy=False), False
+
+
+def _frame(pixels: bytes) -> bytes:
+    with blaming(DAMAGED_PIXELS):
+        return get_frame(pixels, 0, number_of_frames=1) if pixels.startswith(_ITEM) else pixels
+
+
+def _decode_frame(dataset: Dataset, frame: bytes) -> tuple[np.ndarray, bool]:
+    """A stream's own size and depth hold over the header's (PS3.5 8.2), which would scramble it."""
+    if not (stream := describe(frame)):
+        raise Refusal("its DICOM pixels are cut short, or compressed in a way that no decoder reads")
+    if not stream.height:  # A JPEG may give its height last.
+        frame = frame[: stream.start + 5] + dataset.Rows.to_bytes(2) + frame[stream.start + 7 :]
+    words = decode_stream(frame, stream, stored_as_rgb=dataset.PhotometricInterpretation == "RGB")
+    if words.ndim == 2 and dataset.SamplesPerPixel > 1:
+        dataset.PhotometricInterpretation = "MONOCHROME2"
+    elif words.ndim == 3 and stream.kind == "JPEG" and dataset.PhotometricInterpretation not in _ONE_SAMPLE:
+        dataset.PhotometricInterpretation = "RGB"  # Its decoder has converted it.
+    if stream.bits > dataset.BitsAllocated:
+        dataset.BitsStored = stream.bits
+    words = words.view(f"{'i' if dataset.PixelRepresentation else 'u'}{words.itemsize}")
+    spare = 8 * words.itemsize - stream.bits
+    return words << spare >> spare, stream.kind != "JPEG"  # The shifts give signed values their sign back.
+
+
 def _with_other_sign(words: np.ndarray, dataset: Dataset) -> np.ndarray | None:
     """The words as signed for unsigned or the reverse, if as stated the picture wraps from white round to black."""
     bits = 8 * words.itemsize
@@ -143,9 +205,7 @@ def _with_other_sign(words: np.ndarray, dataset: Dataset) -> np.ndarray | None:
 def _stored_bits(words: np.ndarray, dataset: Dataset) -> tuple[np.ndarray, list[str]]:
     """The bits of each word that are the pixel's value, and any doubt. Old devices keep overlays in the others."""
     spare = 8 * words.itemsize - dataset.BitsStored
-    syntax = dataset.file_meta.TransferSyntaxUID
-    # These two compressions state a depth of their own, which holds over the header's.
-    if spare <= 0 or words.dtype.kind == "f" or syntax in uid.JPEG2000TransferSyntaxes + uid.JPEGLSTransferSyntaxes:
+    if spare <= 0 or words.dtype.kind == "f":
         return words, []
     below = (dataset.get("HighBit") or 0) + 1 - dataset.BitsStored
     # High Bit is often wrong, so it is believed only if the bits that it leaves below the value are empty.

@@ -60,14 +60,16 @@ def negatives_among(traits: np.ndarray) -> np.ndarray:
         traits: A row for each image, from `traits_of`.
 
     Returns:
-        Whether each is a negative. None is, if too few remain to compare with.
+        Whether each is a negative. None is, if too few remain to compare with, or those look alike either way.
     """
     # Inversion changes the sign of these, so their best fit to a constant sets the rarer kind apart.
     signed = traits - inverted(traits)
     usual = signed @ np.linalg.lstsq(signed, np.ones(len(signed)), rcond=1e-3)[0] > 0
     if usual.sum() < LEAST_IMAGES:
         return np.zeros(len(traits), bool)
-    return ~usual & _fit_better_inverted(traits, Appearance.of(traits[usual]))
+    appearance = Appearance.of(traits[usual])
+    has_polarity = np.mean(_fit_better_inverted(inverted(traits[usual]), appearance)) > 0.8
+    return has_polarity & ~usual & _fit_better_inverted(traits, appearance)
 
 
 def standard_thumbnail(pixels: np.ndarray, width: int = 64) -> np.ndarray:

@@ -11,6 +11,8 @@ import numpy as np
 from fedmolar.data.limits import MAX_PIXELS
 
 DAMAGED_PIXELS = "its pixels are damaged or cut short"
+# The one doubt that spoils a picture: no crop, training or decision may rest on it.
+WINDOW_HIDES = "the DICOM window or lookup table hides the picture, turning most of its greys black or white"
 DICOM_START_BYTES = 132
 
 
@@ -46,7 +48,7 @@ class Refusal(Exception):
 
 @contextmanager
 def blaming(cause: str) -> Iterator[None]:
-    """Name the cause of a failure in one step of decoding. Libraries raise many kinds, and may quote the file."""
+    """Raise Refusal with this `cause` if the block fails. Libraries raise many kinds, and may quote the file."""
     try:
         yield
     except (Refusal, MemoryError, ImportError):
@@ -61,6 +63,7 @@ def is_dicom(start: bytes) -> bool:
 
 
 def refuse_size(height: int, width: int, frames: int = 1) -> None:
+    """Raise Refusal, before any decoding, for a `height` and `width` past the limit or for several `frames`."""
     if height * width > MAX_PIXELS:
         raise Refusal(f"its {width} x {height} pixels are past the limit of {MAX_PIXELS:,}")
     if frames > 1:
@@ -68,7 +71,7 @@ def refuse_size(height: int, width: int, frames: int = 1) -> None:
 
 
 def grey(samples: np.ndarray) -> np.ndarray:
-    """Grey or RGB samples, with or without alpha, as grey by ITU-R 601. Equal channels keep their exact value."""
+    """Return grey or RGB `samples`, with or without alpha, as grey by ITU-R 601. Equal channels keep their value."""
     if samples.ndim == 3 and samples.shape[2] >= 3:
         samples = samples[..., :3] @ np.array([299.0, 587.0, 114.0]) / 1000
     elif samples.ndim == 3:
@@ -77,7 +80,7 @@ def grey(samples: np.ndarray) -> np.ndarray:
 
 
 def upright(pixels: np.ndarray, orientation: object) -> np.ndarray:
-    """Apply an EXIF or TIFF orientation, 1 to 8. Viewers ignore any other value."""
+    """Return `pixels` turned by an EXIF or TIFF `orientation`, 1 to 8. Viewers ignore any other value."""
     if orientation in (5, 6, 7, 8):
         pixels = pixels.T
     if orientation in (2, 3, 6, 7):

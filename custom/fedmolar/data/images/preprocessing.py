@@ -14,7 +14,7 @@ _SAMPLE = 250_000  # Pixels enough for a percentile.
 
 
 def preprocess(image: np.ndarray, settings: ImageSettings) -> np.ndarray:
-    """A grey image (H, W) of any range to the bytes (size, size) that the cache holds."""
+    """Return a grey `image` of any range as the bytes (size, size) that a network with these `settings` takes."""
     levels = to_bytes(image, robust=settings.scaling == "robust")
     if settings.clahe_clip:
         levels = cv2.createCLAHE(settings.clahe_clip, (settings.clahe_tiles, settings.clahe_tiles)).apply(levels)
@@ -24,7 +24,7 @@ def preprocess(image: np.ndarray, settings: ImageSettings) -> np.ndarray:
 
 
 def to_bytes(image: np.ndarray, robust: bool = False) -> np.ndarray:
-    """Scale from the image's own minimum to its maximum, or over its robust range. A constant image becomes black."""
+    """Return `image` scaled from its minimum to its maximum, or over its `robust` range. A constant one is black."""
     values = image.astype(np.float32)
     if robust:
         values = np.clip(values, *robust_range(values))
@@ -34,7 +34,7 @@ def to_bytes(image: np.ndarray, robust: bool = False) -> np.ndarray:
 
 
 def robust_range(image: np.ndarray) -> tuple[float, float]:
-    """The lowest and highest value, less any that lie far from the picture's, as a burnt-in letter or a border may.
+    """Return the range of `image`, less values far from the picture's, as a burnt-in letter or a border may have.
 
     An image with no such values keeps its whole range, which fixed percentiles would clip.
     """

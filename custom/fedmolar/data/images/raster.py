@@ -14,7 +14,7 @@ import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, ImageFile
 
-from fedmolar.data.images.codestream import describe, ended, jpeg_samples
+from fedmolar.data.images.codestream import decode_stream, describe, ended
 from fedmolar.data.images.picture import DAMAGED_PIXELS, Picture, Refusal, blaming, grey, refuse_size, upright
 from fedmolar.data.limits import MAX_PIXELS
 
@@ -30,17 +30,19 @@ logging.getLogger("imagecodecs").setLevel(logging.CRITICAL)
 
 
 def read_raster(content: bytes) -> Picture:
+    """Return the picture in the `content` of a file that is neither DICOM nor TIFF, or raise Refusal."""
     if content.startswith(_PNG):
         return _read_png(content)
-    if (stream := describe(content)) and stream.kind != "JPEG 2000":
-        content = ended(content, stream)
-        if stream.bits > 8 or stream.kind == "JPEG-LS":
-            return Picture(grey(jpeg_samples(content, stream)))
-    return Picture(_read(content))
+    if not (stream := describe(content)):
+        return Picture(_read(content))
+    is_deep = stream.bits > 8 and (stream.kind == "JPEG" or stream.channels > 1)
+    if is_deep or stream.kind == "JPEG-LS":
+        return Picture(grey(decode_stream(content, stream)))
+    return Picture(_read(ended(content, stream)))
 
 
 def pillow_grey(opened: Image.Image) -> np.ndarray:
-    """The upright grey pixels of an opened image."""
+    """Return the upright grey pixels of an `opened` image."""
     with blaming(DAMAGED_PIXELS):
         opened.load()
     if opened.mode.startswith(("I", "F")):
@@ -73,8 +75,6 @@ def _deep_channels(opened: ImageFile.ImageFile, content: bytes) -> np.ndarray | 
         return None
     if opened.format == "PNG" and ";16" in str(opened.tile[0].args):
         return imagecodecs.png_decode(content)
-    if opened.format == "JPEG2000" and (stream := describe(content)) and stream.bits > 8:
-        return imagecodecs.jpeg2k_decode(content)
     if opened.format == "PPM" and opened.tile[0].codec_name != "raw":
         samples = np.asarray(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED))
         return samples[..., ::-1] if samples.dtype == np.uint16 else None

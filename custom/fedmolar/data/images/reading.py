@@ -29,6 +29,8 @@ _OTHER_FILES = {
 
 
 class UnreadableImage(InputError):
+    """The file at `path` gives no picture, for this `reason`."""
+
     def __init__(self, path: Path, reason: str) -> None:
         super().__init__(path, reason)
         self.path, self.reason = path, reason
@@ -38,6 +40,8 @@ class UnreadableImage(InputError):
 
 
 class ChangedImage(InputError):
+    """The file at `path` no longer has the hash that it was checked with."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.path = path
@@ -47,12 +51,12 @@ class ChangedImage(InputError):
 
 
 def read_image(path: Path, sha256: str | None = None) -> np.ndarray:
-    """The picture as a viewer shows it: upright, grey (height, width), with brighter pixels higher, in any range."""
+    """Return only the pixels of `read_picture`, which takes the same arguments."""
     return read_picture(path, sha256).pixels
 
 
 def read_picture(path: Path, sha256: str | None = None) -> Picture:
-    """The pixels, and any doubts about them. With `sha256`, the very bytes that are decoded must have that hash."""
+    """Return the picture at `path`, or raise UnreadableImage. With `sha256`, other bytes raise ChangedImage."""
     content = read_content(path)
     if sha256 is not None and hashlib.sha256(content).hexdigest() != sha256:
         raise ChangedImage(path)
@@ -60,7 +64,7 @@ def read_picture(path: Path, sha256: str | None = None) -> Picture:
 
 
 def read_content(path: Path) -> bytes:
-    """An image file's bytes, for a caller that both hashes and decodes them."""
+    """Return the bytes of the image file at `path`, for a caller that both hashes and decodes them."""
     try:
         if not path.is_file():
             raise UnreadableImage(path, "it is not a file" if path.exists() else "there is no such file")
@@ -72,7 +76,7 @@ def read_content(path: Path) -> bytes:
 
 
 def decode_picture(content: bytes, path: Path) -> Picture:
-    """As `read_picture`, from the file's bytes. `path` only names the file in an error."""
+    """As `read_picture`, from the file's `content`. `path` only names the file in an error."""
     try:
         with blaming("its header is cut short or malformed"):
             picture = _decode(content)
@@ -84,7 +88,7 @@ def decode_picture(content: bytes, path: Path) -> Picture:
 
 
 def find_files(folder: Path) -> list[Path]:
-    """Every file below a folder, in order, less hidden ones. Linked folders are followed, once each."""
+    """Return every file below `folder`, in order, less hidden ones. Linked folders are followed, once each."""
     found, seen = [], set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         if (real := Path(parent).resolve()) in seen:
@@ -97,12 +101,12 @@ def find_files(folder: Path) -> list[Path]:
 
 
 def as_text(name: Path | str) -> str:
-    """A file's name need not be valid UTF-8, but the tables that list it must be."""
+    """Return a file's `name` as valid UTF-8, which the tables that list it must be."""
     return str(name).encode(errors="replace").decode()
 
 
 def is_image(path: Path) -> bool:
-    """Whether a file is meant as an image: by its suffix or, for DICOM, which often has none, by its header."""
+    """Return whether `path` is meant as an image: by its suffix or, for DICOM, which often has none, by its header."""
     by_suffix = path.suffix.lower() in IMAGE_SUFFIXES
     try:
         if path.name.upper() == "DICOMDIR" or not path.is_file():
@@ -118,7 +122,7 @@ def is_image(path: Path) -> bool:
 
 
 def looks_uncropped(image: np.ndarray) -> bool:
-    """A panoramic radiograph is large and about twice as wide as it is high; a crop is nearly square."""
+    """Return whether `image` is large and much wider than high, where a crop is small or nearly square."""
     height, width = image.shape
     return width >= 500 and width >= 1.55 * height
 

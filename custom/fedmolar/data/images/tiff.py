@@ -21,6 +21,7 @@ logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # It remarks on every 
 
 
 def read_tiff(content: bytes) -> Picture:
+    """Return the picture in the `content` of a TIFF file, or raise Refusal."""
     with blaming("its TIFF header is cut short or malformed"), TiffFile(io.BytesIO(content)) as file:
         page = _main_page(file)
         photometric = page.tags.valueof("PhotometricInterpretation")

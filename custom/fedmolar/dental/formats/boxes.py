@@ -8,7 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from fedmolar.data.limits import MAX_MANIFEST_ROWS
-from fedmolar.data.tables.reading import InputTable, identifier, read_table
+from fedmolar.data.tables.cells import identifier
+from fedmolar.data.tables.reading import read_table
+from fedmolar.data.tables.table import InputTable
 from fedmolar.dental.annotations import Annotation, Shape, lower_third_molar, tooth_number
 from fedmolar.dental.findings import Finding
 from fedmolar.dental.shapes import Box

@@ -44,6 +44,8 @@ _PATIENT_SHARE_OF_VARIANCE = 0.65  # Gives a patient's two labels a correlation 
 
 @dataclass(frozen=True)
 class Phantom:
+    """One drawn molar: its cells of the manifest, its `anatomy` and its crop's `image`."""
+
     patient: str
     tooth: int
     age_group: str
@@ -53,15 +55,17 @@ class Phantom:
 
 
 def site_names(settings: PhantomSettings) -> list[str]:
+    """Return the names of the sites that `settings` ask for."""
     return [f"site-{number}" for number in range(1, settings.sites + 1)]
 
 
 def cohort_size(settings: PhantomSettings) -> int:
+    """Return how many crops `settings` give."""
     return sum(len(_labels(TABLE_1[index % len(TABLE_1)], settings.scale)) for index in range(settings.sites))
 
 
 def write_cohort(folder: Path, settings: PhantomSettings, only: Sequence[str] | None = None) -> Path:
-    """Write the crops and `manifest.csv`, for all sites or `only` some. A site is the same whoever else is drawn."""
+    """Write crops into `folder`, for all sites of `settings` or `only` some, and return their manifest's path."""
     rows = []
     for index, site in enumerate(counted("Drawing the sites' phantoms", site_names(settings))):
         if only is not None and site not in only:
@@ -82,6 +86,7 @@ def write_cohort(folder: Path, settings: PhantomSettings, only: Sequence[str] | 
 
 
 def draw_site(index: int, settings: PhantomSettings) -> Iterator[Phantom]:
+    """Yield the molars of the site at `index` under `settings`. A site is the same whoever else is drawn."""
     rng = generator(settings.seed, "phantoms", index)
     scanner = Scanner(
         gamma=rng.uniform(0.7, 1.4),

@@ -25,6 +25,7 @@ class Anatomy:
     canal_bend: float
 
     def canal_top(self, x: np.ndarray | float) -> np.ndarray | float:
+        """Return the y of the canal's upper border at `x`."""
         along = x - self.apex_x
         return self.apex_y - self.depth * self.canal_width + self.canal_slope * along + self.canal_bend * along**2
 
@@ -38,6 +39,8 @@ class Anatomy:
 
 @dataclass(frozen=True)
 class Scanner:
+    """How one site's machine exposes and blurs."""
+
     gamma: float = 1.0
     noise: float = 0.03
     blur: float = 0.8
@@ -45,6 +48,7 @@ class Scanner:
 
 
 def random_anatomy(depth: float, rng: np.random.Generator) -> Anatomy:
+    """Return a tooth and a canal that meet at this `depth`, with all else drawn from `rng`."""
     width = rng.uniform(0.08, 0.11)
     return Anatomy(
         depth=depth,
@@ -61,7 +65,10 @@ def random_anatomy(depth: float, rng: np.random.Generator) -> Anatomy:
 
 
 def draw_molar(anatomy: Anatomy, scanner: Scanner, rng: np.random.Generator, size: int = SIZE) -> np.ndarray:
-    """An 8-bit crop. Layers add up, as attenuation does, so overlap changes where brightness is and not how much."""
+    """Return an 8-bit crop of this `size`, of `anatomy` under `scanner`, with texture and noise from `rng`.
+
+    Layers add up, as attenuation does, so overlap changes where brightness is and not how much.
+    """
     y, x = (np.mgrid[:size, :size].astype(np.float32) + 0.5) / size
     bone = 0.4 + rng.uniform(-0.1, 0.1) * (x - 0.5) + rng.uniform(-0.1, 0.1) * (y - 0.5) + _texture(rng, size)
     tooth = rng.uniform(0.16, 0.26) * _tooth(anatomy, x, y, enamel=rng.uniform(0.3, 1.2))

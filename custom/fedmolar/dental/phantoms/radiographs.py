@@ -24,7 +24,7 @@ _CROWN_HEIGHT, _CROWN_HALF_WIDTH = 0.155, 0.15
 
 
 def write_radiographs(folder: Path, settings: PhantomSettings) -> Path:
-    """Write `images/`, `annotations/` and `labels.csv`, with one radiograph a patient. Returns the labels' path."""
+    """Write a radiograph and its annotation into `folder` for each patient of `settings`. Return the labels' path."""
     rows = []
     for index, site in enumerate(counted("Drawing the sites' radiographs", site_names(settings))):
         for patient, grouped in groupby(draw_site(index, settings), key=lambda molar: molar.patient):
@@ -43,7 +43,7 @@ def write_radiographs(folder: Path, settings: PhantomSettings) -> Path:
 
 
 def draw_radiograph(molars: Sequence[Phantom], rng: np.random.Generator) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-    """A jaw with these molars set into it, and each one's outline as (x, y) pixels."""
+    """Return a jaw, drawn from `rng`, with these `molars` set into it, and each one's outline as (x, y) pixels."""
     image, outlines = _jaw(float(np.median(molars[0].image)), rng), {}
     ramp = np.clip(np.minimum(np.arange(_PATCH), np.arange(_PATCH)[::-1]) / _FADE, 0, 1)
     for molar in molars:
