@@ -10,7 +10,8 @@ import pytest
 from PIL import Image
 
 from fedmolar.data.images.reading import read_image
-from fedmolar.dental.study_data import read_data
+from fedmolar.data.manifest import read_manifests
+from fedmolar.dental.classes import OVERLAP
 from fedmolar.settings.schema import Settings
 from image_forms import FORMS, dicom, picture, save_dicom
 
@@ -216,7 +217,7 @@ def test_labels_join_by_radiograph_and_tooth(crop, written, tmp_path):
         "Labels\nFile;Tooth;Label;Patient;Site\n7;48.0;2a;P1;=1+1\nB.JPG;38;1;;NA\nb;48;1;;NA\nz;38;1;;NA\nb;17;1;;NA"
     )
     assert crop(files | {"b.json": labelme(("38", LEFT))}, labels=labels).code == 0
-    manifest = read_data([tmp_path / "out/manifest.csv"], Settings())
+    manifest = read_manifests([tmp_path / "out/manifest.csv"], OVERLAP, Settings().data)
     assert manifest.cases[["radiograph", "tooth", "label", "subclass", "patient", "site"]].to_numpy().tolist() == [
         ["007", "48", 1, "2A", "P1", "=1+1"],
         ["b", "38", 0, "1", "b", "NA"],
@@ -412,7 +413,7 @@ def test_a_label_sheet_from_r_keeps_each_radiographs_molars_together(crop, writt
     rows = ["0,38,0,NA", "0,48,1,NA", "1,38,0,NA", "1,48,NA,NA", "2,38,1,P", "2,48,0,NA", "3,38,0,P"]
     outcome = crop(files, labels="\n".join([f"radiograph,tooth,label,{title}", *rows]))
     assert written("manifest.csv")["patient"].tolist() == ["0", "0", "1", "P", "P", "P"]
-    assert "'NA' (read as unknown)" in outcome.out
+    assert "count as a patient each: 2" in outcome.out
 
 
 @pytest.fixture
@@ -525,8 +526,9 @@ def test_one_boxes_table_elsewhere_is_read_in_place_of_the_folders_own(cli, writ
 
 
 def test_a_sheets_open_columns_are_settled_by_their_titles(crop, written):
-    labels = "OPG,tooth,label,Exam no,drop\n7,38,2A,E1,no\n7,48,2A,E1,yes\n"
+    labels = "OPG,tooth,label,Exam no,drop\n7,38,2A,E1,no\n7,48,2A,E1,yes\n8,38,1,E2,no\n"
     assert "--column exclude=drop" in crop(LAYOUTS["labelme"], labels=labels).err
     columns = ("--column", "exclude=drop", "--column", "radiograph=OPG")
+    assert "--column 'patient=Exam no'" in crop({}, *columns, labels=labels).err
     assert crop({}, *columns, "--column", "patient=Exam no", labels=labels).code == 0
     assert written("manifest.csv")[["tooth", "patient"]].to_numpy().tolist() == [["38", "E1"]]

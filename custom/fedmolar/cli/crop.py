@@ -64,6 +64,8 @@ def crop(
     rows, manifest = cropped.rows, out / "manifest.csv"
     sources, patients = (len({row[column] for row in rows}) for column in ("radiograph", "patient"))
     lines = [f"Molars cut: {len(rows)}, from radiographs: {sources}, of patients: {patients}."]
+    if unnamed := {row["radiograph"] for row in rows if row["patient"] == row["radiograph"]}:
+        lines.append(f"Radiographs that count as a patient each: {len(unnamed)}. If anybody has two, set `patient`.")
     for title, findings in (("Skipped", cropped.skipped), ("Worth a look", cropped.doubts)):
         lines += [f"{title} (all are in {out / 'skipped.csv'}):", *summarise(findings)] if findings else []
     first, *others = cropped.contact_sheets

@@ -89,6 +89,8 @@ def read_label_sheet(
         raise InputError(f"{path} has no column named radiograph, but {titles}. Add --column radiograph=TITLE.")
     table.find("site")
     patients = named_patients(table)
+    # The manifest always has a `patient` column, so `check` could not tell that another was meant.
+    replace(table, cells=table.cells.drop(columns=column)).refuse_open("patient")
     cells, reading, problems = _manifest_cells(table, task)
     cells = cells.assign(patient=patients)
     for text in filter(None, (*table.notes, reading)):

@@ -18,7 +18,7 @@ def picture_extent(pixels: np.ndarray) -> tuple[int, int, int, int]:
     """
     height, width = pixels.shape
     rows, columns = slice(height // 3, height - height // 3), slice(width // 3, width - width // 3)
-    tolerance = _FLAT * float(np.ptp(np.percentile(pixels[rows, columns], [1, 99])))
+    tolerance = _FLAT * float(np.ptp(np.percentile(pixels[rows, columns][::3, ::3], [1, 99])))
     for _ in range(2):
         rows = _span(pixels[:, columns], tolerance)
         columns = _span(pixels[rows].T, tolerance)

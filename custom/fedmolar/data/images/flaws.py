@@ -68,7 +68,7 @@ def negatives_among(traits: np.ndarray) -> np.ndarray:
     if usual.sum() < LEAST_IMAGES:
         return np.zeros(len(traits), bool)
     appearance = Appearance.of(traits[usual])
-    has_polarity = np.mean(_fit_better_inverted(inverted(traits[usual]), appearance)) > 0.8
+    has_polarity = np.median(appearance.strangeness(inverted(traits[usual]))) > 1
     return has_polarity & ~usual & _fit_better_inverted(traits, appearance)
 
 
