@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fedmolar.api.run import run_study
+from fedmolar.api.run import simulate_study
 from fedmolar.dental.phantoms import write_cohort
 from fedmolar.runs.folder import RunFolder
 from fedmolar.settings import load_settings
@@ -17,7 +17,7 @@ FLIPPED_SITE = "site-5"  # The largest.
 
 def leaderboard(manifest: Path, out: Path, arms: list[str]) -> RunFolder:
     settings = load_settings("demo", [f"arms={arms}", "analysis.pictures=false"])
-    run = run_study([manifest], out, settings, resume=True, show=lambda event: None)
+    run = simulate_study([manifest], out, settings, resume=True)
     print(readable(pd.read_csv(run.path / "tables" / "leaderboard.csv")).drop(columns="note").to_string(index=False))
     return run
 

@@ -11,17 +11,17 @@ if TYPE_CHECKING:
     from fedmolar.api.model import load_model as load_model
     from fedmolar.api.recipe import StudyRecipe as StudyRecipe
     from fedmolar.api.results import open_run as open_run
-    from fedmolar.api.study import run_study as run_study
-    from fedmolar.api.validation import validate as validate
+    from fedmolar.api.run import run_study as run_study
+    from fedmolar.api.validate import validate as validate
     from fedmolar.errors import InputError as InputError
     from fedmolar.errors import RunFailed as RunFailed
 
 __version__ = "0.2.0"
 
 _MODULES = {
-    "run_study": "api.study",
+    "run_study": "api.run",
     "open_run": "api.results",
-    "validate": "api.validation",
+    "validate": "api.validate",
     "load_model": "api.model",
     "StudyRecipe": "api.recipe",
     "InputError": "errors",

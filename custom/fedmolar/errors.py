@@ -18,7 +18,7 @@ class JobAborted(RunFailed):
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Also by its words, since only PyTorch's own GPU allocator has a class for it. Torch is not imported."""
+    """Return whether `error` says that memory ran out. Only PyTorch's own GPU allocator has a class for that."""
     if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
         return True
     words = ("DefaultCPUAllocator: ", "CUDA error: out of memory", "_STATUS_ALLOC_FAILED", "_ALLOCATION_FAILED")

@@ -14,11 +14,12 @@ HUGGING_FACE, TIMM = "hf:", "timm:"
 
 
 def is_import_path(name: str) -> bool:
-    """Whether a name is a user's code. A published network's name has a colon too."""
+    """Return whether `name` is a user's code. A published network's name has a colon too."""
     return ":" in name and not name.startswith((HUGGING_FACE, TIMM))
 
 
 def import_object(path: str) -> Any:
+    """Return what `path`, as `module:attribute`, names, or raise InputError."""
     module, _, attribute = path.partition(":")
     try:
         return getattr(import_module(module), attribute)
@@ -28,7 +29,7 @@ def import_object(path: str) -> Any:
 
 @contextmanager
 def slow_imports() -> Iterator[None]:
-    """Around large imports, such as torch, which otherwise spend a fifth of their time in the garbage collector."""
+    """Surround large imports, such as torch, which otherwise spend a fifth of their time in the garbage collector."""
     known = len(sys.modules)
     gc.disable()
     try:

@@ -21,7 +21,7 @@ _SIGNAL_STATUS = 128  # The keeper exits as a shell does: with this plus the sig
 
 
 def describe_exit(returncode: int) -> str:
-    """How a process ended, from `Popen.returncode`, in words that follow its name."""
+    """Return how a process with this `returncode` ended, in words that follow its name."""
     if returncode >= 0:
         return f"exited with status {returncode}"
     names = {member.value: member.name for member in signal.Signals}
@@ -29,7 +29,14 @@ def describe_exit(returncode: int) -> str:
 
 
 class Supervised:
-    """Runs a command under a keeper process, which ends the command's whole family when our pipe to it closes."""
+    """Runs a command under a keeper process, which ends the command's whole family when our pipe to it closes.
+
+    Args:
+        command: The program and its arguments.
+        log: The file to which its output is added.
+        cwd: Its working folder.
+        env: Variables to add to its environment.
+    """
 
     def __init__(self, command: Sequence[str], log: Path, cwd: Path, env: Mapping[str, str] | None = None) -> None:
         with log.open("ab") as output:
@@ -46,6 +53,7 @@ class Supervised:
 
     @property
     def running(self) -> bool:
+        """Whether the command has yet to end."""
         self._family.watch()
         return self._keeper.poll() is None
 
@@ -56,10 +64,12 @@ class Supervised:
         return describe_exit(_SIGNAL_STATUS - status if status - _SIGNAL_STATUS in signal.valid_signals() else status)
 
     def wait(self, seconds: float) -> None:
+        """Wait until the command ends, or for so many `seconds`."""
         with suppress(subprocess.TimeoutExpired):
             self._keeper.wait(seconds)
 
     def stop(self) -> None:
+        """End the command and every process that it started."""
         self._family.refresh()
         assert self._keeper.stdin is not None
         self._keeper.stdin.close()

@@ -7,9 +7,10 @@ import numpy as np
 
 
 def derive_seed(*parts: int | str) -> int:
-    """A 63-bit seed that is the same in every process and on every machine."""
+    """Return a 63-bit seed for these `parts` that is the same in every process and on every machine."""
     return int.from_bytes(hashlib.sha256(json.dumps(parts).encode()).digest()[:8], "big") >> 1
 
 
 def generator(*parts: int | str) -> np.random.Generator:
+    """Return NumPy's generator for the seed that these `parts` give."""
     return np.random.default_rng(derive_seed(*parts))

@@ -9,7 +9,7 @@ from fedmolar.settings.schema import PhantomSettings
 from support.commands import table
 from support.memory import run_in_memory
 
-SMALL = {"arms": ["fedavg"], "train__rounds": 1}
+SMALL = {"analysis__subgroups": ["tooth"], "arms": ["fedavg"], "train__rounds": 1}
 
 
 @pytest.fixture(scope="module")
@@ -42,3 +42,5 @@ def test_cases_are_paired_by_who_they_are_and_not_by_their_place(runs):
 def test_runs_with_other_test_cases_are_refused(runs):
     with pytest.raises(InputError, match="first and other do not share their test cases"):
         join_runs([runs / "first", runs / "other"], [])
+    with pytest.raises(InputError, match="first has no column age"):
+        join_runs([runs / "first", runs / "second"], ["age"])

@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -7,16 +8,19 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_curve
 from sklearn.preprocessing import StandardScaler
 
+import fedmolar
 from fedmolar.api.finalize import finalize_study
 from fedmolar.data.images.preprocessing import preprocess
 from fedmolar.data.images.reading import read_image
 from fedmolar.dental.phantoms import write_cohort
-from fedmolar.errors import InputError
-from fedmolar.models.model_file import load_model, read_model_info
+from fedmolar.errors import InputError, RunFailed
+from fedmolar.models.tensor_files import load_arrays, save_arrays
+from fedmolar.runs.model_files import load_model, read_model_info
 from fedmolar.settings.schema import PhantomSettings
 from fedmolar.training.scoring import features, logits
-from support.commands import table
-from support.memory import FROZEN, run_in_memory, simulator_in_memory
+from support.commands import run_info, table
+from support.finished import finished_model
+from support.memory import FROZEN, failing_after, run_in_memory, simulator_in_memory
 
 STUDY = FROZEN | {"arms": ["local", "exact"], "split__fold": "all", "strategy__penalties": [0.3, 0.1, 0.03, 0.01]}
 
@@ -33,9 +37,9 @@ def study(tmp_path_factory, manifest):
     return run
 
 
-def finalize(run, manifest, out, arm=None):
+def finalize(run, manifest, out, arm=None, resume=False):
     with simulator_in_memory():
-        return finalize_study(run, [manifest] if manifest else [], None, out, arm, None, False, lambda event: None)
+        return finalize_study(run, [manifest] if manifest else [], out, arm=arm, resume=resume)
 
 
 def test_the_final_head_is_fitted_on_every_case_and_decides_as_the_out_of_fold_scores_say(study, manifest, tmp_path):
@@ -58,6 +62,9 @@ def test_the_final_head_is_fitted_on_every_case_and_decides_as_the_out_of_fold_s
     assert (info.at_home.cases, info.at_home.positives) == (len(cases), cases["label"].sum())
     assert "trained on every case of site-1 and site-2" in (tmp_path / "model-card.md").read_text()
 
+    pd.read_csv(manifest)[:9].to_csv(some := manifest.with_name("some.csv"), index=False)
+    with pytest.raises(InputError, match="trained or tuned on 9 of these images"):
+        fedmolar.validate(tmp_path / "model.safetensors", some, tmp_path / "validation")
     with pytest.raises(InputError, match="was trained on cases that this study would test on"):
         run_in_memory(tmp_path / "again", manifest, **STUDY, model__weights=str(tmp_path / "model.safetensors"))
 
@@ -81,3 +88,34 @@ def test_other_data_or_an_arm_with_no_single_model_is_refused_before_training(st
         with pytest.raises(InputError, match=words):
             finalize(study, given, tmp_path / "final", arm)
     assert not (tmp_path / "final").exists()
+
+
+def test_an_interrupted_finalize_resumes_and_a_finished_one_says_so(study, manifest, tmp_path):
+    with simulator_in_memory(failing_after(3)), pytest.raises(RunFailed):
+        finalize_study(study, [manifest], tmp_path / "final")
+    with pytest.raises(InputError, match="already holds other files"):
+        finalize(study, manifest, tmp_path / "final")
+    model = finalize(study, manifest, tmp_path / "final", resume=True)
+    assert not (model.parent / "cache").exists()
+    (card := model.with_name("model-card.md")).write_text("edited")
+    for _ in ("in place", "moved away"):
+        with pytest.raises(InputError, match="finalize has finished"):
+            finalize(study, manifest, model.parent, resume=True)
+        model.unlink(missing_ok=True)
+    assert card.read_text() == "edited"
+
+
+def test_replaced_initial_weights_are_refused_by_finalize_and_by_an_extension(manifest, tmp_path):
+    for seed in (0, 1):
+        save_arrays(tmp_path / f"{seed}.safetensors", load_arrays(finished_model(tmp_path / "made", manifest, seed)))
+    weights = shutil.copy(tmp_path / "0.safetensors", tmp_path / "weights.safetensors")
+    settings = STUDY | {"arms": ["exact"], "strategy__penalties": [0.1], "model__weights": str(weights)}
+    run_in_memory(tmp_path / "run", manifest, **settings)
+    assert run_info(tmp_path / "run")["initial_weights"]["default"]["sha256"]
+    shutil.copy(tmp_path / "1.safetensors", weights)
+    with pytest.raises(InputError, match=r"weights\.safetensors"):
+        finalize(tmp_path / "run", manifest, tmp_path / "final")
+    with pytest.raises(InputError, match=r"weights\.safetensors"):
+        run_in_memory(tmp_path / "run", manifest, resume=True, **settings | {"arms": ["exact", "local"]})
+    shutil.copy(tmp_path / "0.safetensors", weights)
+    assert finalize(tmp_path / "run", manifest, tmp_path / "final").exists()

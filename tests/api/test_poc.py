@@ -1,15 +1,16 @@
-"""A smaller `make poc`, and the same study in the simulator."""
+"""A smaller `make poc`, and the same study simulated."""
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
 from support.commands import Command, flags, run_info, table
+from support.memory import simulator_in_memory
 
 pytestmark = pytest.mark.nvflare
 
 
-def test_the_poc_reports_leaves_nothing_behind_and_equals_the_simulator(tmp_path):
+def test_the_poc_reports_leaves_nothing_behind_and_equals_the_simulator(cli, tmp_path, undrawn):
     settings = flags(arms=["local", "fedavg"], phantoms__sites=2, phantoms__scale=0.3, train__rounds=2)
     home, work = tmp_path / "home", tmp_path / "work"
     home.mkdir()
@@ -18,9 +19,11 @@ def test_the_poc_reports_leaves_nothing_behind_and_equals_the_simulator(tmp_path
     (run,) = work.glob("runs/poc-*/run")
     assert "fedavg: round" in output and list(home.iterdir()) == []
     assert (run_info(run)["status"], run_info(run)["simulated"]) == ("complete", False)
+    assert run.parent.stat().st_mode & 0o777 == 0o700
     assert not (run / "predictions.csv").exists() and (run / "report.html").exists()
 
-    Command("demo", "--out", tmp_path / "simulated", *settings).finish()
+    with simulator_in_memory():
+        assert cli("demo", "--out", tmp_path / "simulated", *settings).code == 0
     model = "models/fedavg-default-fold0-seed0.safetensors"
     np.testing.assert_equal(load_file(run / model), load_file(tmp_path / "simulated" / model))
     binned, exact = (

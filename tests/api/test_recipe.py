@@ -8,8 +8,8 @@ from nvflare.recipe import PocEnv, SimEnv
 from nvflare.tool.poc.poc_commands import prepare_poc_provision
 
 import fedmolar
-from fedmolar.data.manifest import read_manifest
 from fedmolar.dental.phantoms import write_cohort
+from fedmolar.dental.study_data import load_data
 from fedmolar.flare.jobs import write_job
 from fedmolar.protocol.plan import StudyPlan
 from fedmolar.settings.schema import PhantomSettings
@@ -37,28 +37,26 @@ def test_the_recipe_exports_what_a_job_folder_holds(recipe, tmp_path, simulated)
     write_job(tmp_path / "folder", plan, simulated)
     for file in (tmp_path / "folder" / "app" / "config").iterdir():
         written, built = (json.loads(path.read_text()) for path in (file, exported / "config" / file.name))
-        for part in built.get("components", []):
-            part["args"].pop("events", None)  # FedJob spells out this default of the TensorBoard receiver.
         assert built == written
     assert not list(exported.rglob("*.py"))
 
 
-def test_each_poc_kit_gets_its_own_sites_cases_and_the_server_stays_on_loopback(tmp_path):
+def test_each_poc_kit_gets_its_own_sites_cases_and_the_server_stays_on_loopback(tmp_path, capsys):
     manifest = write_cohort(tmp_path / "data", PhantomSettings(sites=2, scale=0.1))
     cases = pd.read_csv(manifest, dtype=str)[["image", "site", "patient"]]
     cases.assign(label=cases.index % 2).to_csv(manifest, index=False)
     recipe = fedmolar.StudyRecipe(manifest, config="demo", settings=TINY | {"data.classes": ["1", "0"]})
     env = PocEnv(num_clients=2)
-    with pytest.warns(UserWarning, match="no centralized arm"):
-        recipe.export(str(tmp_path), env=env)
+    recipe.export(str(tmp_path), env=env)
+    assert "no centralized arm" in capsys.readouterr().out
     prepare_poc_provision([], 2, env.poc_workspace, None, project_conf_path=env.project_conf_path)
 
     assert yaml.safe_load(Path(env.project_conf_path).read_text())["participants"][0]["name"] == "localhost"
     settings = StudyPlan.read(tmp_path / "fedmolar" / "app" / "config").settings
-    whole = read_manifest([manifest], settings).cases
+    whole = load_data([manifest], settings).cases
     for site, own in whole.groupby("site"):
         (kit,) = (tmp_path / "poc").glob(f"*/prod_00/{site}")
-        at_site = read_manifest([Path(read_policy(kit / SITE_FILE).manifest)], settings).cases
+        at_site = load_data([Path(read_policy(kit / SITE_FILE).manifest)], settings).cases
         assert at_site.equals(own.reset_index(drop=True))
 
 

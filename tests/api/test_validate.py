@@ -8,9 +8,10 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 
 import fedmolar
 from fedmolar.api import validate as workflow
+from fedmolar.api.in_process import conduct_here
 from fedmolar.data.images.appearance import Appearance, traits_of
 from fedmolar.dental.phantoms import write_cohort
-from fedmolar.models.model_file import read_model_info
+from fedmolar.runs.model_files import read_model_info
 from fedmolar.settings.schema import PhantomSettings
 from support.commands import RELEASE_1, table
 from support.finished import confusion, finished_model, predicted, reported
@@ -32,8 +33,8 @@ def run(tmp_path_factory):
     return out
 
 
-def validate(models, manifest, out, **settings):
-    return fedmolar.validate(models, manifest, out, settings=NO_PICTURES | settings, progress=False)
+def validate(models, manifest, out, **options):
+    return fedmolar.validate(models, manifest, out, settings=NO_PICTURES, progress=False, **options)
 
 
 def changed(manifest, folder, change):
@@ -43,12 +44,29 @@ def changed(manifest, folder, change):
     return folder / "changed.csv"
 
 
-def test_an_image_that_is_replaced_after_its_check_stops_the_validation(manifest, tmp_path, monkeypatch):
+def test_a_replaced_image_stops_a_validation_which_one_command_at_a_time_can_repeat(manifest, tmp_path, monkeypatch):
     data = shutil.copytree(manifest.parent, tmp_path / "data")
     first, second, *_ = sorted(data.rglob("*.png"))
-    monkeypatch.setattr(workflow, "claim_folder", lambda _: shutil.copy(second, first))
-    with pytest.raises(fedmolar.InputError, match=f"{first.name} has changed since it was checked"):
-        validate(finished_model(tmp_path, manifest), data / manifest.name, tmp_path / "out")
+    model, before = finished_model(tmp_path, manifest), first.read_bytes()
+    with monkeypatch.context() as patch:
+        patch.setattr(workflow, "discard_work", lambda _: shutil.copy(second, first))
+        with pytest.raises(fedmolar.RunFailed, match=f"{first.name} has changed since it was checked"):
+            validate(model, data / manifest.name, tmp_path / "out")
+
+    def second_command(*arguments):
+        with pytest.raises(fedmolar.InputError, match="Another fedmolar command is writing"):
+            validate(model, data / manifest.name, tmp_path / "out")
+        conduct_here(*arguments)
+
+    first.write_bytes(before)
+    monkeypatch.setattr(workflow, "conduct_here", second_command)
+    results = validate(model, data / manifest.name, tmp_path / "out")
+    with pytest.raises(fedmolar.InputError, match="already holds another run or validation"):
+        validate(model, data / manifest.name, tmp_path / "out")
+    assert results.path.stat().st_mode & 0o777 == 0o700
+    for name in ("run.json", "validation.json"):
+        text = (results.path / name).read_text()
+        assert not [word for word in (str(tmp_path), manifest.name, "s1p0") if word in text]
 
 
 def test_two_models_get_the_calls_and_probabilities_of_predict(cli, manifest, tmp_path):
@@ -88,7 +106,9 @@ def test_a_copy_is_calibrated_on_these_cases_and_says_so_wherever_it_goes(cli, m
     assert model.read_bytes() == before and new["logit"].equals(old["logit"])
     assert new["probability"].mean() == pytest.approx(new["label"].mean(), abs=0.01)
     assert old["probability"].mean() > new["label"].mean() + 0.2
-    cautions = " ".join(validate(copy, manifest, tmp_path / "second").cautions)
+    with pytest.raises(fedmolar.InputError, match="trained or tuned on cases of site-1 and site-2"):
+        validate(copy, manifest, tmp_path / "second")
+    cautions = " ".join(validate(copy, manifest, tmp_path / "second", allow_training_images=True).cautions)
     assert "fitted on the cases of site-1 and site-2" in cautions and "have not been tested" in cautions
 
 
@@ -114,7 +134,9 @@ def test_a_validation_of_one_class_has_counts_but_no_auc_and_is_not_taken_for_a_
     assert "model files first" in cli("validate", cases, model, "--out", out).err
     (pooled,) = validate(model, cases, out).metrics.query("site == 'all'").itertuples()
     assert np.isnan(pooled.auc) and pooled.tp == predicted(cli, model, cases, tmp_path / "p.csv")["decision"].sum()
-    for command in (["report", out], ["finalize", out, "--out", tmp_path / "final"]):
+    before = (out / "tables" / "metrics.csv").read_bytes()
+    assert cli("report", out).code == 0 and (out / "tables" / "metrics.csv").read_bytes() == before
+    for command in (["demo", "--out", out, "--resume"], ["finalize", out, "--out", tmp_path / "final"]):
         assert "holds a validation" in cli(*command).err
 
 
@@ -129,7 +151,7 @@ def test_a_model_file_holds_its_runs_test_figures_and_nothing_of_a_case(run):
         assert not any(patient in info.model_dump_json() for patient in own["patient"])
 
 
-def test_cases_from_a_models_own_study_are_noticed(run, manifest, tmp_path):
+def test_cases_from_a_models_own_study_are_refused_unless_allowed(cli, run, manifest, tmp_path):
     model, cohort = run / "models" / "fedavg-default-fold0-seed0.safetensors", run / "cohort" / "manifest.csv"
     fresh = validate(model, manifest, tmp_path / "fresh")
     assert not [text for text in fresh.cautions if ("these" in text and "Platt" not in text) or "cases of" in text]
@@ -139,11 +161,18 @@ def test_cases_from_a_models_own_study_are_noticed(run, manifest, tmp_path):
 
     some = changed(cohort, tmp_path, lambda cases: cases.head(20))
     used = (table(run, "split.csv").head(20)["split"] != "test").sum()
-    assert f"trained or tuned on {used} of these images" in validate(model, some, tmp_path / "some").cautions[0]
+    command, words = (
+        ["validate", model, some, "--out", tmp_path / "some"],
+        f"trained or tuned on {used} of these images",
+    )
+    refused = cli(*command)
+    assert (refused.code, words in refused.err, (tmp_path / "some").exists()) == (2, True, False)
+    allowed = cli(*command, "--allow-training-images", "--set=analysis.pictures=false")
+    assert (allowed.code, words in allowed.out) == (0, True)
     moved = shutil.copy(model, tmp_path)
     assert "cannot be ruled out" in validate(moved, some, tmp_path / "moved").cautions[0]
-    whole = validate(moved, cohort, tmp_path / "whole")
-    assert "was trained on cases of site-1 and site-2" in whole.report.read_text()
+    with pytest.raises(fedmolar.InputError, match="trained or tuned on cases of site-1 and site-2"):
+        validate(moved, cohort, tmp_path / "whole")
 
 
 def test_a_released_file_validates_and_says_what_it_lacks(manifest, tmp_path):

@@ -13,13 +13,13 @@ from support.commands import REPOSITORY, Command, flags, table
 
 
 def contents(folder):
-    return {path.relative_to(folder): path.read_text() for path in folder.rglob("*") if path.is_file()}
+    return {path.relative_to(folder): path.read_text() for path in folder.rglob("[!.]*") if path.is_file()}
 
 
 def test_the_committed_jobs_are_what_the_command_writes(cli, tmp_path):
     assert cli("jobs", "--config", "demo", "--out", tmp_path).code == 0
     assert contents(REPOSITORY / "jobs") == contents(tmp_path), "Run `make jobs`."
-    assert {path.name for path in tmp_path.iterdir()} == {"fedavg", "fedprox", "local", "centralized"}
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {"fedavg", "fedprox", "local", "centralized"}
 
 
 def test_a_job_has_one_client_unless_each_site_is_to_have_its_own(cli, tmp_path):
@@ -47,6 +47,6 @@ def test_the_local_job_trains_its_one_site_on_a_users_manifest(cli, tmp_path):
 
 
 def test_a_job_for_real_sites_does_not_start_a_slow_upload_again(tmp_path):
-    write_job(tmp_path, StudyPlan(sites=("a", "b"), settings=load_settings("demo", [])), simulated=False)
-    client = json.loads((tmp_path / "app" / "config" / "config_fed_client.json").read_text())
+    write_job(tmp_path / "job", StudyPlan(sites=("a", "b"), settings=load_settings("demo", [])), simulated=False)
+    client = json.loads((tmp_path / "job" / "app" / "config" / "config_fed_client.json").read_text())
     assert client[ConfigVarName.SUBMIT_TASK_RESULT_TIMEOUT] > 85e6 * 8 / 100e3  # ResNet-34 at 100 kbit/s.

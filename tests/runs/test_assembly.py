@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from fedmolar.models.model_file import read_model_info
 from fedmolar.protocol.messages import Scores
 from fedmolar.protocol.plan import Training
 from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.assembly import assemble
 from fedmolar.runs.folder import RunFolder, RunInfo
+from fedmolar.runs.model_files import read_model_info
 from fedmolar.runs.records import Records, Result
 from fedmolar.runs.tables import case_id
 from fedmolar.settings import load_settings

@@ -9,7 +9,7 @@ from fedmolar.data.images.reading import read_image
 from fedmolar.models.architecture import Architecture
 from fedmolar.models.model_file import ModelInfo, save_model
 from fedmolar.models.networks import build_network
-from fedmolar.settings.image import ImageSettings
+from fedmolar.settings.schema import ImageSettings
 from fedmolar.training.scoring import logits
 
 

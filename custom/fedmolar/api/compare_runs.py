@@ -18,14 +18,17 @@ _CASE = ["site", "case"]
 
 @dataclass(frozen=True, eq=False)
 class JoinedRuns:
+    """The predictions of several runs as one table, with the lines on their `sources` and the `warnings` to print."""
+
     predictions: pd.DataFrame
     kinds: dict[str, str]
-    classes: tuple[str, str]
+    classes: tuple[str, ...]
     sources: list[str]
     warnings: list[str]
 
 
 def join_runs(folders: Sequence[Path], subgroups: Sequence[str]) -> JoinedRuns:
+    """Join the finished runs in `folders`, with those of their columns that are named as `subgroups`."""
     runs = {name: _finished(folder) for name, folder in zip(_names(folders), folders, strict=True)}
     same_data = len({run.info.data_hash for run in runs.values()}) == 1
     tables = {name: _predictions(name, run, same_data, subgroups) for name, run in runs.items()}
@@ -77,6 +80,8 @@ def _finished(folder: Path) -> RunData:
 def _predictions(name: str, run: RunData, same_data: bool, subgroups: Sequence[str]) -> pd.DataFrame:
     """Of the variants in which every site trained. A case's number means the same only in runs of the same data."""
     table = run.predictions_with(subgroups)
+    if missing := [column for column in subgroups if column not in table]:
+        raise InputError(f"The run {name} has no column {missing[0]}: a run keeps only its own analysis.subgroups.")
     table = table[table["variant"].isin(run.variants)]
     if not same_data:
         table = table.assign(case=table["case"].map(_identities(name, run)))

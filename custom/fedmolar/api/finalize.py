@@ -6,78 +6,114 @@ import shutil
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
-from fedmolar.api.run import run_study
+from fedmolar.api.arguments import DATA_READING
+from fedmolar.api.run import simulate_study
 from fedmolar.api.submit import submit_study
-from fedmolar.data.checks import usable_manifest
-from fedmolar.data.snapshot import Snapshot
+from fedmolar.dental.study_data import hash_data
 from fedmolar.errors import InputError, RunFailed, suggest
-from fedmolar.models.model_file import read_model_info
-from fedmolar.models.tensor_files import load_arrays, save_arrays
+from fedmolar.models.model_file import write_model
+from fedmolar.models.tensor_files import load_arrays
+from fedmolar.progress import say
+from fedmolar.protocol.learners import learner_of
 from fedmolar.reporting.model_card import final_model_card
 from fedmolar.reporting.run_data import RunData
-from fedmolar.runs.folder import RunFolder
-from fedmolar.runs.progress import Show
-from fedmolar.settings.loading import merged, validated
+from fedmolar.runs.folder import ALL_DATA, RunFolder
+from fedmolar.runs.model_files import read_model_info
+from fedmolar.runs.upgrade import mark_if_ours
+from fedmolar.settings.loading import DEFAULT_VARIANT, differing_keys, overridden
 from fedmolar.settings.schema import Settings
 from fedmolar.strategies import LOCAL, model_name
 from fedmolar_analysis.evidence.out_of_fold import OutOfFold
-from fedmolar_analysis.files import claim_folder, write_text
-from fedmolar_analysis.operating_points import out_of_fold_point
-from fedmolar_analysis.results.performance import performance_of
+from fedmolar_analysis.evidence.protocol import out_of_fold_point
+from fedmolar_analysis.files import write_text
+from fedmolar_analysis.folders import holding, refuse_taken
+from fedmolar_analysis.results.metrics import performance_of
 from fedmolar_analysis.results.ranking import Entry
 from fedmolar_analysis.roles import Roles
 
 MODEL_FILE, CARD_FILE = "model.safetensors", "model-card.md"
-_ALL_DATA, _ONE_PENALTY, _CACHE = "all-data", "one-penalty", "cache"
+_FINAL = "final"  # The mark of the folder.
+_ONE_PENALTY, _CACHE = "one-penalty", "cache"
 
 
 def finalize_study(
     folder: Path,
     manifests: Sequence[Path],
-    kit: Path | None,
     out: Path,
-    arm: str | None,
-    variant: str | None,
-    resume: bool,
-    show: Show,
+    *,
+    kit: Path | None = None,
+    arm: str | None = None,
+    variant: str | None = None,
+    overrides: Sequence[str] = (),
+    resume: bool = False,
 ) -> Path:
-    """Returns the model file. A simulated study needs its `manifests` again, and one at real sites its `kit`."""
-    study, out = _cross_validated(folder), out.resolve()
+    """Train a cross-validated study's method once more, on all the data, and return the model file.
+
+    Args:
+        folder: The study, which has tested every case.
+        manifests: Its data, if it was simulated on a manifest.
+        out: A new or empty folder for the model and its card.
+        kit: The coordinator's kit, if it ran at real sites.
+        arm: The arm to train. By default, the one that leads the report.
+        variant: Its variant. By default, the best on validation data.
+        overrides: Texts of `--set` that say how the manifests are read.
+        resume: Go on with the unfinished work in `out`.
+    """
+    out = out.resolve()
+    _refuse_if_taken(out, resume)
+    study = _cross_validated(folder)
     entry = _chosen(study, arm, variant)
-    penalties = _penalties(study, entry)
-    settings = _settings_of(study, entry, penalties, None if kit else out / _CACHE)
-    train = _trainer(study, manifests, kit, resume, show)
-    if (out / MODEL_FILE).exists() or not resume:
-        claim_folder(out)
+    settings = overridden(study.variants[entry.variant].model_dump(mode="json"), overrides)
+    if others := [key for key in differing_keys(study.variants[entry.variant], settings) if key not in DATA_READING]:
+        raise InputError(f"{others[0]} is the study's. finalize can change only {', '.join(DATA_READING)}.")
+    settings = _one_arm(settings, entry, _penalties(study, entry), None if kit else out / _CACHE)
+    train = _trainer(study, entry, settings, manifests, kit)
+    with holding(out, _FINAL, reopen=resume, private=True):
+        _refuse_if_taken(out, resume)  # Another command may have finished meanwhile.
+        _write_final_model(study, entry, settings, train, out)
+        shutil.rmtree(RunFolder(out / ALL_DATA).models)  # It has no threshold, and is not the model to use.
+        if not study.variants[entry.variant].run.cache:
+            shutil.rmtree(out / _CACHE, ignore_errors=True)
+    return out / MODEL_FILE
 
-    evidence = study
-    if len(set(penalties)) > 1:
-        show({"text": "The folds chose different penalties, so their scores differ in scale. Fitting them with one."})
-        evidence = RunData.read(train(settings, out / _ONE_PENALTY))
-        entry_there = evidence.findings.ranked[0]
-    else:
-        entry_there = entry
-    sites = [site for site in evidence.info.sites if site not in evidence.test_only]
-    point = out_of_fold_point(entry_there.trainings, entry.arm, sites)
 
-    show({"text": f"Training {entry.name} on all the data."})
-    everything = validated(Settings, merged(settings.model_dump(mode="json"), {"split.fold": "none"}))
-    (trained,) = train(everything, out / _ALL_DATA).models.glob("*.safetensors")
-    folds = OutOfFold(Roles.of([entry.arm], {}), {entry.arm: entry_there.trainings})
+def _write_final_model(
+    study: RunData, entry: Entry, settings: Settings, train: Callable[[Path, Settings], RunFolder], out: Path
+) -> None:
+    """Take the threshold and calibration from out-of-fold scores, and the weights from a study of all the data."""
+    scored = entry
+    if len(set(_penalties(study, entry))) > 1:
+        say("The folds chose different penalties, so their scores differ in scale. Fitting them with one.")
+        scored = RunData.read(train(out / _ONE_PENALTY, settings)).findings.ranked[0]
+    sites = [site for site in study.info.sites if site not in study.test_only]
+    point = out_of_fold_point(scored.trainings, entry.arm, sites)
+
+    say(f"Training {entry.name} on all the data.")
+    everything = overridden(settings.model_dump(mode="json"), {"split.fold": "none"})
+    (trained,) = train(out / ALL_DATA, everything).models.glob("*.safetensors")
+    folds = OutOfFold(Roles.of([entry.arm], {}), {entry.arm: scored.trainings})
     known = {"variant": entry.variant, "at_home": performance_of(folds, entry.arm)}
     info = read_model_info(trained).model_copy(update=asdict(point) | known)
     write_text(out / CARD_FILE, final_model_card(study, entry, settings, out / MODEL_FILE, info))
-    save_arrays(out / MODEL_FILE, load_arrays(trained), info.model_dump(mode="json"))
-    shutil.rmtree(trained.parent)  # It has no threshold, and must not be taken for the model to use.
-    shutil.rmtree(out / _CACHE, ignore_errors=True)
-    return out / MODEL_FILE
+    write_model(out / MODEL_FILE, load_arrays(trained), info)
+
+
+def _refuse_if_taken(out: Path, resume: bool) -> None:
+    mark_if_ours(out)
+    refuse_taken(out, unless=_FINAL if resume else None)
+    all_data = RunFolder(out / ALL_DATA)
+    if (out / MODEL_FILE).exists() or (all_data.is_complete and not all_data.models.exists()):
+        raise InputError(f"finalize has finished in {out}, and wrote {MODEL_FILE}. For another, choose a new --out.")
 
 
 def _cross_validated(folder: Path) -> RunData:
     run = RunFolder(folder.resolve())
     info = run.read_info()
+    if info.models:
+        raise InputError(f"{folder} holds a validation, and no study.")
     if info.status != "complete":
         raise InputError(f"The run in {folder} is not complete. Finish it by repeating its command with --resume.")
     if len(info.settings.split.chosen_folds) < info.settings.split.folds:
@@ -102,15 +138,15 @@ def _chosen(study: RunData, arm: str | None, variant: str | None) -> Entry:
 
 def _penalties(study: RunData, entry: Entry) -> list[float]:
     """Those that the folds chose, if the model is a head on a frozen encoder."""
-    if study.models is None or not study.variants[entry.variant].model.frozen:
+    if study.models is None:
         return []
     rows = study.models[(study.models["model"] == entry.arm) & (study.models["variant"] == entry.variant)]
     return rows["penalty"].dropna().tolist()
 
 
-def _settings_of(study: RunData, entry: Entry, penalties: Sequence[float], cache: Path | None) -> Settings:
-    settings = study.variants[entry.variant]
-    if settings.train.final == "best_validation" and not settings.model.frozen:
+def _one_arm(settings: Settings, entry: Entry, penalties: Sequence[float], cache: Path | None) -> Settings:
+    """The settings of the entry's variant, narrowed to its arm, one seed and one penalty."""
+    if settings.train.final == "best_validation" and learner_of(settings.model).in_rounds:
         raise InputError("train.final=best_validation needs validation cases, and a model of all the data has none.")
     changes: dict[str, object] = {
         "arms": [arm for arm in settings.arms if model_name(arm) == entry.arm],
@@ -120,29 +156,28 @@ def _settings_of(study: RunData, entry: Entry, penalties: Sequence[float], cache
     }
     if penalties:
         changes["strategy.penalties"] = [statistics.median_high(penalties)]
-    return validated(Settings, merged(settings.model_dump(mode="json"), changes))
+    return overridden(settings.model_dump(mode="json"), changes)
 
 
 def _trainer(
-    study: RunData, manifests: Sequence[Path], kit: Path | None, resume: bool, show: Show
-) -> Callable[[Settings, Path], RunFolder]:
-    """Runs further studies on the same data, in the way that `study` ran."""
+    study: RunData, entry: Entry, settings: Settings, manifests: Sequence[Path], kit: Path | None
+) -> Callable[[Path, Settings], RunFolder]:
+    """Runs further studies on the same data and initial weights, in the way that `study` ran."""
     info = study.info
     changed = f"The data are not those of the run in {study.folder.path}: images, labels, sites or patients differ."
     if (kit is not None) != (info.deployment is not None) or (kit and manifests):
         raise InputError("Give --kit and no manifest for a study that ran at real sites, and only for such a study.")
-    if manifests:
-        checked = usable_manifest(manifests, info.settings, lambda _: None)
-        if Snapshot.of(checked, info.settings).data_hash != info.data_hash:
-            raise InputError(changed)
-    elif not kit and not (study.folder.path / "cohort").exists():
+    if not (manifests or kit or study.folder.cohort_file.exists()):
         raise InputError("Name the manifest that the run was made from, after the run's folder.")
+    if manifests and hash_data(manifests, settings) != info.data_hash:
+        raise InputError(changed)
+    pin = info.initial_weights.get(entry.variant)
+    conduct = partial(simulate_study, manifests)
+    if kit and info.deployment:
+        conduct = partial(submit_study, kit, sites=info.deployment.sites)
 
-    def train(settings: Settings, out: Path) -> RunFolder:
-        if kit and info.deployment:
-            run = submit_study(kit, out, settings, info.deployment.sites, resume, show)
-        else:
-            run = run_study(manifests, out, settings, resume, show)
+    def train(out: Path, settings: Settings) -> RunFolder:
+        run = conduct(out, settings, resume=True, pins={DEFAULT_VARIANT: pin} if pin else None)
         if run.read_info().data_hash != info.data_hash:
             raise RunFailed(changed)
         return run

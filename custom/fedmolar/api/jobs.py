@@ -2,30 +2,62 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from fedmolar.api.preflight import check_settings, with_absolute_paths
-from fedmolar.data.checks import usable_manifest
 from fedmolar.dental.phantoms import site_names
-from fedmolar.flare.jobs import single_arm_studies, write_job
+from fedmolar.dental.study_data import load_data
+from fedmolar.flare.jobs import write_job
+from fedmolar.protocol.learners import learner_of
 from fedmolar.protocol.plan import StudyPlan
+from fedmolar.settings.loading import variants_of
 from fedmolar.settings.schema import Settings
-from fedmolar_analysis.files import claim_folder
+from fedmolar.strategies import CENTRALIZED, LOCAL, model_name
+from fedmolar_analysis.files import safe_name
+from fedmolar_analysis.folders import holding, refuse_taken
+
+_STANDARD_ARMS = ("fedavg", "fedprox", LOCAL, CENTRALIZED)
 
 
 def write_job_folders(
-    manifests: Sequence[Path], out: Path, settings: Settings, warn: Callable[[str], None], client_per_site: bool = False
+    manifests: Sequence[Path], out: Path, settings: Settings, client_per_site: bool = False
 ) -> list[Path]:
-    sites = site_names(settings.phantoms)
-    if manifests:
-        sites = list(usable_manifest(manifests, settings, warn).manifest.cases["site"].unique())
+    """Write a simulator job for each arm of the settings and each standard arm that suits them, and return the folders.
+
+    Args:
+        manifests: The data. Without any, each site draws phantoms.
+        out: A new or empty folder.
+        settings: The study.
+        client_per_site: Make each site of a federated job a client of its own.
+    """
+    refuse_taken(out)
+    sites = tuple(load_data(manifests, settings).sites if manifests else site_names(settings.phantoms))
     settings = with_absolute_paths(settings)
-    StudyPlan(settings=settings, sites=sites, workers=["any"]).check()
-    # The job may run on another machine, so its server is left to fetch the weights.
-    check_settings(settings, fetch_weights=False)
-    claim_folder(out)
-    studies = single_arm_studies(settings, sites, [str(path.resolve()) for path in manifests], client_per_site)
-    for name, study in studies.items():
-        write_job(out / name, study, simulated=True)
-    return [out / name for name in studies]
+    StudyPlan(settings=settings, sites=sites, workers=("any",)).check()
+    check_settings(settings, fetch_weights=False)  # The job may run on another machine, whose server fetches them.
+    learners = [learner_of(variant.model) for variant in variants_of(settings).values()]
+    standard = [arm for arm in _STANDARD_ARMS if all(learner.takes(arm) for learner in learners)]
+    folders = {arm: out / safe_name(model_name(arm)) for arm in (*standard, *settings.arms)}
+    first = next(site for site in sites if site not in settings.federation.test_only)
+    with holding(out, "jobs"):
+        for arm, folder in folders.items():
+            variants = {name: {**changes, "arms": [arm]} for name, changes in settings.variants.items()}
+            study = StudyPlan(
+                settings=settings.model_copy(update={"arms": (arm,), "variants": variants}),
+                sites=sites,
+                manifests=tuple(str(path.resolve()) for path in manifests),
+                local_site=first if arm == LOCAL else None,
+                workers=_workers(sites, client_per_site and arm not in (LOCAL, CENTRALIZED)),
+            )
+            write_job(folder, study, simulated=True)
+    return list(folders.values())
+
+
+def _workers(sites: Sequence[str], client_per_site: bool) -> tuple[str, ...]:
+    """One client stands in for every site: with more clients than threads, the simulator starts a process a task."""
+    if not client_per_site:
+        return ("site-1",)
+    if all(site == safe_name(site) and site != "server" for site in sites):
+        return ()
+    return tuple(f"site-{number}" for number in range(1, len(sites) + 1))  # NVFlare cannot take these names.

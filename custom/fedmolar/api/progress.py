@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fedmolar.progress import say, showing
-from fedmolar.runs.progress import Show
+from fedmolar.progress import showing
 
 
 @contextmanager
-def shown_progress(wanted: bool = True) -> Iterator[Show]:
+def shown_progress(wanted: bool = True) -> Iterator[None]:
     with showing(wanted):
-        yield lambda event: say(event["text"], event.get("done"))
+        yield

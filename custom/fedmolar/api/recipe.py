@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import uuid
-import warnings
 from collections.abc import Sequence
 from os import fspath
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -14,11 +14,14 @@ from fedmolar.api.arguments import AnyPath, Changes, Paths, as_manifests
 from fedmolar.api.preflight import check_settings, with_absolute_paths
 from fedmolar.api.resources import with_resources
 from fedmolar.api.submit import without_pooling
-from fedmolar.data.checks import usable_manifest
 from fedmolar.dental.phantoms import cohort_size, site_names, write_cohort
-from fedmolar.deploy.recipe import PlannedRecipe
+from fedmolar.dental.study_data import load_data
+from fedmolar.deploy.loopback import trial_project
+from fedmolar.flare.recipe import PlannedRecipe
 from fedmolar.imports import is_import_path
+from fedmolar.progress import showing
 from fedmolar.protocol.plan import StudyPlan
+from fedmolar.runs.tables import known_columns
 from fedmolar.settings import load_settings
 from fedmolar.site.policy import SITE_FILE
 from fedmolar_analysis.files import write_text
@@ -40,30 +43,38 @@ class StudyRecipe(PlannedRecipe):
     ) -> None:
         manifests = [path.resolve() for path in as_manifests(manifest)]
         chosen = with_absolute_paths(load_settings(fspath(config), settings))
-        self._manifest = usable_manifest(manifests, chosen, print).manifest if manifests else None
-        sites = list(self._manifest.cases["site"].unique()) if self._manifest else site_names(chosen.phantoms)
-        cases = len(self._manifest.cases) if self._manifest else cohort_size(chosen.phantoms)
-        sized, _ = with_resources(chosen, len(sites), cases, print)  # No devices: the job may run on another machine.
+        with showing():
+            self._data = load_data(manifests, chosen) if manifests else None
+        sites = self._data.sites if self._data else site_names(chosen.phantoms)
+        cases = len(self._data.cases) if self._data else cohort_size(chosen.phantoms)
+        sized, _ = with_resources(chosen, len(sites), cases)  # No devices: the job may run on another machine.
         self._study = StudyPlan(settings=sized, sites=tuple(sites), manifests=tuple(map(str, manifests)))
         self.simulated_plan(["any"]).check()
         check_settings(chosen, fetch_weights=False)
         super().__init__(name)
 
     def simulated_plan(self, clients: Sequence[str]) -> StudyPlan:
+        """Return the study for these `clients`, each of which stands in for any site."""
         return self._study.model_copy(update={"workers": tuple(clients)})
 
     def provisioned_plan(self) -> StudyPlan:
-        settings = without_pooling(self._study.settings, lambda event: warnings.warn(event["text"], stacklevel=2))
+        """Return the study for sites that each hold only their own data, and so have no centralized arm."""
+        with showing():
+            settings = without_pooling(self._study.settings)
         plan = StudyPlan(id=uuid.uuid4().hex, sites=self._study.sites, settings=settings)
         plan.check()
         return plan
 
+    def project(self, sites: Sequence[str], admin: str) -> dict[str, Any]:
+        """Return a project on loopback, with these `sites` and this `admin`."""
+        return trial_project(list(sites), admin)
+
     def write_site_files(self, site: str, folder: Path) -> None:
-        """All the data are the caller's own, so each site allows whatever the study asks."""
+        """Write the cases and policy of `site` into `folder`. They are the caller's own, so it allows all."""
         settings = self._study.settings
-        if manifest := self._manifest:
-            own = manifest.cases[manifest.cases["site"] == site]
-            named = own.assign(label=[manifest.classes[label] for label in own["label"]])
+        if data := self._data:
+            own = known_columns(data.sites[site].cases, settings.analysis)
+            named = own.assign(label=[data.classes[label] for label in own["label"]])
             write_text(folder / "data" / "manifest.csv", named.to_csv(index=False))
         else:
             write_cohort(folder / "data", settings.phantoms, only=[site])

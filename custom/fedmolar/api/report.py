@@ -5,17 +5,25 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from fedmolar.data.tables.reading import column_key
-from fedmolar.errors import InputError, JobAborted, RunFailed, suggest
+import pandas as pd
+
+from fedmolar.api.arguments import DATA_READING
+from fedmolar.data.tables.roles import column_key
+from fedmolar.dental.study_data import read_data
+from fedmolar.errors import InputError, JobAborted, RunFailed
 from fedmolar.reporting.build import build_report
 from fedmolar.reporting.completion import complete_run
 from fedmolar.runs.folder import JOB_RESULTS, RunFolder
-from fedmolar.runs.ownership import RUN, owning
+from fedmolar.runs.ownership import RUN, owning, refuse_if_taken
 from fedmolar.runs.records import Records
+from fedmolar.runs.tables import split_table
+from fedmolar.settings import Settings
 from fedmolar.settings.loading import differing_keys, overridden
-from fedmolar_analysis.folders import mark
-from fedmolar_analysis.options import AnalysisOptions
+from fedmolar_analysis.files import read_json
+from fedmolar_analysis.folders import mark, marked_as
 
+# What NVFlare makes between a simulator workspace or a downloaded job and our results in it.
+_NVFLARE_FOLDERS = ("server", "simulate_job", "workspace")
 _OUTPUTS = (
     "run.json",
     "split.csv",
@@ -36,48 +44,40 @@ _OUTPUTS = (
 
 
 def rebuild_report(
-    folder: Path, pictures: bool | None, allow_imports: Collection[str], overrides: Sequence[str] = ()
+    folder: Path,
+    pictures: bool | None = None,
+    allow_imports: Collection[str] = (),
+    overrides: Sequence[str] = (),
+    manifests: Sequence[Path] = (),
 ) -> RunFolder:
-    """`overrides` change `analysis` settings for this report alone."""
+    """Build a report, and return the run folder that holds it.
+
+    Args:
+        folder: A finished run, a simulator workspace, a downloaded job, or the folder above one of these two.
+        pictures: Overrides `analysis.pictures`.
+        allow_imports: Code of the user's own that Grad-CAM may import.
+        overrides: Texts of `--set`, which change `analysis` settings for this report alone.
+        manifests: Where a new subgroup is read from. Without any, those that the run was made from.
+    """
     run = RunFolder(folder.resolve())
-    if run.validation_file.exists():
-        raise InputError(f"{folder} holds a validation. For another report, repeat `fedmolar validate` with --set.")
-    if run.info_file.exists() and run.read_info().status == "complete":
-        questions = _new_questions(run, overrides) if overrides else None
-        with owning(run, resume=True, private=False):
-            build_report(run.path, pictures, allow_imports=allow_imports, questions=questions)
-        return run
-    if overrides:
-        raise InputError(f"--set needs a finished run, and {folder} holds none. Build its first report without --set.")
-    if run.info_file.exists() and not _job_results(folder):
-        raise InputError(f"The run in {folder} is not complete. Finish it by repeating its command with --resume.")
-    source = completed_job(folder)
-    if not run.info_file.exists() and (taken := [name for name in _OUTPUTS if (run.path / name).exists()]):
-        raise InputError(f"{folder} already holds {', '.join(taken)}. Name the workspace or job folder itself.")
-    mark(run.path, RUN)
-    with owning(run, resume=True):
-        complete_run(source, run, source.read_info(), pictures=pictures)
+    if not run.is_complete:
+        if run.info_file.exists() and not _job_results(run.path):
+            raise InputError(f"The run in {folder} is not complete. Finish it by repeating its command with --resume.")
+        source = completed_job(run.path)
+        home = next(path for path in source.path.parents if path == run.path or path.name not in _NVFLARE_FOLDERS)
+        if not (run := RunFolder(home)).is_complete:
+            return _first_report(source, run, pictures, overrides)
+    if (found := refuse_if_taken(run, resume=True) if run.info_file.exists() else None) is None:
+        raise InputError(f"{folder} holds a validation that kept no models. Repeat `fedmolar validate` with --set.")
+    asked = _new_questions(found.settings, overrides)
+    columns = _later_columns(run, asked, found.settings, manifests)
+    with owning(run, found, private=False):  # Its owner may have opened it to colleagues.
+        build_report(run.path, pictures, allow_imports=allow_imports, questions=asked.analysis, later_columns=columns)
     return run
 
 
-def _new_questions(run: RunFolder, overrides: Sequence[str]) -> AnalysisOptions:
-    declared = run.read_info().settings
-    asked = overridden(declared.model_dump(mode="json"), overrides)
-    if others := [key for key in differing_keys(declared, asked) if not key.startswith("analysis.")]:
-        raise InputError(f"{others[0]} would need new training. A report can change only analysis.* settings.")
-    if declared.analysis.threshold_data == "validation" != asked.analysis.threshold_data:
-        raise InputError("This run did not score its training cases, so analysis.threshold_data must stay validation.")
-    split = run.read_table("split.csv")
-    columns = [] if split is None else [column_key(column) for column in split if split[column].ne("").any()]
-    for name in asked.analysis.subgroups:
-        if name not in declared.analysis.subgroups and column_key(name) not in columns:
-            raise InputError(
-                f"analysis.subgroups names {name}, which is no column of the run's split.csv. {suggest(name, columns)}"
-            )
-    return asked.analysis
-
-
 def completed_job(folder: Path) -> RunFolder:
+    """Return the results of the one job in `folder`. Raise RunFailed if it did not finish, or InputError for none."""
     found = _job_results(folder)
     if len(found) != 1:
         holds = f"holds {len(found)} jobs; name one" if found else "holds no run, simulator workspace or downloaded job"
@@ -92,3 +92,51 @@ def completed_job(folder: Path) -> RunFolder:
 def _job_results(folder: Path) -> list[Path]:
     """The depths cover a simulator workspace, and a downloaded job or the folder above it."""
     return [path for depth in range(4) for path in folder.glob("*/" * depth + f"{JOB_RESULTS}/run.json")]
+
+
+def _first_report(source: RunFolder, run: RunFolder, pictures: bool | None, overrides: Sequence[str]) -> RunFolder:
+    """NVFlare made this folder for one of our jobs, so it can become that job's run folder."""
+    if overrides:
+        raise InputError(
+            f"--set needs a finished run, and {run.path} holds none. Build its first report without --set."
+        )
+    if marked_as(run.path) != RUN and (taken := [name for name in _OUTPUTS if (run.path / name).exists()]):
+        raise InputError(f"{run.path} already holds {', '.join(taken)}, which the report would overwrite.")
+    mark(run.path, RUN)
+    with owning(run, refuse_if_taken(run, resume=True)):
+        complete_run(source, run, source.read_info(), pictures=pictures)
+    return run
+
+
+def _new_questions(declared: Settings, overrides: Sequence[str]) -> Settings:
+    asked = overridden(declared.model_dump(mode="json"), overrides)
+    if others := [key for key in differing_keys(declared, asked) if not key.startswith(("analysis.", *DATA_READING))]:
+        raise InputError(f"{others[0]} would need new training. A report can change only analysis.* settings.")
+    if declared.analysis.threshold_data == "validation" != asked.analysis.threshold_data:
+        raise InputError("This run did not score its training cases, so analysis.threshold_data must stay validation.")
+    return asked
+
+
+def _later_columns(run: RunFolder, asked: Settings, declared: Settings, given: Sequence[Path]) -> pd.DataFrame | None:
+    """By case, the subgroups that are asked for now and that split.csv lacks."""
+    split = run.read_table("split.csv")
+    at_hand = {column_key(name) for name in (*declared.analysis.subgroups, *([] if split is None else split))}
+    if not (wanted := [name for name in asked.analysis.subgroups if column_key(name) not in at_hand]):
+        return None
+    recorded = map(Path, read_json(run.manifests_file) if run.manifests_file.exists() else ())
+    manifests = given or list(recorded) or [run.cohort_file]
+    if split is None or not split["image"].any():
+        raise InputError(f"analysis.subgroups names {wanted[0]}, but the manifest's columns stayed at the sites.")
+    if not all(path.exists() for path in manifests):
+        raise InputError(
+            f"analysis.subgroups names {wanted[0]}, which is no column of the run's split.csv. Name the run's manifest "
+            "with --manifest, to take it from there."
+        )
+    snapshot = read_data(manifests, asked, trains=False)
+    # A case's id holds for as long as the data are the same, wherever they lie. Otherwise its image tells.
+    key = ["case" if snapshot.data_hash == run.read_info().data_hash else "image", "label"]
+    cases, now = split.drop_duplicates("case"), split_table(snapshot).drop_duplicates("case")
+    columns = cases[["case", "image", "label"]].merge(now[[*key, *wanted]], on=key)
+    if len(columns) != len(cases):
+        raise InputError(f"The manifest no longer has the cases of the run in {run.path}, with their labels.")
+    return columns[["case", *wanted]]

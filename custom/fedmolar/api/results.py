@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import pandas as pd
 
 from fedmolar.api.arguments import AnyPath, as_path
 from fedmolar.errors import InputError, suggest
+from fedmolar.reporting.cautions import cautions_of
 from fedmolar.runs.folder import RunFolder
-from fedmolar_analysis.files import read_json, unescape_cell
-
-if TYPE_CHECKING:
-    import pandas as pd
+from fedmolar_analysis.files import unescape_cell
 
 # Names that users chose. They stay text even where one reads 007 or NA.
 _NAMES = ("model", "arm", "variant", "site", "worst_site", "first", "second", "column", "group", "note")
@@ -20,27 +19,30 @@ _NAMES = ("model", "arm", "variant", "site", "worst_site", "first", "second", "c
 
 @dataclass(frozen=True)
 class Results:
-    """A finished run or validation. Each table is read from its folder when it is asked for."""
+    """The finished run or validation in the folder `path`. Each table is read when it is asked for."""
 
     path: Path
 
     @property
     def report(self) -> Path:
+        """The report's page."""
         return self.path / "report.html"
 
     @property
     def metrics(self) -> pd.DataFrame:
+        """Every model's figures, by split and site."""
         return self.table("metrics")
 
     @property
     def predictions(self) -> pd.DataFrame | None:
-        """None where single cases stayed at their sites."""
+        """Each model's score for each case, or None where single cases stayed at their sites."""
         return RunFolder(self.path).read_table("predictions.csv")
 
     @property
     def cautions(self) -> list[str]:
-        """Doubts about the results themselves, such as test cases that may have trained a model."""
-        return read_json(RunFolder(self.path).record_file).get("cautions", [])
+        """The doubts on the report's first screen, such as test cases that may have trained a model."""
+        run = RunFolder(self.path)
+        return cautions_of(run.read_info(), run.read_table("training/history.csv"))
 
     @property
     def models(self) -> dict[str, Path]:
@@ -48,9 +50,7 @@ class Results:
         return {file.stem: file for file in sorted(RunFolder(self.path).models.glob("[!.]*.safetensors"))}
 
     def table(self, name: str) -> pd.DataFrame:
-        """The report's table tables/NAME.csv."""
-        import pandas as pd
-
+        """Return the report's table of this `name`, from tables/NAME.csv."""
         files = {file.stem: file for file in (self.path / "tables").glob("*.csv")}
         if name not in files:
             raise InputError(f"{self.path} has no table {name}. {suggest(name, files)}")
@@ -58,10 +58,13 @@ class Results:
 
 
 def open_run(path: AnyPath) -> Results:
-    """The results of a finished run or validation. A simulator workspace or downloaded job gets its report first."""
-    run = RunFolder(as_path(path).resolve())
-    if not (run.validation_file.exists() or (run.info_file.exists() and run.read_info().status == "complete")):
-        from fedmolar.api.report import rebuild_report
+    """Return the results of the finished run or validation at `path`.
 
-        rebuild_report(run.path, pictures=None, allow_imports=())
+    A simulator workspace or a downloaded job gets its report built first.
+    """
+    run = RunFolder(as_path(path).resolve())
+    if not run.is_complete:
+        from fedmolar.api.report import rebuild_report  # It loads PyTorch.
+
+        run = rebuild_report(run.path)
     return Results(run.path)

@@ -1,90 +1,153 @@
-"""`fedmolar run` and `demo`: check, train every arm in one simulator job, and report."""
+"""`fedmolar run` and `demo`: check the data, train every arm in one simulator job, and write the report."""
 
 from __future__ import annotations
 
 import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from os import fspath
 from pathlib import Path
 
+from fedmolar.api.arguments import AnyPath, Changes, Paths, as_manifests, as_path
 from fedmolar.api.preflight import check_settings, with_absolute_paths
 from fedmolar.api.resources import with_resources
-from fedmolar.data.checks import usable_manifest
-from fedmolar.data.snapshot import SNAPSHOT_FILE, Snapshot
+from fedmolar.api.results import Results
+from fedmolar.data.snapshot import Snapshot
 from fedmolar.dental.phantoms import cohort_size, site_names, write_cohort
+from fedmolar.dental.study_data import load_data
 from fedmolar.errors import InputError
 from fedmolar.flare.simulator import simulate
+from fedmolar.models.hub import Pin
+from fedmolar.progress import say, showing
 from fedmolar.protocol.overlap import check_overlap
 from fedmolar.protocol.plan import StudyPlan
 from fedmolar.reporting.completion import complete_run, import_reporting
 from fedmolar.runs.folder import RunFolder, RunInfo
-from fedmolar.runs.origins import origin_of_weights
+from fedmolar.runs.model_files import origin_of_weights
 from fedmolar.runs.ownership import discard_work, owning, recording_failure, refuse_if_taken
-from fedmolar.runs.progress import Show
 from fedmolar.runs.provenance import (
     before_abandoned_growth,
     has_nothing_to_do,
+    kept_snapshot,
     new_run_info,
-    record_checks,
+    record_data,
     resumed_run_info,
 )
 from fedmolar.runs.restoring import restore_records
 from fedmolar.runs.tables import split_table
-from fedmolar.server.initial import discard_damaged, initial_model
+from fedmolar.runs.upgrade import rename_saved_tensors
+from fedmolar.server.initial import write_initial_models
+from fedmolar.settings import Settings, load_settings
 from fedmolar.settings.growth import additions
-from fedmolar.settings.schema import Settings
 from fedmolar.site.description import description_of
 
-_COHORT = Path("cohort") / "manifest.csv"
+
+def run_study(
+    manifest: Paths | None,
+    out: AnyPath,
+    *,
+    config: AnyPath = "paper",
+    settings: Changes = (),
+    resume: bool = False,
+    progress: bool = True,
+) -> Results:
+    """Train every arm on a manifest's sites in NVFlare's simulator, and write the report, as `fedmolar run` does.
+
+    Args:
+        manifest: The table of cases, or one for each site, or None for phantoms.
+        out: The run folder: new or empty, unless you resume.
+        config: A preset, or a YAML file of settings.
+        settings: Changes to lay over it.
+        resume: Go on with the run in `out`, or add arms, seeds, folds or variants to it.
+        progress: Print what is going on.
+
+    Returns:
+        The results in `out`.
+
+    Raises:
+        InputError: For bad data or settings, before anything trains.
+        RunFailed: If the run does not finish.
+    """
+    manifests, chosen = as_manifests(manifest), load_settings(fspath(config), settings)
+    with showing(progress):
+        return Results(simulate_study(manifests, as_path(out), chosen, resume).path)
 
 
-def run_study(manifests: Sequence[Path], out: Path, settings: Settings, resume: bool, show: Show) -> RunFolder:
-    """Run, resume or extend a simulated study. Without manifests, it runs on phantoms drawn into `out/cohort`."""
+def simulate_study(
+    manifests: Sequence[Path], out: Path, settings: Settings, resume: bool, pins: Mapping[str, Pin] | None = None
+) -> RunFolder:
+    """Run, resume or extend a simulated study, and return its folder.
 
-    def say(text: str) -> None:
-        show({"text": text})
-
+    Args:
+        manifests: The data. Without any, phantoms are drawn into `out/cohort`.
+        out: The run folder.
+        settings: The study.
+        resume: Accept a folder that holds a run.
+        pins: By variant, the initial weights that a new run must start from.
+    """
     started, run = time.monotonic(), RunFolder(out.resolve())
-    refuse_if_taken(run, resume)
-    found = run.read_info() if run.info_file.exists() else None
-    snapshot = Snapshot.of(usable_manifest(manifests, settings, say), settings) if manifests else None
+    found = refuse_if_taken(run, resume)
+    if found and (found.models or not found.simulated):
+        raise InputError(f"{run.path} holds a validation or a study at real sites, which `fedmolar run` cannot resume.")
+    known = None
+    if manifests or found:
+        known = load_data(manifests or [run.cohort_file], settings, earlier=found and kept_snapshot(run))
+    if found and known and known.data_hash != found.data_hash:
+        raise InputError(
+            "Cannot resume with changed data: images, labels, sites or patients differ. Start a new run or, if this one "
+            "began with no patients named, add --column patient= --set data.one_image_per_patient=true."
+        )
+    plan = _plan(run, settings, known, threads=found.settings.run.threads if found else None)
+    earlier = found and (before_abandoned_growth(found, plan.settings) or found)
+    info = resumed_run_info(earlier, plan.settings) if earlier else new_run_info(plan.settings, simulated=True)
+    if found and has_nothing_to_do(found, plan.settings):
+        say("This run is already complete.")
+        return run
+    # An interrupted run has its initial weights in work/, and goes on from those.
+    has_new_models = not earlier or bool(additions(earlier.settings, plan.settings))
+    pinned = check_settings(plan.settings, fetch_weights=has_new_models, pins=pins or info.initial_weights)
+    info.initial_weights = info.initial_weights | pinned
+    plan = plan.model_copy(update={"pins": info.initial_weights})
+    if known and has_new_models:
+        _refuse_known_overlap(plan, known)
+    with owning(run, found):
+        snapshot = known or _draw_phantoms(run, plan)
+        if found and earlier and earlier.status == "complete":
+            restore_records(run, earlier.settings, found.settings, plan.sites)
+        rename_saved_tensors(run.work, info.task.outputs)
+        write_initial_models(plan, run)
+        info.seconds["checks"] = time.monotonic() - started
+        with conducting(run, info, manifests, snapshot), simulate(plan, run, meanwhile=import_reporting):
+            write_results(run, snapshot, [variant.model.name for variant in plan.variants.values()])
+    return run
+
+
+@contextmanager
+def conducting(run: RunFolder, info: RunInfo, manifests: Sequence[Path], snapshot: Snapshot) -> Iterator[None]:
+    """Surround a job on this machine: record `info` and the `snapshot` of `manifests` first, and tidy `run` after."""
+    record_data(run, info, manifests, snapshot)
+    run.write_info(info)
+    with recording_failure(run):
+        yield
+    discard_work(run)
+
+
+def write_results(run: RunFolder, snapshot: Snapshot, allow_imports: Sequence[str]) -> None:
+    """Complete `run`, whose job has scored the cases of `snapshot`. Grad-CAM may import the `allow_imports`."""
+    say("Writing the models and the report.")
+    info = run.read_info()
+    complete_run(run, run, info, split_table(snapshot), allow_imports, device=info.settings.run.device)
+
+
+def _plan(run: RunFolder, settings: Settings, snapshot: Snapshot | None, threads: int | None) -> StudyPlan:
     sites = tuple(snapshot.sites if snapshot else site_names(settings.phantoms))
-    threads = found.settings.run.threads if found else None
     cases = len(snapshot.cases) if snapshot else cohort_size(settings.phantoms)
-    settings, devices = with_resources(with_absolute_paths(settings), len(sites), cases, say, threads)
+    settings, devices = with_resources(with_absolute_paths(settings), len(sites), cases, threads=threads)
     workers = tuple(f"worker-{number + 1}" for number in range(settings.run.processes or 1))
     plan = StudyPlan(settings=settings, sites=sites, workers=workers, devices=devices, folder=str(run.path))
     plan.check()
-    earlier = (before_abandoned_growth(found, settings) or found) if found else None
-    info = resumed_run_info(earlier, settings) if earlier else new_run_info(settings, simulated=True)
-    has_new_models = not earlier or bool(additions(earlier.settings, settings))
-    check_settings(settings, fetch_weights=has_new_models)
-    if snapshot and has_new_models:
-        _refuse_known_overlap(plan, snapshot)
-    with owning(run, resume):
-        snapshot = snapshot or _phantom_cohort(run, plan, earlier is not None, say)
-        _note_data(info, snapshot, resumed=earlier is not None)
-        if found and run.read_info() != found:
-            raise InputError(f"Another fedmolar command has just changed {run.path}. Repeat this one.")
-        if found and has_nothing_to_do(found, settings):
-            say("This run is already complete.")
-            return run
-        if earlier and earlier.status == "complete":
-            restore_records(run, StudyPlan(settings=earlier.settings, sites=sites))
-        record_checks(run, info, snapshot)
-        snapshot.write(run.site_work / SNAPSHOT_FILE)
-        discard_damaged(run)
-        for variant in plan.variants.values():
-            for seed in settings.seeds:
-                initial_model(run, variant.model, seed)
-        info.seconds["checks"] = time.monotonic() - started
-        run.write_info(info)
-        with recording_failure(run), simulate(plan, run, show, meanwhile=import_reporting):
-            say("Writing the models and the report.")
-            architectures = {variant.model.name for variant in plan.variants.values()}
-            complete_run(run, run, run.read_info(), split_table(snapshot), architectures, device=settings.run.device)
-        discard_work(run)
-    return run
+    return plan
 
 
 def _refuse_known_overlap(plan: StudyPlan, snapshot: Snapshot) -> None:
@@ -94,25 +157,14 @@ def _refuse_known_overlap(plan: StudyPlan, snapshot: Snapshot) -> None:
             check_overlap(origin, settings, {site: description_of(snapshot, site) for site in snapshot.sites})
 
 
-def _phantom_cohort(run: RunFolder, plan: StudyPlan, resumed: bool, say: Callable[[str], None]) -> Snapshot:
-    """Draw and check the phantoms. A refused cohort is removed, so that the corrected command finds an empty folder."""
-    manifest, settings = run.path / _COHORT, plan.settings
-    if resumed:
-        return Snapshot.of(usable_manifest([manifest], settings, say), settings)
-    shutil.rmtree(manifest.parent, ignore_errors=True)
+def _draw_phantoms(run: RunFolder, plan: StudyPlan) -> Snapshot:
+    """A refused cohort is removed, so that the corrected command finds the folder free."""
+    cohort = run.cohort_file.parent
+    shutil.rmtree(cohort, ignore_errors=True)  # The folder is marked as ours, and a killed command may have left one.
     try:
-        write_cohort(manifest.parent, settings.phantoms)
-        snapshot = Snapshot.of(usable_manifest([manifest], settings, say), settings)
+        snapshot = load_data([write_cohort(cohort, plan.settings.phantoms)], plan.settings)
         _refuse_known_overlap(plan, snapshot)
-        return snapshot
     except InputError:
-        shutil.rmtree(manifest.parent)
-        shutil.rmtree(run.work, ignore_errors=True)
+        shutil.rmtree(cohort, ignore_errors=True)
         raise
-
-
-def _note_data(info: RunInfo, snapshot: Snapshot, resumed: bool) -> None:
-    if not resumed:
-        info.data_hash = snapshot.data_hash
-    elif snapshot.data_hash != info.data_hash:
-        raise InputError("Cannot resume with changed data: images, labels, sites or patients differ. Start a new run.")
+    return snapshot

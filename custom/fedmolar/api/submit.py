@@ -10,16 +10,17 @@ from pathlib import Path
 
 from fedmolar.api.preflight import check_settings
 from fedmolar.api.report import completed_job
-from fedmolar.deploy.admin import Admin, ContactLost, JobState, Setback, connect
+from fedmolar.deploy.admin import Admin, ContactLost, JobState, connect
 from fedmolar.errors import InputError, JobAborted, RunFailed
-from fedmolar.protocol.plan import StudyPlan
+from fedmolar.models.hub import Pin
+from fedmolar.progress import say, warn
+from fedmolar.protocol.plan import StudyPlan, testing_only
 from fedmolar.reporting.completion import complete_run
 from fedmolar.runs.folder import Deployment, RunFolder, RunInfo
 from fedmolar.runs.ownership import discard_work, owning, recording_failure, refuse_if_taken
-from fedmolar.runs.progress import Show
 from fedmolar.runs.provenance import before_abandoned_growth, has_nothing_to_do, new_run_info, resumed_run_info
 from fedmolar.settings.growth import additions, conflicts
-from fedmolar.settings.schema import Settings
+from fedmolar.settings.schema import FederationSettings, Settings
 from fedmolar.strategies import CENTRALIZED
 from fedmolar_analysis.files import read_json, write_json
 
@@ -27,91 +28,129 @@ _TAKEOVERS = 3
 _NEW_JOB = "A new job goes on from the last finished round."
 
 
-class JobCrashed(RunFailed):
+class _JobCrashed(RunFailed):
     """NVFlare ended the job although no person aborted it."""
 
 
-def submit_study(kit: Path, out: Path, settings: Settings, sites: Sequence[str], resume: bool, show: Show) -> RunFolder:
-    """Without `sites`, every connected site takes part."""
+def submit_study(
+    kit: Path, out: Path, settings: Settings, sites: Sequence[str], resume: bool, pins: Mapping[str, Pin] | None = None
+) -> RunFolder:
+    """Run, resume or extend a study at real sites, and return its folder.
+
+    Args:
+        kit: The coordinator's startup kit.
+        out: The run folder.
+        settings: The study. A centralized arm is left out.
+        sites: Those that take part. Without any, all that are connected.
+        resume: Accept a folder that holds a run.
+        pins: By variant, the initial weights that a new study must start from.
+    """
     run = RunFolder(out.resolve())
-    refuse_if_taken(run, resume)
-    settings = without_pooling(settings, show)
+    found = refuse_if_taken(run, resume)
+    settings = without_pooling(settings)
     check_settings(settings, fetch_weights=False)
-    earlier = _earlier_study(run, settings, sites, show) if run.info_file.exists() else None
+    earlier = found and _earlier_study(run, found, settings, sites)
     info = resumed_run_info(earlier, settings) if earlier else new_run_info(settings, simulated=False)
+    info.initial_weights = dict(pins or info.initial_weights)
     if earlier and has_nothing_to_do(earlier, settings):
-        show({"text": "This run is already complete."})
-        return run
-    with connect(kit, settings.federation.timeout, show) as admin:
-        deployment = info.deployment or Deployment(id=uuid.uuid4().hex, sites=sorted(sites or admin.connected_sites()))
-        study = StudyPlan(id=deployment.id, sites=tuple(deployment.sites), settings=settings)
-        unseen = _unseen_job(admin, study, run)
-        if not unseen:  # Results can be fetched after the sites have left.
-            check_sites(deployment.sites, admin.connected_sites(), settings)
-        study.check()
-        study.check_protection(real_sites=True)
-        with owning(run, resume):
-            run.write_info(info.model_copy(update={"deployment": deployment}))
-            with recording_failure(run):
-                source = _run_study(admin, study, run, unseen, show)
-                show({"text": "Writing the models and the report."})
-                known_here = {"deployment": deployment, "stages": info.stages}
-                complete_run(source, run, source.read_info().model_copy(update=known_here))
-            discard_work(run)
+        say("This run is already complete.")
+    else:
+        conduct_at_sites(kit, run, earlier, info, sites, {})
     return run
 
 
-def _earlier_study(run: RunFolder, settings: Settings, sites: Sequence[str], show: Show) -> RunInfo:
+def conduct_at_sites(
+    kit: Path, run: RunFolder, found: RunInfo | None, info: RunInfo, sites: Sequence[str], files: Mapping[str, Path]
+) -> None:
+    """Have a federation conduct a study or a validation, follow it, and complete its folder.
+
+    Args:
+        kit: The coordinator's startup kit.
+        run: The run folder.
+        found: What its `run.json` held, if it had one.
+        info: What it is to hold from now on.
+        sites: Those that take part in a new study. Without any, all that are connected.
+        files: The files of a validation's models, by the names that they have at the server.
+    """
+    with connect(kit, info.settings.federation.timeout) as admin:
+        chosen = sorted(set(sites or admin.connected_sites()))
+        deployment = info.deployment = info.deployment or Deployment(id=uuid.uuid4().hex, sites=chosen)
+        if sites and chosen != sorted(deployment.sites):
+            warn(f"A study keeps its sites, so it goes on with {', '.join(deployment.sites)}.")
+        for site in deployment.sites if info.models else ():
+            info.settings = testing_only(info.settings, site)
+        unseen = _unseen_job(admin, info.settings, run)
+        if not unseen:  # Results can be fetched after the sites have left.
+            _check_sites(deployment.sites, admin.connected_sites(), info.settings.federation)
+        study = StudyPlan(
+            id=deployment.id,
+            sites=deployment.sites,
+            settings=info.settings,
+            pins=info.initial_weights,
+            models=info.models,
+            allow_training_images=info.allow_training_images,
+        )
+        study.check()
+        study.check_protection(real_sites=True)
+        with owning(run, found):
+            run.write_info(info)
+            with recording_failure(run):
+                source = _run_study(admin, study, run, unseen, files)
+                say("Writing the models and the report.")
+                known_here = {name: getattr(info, name) for name in ("deployment", "stages", "allow_training_images")}
+                complete_run(source, run, source.read_info().model_copy(update=known_here))
+            discard_work(run)
+
+
+def _earlier_study(run: RunFolder, info: RunInfo, settings: Settings, sites: Sequence[str]) -> RunInfo:
     """The study in `run`, put back to its last finished state if `settings` give up additions that never finished."""
-    info = run.read_info()
-    if not info.deployment:
-        raise InputError(f"{run.path} holds a simulated run. Resume it with `fedmolar run`.")
+    if info.models or not info.deployment:
+        raise InputError(f"{run.path} holds a simulated run or a validation, which `fedmolar submit` cannot resume.")
     if set(sites) - set(info.deployment.sites):
         raise InputError(
             f"This study's sites are {', '.join(info.deployment.sites)}, and no site can be added. Start a new study."
         )
-    if sites and set(sites) != set(info.deployment.sites):
-        show({"text": f"Warning: A study keeps its sites, so it goes on with {', '.join(info.deployment.sites)}."})
     finished = before_abandoned_growth(info, settings)
     if not finished or conflicts(finished.settings, settings) or additions(finished.settings, settings):
         return info
-    with owning(run, resume=True):
+    with owning(run, info):
         if _job_file(run).exists():  # It may be running, or its results may be half written.
             raise InputError("The job with the additions has not been fetched. Resume with its own settings first.")
         run.write_info(finished.model_copy(update={"error": None, "rounds_done": finished.rounds_total}))
         discard_work(run)
-    show({"text": "The additions that did not finish are given up."})
+    say("The additions that did not finish are given up.")
     return run.read_info()
 
 
-def without_pooling(settings: Settings, show: Show) -> Settings:
+def without_pooling(settings: Settings) -> Settings:
+    """Return `settings` without the centralized arm, which real sites cannot have, and say so."""
     arms = tuple(arm for arm in settings.arms if arm != CENTRALIZED)
     if not arms:
         raise InputError("Real sites cannot pool their images, so centralized cannot be the only arm.")
     if arms != settings.arms:
-        show({"text": "Real sites cannot pool their images, so there is no centralized arm."})
+        say("Real sites cannot pool their images, so there is no centralized arm.")
     return settings.model_copy(update={"arms": arms})
 
 
-def check_sites(sites: Sequence[str], connected: Sequence[str], settings: Settings) -> None:
+def _check_sites(sites: Sequence[str], connected: Sequence[str], federation: FederationSettings) -> None:
     absent = [site for site in sites if site not in connected]
-    if not sites or len(sites) - len(absent) < (settings.federation.quorum or len(sites)):
+    if not sites or len(sites) - len(absent) < (federation.quorum or len(sites)):
         raise InputError(
             f"Too few sites are connected. Absent: {', '.join(absent) or 'none'}. "
             f"Connected: {', '.join(connected) or 'none'}."
         )
-    if unknown := [site for site in settings.federation.test_only if site not in sites]:
+    if unknown := [site for site in federation.test_only if site not in sites]:
         raise InputError(f"federation.test_only names {', '.join(unknown)}, but the sites are {', '.join(sites)}.")
 
 
-def _unseen_job(admin: Admin, study: StudyPlan, run: RunFolder) -> tuple[str, JobState] | None:
+def _unseen_job(admin: Admin, settings: Settings, run: RunFolder) -> tuple[str, JobState] | None:
     """The job that an earlier command left behind, if it has finished, or is running with the settings now asked."""
     if not _job_file(run).exists():
         return None
     job = read_json(_job_file(run))
     state = admin.job_state(job["id"])
-    unchanged = job["federation"] == study.settings.federation.model_dump(mode="json")
-    if additions(run.read_info().settings, study.settings):
+    unchanged = job["federation"] == settings.federation.model_dump(mode="json")
+    if additions(run.read_info().settings, settings):
         raise InputError(f"Job {job['id']} has not been fetched. Resume with its own settings first, then add to them.")
     if state is JobState.FINISHED or (state is JobState.ACTIVE and unchanged):
         return job["id"], state
@@ -124,38 +163,38 @@ def _job_file(run: RunFolder) -> Path:
 
 
 def _run_study(
-    admin: Admin, study: StudyPlan, run: RunFolder, unseen: tuple[str, JobState] | None, show: Show
+    admin: Admin, study: StudyPlan, run: RunFolder, unseen: tuple[str, JobState] | None, files: Mapping[str, Path]
 ) -> RunFolder:
     job_id, state = unseen or (None, None)
     if job_id and state is JobState.FINISHED:
-        show({"text": f"Job {job_id} has ended. Fetching its results."})
+        say(f"Job {job_id} has ended. Fetching its results.")
         try:
             return _await_results(admin, job_id, study, run)
         except ContactLost:
             raise
         except RunFailed as failure:
-            show({"text": f"{failure} {_NEW_JOB}"})
-        check_sites(study.sites, admin.connected_sites(), study.settings)
+            say(f"{failure} {_NEW_JOB}")
+        _check_sites(study.sites, admin.connected_sites(), study.settings.federation)
         job_id = None
     elif job_id:
-        show({"text": f"Job {job_id} is still running. Following it again."})
+        say(f"Job {job_id} is still running. Following it again.")
     # NVFlare fails a whole job when one site's job process crashes. With a quorum, a new job takes over.
     takeovers = _TAKEOVERS if study.settings.federation.quorum else 0
     while True:
         try:
-            return _await_results(admin, job_id or _submit_job(admin, study, run, show), study, run)
-        except JobCrashed as crash:
+            return _await_results(admin, job_id or _submit_job(admin, study, run, files), study, run)
+        except _JobCrashed as crash:
             if not takeovers:
                 raise
-            show({"text": f"{crash} {_NEW_JOB}"})
+            say(f"{crash} {_NEW_JOB}")
             job_id, takeovers = None, takeovers - 1
 
 
-def _submit_job(admin: Admin, study: StudyPlan, run: RunFolder, show: Show) -> str:
+def _submit_job(admin: Admin, study: StudyPlan, run: RunFolder, files: Mapping[str, Path]) -> str:
     _job_file(run).unlink(missing_ok=True)
-    job_id = admin.submit(study)
+    job_id = admin.submit(study, files)
     write_json(_job_file(run), {"id": job_id, "federation": study.settings.federation.model_dump(mode="json")})
-    show({"text": f"Submitted job {job_id} to {', '.join(study.sites)}."})
+    say(f"Submitted job {job_id} to {', '.join(study.sites)}.")
     return job_id
 
 
@@ -180,7 +219,7 @@ def _await_results(admin: Admin, job_id: str, study: StudyPlan, run: RunFolder) 
                 f"Job {job_id} left no results ({end.description}). The server's log has the cause."
             ) from None
         if isinstance(failure, JobAborted) and not end.aborted:
-            raise JobCrashed(failure) from None
+            raise _JobCrashed(failure) from None
         raise
 
 
@@ -196,21 +235,3 @@ def _of_same_data(job: RunFolder, run: RunFolder) -> RunFolder:
 def _count_rounds(run: RunFolder, rounds_done: int) -> None:
     if (info := run.read_info()).rounds_done < rounds_done:
         run.write_info(info.model_copy(update={"rounds_done": rounds_done}))
-
-
-def run_one_job(admin: Admin, plan: StudyPlan, files: Mapping[str, Path], downloads: Path, show: Show) -> RunFolder:
-    """For a job too short to be worth resuming: whatever stops the command ends the job too."""
-    job_id = admin.submit(plan, files)
-    show({"text": f"Submitted job {job_id} to {', '.join(plan.sites)}."})
-    try:
-        end = admin.follow(job_id, plan.settings.federation.timeout, count_rounds=lambda _: None)
-        folder = admin.download(job_id, downloads)
-    except (KeyboardInterrupt, RunFailed) as error:
-        admin.abort(job_id)
-        if isinstance(error, Setback):
-            raise RunFailed(f"{error.cause} Repeat the command.") from error
-        raise
-    try:
-        return completed_job(folder)
-    except InputError:
-        raise RunFailed(f"Job {job_id} left no results ({end.description}). The server's log has the cause.") from None

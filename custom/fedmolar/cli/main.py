@@ -1,9 +1,13 @@
 """The `fedmolar` command: its subcommands and exit statuses."""
 
+import signal
 import sys
-from typing import Annotated
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from fedmolar import __version__
 from fedmolar.cli import (
@@ -11,37 +15,74 @@ from fedmolar.cli import (
     analyze,
     check,
     crop,
-    demo,
     export,
-    finalize,
-    jobs,
     keys,
     label,
     locator,
     phantoms,
-    poc,
     predict,
-    provision,
-    report,
-    run,
     site,
-    submit,
-    validate,
+    studies,
 )
-from fedmolar.cli.interrupts import interruptible
-from fedmolar.errors import InputError, RunFailed, is_out_of_memory
+from fedmolar.errors import InputError, RunFailed, RunInterrupted, is_out_of_memory
 from fedmolar.progress import showing
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (
-    *(demo.demo, run.run, report.report, finalize.finalize, jobs.jobs),
-    *(locator.locator, crop.crop, label.label, label.merge_labels),
-    *(check.check, phantoms.phantoms, predict.predict, validate.validate, export.export),
-    *(analyze.analyze, agreement.agreement),
-    *(poc.poc, provision.provision, site.site, submit.submit),
-):
-    app.command()(interruptible()(command))
-app.add_typer(keys.keys, name="keys")
+_GROUPS: dict[str, list[Any]] = {
+    "Preparing data": [
+        crop.crop,
+        locator.locator,
+        label.label,
+        label.merge_labels,
+        agreement.agreement,
+        phantoms.phantoms,
+        check.check,
+    ],
+    "Studying": [studies.demo, studies.run, studies.report, studies.finalize, analyze.analyze, studies.jobs],
+    "Using a model": [predict.predict, studies.validate, export.export],
+    "Real sites": [studies.poc, keys.provision, keys.keys, site.site, studies.submit],
+}
+
+
+class _Commands(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """List the commands by what a person is doing. Typer does so only in boxes, which take long to load."""
+        for title in _GROUPS:
+            own = {
+                name: command
+                for name, command in self.commands.items()
+                if getattr(command, "rich_help_panel", "") == title
+            }
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(12), command.get_short_help_str(200)) for name, command in own.items()])
+
+    def invoke(self, ctx: Any) -> Any:
+        """Run the command that `ctx` names, with its progress on the screen."""
+        with _interruptible(), showing():
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """`kill` ends a command in good order, as Ctrl-C does. SIGINT too: a shell's background commands ignore it."""
+    previous = {number: signal.signal(number, signal.default_int_handler) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    except RunInterrupted:
+        raise RunFailed("Interrupted. Repeat the command with --resume to go on.") from None
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+app = typer.Typer(
+    cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for _title, _commands in _GROUPS.items():
+    for _command in _commands:
+        if isinstance(_command, typer.Typer):
+            app.add_typer(_command, name="keys", rich_help_panel=_title)
+        else:
+            app.command(rich_help_panel=_title)(_command)
 
 
 def _print_version(asked: bool) -> None:
@@ -58,9 +99,9 @@ def _root(
 
 
 def main() -> None:
+    """Run the command line. Bad input exits with status 2, and a failure with 1."""
     try:
-        with showing():
-            app()
+        app()
     except (InputError, RunFailed, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -14,9 +14,9 @@ from fedmolar.errors import RunFailed
 from fedmolar.flare.jobs import write_job
 from fedmolar.flare.paths import LONGEST_TMPDIR, plain_alias, plain_python
 from fedmolar.processes import Supervised
+from fedmolar.progress import phase, say
 from fedmolar.protocol.plan import StudyPlan
 from fedmolar.runs.folder import RunFolder
-from fedmolar.runs.progress import Show
 from fedmolar.runs.records import Records
 
 _POLL_SECONDS = 0.2
@@ -24,10 +24,16 @@ _SHUTDOWN_SECONDS = 5
 
 
 @contextmanager
-def simulate(study: StudyPlan, run: RunFolder, show: Show, meanwhile: Callable[[], object]) -> Iterator[None]:
-    """Enters once every model is trained and scored, so that the caller works on while NVFlare shuts down.
+def simulate(study: StudyPlan, run: RunFolder, meanwhile: Callable[[], object]) -> Iterator[None]:
+    """Run a study in the simulator. The block begins once every model is scored, while NVFlare shuts down.
 
-    `meanwhile` is called while NVFlare starts, when cores are idle.
+    Args:
+        study: What to train.
+        run: Its folder, with the snapshot of its data.
+        meanwhile: Called while NVFlare starts, when cores are idle.
+
+    Raises:
+        RunFailed: If the study or the simulator ends early.
     """
     log = run.work / "nvflare.log"
     Records(run).completion_mark.unlink(missing_ok=True)
@@ -44,7 +50,7 @@ def simulate(study: StudyPlan, run: RunFolder, show: Show, meanwhile: Callable[[
         environment = _environment(study) | {"TMPDIR": str(scratch)}
         with Supervised([*command, "-t", clients, "-m", clients], log, scratch, environment) as simulator:
             meanwhile()
-            _follow(simulator, run, log, show)
+            _follow(simulator, run, log)
             yield
             simulator.wait(_SHUTDOWN_SECONDS)
 
@@ -56,15 +62,16 @@ def _environment(study: StudyPlan) -> dict[str, str]:
     return {"PYTHONPATH": os.pathsep.join(paths), "OMP_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": "1"}
 
 
-def _follow(simulator: Supervised, run: RunFolder, log: Path, show: Show) -> None:
+@phase("Training")
+def _follow(simulator: Supervised, run: RunFolder, log: Path) -> None:
     """NVFlare's exit status says little, so only the controller's own mark counts as success."""
     unread = ""
     with run.progress_file.open(encoding="utf-8") as progress:
         while True:
             running, complete = simulator.running, Records(run).completion_mark.exists()
             *lines, unread = (unread + progress.read()).split("\n")
-            for line in lines:
-                show(json.loads(line))
+            for event in map(json.loads, lines):
+                say(event["text"], event["done"])
             if complete:
                 return
             if error := run.read_info().error:

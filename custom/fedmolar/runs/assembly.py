@@ -9,17 +9,16 @@ from typing import Any
 
 import pandas as pd
 
-from fedmolar.models.model_file import ModelInfo, save_model
+from fedmolar.models.model_file import ModelInfo, save_model, write_model
 from fedmolar.progress import counted
 from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.runs.records import Records, Result
-from fedmolar.runs.tables import opaque_split_table, predictions_table, training_tables
+from fedmolar.runs.tables import known_columns, opaque_split_table, predictions_table, training_tables
 from fedmolar_analysis.evidence.predictions import read_cases
 from fedmolar_analysis.evidence.protocol import TrainingEvidence
 from fedmolar_analysis.evidence.summaries import parse_shared, read_summaries
 from fedmolar_analysis.files import write_csv, write_json
-from fedmolar_analysis.operating_points import operating_point
-from fedmolar_analysis.results.performance import performance_of
+from fedmolar_analysis.results.metrics import performance_of
 from fedmolar_analysis.roles import POOLED
 from fedmolar_analysis.stats.estimates import notes
 
@@ -31,7 +30,14 @@ _FOR_NEW_SITES = (
 
 
 def assemble(source: RunFolder, target: RunFolder, info: RunInfo, split: pd.DataFrame | None = None) -> None:
-    """`split` names the cases where the data are on this machine; without it they keep their opaque ids."""
+    """Write a run's tables and model files.
+
+    Args:
+        source: Holds the job's records.
+        target: The run folder, which may be the same.
+        info: The run's `run.json`.
+        split: Names the cases, where the data are on this machine. Without it they keep their opaque ids.
+    """
     records = Records(source)
     results = records.results()
     for name, table in training_tables(results).items():
@@ -44,17 +50,28 @@ def assemble(source: RunFolder, target: RunFolder, info: RunInfo, split: pd.Data
         else:
             split = opaque_split_table(records.read_cases()) if split is None else split
             predictions = predictions_table(results, split)
-            write_csv(target.path / "split.csv", split)
+            write_csv(target.path / "split.csv", known_columns(split, info.settings.analysis))
             write_csv(target.path / "predictions.csv", predictions)
             evidence = read_cases(predictions, info.settings.analysis, own_run=True)
-    _write_models(records, results, evidence, target, info)
+    if info.models:
+        _copy_finished_models(records, results, target, info)
+    else:
+        _write_models(records, results, evidence, target, info)
+
+
+def _copy_finished_models(records: Records, results: Sequence[Result], target: RunFolder, info: RunInfo) -> None:
+    """A validated model keeps its own description, with its threshold and calibration."""
+    trainings = {result.training.model: result.training for result in results}
+    for model in info.models:
+        for _, weights in records.models(trainings[model.name]):
+            write_model(target.models / model.file_name, weights, model.info)
 
 
 def _decision(evidence: TrainingEvidence | None, model: str) -> dict[str, Any]:
     """The threshold and calibration for a model's file, and why it lacks either."""
     if evidence is None or model not in evidence.roles.models:
         return {}
-    decision = asdict(operating_point(evidence, model))
+    decision = asdict(evidence.operating_point(model))
     if not evidence.pools:
         decision["note"] = notes(evidence.threshold(model).note, _NOT_POOLED)
     return decision

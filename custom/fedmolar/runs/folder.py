@@ -7,16 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel
 
-from fedmolar.dental.classes import OVERLAP, task_of
+from fedmolar.dental.classes import task_of
 from fedmolar.errors import InputError
+from fedmolar.models.hub import Pin
 from fedmolar.protocol.messages import Description
-from fedmolar.protocol.validation import FrozenModel
+from fedmolar.protocol.plan import FinishedModel
 from fedmolar.runs.upgrade import RUN_FORMAT, run_record
 from fedmolar.settings.schema import Settings, SharingLevel
 from fedmolar_analysis.files import read_json, unescape_cell, write_json, write_text
-from fedmolar_analysis.reference_standard import ReferenceStandard
+from fedmolar_analysis.results.records import ReferenceStandard
 from fedmolar_analysis.task import Task
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ FORMAT = RUN_FORMAT
 JOB_RESULTS = "fedmolar-results"  # An unfinished run folder inside an NVFlare job's own folder.
 # In a startup kit. The kit is on NVFlare's import path, where a folder named `fedmolar` would hide this package.
 DATA_FOLDER = "fedmolar-data"
+ALL_DATA = "all-data"  # The run that trained the model in a folder of `finalize`.
 _ERROR_FILE = "error.txt"
 _SEE_ERROR_FILE = f"The cause is in work/{_ERROR_FILE}."
 _WHOLE_NUMBERS = ("label", "fold", "seed", "round", "epoch", "images")
@@ -74,6 +76,7 @@ class RunInfo(BaseModel):
     Attributes:
         stages: What the study was before each growth. The first is the study as it was declared.
         models: If there are any, the run is a validation of these, and trains nothing.
+        allow_training_images: Whether that validation accepts cases that are known to have trained a model.
         initial_weights: By variant, what its initial weights were, so that a change can be refused.
         warnings: How many warnings of each kind the data checks gave. Their texts are in `work/checks.txt`.
         incidents: What befell the study, such as a lost site.
@@ -87,8 +90,9 @@ class RunInfo(BaseModel):
     job_aborted: bool = False
     settings: Settings
     stages: list[Stage] = []
-    models: list[FrozenModel] = []
-    initial_weights: dict[str, Any] = {}
+    models: list[FinishedModel] = []
+    allow_training_images: bool = False
+    initial_weights: dict[str, Pin] = {}
     versions: dict[str, str] = {}
     data_hash: str = ""
     seconds: dict[str, float] = {}
@@ -98,7 +102,7 @@ class RunInfo(BaseModel):
     deployment: Deployment | None = None
     simulated: bool = True
     phantoms: bool = False
-    classes: tuple[str, ...] = OVERLAP.classes
+    classes: tuple[str, ...] = task_of(None).classes
     crop_recipe: str | None = None
     sites: dict[str, SiteInfo] = {}
     reference_standards: list[ReferenceStandard] = []
@@ -106,11 +110,6 @@ class RunInfo(BaseModel):
     warnings: dict[str, int] = {}
     incidents: list[str] = []
     cautions: list[str] = []
-
-    @field_validator("warnings", mode="before")
-    @classmethod
-    def _counted(cls, value: Any) -> Any:
-        return ({"unspecified": len(value)} if value else {}) if isinstance(value, list) else value
 
     @property
     def task(self) -> Task:
@@ -171,6 +170,11 @@ class RunFolder:
     def manifests_file(self) -> Path:
         """The paths of the manifests, from which a later report can take a subgroup."""
         return self.work / "manifests.json"
+
+    @property
+    def cohort_file(self) -> Path:
+        """The manifest of the phantoms that a run without data draws."""
+        return self.path / "cohort" / "manifest.csv"
 
     @property
     def is_complete(self) -> bool:

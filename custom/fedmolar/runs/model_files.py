@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fedmolar.data.fingerprint import file_hash
 from fedmolar.errors import InputError
-from fedmolar.models import model_file
-from fedmolar.models.model_file import ModelInfo, TrainedModel
-from fedmolar.models.origin import Origin
-from fedmolar.models.tensor_files import load_record
-from fedmolar.protocol.validation import FrozenModel
-from fedmolar.runs.folder import RunFolder
+from fedmolar.models.model_file import ModelInfo, Origin, TrainedModel, parse_record, read_record, trained_model
+from fedmolar.models.tensor_files import load_arrays, load_record
+from fedmolar.protocol.plan import FinishedModel
+from fedmolar.runs.folder import ALL_DATA, RunFolder
+from fedmolar.runs.provenance import kept_snapshot
+from fedmolar.runs.tables import split_table
 from fedmolar.runs.upgrade import model_record
 from fedmolar_analysis.render.wording import listing
 
 if TYPE_CHECKING:
+    import pandas as pd
     import torch
 
     from fedmolar.data.snapshot import Snapshot
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 def read_model_info(path: Path) -> ModelInfo:
     """Return the description in the model file at `path`, in today's format, or raise InputError."""
-    return ModelInfo.model_validate(model_record(path, model_file.read_model_info(path).model_dump()))
+    return parse_record(path, model_record(path, read_record(path)))
 
 
 def load_model(path: Path, allow_import: str | None = None, device: torch.device | str = "cpu") -> TrainedModel:
@@ -33,7 +34,8 @@ def load_model(path: Path, allow_import: str | None = None, device: torch.device
 
     A file must not choose code to run, so a network given by import path loads only if `allow_import` repeats it.
     """
-    return model_file.load_model(path, allow_import, device)._replace(info=read_model_info(path))
+    info = read_model_info(path)  # First, since it gives the better errors.
+    return trained_model(path, load_arrays(path), info, allow_import, device)
 
 
 def origin_of_weights(weights: str) -> Origin | None:
@@ -56,11 +58,13 @@ class Reuse(NamedTuple):
 def reuse_of_images(path: Path, model: ModelInfo, snapshot: Snapshot) -> Reuse | None:
     """Return how many images of the `snapshot` the `model` at `path` has met, or None if that cannot be told.
 
-    A model file names no image, so this is known only while it lies in its run folder, beside split.csv.
+    A model file names no image, so this is known only while it lies in the folder that `run` or `finalize` made.
     """
-    run = RunFolder(path.resolve().parent.parent)
+    folder = path.resolve().parent
+    run = RunFolder(folder / ALL_DATA if (folder / ALL_DATA).is_dir() else folder.parent)
     try:
-        info, split = run.read_info(), run.read_table("split.csv")
+        info, kept = run.read_info(), kept_snapshot(run)
+        split = split_table(kept) if kept else run.read_table("split.csv")
     except InputError:
         return None
     uses = model.origin.sites if model.origin else ()
@@ -68,22 +72,22 @@ def reuse_of_images(path: Path, model: ModelInfo, snapshot: Snapshot) -> Reuse |
     if split is None or not own:
         return None
     rows = split[split["site"].isin([use.site for use in own])]
-    held_out = rows["image"][(rows["fold"] == model.fold) & (rows["split"] == "test")]
-    sizes = {Path(image).stat().st_size for image in snapshot.cases["image"]}
-    complete = bool(model.origin and model.origin.complete) and len(own) == len(uses)
-    trained: set[str] = set()
-    tested: set[str] = set()
-    for image, was_held_out in dict(zip(rows["image"], rows["image"].isin(held_out), strict=True)).items():
-        if not (file := run.path / image).is_file():
-            complete = False
-        elif file.stat().st_size in sizes:  # Reading every image of a large study would take minutes.
-            (tested if was_held_out else trained).add(file_hash(file))
+    hashes = dict(zip(kept.cases["image"], kept.hashes, strict=True)) if kept else _hashes_in_place(run, rows)
+    held_out = set(rows["image"][(rows["fold"] == model.fold) & (rows["split"] == "test")])
+    trained = {hashes.get(image) for image in set(rows["image"]) - held_out}
+    tested = {hashes.get(image) for image in held_out}
+    complete = bool(model.origin and model.origin.complete) and len(own) == len(uses) and None not in trained | tested
     trained_count, tested_count = (sum(known in found for known in snapshot.hashes) for found in (trained, tested))
     return Reuse(trained_count, tested_count, complete)
 
 
+def _hashes_in_place(run: RunFolder, cases: pd.DataFrame) -> dict[str, str]:
+    """For a folder without a snapshot, such as a site's own: of those images that are still where they were."""
+    return {image: file_hash(run.path / image) for image in set(cases["image"]) if (run.path / image).is_file()}
+
+
 def refuse_training_images(
-    models: Sequence[FrozenModel], data_hashes: Mapping[str, str], reuse: Mapping[str, Reuse | None] | None = None
+    models: Sequence[FinishedModel], data_hashes: Mapping[str, str], reuse: Mapping[str, Reuse | None] | None = None
 ) -> None:
     """Raise InputError if a validation's cases are known to have trained or tuned one of its models.
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fedmolar.errors import InputError, RunInterrupted
-from fedmolar.runs.folder import RunFolder
+from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.runs.upgrade import mark_if_ours
 from fedmolar_analysis.files import PARTIAL_PREFIX
 from fedmolar_analysis.folders import holding, refuse_taken
@@ -16,28 +16,29 @@ RUN = "run"  # The mark of a run folder.
 _SCRATCH = ("sites", "records", "initial", "job", "download", "maps")  # In work/. Other folders there are not ours.
 
 
-def refuse_if_taken(run: RunFolder, resume: bool) -> None:
-    """Raise InputError unless `run` is new, empty or, with `resume`, a run. It is quick, so it can come first."""
-    if run.info_file.exists() and not resume:
-        status = run.read_info().status
-        advice = "" if status == "complete" else ", or add --resume to go on with it"
-        raise InputError(f"{run.path} already holds a run ({status}). Choose another --out{advice}.")
-    if resume:
-        mark_if_ours(run.path)
+def refuse_if_taken(run: RunFolder, resume: bool) -> RunInfo | None:
+    """Raise InputError unless `run` is new, empty or, with `resume`, a run. Return its `run.json` if it has one."""
+    found = _info_of(run)
+    if found and not resume:
+        advice = "" if found.status == "complete" else ", or add --resume to go on with it"
+        raise InputError(f"{run.path} already holds a run ({found.status}). Choose another --out{advice}.")
+    mark_if_ours(run.path)
     refuse_taken(run.path, unless=RUN if resume else None)
+    return found
 
 
 @contextmanager
-def owning(run: RunFolder, resume: bool, private: bool = True) -> Iterator[None]:
-    """Hold `run` for writing, and clear away the half-written files of a command that was killed.
+def owning(run: RunFolder, found: RunInfo | None, private: bool = True) -> Iterator[None]:
+    """Hold a run folder for writing, and clear away the half-written files of a command that was killed.
 
     Args:
-        run: A new or empty folder.
-        resume: Also accept one that holds a run.
+        run: A folder that `refuse_if_taken` has accepted.
+        found: What that returned. The folder is refused if another command has changed it since.
         private: Make it readable by its owner only.
     """
-    refuse_if_taken(run, resume)
-    with holding(run.path, RUN, reopen=resume, private=private):
+    with holding(run.path, RUN, reopen=True, private=private):
+        if _info_of(run) != found:
+            raise InputError(f"Another fedmolar command has just changed {run.path}. Repeat this one.")
         for partial in run.path.rglob(f"{PARTIAL_PREFIX}*"):
             partial.unlink()
         yield
@@ -63,3 +64,7 @@ def discard_work(run: RunFolder) -> None:
     """Delete the checkpoints, records and caches of a `run` that is held. Its logs stay."""
     for name in _SCRATCH:
         shutil.rmtree(run.work / name, ignore_errors=True)
+
+
+def _info_of(run: RunFolder) -> RunInfo | None:
+    return run.read_info() if run.info_file.exists() else None

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import platform
-from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 from fedmolar import __version__
+from fedmolar.data.snapshot import SNAPSHOT_FILE, Snapshot
+from fedmolar.dental.classes import task_of
 from fedmolar.errors import InputError
 from fedmolar.runs.folder import RunFolder, RunInfo, Stage
+from fedmolar.runs.tables import known_columns
 from fedmolar.settings.growth import additions, conflicts
-from fedmolar.settings.loading import sets_epsilon
+from fedmolar.settings.loading import sets_epsilon, variants_of
 from fedmolar.settings.schema import Settings
-from fedmolar_analysis.files import write_text
-
-if TYPE_CHECKING:
-    from fedmolar.data.snapshot import Snapshot
+from fedmolar_analysis.files import write_json, write_text
 
 _LIBRARIES = (
     "nvflare",
@@ -40,18 +41,34 @@ def new_run_info(settings: Settings, simulated: bool) -> RunInfo:
     for library in _LIBRARIES:
         with suppress(PackageNotFoundError):  # Some are extras.
             versions[library] = version(library)
-    return RunInfo(settings=settings, simulated=simulated, started=_now(), versions=versions)
+    classes = task_of(settings.data.classes).classes
+    return RunInfo(settings=settings, simulated=simulated, started=_now(), versions=versions, classes=classes)
 
 
 def record_checks(run: RunFolder, info: RunInfo, snapshot: Snapshot) -> None:
-    """Count the warnings of the `snapshot` in `info`, and keep its texts, which name the data, in the `run`'s work/."""
-    info.warnings = dict(Counter("unspecified" for _ in snapshot.warnings))
-    info.reference_standards = list(snapshot.standards)
-    lines = [*snapshot.notes, *(f"Warning: {warning}" for warning in snapshot.warnings)]
-    write_text(run.work / "checks.txt", "".join(f"{line}\n" for line in lines))
+    """Put the findings on `snapshot` into `info`. The warnings' texts, which name the data, go to the `run`'s work/."""
+    info.notes = list(dict.fromkeys([*snapshot.notes, *info.notes]))
+    info.warnings, info.reference_standards = snapshot.warning_counts, list(snapshot.standards)
+    write_text(run.work / "checks.txt", "".join(f"{warning}\n" for warning in snapshot.warnings))
+
+
+def record_data(run: RunFolder, info: RunInfo, manifests: Sequence[Path], snapshot: Snapshot) -> None:
+    """Give the simulated sites of `run` the `snapshot` of the `manifests`, and record both for later commands."""
+    record_checks(run, info, snapshot)
+    info.data_hash = snapshot.data_hash
+    snapshot.write(run.site_work / SNAPSHOT_FILE)
+    # This copy outlasts the run, so it has no more of the manifest than split.csv has.
+    replace(snapshot, cases=known_columns(snapshot.cases, info.settings.analysis)).write(run.work / SNAPSHOT_FILE)
+    write_json(run.manifests_file, [str(path.resolve()) for path in manifests])
+
+
+def kept_snapshot(run: RunFolder) -> Snapshot | None:
+    """Return the data as the checks of `run` found them, so that no image is decoded again; None if it kept none."""
+    return Snapshot.read(run.work / SNAPSHOT_FILE) if (run.work / SNAPSHOT_FILE).exists() else None
 
 
 def resumed_run_info(info: RunInfo, settings: Settings) -> RunInfo:
+    """Return `info` running again with `settings`, or raise InputError if they do more than add to its own."""
     if changes := conflicts(info.settings, settings):
         raise InputError(
             f"Cannot resume with changed settings: {'; '.join(changes)}. Repeat them, or start a new run. "
@@ -71,16 +88,19 @@ def resumed_run_info(info: RunInfo, settings: Settings) -> RunInfo:
 
 
 def has_nothing_to_do(info: RunInfo, settings: Settings) -> bool:
+    """Return whether the run of `info` is complete, and `settings` add nothing to it."""
     return info.status == "complete" and not additions(info.settings, settings)
 
 
 def before_abandoned_growth(info: RunInfo, settings: Settings) -> RunInfo | None:
-    """The finished run that `info` grew from, if `settings` give up additions that never finished."""
+    """Return the finished run that `info` grew from, if `settings` give up additions that never finished."""
     finished = [place for place, stage in enumerate(info.stages) if stage.finished]
     if info.status == "complete" or not finished or not conflicts(info.settings, settings):
         return None
     stages, last = info.stages[: finished[-1]], info.stages[finished[-1]]
-    return info.model_copy(update={"settings": last.settings, "stages": stages, "status": "complete"})
+    pins = {name: pin for name, pin in info.initial_weights.items() if name in variants_of(last.settings)}
+    before = {"settings": last.settings, "stages": stages, "initial_weights": pins, "status": "complete"}
+    return info.model_copy(update=before)
 
 
 def _now() -> str:

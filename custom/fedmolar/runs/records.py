@@ -16,8 +16,7 @@ from fedmolar.models.tensor_files import Arrays, DamagedFile, load_arrays, load_
 from fedmolar.protocol.messages import CaseList, CurvePoint, Scores
 from fedmolar.protocol.plan import Training
 from fedmolar.runs.folder import RunFolder
-from fedmolar.settings.image import ImageSettings
-from fedmolar.settings.schema import Settings
+from fedmolar.settings.schema import ImageSettings, Settings
 from fedmolar.strategies import EXACT
 from fedmolar_analysis.files import read_json, safe_name, write_json
 
@@ -55,6 +54,7 @@ class Result(BaseModel):
 
     @classmethod
     def begin(cls, training: Training, settings: Settings) -> Result:
+        """Return the empty result of `training`, under the `settings` of its variant."""
         noisy = training.arm == EXACT and settings.privacy.epsilon
         return cls(
             training=training,
@@ -67,36 +67,45 @@ class Result(BaseModel):
         )
 
     def add_curve(self, site: str, points: list[CurvePoint]) -> None:
+        """Add these `points` to the curve of `site`."""
         for point in points:
             self.curves.setdefault(site, {}).setdefault(point.epoch, {}).update(point.figures)
 
 
 class Records:
+    """The records in the work/ of `run`. `completion_mark` exists once the job has done everything."""
+
     def __init__(self, run: RunFolder) -> None:
         self.folder = run.work / "records"
         self.completion_mark = self.folder / "complete.json"
 
     def checkpoint(self, training: Training) -> Path:
+        """Return the file that holds the last saved round of `training`."""
         return self.folder / training.key / "checkpoint.safetensors"
 
     def read_result(self, training: Training) -> Result | None:
+        """Return the result of `training`, or None if it has not finished."""
         path = self.folder / training.key / "result.json"
         return _read_result(path) if path.exists() else None
 
     def write_result(self, result: Result) -> None:
+        """Store `result`, by which its training counts as finished."""
         write_json(self.folder / result.training.key / "result.json", result.model_dump(mode="json"))
 
     def results(self) -> list[Result]:
+        """Return the result of every finished training, in a fixed order."""
         return [_read_result(path) for path in sorted(self.folder.glob("*/result.json"))]
 
     def write_model(self, training: Training, weights: Arrays, site: str | None = None) -> None:
+        """Store the final `weights` of `training`, or those of one `site` in a personalised arm."""
         save_arrays(self.folder / training.key / f"model-{safe_name(site or 'all')}.safetensors", weights, site)
 
     def has_model(self, training: Training) -> bool:
+        """Return whether final weights of `training` are stored."""
         return any((self.folder / training.key).glob("model-*.safetensors"))
 
     def models(self, training: Training) -> Iterator[tuple[str | None, Arrays]]:
-        """The final weights, each with its site if the arm is personalised."""
+        """Yield the final weights of `training`, each with its site if the arm is personalised."""
         for path in sorted((self.folder / training.key).glob("model-*.safetensors")):
             try:
                 yield load_record(path), load_arrays(path)
@@ -104,19 +113,22 @@ class Records:
                 raise _damaged(path) from error
 
     def write_encoder(self, encoder: str, weights: Arrays) -> None:
-        """Kept once, however many heads stand on it."""
+        """Store the `weights` of the `encoder` with this id once, however many heads stand on it."""
         save_arrays(self._encoder_file(encoder), weights)
 
     def read_encoder(self, encoder: str) -> Arrays:
+        """Return the weights of the `encoder` with this id."""
         return load_arrays(self._encoder_file(encoder))
 
     def _encoder_file(self, encoder: str) -> Path:
         return self.folder / f"encoder-{safe_name(encoder)}.safetensors"
 
     def write_cases(self, cases: dict[str, CaseList]) -> None:
+        """Store the `cases` that each site has listed."""
         write_json(self.folder / "cases.json", {site: own.model_dump(mode="json") for site, own in cases.items()})
 
     def read_cases(self) -> dict[str, CaseList]:
+        """Return the cases that each site has listed."""
         return {site: CaseList.model_validate(own) for site, own in read_json(self.folder / "cases.json").items()}
 
 

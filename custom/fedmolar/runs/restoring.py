@@ -5,21 +5,34 @@ They hold no weights: the model files are finished, and stay as they are.
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+
 import pandas as pd
 
 from fedmolar.errors import InputError
 from fedmolar.protocol.messages import CurvePoint, Scores
 from fedmolar.protocol.plan import StudyPlan, Training
 from fedmolar.runs.folder import RunFolder
+from fedmolar.runs.model_files import read_model_info
 from fedmolar.runs.ownership import discard_work
 from fedmolar.runs.records import Records, Result
 from fedmolar.runs.tables import COSTS, MODEL_KEY, case_place
+from fedmolar.settings.schema import Settings
 
 _TRAINING_TABLES = ("training/models.csv", "training/history.csv", "training/updates.csv", "training/similarity.csv")
 
 
-def restore_records(run: RunFolder, plan: StudyPlan) -> None:
-    """Of the models in `plan` that the run's tables hold, in place of any other work."""
+def restore_records(run: RunFolder, finished: Settings, begun: Settings, sites: Sequence[str]) -> None:
+    """Put a run back to its last finished state, with records in place of any other work.
+
+    Args:
+        run: The run folder, which is held.
+        finished: The settings with which it last finished.
+        begun: The same, or those of additions that are now given up. Their model files are deleted.
+        sites: The run's sites.
+    """
+    plan = StudyPlan(settings=finished, sites=sites)
     if run.read_shared() is not None:
         raise InputError(
             f"{run.path} cannot grow: it shared no single cases, so their scores were deleted when it finished, and "
@@ -34,6 +47,17 @@ def restore_records(run: RunFolder, plan: StudyPlan) -> None:
     discard_work(run)
     for result in results:
         Records(run).write_result(result)
+    _delete_models(run, set(StudyPlan(settings=begun, sites=sites).trainings(sites)) - set(plan.trainings(sites)))
+
+
+def _delete_models(run: RunFolder, trainings: Collection[Training]) -> None:
+    """Only under the names that we gave them: any other file in models/ is the user's."""
+    keys = [training.columns for training in trainings]
+    for path in run.models.glob("*.safetensors") if keys else ():
+        with suppress(InputError):
+            model = read_model_info(path)
+            if path.name == model.file_name and model.model_dump(include=set(MODEL_KEY)) in keys:
+                path.unlink()
 
 
 def _by_model(run: RunFolder, name: str) -> dict[tuple, pd.DataFrame]:

@@ -2,33 +2,36 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 import pandas as pd
 
 from fedmolar.data.snapshot import Snapshot
 from fedmolar.errors import RunFailed
 from fedmolar.protocol.messages import CaseList, CurvePoint
 from fedmolar.runs.records import SIGNALS, Result
-from fedmolar.settings.loading import DEFAULT_VARIANT
+from fedmolar_analysis.options import AnalysisOptions
 
 _SPLIT_COLUMNS = ["case", "image", "site", "patient", "label", "split", "fold", "subclass"]
 _PREDICTION_COLUMNS = ["case", "site", "patient", "split", "label", "model", "variant", "fold", "seed", "logit"]
+_KNOWN_COLUMNS = re.compile("|".join([*_SPLIT_COLUMNS, "source", "crop_recipe", "roi_(left|top|right|bottom)"]))
 MODEL_KEY = ["model", "variant", "fold", "seed"]
 COSTS = ["kind", "megabytes", "seconds", "images", "training_seconds", "penalty"]
 
 
 def case_id(site: str, place: int) -> str:
+    """Return the id in a run's tables of the case at this `place` among those of `site`."""
     return f"{site}/{place + 1}"
 
 
 def case_place(case: str) -> int:
+    """Return the place at its site of the `case` with this id."""
     return int(case.rpartition("/")[2]) - 1
 
 
 def split_table(snapshot: Snapshot, only: str | None = None) -> pd.DataFrame:
-    """The cases of all sites or `only` one, once for each fold, under the ids that sites give them."""
+    """Return the `snapshot`'s cases of all sites or `only` one, once for each fold, with all their columns."""
     cases = snapshot.cases
     places = cases.groupby("site").cumcount()
     named = cases.assign(case=[case_id(site, place) for site, place in zip(cases["site"], places, strict=True)])
@@ -37,7 +40,13 @@ def split_table(snapshot: Snapshot, only: str | None = None) -> pd.DataFrame:
     return table[_SPLIT_COLUMNS + [column for column in table if column not in _SPLIT_COLUMNS]]
 
 
+def known_columns(cases: pd.DataFrame, analysis: AnalysisOptions) -> pd.DataFrame:
+    """Return `cases` with only our own columns and the subgroups of `analysis`. Others may hold a patient's name."""
+    return cases[[name for name in cases if _KNOWN_COLUMNS.fullmatch(name) or name in analysis.subgroups]]
+
+
 def opaque_split_table(cases: Mapping[str, CaseList]) -> pd.DataFrame:
+    """Return the split table of `cases` as their sites listed them, with numbers for names."""
     rows = [
         (case_id(site, place), "", site, f"{site}/p{own.patient[place] + 1}", label, splits[place], fold, subclass)
         for site, own in cases.items()
@@ -48,7 +57,10 @@ def opaque_split_table(cases: Mapping[str, CaseList]) -> pd.DataFrame:
 
 
 def predictions_table(results: Sequence[Result], split: pd.DataFrame) -> pd.DataFrame:
-    """A site lost on the way is left out of its whole replicate, since models must be compared on the same cases."""
+    """Return predictions.csv, from the scores in `results` and the cases in `split`.
+
+    A site lost on the way is left out of its whole replicate, since models must be compared on the same cases.
+    """
     lost = {
         (result.training.replicate, site)
         for result in results
@@ -70,14 +82,8 @@ def predictions_table(results: Sequence[Result], split: pd.DataFrame) -> pd.Data
     return pd.concat(parts).merge(cases, on="case", validate="many_to_one")[_PREDICTION_COLUMNS]
 
 
-def frozen_predictions(split: pd.DataFrame, logits: Mapping[str, np.ndarray]) -> pd.DataFrame:
-    """The same table for finished models, each with a logit for every row of `split`."""
-    cases = split.assign(variant=DEFAULT_VARIANT, seed=0)
-    parts = [cases.assign(model=model, logit=values.astype(float)) for model, values in logits.items()]
-    return pd.concat(parts, ignore_index=True)[_PREDICTION_COLUMNS]
-
-
 def training_tables(results: Sequence[Result]) -> dict[str, pd.DataFrame]:
+    """Return the tables of training/, by name, from the `results` of every model."""
     history, updates, similarity, models = [], [], [], []
     for result in results:
         key = result.training.columns

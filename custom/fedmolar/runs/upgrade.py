@@ -14,6 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from fedmolar.dental.classes import OVERLAP
+from fedmolar.imports import HUGGING_FACE, TIMM
+from fedmolar.models.architecture import Architecture
+from fedmolar.models.tensor_files import DamagedFile, load_arrays, load_record, rename_tensors
 from fedmolar.protocol.plan import StudyPlan
 from fedmolar.settings.schema import Settings
 from fedmolar_analysis.files import read_json
@@ -67,6 +70,28 @@ def mark_if_ours(folder: Path) -> None:
         (parts := list(folder.iterdir())) and all(_is_of_finalize(part) for part in parts) and any(map(_is_run, parts))
     ):
         mark(folder, "final")
+
+
+def rename_saved_tensors(work: Path, outputs: int) -> None:
+    """Give the checkpoints in an interrupted run's `work` the names that the installed libraries give their tensors.
+
+    Args:
+        work: The run's work/ folder.
+        outputs: How many outputs its networks have.
+    """
+    for initial in work.glob("initial/*.safetensors"):
+        try:
+            record = load_record(initial)
+        except DamagedFile:
+            continue  # It will be made again.
+        if record.get("encoder") or not record.get("architecture", {}).get("name", "").startswith((HUGGING_FACE, TIMM)):
+            continue
+        from fedmolar.models.weights import renamings  # It loads PyTorch, which a server that reads runs does without.
+
+        if names := renamings(Architecture.model_validate(record["architecture"]), load_arrays(initial), outputs):
+            # The initial files come last, so that a command that is killed on the way finds the work still to do.
+            for path in sorted(work.rglob("*.safetensors"), key=lambda path: path.parent == initial.parent):
+                rename_tensors(path, names)
 
 
 def _is_run(folder: Path) -> bool:

@@ -1,10 +1,11 @@
-"""What only NVFlare's simulator can show: real processes, replies in any order, TensorBoard, and being killed."""
+"""What only NVFlare's simulator can show: real processes, replies in any order, TensorBoard, kills and faults."""
 
 import signal
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from fedmolar.runs.folder import RunFolder
 from support.commands import Command, flags, logits, run_info, table
 from support.memory import TINY_NETWORK, run_in_memory
 
@@ -68,3 +69,23 @@ def test_a_finished_run_is_never_overwritten(run, cli):
     assert (outcome.code, "already holds a run" in outcome.err) == (2, True)
     assert "already complete" in cli("demo", "--out", run, "--resume", *flags(**STUDY)).out
     assert (run / "predictions.csv").stat().st_mtime_ns == before
+
+
+@pytest.mark.parametrize(
+    ("arm", "cause", "settings"),
+    [
+        ("Dies", "lost its process, which was ended by SIGKILL", {}),
+        ("Hangs", "no sign of life for 30 s", {"federation__timeout": 30}),
+    ],
+)
+def test_a_faulty_site_fails_the_run_and_is_named(tmp_path, arm, cause, settings):
+    """Stock NVFlare exits 0 or hangs."""
+    # NVFlare splits paths at spaces, and fails in a TMPDIR too long for a socket. Either way no round would be done.
+    temporary = tmp_path / ("my temporary files" + "_" * 60)
+    temporary.mkdir()
+    arguments = flags(arms=[f"support.own_code:{arm}"], model__name=TINY_NETWORK, **settings)
+    output = Command("demo", "--out", tmp_path / "run", *arguments, TMPDIR=temporary).finish(expected=1)
+    info = RunFolder(tmp_path / "run").read_info()
+    assert (info.status, info.rounds_done) == ("failed", 1)
+    assert info.error.startswith("Site site-2 ") and cause in info.error
+    assert info.error in output and "Traceback" not in output

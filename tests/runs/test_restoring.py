@@ -1,13 +1,14 @@
-"""A study that grows, and a report that is asked new questions."""
+"""A study that grows."""
 
 import shutil
 
 import pytest
 
+import fedmolar
 from fedmolar.errors import InputError, RunFailed
 from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.folder import RunFolder
-from support.commands import RELEASE_1, run_info, table
+from support.commands import run_info
 from support.memory import failing_after, run_in_memory
 
 SMALL = {"phantoms__scale": 0.08, "train__rounds": 1, "arms": ["local", "fedavg"]}
@@ -61,6 +62,7 @@ def test_the_declared_arm_leads_even_when_an_added_one_ranks_higher(tmp_path):
     assert (findings.ranked[0].arm, findings.hypotheses.arm) == ("cyclic", "fedadam")
     page = (tmp_path / "report.html").read_text()
     assert "after its results were seen: the arm cyclic and the seed 1." in page
+    assert "the arm cyclic and the seed 1." in " ".join(fedmolar.open_run(tmp_path).cautions)
     assert "cyclic did best on validation data. The answer stays about fedadam" in page
 
 
@@ -81,10 +83,22 @@ def test_anything_but_an_addition_is_refused_and_touches_nothing(run, finished, 
     assert contents(run, "run.json", *RESULTS) == contents(finished, "run.json", *RESULTS)
 
 
-def test_an_addition_that_cannot_finish_can_be_given_up(run, finished):
-    with pytest.raises(RunFailed):
-        run_in_memory(run, resume=True, before=failing_after(8), **SMALL | {"seeds": [0, 1]})
+@pytest.mark.parametrize("during_the_report", [False, True])
+def test_an_addition_that_cannot_finish_can_be_given_up(run, finished, monkeypatch, during_the_report):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("fedmolar.reporting.build.build_report", interrupt)
+    with pytest.raises((RunFailed, KeyboardInterrupt)):
+        before = None if during_the_report else failing_after(8)
+        run_in_memory(run, resume=True, report=True, before=before, **SMALL | {"seeds": [0, 1]})
+    if during_the_report:
+        kept = shutil.copy(
+            run / "models" / "fedavg-default-fold0-seed1.safetensors", run / "models" / "mine.safetensors"
+        )
     assert trained(run_in_memory(run, resume=True, **SMALL)) == set()
+    if during_the_report:
+        kept.unlink()  # The user's copy has stayed.
     assert contents(run, *RESULTS) == contents(finished, *RESULTS)
     assert (run_info(run)["status"], run_info(run)["stages"]) == ("complete", [])
 
@@ -94,28 +108,3 @@ def test_a_finished_simulation_that_kept_no_scores_says_why_it_cannot_grow(tmp_p
     with pytest.raises(InputError, match="shared no single cases"):
         run_in_memory(tmp_path, resume=True, **SMALL, federation__sharing="summaries", seeds=[0, 1])
     assert run_info(tmp_path)["status"] == "complete"
-
-
-def test_a_new_question_is_marked_and_alters_neither_the_run_nor_its_models(cli, tmp_path):
-    run = shutil.copytree(RELEASE_1 / "cases", tmp_path / "run")
-    before = contents(run, "run.json", "models/*", "model-card.md")
-    questions = ("analysis.subgroups=[Subclass]", "analysis.threshold_rule=sensitivity", "analysis.sensitivity=1")
-    assert cli("report", run, "--no-pictures", *(f"--set={question}" for question in questions)).code == 0
-    page = (run / "report.html").read_text()
-    assert "Chosen after the results were seen: analysis.threshold_rule = sensitivity (declared: youden)" in page
-    validation = table(run, "tables/metrics.csv").query("split == 'validation' and site == 'all' and model == 'fedavg'")
-    assert validation["sensitivity"].tolist() == [1]
-    assert contents(run, "run.json", "models/*", "model-card.md") == before
-
-
-@pytest.mark.parametrize(
-    ("question", "words"),
-    [
-        ("train.lr=0.5", "would need new training"),
-        ("analysis.subgroups=[age]", "no column"),
-        ("analysis.threshold_data=train", "did not score its training cases"),
-    ],
-)
-def test_a_question_that_the_run_cannot_answer_is_refused(cli, run, question, words):
-    outcome = cli("report", run, "--set", question)
-    assert (outcome.code, words in outcome.err) == (2, True)

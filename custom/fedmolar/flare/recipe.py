@@ -11,15 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from nvflare.fuel.utils.class_utils import instantiate_class
-from nvflare.job_config.api import FedJob
 from nvflare.lighter.ctx import ProvisionContext
 from nvflare.lighter.entity import Project
 from nvflare.lighter.spec import Builder
 from nvflare.recipe import PocEnv, SimEnv
 from nvflare.recipe.spec import ExecEnv, Recipe
 
-from fedmolar.deploy.loopback import trial_project
 from fedmolar.errors import InputError
 from fedmolar.flare import jobs
 from fedmolar.protocol.plan import STUDY_FILE, StudyPlan
@@ -37,7 +34,7 @@ class PlannedRecipe(Recipe):
         self._files = Path(tempfile.mkdtemp(prefix="fedmolar-"))
         weakref.finalize(self, shutil.rmtree, self._files, ignore_errors=True)
         write_text(self._files / "README", jobs.CUSTOM_README)
-        job = _fed_job(name)
+        job = jobs.new_job(name)
         for add_file in (job.add_file_to_server, job.add_file_to_clients):
             add_file(str(self._files / STUDY_FILE), app_folder_type="config")
             add_file(str(self._files / "README"))
@@ -46,17 +43,22 @@ class PlannedRecipe(Recipe):
 
     @abstractmethod
     def simulated_plan(self, clients: Sequence[str]) -> StudyPlan:
-        """The study for these clients, each of which stands in for any site."""
+        """Return the study for these `clients`, each of which stands in for any site."""
 
     @abstractmethod
     def provisioned_plan(self) -> StudyPlan:
-        """The study for sites that each hold only their own data."""
+        """Return the study for sites that each hold only their own data."""
 
     @abstractmethod
     def write_site_files(self, site: str, folder: Path) -> None:
-        """Write what belongs in the `local` folder of a site's kit: its policy and its data."""
+        """Write what belongs in the `local` `folder` of the kit of `site`: its policy and its data."""
+
+    @abstractmethod
+    def project(self, sites: Sequence[str], admin: str) -> dict[str, Any]:
+        """Return the project from which `PocEnv` provisions these `sites` and this `admin`."""
 
     def process_env(self, env: ExecEnv) -> None:
+        """Fit the job to `env`. NVFlare calls this before it runs or exports a recipe."""
         if isinstance(env, SimEnv):
             clients = env.clients or [f"site-{number + 1}" for number in range(env.num_clients)]
             self._use(self.simulated_plan(clients), simulated=True)
@@ -69,10 +71,7 @@ class PlannedRecipe(Recipe):
 
     def _use(self, plan: StudyPlan, simulated: bool) -> None:
         write_json(self._files / STUDY_FILE, plan.model_dump(mode="json"))
-        self._job.job.min_clients = jobs.least_clients(plan)
-        self._job.to_server(jobs.server_options(simulated))
-        if options := jobs.client_options(simulated):
-            self._job.to_clients(options)
+        jobs.fit_job(self._job, plan, simulated)
 
     def _give_project(self, env: PocEnv, sites: Sequence[str]) -> None:
         """PocEnv provisions and starts in one step, so only a builder in its project can put data into the kits."""
@@ -88,7 +87,7 @@ class PlannedRecipe(Recipe):
         shutil.rmtree(folder, ignore_errors=True)
         for site in sites:
             self.write_site_files(site, folder / site)
-        project = trial_project(list(sites), admin=env.username)
+        project = self.project(sites, env.username)
         project["builders"].append({"path": f"{__name__}.{SiteFiles.__name__}", "args": {"folder": str(folder)}})
         write_text(self._files / "project.yml", yaml.safe_dump(project))
         env.project_conf_path = env.extra[_OUR_PROJECT] = str(self._files / "project.yml")
@@ -101,22 +100,6 @@ class SiteFiles(Builder):
         self._folder = Path(folder)
 
     def build(self, project: Project, ctx: ProvisionContext) -> None:
+        """Copy each site's files, as NVFlare provisions the `project` into the folders of `ctx`."""
         for site in project.get_clients():
             shutil.copytree(self._folder / site.name, ctx.get_local_dir(site), dirs_exist_ok=True)
-
-
-def _fed_job(name: str) -> FedJob:
-    """With real components, so that NVFlare's helpers for recipes can add theirs."""
-
-    def made(entry: dict[str, Any]) -> Any:
-        return instantiate_class(entry["path"], entry["args"])
-
-    job = FedJob(name)
-    job.set_app_packages(["fedmolar"])  # Installed, and not to be copied into the job.
-    for entry in (*jobs.SERVER["workflows"], *jobs.SERVER["components"]):
-        job.to_server(made(entry), id=entry["id"])
-    for entry in jobs.CLIENT["executors"]:
-        job.to_clients(made(entry["executor"]), tasks=entry["tasks"])
-    for entry in jobs.CLIENT["components"]:
-        job.to_clients(made(entry), id=entry["id"])
-    return job
