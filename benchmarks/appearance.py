@@ -16,7 +16,7 @@ from fedmolar.data.images.appearance import Appearance, traits_of
 from fedmolar.data.images.picture import grey
 from fedmolar.data.images.preprocessing import to_bytes
 from fedmolar.data.images.reading import read_image
-from fedmolar.data.manifest import read_manifest
+from fedmolar.dental.study_data import read_data
 from fedmolar.inference.prediction import list_images
 from fedmolar.seeds import generator
 from fedmolar.settings import load_settings
@@ -45,7 +45,7 @@ def main():
     parser.add_argument("manifest", type=Path)
     parser.add_argument("folders", type=Path, nargs="*")
     arguments = parser.parse_args()
-    cases = read_manifest([arguments.manifest], load_settings("paper", [])).cases
+    cases = read_data([arguments.manifest], load_settings("paper", [])).cases
     patients = sorted(set(cases["patient"]))
     quarter = dict(zip(patients, generator(0, "quarters", "crops").permutation(len(patients)) % 4, strict=True))
     held_out, own = cases["patient"].map(quarter).eq(0), traits(read_image(Path(path)) for path in cases["image"])

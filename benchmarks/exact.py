@@ -1,4 +1,4 @@
-"""The figures of docs/exact.md: the exact arms over five folds, at a site left out, and beside fine-tuned networks."""
+"""The exact arms over five folds, at a site left out, and beside fine-tuned networks."""
 
 import argparse
 import sys

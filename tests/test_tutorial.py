@@ -25,7 +25,7 @@ def blocks(page, language):
 def test_the_tutorial_ends_in_predictions_that_match_its_run(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     learn_briefly(monkeypatch)
-    for line in "".join(blocks("tutorial.md", "sh")).splitlines():
+    for line in "".join(blocks("tutorials/radiographs-to-prediction.md", "sh")).splitlines():
         if line.startswith("fedmolar merge-labels "):  # What the reader does in a browser.
             send_back(Path("labelling"), "me", lambda number, _: "2A" if number <= 3 else None, Path("answers/me.json"))
         shorter = [word for start, words in SHORTER.items() if line.startswith(f"fedmolar {start} ") for word in words]
@@ -47,5 +47,5 @@ def test_the_tutorial_ends_in_predictions_that_match_its_run(cli, tmp_path, monk
     np.testing.assert_allclose(pd.read_csv("again.csv")["logit"], run["logit"], atol=1e-5)
 
     example = {}
-    exec(blocks("predict.md", "python")[0].replace("crop.png", run["image"][0]), example)
+    exec(blocks("how-to/predict.md", "python")[0].replace("crop.png", run["image"][0]), example)
     assert example["logit"] == pytest.approx(run["logit"][0], abs=1e-4)

@@ -1,4 +1,4 @@
-"""Statistics, figures and the report. The names here are the public API; docs/python-api.md describes them.
+"""Statistics, figures and the report. The names here are the public API; docs/reference/python-api.md describes them.
 
 They load on first use, because site processes import this package's light modules and have no need of the rest.
 """

@@ -12,8 +12,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fedmolar_analysis.errors import InputError
-
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -83,17 +81,3 @@ def safe_name(text: str) -> str:
     if plain and plain == text:
         return plain
     return f"{plain or 'name'}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
-
-
-def refuse_full_folder(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} already holds other files. Choose a new or empty folder.")
-
-
-def claim_folder(folder: Path) -> None:
-    """Create an output folder, refusing one that already holds something."""
-    refuse_full_folder(folder)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot create {folder}: {error.strerror}.") from error

@@ -28,7 +28,7 @@ from fedmolar.runs.folder import DATA_FOLDER
 from fedmolar.settings import load_settings
 from fedmolar.settings.schema import PhantomSettings
 from fedmolar.site.approvals import Approvals
-from fedmolar_analysis.files import claim_folder
+from fedmolar_analysis.folders import refuse_taken
 
 SECURE = "privacy.secure_sum=true"
 QUICK = ["model.name=small_resnet", "model.layer=4", "model.weights=none", "split.fold=none"]
@@ -130,7 +130,8 @@ def main():
     arguments = parser.parse_args()
     steps = [arguments.only] if arguments.only else ["policies", *STUDIES]
     out, results = arguments.out.resolve(), {}
-    claim_folder(out)
+    refuse_taken(out)
+    out.mkdir(parents=True, exist_ok=True)
     tap = out / "received"
     tap.mkdir()
     os.environ |= {

@@ -14,9 +14,8 @@ import pandas as pd
 from epochs import read_epochs
 from measure import Measurement, measure, once, processor
 
-from fedmolar.data.checks import usable_manifest
-from fedmolar.data.snapshot import Snapshot
 from fedmolar.dental.phantoms import write_cohort
+from fedmolar.dental.study_data import load_data
 from fedmolar.models.tensor_files import save_arrays
 from fedmolar.models.weights import initial_network, to_arrays
 from fedmolar.runs.tables import split_table
@@ -45,7 +44,7 @@ def prepare(folder: Path, overrides: list[str]) -> dict:
     folder.mkdir(parents=True, exist_ok=True)
     asked.write_text(json.dumps(overrides))
     manifest = write_cohort(folder / "cohort", settings.phantoms)
-    snapshot = Snapshot.of(usable_manifest([manifest], settings, say=lambda _: None), settings)
+    snapshot = load_data([manifest], settings)
     split_table(snapshot).to_csv(folder / "split.csv", index=False)
     weights = folder / "initial.safetensors"
     save_arrays(weights, to_arrays(initial_network(settings.model, settings.seeds[0], 2).state_dict()))

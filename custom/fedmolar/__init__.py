@@ -1,6 +1,6 @@
 """Local, federated and pooled training of an image classifier on NVFlare, compared in one report.
 
-The names here are the public API; docs/python-api.md describes them. They load on first use, because every command
+These names are the public API (docs/reference/python-api.md). They load on first use, because every command
 and site process imports this package, and few of them need PyTorch or NVFlare.
 """
 

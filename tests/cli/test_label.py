@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 from sklearn.metrics import cohen_kappa_score
 
-from fedmolar.data.manifest import read_manifest
 from fedmolar.dental.phantoms.radiographs import write_radiographs
+from fedmolar.dental.study_data import read_data
 from fedmolar.settings.schema import PhantomSettings, Settings
 from fedmolar_analysis.folders import holding
 from image_forms import dicom, save_dicom
@@ -81,7 +81,7 @@ def test_agreeing_raters_give_a_manifest_that_trains(cli, packs):
     answer_all(packs)
     merged = cli("merge-labels", "work", "back", "--out", "merged")
     assert merged.code == 0 and "Not finished" not in merged.out and "with 40 of 40 crops" in merged.out
-    cases = read_manifest([packs.parent / "merged/manifest.csv"], Settings()).cases
+    cases = read_data([packs.parent / "merged/manifest.csv"], Settings()).cases
     assert cases["image"].map(lambda path: path.partition("crops/")[2]).tolist() == [
         f"jensen{n}.png" for n in range(40)
     ]
@@ -114,7 +114,7 @@ def test_kappas_between_and_within_raters_equal_scikit_learns(cli, packs):
     between, within = (pd.read_csv(f"merged/tables/{name}-raters.csv") for name in ("between", "within"))
     assert between["kappa"].tolist() == pytest.approx([kappa(firsts[a], firsts[b]) for a, b in ("AB", "AC", "BC")])
     assert within["kappa"].tolist() == pytest.approx([kappa(firsts[rater], seconds[rater]) for rater in "ABC"])
-    (recorded,) = read_manifest([packs.parent / "merged/manifest.csv"], Settings()).standards
+    (recorded,) = read_data([packs.parent / "merged/manifest.csv"], Settings()).standards
     assert [each.class_kappa.value for each in recorded.agreements] == pytest.approx([*between.kappa, *within.kappa])
     assert not recorded.edited and recorded.read - sum(recorded.left_out.values()) == len(table("merged/manifest.csv"))
     alone = table("merged/manifest.csv").query("labelled_by == 'A'")
@@ -231,7 +231,7 @@ def test_two_classes_of_ones_own(cli, tmp_path):
     (folder,) = (tmp_path / "work/packs").iterdir()
     send_back(tmp_path / "work", folder.name, lambda _, name: classes[truth(name) != "1"], tmp_path / "back.json")
     assert "data.classes=" in cli("merge-labels", "work", "back.json", "--out", "merged").out
-    cases = read_manifest([tmp_path / "merged/manifest.csv"], Settings(data={"classes": classes})).cases
+    cases = read_data([tmp_path / "merged/manifest.csv"], Settings(data={"classes": classes})).cases
     assert cases["label"].tolist() == [int(CLASSES[n % 6] != "1") for n in range(40)]
 
 

@@ -78,7 +78,7 @@ def test_submit_names_the_port_at_which_no_server_answers(issued, cli, tmp_path)
 
 def test_a_server_takes_as_many_sites_as_the_docs_say_and_a_larger_project_is_refused(issued, cli, tmp_path):
     limit = json.loads((issued.server / "local" / "resources.json").read_text())["servers"][0]["max_num_clients"]
-    assert f"up to {limit} sites" in (REPOSITORY / "docs" / "coordinator.md").read_text()
+    assert f"up to {limit} sites" in (REPOSITORY / "docs/how-to/coordinator.md").read_text()
     project = yaml.safe_load(PROJECT.read_text())
     project["participants"] += [{"name": f"site-{n}", "type": "client", "org": "a"} for n in range(MAX_SITES - 2)]
     (tmp_path / "project.yml").write_text(yaml.safe_dump(project))

@@ -55,7 +55,7 @@ def test_variants_change_only_what_they_name():
 
 
 def test_every_setting_is_documented():
-    page = (REPOSITORY / "docs" / "settings.md").read_text()
+    page = (REPOSITORY / "docs/reference/presets.md").read_text()
     assert [key for key, _ in flattened(Settings()) if f"`{key}`" not in page] == []
 
 

@@ -1,4 +1,4 @@
-"""What a server can see of its sites during training, and the rule that flags one. See docs/monitoring.md."""
+"""What a server can see of its sites during training, and the rule that flags one."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The statistics on plain arrays, with their input checked. docs/python-api.md describes them."""
+"""The statistics on plain arrays, with their input checked. docs/reference/python-api.md describes them."""
 
 from __future__ import annotations
 

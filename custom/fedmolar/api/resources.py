@@ -30,7 +30,7 @@ _BACKWARD_FACTOR = 1.5  # Of what the forward pass keeps.
 
 
 def with_resources(
-    settings: Settings, sites: int, cases: int, threads: int | None = None, *old: int | None
+    settings: Settings, sites: int, cases: int, threads: int | None = None
 ) -> tuple[Settings, tuple[str, ...]]:
     """Share this machine among a simulation's site processes.
 
@@ -46,8 +46,6 @@ def with_resources(
     Returns:
         The settings with `run.threads` and `run.processes` filled in, and each process's device.
     """
-    if callable(threads):  # SHIM
-        threads = old[0] if old else None  # SHIM
     cores, memory = cpu_count(only_physical_cores=True), _available_memory()
     tasks = _tasks_at_once(settings, sites)
     threads = settings.run.threads or threads or max(1, cores // min(tasks, _ARMS_AT_ONCE))

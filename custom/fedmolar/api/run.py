@@ -95,7 +95,7 @@ def simulate_study(
         known = load_data(manifests or [run.cohort_file], settings, earlier=found and kept_snapshot(run))
     if found and known and known.data_hash != found.data_hash:
         raise InputError(
-            "Cannot resume with changed data: images, labels, sites or patients differ. Start a new run or, if this one "
+            "Cannot resume with changed data: images, labels, sites or patients differ. Start a new run or, if it "
             "began with no patients named, add --column patient= --set data.one_image_per_patient=true."
         )
     plan = _plan(run, settings, known, threads=found.settings.run.threads if found else None)

@@ -93,6 +93,6 @@ def _what_leaves(gate: Gate, test_only: bool) -> Iterator[str]:
     if gate.min_cases:
         yield f"Counts and figures for a split with fewer than {gate.min_cases} cases of a class are withheld."
     if not test_only:
-        yield "Without privacy.epsilon, updates and sums can show whether a patient trained a model (docs/privacy.md)."
+        yield "Without privacy.epsilon, updates and sums can show whether a patient trained a model."
     yield "\nThese stay here:"
     yield from (f"  - {words}" for words, does in leaves.items() if not does)

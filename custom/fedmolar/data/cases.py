@@ -77,8 +77,3 @@ class Manifest:
             lines = [f"- {error}" for error in self.errors[:_LISTED_PROBLEMS]]
             rest = ["`fedmolar check` lists the rest."] if len(self.errors) > _LISTED_PROBLEMS else []
             raise InputError("\n".join([f"The data has {len(self.errors):,} problems:", *lines, *rest]))
-
-    @property
-    def manifest(self) -> Manifest:
-        """Moved: the manifest holds its own problems."""
-        return self

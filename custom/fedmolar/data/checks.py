@@ -117,29 +117,3 @@ def check_sizes(manifest: Manifest, test_only: Collection[str], holds_out: bool,
                 f"case{'' if fewest == 1 else 's'}. Its cases still count in pooled results."
             )
             manifest.warnings.append(DataWarning("sites too small to evaluate on their own", 1, text))
-
-
-def usable_manifest(paths, settings, say=None, trains=True):
-    """Moved to `dental.study_data.load_data`."""
-    from fedmolar.dental.study_data import check_data
-
-    manifest = check_data(paths, settings, trains=trains)
-    manifest.raise_errors()
-    return manifest
-
-
-def all_for_testing(settings, sites):
-    """Moved to `dental.study_data.load_data`."""
-    federation = settings.federation.model_copy(update={"test_only": tuple(sites)})
-    return settings.model_copy(update={"federation": federation})
-
-
-def check_cases(manifest, settings):
-    """Moved to `dental.study_data.load_data`."""
-    from fedmolar.data.image_checks import check_images
-    from fedmolar.data.splits import assign_splits
-    from fedmolar.settings.loading import sets_epsilon
-
-    rule = settings.federation.test_only, sets_epsilon(settings)
-    manifest.splits = {n: assign_splits(manifest.cases, settings.split, n, *rule) for n in settings.split.chosen_folds}
-    check_images(manifest, settings.image)

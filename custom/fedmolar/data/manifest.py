@@ -174,23 +174,3 @@ def _unknown_patients(table: InputTable, rows: pd.Index) -> str:
         f"{table.where(rows)}: no patient is named, here or in a DICOM header, so one person's images could be both "
         f"trained and tested on. {remedy}. If nobody has two images, add --set data.one_image_per_patient=true"
     )
-
-
-Checked = Manifest
-
-
-def parse_manifests(paths, settings):
-    """Moved to `dental.study_data.read_data`."""
-    from fedmolar.data.simulated_sites import simulate_sites
-    from fedmolar.dental.classes import task_of
-
-    manifest = read_manifests(paths, task_of(settings.data.classes), settings.data, settings.analysis.subgroups)
-    simulate_sites(manifest, settings.data, settings.split.seed)
-    return manifest
-
-
-def read_manifest(paths, settings):
-    """Moved to `dental.study_data.read_data`."""
-    manifest = parse_manifests(paths, settings)
-    manifest.raise_errors()
-    return manifest

@@ -75,7 +75,7 @@ class Snapshot:
     warning_counts: dict[str, int] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, manifest: Manifest, _moved: object = None) -> Snapshot:
+    def of(cls, manifest: Manifest) -> Snapshot:
         """Return the snapshot of a `manifest` without errors. It has no appearances if no image was decoded."""
         return cls(
             cases=manifest.cases,

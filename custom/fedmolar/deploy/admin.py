@@ -216,7 +216,7 @@ class Admin:
 
 
 @contextmanager
-def connect(kit: Path, patience: float, show: object = None) -> Iterator[Admin]:  # SHIM
+def connect(kit: Path, patience: float) -> Iterator[Admin]:
     """Yield a session with the server of the coordinator's `kit`, which outlasts gaps of `patience` seconds."""
     try:
         config = read_json(kit / "startup" / "fed_admin.json")["admin"]

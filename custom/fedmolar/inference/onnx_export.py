@@ -23,7 +23,7 @@ _USE = (
     "With logit = logits[:, positive_unit], probability = sigmoid(slope * logit + intercept), and the decision is "
     "classes[1] when logit >= threshold. Metadata values are JSON. For research; not a medical device."
 )
-_ROBUST_STEP = "any extreme pixels clipped to the range of the others, as fedmolar's docs/images.md defines"
+_ROBUST_STEP = "any extreme pixels clipped to the range of the others, as fedmolar's docs/reference/images.md defines"
 
 
 def export_onnx(trained: TrainedModel, path: Path) -> None:

@@ -17,7 +17,6 @@ from fedmolar.imports import is_import_path
 from fedmolar.models.architecture import Architecture
 from fedmolar.models.tensor_files import DamagedFile, load_arrays, load_record, save_arrays
 from fedmolar.settings.schema import ImageSettings
-from fedmolar_analysis.classes import MOLAR_CLASSES
 from fedmolar_analysis.files import safe_name
 from fedmolar_analysis.results.records import Performance
 from fedmolar_analysis.task import Task
@@ -66,7 +65,7 @@ class ModelInfo(BaseModel):
     architecture: str  # The value of `model.name`.
     design: Architecture | None = None  # Without it, the name alone builds the network.
     image: ImageSettings
-    classes: tuple[str, str] = MOLAR_CLASSES
+    classes: tuple[str, str]
     crop_recipe: str | None = None
     phantoms: bool = False
     origin: Origin | None = None

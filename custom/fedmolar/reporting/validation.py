@@ -107,19 +107,3 @@ def models_table(info: RunInfo) -> pd.DataFrame:
         }
         for model in info.models
     )
-
-
-def write_validation(out, info, files, *, split=None, predictions=None, shared=None, allow_imports=(), device="cpu"):  # type: ignore
-    from importlib import import_module
-
-    info.models, info.status = list(files.values()), "complete"
-    for path, model in files.items():
-        save_arrays(out.models / model.file_name, load_arrays(path), model.info.model_dump(mode="json"))
-    if shared is not None:
-        write_json(out.path / "shared.json", shared)
-    else:
-        write_csv(out.path / "split.csv", split)
-        write_csv(out.path / "predictions.csv", predictions)
-    out.write_info(info)
-    finish_validation(out, info)
-    import_module("fedmolar.reporting.build").build_report(out.path, allow_imports=allow_imports, device=device)

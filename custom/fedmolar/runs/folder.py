@@ -1,4 +1,4 @@
-"""The run folder's layout and its `run.json`, as described in docs/run-folder.md."""
+"""The run folder's layout and its `run.json`, as described in docs/reference/run-folder.md."""
 
 from __future__ import annotations
 

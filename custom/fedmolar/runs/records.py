@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from fedmolar.data.images.appearance import Appearance
 from fedmolar.errors import InputError
 from fedmolar.models.architecture import Architecture
-from fedmolar.models.origin import Origin
+from fedmolar.models.model_file import Origin
 from fedmolar.models.tensor_files import Arrays, DamagedFile, load_arrays, load_record, save_arrays
 from fedmolar.protocol.messages import CaseList, CurvePoint, Scores
 from fedmolar.protocol.plan import Training

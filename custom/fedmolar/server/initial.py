@@ -49,8 +49,6 @@ def initial_of(training: Training, roster: Roster) -> InitialModel:
 def initial_model(run: RunFolder, settings: ModelSettings, seed: int) -> InitialModel:
     """Return the model of these `settings` and this `seed` that `write_initial_models` has left in `run`."""
     path = _file(run, settings, seed)
-    if not path.exists():  # Until its caller has moved to `write_initial_models`.
-        _write(run, settings, seed, 2, None)
     record = initial_record(load_record(path), settings.name)
     return InitialModel(
         path,
@@ -110,7 +108,3 @@ def _write(run: RunFolder, settings: ModelSettings, seed: int, outputs: int, pin
         "features": 0 if center is None else center.size,
     }
     save_arrays(_file(run, settings, seed), weights, record)
-
-
-def discard_damaged(run: RunFolder) -> None:
-    """Nothing; kept until its caller has moved to `write_initial_models`."""

@@ -40,13 +40,13 @@ def load_settings(config: str | Path = "paper", overrides: Sequence[str] | Mappi
         overrides: Changes to it, as `KEY=VALUE` texts or as a mapping with dotted or nested keys.
     """
     values = _read_config(str(config))
-    if isinstance(overrides, Mapping):
-        return overridden(merged(values, to_jsonable_python(dict(overrides), fallback=_as_plain)), ())
     return overridden(values, [overrides] if isinstance(overrides, str) else overrides or ())
 
 
-def overridden(values: Mapping[str, Any], overrides: Sequence[str]) -> Settings:
-    """Return the settings with these `values`, after each `KEY=VALUE` of the `overrides`."""
+def overridden(values: Mapping[str, Any], overrides: Sequence[str] | Mapping[str, Any]) -> Settings:
+    """Return the settings with these `values`, after the `overrides`: `KEY=VALUE` texts, or a mapping."""
+    if isinstance(overrides, Mapping):
+        values, overrides = merged(values, to_jsonable_python(dict(overrides), fallback=_as_plain)), ()
     for override in overrides:
         key, equals, text = override.partition("=")
         if not equals or not key.strip():

@@ -59,15 +59,13 @@ class Trainer:
         network: Backbone,
         hardware: Hardware,
         train: TrainSettings,
-        augment: AugmentSettings = None,  # SHIM
+        augment: AugmentSettings,
         graphs: Graphs | None = None,
         *,
         penalty: Penalty | None = None,
         after_step: AfterStep | None = None,
         freeze_batchnorm: bool = False,
     ) -> None:
-        if hasattr(train, "train"):  # SHIM
-            train, augment, graphs = train.train, train.augment, augment  # SHIM
         self._network, self._hardware, self._device = network, hardware, hardware.device
         self._train, self._augment = train, augment
         self._after_step, self._freeze_batchnorm = after_step, freeze_batchnorm

@@ -113,8 +113,6 @@ def _in_batches(
 
 
 # SHIM: the kept heat maps.
-def logits_and_maps(network, images, wanted, tick=lambda: None, winograd=True):
-    return logits(network, images, tick, winograd), None
 
 
 @torch.no_grad()

@@ -7,7 +7,7 @@ import pytest
 
 import fedmolar_analysis as analysis
 
-MANUAL = (Path(__file__).parents[3] / "docs/python-api.md").read_text(encoding="utf-8")
+MANUAL = (Path(__file__).parents[3] / "docs/reference/python-api.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

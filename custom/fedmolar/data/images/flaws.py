@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from enum import Enum
-from importlib import import_module
 
 import cv2
 import numpy as np
@@ -82,7 +81,3 @@ def _fit_better_inverted(traits: np.ndarray, appearance: Appearance) -> np.ndarr
     """An image that is merely different fits neither way."""
     as_it_is, as_inverted = appearance.strangeness(traits), appearance.strangeness(inverted(traits))
     return (as_inverted < 2) & (as_it_is > 1.5 * as_inverted)
-
-
-def has_lettering(pixels: np.ndarray) -> bool:
-    return import_module("fedmolar.dental.flaws").has_lettering(pixels)

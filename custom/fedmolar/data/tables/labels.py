@@ -38,7 +38,6 @@ class Labels:
 
 def read_labels(table: InputTable, task: Task) -> Labels:
     """Read the `label` column of `table` for this `task`. Whether an empty cell is a problem is the caller's to say."""
-    task = _moved(task)
     refuse_like_classes(task.classes)
     typed = table.cells["label"]
     keys, finer = map_texts(typed, _key), {_key(name): label for name, label in task.subclasses.items()}
@@ -66,7 +65,6 @@ def read_labels(table: InputTable, task: Task) -> Labels:
 
 def is_label(text: str, task: Task) -> bool:
     """Return whether some scheme of the `task` knows this `text`."""
-    task = _moved(task)
     return _key(text) in {*map(_key, [*task.classes, *task.subclasses]), *_DIGITS, *_TRUTH}
 
 
@@ -74,12 +72,6 @@ def refuse_like_classes(classes: Sequence[str]) -> None:
     """Raise InputError if two of these `classes` are one name to the reader of labels, or one is empty."""
     if len({_key(name.strip()) for name in classes} - {""}) < len(classes):
         raise InputError(f"The classes must differ by more than case, spaces and dashes, but are {list(classes)}.")
-
-
-def _moved(task):
-    from fedmolar.dental.classes import task_of
-
-    return task if isinstance(task, Task) else task_of(task)
 
 
 def _key(text: str) -> str:

@@ -13,7 +13,7 @@ from fedmolar.data.warnings import DataWarning
 from fedmolar.errors import InputError
 
 
-def named_patients(table: InputTable, *_moved: object) -> pd.Series:
+def named_patients(table: InputTable) -> pd.Series:
     """Return each row's patient from the `table`'s own column, or "" where it names none.
 
     Within a site, ids that differ only in case, punctuation or leading zeros are one patient. If they were two
@@ -59,19 +59,6 @@ def with_copies_joined(table: InputTable, patients: pd.Series, files: pd.Series)
             f"{parted.iloc[0]}, but their patients differ. Give a picture's copies one patient."
         )
     return joined
-
-
-def read_patients(table, cases, _risk):
-    """Moved to `data.manifest.read_images`."""
-    return with_copies_joined(table, named_patients(table), cases)
-
-
-def patient_column(*_moved):
-    """Moved to `named_patients`."""
-    return "patient"
-
-
-patient_hint = patient_column
 
 
 def _is_no_id(text: str) -> bool:

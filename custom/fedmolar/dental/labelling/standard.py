@@ -70,7 +70,7 @@ def reference_standard(
     within: Agreement,
     majority: bool,
 ) -> Record:
-    """Return the content of `reference_standard.json`, which docs/labelling.md describes.
+    """Return the content of `reference_standard.json`, which docs/how-to/label.md describes.
 
     Args:
         key: The labelling folder's key.

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from fedmolar_analysis.results.metrics import performance_of  # noqa: F401

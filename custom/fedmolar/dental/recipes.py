@@ -1,1 +1,0 @@
-from fedmolar.dental.cutting import RECIPES as RECIPES

@@ -1,5 +1,0 @@
-"""Moved to `arithmetic`."""
-
-from fedmolar.models.arithmetic import Layout
-
-__all__ = ["Layout"]

@@ -1,5 +1,0 @@
-"""Moved to `schema`."""
-
-from fedmolar.settings.schema import ModelSettings
-
-__all__ = ["ModelSettings"]
