@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: setup demo test lint poc bench targets gpu-check jobs
+.PHONY: setup demo test lint docs poc bench targets gpu-check jobs
 
 setup: $(INSTALLED)
 
@@ -23,6 +23,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
+
+docs: setup
+	$(BIN)/mkdocs build $(ARGS)
 
 poc: setup
 	$(BIN)/fedmolar poc $(ARGS)

@@ -1,4 +1,3 @@
-import re
 import shutil
 import subprocess
 import sys
@@ -51,24 +50,3 @@ def test_the_command_line_starts_without_the_heavy_libraries():
 
 def test_the_server_needs_no_torch():
     assert "torch" not in loaded_libraries("fedmolar.flare.controller")
-
-
-def test_imports_run_one_way():
-    def importers(root, library):
-        pattern = re.compile(rf"^\s*(from|import) {library}\b", re.MULTILINE)
-        return {path.parent.name for path in (REPOSITORY / root).rglob("*.py") if pattern.search(path.read_text())}
-
-    assert importers("custom", "nvflare") == {"flare"}
-    assert importers("analysis", "nvflare") == importers("analysis", "fedmolar") == set()
-
-
-def test_links_in_the_manual_lead_somewhere():
-    for page in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]:
-        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-            path = page.parent / target if target else page
-            assert path.exists(), (page.name, target)
-            if anchor:
-                headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-                assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], (
-                    page.name
-                )

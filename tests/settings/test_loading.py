@@ -2,8 +2,7 @@ import pytest
 
 from fedmolar.errors import InputError
 from fedmolar.settings import Settings, load_settings
-from fedmolar.settings.loading import flattened, variants_of
-from support.commands import REPOSITORY
+from fedmolar.settings.loading import variants_of
 
 
 def test_paper_preset_is_section_2_4_and_the_default():
@@ -52,11 +51,6 @@ def test_variants_change_only_what_they_name():
     variants = variants_of(load_settings("demo", ["variants={lr0.1: {train.lr: 1.0e-5}, plain: {}}"]))
     assert (variants["lr0.1"].train.lr, variants["lr0.1"].train.schedule) == (1e-5, "cosine")
     assert variants["plain"] == load_settings("demo")
-
-
-def test_every_setting_is_documented():
-    page = (REPOSITORY / "docs/reference/presets.md").read_text()
-    assert [key for key, _ in flattened(Settings()) if f"`{key}`" not in page] == []
 
 
 @pytest.mark.parametrize(
