@@ -24,11 +24,10 @@ from fedmolar.data.images.borders import without_border
 from fedmolar.data.images.preprocessing import preprocess
 from fedmolar.data.images.reading import read_image
 from fedmolar.dental.cutting import cut_molar
-from fedmolar.dental.locator.encoder import locator_hardware, new_encoder
 from fedmolar.dental.locator.examples import Example, count_molars, read_examples
 from fedmolar.dental.locator.fitting import HIT, TrainingSet, tally
-from fedmolar.dental.locator.head import Head
 from fedmolar.dental.locator.model import Locator
+from fedmolar.dental.locator.network import Head, locator_hardware, new_encoder
 from fedmolar.dental.study_data import read_data
 from fedmolar.models.tensor_files import load_arrays, load_record, save_arrays
 from fedmolar.models.weights import initial_network, load_weights, to_arrays

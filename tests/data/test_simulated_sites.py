@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fedmolar.data.simulated_sites import deal_sites
+from fedmolar.data.splits import deal_sites
 from fedmolar.settings.schema import DataSettings
 
 PATIENTS = np.repeat(np.arange(600), 2)

@@ -9,9 +9,8 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from fedmolar.data.images.cache import ImageStack
-from fedmolar.dental.locator.encoder import Encoder
 from fedmolar.dental.locator.fitting import reframe
-from fedmolar.dental.locator.head import Head
+from fedmolar.dental.locator.network import Encoder, Head
 from fedmolar.models.architecture import Architecture
 from fedmolar.models.networks import build_network
 from fedmolar.settings import load_settings

@@ -16,11 +16,11 @@ from fedmolar.data.images.flaws import is_crushed
 from fedmolar.data.images.picture import WINDOW_HIDES, Picture
 from fedmolar.data.images.reading import UnreadableImage
 from fedmolar.data.tables.cells import says_unknown
+from fedmolar.dental.annotations import Finding, summarise
 from fedmolar.dental.classes import task_of
 from fedmolar.dental.collection import Radiograph, doubts_about_copies, find_bare_radiographs, find_radiographs
 from fedmolar.dental.contact_sheet import ContactSheet
 from fedmolar.dental.cutting import Crop, cut_molar
-from fedmolar.dental.findings import Finding, summarise
 from fedmolar.dental.flaws import has_lettering, refuse_negative
 from fedmolar.dental.formats import FORMATS
 from fedmolar.dental.formats.boxes import boxes_table

@@ -11,8 +11,7 @@ from fedmolar.data.tables.predictions import read_predictions
 from fedmolar.data.tables.ratings import read_ratings
 from fedmolar.data.tables.roles import column_key
 from fedmolar.data.tables.table import InputTable
-from fedmolar.dental.classes import GRADES, task_of
-from fedmolar.dental.wording import wording_of
+from fedmolar.dental.classes import GRADES, task_of, wording_of
 from fedmolar.errors import InputError
 from fedmolar.progress import phase
 from fedmolar.settings.loading import differing_keys, load_settings

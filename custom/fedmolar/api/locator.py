@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from fedmolar.dental.findings import summarise
-from fedmolar.dental.locator.encoder import locator_hardware, new_encoder
+from fedmolar.dental.annotations import summarise
 from fedmolar.dental.locator.examples import count_molars, read_examples
 from fedmolar.dental.locator.fitting import TrainingSet
 from fedmolar.dental.locator.model import save_locator
+from fedmolar.dental.locator.network import locator_hardware, new_encoder
 from fedmolar.errors import InputError
 from fedmolar.progress import phase, say
 from fedmolar.training.hardware import configure_process

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from fedmolar.cli.predict import AllowImport, Force, ModelFile
+from fedmolar.cli.options import Force
+from fedmolar.cli.predict import AllowImport, ModelFile
 from fedmolar.imports import slow_imports
 
 

@@ -10,34 +10,21 @@ import typer
 from typer.core import TyperGroup
 
 from fedmolar import __version__
-from fedmolar.cli import (
-    agreement,
-    analyze,
-    check,
-    crop,
-    export,
-    keys,
-    label,
-    locator,
-    phantoms,
-    predict,
-    site,
-    studies,
-)
+from fedmolar.cli import export, from_tables, keys, predict, preparing, site, studies
 from fedmolar.errors import InputError, RunFailed, RunInterrupted, is_out_of_memory
 from fedmolar.progress import showing
 
 _GROUPS: dict[str, list[Any]] = {
     "Preparing data": [
-        crop.crop,
-        locator.locator,
-        label.label,
-        label.merge_labels,
-        agreement.agreement,
-        phantoms.phantoms,
-        check.check,
+        preparing.crop,
+        preparing.locator,
+        preparing.label,
+        preparing.merge_labels,
+        from_tables.agreement,
+        preparing.phantoms,
+        preparing.check,
     ],
-    "Studying": [studies.demo, studies.run, studies.report, studies.finalize, analyze.analyze, studies.jobs],
+    "Studying": [studies.demo, studies.run, studies.report, studies.finalize, from_tables.analyze, studies.jobs],
     "Using a model": [predict.predict, studies.validate, export.export],
     "Real sites": [studies.poc, keys.provision, keys.keys, site.site, studies.submit],
 }

@@ -28,6 +28,7 @@ Columns = Annotated[
         "--column", metavar="ROLE=TITLE", help="Which column has a role, as in patient=MRN. ROLE= says that none has."
     ),
 ]
+Force = Annotated[bool, typer.Option("--force", help="Replace --out if it exists.")]
 
 
 def with_columns(overrides: list[str] | None, columns: list[str] | None) -> list[str]:

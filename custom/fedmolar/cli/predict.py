@@ -5,15 +5,14 @@ from typing import Annotated
 
 import typer
 
-from fedmolar.cli.crop import Recipe
-from fedmolar.cli.options import Device
+from fedmolar.cli.options import Device, Force
+from fedmolar.cli.preparing import Recipe
 from fedmolar.imports import slow_imports
 
 ModelFile = Annotated[Path, typer.Argument(help="A safetensors file from a run's models/ folder.")]
 AllowImport = Annotated[
     str | None, typer.Option(metavar="MODULE:FUNCTION", help="Run this code of yours, if the model is built by it.")
 ]
-Force = Annotated[bool, typer.Option("--force", help="Replace --out if it exists.")]
 
 
 def predict(

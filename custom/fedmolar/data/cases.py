@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fedmolar.data.tables.table import name_rows
-from fedmolar.data.warnings import DataWarning
+from fedmolar.data.tables.table import DataWarning, name_rows
 from fedmolar.errors import InputError
 from fedmolar_analysis.results.records import ReferenceStandard
 from fedmolar_analysis.task import Task

@@ -10,7 +10,7 @@ from fedmolar.data.cases import Manifest
 from fedmolar.data.splits import TEST, TRAIN, VALIDATION
 from fedmolar.data.tables.cells import is_missing, loose_name, map_texts
 from fedmolar.data.tables.labels import UNKNOWN
-from fedmolar.data.warnings import DataWarning
+from fedmolar.data.tables.table import DataWarning
 from fedmolar.errors import suggest
 from fedmolar_analysis.roles import POOLED
 

@@ -8,9 +8,9 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 
 from fedmolar.data.images.reading import find_files, is_image
-from fedmolar.data.limits import MAX_MANIFEST_ROWS
 from fedmolar.data.tables.cells import split_of
 from fedmolar.data.tables.labels import is_label
+from fedmolar.data.tables.sheets import MAX_MANIFEST_ROWS
 from fedmolar.data.tables.table import InputTable
 from fedmolar.errors import InputError
 from fedmolar.settings.schema import DataSettings

@@ -11,14 +11,13 @@ from fedmolar.data.cases import COLUMNS, Manifest
 from fedmolar.data.class_folders import read_class_folders
 from fedmolar.data.fingerprint import pseudonym
 from fedmolar.data.image_paths import image_paths
-from fedmolar.data.limits import MAX_MANIFEST_ROWS
 from fedmolar.data.reference_standard import read_standard
 from fedmolar.data.tables.cells import identifier, map_texts, says_unknown, split_of
 from fedmolar.data.tables.labels import read_labels
 from fedmolar.data.tables.patients import named_patients, with_copies_joined
-from fedmolar.data.tables.reading import read_table
 from fedmolar.data.tables.roles import column_key, may_have_role
-from fedmolar.data.tables.table import InputTable
+from fedmolar.data.tables.sheets import MAX_MANIFEST_ROWS
+from fedmolar.data.tables.table import InputTable, read_table
 from fedmolar.errors import InputError
 from fedmolar.settings.schema import DataSettings
 from fedmolar_analysis.task import Task

@@ -1,12 +1,13 @@
-"""What every annotation format is read into, and which tooth a label names."""
+"""What every annotation format is read into, what was wrong with it, and which tooth a label names."""
 
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fedmolar.dental.shapes import Box
 
@@ -95,3 +96,25 @@ def lower_third_molar(label: str, numbering: str) -> int | None:
     """Return 38 or 48 if `label` names that tooth in this `numbering`."""
     palmer = _PALMER.get(label.replace(" ", "").lower())
     return palmer or LOWER_THIRD_MOLARS[numbering].get(tooth_number(label, numbering) or 0)
+
+
+class Finding(NamedTuple):
+    """What is wrong with a `file`, or one `tooth` in it. Like causes have the same `reason`, and differ in `detail`."""
+
+    file: str
+    reason: str
+    tooth: int | str = ""
+    detail: str = ""
+
+
+def summarise(findings: list[Finding]) -> list[str]:
+    """Return one line for each reason among `findings`, with its count and first example."""
+    first = {finding.reason: finding for finding in reversed(findings)}
+    return [
+        f"{count:>6}  {reason} ({'first: ' if count > 1 else ''}{_example(first[reason])})"
+        for reason, count in Counter(finding.reason for finding in findings).items()
+    ]
+
+
+def _example(finding: Finding) -> str:
+    return ", ".join(filter(None, [finding.file, f"tooth {finding.tooth}" if finding.tooth else "", finding.detail]))

@@ -1,17 +1,44 @@
-"""The paper's classes, which a study has unless it names its own."""
+"""The paper's classes, which a study has unless it names its own, and what a report says of them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
+from fedmolar_analysis.render.wording import Wording
 from fedmolar_analysis.task import Task
 
 # In class 1 the roots lie above the canal, in 2 they overlap it, and in 3 they reach below it.
 OVERLAP = Task(("no-overlap", "overlap"), {"1": 0} | dict.fromkeys(("2A", "2B", "2C", "3A", "3B", "3C"), 1))
 # Raters' agreement is measured on the three grades.
 GRADES = {name: name[0] for name in OVERLAP.subclasses if len(name) > 1}
+_WORDING = Wording(
+    definition=(
+        "A case is one lower third molar on a panoramic radiograph. Its label says whether the tooth is seen to "
+        "overlap the mandibular canal on that radiograph."
+    ),
+    subclasses=(
+        "In class 1 the roots lie wholly above the canal, in class 2 they overlap it, and in class 3 they reach below "
+        "it. A, B and C are the apical, middle and cervical parts of the roots (Rubak et al., 2026)."
+    ),
+    follow_up="CBCT",
+    missed="Overlaps missed",
+    limits=(
+        "The label is overlap as seen on a panoramic radiograph. It is not contact with the canal on CBCT, nor injury "
+        "to the nerve.",
+    ),
+    terms={"CBCT": "Cone-beam computed tomography."},
+    works=(
+        "Rubak J, et al. Deep learning-based assessment of the relation between the third molar and mandibular canal "
+        "on panoramic radiographs using local, centralized, and federated learning. arXiv:2603.11850. 2026.",
+    ),
+)
 
 
 def task_of(classes: Sequence[str] | None) -> Task:
     """Return the task with these `classes`, as `data.classes` or a stored file names them; the paper's for None."""
     return OVERLAP if classes is None or tuple(classes) == OVERLAP.classes else Task(tuple(classes))
+
+
+def wording_of(task: Task) -> Wording:
+    """Return the dental words for the paper's `task`, and no words of any field for another."""
+    return _WORDING if task == OVERLAP else Wording()

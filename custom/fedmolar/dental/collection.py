@@ -10,8 +10,7 @@ from pathlib import Path
 from fedmolar.data.file_names import plain_stem, source_stem
 from fedmolar.data.images.picture import Picture
 from fedmolar.data.images.reading import UnreadableImage, as_text, decode_picture, find_files, is_image, read_picture
-from fedmolar.dental.annotations import Annotation
-from fedmolar.dental.findings import Finding
+from fedmolar.dental.annotations import Annotation, Finding
 from fedmolar.dental.formats import FORMATS
 from fedmolar.dental.formats.boxes import read_boxes
 from fedmolar.dental.formats.labelme import embedded_image

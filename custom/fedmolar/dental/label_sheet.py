@@ -11,15 +11,13 @@ from pathlib import Path
 import pandas as pd
 
 from fedmolar.data.file_names import source_stem
-from fedmolar.data.limits import MAX_MANIFEST_ROWS
 from fedmolar.data.tables.cells import identifier, is_missing
 from fedmolar.data.tables.labels import UNKNOWN, read_labels
 from fedmolar.data.tables.patients import named_patients
-from fedmolar.data.tables.reading import read_table
-from fedmolar.data.tables.table import InputTable
-from fedmolar.dental.annotations import lower_third_molar
+from fedmolar.data.tables.sheets import MAX_MANIFEST_ROWS
+from fedmolar.data.tables.table import InputTable, read_table
+from fedmolar.dental.annotations import Finding, lower_third_molar
 from fedmolar.dental.collection import Radiograph
-from fedmolar.dental.findings import Finding
 from fedmolar.dental.pairing import before_upload, loose_stem, name_parts
 from fedmolar.dental.shapes import ROI_COLUMNS
 from fedmolar.errors import InputError

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from fedmolar.data.images.borders import picture_extent
 from fedmolar.data.images.picture import Picture
-from fedmolar.dental.annotations import LOWER_THIRD_MOLARS, lower_third_molar, tooth_number
+from fedmolar.dental.annotations import LOWER_THIRD_MOLARS, Finding, lower_third_molar, tooth_number
 from fedmolar.dental.collection import Radiograph
 from fedmolar.dental.cutting import tooth_at
-from fedmolar.dental.findings import Finding
 from fedmolar.dental.shapes import Box, box_around_boxes
 
 _LEAST_SIDE = 5  # Pixels. Anything smaller is a stray click.
@@ -61,15 +58,13 @@ def numbering_advice(radiographs: list[Radiograph], numbering: str) -> list[str]
     return [f"Teeth {teeth} were looked for, and the shapes are labelled {listed}.", *advice]
 
 
-def find_molars(radiograph: Radiograph, numbering: str, picture: Picture, height: int = 0) -> Molars:
+def find_molars(radiograph: Radiograph, numbering: str, picture: Picture) -> Molars:
     """Return the molars that are marked on `radiograph` in this `numbering`, as boxes on its `picture`."""
-    if height:
-        picture = Picture(np.zeros((height, picture), np.uint8))
     file, molars = str(radiograph.path), Molars()
     if mismatch := _other_size(radiograph, *picture.stored_size):
         return Molars(skipped=[Finding(file, "the annotation is for an image of another size", detail=mismatch)])
     extent = Box(*picture_extent(picture.pixels))
-    marked, misplaced = _marked_boxes(radiograph, numbering, picture, extent), []
+    marked, misplaced = _marked_boxes(radiograph, numbering, picture, extent), list[int]()
     for tooth, shapes in sorted(marked.items()):
         try:
             box, doubts = _one_box(tooth, shapes, extent.width, extent.height)
@@ -88,9 +83,9 @@ def find_molars(radiograph: Radiograph, numbering: str, picture: Picture, height
         return Molars(skipped=[Finding(file, "the teeth have FDI numbers, not Universal ones: add --numbering fdi")])
     if picture.turn != 1 and misplaced and len(misplaced) == len(molars.boxes):
         boxes = {38 + 48 - tooth: box for tooth, box in reversed(molars.boxes.items())}
-        doubts = [doubt._replace(tooth=38 + 48 - int(doubt.tooth)) for doubt in molars.doubts]
+        renumbered = [doubt._replace(tooth=38 + 48 - int(doubt.tooth)) for doubt in molars.doubts]
         swapped = Finding(file, "stored mirrored, by its DICOM Patient Orientation, so 38 and 48 were swapped")
-        return Molars(boxes, molars.skipped, [*doubts, swapped], renumbered=True)
+        return Molars(boxes, molars.skipped, [*renumbered, swapped], renumbered=True)
     reason = "on the wrong side for its number: margin and mirroring follow its place"
     molars.doubts += [Finding(file, reason, tooth, "labels still go by its number") for tooth in misplaced]
     return molars

@@ -11,8 +11,7 @@ from urllib.parse import unquote
 
 from fedmolar.data.file_names import plain_stem
 from fedmolar.data.tables.cells import identifier
-from fedmolar.dental.annotations import Annotation
-from fedmolar.dental.findings import Finding
+from fedmolar.dental.annotations import Annotation, Finding
 
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)(?=.)")  # Label Studio's.
 

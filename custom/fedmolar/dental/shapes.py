@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from fedmolar.data.limits import MAX_PIXELS
+from fedmolar.data.images.picture import MAX_PIXELS
 
 ROI_COLUMNS = ("roi_left", "roi_top", "roi_right", "roi_bottom")  # A manifest's box, in fractions of its image.
 _PNG_START = b"\x89PNG"

@@ -16,9 +16,8 @@ from fedmolar.data.image_checks import check_images
 from fedmolar.data.images.flaws import Flaw
 from fedmolar.data.images.reading import looks_uncropped, read_content
 from fedmolar.data.manifest import read_manifests
-from fedmolar.data.simulated_sites import simulate_sites
 from fedmolar.data.snapshot import Snapshot
-from fedmolar.data.splits import TEST, assign_splits
+from fedmolar.data.splits import TEST, assign_splits, simulate_sites
 from fedmolar.dental.classes import OVERLAP, task_of
 from fedmolar.dental.flaws import is_negative_crop
 from fedmolar.errors import InputError, suggest

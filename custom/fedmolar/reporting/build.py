@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fedmolar.dental.wording import wording_of
+from fedmolar.dental.classes import wording_of
 from fedmolar.errors import InputError
 from fedmolar.models.model_file import ModelInfo
 from fedmolar.progress import phase

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fedmolar.dental.wording import wording_of
+from fedmolar.dental.classes import wording_of
 from fedmolar.models.model_file import ModelInfo
 from fedmolar.protocol.learners import learner_of
 from fedmolar.reporting.context import NOT_A_DEVICE, PHANTOMS, limits

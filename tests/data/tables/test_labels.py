@@ -1,7 +1,7 @@
 import pytest
 
 from fedmolar.data.tables.labels import read_labels
-from fedmolar.data.tables.reading import read_table
+from fedmolar.data.tables.table import read_table
 from fedmolar.dental.classes import task_of
 from fedmolar.errors import InputError
 

@@ -8,12 +8,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fedmolar.data.limits import MAX_PIXELS
-
 DAMAGED_PIXELS = "its pixels are damaged or cut short"
 # The one doubt that spoils a picture: no crop, training or decision may rest on it.
 WINDOW_HIDES = "the DICOM window or lookup table hides the picture, turning most of its greys black or white"
 DICOM_START_BYTES = 132
+MAX_PIXELS = 64_000_000
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 
 from fedmolar.data.images.picture import DICOM_START_BYTES, Picture, Refusal, blaming, is_dicom
-from fedmolar.data.limits import MAX_IMAGE_BYTES
 from fedmolar.errors import InputError
 
 IMAGE_SUFFIXES = {
@@ -26,6 +25,7 @@ _OTHER_FILES = {
     rb"(?s)....ftyp(hei|mif1|avif)": "it is HEIC or AVIF; export it as PNG, TIFF or DICOM",
     rb"PK\x03\x04|\x1f\x8b\x08": "it is a zip or gzip archive; unpack it",
 }
+MAX_IMAGE_BYTES = 1024**3
 
 
 class UnreadableImage(InputError):
@@ -136,7 +136,7 @@ def _decode(content: bytes) -> Picture:
 
         return read_dicom(content)
     if content.startswith(_TIFF_STARTS):
-        from fedmolar.data.images.tiff import read_tiff
+        from fedmolar.data.images.raster import read_tiff
 
         return read_tiff(content)
     for start, reason in _OTHER_FILES.items():

@@ -8,8 +8,7 @@ import pandas as pd
 
 from fedmolar.data.file_names import shared_sources
 from fedmolar.data.tables.cells import identifier, loose_name, map_texts, says_unknown
-from fedmolar.data.tables.table import InputTable
-from fedmolar.data.warnings import DataWarning
+from fedmolar.data.tables.table import DataWarning, InputTable
 from fedmolar.errors import InputError
 
 

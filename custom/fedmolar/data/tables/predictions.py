@@ -15,9 +15,8 @@ from fedmolar.data.file_names import plain_stem
 from fedmolar.data.tables.cells import identifier, is_missing, loose_name, map_texts, split_of, to_number
 from fedmolar.data.tables.labels import UNKNOWN, read_labels
 from fedmolar.data.tables.patients import named_patients, with_copies_joined
-from fedmolar.data.tables.reading import read_table
 from fedmolar.data.tables.roles import bare_title, column_key, describes_case, has_role, is_computed, may_have_role
-from fedmolar.data.tables.table import InputTable, name_rows
+from fedmolar.data.tables.table import InputTable, name_rows, read_table
 from fedmolar.errors import InputError, suggest
 from fedmolar_analysis.roles import home_of
 from fedmolar_analysis.task import Task

@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 
 from fedmolar.data.tables.cells import identifier, is_missing, loose_name, map_texts, plain_characters, plain_integer
-from fedmolar.data.tables.reading import read_table
 from fedmolar.data.tables.roles import column_key, describes_case, has_role, is_computed, may_have_role
-from fedmolar.data.tables.table import InputTable
+from fedmolar.data.tables.table import InputTable, read_table
 from fedmolar.errors import InputError, suggest
 
 _MAX_RATERS, _MAX_CATEGORIES = 100, 101

@@ -7,17 +7,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from fedmolar.data.limits import MAX_MANIFEST_ROWS
 from fedmolar.data.tables.cells import identifier
-from fedmolar.data.tables.reading import read_table
-from fedmolar.data.tables.table import InputTable
-from fedmolar.dental.annotations import Annotation, Shape, lower_third_molar, tooth_number
-from fedmolar.dental.findings import Finding
+from fedmolar.data.tables.sheets import MAX_MANIFEST_ROWS
+from fedmolar.data.tables.table import InputTable, read_table
+from fedmolar.dental.annotations import Annotation, Finding, Shape, lower_third_molar, tooth_number
 from fedmolar.dental.shapes import Box
 from fedmolar.errors import InputError
 
-NUMBERING = "fdi"
-IMAGE_FOLDER = "images"
 _EDGES = ("x0", "y0", "x1", "y1")
 COLUMNS = ("image", "tooth", *_EDGES)
 
@@ -75,6 +71,3 @@ def _refuse_unclear_rows(table: InputTable, teeth: pd.Series, edges: pd.DataFram
         faults["the boxes are fractions of the image. Give them in pixels"] = given > 0
     if problems := [f"{table.where(rows.index[rows])}: {fault}." for fault, rows in faults.items() if rows.any()]:
         raise InputError("\n".join(problems))
-
-
-is_table = fits

@@ -13,14 +13,13 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from fedmolar.data.limits import MAX_ANNOTATION_BYTES
-from fedmolar.dental.annotations import Annotation
-from fedmolar.dental.findings import Finding
+from fedmolar.dental.annotations import Annotation, Finding
 from fedmolar.dental.formats import FORMATS
 from fedmolar.errors import InputError
 
 _DOCUMENTS = {".json": "JSON file", ".xml": "XML file"}
 _READ_ERRORS = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
+MAX_ANNOTATION_BYTES = 1024**3
 
 
 def read_annotations(folder: Path, files: list[Path], format_name: str) -> tuple[list[Annotation], list[Finding]]:

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import yaml
 
-from fedmolar.dental.annotations import Annotation, Shape
-from fedmolar.dental.findings import Finding
+from fedmolar.dental.annotations import Annotation, Finding, Shape
 from fedmolar.dental.formats.reading import read_text, unreadable_annotation
 from fedmolar.dental.shapes import Box, box_around, box_around_flat
 from fedmolar.errors import InputError

@@ -17,9 +17,9 @@ from fedmolar.data.images.reading import UnreadableImage, as_text, decode_pictur
 from fedmolar.data.manifest import read_images
 from fedmolar.data.tables.cells import identifier
 from fedmolar.data.tables.labels import refuse_like_classes
+from fedmolar.dental.annotations import Finding, summarise
 from fedmolar.dental.collection import Radiograph, find_bare_radiographs, find_radiographs
 from fedmolar.dental.cutting import tooth_at
-from fedmolar.dental.findings import Finding, summarise
 from fedmolar.dental.labelling.key import UNREADABLE, Boxes, Case, Key, relative
 from fedmolar.dental.labelling.pictures import Place, find_crop, store_crop, store_radiograph
 from fedmolar.dental.molars import find_molars

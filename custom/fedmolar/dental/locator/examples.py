@@ -12,9 +12,9 @@ import numpy as np
 
 from fedmolar.data.images.borders import picture_extent
 from fedmolar.data.images.reading import UnreadableImage
+from fedmolar.dental.annotations import Finding, summarise
 from fedmolar.dental.collection import Radiograph, find_radiographs
 from fedmolar.dental.cutting import tooth_at
-from fedmolar.dental.findings import Finding, summarise
 from fedmolar.dental.formats import FORMATS
 from fedmolar.dental.locator.views import TEETH, WINDOW, shrink, whole
 from fedmolar.dental.molars import find_molars, numbering_advice

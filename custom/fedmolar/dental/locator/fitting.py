@@ -10,10 +10,9 @@ from typing import NamedTuple
 import torch
 from torch.nn import functional
 
-from fedmolar.dental.locator.encoder import Encoder
 from fedmolar.dental.locator.examples import Example
-from fedmolar.dental.locator.head import Head
 from fedmolar.dental.locator.model import Find, Locator, find_in_views
+from fedmolar.dental.locator.network import Encoder, Head
 from fedmolar.dental.locator.views import TEETH, View, plain_view, varied_view
 from fedmolar.dental.shapes import Box
 from fedmolar.progress import counted

@@ -12,10 +12,9 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
 from fedmolar.data.images.borders import picture_extent
 from fedmolar.data.images.picture import Picture
+from fedmolar.dental.annotations import Finding
 from fedmolar.dental.collection import Radiograph
-from fedmolar.dental.findings import Finding
-from fedmolar.dental.locator.encoder import Encoder, locator_hardware
-from fedmolar.dental.locator.head import Head, best_box
+from fedmolar.dental.locator.network import Encoder, Head, best_box, locator_hardware
 from fedmolar.dental.locator.views import TEETH, View, plain_view, shrink, whole
 from fedmolar.dental.molars import Molars
 from fedmolar.dental.shapes import Box

@@ -8,8 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
-from fedmolar.data.tables.reading import read_table
-from fedmolar.data.tables.table import name_rows
+from fedmolar.data.tables.table import name_rows, read_table
 from fedmolar.errors import InputError
 from fedmolar_analysis.files import write_csv
 from references import FIXTURES

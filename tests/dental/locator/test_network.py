@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from fedmolar.dental.locator.head import best_box
+from fedmolar.dental.locator.network import best_box
 
 
 def test_cells_that_agree_outvote_a_likelier_one_alone():
