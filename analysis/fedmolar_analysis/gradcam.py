@@ -43,22 +43,11 @@ def grad_cam(network: nn.Module, inputs: torch.Tensor, unit: ArrayLike = 1) -> n
     units = np.broadcast_to(np.asarray(unit, int), len(inputs)).tolist()
     if callable(exact := getattr(network, "cell_contributions", None)):
         return as_heat(exact(inputs)[range(len(inputs)), units], inputs.shape[2:])
-    _, (evidence,) = _outputs_and_evidence(network, inputs, explained_layer(network, inputs[:1]), [units])
-    return as_heat(evidence, inputs.shape[2:])
+    return as_heat(_evidence(network, inputs, explained_layer(network, inputs[:1]), units), inputs.shape[2:])
 
 
-def outputs_and_evidence(
-    network: nn.Module, inputs: torch.Tensor, layer: nn.Module, units: int
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """From one forward pass: the outputs, and for `as_heat` each unit's coarse map (N, units, rows, columns)."""
-    outputs, evidence = _outputs_and_evidence(network, inputs, layer, [[unit] * len(inputs) for unit in range(units)])
-    return outputs, torch.stack(evidence, dim=1)
-
-
-def _outputs_and_evidence(
-    network: nn.Module, inputs: torch.Tensor, layer: nn.Module, choices: Sequence[list[int]]
-) -> tuple[torch.Tensor, list[torch.Tensor]]:
-    """Each choice names a unit for every input, and costs a backward pass through what follows `layer`."""
+def _evidence(network: nn.Module, inputs: torch.Tensor, layer: nn.Module, units: list[int]) -> torch.Tensor:
+    """Each input's coarse map for its unit. The backward pass covers only what follows `layer`."""
     seen = []
 
     def start_graph(_module: nn.Module, _inputs: Any, output: Any) -> Any:
@@ -71,10 +60,9 @@ def _outputs_and_evidence(
     with _frozen(network), torch.enable_grad():
         with layer.register_forward_hook(start_graph):
             outputs = network(inputs)
-        sums = [outputs[range(len(inputs)), units].sum() for units in choices]
-        gradients = [torch.autograd.grad(total, seen[-1], retain_graph=True)[0] for total in sums]
-    activations, *slopes = (feature_map(each, layer, network, inputs) for each in (seen[-1].detach(), *gradients))
-    return outputs.detach(), [(slope.mean((2, 3), keepdim=True) * activations).sum(1) for slope in slopes]
+        (gradient,) = torch.autograd.grad(outputs[range(len(inputs)), units].sum(), seen[-1])
+    activations, slopes = (feature_map(each, layer, network, inputs) for each in (seen[-1].detach(), gradient))
+    return (slopes.mean((2, 3), keepdim=True) * activations).sum(1)
 
 
 def as_heat(evidence: torch.Tensor, size: Sequence[int]) -> np.ndarray:

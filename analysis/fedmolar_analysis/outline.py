@@ -1,7 +1,8 @@
 """The one outline of a report, for a run, a validation and a table of predictions.
 
-To add a section, write its function in sections/ and give it a line in `_OUTLINE`. If it needs new evidence, add a
-field to `Study`, and fill it in fedmolar/reporting/build.py.
+To add a section, write its function in sections/ and give it a line in `_SUPPLEMENT`, or in `_MANUSCRIPT`,
+which must keep to 2,000 words, four tables and four figures. If it needs new evidence, add a field to `Study`, and
+fill it in fedmolar/reporting/build.py.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import pandas as pd
 
 from fedmolar_analysis.evidence.protocol import OperatingPoint
 from fedmolar_analysis.evidence.summaries import SentBySite
-from fedmolar_analysis.render.document import Block, Bullets, Paragraph, ReportTable, Section
+from fedmolar_analysis.render.document import Block, Bullets, Paragraph, ReportTable, Section, cross_referenced
 from fedmolar_analysis.render.wording import Wording
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.records import ReferenceStandard
@@ -113,13 +114,16 @@ class _Part:
         return [] if any(each is None for each in evidence) else self._make(*evidence)
 
 
-_OUTLINE = {
+_MANUSCRIPT: dict[str, list[_Part]] = {
     "Answer": [
         _Part(lambda cautions: [Paragraph(text, kind="warning") for text in cautions], "cautions"),
         _Part(answer.answer_blocks, "trained"),
         _Part(validation.validation_blocks, "findings", "at_home"),
-        _Part(lambda: [Paragraph("Words and abbreviations are explained under Terms, near the end.", kind="note")]),
     ],
+    "Results": [],
+    "What to do next": [],
+}
+_SUPPLEMENT = {
     "Models": [_Part(validation.model_blocks, "models")],
     "Data": [
         _Part(data.counts_blocks, "findings", "cases", "wording", "lacking"),
@@ -157,8 +161,13 @@ _OUTLINE = {
 
 def sections_of(study: Study) -> list[Section]:
     """Return the sections that the `study` has evidence for, and then the terms, checklist and references on them."""
-    made = {title: [block for part in parts for block in part.of(study)] for title, parts in _OUTLINE.items()}
-    sections = [Section(title, blocks) for title, blocks in made.items() if blocks]
-    sections.append(Section("Terms", back_matter.term_blocks(sections, study.wording)))
-    sections.append(Section("Draft checklist", checklist.checklist_blocks(sections)))
-    return [*sections, Section("References", back_matter.reference_blocks(sections, study.wording))]
+    sections = [
+        Section(title, blocks, outline is _SUPPLEMENT)
+        for outline in (_MANUSCRIPT, _SUPPLEMENT)
+        for title, parts in outline.items()
+        if (blocks := [block for part in parts for block in part.of(study)])
+    ]
+    sections.append(Section("Terms", back_matter.term_blocks(sections, study.wording), True))
+    sections.append(Section("Draft checklist", checklist.checklist_blocks(sections), True))
+    sections.append(Section("References", back_matter.reference_blocks(sections, study.wording), True))
+    return cross_referenced(sections)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 if TYPE_CHECKING:
@@ -23,11 +23,15 @@ class Heading:
 
 @dataclass(frozen=True)
 class Paragraph:
-    """`lead` is set in bold before the text. An "answer" stands out, a "warning" is boxed and a "note" is small."""
+    """`lead` is set in bold before the text. An "answer" stands out, a "warning" is boxed and a "note" is small.
+
+    `see` names tables and figures. Those that the report has are cited by number at the paragraph's end.
+    """
 
     text: str
     lead: str = ""
     kind: Literal["plain", "answer", "warning", "note"] = "plain"
+    see: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -87,10 +91,11 @@ Block = Heading | Paragraph | Bullets | ReportTable | Figure | PatientPage
 
 @dataclass(frozen=True)
 class Section:
-    """A part of a report, with its entry in the contents."""
+    """A part of a report, with its entry in the contents. It is in report.html, unless it is in the `supplement`."""
 
     title: str
     blocks: Sequence[Block]
+    supplement: bool = False
 
 
 def blocks_in(sections: Sequence[Section], kind: type[_Kind]) -> list[_Kind]:
@@ -99,7 +104,25 @@ def blocks_in(sections: Sequence[Section], kind: type[_Kind]) -> list[_Kind]:
 
 
 def numbered(sections: Sequence[Section]) -> dict[ReportTable | Figure, str]:
-    """Return a label such as "Table 3" for each table and figure that `sections` show."""
-    tables = [table for table in blocks_in(sections, ReportTable) if table.display != "file"]
-    kinds: dict[str, Sequence[ReportTable | Figure]] = {"Table": tables, "Figure": blocks_in(sections, Figure)}
-    return {block: f"{kind} {place}" for kind, own in kinds.items() for place, block in enumerate(own, 1)}
+    """Return a label for each table and figure that `sections` show: "Table 3", or in the supplement "Table S3"."""
+    labels: dict[ReportTable | Figure, str] = {}
+    for supplement, prefix in ((False, ""), (True, "S")):
+        page = [section for section in sections if section.supplement == supplement]
+        tables = [table for table in blocks_in(page, ReportTable) if table.display != "file"]
+        labels |= {table: f"Table {prefix}{place}" for place, table in enumerate(tables, 1)}
+        labels |= {figure: f"Figure {prefix}{place}" for place, figure in enumerate(blocks_in(page, Figure), 1)}
+    return labels
+
+
+def cross_referenced(sections: Sequence[Section]) -> list[Section]:
+    """Return `sections` with the numbers of what each paragraph would have its reader `see`."""
+    numbers = numbered(sections)
+
+    def cited(block: Block) -> Block:
+        names = block.see if isinstance(block, Paragraph) else ()
+        labels = ", ".join(label for name in names for each, label in numbers.items() if each.name == name)
+        if labels and isinstance(block, Paragraph):
+            return replace(block, text=f"{block.text.removesuffix('.')} ({labels}).")
+        return block
+
+    return [replace(section, blocks=list(map(cited, section.blocks))) for section in sections]

@@ -1,4 +1,4 @@
-"""Writing sections to tables/, figures/, patients/, one self-contained report.html, and report.docx."""
+"""Writing sections to tables/, figures/, patients/, the self-contained pages, and report.docx."""
 
 from __future__ import annotations
 
@@ -40,10 +40,10 @@ _TEMPLATES = jinja2.Environment(
 
 
 def write_report(sections: Sequence[Section], folder: Path, title: str, subtitle: str = "") -> Path:
-    """Write every table and figure, the page and the Word file. Pictures of patients go into patients/ alone.
+    """Write every table and figure, the pages and the Word file. Pictures of patients go into patients/ alone.
 
     Args:
-        sections: What the report holds. Empty ones are left out.
+        sections: What the report holds. Empty ones are left out. The Word file lacks those of the supplement.
         folder: Where it goes. Files that an earlier build wrote there are replaced or removed, and no others.
         title: Its title.
         subtitle: A line under the title.
@@ -66,8 +66,12 @@ def write_report(sections: Sequence[Section], folder: Path, title: str, subtitle
     images = {figure: _save_figure(figure, folder / stem) for figure, stem in figures.items()}
     for page in private:
         write_text(folder / page.file, _to_html([page.section], figures, images, page.section.title, title))
-    write_text(folder / "report.html", _to_html(sections, figures, images, title, subtitle))
-    word = to_word(sections, images, title, subtitle)
+    main, rest = ([each for each in sections if each.supplement == wanted] for wanted in (False, True))
+    other = "supplement" if rest else ""
+    write_text(folder / "report.html", _to_html(main, figures, images, title, subtitle, other))
+    if rest:
+        write_text(folder / "supplement.html", _to_html(rest, figures, images, "Supplement", title, "report"))
+    word = to_word(main, images, title, subtitle)
     _keep_edited_word_file(folder, last_word)
     with atomic(folder / _WORD_FILE) as temporary:
         temporary.write_bytes(word)
@@ -76,11 +80,18 @@ def write_report(sections: Sequence[Section], folder: Path, title: str, subtitle
 
 
 def _to_html(
-    sections: Sequence[Section], stems: Mapping[Figure, str], images: Mapping[Figure, bytes], title: str, subtitle: str
+    sections: Sequence[Section],
+    stems: Mapping[Figure, str],
+    images: Mapping[Figure, bytes],
+    title: str,
+    subtitle: str,
+    other: str = "",
 ) -> str:
+    """`other` is the page that this one links to."""
     return _TEMPLATES.get_template("page.html.j2").render(
         title=title,
         subtitle=subtitle,
+        other=other,
         sections=sections,
         numbers=numbered(sections),
         stems=stems,

@@ -32,6 +32,7 @@ _OUTPUTS = (
     "cohort.json",
     "report.html",
     "report.docx",
+    "supplement.html",
     "model-card.md",
     "models",
     "training",

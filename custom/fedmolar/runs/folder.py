@@ -158,10 +158,6 @@ class RunFolder:
         return self.work / "sites"
 
     @property
-    def kept_maps(self) -> Path:
-        return self.work / "maps"
-
-    @property
     def progress_file(self) -> Path:
         """The lines that the running study says, as JSON."""
         return self.work / "progress.jsonl"

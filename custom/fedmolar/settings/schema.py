@@ -31,8 +31,14 @@ class Section(BaseModel):
 
 
 class DataSettings(Section):
-    """How a manifest is read."""
+    """What the labels are about, and how a manifest is read."""
 
+    task: str | None = Field(
+        None,
+        max_length=300,
+        description="The task in your words, for the report's title and methods, as in `Detecting glaucoma on fundus "
+        "photographs`. Unset, the paper's labels are about the molar and the canal, and others go by their names.",
+    )
     classes: tuple[str, str] | None = Field(
         None, description="Your own labels as `[negative, positive]`, for a task other than the paper's."
     )

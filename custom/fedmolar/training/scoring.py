@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,15 +21,6 @@ from fedmolar.training.winograd import WinogradWhereFaster
 BATCH_SIZE = 32
 Images = np.ndarray | torch.Tensor | ImageStack
 Tick = Callable[[], None]
-
-
-class CoarseMaps(NamedTuple):
-    layer: str
-    by_image: dict[str, np.ndarray]  # (units, rows, columns), by `image_key`.
-
-
-def image_key(image: np.ndarray) -> str:
-    return hashlib.blake2b(image.tobytes(), digest_size=12).hexdigest()
 
 
 def outputs(
@@ -110,18 +99,3 @@ def _in_batches(
                 size //= 2
             tick()
     return results
-
-
-# SHIM: the kept heat maps.
-
-
-@torch.no_grad()
-def coarse_maps(network, images):
-    from fedmolar_analysis.gradcam import outputs_and_evidence
-
-    maps = CoarseMaps(network.eval().explained_layer(network.prepare(images[:1])), {})
-    for start in range(0, len(images), BATCH_SIZE):
-        batch = images[start : start + BATCH_SIZE]
-        _, evidence = outputs_and_evidence(network, network.prepare(batch), network.get_submodule(maps.layer), 2)
-        maps.by_image.update(zip(map(image_key, batch), evidence.cpu().numpy(), strict=True))
-    return maps
