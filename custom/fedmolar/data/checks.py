@@ -79,7 +79,9 @@ def check_columns(manifest: Manifest, subgroups: Sequence[str]) -> None:
         manifest.warn(phantoms, "phantoms among real images", "source is phantom, but the other rows are patients'.")
 
 
-def check_sizes(manifest: Manifest, test_only: Collection[str], holds_out: bool, batch_size: int) -> None:
+def check_sizes(
+    manifest: Manifest, test_only: Collection[str], holds_out: bool, batch_size: int, validates: bool = True
+) -> None:
     """Add to `manifest` the sites that are too small.
 
     Args:
@@ -87,6 +89,7 @@ def check_sizes(manifest: Manifest, test_only: Collection[str], holds_out: bool,
         test_only: The sites that do not train.
         holds_out: Whether there are validation and test data.
         batch_size: Images a step.
+        validates: False where the test data are all that is held out.
     """
     cases = manifest.cases[(manifest.cases["site"] != "") & (manifest.cases["label"] != UNKNOWN)]
     for site, rows in cases.groupby("site", sort=False):
@@ -104,7 +107,7 @@ def check_sizes(manifest: Manifest, test_only: Collection[str], holds_out: bool,
         fewest, part, name = min(
             (rows["label"][split == part].eq(label).sum(), part, name)
             for split in splits.values()
-            for part in ((VALIDATION, TEST) if trains else (TEST,))
+            for part in ((VALIDATION, TEST) if trains and validates else (TEST,))
             for label, name in enumerate(manifest.task.classes)
         )
         if rows["label"].nunique() == 1:

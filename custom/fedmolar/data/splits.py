@@ -12,13 +12,19 @@ from fedmolar.seeds import derive_seed, generator
 from fedmolar.settings.schema import DataSettings, SplitSettings
 
 TRAIN, VALIDATION, TEST = "train", "validation", "test"
+HELD_OUT = 0.3  # Of the patients in a bounded study. Their figures carry noise, so it takes more than a tenth.
 _VALIDATION_EVERY = 9
 # A Dirichlet draw often leaves a site next to nothing, and a site needs a few patients to train at all.
 _LEAST_PATIENTS = 5
 
 
 def assign_splits(
-    cases: pd.DataFrame, settings: SplitSettings, fold: int, test_only: Collection[str] = (), each_alone: bool = False
+    cases: pd.DataFrame,
+    settings: SplitSettings,
+    fold: int,
+    test_only: Collection[str] = (),
+    each_alone: bool = False,
+    bounded: bool = False,
 ) -> pd.Series:
     """Return each case's split. A site's result depends on no other site's rows, nor on the order of its own.
 
@@ -28,9 +34,10 @@ def assign_splits(
         fold: Which part is the test set.
         test_only: Sites whose every case is test data.
         each_alone: Draw each patient's split without regard to the others, as differential privacy needs.
+        bounded: Likewise, but hold out the share `HELD_OUT` for testing, and let all others train.
     """
     splits = pd.Series(TEST, index=cases.index, dtype=object)
-    split_patients = _split_each_alone if each_alone else _split_patients
+    split_patients = _split_in_two if bounded else _split_each_alone if each_alone else _split_patients
     for site, rows in cases[~cases["site"].isin(test_only)].groupby("site", sort=False):
         by_patient = split_patients(rows, str(site), settings, fold)
         splits[rows.index] = rows["patient"].map(by_patient) if settings.holds_out else TRAIN
@@ -39,6 +46,12 @@ def assign_splits(
 
 def _given_splits(rows: pd.DataFrame) -> dict[str, str]:
     return {patient: split for patient, split in zip(rows["patient"], rows["split"], strict=True) if split}
+
+
+def _split_in_two(rows: pd.DataFrame, site: str, settings: SplitSettings, _: int) -> dict[str, str]:
+    drawn = {patient: derive_seed(settings.seed, site, patient) % 100 < 100 * HELD_OUT for patient in rows["patient"]}
+    given = {patient: split == TEST for patient, split in _given_splits(rows).items()}
+    return {patient: TEST if held_out else TRAIN for patient, held_out in (drawn | given).items()}
 
 
 def _split_each_alone(rows: pd.DataFrame, site: str, settings: SplitSettings, fold: int) -> dict[str, str]:

@@ -111,9 +111,9 @@ def _checked_tables(paths: Sequence[Path], settings: Settings, site: str | None,
     check_sites(manifest)
     check_patients(manifest, settings.data.ids_by_site)
     check_columns(manifest, () if site else settings.analysis.subgroups)
-    split, each_alone = settings.split, sets_epsilon(settings)
-    manifest.splits = {fold: assign_splits(cases, split, fold, test_only, each_alone) for fold in split.chosen_folds}
-    check_sizes(manifest, test_only, split.holds_out, settings.train.batch_size)
+    split, how = settings.split, (sets_epsilon(settings), settings.privacy.bounded)
+    manifest.splits = {fold: assign_splits(cases, split, fold, test_only, *how) for fold in split.chosen_folds}
+    check_sizes(manifest, test_only, split.holds_out, settings.train.batch_size, not settings.privacy.bounded)
     return manifest
 
 

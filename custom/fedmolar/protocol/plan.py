@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from fedmolar.models.hub import Pin
 from fedmolar.models.model_file import ModelInfo
 from fedmolar.privacy.accounting import cost_of
 from fedmolar.protocol.learners import NETWORK, Learner, learner_of
-from fedmolar.protocol.protection import check_epsilon, check_secure_sums
+from fedmolar.protocol.protection import LEAST_ROSTER, check_bounded, check_epsilon, check_secure_sums
 from fedmolar.settings.loading import DEFAULT_VARIANT, variants_of
 from fedmolar.settings.schema import Settings
 from fedmolar.strategies import ARMS, CENTRALIZED, EXACT, LOCAL, model_name, strategy_class
@@ -168,10 +168,16 @@ class StudyPlan(BaseModel):
                     homes: dict[str, Sequence[str | None]] = {CENTRALIZED: [POOLED], LOCAL: local_sites}
                     planned += [
                         Training(arm=arm, variant=variant, fold=fold, seed=seed, home=home)
-                        for arm in sorted(settings.arms, key=lambda arm: (arm != CENTRALIZED, arm == LOCAL))
+                        for arm in sorted(self._arms(settings), key=lambda arm: (arm != CENTRALIZED, arm == LOCAL))
                         for home in homes.get(arm, [None])
                     ]
         return planned
+
+    def _arms(self, settings: Settings) -> Collection[str]:
+        """In a bounded study a real site fits its own head unasked. A simulation adds the head that has no noise."""
+        if not self.bounded:
+            return settings.arms
+        return {*settings.arms, CENTRALIZED} if self.workers else [EXACT]
 
     @cached_property
     def planned(self) -> set[Training]:
@@ -209,8 +215,13 @@ class StudyPlan(BaseModel):
 
     @property
     def secure(self) -> bool:
-        """Whether the study has secure sums."""
-        return self.settings.privacy.secure_sum
+        """Whether the study has secure sums. A bounded one with too few sites for them does without."""
+        return self.settings.privacy.secure_sum and not (self.bounded and len(self.roster) < LEAST_ROSTER)
+
+    @property
+    def bounded(self) -> bool:
+        """Whether one epsilon covers all that the sites send. `check_protection` refuses what would make that false."""
+        return self.settings.privacy.bounded
 
     @property
     def roster(self) -> list[str]:
@@ -223,8 +234,9 @@ class StudyPlan(BaseModel):
         return all(settings.privacy.epsilon for settings in self.variants.values())
 
     def is_noisy(self, training: Training) -> bool:
-        """Return whether `training` is fitted under differential privacy."""
-        return training.arm == EXACT and self.variants[training.variant].privacy.epsilon is not None
+        """Return whether `training` is fitted, or in a validation scored, under differential privacy."""
+        private = self.bounded if self.models else training.arm == EXACT
+        return private and self.variants[training.variant].privacy.epsilon is not None
 
     @cached_property
     def privacy_costs(self) -> dict[str, float]:
@@ -253,7 +265,9 @@ class StudyPlan(BaseModel):
         """Raise InputError for what the study's protections cannot cover. With `real_sites`, a site checks it too."""
         if self.models and self.roster:
             raise InputError("A validation must make every case a test case.")
-        for settings in self.variants.values():
+        if self.bounded:
+            check_bounded(self.settings, len(self.models))
+        for settings in () if self.models and self.bounded else self.variants.values():
             if settings.privacy.epsilon:
                 check_epsilon(settings)
                 if real_sites and not self.private:

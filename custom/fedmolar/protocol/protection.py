@@ -52,3 +52,16 @@ def check_epsilon(settings: Settings) -> None:
         raise InputError("privacy.epsilon cannot go with federation.quorum: a fit that starts again would cost twice.")
     if settings.split.leave_site_out:
         raise InputError("privacy.epsilon cannot go with split.leave_site_out, which scores every training case.")
+
+
+def check_bounded(settings: Settings, finished_models: int) -> None:
+    """Raise InputError unless a study of these `settings` and so many `finished_models` spends its epsilon once."""
+    obstacles = {
+        "needs privacy.epsilon": settings.privacy.epsilon is None,
+        "has one model, so it cannot go with variants": bool(settings.variants),
+        "has one model, so it takes one seed": len(settings.seeds) > 1,
+        "validates one model at a time": finished_models > 1,
+        "has one split, which split.seed chooses. Leave split.fold at 0": settings.split.chosen_folds != (0,),
+    }
+    if found := [words for words, is_there in obstacles.items() if is_there]:
+        raise InputError(f"A bounded study (privacy.bounded) {found[0]}.")

@@ -25,7 +25,7 @@ DEFAULT_VARIANT = "default"
 _VARIABLE = ("arms", "model", "image", "augment", "train", "federation", "strategy", "privacy")
 _FIXED = (
     *("federation.test_only", "federation.sharing", "federation.share_local_models"),
-    *("federation.quorum", "federation.timeout", "privacy.secure_sum"),
+    *("federation.quorum", "federation.timeout", "privacy.secure_sum", "privacy.bounded"),
 )
 
 Schema = TypeVar("Schema", bound=BaseModel)
@@ -143,7 +143,8 @@ def read_yaml_mapping(path: Path, schema: type[BaseModel] | None = None) -> dict
 def _read_config(config: str) -> dict[str, Any]:
     if config in PRESETS:
         preset = resources.files("fedmolar.presets") / f"{config}.yaml"
-        return merged({}, yaml.safe_load(preset.read_text(encoding="utf-8")))
+        values = yaml.safe_load(preset.read_text(encoding="utf-8"))
+        return merged(_read_config(values.pop("extends")) if "extends" in values else {}, values)
     if not Path(config).is_file():
         raise InputError(f"--config {config} is neither a file nor a preset. {suggest(config, PRESETS)}")
     values = read_yaml_mapping(Path(config), Settings)

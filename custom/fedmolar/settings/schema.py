@@ -236,8 +236,13 @@ class StrategySettings(Section):
 
 
 class PrivacySettings(Section):
-    """What protects the sites' updates."""
+    """What protects the sites and their patients."""
 
+    bounded: bool = Field(
+        False,
+        description="`privacy.epsilon` covers all that the sites send, for held-out patients too. "
+        "Each site holds out 30% of its patients, and `split.folds` has no effect.",
+    )
     secure_sum: bool = Field(False, description="The server learns only the sum of the sites' updates.")
     epsilon: float | None = Field(
         None, ge=0.01, le=1000, description="Differential privacy of each `exact` model, for a training patient."
