@@ -1,11 +1,20 @@
-"""What a study classifies. `Task` alone knows the classes; statistics, thresholds and sharing see its endpoints."""
+"""What a study classifies. `Task` alone knows the classes; statistics, thresholds and sharing see its endpoints.
+
+A model's score for a case is one logit where there are two classes, and otherwise a softmax logit for each class.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_CLASSES = 20
 
 
 @dataclass(frozen=True)
@@ -31,18 +40,25 @@ class Endpoint:
         """Return 1 for each of the task's `labels` that answers yes, and 0 for the others."""
         return np.isin(labels, self.members).astype(int)
 
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        """Return the log-odds of a yes, from `scores` with a column for each class."""
+        yes = self.answers(np.arange(scores.shape[1])) == 1
+        return np.logaddexp.reduce(scores[:, yes], axis=1) - np.logaddexp.reduce(scores[:, ~yes], axis=1)
+
 
 @dataclass(frozen=True)
 class Task:
     """The classes that a model tells apart. A case's label is its class's place in `classes`.
 
     Attributes:
-        classes: The names, the negative class first.
+        classes: The names. Of two, the negative one is first; of grades, the mildest.
         subclasses: Finer classes in which a table may give its labels, each with the label that it counts as.
+        ordered: Whether more than two classes are grades.
     """
 
     classes: tuple[str, ...] = ("negative", "positive")
     subclasses: Mapping[str, int] = field(default_factory=dict, compare=False)
+    ordered: bool = False
 
     @property
     def outputs(self) -> int:
@@ -50,7 +66,35 @@ class Task:
         return len(self.classes)
 
     @property
+    def binary(self) -> bool:
+        """Whether there are two classes, so that a threshold decides between them."""
+        return len(self.classes) == 2
+
+    @property
     def endpoints(self) -> tuple[Endpoint, ...]:
-        """The two-class questions by which a model is judged."""
-        negative, positive = self.classes
-        return (Endpoint(negative, positive),)
+        """The two-class questions by which a model is judged: each grade and worse, or each class against the rest."""
+        if self.binary:
+            return (Endpoint(self.classes[0], self.classes[1]),)
+        if not self.ordered:
+            return tuple(Endpoint(f"not {name}", name, (label,)) for label, name in enumerate(self.classes))
+        return tuple(
+            Endpoint(f"below {name}", f"{name} or worse", tuple(range(label, self.outputs)))
+            for label, name in enumerate(self.classes[1:], 1)
+        )
+
+    def columns(self, name: str) -> list[str]:
+        """Return a table's columns for a figure of this `name`: one for two classes, and else NAME_CLASS for each."""
+        return [name] if self.binary else [f"{name}_{each}" for each in self.classes]
+
+    def by_endpoint(self, predictions: pd.DataFrame) -> list[pd.DataFrame]:
+        """Return a run's `predictions` once for each endpoint, with its 0/1 `label` and its `logit`."""
+        if self.binary:
+            return [predictions]
+        labels = predictions["label"].map(self.classes.index).to_numpy()
+        scores = predictions[self.columns("logit")].to_numpy(float)
+        return [predictions.assign(label=one.answers(labels), logit=one.logits(scores)) for one in self.endpoints]
+
+    def class_shares(self, yes: np.ndarray) -> np.ndarray:
+        """Return each class's probability, as cases x classes, from that of a `yes`, as endpoints x cases."""
+        members = [one.answers(np.arange(self.outputs)) for one in self.endpoints]
+        return np.linalg.lstsq([*members, np.ones(self.outputs)], [*yes, np.ones(len(yes[0]))])[0].T

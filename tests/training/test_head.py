@@ -1,8 +1,21 @@
 import numpy as np
 import pytest
-from scipy.special import expit
+from scipy.special import expit, softmax
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
 
-from fedmolar.training.head import Deviation, Scaling, deviation_head, logits_of, loss_and_gradient, moments
+from fedmolar.site.head_sums import PooledSums, SiteSums
+from fedmolar.training.head import (
+    Deviation,
+    Scaling,
+    deviation_head,
+    fit_head,
+    head_vector,
+    head_weights,
+    logits_of,
+    loss_and_gradient,
+    moments,
+)
 
 
 def cases(count, width):
@@ -36,3 +49,29 @@ def test_a_deviation_is_where_the_gradient_of_its_objective_vanishes(count, widt
         (expit(logits) - labels) @ standardised / count, -strength * deviation / count, atol=1e-9
     )
     assert paid == pytest.approx(strength / 2 * deviation @ deviation)
+
+
+def test_a_multinomial_head_from_sites_sums_is_that_of_scikit_learn_on_the_pooled_cases():
+    features, _ = cases(240, 30)
+    labels = np.digitize(features[:, 0] + np.random.default_rng(1).normal(size=240), [-1, 0, 1])
+    labels[:80] %= 3  # The first site lacks a class.
+    sites = [SiteSums(features, labels, rows, rows[:0]) for rows in np.split(np.arange(240), 3)]
+    fitted = fit_head(PooledSums(sites), [0.05], {}, classes=4)
+    stored = head_vector(head_weights(fitted.head, fitted.scaling.center))
+    standardised = StandardScaler().fit_transform(features.astype(float))
+    reference = LogisticRegression(C=1 / (240 * 0.05), tol=1e-10, max_iter=5000).fit(standardised, labels)
+    found = softmax(logits_of(features, stored), axis=1)
+    np.testing.assert_allclose(found, reference.predict_proba(standardised), atol=1e-5)
+
+
+@pytest.mark.parametrize(("count", "width", "strength"), [(40, 300, 0.5), (600, 20, 10)])
+def test_a_multinomial_deviation_is_where_the_gradient_vanishes_though_a_class_is_missing(count, width, strength):
+    features, labels = cases(count, width)
+    scaling, shared = Scaling.of(moments(features)), 5 * np.random.default_rng(1).normal(size=(count, 3))
+    shares, logits, _ = Deviation(features, labels, scaling).fit(shared, strength)
+    np.testing.assert_allclose(
+        logits, shared + logits_of(features, deviation_head(shares, features, scaling)), atol=1e-8
+    )
+    standardised = np.column_stack([(features - scaling.center) / scaling.scale, np.ones(count)])
+    gradient = standardised.T @ (softmax(logits, axis=1) - np.eye(3)[labels] + strength * shares)
+    np.testing.assert_allclose(gradient / count, 0, atol=1e-6)

@@ -34,9 +34,15 @@ _WORDING = Wording(
 )
 
 
-def task_of(classes: Sequence[str] | None) -> Task:
-    """Return the task with these `classes`, as `data.classes` or a stored file names them; the paper's for None."""
-    return OVERLAP if classes is None or tuple(classes) == OVERLAP.classes else Task(tuple(classes))
+def task_of(classes: Sequence[str] | None, ordered: bool = False) -> Task:
+    """Return the task with these `classes`, as `data.classes` or a stored file names them; the paper's for None.
+
+    More than two are grades if they are `ordered`. The paper's grades, 1, 2 and 3, gather its finer classes.
+    """
+    if classes is None or tuple(classes) == OVERLAP.classes:
+        return OVERLAP
+    finer = {name: int(name[0]) - 1 for name in OVERLAP.subclasses} if tuple(classes) == ("1", "2", "3") else {}
+    return Task(tuple(classes), finer, ordered and len(classes) > 2)
 
 
 def wording_of(task: Task) -> Wording:

@@ -17,27 +17,29 @@ from fedmolar_analysis.layers import Call, trace
 
 
 class GridHead(nn.Module):
-    """One logit z from features laid out as (channels, grid, grid), given as the two units (-z, z)."""
+    """A logit for each of `outputs` from features laid out as (channels, grid, grid). Two are one z, as (-z, z)."""
 
     center: torch.Tensor
 
-    def __init__(self, channels: int, grid: int) -> None:
+    def __init__(self, channels: int, grid: int, outputs: int) -> None:
         super().__init__()
         self.grid = grid
-        self.weight = nn.Parameter(torch.zeros(1, channels * grid**2))
-        self.bias = nn.Parameter(torch.zeros(1))
+        self.weight = nn.Parameter(torch.zeros(1 if outputs == 2 else outputs, channels * grid**2))
+        self.bias = nn.Parameter(torch.zeros(len(self.weight)))
         self.register_buffer("center", torch.zeros(channels * grid**2))  # The training mean; only heat maps use it.
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        """Return the two units' logits for `features` (N, D)."""
-        logit = functional.linear(features, self.weight, self.bias)
-        return torch.cat([-logit, logit], dim=1)
+        """Return the units' logits for `features` (N, D)."""
+        return self._units(functional.linear(features, self.weight, self.bias))
+
+    def _units(self, values: torch.Tensor) -> torch.Tensor:
+        return torch.cat([-values, values], dim=1) if len(self.weight) == 1 else values
 
     @torch.no_grad()
     def contributions(self, features: torch.Tensor) -> torch.Tensor:
-        """Return what each cell of `features` adds to each unit, beyond the mean image's: (N, 2, grid, grid)."""
-        cells = ((features - self.center) * self.weight).unflatten(1, (-1, self.grid, self.grid)).sum(1)
-        return torch.stack([-cells, cells], dim=1)
+        """Return what each cell of `features` adds to each unit, beyond the mean image's: (N, units, grid, grid)."""
+        terms = (features - self.center).unsqueeze(1) * self.weight
+        return self._units(terms.unflatten(2, (-1, self.grid, self.grid)).sum(2))
 
     @torch.no_grad()
     def randomised(self, seed: int = 0) -> Self:
@@ -45,12 +47,12 @@ class GridHead(nn.Module):
         by_channel = self.weight.view(-1, self.grid**2)
         noise = torch.randn(by_channel.shape, generator=torch.Generator().manual_seed(seed)).to(by_channel.device)
         fresh = copy.deepcopy(self)
-        fresh.weight.copy_((noise * by_channel.square().mean(1, keepdim=True).sqrt()).view(1, -1))
+        fresh.weight.copy_((noise * by_channel.square().mean(1, keepdim=True).sqrt()).view_as(self.weight))
         return fresh
 
 
 class LinearProbe(Backbone):
-    """`encoder` up to `layer`, averaged into grid x grid cells, under a head that starts at zero.
+    """`encoder` up to `layer`, averaged into grid x grid cells, under a head of `outputs` that starts at zero.
 
     The encoder is changed in place: it is frozen, and the layers after the cut lose their weights.
     """
@@ -58,9 +60,9 @@ class LinearProbe(Backbone):
     encoder: Backbone
     head: GridHead
 
-    def __init__(self, encoder: Backbone, layer: int | str, grid: int) -> None:
+    def __init__(self, encoder: Backbone, layer: int | str, grid: int, outputs: int) -> None:
         channels = _cut(encoder.eval().requires_grad_(False), layer)
-        parts = nn.ModuleDict({"encoder": encoder, "head": GridHead(channels, grid)})
+        parts = nn.ModuleDict({"encoder": encoder, "head": GridHead(channels, grid, outputs)})
         super().__init__(parts, encoder.normalisation, encoder.example_size, partial(_converted, encoder))
         self._layer = layer
 

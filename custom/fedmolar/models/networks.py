@@ -31,12 +31,14 @@ _AUXILIARY_HEADS = ("aux1.", "aux2.", "AuxLogits.")
 
 def build_network(architecture: Architecture, outputs: int = CLASSES) -> Backbone:
     """Return `architecture` with random weights and this many `outputs`. Nothing is fetched, so a site can do this."""
-    return with_cut(whole_network(architecture, outputs), architecture)
+    return with_cut(whole_network(architecture, outputs), architecture, outputs)
 
 
-def with_cut(network: Backbone, architecture: Architecture) -> Backbone:
-    """Return `network` as it is or, if `architecture` names a layer, frozen and cut there under a linear head."""
-    return network if architecture.layer is None else LinearProbe(network, architecture.layer, architecture.grid)
+def with_cut(network: Backbone, architecture: Architecture, outputs: int) -> Backbone:
+    """Return `network` as it is or, if `architecture` names a layer, frozen and cut under a head of `outputs`."""
+    return (
+        network if architecture.layer is None else LinearProbe(network, architecture.layer, architecture.grid, outputs)
+    )
 
 
 def whole_network(architecture: Architecture, outputs: int) -> Backbone:

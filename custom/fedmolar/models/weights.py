@@ -93,7 +93,8 @@ def initial_network(settings: ModelSettings, seed: int, outputs: int = CLASSES, 
     torch.manual_seed(derive_seed(seed, "initial weights"))
     network = whole_network(architecture, outputs)
     names = set(network.state_dict())
-    initial = with_cut(network, architecture)  # First, because a file need not hold the layers that the cut removes.
+    # First, because a file need not hold the layers that the cut removes.
+    initial = with_cut(network, architecture, outputs)
     if settings.weights == "none":
         return initial
     pretrained, wanted = read_pretrained(settings, pin), network.state_dict()

@@ -21,7 +21,7 @@ from fedmolar.server.initial import InitialModel, initial_of
 from fedmolar.server.model_job import ModelJob, run_jobs
 from fedmolar.server.roster import Roster
 from fedmolar.server.updates import SecureSum, checked
-from fedmolar.training.head import FittedHead, Scaling, fit_head, head_weights
+from fedmolar.training.head import FittedHead, Scaling, fit_head, head_weights, zero_head
 
 _FITS_TOGETHER = 32  # Each has a thread, and a part in every message.
 
@@ -79,12 +79,17 @@ def _fit_at(job: ModelJob, site: str, penalty: float | None = None, shared: Arra
     return answer
 
 
+def _classes(job: ModelJob) -> int:
+    return len(job.roster.progress.info.classes)
+
+
 class _OwnHead(ModelJob):
     """A local or centralized head, which one site fits by itself."""
 
     def train_and_score(self) -> None:
         features = self.initial.features
-        self.score_own_models(partial(_fit_at, self), like=head_weights(np.zeros(features + 1), np.zeros(features)))
+        like = head_weights(zero_head(features, _classes(self)), np.zeros(features))
+        self.score_own_models(partial(_fit_at, self), like)
         self.announce(f"site {self.training.home}", work=sum(self.cases.values()), rounds=1)
 
 
@@ -149,7 +154,7 @@ class _ExactHead(_FederatedHead):
         return self._total("moments", {}, 1 + 2 * self.initial.features)
 
     def training_sums(self, head: np.ndarray, scaling: Scaling, penalty: float) -> np.ndarray:
-        return self._total("training", self._arrays(head, scaling), 2 + self.initial.features, penalty)
+        return self._total("training", self._arrays(head, scaling), 1 + head.size, penalty)
 
     def validation_sums(self, head: np.ndarray, scaling: Scaling, penalty: float) -> np.ndarray:
         return self._total("validation", self._arrays(head, scaling), 2, penalty)
@@ -161,7 +166,7 @@ class _ExactHead(_FederatedHead):
                 self.count_rounds(-self.result.rounds_done)
                 self.saved, self.result.rounds_done, self.result.summed_sites = {}, 0, sorted(self.cases)
             with suppress(_SiteLost):
-                return fit_head(self, self.settings.strategy.penalties, self.saved, self._save_penalty)
+                return fit_head(self, self.settings.strategy.penalties, self.saved, self._save_penalty, _classes(self))
 
     def _save_penalty(self) -> None:
         self.save_round(self.saved)

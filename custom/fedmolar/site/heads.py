@@ -59,7 +59,8 @@ def fit_own_head(order: Order[FitOwnHead]) -> Outgoing:
         raise SendableError("it fits no such head of its own in this arm.")
     by_site = [_cases(context, site, training, request.encoder) for site in context.rows(order.site, training)]
     if request.penalty is None:
-        fitted = fit_head(PooledSums(by_site), context.plan.settings_of(training).strategy.penalties, {}, context.tick)
+        penalties = context.plan.settings_of(training).strategy.penalties
+        fitted = fit_head(PooledSums(by_site), penalties, {}, context.tick, context.task.outputs)
         head, center, penalty = fitted.head, fitted.scaling.center, fitted.penalty
     else:
         center, penalty = order.arrays["center"], request.penalty

@@ -3,7 +3,8 @@
 The head minimises mean log-loss + penalty / 2 * |w|^2 on standardised features, with a free intercept. That is convex,
 and each term that depends on the data is a sum. So it makes no difference whether one site or many hold the cases.
 
-A head is a vector of D weights and then the intercept. What sites see acts on the raw features.
+A head is a vector of D weights and then the intercept. With more than two classes it is multinomial, and has such a
+column for each. What sites see acts on the raw features.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from typing import Protocol
 import numpy as np
 from scipy.optimize import minimize
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, cg
-from scipy.special import expit
+from scipy.special import expit, log_softmax, softmax
 
 from fedmolar.errors import RunFailed
 from fedmolar.models.tensor_files import Arrays
@@ -29,6 +30,11 @@ _SETTLED = 1e-6  # A deviation's last step, in logits. The next would be thousan
 _MOST_STEPS, _MOST_HALVINGS = 100, 40
 
 
+def zero_head(features: int, classes: int) -> np.ndarray:
+    """Return the head on so many `features` that gives each of the `classes` the same probability."""
+    return np.zeros(features + 1 if classes == 2 else (features + 1, classes))
+
+
 def moments(features: np.ndarray) -> np.ndarray:
     """Return the number of cases in `features`, the sum of each feature, and the sum of its squares."""
     squares = np.einsum("ij,ij->j", features, features, dtype=np.float64)
@@ -36,7 +42,7 @@ def moments(features: np.ndarray) -> np.ndarray:
 
 
 def logits_of(features: np.ndarray, head: np.ndarray) -> np.ndarray:
-    """Return the logit that `head` gives each row of `features`, computed in float64."""
+    """Return the logits that `head` gives each row of `features`, computed in float64."""
     return np.concatenate([features[rows] @ head[:-1] for rows in _chunks(features)]) + head[-1]
 
 
@@ -49,15 +55,23 @@ def _chunks(features: np.ndarray) -> list[slice]:
 
 def log_loss(logits: np.ndarray, labels: np.ndarray) -> float:
     """Return the log-loss of `logits` against `labels`, summed over the cases."""
+    if logits.ndim == 2:
+        return float(-log_softmax(logits, axis=1)[np.arange(len(labels)), labels].sum())
     return float(np.logaddexp(0, np.where(labels == 1, -logits, logits)).sum())
+
+
+def residuals_of(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return the gradient of each case's log-loss by its `logits`: its probabilities less its one of `labels`."""
+    return expit(logits) - labels if logits.ndim == 1 else softmax(logits, axis=1) - np.eye(logits.shape[1])[labels]
 
 
 def loss_and_gradient(features: np.ndarray, labels: np.ndarray, rows: np.ndarray, logits: np.ndarray) -> np.ndarray:
     """Return the log-loss of these `rows` of `features` and `labels`, given their `logits`, then its gradient."""
-    residuals = np.zeros(len(features))  # Zero outside `rows`, so that all folds can share one copy of the features.
-    residuals[rows] = expit(logits) - labels[rows]
-    gradient = sum(residuals[chunk] @ features[chunk] for chunk in _chunks(features))
-    return np.concatenate([[log_loss(logits, labels[rows])], gradient, [residuals.sum()]])
+    # Zero outside `rows`, so that all folds can share one copy of the features.
+    residuals = np.zeros((len(features), *logits.shape[1:]))
+    residuals[rows] = residuals_of(logits, labels[rows])
+    gradient = sum(features[chunk].T @ residuals[chunk] for chunk in _chunks(features))
+    return np.concatenate([log_loss(logits, labels[rows]), gradient, residuals.sum(0)], axis=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,12 +92,13 @@ class Scaling:
 
     def raw_head(self, standardised: np.ndarray) -> np.ndarray:
         """Return the head on raw features that gives the same logits as the `standardised` one."""
-        weights = standardised[:-1] / self.scale
-        return np.append(weights, standardised[-1] - weights @ self.center)
+        weights = (standardised[:-1].T / self.scale).T
+        return np.concatenate([weights, [standardised[-1] - self.center @ weights]])
 
     def standardised_gradient(self, raw: np.ndarray) -> np.ndarray:
         """Return the gradient by the standardised head, from the one by the `raw` head."""
-        return np.append((raw[:-1] - raw[-1] * self.center) / self.scale, raw[-1])
+        centred = raw[:-1] - np.multiply.outer(self.center, raw[-1])
+        return np.concatenate([(centred.T / self.scale).T, raw[-1:]])
 
 
 class CaseSums(Protocol):
@@ -110,7 +125,11 @@ class FittedHead:
 
 
 def fit_head(
-    sums: CaseSums, penalties: Sequence[float], path: Arrays, after_penalty: Callable[[], None] = lambda: None
+    sums: CaseSums,
+    penalties: Sequence[float],
+    path: Arrays,
+    after_penalty: Callable[[], None] = lambda: None,
+    classes: int = 2,
 ) -> FittedHead:
     """Fit with each penalty, from the strongest down, each fit starting from the one before.
 
@@ -119,6 +138,7 @@ def fit_head(
         penalties: The L2 penalties to choose from.
         path: Gains the results as they come. Give it again to go on from there.
         after_penalty: Called after each fit, to save `path`.
+        classes: How many there are.
 
     Returns:
         The head with the least validation loss, refined.
@@ -127,7 +147,7 @@ def fit_head(
     if "moments" not in path:
         path["moments"] = sums.moments()
     scaling = Scaling.of(path["moments"])
-    solution = np.zeros(len(scaling.center) + 1)
+    solution = zero_head(len(scaling.center), classes)
     for place, penalty in enumerate(penalties):
         if f"solution/{place}" not in path:
             solution = _minimise(sums, scaling, penalty, solution, _ROUGH)
@@ -143,17 +163,19 @@ def fit_head(
 
 
 def _minimise(sums: CaseSums, scaling: Scaling, penalty: float, start: np.ndarray, tolerance: float) -> np.ndarray:
-    def objective(head: np.ndarray) -> tuple[float, np.ndarray]:
+    def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        head = flat.reshape(start.shape)
         mean = sums.training_sums(scaling.raw_head(head), scaling, penalty) / scaling.cases
-        weights = np.append(head[:-1], 0)
-        return mean[0] + penalty / 2 * (weights @ weights), scaling.standardised_gradient(mean[1:]) + penalty * weights
+        weights = np.append(head[:-1], 0 * head[-1])
+        gradient = scaling.standardised_gradient(mean[1:].reshape(head.shape)).ravel()
+        return mean[0] + penalty / 2 * (weights @ weights), gradient + penalty * weights
 
     options = {"gtol": tolerance, "ftol": 0, "maxcor": _MEMORY, "maxfun": _MOST_EVALUATIONS}
-    found = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
+    found = minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", options=options)
     # Short of the fine tolerance, the loss may stop falling because float64 has no more digits.
     if np.abs(found.jac).max() > _ROUGH:
         raise RunFailed(f"The head did not converge with the penalty {penalty:g}. Raise strategy.penalties.")
-    return found.x
+    return found.x.reshape(start.shape)
 
 
 class Deviation:
@@ -165,7 +187,7 @@ class Deviation:
 
     Args:
         features: Of the site's training cases.
-        labels: Theirs, 0 or 1.
+        labels: Theirs.
         scaling: That of all sites' training cases.
     """
 
@@ -178,13 +200,13 @@ class Deviation:
 
     def fit(self, shared_logits: np.ndarray, strength: float) -> tuple[np.ndarray, np.ndarray, float]:
         """Return each case's share in v, the site's own logits and the penalty, for `shared_logits` and `strength`."""
-        shares, shift = np.zeros((2, len(shared_logits)))
+        shares, shift = np.zeros((2, *shared_logits.shape))
 
         def objective(shares: np.ndarray, shift: np.ndarray) -> float:
-            return log_loss(shared_logits + shift, self._labels) + strength / 2 * (shares @ shift)
+            return log_loss(shared_logits + shift, self._labels) + strength / 2 * float(np.vdot(shares, shift))
 
         for _ in range(_MOST_STEPS):
-            step = self._newton_step(shares, expit(shared_logits + shift), strength)
+            step = self._newton_step(shares, shared_logits + shift, strength)
             moved, ceiling = self._products @ step, objective(shares, shift) * (1 + 1e-12)
             for _ in range(_MOST_HALVINGS):
                 if objective(shares + step, shift + moved) <= ceiling:
@@ -193,21 +215,26 @@ class Deviation:
             shares, shift = shares + step, shift + moved
             if np.abs(moved).max() < _SETTLED:
                 break
-        return shares, shared_logits + shift, float(strength / 2 * (shares @ shift))
+        return shares, shared_logits + shift, strength / 2 * float(np.vdot(shares, shift))
 
-    def _newton_step(self, shares: np.ndarray, probabilities: np.ndarray, strength: float) -> np.ndarray:
+    def _newton_step(self, shares: np.ndarray, logits: np.ndarray, strength: float) -> np.ndarray:
         """Solves (W K + strength I) step = -slope by conjugate gradients, for which sqrt(W) makes it symmetric."""
-        slope = probabilities - self._labels + strength * shares
-        root = np.sqrt(np.maximum(probabilities * (1 - probabilities), 1e-8))
-        matrix = LinearOperator(
-            self._products.shape, lambda x: root * (self._products @ (root * x)) + strength * x, dtype=np.float64
-        )
-        return root * cg(matrix, -slope / root, rtol=1e-4)[0]
+        slope, multinomial = residuals_of(logits, self._labels) + strength * shares, logits.ndim == 2
+        root = np.sqrt(np.maximum(softmax(logits, axis=1) if multinomial else expit(logits) * expit(-logits), 1e-8))
+
+        def times(flat: np.ndarray) -> np.ndarray:
+            product = root * (self._products @ (root * flat.reshape(root.shape)))
+            if multinomial:  # A case's W is diag(p) - p p', which leaves out the direction of sqrt(p).
+                product -= root * (root * product).sum(axis=1, keepdims=True)
+            return product.ravel() + strength * flat
+
+        matrix = LinearOperator((root.size, root.size), times, dtype=np.float64)
+        return root * cg(matrix, (-slope / root).ravel(), rtol=1e-4)[0].reshape(root.shape)
 
 
 def deviation_head(shares: np.ndarray, features: np.ndarray, scaling: Scaling) -> np.ndarray:
     """Return the deviation with these `shares` in a site's `features`, under `scaling`, to add to the shared head."""
-    return scaling.raw_head(shares @ _standardised(features, scaling))
+    return scaling.raw_head(_standardised(features, scaling).T @ shares)
 
 
 def _standardised(features: np.ndarray, scaling: Scaling) -> np.ndarray:
@@ -217,10 +244,10 @@ def _standardised(features: np.ndarray, scaling: Scaling) -> np.ndarray:
 
 def head_weights(head: np.ndarray, center: np.ndarray) -> Arrays:
     """Return `head` and the training cases' `center` as entries of a state dict."""
-    parts = {"head.weight": head[None, :-1], "head.bias": head[-1:], "head.center": center}
-    return {name: values.astype(np.float32) for name, values in parts.items()}
+    parts = {"head.weight": np.atleast_2d(head[:-1].T), "head.bias": head[-1:].ravel(), "head.center": center}
+    return {name: values.astype(np.float32, order="C") for name, values in parts.items()}
 
 
 def head_vector(weights: Arrays) -> np.ndarray:
-    """Return the head in a state dict's `weights` as one vector."""
-    return np.append(weights["head.weight"], weights["head.bias"]).astype(np.float64)
+    """Return the head in a state dict's `weights` as one array."""
+    return np.vstack([weights["head.weight"].T, weights["head.bias"]]).squeeze().astype(np.float64)

@@ -18,7 +18,9 @@ Step = Callable[[torch.Tensor, torch.Tensor, torch.Tensor], torch.Tensor]
 
 
 def case_losses(outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    """Return the paper's loss for each case: binary cross-entropy of all its `outputs` against one-hot `labels`."""
+    """Return each case's cross-entropy of `outputs` against `labels`: the paper's binary one, or a softmax's."""
+    if outputs.shape[1] > 2:
+        return functional.cross_entropy(outputs.float(), labels, reduction="none")
     targets = labels.unsqueeze(1) == torch.arange(outputs.shape[1], device=labels.device)
     return functional.binary_cross_entropy_with_logits(outputs.float(), targets.float(), reduction="none").mean(1)
 
