@@ -1,10 +1,11 @@
 """Graphics cards as PyTorch would report them, on a machine that has none."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import torch
 
-from fedmolar.training import gpus
+from fedmolar.training import gpus, hardware
 
 NO_KERNEL = RuntimeError("CUDA error: no kernel image is available for execution on the device\nSearch for it.")
 FULL = RuntimeError("CUDA error: out of memory")
@@ -30,6 +31,7 @@ def play_cards(monkeypatch, *cards):
             raise card(device).error
 
     monkeypatch.setattr(gpus, "run_kernels", run_kernels)
+    monkeypatch.setattr(hardware, "ProcessPoolExecutor", ThreadPoolExecutor)  # Another process would see no cards.
     answers = {
         "is_available": lambda: bool(cards),
         "device_count": lambda: len(cards),

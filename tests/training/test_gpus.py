@@ -10,7 +10,7 @@ from fedmolar.errors import InputError
 from fedmolar.protocol.envelopes import OUT_OF_MEMORY
 from fedmolar.site.answering import sendable_cause
 from fedmolar.training import gpus
-from fedmolar.training.hardware import choose_device
+from fedmolar.training.hardware import choose_device, find_gpus
 from support.cards import FULL, NO_KERNEL, Card, play_cards
 
 GOOD, OLD = Card("RTX 4090", (8, 9), 24e9), Card("GTX 1080", (6, 1), 8e9, NO_KERNEL)
@@ -85,6 +85,13 @@ def test_a_gpu_that_pytorch_does_not_count_is_never_passed_over_quietly(
     assert device == "cpu" and bool(warning) == bool(words)
     with pytest.raises(InputError, match=words or "finds 0 GPUs"):
         choose("cuda")
+
+
+def test_a_process_that_only_plans_tries_the_cards_in_another(monkeypatch):
+    """It would otherwise hold a card in exclusive mode, and no site could open it."""
+    monkeypatch.setattr("fedmolar.training.hardware.candidates", lambda wanted: [0, 1])
+    monkeypatch.setattr("fedmolar.training.hardware.try_gpu", lambda index: os.getpid())
+    assert len(processes := find_gpus("auto")) == 2 and os.getpid() not in processes
 
 
 @pytest.mark.gpu

@@ -84,7 +84,7 @@ def test_one_graph_serves_task_after_task_and_gives_the_eager_results(hardware, 
     captures, record, graphs = [], graphs_module.record, {}
     monkeypatch.setattr(graphs_module, "record", lambda work: captures.append(work) or record(work))
     graphed = tasks(new_network(hardware.device), hardware, graphs)
-    assert len(captures) == 4 and all(graph.captured for graph in graphs.values())  # Usual, frozen, statistics, small.
+    assert len(captures) == 4 and all(graph.replay for graph in graphs.values())  # Usual, frozen, statistics, small.
     assert_same(graphed, tasks(new_network(hardware.device), replace(hardware, cuda_graphs=False), {}))
 
 
@@ -95,8 +95,8 @@ def test_a_thread_captures_only_once_it_has_taken_a_step_itself(hardware):
     batch = network.prepare(IMAGES[:8]), *torch.ones(2, 8, device=hardware.device)
 
     def captured_after_a_step(_):
-        trainer.step(*batch)
-        return trainer.graph.captured
+        trainer.step(0.01, *batch)
+        return bool(trainer.graph.replay)
 
     assert not any(map(captured_after_a_step, range(3)))
     with ThreadPoolExecutor(1) as other:
@@ -111,5 +111,5 @@ def test_a_network_that_cannot_be_captured_runs_eagerly(hardware):
 
     graphs = {}
     graphed = tasks(reading_network(), hardware, graphs)
-    assert graphs and all(graph.failed and not graph.captured for graph in graphs.values())
+    assert graphs and all(graph.failed and not graph.replay for graph in graphs.values())
     assert_same(graphed, tasks(reading_network(), replace(hardware, cuda_graphs=False), {}))

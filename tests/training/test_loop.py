@@ -129,7 +129,9 @@ def test_a_trial_epoch_stops_at_its_number_of_images():
     assert (trainer.images_seen, trainer.steps_taken) == (10, 3)
 
 
-def test_winograd_is_the_default_for_fp32_on_a_cpu_and_gives_the_same_loss():
+def test_winograd_is_the_default_for_fp32_on_a_cpu_and_gives_the_same_loss(monkeypatch):
+    monkeypatch.setattr("fedmolar.training.kernels._MIN_VALUES", 0)
+
     def loss(hardware):
         torch.manual_seed(0)
         wide = [torch.nn.Conv2d(3, 128, 4, 4), torch.nn.Conv2d(128, 128, 3, padding=1, bias=False)]

@@ -25,7 +25,8 @@ def assert_close(found, expected):
     assert np.abs(found - expected).max() < 1e-4 * np.abs(expected).max()
 
 
-def test_winograd_changes_scores_only_by_rounding():
+def test_winograd_changes_scores_only_by_rounding(monkeypatch):
+    monkeypatch.setattr("fedmolar.training.kernels._MIN_VALUES", 0)
     network, images = build_network(Architecture(name="resnet18"), 2).eval(), IMAGES[:16]
     fast, usual = logits(network, images), logits(network, images, winograd=False)
     assert_close(fast, plain(network, images))

@@ -1,4 +1,4 @@
-"""The paper's augmentations for a whole batch, on any device, composed by MONAI.
+"""The paper's augmentations for a whole batch, on any device. `fedmolar.transforms` offers them to MONAI.
 
 Each takes `images` (N, 1, H, W) in [0, 1], their `draws` (N, len(Draw)) uniform in [0, 1), and the `settings`, and
 returns the changed images. None draws anything itself, so an image looks the same in any batch.
@@ -7,10 +7,8 @@ returns the changed images. None draws anything itself, so an image looks the sa
 from __future__ import annotations
 
 import math
-from functools import partial
 
 import torch
-from monai.transforms import Compose
 from torch.nn import functional
 
 from fedmolar.settings.schema import AugmentSettings
@@ -71,8 +69,9 @@ def blur(images: torch.Tensor, draws: torch.Tensor, settings: AugmentSettings) -
 
 def augmented(images: torch.Tensor, draws: torch.Tensor, settings: AugmentSettings) -> torch.Tensor:
     """Return `images` after all steps, in the paper's order."""
-    steps = (reflect_pad, flip, rotate_shift_scale, center_crop, jitter, blur)
-    return Compose([partial(step, draws=draws, settings=settings) for step in steps])(images)
+    for step in (reflect_pad, flip, rotate_shift_scale, center_crop, jitter, blur):
+        images = step(images, draws, settings)
+    return images
 
 
 def _chance(draws: torch.Tensor, draw: Draw, probability: float) -> torch.Tensor:

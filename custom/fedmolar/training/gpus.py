@@ -45,7 +45,7 @@ def candidates(wanted: str) -> list[int]:
 
 
 def try_gpu(index: int) -> Gpu:
-    """Return card `index` if it works. This costs some of its memory for good, so try only cards that may be used."""
+    """Return card `index` if it works. The process holds some of its memory from then on."""
     device = torch.device("cuda", index)
     try:
         run_kernels(device)

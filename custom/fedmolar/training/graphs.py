@@ -17,8 +17,6 @@ from fedmolar.training.step import Step
 
 _WARM_UP_STEPS = 3
 
-logger = logging.getLogger(__name__)
-
 
 class GraphedGradients:
     """Replays `gradients` for full batches, and runs it eagerly for any other.
@@ -27,29 +25,25 @@ class GraphedGradients:
     """
 
     def __init__(self, gradients: Step, network: nn.Module, batch_size: int) -> None:
-        self._gradients, self._parameters, self._batch_size = gradients, list(network.parameters()), batch_size
+        self._gradients, self._network, self._batch_size = gradients, network, batch_size
         self._warm_ups = 0
         # cuBLAS and cuDNN give each thread its own handle, and cannot make one during a capture.
         self._warm_thread: threading.Thread | None = None
-        self._replay: Callable[[], None] | None = None
+        self.replay: Callable[[], None] | None = None  # Set once the step is captured.
         self.failed = False
 
-    @property
-    def captured(self) -> bool:
-        """Whether steps are now replayed."""
-        return self._replay is not None
-
     def __call__(self, *batch: torch.Tensor) -> torch.Tensor:
+        """Give the network the gradients of `batch`, and return the loss."""
         if self.failed or len(batch[0]) != self._batch_size:
             return self._gradients(*batch)
-        if self._replay is None:
+        if self.replay is None:
             is_warm = self._warm_ups >= _WARM_UP_STEPS and self._warm_thread is threading.current_thread()
             return self._capture(*batch) if is_warm else self._warm_up(*batch)
         for static, tensor in zip(self._inputs, batch, strict=True):
             static.copy_(tensor)
-        self._replay()
+        self.replay()
         # An eager step or another graph may have put its own gradients there since.
-        for parameter, gradient in zip(self._parameters, self._outputs, strict=True):
+        for parameter, gradient in self._outputs:
             parameter.grad = gradient
         return self._loss.clone()
 
@@ -60,11 +54,11 @@ class GraphedGradients:
     def _capture(self, *batch: torch.Tensor) -> torch.Tensor:
         self._inputs = [tensor.clone() for tensor in batch]
         try:
-            self._loss, self._replay = record(lambda: self._gradients(*self._inputs))
-            self._outputs = [parameter.grad for parameter in self._parameters]
+            self._loss, self.replay = record(lambda: self._gradients(*self._inputs))
+            self._outputs = [(parameter, parameter.grad) for parameter in self._network.parameters()]
         except RuntimeError as error:
             self.failed = True
-            logger.warning("The step could not be captured as a CUDA graph, so it runs eagerly: %s", error)
+            logging.getLogger(__name__).warning("The step runs eagerly, as no CUDA graph could be captured: %s", error)
         return self(*batch)
 
 

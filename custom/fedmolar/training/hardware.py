@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ctypes
 import platform
-from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from joblib.externals.loky import ProcessPoolExecutor
 
 from fedmolar import progress
 from fedmolar.errors import InputError
@@ -48,20 +49,23 @@ def find_gpus(wanted: str, warn: Warn = progress.warn, only_one_from: int | None
     Args:
         wanted: The device setting. Only `auto` may end with none.
         warn: Is told of each card that is left out.
-        only_one_from: Start at this card, counted round and round, and end at the first that works.
+        only_one_from: Start at this card, counted round and round, and end at the first that works. Without it, all
+            are tried in another process: this one would keep a card in exclusive mode from the sites.
     """
     gpus: list[Gpu] = []
     faults: list[UnusableGpu] = []
     try:
-        indices = deque(candidates(wanted))
+        indices = candidates(wanted)
     except UnusableGpu as fault:
-        indices, faults = deque(), [fault]
-    indices.rotate(-(only_one_from or 0))
-    while indices and not (gpus and only_one_from is not None):
-        try:
-            gpus.append(try_gpu(indices.popleft()))
-        except UnusableGpu as fault:
-            faults.append(fault)
+        indices, faults = [], [fault]
+    with (ProcessPoolExecutor if indices and only_one_from is None else ThreadPoolExecutor)(1) as trials:
+        for turn in range(len(indices)):
+            try:
+                gpus.append(trials.submit(try_gpu, indices[(turn + (only_one_from or 0)) % len(indices)]).result())
+            except UnusableGpu as fault:
+                faults.append(fault)
+            if gpus and only_one_from is not None:
+                break
     causes = " ".join(map(str, faults))
     if faults and not gpus and wanted != "auto":
         raise InputError(f"The device {wanted} cannot be used. {causes}") from faults[0].__cause__

@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 
 from fedmolar.data.images.cache import ImageStack
 from fedmolar.models.backbone import Backbone, to_unit
-from fedmolar.models.tensor_files import Arrays, prefixed, under
+from fedmolar.models.tensor_files import Arrays, under
 from fedmolar.models.weights import batchnorm_layers, to_arrays
 from fedmolar.seeds import derive_seed
 from fedmolar.settings.schema import AugmentSettings, TrainSettings
@@ -20,7 +22,7 @@ from fedmolar.training.augmentation import augmented
 from fedmolar.training.graphs import GraphedGradients, Graphs
 from fedmolar.training.hardware import Hardware
 from fedmolar.training.sampling import EpochPlan, batches, case_weights, plan_epoch
-from fedmolar.training.step import Penalty, eager_gradients, frozen_parameters, optimizer_step, without_gradients
+from fedmolar.training.step import Penalty, frozen_parameters, gradients
 
 AfterStep = Callable[[dict[str, torch.Tensor], float], None]
 
@@ -68,18 +70,15 @@ class Trainer:
     ) -> None:
         self._network, self._hardware, self._device = network, hardware, hardware.device
         self._train, self._augment = train, augment
-        self._after_step, self._freeze_batchnorm = after_step, freeze_batchnorm
+        self._penalty, self._after_step, self._freeze_batchnorm = penalty, after_step, freeze_batchnorm
         self._parameters: dict[str, torch.Tensor] = dict(network.named_parameters())
         self._frozen = frozen_parameters(network, train.freeze)
         self._rate = torch.tensor(train.lr, device=self._device)
         self._optimizer = torch.optim.AdamW(
             self._parameters.values(), self._rate, weight_decay=train.weight_decay, fused=True
         )
-        self._eager, self._graphs = eager_gradients(network, hardware), {} if graphs is None else graphs
+        self._graphs = {} if graphs is None else graphs
         self.graph: GraphedGradients | None = None
-        self.step = optimizer_step(
-            self._graphed if hardware.cuda_graphs else self._eager, network, self._optimizer, penalty
-        )
         self.steps_taken = self.images_seen = 0
         self.seconds = 0.0
 
@@ -94,33 +93,40 @@ class Trainer:
         started = time.perf_counter()
         torch.manual_seed(derive_seed(seed, site, "dropout", epoch))
         self._network.train()
-        if self._freeze_batchnorm:
-            for layer in batchnorm_layers(self._network).values():
-                layer.eval()
+        for layer in batchnorm_layers(self._network).values() if self._freeze_batchnorm else ():
+            layer.eval()
         plan = plan_epoch(examples.labels, self._train, self._augment, seed, site, epoch, renewal)
         total = torch.zeros((), device=self._device)
-        for share_done, inputs, labels, weights in self._batches(examples, plan):
-            rate = learning_rate(self._train, epoch + share_done)
-            self._rate.fill_(rate)
-            with without_gradients(self._frozen.values()):
-                total += self.step(inputs, labels, weights) * len(labels)
-            if self._after_step:
-                with torch.no_grad():
-                    self._after_step(self._parameters, rate)
-            self.steps_taken += 1
-            tick()
+        with ExitStack() as thaw:  # One network serves every variant of a study.
+            for parameter in self._frozen.values():
+                thaw.callback(parameter.requires_grad_(False).requires_grad_, True)
+            for share_done, inputs, labels, weights in self._batches(examples, plan):
+                total += self.step(learning_rate(self._train, epoch + share_done), inputs, labels, weights) * len(
+                    labels
+                )
+                tick()
         loss = total.item() / len(plan.rows)  # Waits for a GPU, so it comes before the clock is read.
         self.images_seen += len(plan.rows)
         self.seconds += time.perf_counter() - started
         return loss
 
-    def _graphed(self, *batch: torch.Tensor) -> torch.Tensor:
-        size, frozen = self._train.batch_size, frozenset(self._frozen)
-        key = (self._network, self._hardware, size, batch[0].shape[1:], frozen, self._freeze_batchnorm)
-        if key not in self._graphs:
-            self._graphs[key] = GraphedGradients(self._eager, self._network, size)
-        self.graph = self._graphs[key]
-        return self.graph(*batch)
+    def step(self, rate: float, *batch: torch.Tensor) -> torch.Tensor:
+        """Take one step at this `rate` on a `batch` as `gradients` takes it. Return the loss, without the penalty."""
+        eager, size = partial(gradients, self._network, self._hardware), self._train.batch_size
+        if self._hardware.cuda_graphs:
+            key = (*eager.args, size, batch[0].shape[1:], frozenset(self._frozen), self._freeze_batchnorm)
+            self.graph = self._graphs.setdefault(key, GraphedGradients(eager, self._network, size))
+        loss = (self.graph or eager)(*batch)
+        # A penalty may be a plain 0, or rest on frozen layers alone.
+        if self._penalty and (extra := torch.as_tensor(self._penalty(self._parameters))).requires_grad:
+            extra.backward()
+        self._rate.fill_(rate)
+        self._optimizer.step()
+        if self._after_step:
+            with torch.no_grad():
+                self._after_step(self._parameters, rate)
+        self.steps_taken += 1
+        return loss
 
     def _batches(
         self, examples: Examples, plan: EpochPlan
@@ -141,10 +147,8 @@ class Trainer:
 
     def optimizer_state(self) -> Arrays:
         """Return AdamW's steps and moments, under each parameter's name."""
-        arrays: Arrays = {}
-        for name, parameter in self._parameters.items():
-            arrays |= prefixed(name, to_arrays(self._optimizer.state.get(parameter, {})))
-        return arrays
+        states = {name: to_arrays(self._optimizer.state.get(one, {})) for name, one in self._parameters.items()}
+        return {f"{name}/{key}": array for name, state in states.items() for key, array in state.items()}
 
     def restore_optimizer(self, arrays: Mapping[str, np.ndarray]) -> None:
         """Go on from the `arrays` that `optimizer_state` gave."""

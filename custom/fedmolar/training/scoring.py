@@ -13,10 +13,9 @@ from fedmolar.errors import is_out_of_memory
 from fedmolar.models.backbone import Backbone
 from fedmolar.models.linear_probe import LinearProbe
 from fedmolar.models.networks import POSITIVE_UNIT
-from fedmolar.models.weights import batchnorm_layers
 from fedmolar.training.hardware import true_fp32
+from fedmolar.training.kernels import FastKernels
 from fedmolar.training.step import case_losses
-from fedmolar.training.winograd import WinogradWhereFaster
 
 BATCH_SIZE = 32
 Images = np.ndarray | torch.Tensor | ImageStack
@@ -33,7 +32,7 @@ def outputs(
         images: Preprocessed bytes (N, H, W).
         bf16: Compute in bf16, and not in true fp32.
         tick: Called after each batch.
-        winograd: Allow Winograd's convolutions.
+        winograd: Allow `FastKernels`, as `run.winograd` does.
 
     Returns:
         The logits of all units, on the CPU, with a row for each image.
@@ -84,11 +83,9 @@ def _in_batches(
     winograd: bool,
 ) -> list[torch.Tensor]:
     """Batches are halved for as long as memory runs out."""
-    # Any mode turns PyTorch's fused attention off, so only a network that can gain is given Winograd's.
-    gains = winograd and network.device.type == "cpu" and batchnorm_layers(network)
     network.eval()
     results, done = [], 0
-    with true_fp32(network.device), WinogradWhereFaster(forward_only=True) if gains else nullcontext():
+    with true_fp32(network.device), FastKernels() if winograd and network.device.type == "cpu" else nullcontext():
         while done < len(images):
             try:
                 results.append(compute(network.prepare(images[done : done + size])).float().cpu())
