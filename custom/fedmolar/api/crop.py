@@ -8,19 +8,19 @@ from functools import partial
 from pathlib import Path
 
 import pandas as pd
-from PIL import Image
 
 from fedmolar.data.fingerprint import pseudonym
 from fedmolar.data.images.borders import without_border
 from fedmolar.data.images.flaws import is_crushed
 from fedmolar.data.images.picture import WINDOW_HIDES, Picture
+from fedmolar.data.images.raster import write_png
 from fedmolar.data.images.reading import UnreadableImage
 from fedmolar.data.tables.cells import says_unknown
 from fedmolar.dental.annotations import Finding, summarise
 from fedmolar.dental.classes import task_of
 from fedmolar.dental.collection import Radiograph, doubts_about_copies, find_bare_radiographs, find_radiographs
 from fedmolar.dental.contact_sheet import ContactSheet
-from fedmolar.dental.cutting import Crop, cut_molar
+from fedmolar.dental.cutting import ROOTS, Crop, cut_molar, view_of
 from fedmolar.dental.flaws import has_lettering, refuse_negative
 from fedmolar.dental.formats import FORMATS
 from fedmolar.dental.formats.boxes import boxes_table
@@ -29,7 +29,7 @@ from fedmolar.dental.molars import Molars, find_molars, has_molars, numbering_ad
 from fedmolar.dental.shapes import ROI_COLUMNS, Box
 from fedmolar.errors import InputError
 from fedmolar.progress import counted, phase
-from fedmolar_analysis.files import atomic, safe_name, write_csv
+from fedmolar_analysis.files import safe_name, write_csv
 from fedmolar_analysis.folders import holding, refuse_taken
 
 _Finder = Callable[[Radiograph, Picture], Molars]
@@ -82,7 +82,7 @@ def crop(
         boxes: In place of that, one boxes table, which may lie anywhere.
         locator: In place of either, a locator's file.
         labels: A table with a row for each molar.
-        recipe: Which region is cut.
+        recipe: Which region is cut for the manifest's `image`. The roots are cut as well, for `image_roots`.
         numbering: How teeth are numbered, if not as is usual for the format.
         classes: The negative and the positive label, if not the paper's.
         columns: The title of the labels' column for each role, where that is open.
@@ -157,8 +157,9 @@ def _write_crops(
                 named.setdefault(patient, name)
         for molar in _usable_crops(radiograph, picture, molars, recipe, sheet):
             row = _manifest_row(radiograph, molar, patient, recipe, sheet) | molars.cells.get(molar.tooth, {})
-            with atomic(out / row["image"]) as unfinished:
-                Image.fromarray(molar.pixels).save(unfinished)
+            write_png(out / row["image"], molar.pixels, view_of(recipe))
+            roots = cut_molar(picture.pixels, molars.boxes[molar.tooth], molar.tooth, ROOTS)
+            write_png(out / row[f"image_{ROOTS}"], roots.pixels, ROOTS)
             doubtful = any(doubt.tooth in (molar.tooth, "") for doubt in molars.doubts)
             contact_sheet.add(molar, radiograph.short_name, row, doubtful)
             cropped.rows.append(row)
@@ -185,10 +186,17 @@ def _usable_crops(
 
 
 def _manifest_row(radiograph: Radiograph, molar: Crop, patient: str, recipe: str, sheet: LabelSheet) -> dict[str, str]:
-    image = f"crops/{safe_name(radiograph.name)}_{molar.tooth}.png"
-    row = {"image": image, "label": "", "patient": "", "tooth": str(molar.tooth), "radiograph": radiograph.name}
+    file = f"{safe_name(radiograph.name)}_{molar.tooth}.png"
+    row = {
+        "image": f"crops/{file}",
+        "label": "",
+        "patient": "",
+        "tooth": str(molar.tooth),
+        "radiograph": radiograph.name,
+    }
     row |= sheet.cells.get((radiograph.name, molar.tooth), {})
     row |= {"patient": patient} | sheet.owners.get(radiograph.original, {}) | {"crop_recipe": recipe}
+    row[f"image_{ROOTS}"] = f"{ROOTS}/{file}"
     height, width = molar.pixels.shape
     roi = molar.tooth_box.scaled(1 / width, 1 / height).within(1, 1)
     return row | {column: f"{edge:.4f}" for column, edge in zip(ROI_COLUMNS, roi, strict=True)}

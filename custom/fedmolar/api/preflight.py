@@ -25,7 +25,7 @@ from fedmolar.training.step import frozen_parameters
 
 @phase("Trying the networks and their weights")
 def check_settings(
-    settings: Settings, fetch_weights: bool = True, pins: Mapping[str, Pin] | None = None
+    settings: Settings, fetch_weights: bool = True, pins: Mapping[str, Pin] | None = None, view: str | None = None
 ) -> dict[str, Pin]:
     """Build each variant's network and try it on an image. Raises InputError for whatever would fail later.
 
@@ -33,12 +33,13 @@ def check_settings(
         settings: The study's.
         fetch_weights: Also fetch and load the initial weights.
         pins: What this returned when the study began. Weights that have changed since are refused.
+        view: That of the data, if it is known.
 
     Returns:
         Each variant's initial weights, if they were fetched.
     """
     networks, pinned = {}, dict(pins or {})
-    for name, variant in variants_of(settings).items():
+    for name, variant in variants_of(settings, view).items():
         check_filter(variant.privacy)
         if fetch_weights:
             pinned[name] = pin_weights(variant.model, pinned.get(name))

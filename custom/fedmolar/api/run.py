@@ -14,6 +14,7 @@ from fedmolar.api.preflight import check_settings, with_absolute_paths
 from fedmolar.api.resources import with_resources
 from fedmolar.api.results import Results
 from fedmolar.data.snapshot import Snapshot
+from fedmolar.dental.cutting import view_of
 from fedmolar.dental.phantoms import cohort_size, site_names, write_cohort
 from fedmolar.dental.study_data import load_data
 from fedmolar.errors import InputError
@@ -106,7 +107,7 @@ def simulate_study(
         return run
     # An interrupted run has its initial weights in work/, and goes on from those.
     has_new_models = not earlier or bool(additions(earlier.settings, plan.settings))
-    pinned = check_settings(plan.settings, fetch_weights=has_new_models, pins=pins or info.initial_weights)
+    pinned = check_settings(plan.settings, has_new_models, pins or info.initial_weights, plan.view)
     info.initial_weights = info.initial_weights | pinned
     plan = plan.model_copy(update={"pins": info.initial_weights})
     if known and has_new_models:
@@ -145,7 +146,8 @@ def _plan(run: RunFolder, settings: Settings, snapshot: Snapshot | None, threads
     cases = len(snapshot.cases) if snapshot else cohort_size(settings.phantoms)
     settings, devices = with_resources(with_absolute_paths(settings), len(sites), cases, threads=threads)
     workers = tuple(f"worker-{number + 1}" for number in range(settings.run.processes or 1))
-    plan = StudyPlan(settings=settings, sites=sites, workers=workers, devices=devices, folder=str(run.path))
+    view = snapshot.view if snapshot else view_of(settings.view.name)
+    plan = StudyPlan(settings=settings, sites=sites, workers=workers, devices=devices, folder=str(run.path), view=view)
     plan.check()
     return plan
 

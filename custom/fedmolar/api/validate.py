@@ -15,7 +15,7 @@ from fedmolar.dental.classes import task_of
 from fedmolar.dental.study_data import load_data
 from fedmolar.deploy.admin import Setback
 from fedmolar.errors import InputError, RunFailed, RunInterrupted
-from fedmolar.inference.suitability import refuse_other_recipes, validation_cautions
+from fedmolar.inference.suitability import refuse_other_recipes, refuse_other_views, validation_cautions
 from fedmolar.models.tensor_files import load_arrays
 from fedmolar.progress import showing, warn
 from fedmolar.protocol.plan import FinishedModel, StudyPlan, testing_only
@@ -25,6 +25,7 @@ from fedmolar.runs.ownership import discard_work, owning, refuse_if_taken
 from fedmolar.runs.provenance import new_run_info
 from fedmolar.settings import Settings, load_settings
 from fedmolar.settings.loading import differing_keys
+from fedmolar.settings.schema import ViewSettings
 from fedmolar_analysis.render.wording import listing
 from fedmolar_analysis.roles import LOCAL
 
@@ -130,7 +131,7 @@ def _unfinished(run: RunFolder, models: Sequence[FinishedModel], at_sites: bool)
 
 
 def _for_models(settings: Settings, files: Mapping[Path, FinishedModel], allowed: Sequence[str]) -> Settings:
-    """The settings with the models' classes, and their way of preparing images."""
+    """The settings with the models' classes, and their view and way of preparing images."""
     if others := [key for key in differing_keys(settings, load_settings()) if key not in allowed]:
         raise InputError(f"{others[0]} has no part in this validation. It takes {', '.join(allowed)}.")
     first = next(iter(files.values()))
@@ -143,7 +144,10 @@ def _for_models(settings: Settings, files: Mapping[Path, FinishedModel], allowed
                 "A model can be validated only on its own task."
             )
     data = settings.data.model_copy(update={"classes": None if classes == task_of(None).classes else classes})
-    return settings.model_copy(update={"data": data, "image": first.info.image})
+    refuse_other_views(list(files.values()), first.info.view)
+    return settings.model_copy(
+        update={"data": data, "image": first.info.image, "view": ViewSettings(name=first.info.view)}
+    )
 
 
 def _validate_here(
@@ -158,6 +162,7 @@ def _validate_here(
     for site in snapshot.sites:
         info.settings = testing_only(info.settings, site)
     recipes = set(snapshot.cases.get("crop_recipe", [""]))
+    refuse_other_views(info.models, snapshot.view)
     refuse_other_recipes(info.models, recipes, "these images")
     hashes = {site: data.data_hash for site, data in snapshot.sites.items()}
     reuse = {model.name: reuse_of_images(files[model.file_name], model.info, snapshot) for model in info.models}

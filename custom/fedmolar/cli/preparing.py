@@ -12,7 +12,7 @@ from fedmolar.dental.formats import FORMATS
 from fedmolar.errors import InputError
 
 Format = StrEnum("Format", list(FORMATS))  # type: ignore[misc]
-Recipe = StrEnum("Recipe", ["authors", "paper"])
+Recipe = StrEnum("Recipe", ["authors", "paper", "roots"])
 Numbering = StrEnum("Numbering", ["fdi", "universal"])
 AnnotationFormat = Annotated[
     Format | None, typer.Option("--format", case_sensitive=False, help="The annotations' format.")
@@ -36,7 +36,11 @@ def crop(
         Path | None, typer.Option(metavar="FILE", help="CSV or xlsx with the columns radiograph, tooth and label.")
     ] = None,
     recipe: Annotated[
-        Recipe, typer.Option(help="authors: extended towards the canal, with 48 mirrored. paper: centred on the tooth.")
+        Recipe,
+        typer.Option(
+            help="authors: extended towards the canal, with 48 mirrored. paper: centred on the tooth. "
+            "roots: a square on the root tips, which is also cut beside each of the others."
+        ),
     ] = Recipe.authors,
     numbering: OtherNumbering = None,
     classes: Annotated[

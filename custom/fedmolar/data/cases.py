@@ -11,6 +11,7 @@ import pandas as pd
 
 from fedmolar.data.tables.table import DataWarning, name_rows
 from fedmolar.errors import InputError
+from fedmolar.settings.schema import WIDE
 from fedmolar_analysis.results.records import ReferenceStandard
 from fedmolar_analysis.task import Task
 
@@ -33,6 +34,7 @@ class Manifest:
         splits: By fold, each case's split.
         hashes: By image path, the SHA-256 of the bytes that were checked.
         traits: By image path, what `Appearance` sums up.
+        view: That of all the images.
     """
 
     task: Task
@@ -45,6 +47,7 @@ class Manifest:
     splits: dict[int, pd.Series] = field(default_factory=dict)
     hashes: dict[str, str] = field(default_factory=dict)
     traits: dict[str, np.ndarray] = field(default_factory=dict)
+    view: str = WIDE
 
     @property
     def is_phantom(self) -> pd.Series:

@@ -26,7 +26,7 @@ from fedmolar.data.images.flaws import Flaw, flaw_of, negatives_among
 from fedmolar.data.images.preprocessing import to_bytes
 from fedmolar.data.images.reading import UnreadableImage, decode_picture, read_content
 from fedmolar.progress import counted
-from fedmolar.settings.schema import ImageSettings
+from fedmolar.settings.schema import WIDE, ImageSettings
 
 # What only a task's own field can tell from an image's pixels: a flaw, or the kind and the clause of a warning.
 Screen = Callable[[np.ndarray], Flaw | tuple[str, str] | None]
@@ -45,6 +45,7 @@ class _Summary:
     thumbnail: np.ndarray
     traits: np.ndarray
     two_valued: bool
+    view: str
     findings: list[Flaw | tuple[str, str]]
 
 
@@ -81,6 +82,7 @@ def check_images(manifest: Manifest, settings: ImageSettings, screen: Screen | N
             manifest.refuse(cases, f"{finding.value}. Replace the file, or remove the case.")
     if len(masks := [case for case, summary in shown.items() if summary.two_valued]) < len(shown):
         manifest.refuse(masks, "the image has only two values, as a mask has, unlike the others. Remove it.")
+    _settle_view(manifest, pd.Series({case: summary.view for case, summary in summaries.items()}, dtype=str))
     _report_copies(manifest, find_copies({case: summary.thumbnail for case, summary in shown.items()}))
 
 
@@ -100,6 +102,7 @@ def _summarise(path: str, settings: ImageSettings, screen: Screen | None) -> _Su
         thumbnail=thumbnail_of(levels),
         traits=traits_of(levels),
         two_valued=not ((levels > 0) & (levels < 255)).any(),
+        view=picture.view,
         findings=[*doubts, *([finding] if finding else [])],
     )
 
@@ -114,6 +117,17 @@ def _report_unreadable(manifest: Manifest, images: pd.Series, causes: dict[str, 
             advice += f" There is a file of that name in {elsewhere}." if elsewhere else ""
         which = first if len(files) == 1 else f"{len(files):,} of the {len(images):,} images, such as {first}"
         manifest.refuse(files.index, f"cannot read {which}: {cause}.{advice}")
+
+
+def _settle_view(manifest: Manifest, views: pd.Series) -> None:
+    """The files' own marks decide, and must bear out a column that was chosen for its view."""
+    if manifest.view == WIDE and views.size:
+        manifest.view = views.mode()[0]
+    manifest.refuse(
+        views.index[views != manifest.view],
+        f"the image is not marked as the view {manifest.view}, which the study takes. Cut all images alike with "
+        f"`fedmolar crop` or, if `image` has the wide view in every row, add --set view.name={WIDE}",
+    )
 
 
 def _report_copies(manifest: Manifest, groups: Iterable[list[int]]) -> None:

@@ -20,15 +20,15 @@ _FOLDERS_SEARCHED = 200
 _Listing = Callable[[Path], dict[str, list[Path]]]
 
 
-def image_paths(table: InputTable, errors: list[str]) -> pd.Series:
-    """Return the absolute path of each row of `table`, or "" where the problem has been added to `errors`.
+def image_paths(table: InputTable, errors: list[str], column: str = "image") -> pd.Series:
+    """Return the absolute path in each row's `column` of `table`, or "" where the problem has been added to `errors`.
 
     A name may lack its suffix or leading zeros, or differ in case or in how accents are stored, if one file fits it.
     """
     folder = (table.path if table.path.is_dir() else table.path.parent).resolve()
-    typed, listing = table.cells["image"], cache(_entries_by_key)
+    typed, listing = table.cells[column], cache(_entries_by_key)
     if (empty := typed.index[typed == ""]).size:
-        errors.append(f"{table.where(empty)}: image is empty. Fill it in, or remove the row.")
+        errors.append(f"{table.where(empty)}: {column} is empty. Fill it in, or remove the row.")
     paths = map_texts(typed, lambda text: _absolute(text, folder))
     absent = [text for text in paths.unique() if text and not os.path.isfile(text)]  # noqa: PTH113 (never raises)
     fitting = {path: _fitting(Path(path), listing) for path in absent}

@@ -19,7 +19,7 @@ from fedmolar.data.tables.roles import column_key, may_have_role
 from fedmolar.data.tables.sheets import MAX_MANIFEST_ROWS
 from fedmolar.data.tables.table import InputTable, read_table
 from fedmolar.errors import InputError
-from fedmolar.settings.schema import DataSettings
+from fedmolar.settings.schema import WIDE, DataSettings
 from fedmolar_analysis.task import Task
 
 _OPTIONAL = ("site", "patient", "split", "subclass")
@@ -28,7 +28,7 @@ _RESERVED = ("case", "fold", "model", "variant", "seed", "logit", "score", "subc
 
 
 def read_manifests(
-    paths: Sequence[Path], task: Task, settings: DataSettings, subgroups: Sequence[str] = ()
+    paths: Sequence[Path], task: Task, settings: DataSettings, subgroups: Sequence[str] = (), view: str = WIDE
 ) -> Manifest:
     """Read the tables of a study's cases.
 
@@ -37,6 +37,7 @@ def read_manifests(
         task: What the labels are.
         settings: How the columns and the patients are found.
         subgroups: Columns that the analysis uses. They are named as they are spelt here.
+        view: Where a table has the column `image_VIEW`, its files stand in for those of `image`.
 
     Returns:
         The cases, with every problem of the tables among its `errors`.
@@ -54,6 +55,9 @@ def read_manifests(
             if not (settings.sites or any(may_have_role(name, "site") for name in subgroups)):
                 table.refuse_open("site")
             cases = _read_cases(table, task, site, manifest.errors)
+            if view != WIDE and f"image_{view}" in cases:
+                paths_in_view = image_paths(table, manifest.errors, f"image_{view}")
+                manifest.view, cases = view, _in_view(cases, view, paths_in_view)
             prefix = f"{site}/" if len(paths) > 1 else ""
             cases["patient"] = _patients(table, cases["image"], prefix, settings, manifest.errors)
             # Simulated sites are dealt from all the cases, so a record is then about no site in particular.
@@ -130,6 +134,12 @@ def _read_cases(table: InputTable, task: Task, default_site: str, errors: list[s
             table.notes.append(f"Column {name} is kept as manifest_{name}.")
     cases = cases.assign(patient="", split=splits.fillna(""), subclass=labels.subclasses)
     return cases.join(table.cells.drop(columns=list(COLUMNS), errors="ignore"))
+
+
+def _in_view(cases: pd.DataFrame, view: str, paths: pd.Series) -> pd.DataFrame:
+    """The boxes lie in the wide image. That is kept at hand, since it is the one to show a person."""
+    others = cases.drop(columns=[f"image_{view}", *cases.filter(regex="^roi_")])
+    return others.assign(image=paths, crop_recipe=view, **{f"image_{WIDE}": cases["image"]})
 
 
 def _patients(table: InputTable, paths: pd.Series, prefix: str, settings: DataSettings, errors: list[str]) -> pd.Series:

@@ -20,6 +20,7 @@ from fedmolar.data.cases import Manifest
 from fedmolar.data.fingerprint import site_hash, study_hash
 from fedmolar.data.images.appearance import Appearance
 from fedmolar.data.splits import TRAIN
+from fedmolar.settings.schema import WIDE
 from fedmolar_analysis.files import read_json, write_json
 from fedmolar_analysis.results.records import ReferenceStandard
 
@@ -61,6 +62,7 @@ class Snapshot:
         appearances: Of the training images, by site and fold.
         standards: How the labels were made, where that is known.
         warning_counts: What may be shared of the warnings: the count of each kind.
+        view: That of all the images.
     """
 
     cases: pd.DataFrame
@@ -73,6 +75,7 @@ class Snapshot:
     appearances: dict[str, dict[int, Appearance]]
     standards: Sequence[ReferenceStandard] = ()
     warning_counts: dict[str, int] = field(default_factory=dict)
+    view: str = WIDE
 
     @classmethod
     def of(cls, manifest: Manifest) -> Snapshot:
@@ -87,6 +90,7 @@ class Snapshot:
             warnings=[warning.text for warning in manifest.warnings],
             appearances=_appearances(manifest) if manifest.traits else {},
             standards=manifest.standards,
+            view=manifest.view,
             warning_counts=dict(sum((Counter({each.kind: each.count}) for each in manifest.warnings), Counter())),
         )
 

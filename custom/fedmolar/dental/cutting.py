@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +11,9 @@ import numpy as np
 
 from fedmolar.data.images.borders import picture_extent
 from fedmolar.dental.shapes import Box
+from fedmolar.settings.schema import WIDE
 
+ROOTS = "roots"  # A recipe, and the view that it gives. The other recipes give the wide view.
 _AUTHORS_WIDTH, _AUTHORS_HEIGHT = 1024, 512
 _ALL_ROUND, _TOWARDS_CANAL = 10, 60
 
@@ -54,8 +57,20 @@ def _paper(tooth: Box, number: int, width: float, height: float) -> Region:
     return Region(Box(x - half, y - half, x + half, y + half), mirrored=False)
 
 
+def _roots(tooth: Box, number: int, width: float, height: float) -> Region:
+    """A square on the root tips, where the label is decided: distal of the box's middle, and near its lower edge."""
+    half, distally = 0.75 * math.sqrt(tooth.area), 0.2 * tooth.width * (1 if number == 38 else -1)
+    x, y = tooth.centre[0] + distally, tooth.bottom - 0.15 * tooth.height
+    return Region(Box(x - half, y - half, x + half, y + half), mirrored=number == 48)
+
+
 # Each takes a tooth's box and number, and the width and height of the radiograph without its border.
-RECIPES: dict[str, Callable[[Box, int, float, float], Region]] = {"authors": _authors, "paper": _paper}
+RECIPES: dict[str, Callable[[Box, int, float, float], Region]] = {"authors": _authors, "paper": _paper, ROOTS: _roots}
+
+
+def view_of(recipe: str | None) -> str:
+    """Return the view that `recipe` gives."""
+    return ROOTS if recipe == ROOTS else WIDE
 
 
 def tooth_at(box: Box, width: float) -> int:
@@ -83,8 +98,3 @@ def cut_molar(radiograph: np.ndarray, box: Box, tooth: int, recipe: str) -> Crop
     if pixels.dtype != np.uint8:
         pixels = np.rint((pixels - pixels.min()) * (65535 / (float(np.ptp(pixels)) or 1))).astype(np.uint16)
     return Crop(tooth, pixels.copy(), tooth_box, Region(region, mirrored))
-
-
-def crop_region(box: Box, recipe: str, width: int, height: int) -> Region:
-    region = RECIPES[recipe](box, tooth_at(box, width), width, height)
-    return region._replace(box=region.box.within(width, height).rounded())

@@ -24,7 +24,7 @@ from fedmolar.errors import InputError
 from fedmolar.progress import say, warn
 from fedmolar_analysis.task import Task
 
-_WRITTEN_BY_CROP = ("radiograph", "image", "tooth", "label", "crop_recipe", *ROI_COLUMNS)
+_WRITTEN_BY_CROP = ("radiograph", "image", "image_roots", "tooth", "label", "crop_recipe", *ROI_COLUMNS)
 _UNREADABLE = re.compile(
     r"(un|not|non)[\s_-]*(readable|gradable|gradeable|assessable|interpretable|evaluable|diagnostic)|excluded?",
     re.IGNORECASE,

@@ -19,7 +19,7 @@ from fedmolar.data.images.picture import Picture
 from fedmolar.data.images.preprocessing import to_bytes
 from fedmolar.data.images.reading import UnreadableImage, as_text, looks_uncropped, read_picture
 from fedmolar.dental.classes import OVERLAP
-from fedmolar.dental.cutting import RECIPES, cut_molar
+from fedmolar.dental.cutting import RECIPES, ROOTS, cut_molar, view_of
 from fedmolar.dental.flaws import has_lettering, is_negative_crop
 from fedmolar.dental.locator.model import NONE_FOUND, Find, load_locator
 from fedmolar.dental.locator.views import whole
@@ -60,7 +60,7 @@ def objection_to_crop(pixels: np.ndarray, info: ModelInfo, alike: bool) -> str:
         recipe = f" --recipe {info.crop_recipe}" if info.crop_recipe else ""
         return f"looks like a whole radiograph; add --locator, or cut the molars out with `fedmolar crop{recipe}`"
     # The model's own images tell a negative better, and the rule of thumb does not hold for the paper's crops.
-    if not info.appearance and info.crop_recipe != "paper" and is_negative_crop(pixels):
+    if not info.appearance and info.crop_recipe != "paper" and info.view != ROOTS and is_negative_crop(pixels):
         return Flaw.NEGATIVE.value
     return Flaw.LETTERING.value if has_lettering(pixels) else ""
 
@@ -86,7 +86,7 @@ class RadiographPredictor:
     """
 
     def __init__(self, info: ModelInfo, locator: Path, device: str, recipe: str | None = None) -> None:
-        own = info.crop_recipe
+        own = ROOTS if info.view == ROOTS else info.crop_recipe
         if own and recipe and own != recipe:
             raise InputError(f"The model's crops were cut by the recipe {own}. Leave --recipe out.")
         self._info, self._recipe = info, own or recipe or _USUAL_RECIPE
@@ -130,7 +130,7 @@ class RadiographPredictor:
 
     def _molar(self, radiograph: Picture, find: Find, name: str, score: Score) -> Row:
         crop = cut_molar(radiograph.pixels, find.box, find.tooth, self._recipe)
-        row = score(replace(radiograph, pixels=crop.pixels), f"{name}_{find.tooth}")
+        row = score(replace(radiograph, pixels=crop.pixels, view=view_of(self._recipe)), f"{name}_{find.tooth}")
         row |= {"tooth": find.tooth, "locator_confidence": find.confidence}
         row |= zip(_EDGES, find.box.as_stored(radiograph.turn, *radiograph.pixels.shape[::-1]), strict=True)
         return row | {"notes": list(filter(None, [find.doubt, *row["notes"]]))}

@@ -19,11 +19,12 @@ from fedmolar.data.manifest import read_manifests
 from fedmolar.data.snapshot import Snapshot
 from fedmolar.data.splits import TEST, assign_splits, simulate_sites
 from fedmolar.dental.classes import OVERLAP, task_of
+from fedmolar.dental.cutting import ROOTS
 from fedmolar.dental.flaws import is_negative_crop
 from fedmolar.errors import InputError, suggest
 from fedmolar.progress import counted, say, warn
 from fedmolar.settings.loading import sets_epsilon
-from fedmolar.settings.schema import MAX_SITES, Settings
+from fedmolar.settings.schema import MAX_SITES, WIDE, Settings
 
 _SMALL_COHORT = 130  # In a larger one, the other images tell a negative better than anatomy does.
 
@@ -54,6 +55,8 @@ def load_data(
         return replace(earlier, cases=now.cases, hashes=now.hashes, splits=now.splits)
     manifest = check_data(paths, settings, site=site, trains=trains)
     manifest.raise_errors()
+    if settings.view.name not in (WIDE, manifest.view):
+        say(f"The data have no column image_{settings.view.name}, so the study takes `image`.")
     for note in manifest.notes:
         say(note)
     for warning in manifest.warnings:
@@ -80,7 +83,7 @@ def check_data(paths: Sequence[Path], settings: Settings, *, site: str | None = 
     manifest = _checked_tables(paths, settings, site, trains)
     if manifest.splits:
         cases = manifest.cases
-        by_anatomy = len(cases) < _SMALL_COHORT and "paper" not in set(cases.get("crop_recipe", ()))
+        by_anatomy = len(cases) < _SMALL_COHORT and not {"paper", ROOTS} & set(cases.get("crop_recipe", ()))
         screen = partial(_screen_crop, by_anatomy=by_anatomy) if manifest.task == OVERLAP else None
         check_images(manifest, settings.image, screen)
     return manifest
@@ -88,7 +91,8 @@ def check_data(paths: Sequence[Path], settings: Settings, *, site: str | None = 
 
 def _checked_tables(paths: Sequence[Path], settings: Settings, site: str | None, trains: bool) -> Manifest:
     """The cases and, unless the tables are past use, their splits."""
-    manifest = read_manifests(paths, task_of(settings.data.classes), settings.data, settings.analysis.subgroups)
+    task = task_of(settings.data.classes)
+    manifest = read_manifests(paths, task, settings.data, settings.analysis.subgroups, settings.view.name)
     cases = manifest.cases
     if cases.empty:
         return manifest

@@ -103,12 +103,14 @@ class Scorer:
         return prepared.row
 
     def _prepare(self, picture: Picture, name: str, row: Row) -> _Prepared:
-        reason = self._reason_to_withhold(picture.pixels)
+        reason = self._reason_to_withhold(picture)
         row["notes"] = [*([f"{reason} (no decision)"] if reason else []), *picture.doubts]
         return _Prepared(preprocess(picture.pixels, self.model.info.image), name, bool(reason), row)
 
-    def _reason_to_withhold(self, pixels: np.ndarray) -> str:
-        info, appearance = self.model.info, self.model.info.appearance
+    def _reason_to_withhold(self, picture: Picture) -> str:
+        info, appearance, pixels = self.model.info, self.model.info.appearance, picture.pixels
+        if picture.view != info.view:
+            return f"shows the view {picture.view}, but the model takes {info.view}, as `fedmolar crop` cuts it"
         flaw = flaw_of(pixels, info.image)
         if flaw and not (flaw is Flaw.NOISE and appearance):  # Its own images tell a model's textures from noise.
             return flaw.value

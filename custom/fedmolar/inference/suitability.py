@@ -12,6 +12,15 @@ from fedmolar_analysis.render.wording import listing
 _TOO_GOOD = "This is no external validation, and every figure is likely to be too good."
 
 
+def refuse_other_views(models: Sequence[FinishedModel], view: str) -> None:
+    """Raise InputError unless all `models` were trained on the `view` that the images show."""
+    if other := next((model for model in models if model.info.view != view), None):
+        raise InputError(
+            f"{other.name} takes the view {other.info.view}, but the images show the view {view}. Give it a manifest "
+            "that `fedmolar crop` wrote, in a validation without models of another view."
+        )
+
+
 def refuse_other_recipes(models: Sequence[FinishedModel], recipes: Collection[str | None], whose: str) -> None:
     for model in models:
         if (own := model.info.crop_recipe) and (others := sorted(set(filter(None, recipes)) - {own})):

@@ -45,6 +45,8 @@ class Architecture(BaseModel):
     normalisation: Normalisation = Normalisation()
     layer: StrictInt | str | None = None  # If set, the network is frozen and cut off after this layer.
     grid: int = Field(4, ge=1, le=16)
+    # Not written where it is the whole map, so that such an encoder keeps its id, and with it its stored features.
+    centre: float = Field(1.0, gt=0, le=1, exclude_if=lambda centre: centre == 1)
 
     def __hash__(self) -> int:
         return hash(json.dumps(self.model_dump(), sort_keys=True))  # Pydantic's own cannot hash a dict.
@@ -66,7 +68,7 @@ def resolve_architecture(settings: ModelSettings, pin: Pin | None = None) -> Arc
     """
     name = settings.name
     config = _hub_config(name, pin) if name.startswith(HUGGING_FACE) else {}
-    cut = {} if settings.layer is None else {"layer": settings.layer, "grid": settings.grid}
+    cut = {} if settings.layer is None else settings.model_dump(include={"layer", "grid", "centre"})
     architecture = Architecture.model_validate({"name": name, "args": settings.args, "config": config, **cut})
     architecture.check()
     return architecture.model_copy(update={"normalisation": _published_normalisation(name, pin)})

@@ -54,17 +54,18 @@ class GridHead(nn.Module):
 class LinearProbe(Backbone):
     """`encoder` up to `layer`, averaged into grid x grid cells, under a head of `outputs` that starts at zero.
 
+    The cells cover the `centre` of the layer's map, a share of its side. The rest gives the encoder its context.
     The encoder is changed in place: it is frozen, and the layers after the cut lose their weights.
     """
 
     encoder: Backbone
     head: GridHead
 
-    def __init__(self, encoder: Backbone, layer: int | str, grid: int, outputs: int) -> None:
+    def __init__(self, encoder: Backbone, layer: int | str, grid: int, outputs: int, centre: float = 1) -> None:
         channels = _cut(encoder.eval().requires_grad_(False), layer)
         parts = nn.ModuleDict({"encoder": encoder, "head": GridHead(channels, grid, outputs)})
         super().__init__(parts, encoder.normalisation, encoder.example_size, partial(_converted, encoder))
-        self._layer = layer
+        self._layer, self._centre = layer, centre
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         """Return the logits of the normalised `inputs`, never in bf16."""
@@ -78,16 +79,31 @@ class LinearProbe(Backbone):
 
     def features(self, inputs: torch.Tensor) -> torch.Tensor:
         """Return (N, channels x grid x grid) for the normalised `inputs` (N, 3, H, W)."""
-        (found,) = self.encoder.feature_maps(inputs, [self.encoder.find_layer(self._layer)])
-        return functional.adaptive_avg_pool2d(found, self.head.grid).flatten(1).float()
+        return self._pooled(self._central_map(inputs)[0])
 
     def cell_contributions(self, inputs: torch.Tensor) -> torch.Tensor:
         """Return the exact heat map of `inputs`, which `grad_cam` gives in place of its own estimate."""
-        return self.head.contributions(self.features(inputs))
+        found, margin = self._central_map(inputs)
+        cells = self.head.contributions(self._pooled(found))
+        if not margin:
+            return cells
+        return functional.pad(functional.interpolate(cells, found.shape[-2:], mode="bilinear"), [margin] * 4)
+
+    def _central_map(self, inputs: torch.Tensor) -> tuple[torch.Tensor, int]:
+        """The part of the layer's map that the cells cover, and how many rows are left out at each edge."""
+        (found,) = self.encoder.feature_maps(inputs, [self.encoder.find_layer(self._layer)])
+        side = min(found.shape[-2:])
+        margin = min(round(side * (1 - self._centre) / 2), (side - 1) // 2)
+        return functional.pad(found, [-margin] * 4), margin
+
+    def _pooled(self, found: torch.Tensor) -> torch.Tensor:
+        return functional.adaptive_avg_pool2d(found, self.head.grid).flatten(1).float()
 
     def fingerprint(self) -> str:
         """Equal for probes that give the same features, whatever their heads."""
-        digest = hashlib.blake2b(repr((self.encoder, self._layer, self.head.grid, self.normalisation)).encode())
+        digest = hashlib.blake2b(
+            repr((self.encoder, self._layer, self.head.grid, self._centre, self.normalisation)).encode()
+        )
         for tensor in self.encoder.state_dict().values():
             digest.update(tensor.cpu().numpy().tobytes())
         return digest.hexdigest()

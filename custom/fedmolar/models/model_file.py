@@ -16,7 +16,7 @@ from fedmolar.errors import InputError
 from fedmolar.imports import is_import_path
 from fedmolar.models.architecture import Architecture
 from fedmolar.models.tensor_files import DamagedFile, load_arrays, load_record, save_arrays
-from fedmolar.settings.schema import ImageSettings
+from fedmolar.settings.schema import WIDE, ImageSettings
 from fedmolar_analysis.files import safe_name
 from fedmolar_analysis.results.records import Performance
 from fedmolar_analysis.task import Task
@@ -67,6 +67,7 @@ class ModelInfo(BaseModel):
     image: ImageSettings
     classes: tuple[str, str]
     crop_recipe: str | None = None
+    view: str = WIDE  # It decides on no image of another.
     phantoms: bool = False
     origin: Origin | None = None
     appearance: Appearance | None = None  # Of the training images, if enough of them were described.

@@ -36,9 +36,8 @@ def build_network(architecture: Architecture, outputs: int = CLASSES) -> Backbon
 
 def with_cut(network: Backbone, architecture: Architecture, outputs: int) -> Backbone:
     """Return `network` as it is or, if `architecture` names a layer, frozen and cut under a head of `outputs`."""
-    return (
-        network if architecture.layer is None else LinearProbe(network, architecture.layer, architecture.grid, outputs)
-    )
+    layer, grid, centre = architecture.layer, architecture.grid, architecture.centre
+    return network if layer is None else LinearProbe(network, layer, grid, outputs, centre)
 
 
 def whole_network(architecture: Architecture, outputs: int) -> Backbone:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
-from fedmolar.settings.schema import SharingLevel
+from fedmolar.settings.schema import WIDE, SharingLevel
 
 Split = Literal["train", "validation", "test"]
 # The prefixes under which arrays travel in one message.
@@ -31,6 +31,7 @@ class Description(Message):
     classes: tuple[str, ...]
     phantoms: bool
     crop_recipe: str | None = None
+    view: str = Field(WIDE, pattern="^[a-z]{1,20}$")
 
 
 class KeyOffer(Message):

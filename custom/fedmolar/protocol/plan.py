@@ -19,7 +19,7 @@ from fedmolar.privacy.accounting import cost_of
 from fedmolar.protocol.learners import NETWORK, Learner, learner_of
 from fedmolar.protocol.protection import LEAST_ROSTER, check_bounded, check_epsilon, check_secure_sums
 from fedmolar.settings.loading import DEFAULT_VARIANT, variants_of
-from fedmolar.settings.schema import Settings
+from fedmolar.settings.schema import WIDE, Settings
 from fedmolar.strategies import ARMS, CENTRALIZED, EXACT, LOCAL, model_name, strategy_class
 from fedmolar_analysis.files import read_json, safe_name
 from fedmolar_analysis.roles import POOLED, variant_without
@@ -114,6 +114,7 @@ class StudyPlan(BaseModel):
     folder: str | None = None
     settings: Settings
     models: tuple[FinishedModel, ...] = ()  # If there are any, the study is their validation, and nothing trains.
+    view: str = WIDE  # That of the data, which each site finds for itself. The settings cover either case.
     # The server alone obeys these two.
     pins: dict[str, Pin] = Field(default_factory=dict)  # By variant, the initial weights that it must find.
     allow_training_images: bool = False  # Whether a validation goes on with cases that trained one of its models.
@@ -123,6 +124,11 @@ class StudyPlan(BaseModel):
         """Return the plan in a job's `config_folder`."""
         return cls.model_validate(read_json(config_folder / STUDY_FILE))
 
+    def in_view(self, view: str) -> StudyPlan:
+        """Return the plan for data that were found to have this `view`. Its terms stay the same."""
+        # Made afresh, as a copy would keep the cached properties.
+        return self if view == self.view else self.model_validate(self.model_dump() | {"view": view})
+
     @property
     def clients(self) -> tuple[str, ...]:
         """The names of NVFlare's clients."""
@@ -131,7 +137,7 @@ class StudyPlan(BaseModel):
     @cached_property
     def variants(self) -> dict[str, Settings]:
         """The named variants and, for leave-one-site-out, each of them again without each site."""
-        named = variants_of(self.settings)
+        named = variants_of(self.settings, self.view)
         return named | {name: testing_only(named[base], site) for name, (base, site) in self._without_a_site.items()}
 
     @cached_property
@@ -247,7 +253,7 @@ class StudyPlan(BaseModel):
     @cached_property
     def terms(self) -> str:
         """A hash of all that the study asks of sites. It leaves out its id, and how the work is carried out."""
-        left_out: dict[str, Any] = dict.fromkeys(["id", "pins", "allow_training_images"], True)
+        left_out: dict[str, Any] = dict.fromkeys(["id", "view", "pins", "allow_training_images"], True)
         left_out["settings"] = {"run": True, "federation": {"timeout"}}
         return digest(self.model_dump(mode="json", exclude=left_out))
 

@@ -73,7 +73,7 @@ class RunData:
     @cached_property
     def variants(self) -> dict[str, Settings]:
         """Each variant's settings, by its name."""
-        return variants_of(self.info.settings)
+        return variants_of(self.info.settings, self.info.view)
 
     @cached_property
     def kinds(self) -> dict[str, str]:

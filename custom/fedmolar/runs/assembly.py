@@ -100,6 +100,7 @@ def _write_models(
                 image=result.image,
                 classes=info.classes,
                 crop_recipe=info.crop_recipe,
+                view=info.view,
                 phantoms=info.phantoms,
             )
             if result.has_site_models and site is None:

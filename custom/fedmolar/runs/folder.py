@@ -15,7 +15,7 @@ from fedmolar.models.hub import Pin
 from fedmolar.protocol.messages import Description
 from fedmolar.protocol.plan import FinishedModel
 from fedmolar.runs.upgrade import RUN_FORMAT, run_record
-from fedmolar.settings.schema import Settings, SharingLevel
+from fedmolar.settings.schema import WIDE, Settings, SharingLevel
 from fedmolar_analysis.files import read_json, unescape_cell, write_json, write_text
 from fedmolar_analysis.results.records import ReferenceStandard
 from fedmolar_analysis.task import Task
@@ -78,6 +78,7 @@ class RunInfo(BaseModel):
         models: If there are any, the run is a validation of these, and trains nothing.
         allow_training_images: Whether that validation accepts cases that are known to have trained a model.
         initial_weights: By variant, what its initial weights were, so that a change can be refused.
+        view: The one that the data were found to have. `variants_of` gives the settings for it.
         warnings: How many warnings of each kind the data checks gave. Their texts are in `work/checks.txt`.
         incidents: What befell the study, such as a lost site.
         cautions: Doubts about the results themselves, which the report's first screen spells out.
@@ -104,6 +105,7 @@ class RunInfo(BaseModel):
     phantoms: bool = False
     classes: tuple[str, ...] = task_of(None).classes
     crop_recipe: str | None = None
+    view: str = WIDE
     sites: dict[str, SiteInfo] = {}
     reference_standards: list[ReferenceStandard] = []
     notes: list[str] = []

@@ -55,7 +55,7 @@ def record_checks(run: RunFolder, info: RunInfo, snapshot: Snapshot) -> None:
 def record_data(run: RunFolder, info: RunInfo, manifests: Sequence[Path], snapshot: Snapshot) -> None:
     """Give the simulated sites of `run` the `snapshot` of the `manifests`, and record both for later commands."""
     record_checks(run, info, snapshot)
-    info.data_hash = snapshot.data_hash
+    info.data_hash, info.view = snapshot.data_hash, snapshot.view
     snapshot.write(run.site_work / SNAPSHOT_FILE)
     # This copy outlasts the run, so it has no more of the manifest than split.csv has.
     replace(snapshot, cases=known_columns(snapshot.cases, info.settings.analysis)).write(run.work / SNAPSHOT_FILE)
@@ -69,7 +69,7 @@ def kept_snapshot(run: RunFolder) -> Snapshot | None:
 
 def resumed_run_info(info: RunInfo, settings: Settings) -> RunInfo:
     """Return `info` running again with `settings`, or raise InputError if they do more than add to its own."""
-    if changes := conflicts(info.settings, settings):
+    if changes := conflicts(info.settings, settings, info.view):
         raise InputError(
             f"Cannot resume with changed settings: {'; '.join(changes)}. Repeat them, or start a new run. "
             "Only arms, seeds, folds and variants can be added."
@@ -95,7 +95,7 @@ def has_nothing_to_do(info: RunInfo, settings: Settings) -> bool:
 def before_abandoned_growth(info: RunInfo, settings: Settings) -> RunInfo | None:
     """Return the finished run that `info` grew from, if `settings` give up additions that never finished."""
     finished = [place for place, stage in enumerate(info.stages) if stage.finished]
-    if info.status == "complete" or not finished or not conflicts(info.settings, settings):
+    if info.status == "complete" or not finished or not conflicts(info.settings, settings, info.view):
         return None
     stages, last = info.stages[: finished[-1]], info.stages[finished[-1]]
     pins = {name: pin for name, pin in info.initial_weights.items() if name in variants_of(last.settings)}

@@ -15,7 +15,9 @@ from fedmolar_analysis.options import AnalysisOptions
 
 _SPLIT_COLUMNS = ["case", "image", "site", "patient", "label", "split", "fold", "subclass"]
 _PREDICTION_COLUMNS = ["case", "site", "patient", "split", "label", "model", "variant", "fold", "seed", "logit"]
-_KNOWN_COLUMNS = re.compile("|".join([*_SPLIT_COLUMNS, "source", "crop_recipe", "roi_(left|top|right|bottom)"]))
+_KNOWN_COLUMNS = re.compile(
+    "|".join([*_SPLIT_COLUMNS, "image_wide", "source", "crop_recipe", "roi_(left|top|right|bottom)"])
+)
 MODEL_KEY = ["model", "variant", "fold", "seed"]
 COSTS = ["kind", "megabytes", "seconds", "images", "training_seconds", "penalty"]
 

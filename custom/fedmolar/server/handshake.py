@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from fedmolar.data.fingerprint import study_hash
 from fedmolar.errors import InputError, RunFailed
-from fedmolar.inference.suitability import refuse_other_recipes, validation_cautions
+from fedmolar.inference.suitability import refuse_other_recipes, refuse_other_views, validation_cautions
 from fedmolar.protocol.envelopes import SiteFailure
 from fedmolar.protocol.messages import Description
 from fedmolar.protocol.overlap import check_overlap
@@ -17,6 +17,7 @@ from fedmolar.runs.folder import SiteInfo
 from fedmolar.runs.model_files import refuse_training_images
 from fedmolar.server.initial import initial_model, write_initial_models
 from fedmolar.server.roster import Roster
+from fedmolar.settings.schema import WIDE
 
 PHANTOM_NOTICE = "The data are phantoms: synthetic images, which say nothing about patients."
 
@@ -36,6 +37,7 @@ def meet_sites(roster: Roster) -> None:
     roster.sites = {site: reply.description for site, reply in replies.items()}
     roster.appearances = {site: reply.appearance for site, reply in replies.items() if reply.appearance}
     roster.require_quorum(list(roster.sites) if plan.models else roster.trainers)
+    _agree_on_view(roster)
     _record_sites(roster, replies)
     if not plan.models:
         _check_training(roster)
@@ -68,6 +70,19 @@ def _propose(roster: Roster) -> None:
         raise RunFailed(" ".join(str(SiteFailure(sites, cause)) for cause, sites in refusals.items()))
 
 
+def _agree_on_view(roster: Roster) -> None:
+    """A site takes the view that the study asks for only if it has it, and one model cannot learn from two."""
+    first, *others = {about.view for about in roster.sites.values()}
+    if others:
+        each = ", ".join(f"{site}: {about.view}" for site, about in roster.sites.items())
+        raise InputError(
+            f"The sites' images show different views ({each}). Have all cut theirs with `fedmolar crop` or, to train "
+            f"on what every manifest has, add --set view.name={WIDE}."
+        )
+    refuse_other_views(roster.plan.models, first)
+    roster.plan = roster.plan.in_view(first)
+
+
 def _record_sites(roster: Roster, replies: Mapping[str, DescribeReply]) -> None:
     recipes = {about.crop_recipe for about in roster.sites.values()}
     with roster.progress.updating() as info:
@@ -76,7 +91,7 @@ def _record_sites(roster: Roster, replies: Mapping[str, DescribeReply]) -> None:
             known.counts = [count.model_dump() for count in reply.counts]
         info.classes, info.models = next(iter(roster.sites.values())).classes, list(roster.plan.models)
         info.phantoms = all(about.phantoms for about in roster.sites.values())
-        info.crop_recipe = recipes.pop() if len(recipes) == 1 else None
+        info.crop_recipe, info.view = recipes.pop() if len(recipes) == 1 else None, roster.plan.view
         # `run` has hashed the whole snapshot already, also the data of a site that does not answer.
         if not (roster.plan.folder and info.data_hash):
             info.data_hash = study_hash({site: known.data_hash for site, known in info.sites.items()})

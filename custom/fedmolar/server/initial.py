@@ -71,7 +71,7 @@ def write_initial_models(plan: StudyPlan, run: RunFolder, recorded: Mapping[str,
         InputError: If weights that are needed are no longer the pinned ones.
     """
     pins = {**(recorded or {}), **plan.pins}
-    for variant, settings in variants_of(plan.settings).items():
+    for variant, settings in variants_of(plan.settings, plan.view).items():
         if missing := [seed for seed in plan.settings.seeds if not _is_whole(_file(run, settings.model, seed))]:
             # Imported here because a server that finds the files needs no torch, and starts seconds sooner.
             from fedmolar.models.pretrained import pin_weights

@@ -14,15 +14,16 @@ _FREE = (
     *("federation.timeout", "federation.quorum", "analysis.pictures"),
     # These say how the data are read. The data's hash tells whether that has changed them.
     *("data.columns", "data.one_image_per_patient", "data.ids_by_site"),
+    *("view.name", "view.size", "view.centre"),
 )
 _LISTS = ("arms", "seeds", "split.fold")
 
 Item = TypeVar("Item")
 
 
-def conflicts(before: Settings, now: Settings) -> list[str]:
-    """Return, in words, each change from `before` to `now` that is more than an addition."""
-    old, new = variants_of(before), variants_of(now)
+def conflicts(before: Settings, now: Settings, view: str | None = None) -> list[str]:
+    """Return, in words, each change from `before` to `now` that is more than an addition, for data of this `view`."""
+    old, new = variants_of(before, view), variants_of(now, view)
     found = [f"the seed {seed} is gone" for seed in _only_in(before.seeds, now.seeds)]
     found += [f"fold {fold} is gone" for fold in _only_in(before.split.chosen_folds, now.split.chosen_folds)]
     if sets_epsilon(now) and not sets_epsilon(before):

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
 from fedmolar.errors import InputError, suggest
-from fedmolar.settings.schema import Settings
+from fedmolar.settings.schema import WIDE, Settings
 
 PRESETS = sorted(
     file.name.removesuffix(".yaml")
@@ -27,6 +27,7 @@ _FIXED = (
     *("federation.test_only", "federation.sharing", "federation.share_local_models"),
     *("federation.quorum", "federation.timeout", "privacy.secure_sum", "privacy.bounded"),
 )
+_SET_BY_VIEW = {"size": "image", "centre": "model"}  # Each key of `view`, and the section that has it too.
 
 Schema = TypeVar("Schema", bound=BaseModel)
 _TEXT, _NULL = "tag:yaml.org,2002:str", "tag:yaml.org,2002:null"
@@ -47,15 +48,24 @@ def load_settings(config: str | Path = "paper", overrides: Sequence[str] | Mappi
 def overridden(values: Mapping[str, Any], overrides: Sequence[str] | Mapping[str, Any]) -> Settings:
     """Return the settings with these `values`, after the `overrides`: `KEY=VALUE` texts, or a mapping."""
     if isinstance(overrides, Mapping):
-        values, overrides = merged(values, to_jsonable_python(dict(overrides), fallback=_as_plain)), ()
+        values, overrides = _changed(values, to_jsonable_python(dict(overrides), fallback=_as_plain)), ()
     for override in overrides:
         key, equals, text = override.partition("=")
         if not equals or not key.strip():
             raise InputError(f"--set takes KEY=VALUE, such as train.rounds=5, but got {override!r}.")
-        values = merged(values, {key.strip(): parse_yaml(text, f"--set {key}", kind_of(key.strip(), Settings))})
+        values = _changed(values, {key.strip(): parse_yaml(text, f"--set {key}", kind_of(key.strip(), Settings))})
     settings = validated(Settings, values)
     variants_of(settings)
     return settings
+
+
+def _changed(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """As `merged`. What `changes` set holds in every view, whatever `values` had for one."""
+    named = merged({}, changes)
+    own = [
+        key for key, section in _SET_BY_VIEW.items() if isinstance(named.get(section), dict) and key in named[section]
+    ]
+    return merged(merged(values, {f"view.{key}": None for key in own}), changes)
 
 
 def _as_plain(value: Any) -> Any:
@@ -67,16 +77,23 @@ def _as_plain(value: Any) -> Any:
     return value.tolist()
 
 
-def variants_of(settings: Settings) -> dict[str, Settings]:
-    """Return the full settings of each variant that `settings` name; without any, themselves as `default`."""
+def variants_of(settings: Settings, view: str | None = None) -> dict[str, Settings]:
+    """Return the full settings of each variant that `settings` name; without any, themselves as `default`.
+
+    `view` is the one that the data were found to have. If the settings ask for it, its own values apply.
+    """
     base = settings.model_dump(mode="json", exclude={"variants"})
+    if view == settings.view.name != WIDE:
+        base = _changed(
+            base, {f"{to}.{key}": base["view"][key] for key, to in _SET_BY_VIEW.items() if base["view"][key]}
+        )
     resolved = {}
     for name, changes in (settings.variants or {DEFAULT_VARIANT: {}}).items():
         try:
             variant = validated(Settings, merged(base, changes))
         except InputError as error:
             raise InputError(f"Variant {name}: {error}") from error
-        for key in differing_keys(settings.model_copy(update={"variants": {}}), variant):
+        for key in differing_keys(validated(Settings, base), variant):
             if key.partition(".")[0] not in _VARIABLE or key in _FIXED:
                 raise InputError(f"Variant {name} changes {key}, which all variants of a study share.")
         resolved[name] = variant
@@ -151,7 +168,7 @@ def _read_config(config: str) -> dict[str, Any]:
     base = values.pop("extends", "paper")
     if base not in PRESETS:
         raise InputError(f"{config}: `extends: {base}` names no preset. {suggest(str(base), PRESETS)}")
-    return merged(_read_config(base), values)
+    return _changed(_read_config(base), values)
 
 
 def _explain(schema: type[BaseModel], detail: Mapping[str, Any]) -> str:

@@ -20,6 +20,7 @@ from pydantic import (
 from fedmolar_analysis.options import AnalysisOptions
 
 MAX_SITES = 256
+WIDE = "wide"  # The view of every image whose file names no other.
 SharingLevel = Literal["summaries", "histograms", "cases"]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
@@ -84,6 +85,9 @@ class ModelSettings(Section):
         "A name such as `layer3`, or n for a transformer's nth block.",
     )
     grid: int = Field(4, ge=1, le=16, description="With `model.layer`: cells along each side of the layer's map.")
+    centre: float = Field(
+        1.0, gt=0, le=1, description="With `model.layer`: the central share of the map's side that those cells cover."
+    )
 
     @property
     def frozen(self) -> bool:
@@ -92,6 +96,16 @@ class ModelSettings(Section):
 
     def __hash__(self) -> int:
         return hash(json.dumps(self.model_dump(), sort_keys=True))  # Pydantic's own cannot hash a dict.
+
+
+class ViewSettings(Section):
+    """The view of each case that a study takes where its data have it. Other data are taken as they are."""
+
+    name: str = Field(
+        WIDE, pattern="^[a-z]{1,20}$", description="`roots` takes the manifest's `image_roots` in place of `image`."
+    )
+    size: int | None = Field(None, ge=32, le=1024, description="`image.size` in that view, unless you set that too.")
+    centre: float | None = Field(None, gt=0, le=1, description="`model.centre` in that view, unless you set that too.")
 
 
 class PhantomSettings(Section):
@@ -286,6 +300,7 @@ class Settings(Section):
     )
     model: ModelSettings = ModelSettings()
     image: ImageSettings = ImageSettings()
+    view: ViewSettings = ViewSettings()
     data: DataSettings = DataSettings()
     phantoms: PhantomSettings = PhantomSettings()
     split: SplitSettings = SplitSettings()

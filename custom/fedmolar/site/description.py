@@ -59,6 +59,7 @@ def description_of(snapshot: Snapshot, site: str) -> Description:
         fixed_split=bool(data.cases["split"].ne("").groupby(data.cases["patient"]).any().all()),
         classes=snapshot.classes,
         phantoms=snapshot.phantoms,
+        view=snapshot.view,
         # Any other text in that column is the site's own, and stays.
         crop_recipe=recipes.pop() if len(recipes) == 1 and recipes <= set(RECIPES) else None,
     )

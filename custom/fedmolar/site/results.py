@@ -94,7 +94,7 @@ def write_own_report(order: Order[WriteOwnReport]) -> Outgoing:
     context, site = order.context, order.site
     run, description, cost = context.run_folder(site), own_description(context, site), context.last_cost
     info = new_run_info(context.settings, simulated=False).model_copy(
-        update=description.model_dump(include={"classes", "phantoms", "crop_recipe", "data_hash"})
+        update=description.model_dump(include={"classes", "phantoms", "crop_recipe", "view", "data_hash"})
     )
     hardware = cost.model_dump(include={"device", "precision", "threads"}) if cost else {}
     info.sites = {site: SiteInfo.of(description).model_copy(update=hardware)}

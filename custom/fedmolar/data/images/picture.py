@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from fedmolar.settings.schema import WIDE
+
 DAMAGED_PIXELS = "its pixels are damaged or cut short"
 # The one doubt that spoils a picture: no crop, training or decision may rest on it.
 WINDOW_HIDES = "the DICOM window or lookup table hides the picture, turning most of its greys black or white"
@@ -26,6 +28,7 @@ class Picture:
         burned_in: Whether DICOM's Burned In Annotation says that the pixels identify the patient.
         turn: How DICOM's Patient Orientation turned the stored pixels, as an EXIF orientation; 1 is not at all.
             Viewers and annotation tools show the pixels as they are stored.
+        view: Which part of its case it shows. A model decides only on the view that it was trained on.
     """
 
     pixels: np.ndarray
@@ -33,6 +36,7 @@ class Picture:
     patient_id: str = field(default="", repr=False)
     burned_in: bool = False
     turn: int = 1
+    view: str = WIDE
 
     @property
     def stored_size(self) -> tuple[int, int]:

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import io
 import logging
+import re
 import struct
 import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 import cv2
 import imagecodecs
 import numpy as np
 import tifffile
-from PIL import ExifTags, Image, ImageFile
+from PIL import ExifTags, Image, ImageFile, PngImagePlugin
 from tifffile import COMPRESSION, PHOTOMETRIC, SAMPLEFORMAT, TiffFile, TiffPage
 
 from fedmolar.data.images.codestream import decode_stream, describe, ended
@@ -28,11 +30,13 @@ from fedmolar.data.images.picture import (
     refuse_size,
     upright,
 )
+from fedmolar.settings.schema import WIDE
 
 # Only these of Pillow's decoders see a user's file; some of the others start outside programs.
 _FORMATS = ("PNG", "JPEG", "BMP", "JPEG2000", "WEBP", "GIF", "PPM")
 _PNG = b"\x89PNG\r\n\x1a\n"
 _PNG_PICTURE_CHUNKS = (b"IHDR", b"PLTE", b"acTL", b"IDAT", b"IEND")
+_VIEW = "fedmolar-view"  # The key of a PNG's text.
 
 # Our own, lower pixel limit gives the message.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -54,6 +58,15 @@ def read_raster(content: bytes) -> Picture:
     if is_deep or stream.kind == "JPEG-LS":
         return Picture(grey(decode_stream(content, stream)))
     return Picture(_read(ended(content, stream)))
+
+
+def write_png(path: Path, pixels: np.ndarray, view: str = WIDE) -> None:
+    """Write grey `pixels` to `path`, marked with their `view` unless that is the wide one."""
+    texts = PngImagePlugin.PngInfo()
+    if view != WIDE:
+        texts.add_text(_VIEW, view)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path, "PNG", pnginfo=texts, compress_level=1)
 
 
 def pillow_grey(opened: Image.Image) -> np.ndarray:
@@ -111,9 +124,10 @@ def _read_png(content: bytes) -> Picture:
         # Pillow also gives up over what is no part of the picture: a large colour profile, a comment's checksum.
         kept = [chunk for kind, chunk in chunks if kind in _PNG_PICTURE_CHUNKS or (kind == b"eXIf" and _intact(chunk))]
         pixels = _read(b"".join([_PNG, *kept]))
-    if all(_intact(chunk) for kind, chunk in chunks if kind == b"IDAT"):
-        return Picture(pixels)
-    return Picture(pixels, ("the pixels do not match the file's own checksum, so may be damaged",))
+    is_whole = all(_intact(chunk) for kind, chunk in chunks if kind == b"IDAT")
+    doubts = () if is_whole else ("the pixels do not match the file's own checksum, so may be damaged",)
+    marks = (re.fullmatch(rb"tEXt%b\0([a-z]{1,20})" % _VIEW.encode(), chunk[4:-4]) for _, chunk in chunks)
+    return Picture(pixels, doubts, view=next((mark[1].decode() for mark in marks if mark), WIDE))
 
 
 def _png_chunks(content: bytes) -> Iterator[tuple[bytes, bytes]]:

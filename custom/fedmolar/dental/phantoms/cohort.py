@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from PIL import Image
 
+from fedmolar.data.images.raster import write_png
+from fedmolar.dental.cutting import RECIPES, ROOTS
 from fedmolar.dental.phantoms.drawing import Anatomy, Scanner, draw_molar, random_anatomy
-from fedmolar.dental.shapes import ROI_COLUMNS
+from fedmolar.dental.shapes import ROI_COLUMNS, Box
 from fedmolar.progress import counted
 from fedmolar.seeds import generator
 from fedmolar.settings.schema import PhantomSettings
@@ -53,6 +54,14 @@ class Phantom:
     anatomy: Anatomy
     image: np.ndarray
 
+    @property
+    def roots(self) -> np.ndarray:
+        """The window on its root tips, as `crop` cuts it. Every phantom lies as a 38 does."""
+        side, corners = len(self.image), self.anatomy.outline * len(self.image)
+        window = RECIPES[ROOTS](Box(*corners.min(axis=0), *corners.max(axis=0)), 38, side, side).box
+        left, top, right, bottom = map(round, window.within(side, side))
+        return self.image[top:bottom, left:right]
+
 
 def site_names(settings: PhantomSettings) -> list[str]:
     """Return the names of the sites that `settings` ask for."""
@@ -70,13 +79,13 @@ def write_cohort(folder: Path, settings: PhantomSettings, only: Sequence[str] | 
     for index, site in enumerate(counted("Drawing the sites' phantoms", site_names(settings))):
         if only is not None and site not in only:
             continue
-        (folder / site).mkdir(parents=True, exist_ok=True)
         for case in draw_site(index, settings):
             image = f"{site}/{case.patient}_{case.tooth}.png"
-            Image.fromarray(case.image).save(folder / image, compress_level=1)
+            write_png(folder / image, case.image)
+            write_png(folder / ROOTS / image, case.roots, ROOTS)
             rows.append(
                 {"image": image, "label": case.label, "site": site, "patient": case.patient, "tooth": case.tooth}
-                | {"age_group": case.age_group, "source": "phantom"}
+                | {"age_group": case.age_group, "source": "phantom", f"image_{ROOTS}": f"{ROOTS}/{image}"}
                 | dict(zip(ROI_COLUMNS, np.round(case.anatomy.region_of_interest, 3), strict=True))
             )
     # The manifest comes last, so that its presence means the cohort is whole.

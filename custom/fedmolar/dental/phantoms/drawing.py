@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 SIZE = 128
+_CROWN_HEIGHT, _CROWN_HALF_WIDTH = 0.155, 0.15
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,13 @@ class Anatomy:
         """Return the y of the canal's upper border at `x`."""
         along = x - self.apex_x
         return self.apex_y - self.depth * self.canal_width + self.canal_slope * along + self.canal_bend * along**2
+
+    @property
+    def outline(self) -> np.ndarray:
+        """The four corners around crown and roots as (x, y), leaning as the tooth does."""
+        up = np.array([0, 0, 1, 1]) * (self.root_length + _CROWN_HEIGHT)
+        across = np.array([-1, 1, 1, -1]) * _CROWN_HALF_WIDTH + self.tilt * up
+        return np.column_stack([self.apex_x + across, self.apex_y - up + self.canal_slope * across])
 
     @property
     def region_of_interest(self) -> tuple[float, float, float, float]:

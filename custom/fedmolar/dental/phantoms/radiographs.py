@@ -12,7 +12,6 @@ import pandas as pd
 from PIL import Image
 
 from fedmolar.dental.phantoms.cohort import Phantom, draw_site, site_names
-from fedmolar.dental.phantoms.drawing import Anatomy
 from fedmolar.progress import counted
 from fedmolar.seeds import generator
 from fedmolar.settings.schema import PhantomSettings
@@ -20,7 +19,6 @@ from fedmolar_analysis.files import atomic, write_csv, write_json
 
 WIDTH, HEIGHT = 1024, 512
 _PATCH, _FADE = 208, 20  # A molar's picture, and its border that fades into the jaw, in pixels.
-_CROWN_HEIGHT, _CROWN_HALF_WIDTH = 0.155, 0.15
 
 
 def write_radiographs(folder: Path, settings: PhantomSettings) -> Path:
@@ -48,7 +46,7 @@ def draw_radiograph(molars: Sequence[Phantom], rng: np.random.Generator) -> tupl
     ramp = np.clip(np.minimum(np.arange(_PATCH), np.arange(_PATCH)[::-1]) / _FADE, 0, 1)
     for molar in molars:
         left, top = rng.integers(680, 700), rng.integers(200, 225)
-        patch, outline = cv2.resize(molar.image, (_PATCH, _PATCH)), _outline(molar.anatomy) * _PATCH + (left, top)
+        patch, outline = cv2.resize(molar.image, (_PATCH, _PATCH)), molar.anatomy.outline * _PATCH + (left, top)
         if molar.tooth == 48:
             patch, left, outline[:, 0] = patch[:, ::-1], WIDTH - _PATCH - left, WIDTH - outline[:, 0]
         under = image[top : top + _PATCH, left : left + _PATCH]
@@ -67,13 +65,6 @@ def _jaw(bone: float, rng: np.random.Generator) -> np.ndarray:
             cv2.ellipse(image, (x, bite + side * 60), (9, 48), 0, 0, 360, bone + 45, cv2.FILLED)
             cv2.ellipse(image, (x, bite + side * 26), (17, 22), 0, 0, 360, bone + 75, cv2.FILLED)
     return cv2.blur(image, (5, 5)) + 4 * rng.standard_normal(image.shape, np.float32)
-
-
-def _outline(anatomy: Anatomy) -> np.ndarray:
-    """The four corners around crown and roots, leaning as the tooth does."""
-    up = np.array([0, 0, 1, 1]) * (anatomy.root_length + _CROWN_HEIGHT)
-    across = np.array([-1, 1, 1, -1]) * _CROWN_HALF_WIDTH + anatomy.tilt * up
-    return np.column_stack([anatomy.apex_x + across, anatomy.apex_y - up + anatomy.canal_slope * across])
 
 
 def _labelme(name: str, outlines: dict[int, np.ndarray]) -> dict[str, object]:
