@@ -128,5 +128,5 @@ def test_roboflow_copies_are_one_patient(write, row):
 
 
 def test_roboflow_copies_under_two_patients_are_refused(write):
-    with pytest.raises(InputError, match="copies of one picture, such as pano0, but their patients differ"):
+    with pytest.raises(InputError, match="copies of one picture, such as 'pano0', but their patients differ"):
         read(write(f"image,label,patient\n{COPIES[0]},0,a\n{COPIES[1]},0,b\n"))

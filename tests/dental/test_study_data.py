@@ -75,7 +75,7 @@ def test_sound_data_has_no_problem_and_each_file_its_hash(check):
         (("blank.png", 0, "a", "x"), "row 142: the image is blank"),
         (("marked.png", 0, "a", "x"), "image.scaling=robust"),
         (("outline.png", 0, "a", "x"), "row 142: the image has only two values, as a mask has"),
-        (("other.png", 0, "a", "1.23457E+11"), "row 142: patient 1.23457E+11 is a long id"),
+        (("other.png", 0, "a", "1.23457E+11"), "row 142: patient '1.23457E+11' is a long id"),
         (("other.png", 0, "b", "P-1"), "rows 3, 142: patient p1 is at two sites (a and b)"),
         (("copy-of-0", 0, "b", "x"), "rows 2, 142: the same picture .* at different sites"),
         (("resaved-0.jpg", 0, "a", "x"), "rows 2, 142: the same picture .* as different patients"),

@@ -43,9 +43,8 @@ def read_class_folders(folder: Path, task: Task, settings: DataSettings) -> Inpu
     table = InputTable(folder, cells, {name: name for name in cells}, columns)
     if len(images) < len(found):
         table.notes.append(f"{len(found) - len(images):,} masks are passed over.")
-    if not table.find("label") or (outside := table.cells.index[table.cells["label"] == ""]).size:
-        rows = outside if "label" in table.cells else names
-        raise InputError(f"{table.where(rows)}: in no class's folder. Move each into one, or away.")
+    labels = table.cells["label"] if table.find("label") else pd.Series("", names)
+    table.refuse(labels[labels == ""], "in no class's folder. Move each into one, or away.")
     return table
 
 

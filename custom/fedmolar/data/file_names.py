@@ -29,10 +29,8 @@ def source_stem(name: str) -> str:
 
 
 def shared_sources(names: pd.Series) -> pd.Series:
-    """Return, for each of the files' `names`, the picture that it shares with an augmented copy, or ""."""
+    """Return, for those of the files' `names` that share a picture with an augmented copy, that picture's stem."""
     distinct = names.unique()
     copied = {source_stem(name) for name in distinct if "rf" in name and source_stem(name) != plain_stem(name)}
-    if not copied:
-        return pd.Series("", index=names.index, dtype=object)
-    sources = pd.Series([source_stem(name) for name in distinct], index=distinct, dtype=object)
-    return names.map(sources.where(sources.isin(copied) & sources.duplicated(keep=False), ""))
+    sources = pd.Series({name: source_stem(name) for name in distinct if copied}, dtype=object)
+    return names.map(sources[sources.isin(copied) & sources.duplicated(keep=False)]).dropna().astype(object)

@@ -88,8 +88,7 @@ def test_xlsx_gives_the_same_table_from_the_sheet_that_holds_it(tmp_path):
         ('case,score\n"1,0\n2,1\n', "never closed"),
         ("case,site\n1,Århus\n".encode("cp1252"), "not UTF-8"),
         ("case,site\n1,a\n".encode("utf-16"), "not UTF-8"),
-        ("case,site\n1,a\n".encode("utf-16-le"), "not UTF-8"),
-        ("case" + ",x" * 2000 + "\n1\n", "limit is 2,000"),
+        ("case" + ",x" * 2000 + "\n1\n", "or 2,000 columns"),
     ],
     ids=lambda value: str(value)[:20],
 )

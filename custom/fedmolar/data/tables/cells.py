@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 
+import numpy as np
 import pandas as pd
 
 from fedmolar_analysis.files import unescape_cell
@@ -72,7 +73,15 @@ def loose_name(name: str) -> str:
     return " ".join(part.lstrip("0") or "0" for part in parts) or name
 
 
-def unwrapped(text: str) -> str:
+def category_key(text: str) -> str:
+    """Return a label's or rating's `text` as it is matched: `0.5` for `,50`, `2a` for `2 A`, `nogap` for `No-gap`."""
+    text = identifier(_unwrapped(plain_characters(text))).casefold()
+    if re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d\d?)?", text):
+        return np.format_float_positional(float(text.replace(",", ".")), trim="-")
+    return re.sub(r"(?<=\w)[\s_-]+(?=[^\W\d])|(?<=[^\W\d]{2})\.$", "", text)
+
+
+def _unwrapped(text: str) -> str:
     """Return `0.9` for the `text` tensor(0.9), np.float32(0.9) or [0.9]. Other text stays."""
     number = _WRAPPED_NUMBER.fullmatch(text) if text.endswith((")", "]")) else None
     return number[1] if number else text
@@ -80,7 +89,7 @@ def unwrapped(text: str) -> str:
 
 def to_number(text: str) -> float:
     """Return the number in `text`: NaN for a missing value, and infinity for text that is no number."""
-    number = plain_characters(unwrapped(text)).replace(",", ".").replace("_", "?")  # Python alone reads 1_0 as 10.
+    number = plain_characters(_unwrapped(text)).replace(",", ".").replace("_", "?")  # Python alone reads 1_0 as 10.
     try:
         return float(f"{number[:-1].strip()}e-2" if number.endswith("%") else number)
     except ValueError:

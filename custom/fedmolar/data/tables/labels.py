@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
-from fedmolar.data.tables.cells import identifier, is_missing, map_texts, plain_characters, unwrapped
+from fedmolar.data.tables.cells import category_key, is_missing, map_texts
 from fedmolar.data.tables.table import InputTable, name_rows
 from fedmolar.errors import InputError
 from fedmolar_analysis.task import Task
@@ -40,7 +39,7 @@ def read_labels(table: InputTable, task: Task) -> Labels:
     """Read the `label` column of `table` for this `task`. Whether an empty cell is a problem is the caller's to say."""
     refuse_like_classes(task.classes)
     typed = table.cells["label"]
-    keys, finer = map_texts(typed, _key), {_key(name): label for name, label in task.subclasses.items()}
+    keys, finer = map_texts(typed, category_key), {category_key(name): label for name, label in task.subclasses.items()}
     subclasses = _given_subclasses(table, keys, task)
     meanings, problems = _scheme(table, keys, task, has_subclasses=subclasses.ne("").any())
     if finer and finer.items() <= meanings.items():
@@ -65,31 +64,23 @@ def read_labels(table: InputTable, task: Task) -> Labels:
 
 def is_label(text: str, task: Task) -> bool:
     """Return whether some scheme of the `task` knows this `text`."""
-    return _key(text) in {*map(_key, [*task.classes, *task.subclasses]), *_DIGITS, *_TRUTH}
+    return category_key(text) in {*map(category_key, [*task.classes, *task.subclasses]), *_DIGITS, *_TRUTH}
 
 
 def refuse_like_classes(classes: Sequence[str]) -> None:
     """Raise InputError if two of these `classes` are one name to the reader of labels, or one is empty."""
-    if len({_key(name.strip()) for name in classes} - {""}) < len(classes):
+    if len({category_key(name) for name in classes} - {""}) < len(classes):
         raise InputError(f"The classes must differ by more than case, spaces and dashes, but are {list(classes)}.")
 
 
-def _key(text: str) -> str:
-    """A label as it is matched: `1` for `1.00` or `1E+00`, `2a` for `2 A`, `noeffect` for `No-effect`."""
-    text = unwrapped(plain_characters(text))
-    if digit := re.fullmatch(r"(\d)([.,]0*)?([eE]\+?0+)?|[.,]0+", text):
-        return digit[1] or "0"
-    return re.sub(r"(?<=\w)[\s_-]+(?=[^\W\d])", "", identifier(text).casefold())
-
-
 def _names(task: Task) -> dict[str, int]:
-    return {_key(name.strip()): label for label, name in enumerate(task.classes)}
+    return {category_key(name): label for label, name in enumerate(task.classes)}
 
 
 def _scheme(table: InputTable, keys: pd.Series, task: Task, has_subclasses: bool) -> tuple[dict[str, int], list[str]]:
     """What each key means in this file, and why that cannot be told. A finer class may be called 1 and count as 0."""
     present, names = set(keys.unique()), _names(task)
-    finer = {_key(name): label for name, label in task.subclasses.items()}
+    finer = {category_key(name): label for name, label in task.subclasses.items()}
     if not finer:
         if names.keys() & (present | _DIGITS.keys()):
             return names, []
@@ -115,7 +106,9 @@ def _scheme(table: InputTable, keys: pd.Series, task: Task, has_subclasses: bool
 def _given_subclasses(table: InputTable, keys: pd.Series, task: Task) -> pd.Series:
     """A `subclass` column, as fedmolar's own outputs have, if it holds the finer classes and agrees with the labels."""
     none = pd.Series("", index=keys.index, dtype=object)
-    given = map_texts(table.cells.get("subclass", none), lambda text: "" if is_missing(text) else _key(text).upper())
+    given = map_texts(
+        table.cells.get("subclass", none), lambda text: "" if is_missing(text) else category_key(text).upper()
+    )
     filled = given != ""
     agrees = given[filled].map(task.subclasses).eq(keys[filled].map(_DIGITS | _TRUTH | _names(task))).all()
     return given if agrees else none

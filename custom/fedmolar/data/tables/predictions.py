@@ -56,10 +56,8 @@ def read_predictions(
     if "model" in table.cells:
         units = _find_scores(table)
         rows = cases.assign(**{units: table.numbers(units)})
-        for _, own in rows.groupby("model", sort=False):
-            _refuse_unclear_scores(
-                table, units, own, task, vouched=units in table.columns, option=table.option(units, units)
-            )
+        for _, own in () if units in table.columns else rows.groupby("model", sort=False):
+            _refuse_unclear_scores(table, units, own, task, table.option(units, units))
     else:
         rows = _stacked(table, cases, task, taken=[*_ROLES, "label", *subgroups])
     _refuse_repeats(table, rows[rows["model"] == rows["model"].iloc[0]])
@@ -81,9 +79,7 @@ def _case_columns(table: InputTable, subgroups: Sequence[str]) -> dict[str, pd.S
     if not any(may_have_role(name, "site") for name in subgroups):
         table.refuse_open("site")
     if "patient" not in cells:
-        alike = [
-            name for name in cells if name != "case" and (may_have_role(name, "patient") or has_role(name, "image"))
-        ]
+        alike = [name for name in cells if may_have_role(name, "patient") or has_role(name, "image")]
         table.refuse_open("patient", [name for name in alike if 1 < cells[name].nunique() < columns["case"].nunique()])
     patients = with_copies_joined(table, named_patients(table), columns["case"])
     if patients.ne("").any():
@@ -100,8 +96,7 @@ def _label_columns(table: InputTable, task: Task) -> dict[str, pd.Series]:
     labels, cells = read_labels(table, task), table.cells
     if labels.problems:
         raise InputError("\n".join(labels.problems))
-    if (empty := cells.index[labels.values == UNKNOWN]).size:
-        raise InputError(f"{table.where(empty)}: label is empty. Fill it in, or remove the case for every model.")
+    table.refuse(cells["label"][labels.values == UNKNOWN], "label is empty. Fill it in, or remove the case everywhere.")
     table.notes.append(labels.reading)
     others = [name for name in cells if name != "label" and has_role(name, "label") and cells[name].nunique() == 2]
     rivals = [name for name in others if cells.groupby("label")[name].nunique().max() > 1]
@@ -144,10 +139,11 @@ def _stacked(table: InputTable, cases: pd.DataFrame, task: Task, taken: Sequence
     option, parts = f"--column models={','.join(table.titles[name] for name in names)}", []
     for model, name in zip(models, names, strict=True):
         part = cases.assign(model=identifier(model), **{units: table.numbers(name)})
-        if (empty := part.index[part[units].isna()]).size and home_of(model) is None:
-            raise InputError(f"{table.where(empty)}: {model} has no score. Every model must score every case.")
-        parts.append(part.drop(empty))  # A local model may have scored its own site alone.
-        _refuse_unclear_scores(table, name, parts[-1], task, vouched=bool(named), option=option)
+        if home_of(model) is None:  # A local model may have scored its own site alone.
+            table.refuse(part[units][part[units].isna()], f"{model} has no score. Every model must score every case.")
+        parts.append(part.dropna(subset=units))
+        if not named:
+            _refuse_unclear_scores(table, name, part, task, option)
     return pd.concat(parts)
 
 
@@ -175,31 +171,29 @@ def _holds_numbers(column: pd.Series) -> bool:
     return sum(math.isfinite(to_number(text)) for text in texts) > len(texts) / 2
 
 
-def _refuse_unclear_scores(
-    table: InputTable, name: str, rows: pd.DataFrame, task: Task, vouched: bool, option: str
-) -> None:
-    """Scores that may not be the positive class's give a confident wrong answer. Naming the column vouches for it."""
-    units = rows.columns[-1]
-    rows = rows.dropna(subset=units)
-    title, scores = table.titles[name], rows[units]
-    if vouched or scores.empty:
-        return
+def _refuse_unclear_scores(table: InputTable, name: str, rows: pd.DataFrame, task: Task, option: str) -> None:
+    """Scores that may not be the positive class's give a confident wrong answer. The `option` vouches for them."""
+    units, title = rows.columns[-1], table.titles[name]
+    scores = rows[units].dropna()
     within, enough = scores.between(0, 1), len(scores) >= _LEAST_TO_JUDGE
-    if _names_negative(title, task):
-        cause = "is by its title the negative class's. Give the positive class's: for a probability, 1 minus it"
-    elif _is_backwards(scores, rows["label"]):
-        cause = f"is higher for {task.classes[0]} than for {task.classes[-1]}. Give the positive class's score"
-    elif enough and (scores.between(0.5, 1).all() or scores.between(50, 100).all()):
-        cause = "is never below a half, like the probability of whichever class was chosen. Give the positive class's"
-    elif enough and units == "logit" and within.all():
-        cause = "lies between 0 and 1 throughout. If it holds probabilities, title it score"
-    elif (
-        strays := scores[~within] if units == "score" and within.mean() >= _NEARLY_ALL else scores[scores.isin(_CODES)]
-    ).size:
-        cause = f"has values far from its others, as in {name_rows(strays.index)}. Mend any that stand for no score"
-    else:
-        return
-    raise InputError(f"{table.path}: {title!r} {cause}. If it is right as it stands, add {option}")
+    strays = scores[~within] if units == "score" and within.mean() >= _NEARLY_ALL else scores[scores.isin(_CODES)]
+    causes = {
+        "is by its title the negative class's. Give the positive class's: for a probability, 1 minus it": (
+            _names_negative(title, task)
+        ),
+        f"is higher for {task.classes[0]} than for {task.classes[-1]}. Give the positive class's score": (
+            _is_backwards(scores, rows["label"][scores.index])
+        ),
+        "is never below a half, like the probability of whichever class was chosen. Give the positive class's": (
+            enough and (scores.between(0.5, 1).all() or scores.between(50, 100).all())
+        ),
+        "lies between 0 and 1 throughout. If it holds probabilities, title it score": (
+            enough and units == "logit" and within.all()
+        ),
+        f"has values far from its others, as in {name_rows(strays.index)}. Mend any that mean no score": strays.size,
+    }
+    if cause := next(filter(causes.get, causes), None):
+        raise InputError(f"{table.path}: {title!r} {cause}. If it is right as it stands, add {option}")
 
 
 def _names_negative(title: str, task: Task) -> bool:
@@ -220,18 +214,16 @@ def _is_backwards(scores: pd.Series, labels: pd.Series) -> bool:
 
 def _refuse_repeats(table: InputTable, rows: pd.DataFrame) -> None:
     """A case that counts twice narrows every interval. The analysis itself refuses an id that is given twice."""
-    if "site" in rows and (sites := rows["site"].drop_duplicates()).map(loose_name).duplicated().any():
+    if "site" in rows:
+        sites = rows["site"].drop_duplicates()
         alike = sites[sites.map(loose_name).duplicated(keep=False)]
-        raise InputError(f"{table.where(alike.index)}: the sites {', '.join(alike)} hardly differ. Spell each one way.")
+        table.refuse(alike, f"the sites {', '.join(alike)} hardly differ. Spell each one way.")
     if "case" in table.columns:
         return
     names = rows["case"].drop_duplicates()
     stems = names.map(lambda name: (name[: name.rfind(plain_stem(name))] + plain_stem(name)).casefold())
-    counts = rows.drop(columns=["case", "patient"], errors="ignore").value_counts()
     advice = "Give each case once. If they are different cases, add --column case=" + table.titles.get("case", "")
-    if (twice := names[stems.duplicated(keep=False)]).size:
-        raise InputError(
-            f"{table.where(twice.index)}: cases differ only in case or suffix, as {twice.iloc[0]} does. {advice}"
-        )
+    table.refuse(names[stems.duplicated(keep=False)], f"cases differ only in case or suffix, as {{}} does. {advice}")
+    counts = rows.drop(columns=["case", "patient"], errors="ignore").value_counts()
     if len(counts) >= _LEAST_TO_JUDGE / 2 and (times := np.gcd.reduce(counts.to_numpy())) > 1:
         raise InputError(f"{table.path}: every label and score is there {times} times. {advice}")

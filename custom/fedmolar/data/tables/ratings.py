@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from fedmolar.data.tables.cells import identifier, is_missing, loose_name, map_texts, plain_characters, plain_integer
+from fedmolar.data.tables.cells import category_key, identifier, is_missing, loose_name, map_texts, plain_characters
 from fedmolar.data.tables.roles import column_key, describes_case, has_role, is_computed, may_have_role
 from fedmolar.data.tables.table import InputTable, read_table
 from fedmolar.errors import InputError, suggest
@@ -57,34 +57,36 @@ def read_ratings(
         grades: Finer ratings, each with the grade that it counts as unless `categories` names it.
     """
     table = read_table(path, optional=("image", "rater", "rating"), columns=columns)
-    scale, codes = [_plain(text) for text in categories], [_plain(text) for text in missing]
-    if len({*scale, *codes} - {""}) < len(scale) + len(codes):
-        raise InputError(f"--categories and --missing must name each value once, but give {', '.join(scale + codes)}.")
+    scale, codes = {category_key(name): name.strip() for name in categories}, list(map(category_key, missing))
+    if len({*scale, *codes} - {""}) < len(categories) + len(codes):
+        raise InputError("--categories and --missing must name each value once.")
     given = _one_row_a_rating(table, raters)
-    names = list(given["rater"].unique())
+    names, keys = list(given["rater"].unique()), map_texts(given["rating"], category_key)
     if not 2 <= len(names) <= _MAX_RATERS:
         raise InputError(
             f"{path} has {len(names):,} rater(s), and needs 2 to {_MAX_RATERS}. {_LAYOUTS} "
             f"The columns are: {', '.join(table.titles.values())}. --raters names those that are raters."
         )
-    folded = {_plain(name): grade for name, grade in (grades or {}).items() if _plain(name) not in scale}
-    category = _category_reader(scale, codes, folded, dash_is_rating=given["rating"].eq("+").any())
-    rated = given.assign(category=map_texts(given["rating"], category)).query("category != ''")
+    folded = {category_key(name): grade for name, grade in (grades or {}).items() if category_key(name) not in scale}
+    unrated = keys.isin(codes) | map_texts(keys, is_missing) | (keys.eq("-") & keys.ne("+").all())
+    rated = given.assign(category=keys.replace(folded))[~unrated | keys.isin(scale)]
+    if rated.empty:
+        raise InputError(f"{path} holds no ratings.")
     if not raters and "rater" not in table.cells:
         _refuse_strangers(table, rated.pivot(index="image", columns="rater", values="category"))
     scale = scale or _default_scale(table, rated)
     if len(scale) > _MAX_CATEGORIES:
         raise InputError(f"{path} has {len(scale):,} categories, and the limit is {_MAX_CATEGORIES}.")
-    problem = f"is not among the categories {', '.join(scale)}. If it means no rating, name it with --missing"
+    listed = ", ".join(scale.values())
+    problem = f"is not among the categories {listed}. If it means no rating, name it with --missing"
     _refuse(table, rated[~rated["category"].isin(scale)], problem)
-    table.notes.append(f"The raters are {', '.join(names)}. The categories, in order, are {', '.join(scale)}.")
-    spelt = {_plain(text) for text in given["rating"].unique()}
-    read_as = {**folded, **dict.fromkeys(codes, "no rating")}
-    table.notes += [f"{text.upper()} counts as {grade}." for text, grade in read_as.items() if text in spelt]
+    table.notes.append(f"The raters are {', '.join(names)}. The categories, in order, are {listed}.")
+    read_as = folded | dict.fromkeys(codes, "no rating")
+    table.notes += [f"{key.upper()} counts as {grade}." for key, grade in read_as.items() if keys.eq(key).any()]
     # An image that nobody rated is not counted.
     places = rated.assign(place=pd.Index(scale, dtype=object).get_indexer(rated["category"]))
     places = places.pivot(index="image", columns="rater", values="place").reindex(columns=names)
-    return Ratings(places.fillna(-1).astype(int).rename_axis(index=None, columns=None), scale, table)
+    return Ratings(places.fillna(-1).astype(int).rename_axis(index=None, columns=None), list(scale.values()), table)
 
 
 def _one_row_a_rating(table: InputTable, named: Sequence[str]) -> pd.DataFrame:
@@ -100,8 +102,7 @@ def _one_row_a_rating(table: InputTable, named: Sequence[str]) -> pd.DataFrame:
     else:
         images = _images(table, unnamed=table.cells.columns[0] in map(column_key, named))
         columns = [name for name in table.cells if name != "image"] if named else _rater_columns(table)
-        by_rater = {table.titles[name]: table.cells[name] for name in columns}
-        given = pd.DataFrame(by_rater).melt(var_name=0, value_name=1, ignore_index=False)
+        given = table.cells[columns].rename(columns=table.titles).melt(var_name=0, value_name=1, ignore_index=False)
         given = given.set_axis(["rater", "rating"], axis=1).assign(image=images)
     by_key = {column_key(name): name for name in given["rater"].unique()}
     if strangers := [name for name in named if column_key(name) not in by_key]:
@@ -159,61 +160,30 @@ def _refuse_strangers(table: InputTable, ratings: pd.DataFrame) -> None:
     totals = numbers.sum(axis=1).unique()
     for name, column in ratings.items():
         own, others = set(column.dropna()), set(ratings.drop(columns=name).melt().iloc[:, -1].dropna())
-        if _plain(str(name)) in own | others:
-            cause = "is titled like a rating, so the header may be missing"
-        elif column.count() < _LEAST_TO_JUDGE:
-            continue
-        elif not own & others or (len(ratings.columns) > 2 and len(own - others) > 1):
-            cause = "is on another scale than the others"
-        elif closest.max() >= _RELATED and (closest[name] < _UNRELATED or len(own) == 1):
-            cause = "is unrelated to the others"
-        elif len(totals) == 1 and totals[0] > 1 and len(own) > 1:
-            cause = "adds up with the others to one total, as counts do"
-        else:
-            continue
-        raise InputError(f"{table.path}: column {name!r} {cause}. {_LAYOUTS} Or name the raters with --raters.")
+        causes = {"is titled like a rating, so the header may be missing": category_key(str(name)) in own | others}
+        if column.count() >= _LEAST_TO_JUDGE:
+            causes |= {
+                "is on another scale": not own & others or (len(ratings.columns) > 2 and len(own - others) > 1),
+                "is unrelated to the others": closest.max() >= _RELATED
+                and (closest[name] < _UNRELATED or len(own) < 2),
+                "adds up with the others to one total, as counts do": len(totals) == 1 and min(totals[0], len(own)) > 1,
+            }
+        if cause := next(filter(causes.get, causes), None):
+            raise InputError(f"{table.path}: column {name!r} {cause}. {_LAYOUTS} Or name the raters with --raters.")
 
 
-def _plain(text: str) -> str:
-    """One spelling for each rating: `0.5` for `0,50` and SPSS's `.50`, and `2a` for `2 A`."""
-    text = plain_integer(plain_characters(text.strip())).casefold()
-    if re.fullmatch(r"[-+]?\d*[.,]?\d+(e[-+]\d\d)?", text):
-        return np.format_float_positional(float(text.replace(",", ".")), trim="-")
-    return re.sub(r"^(\d) (?=[a-z]$)", r"\1", text)
-
-
-def _category_reader(
-    scale: list[str], codes: list[str], folded: Mapping[str, str], dash_is_rating: bool
-) -> Callable[[str], str]:
-    spellings = {_joined_words(text): text for text in (*codes, *scale)}
-
-    def category(typed: str) -> str:
-        text = _plain(typed)
-        text = text if text in scale else spellings.setdefault(_joined_words(text), text)
-        is_none = text in codes or is_missing(text) or (text == "-" and not dash_is_rating)
-        return "" if is_none and text not in scale else folded.get(text, text)
-
-    return category
-
-
-def _joined_words(text: str) -> str:
-    """`no change`, `No-change` and `no_change.` are one category."""
-    return re.sub(r"(?<=[^\W\d]{2})([\s_-]+(?=[^\W\d])|\.$)", "", text)
-
-
-def _default_scale(table: InputTable, rated: pd.DataFrame) -> list[str]:
+def _default_scale(table: InputTable, rated: pd.DataFrame) -> dict[str, str]:
     """Weighted kappa counts neighbours in the scale as one step apart, so its order and gaps must be certain."""
-    values = sorted(rated["category"].unique())
-    if not values:
-        raise InputError(f"{table.path} holds no ratings.")
-    numbers = sorted(filter(_NUMBER.fullmatch, values), key=float)
-    if not numbers and len(values) > 2:
-        raise InputError(
-            f"{table.path}: kappa depends on the order of {', '.join(values[:_MAX_CATEGORIES])}. Give them from lowest "
-            "to highest with --categories A,B,..., and any that means no rating with --missing."
-        )
+    spellings = rated.groupby("category")["rating"].first()
+    if not (numbers := sorted(filter(_NUMBER.fullmatch, spellings.index), key=float)):
+        if len(spellings) > 2:
+            raise InputError(
+                f"{table.path}: kappa depends on the order of {', '.join(spellings[:_MAX_CATEGORIES])}. Give them "
+                "from lowest to highest with --categories A,B,..., and any that means no rating with --missing."
+            )
+        return spellings.to_dict()
     advice = "If it means no rating, name it with --missing. If not, give the whole scale in order with --categories"
-    _refuse(table, rated[~rated["category"].isin(numbers or values)], f"is no number, as others are. {advice}")
+    _refuse(table, rated[~rated["category"].isin(numbers)], f"is no number, as others are. {advice}")
     steps = np.diff([float(text) for text in numbers])
     if len(numbers) > 2 and not np.allclose(steps, steps.min()):
         gap = steps.argmax()
@@ -221,13 +191,12 @@ def _default_scale(table: InputTable, rated: pd.DataFrame) -> list[str]:
         problem = f"lies across a gap in the scale, from {numbers[gap]} to {numbers[gap + 1]}. {advice}, as in 1..5"
         _refuse(table, rated[rated["category"] == far], problem)
     # A code such as 0 beside 1 to 3 leaves no gap. Unlike a grade, no two raters give it to the same image.
-    lowest = rated[rated["category"] == (numbers or values)[0]]
+    lowest = rated[rated["category"] == numbers[0]]
     if len(numbers) > 2 and numbers[0] in ("-1", "0") and len(lowest) > 2 and lowest["image"].is_unique:
         _refuse(table, lowest, f"is never given to one image by two raters. {advice}")
-    return numbers or values
+    return {number: number for number in numbers}
 
 
 def _refuse(table: InputTable, bad: pd.DataFrame, problem: str) -> None:
-    if not bad.empty:
-        rater, typed = bad["rater"].iloc[0], bad["rating"].iloc[0]
-        raise InputError(f"{table.where(bad.index[bad['rater'] == rater])}: {rater}'s rating {typed!r} {problem}.")
+    for rater, ratings in bad.groupby("rater", sort=False)["rating"]:
+        table.refuse(ratings, f"{rater}'s rating {{}} {problem}.")

@@ -18,14 +18,7 @@ import pandas as pd
 from fedmolar.data.file_names import plain_stem
 from fedmolar.data.tables.cells import as_shown, is_missing, map_texts, plain_integer, split_of, to_number
 from fedmolar.data.tables.roles import column_key, likeliest_columns, may_have_role
-from fedmolar.data.tables.sheets import (
-    MAX_TABLE_BYTES,
-    MAX_TABLE_ROWS,
-    SAVE_AS,
-    Expected,
-    read_csv_grid,
-    read_xlsx_grid,
-)
+from fedmolar.data.tables.sheets import MAX_TABLE_ROWS, Expected, read_grid
 from fedmolar.errors import InputError, suggest
 
 _SUMMARY = re.compile(
@@ -33,7 +26,6 @@ _SUMMARY = re.compile(
     r"|totaal|totale|somme|suma|mittelwert|moyenne|variance|(cohen.?s |weighted )?kappa|(% |percent )?agreement|auc"
     r"|sd|std(ev)?|(std\.?|standard) dev(iation|\.)?|(25|50|75)%)(:.*| ?\(n ?=.*)?|\(\d+ rows?( affected)?\)"
 )
-_OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".sav", ".dta", ".sas7bdat", ".rds", ".rdata", ".parquet")
 _LISTED_ROWS = 10
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _FLAGS = dict.fromkeys(("1", "true", "yes", "y", "x", "selected"), True) | dict.fromkeys(
@@ -56,7 +48,6 @@ def read_table(
     max_rows: int = MAX_TABLE_ROWS,
     optional: Sequence[str] = (),
     columns: Mapping[str, str] | None = None,
-    guessed: Sequence[str] = (),
 ) -> InputTable:
     """Read the table in a file, which is opened once.
 
@@ -70,13 +61,12 @@ def read_table(
     Returns:
         The table, with the required roles' columns named after them, and without the rows that the user excludes.
     """
-    expected, content = Expected(str(path), required, columns or {}, max_rows), _read_bytes(path)
+    expected = Expected(path, required, columns or {}, max_rows)
     roles = [*required, *optional, "exclude", "include", "hidden"]
     if unknown := [role for role in expected.columns if role not in roles]:
         raise InputError(f"--column {unknown[0]}= names no role of this table. {suggest(unknown[0], roles)}")
-    is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
-    grid, hidden = read_xlsx_grid(content, expected) if is_workbook else (read_csv_grid(content, expected), set())
-    grid = pd.DataFrame({place: _cleaned(grid[place]) for place in grid}, index=grid.index, dtype=object)
+    grid, hidden, content = read_grid(expected)
+    grid = pd.DataFrame({place: map_texts(grid[place], as_shown) for place in grid}, grid.index, dtype=object)
     filled = grid.to_numpy() != ""
     grid = grid.loc[filled.any(axis=1), filled.any(axis=0)]
     if grid.empty:
@@ -84,37 +74,16 @@ def read_table(
     titles = [" ".join(title.split()) or f"column {place + 1}" for place, title in grid.iloc[0].items()]
     names = [column_key(title) for title in titles]
     _refuse_header(f"{path}, row {grid.index[0]}", titles, expected)
-    cells, notes = _data_rows(grid.set_axis(names, axis=1))
-    expected.refuse_size(rows=len(cells))
-    sha256 = hashlib.sha256(content).hexdigest()
-    table = InputTable(path, cells, dict(zip(names, titles, strict=True)), expected.columns, sha256, notes)
-    table.choose_rows(hidden)
+    cells, sha256 = grid.iloc[1:].set_axis(names, axis=1), hashlib.sha256(content).hexdigest()
+    table = InputTable(path, cells, dict(zip(names, titles, strict=True)), expected.columns, sha256)
+    _choose_rows(table, grid.iloc[0].to_numpy(), hidden)
+    expected.refuse_size(rows=len(table.cells))
     if missing := [role for role in required if not table.find(role)]:
         raise InputError(
             f"{path}, row {grid.index[0]}: no column named {' or '.join(missing)}. The columns are: "
             f"{', '.join(titles)}. Rename one, or add --column {missing[0]}=TITLE."
         )
     return table
-
-
-def _read_bytes(path: Path) -> bytes:
-    try:
-        if not path.is_file():
-            cause = "is not a file" if path.exists() else "does not exist"
-            raise InputError(f"{path} {cause}. Name a CSV or xlsx file.")
-        if path.stat().st_size > MAX_TABLE_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_TABLE_BYTES:,} bytes.")
-        if path.suffix.lower() in _OTHER_FORMATS:
-            raise InputError(f"{path}: {path.suffix} files are not read. {SAVE_AS}")
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-
-
-def _cleaned(column: pd.Series) -> np.ndarray:
-    # Most columns hold few distinct texts, and sharing them keeps a large table small.
-    codes, distinct = pd.factorize(column.to_numpy())
-    return np.array([as_shown(text) for text in distinct], dtype=object)[codes]
 
 
 def _refuse_header(where: str, titles: list[str], expected: Expected) -> None:
@@ -131,19 +100,27 @@ def _refuse_header(where: str, titles: list[str], expected: Expected) -> None:
         raise InputError(f"{where}: two columns are named {repeated[0]}. Rename or remove one.")
 
 
-def _data_rows(grid: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """The rows below the header, less its repeats in joined files and the totals at the end, and notes of those."""
-    header, rows, notes = grid.iloc[0], grid.iloc[1:], []
-    suspects = rows[rows.iloc[:, -1] == header.iloc[-1]]
-    if (repeats := suspects.index[suspects.eq(header).all(axis=1)]).size:
-        rows = rows.drop(repeats)
-        notes.append(f"Left out, as a repeat of the header: {name_rows(repeats)}.")
-    end = len(rows)
-    while end > 1 and _sums_up(rows, end - 1):
-        end -= 1
-    if end < len(rows):
-        notes.append(f"Left out, as totals of the rows above: {name_rows(rows.index[end:])}.")
-    return rows.iloc[:end], notes
+def _choose_rows(table: InputTable, header: np.ndarray, hidden: list[int]) -> None:
+    """Leave out the rows that are no cases, and those that the user excludes. Refuse where that is open."""
+    suspects = table.cells[table.cells.iloc[:, -1] == header[-1]]
+    table.leave_out(suspects.index[suspects.eq(header).all(axis=1)], "as a repeat of the header")
+    end = next((end for end in range(len(table.cells), 1, -1) if not _sums_up(table.cells, end - 1)), 1)
+    table.leave_out(table.cells.index[end:], "as totals of the rows above")
+    for role in ("exclude", "include"):
+        table.refuse_open(role, table.candidates(role))
+        if table.columns.get(role) and table.find(role):
+            typed = table.cells.pop(role)
+            flags = map_texts(typed, lambda text: not is_missing(text) and _FLAGS.get(plain_integer(text).lower()))
+            table.refuse(typed[flags.isna()], f"{role} is {{}}. Write yes or no.")
+            table.leave_out(typed.index[flags.eq(role == "exclude")], f"by column {table.titles.pop(role)!r}")
+    rows = table.cells.index.intersection(hidden)
+    if table.columns.get("hidden") not in ("exclude", "include"):
+        advice = "Delete or show them, or add --column hidden=exclude or --column hidden=include."
+        table.refuse(rows.to_series(), f"hidden or filtered out. {advice}")
+    elif table.columns["hidden"] == "exclude":
+        table.leave_out(rows, "as they are hidden")
+    if table.cells.empty:
+        raise InputError(f"{table.path} has a header but no rows{' that count' if table.notes else ''}.")
 
 
 def _sums_up(rows: pd.DataFrame, place: int) -> bool:
@@ -241,50 +218,40 @@ class InputTable:
 
         Args:
             role: One that changes the result, such as `site`.
-            names: The columns that may have it. Unset, those whose title suggests it and whose cells differ.
+            names: The columns that may have it. Unset, its `candidates`.
         """
-        if role in self.columns or (names is None and role in self.cells):
-            return
         if names is None:
-            names = [name for name in self.cells if self._may_have(name, role)]
-        if names:
+            names = [] if role in self.cells else self.candidates(role)
+        if names and role not in self.columns:
             raise InputError(
                 f"{self.path}: column {self.listed(names[:1])} may {_MEANINGS[role]}. "
                 f"If it does, add {self.option(role, names[0])}. If no column does, add --column {role}="
             )
 
-    def _may_have(self, name: str, role: str) -> bool:
-        if (
-            role == "split"
-            and len({split_of(text) for text in self.cells[name].iloc[:10_000].unique()} - {"", None}) > 1
-        ):
-            return True
-        return may_have_role(name, role) and self.cells[name].nunique() > 1
+    def candidates(self, role: str) -> list[str]:
+        """Return the columns whose cells differ and whose title suggests `role`, or whose cells name splits."""
+        return [
+            name
+            for name, cells in self.cells.items()
+            if (may_have_role(name, role) and cells.nunique() > 1)
+            or (role == "split" and len(set(map(split_of, cells.iloc[:10_000].unique())) - {"", None}) > 1)
+        ]
 
-    def choose_rows(self, hidden: Iterable[int] = ()) -> None:
-        """Leave out the rows that the user excludes, by a column or as `hidden` ones. Refuse where that is open."""
-        for role in ("exclude", "include"):
-            self.refuse_open(role, [name for name in self.cells if self._may_have(name, role)])
-            if self.columns.get(role) and self.find(role):
-                typed = self.cells.pop(role)
-                flags = map_texts(typed, lambda text: not is_missing(text) and _FLAGS.get(plain_integer(text).lower()))
-                if (bad := typed[flags.isna()]).size:
-                    raise InputError(f"{self.where(bad.index)}: {role} is {bad.iloc[0]!r}. Write yes or no.")
-                self._leave_out(typed.index[flags.eq(role == "exclude")], f"by column {self.titles.pop(role)!r}")
-        rows = self.cells.index.intersection(list(hidden))
-        if self.columns.get("hidden") == "exclude":
-            self._leave_out(rows, "as they are hidden")
-        elif rows.size and self.columns.get("hidden") != "include":
-            raise InputError(
-                f"{self.where(rows)}: hidden or filtered out. Delete or show them, or add --column hidden=exclude "
-                "or --column hidden=include."
-            )
-        if self.cells.empty:
-            raise InputError(f"{self.path} has a header but no rows{' that count' if self.notes else ''}.")
+    def leave_out(self, rows: pd.Index, why: str) -> None:
+        """Drop these `rows`, if there are any, with a note that says `why`."""
+        if rows.size:
+            self.cells = self.cells.drop(rows)
+            self.notes.append(f"Left out, {why}: {name_rows(rows)}.")
 
-    def _leave_out(self, rows: pd.Index, why: str) -> None:
-        self.cells = self.cells.drop(rows)
-        self.notes.append(f"{len(rows):,} of the rows are left out, {why}.")
+    def warn(self, rows: pd.Index, kind: str, problem: str) -> None:
+        """Record this `problem` as a warning of some `kind` about the `rows`, if there are any."""
+        if rows.size:
+            self.warnings.append(DataWarning(kind, len(rows), f"{self.where(rows)}: {problem}"))
+
+    def refuse(self, cells: pd.Series, problem: str) -> None:
+        """Raise InputError for the rows of these `cells`, if any. `{}` in the `problem` stands for the first cell."""
+        if cells.size:
+            raise InputError(f"{self.where(cells.index)}: {problem.replace('{}', repr(cells.iloc[0]), 1)}")
 
     def refuse_summaries(self, role: str) -> None:
         """Raise InputError for rows whose id, in the column of this `role`, is a word among numbered ones."""
@@ -298,31 +265,20 @@ class InputTable:
 
     def numbers(self, name: str) -> pd.Series:
         """Return the column of this `name` as finite floats, with a decimal point or comma. A missing one is NaN."""
-        codes, typed = pd.factorize(self.cells[name].to_numpy())
-        values = self._as_numbers(name, typed)[codes]
-        if (bad := self.cells[name][np.isinf(values)]).size:
-            raise InputError(f"{self.where(bad.index)}: {name} must be a finite number, but is {bad.iloc[0]!r}.")
-        return pd.Series(values, index=self.cells.index, name=name)
-
-    def _as_numbers(self, name: str, typed: np.ndarray) -> np.ndarray:
-        if "_" not in "".join(typed):
-            with suppress(ValueError):  # A program's scores are all plain, and there may be millions of them.
-                return np.fromiter(map(float, typed), float, len(typed))
-        values = np.fromiter(map(to_number, typed), float, len(typed))
-        commas = [text for text in typed if "," in text and not text.endswith((")", "]"))]
-        points = [text for text in typed if re.search(r"\.\d", text)]
-        percents = [text for text in typed if text.endswith("%")]
-        causes = {
-            "the column has both points and commas": commas and points,
-            "its comma may mark decimals or thousands": all(map(_THOUSANDS.fullmatch, commas)) and commas,
-            "other numbers have no percent sign": len(percents) < np.isfinite(values).sum() and percents,
-        }
-        for cause, texts in causes.items():
-            if texts:
-                raise InputError(
-                    f"{self.where([self.cells[name].eq(texts[0]).idxmax()])}: {name} {texts[0]!r} is ambiguous, as "
-                    f"{cause}. Write every number with a decimal point, and no thousands mark or percent sign."
-                )
+        cells = self.cells[name]
+        with suppress(ValueError):  # A program's scores are all plain, and there may be millions of them.
+            if "_" not in "".join(cells) and np.isfinite(values := cells.astype(float)).all():
+                return values
+        values = map_texts(cells, to_number).astype(float)
+        commas = cells[cells.str.contains(",") & ~cells.str.endswith((")", "]"))]
+        advice = "Write every number with a decimal point, and no thousands mark or percent sign."
+        if commas.size:
+            self.refuse(cells[cells.str.contains(r"\.\d")], f"{name} {{}} is ambiguous beside commas. {advice}")
+        if commas.str.fullmatch(_THOUSANDS).all():
+            self.refuse(commas, f"{name} {{}} is ambiguous, as its comma may mark decimals or thousands. {advice}")
+        if len(percents := cells[cells.str.endswith("%")]) < np.isfinite(values).sum():
+            self.refuse(percents, f"{name} {{}} is ambiguous, as other numbers have no percent sign. {advice}")
+        self.refuse(cells[np.isinf(values)], f"{name} must be a finite number, but is {{}}.")
         return values
 
 
