@@ -236,3 +236,25 @@ def _has_shape(matrix: Sequence[Sequence[float]], rows: int, columns: int) -> bo
 def _require_products(matrix: Matrix, size: int) -> None:
     _require(_has_shape(matrix, size, size), "a matrix must have a row and column for each model")
     _require(all(matrix[place][place] > -1e-12 for place in range(size)), "a variance is negative")
+
+
+class NoisyHistogram(BaseModel):
+    """The result of a bounded study: one model's scores of all sites' held-out patients, counted with noise.
+
+    Attributes:
+        edges: The logits between the bins. The threshold is one of them.
+        threshold: The model's, on the raw logit. It and the calibration were fixed before these patients were counted.
+        rule: The rule that chose it.
+        slope: Of its Platt scaling.
+        intercept: Likewise.
+        counts: Patients as classes x bins.
+        deviation: Of the noise in each count.
+    """
+
+    edges: list[float]
+    threshold: float | None
+    rule: str = ""
+    slope: float | None
+    intercept: float | None
+    counts: Matrix = []
+    deviation: float = 0

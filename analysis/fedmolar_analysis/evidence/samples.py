@@ -54,13 +54,14 @@ class Sample:
         patients_repeat: Whether a patient has several cases.
         independent_share: Where only counts are known, the patients for each case. None if they repeat, uncounted.
         counted_twice: Whether counts at a threshold would hold some cases once for each fold.
+        noisy: Whether its counts are of patients, and hold the noise of differential privacy.
         reasons: What the sample lacks.
     """
 
     models: Sequence[str] = ()
     ranked: Sequence[str] = ()
     cases = positives = ranked_cases = ranked_sites = 0
-    patients_repeat = counted_twice = False
+    patients_repeat = counted_twice = noisy = False
     independent_share: float | None = 1.0
     reasons: tuple[str, ...] = ()
 
@@ -80,6 +81,10 @@ class Sample:
     def confusion(self, model: str, threshold: Threshold) -> Confusion:
         """Count the calls of a `model` of `models`, at a `threshold` that the same evidence gave."""
         raise NotImplementedError
+
+    def noise(self, threshold: Threshold) -> dict[str, float]:
+        """Return the variance of the noise in each count of `confusion` at this `threshold`."""
+        return dict.fromkeys(("tp", "fp", "tn", "fn"), 0.0)
 
     def threshold_counts(self, model: str) -> ThresholdCounts | None:
         """Count the `model`'s calls at every candidate threshold, by site. None where it scored no case."""

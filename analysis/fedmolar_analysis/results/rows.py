@@ -95,5 +95,6 @@ def _proportion_cells(sample: Sample, model: str, threshold: Threshold, counts: 
             rows = (kinds == right) | (kinds == wrong)
             cells.update(zip(limits, proportion_interval(kinds[rows] == right, cases.patients[rows]), strict=True))
         else:
-            cells.update(zip(limits, wilson_interval(share, size * (sample.independent_share or 1)), strict=True))
+            noise, size = sample.noise(threshold), size * (sample.independent_share or 1)
+            cells.update(zip(limits, wilson_interval(share, size, (noise[right], noise[wrong])), strict=True))
     return cells, reasons

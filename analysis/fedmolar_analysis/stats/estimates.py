@@ -41,6 +41,7 @@ class Estimate:
         reasons: Why either is None, or what it leaves out.
         bounds: What the interval is cut to.
         patients: For an AUC or a mean of AUCs, the patients of each class behind it, which set its interval.
+        limits: Its 95% interval, where that does not follow from the variance.
     """
 
     value: float | None
@@ -48,6 +49,7 @@ class Estimate:
     reasons: tuple[str, ...] = ()
     bounds: tuple[float, float] = (-math.inf, math.inf)
     patients: tuple[float, float] | None = None
+    limits: tuple[float, float] | None = None
 
     @classmethod
     def missing(cls, *reasons: str) -> Estimate:
@@ -73,6 +75,8 @@ class Estimate:
     def interval(self) -> tuple[float, float] | tuple[None, None]:
         """Return the 95% limits: `auc_interval`'s for an AUC, and otherwise Wald's."""
         value, error = self.value, self.standard_error
+        if self.limits:
+            return self.limits
         if value is not None and self.variance is not None and self.patients:
             return auc_interval(value, error, *self.patients)
         if value is None or error is None:

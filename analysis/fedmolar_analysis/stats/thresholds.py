@@ -129,7 +129,15 @@ def proportion_interval(
     return wilson_interval(share, size)
 
 
-def wilson_interval(share: float, size: float) -> tuple[float, float]:
-    """Return Wilson's 95% limits for a `share` of `size` independent cases."""
-    centre, half = share + Z**2 / (2 * size), Z * math.sqrt(share * (1 - share) / size + Z**2 / (4 * size**2))
-    return max(0.0, (centre - half) / (1 + Z**2 / size)), min(1.0, (centre + half) / (1 + Z**2 / size))
+def wilson_interval(share: float, size: float, noise: tuple[float, float] = (0, 0)) -> tuple[float, float]:
+    """Return Wilson's 95% limits for a `share` of `size` independent cases.
+
+    `noise` is the variance that was added to the count of the hits, and to that of the misses. The limits are the two
+    p for which (share - p)^2 = Z^2 * (p * (1 - p) * size + hits' noise * (1 - p)^2 + misses' noise * p^2) / size^2.
+    """
+    sampling, hits, misses = (Z**2 * variance / size**2 for variance in (size, *noise))
+    scale, centre = 1 + sampling - hits - misses, share + sampling / 2 - hits
+    if scale <= 0:  # The noise could have made up all the cases.
+        return 0.0, 1.0
+    half = math.sqrt(max(centre**2 - scale * (share**2 - hits), 0))
+    return max(0.0, (centre - half) / scale), min(1.0, (centre + half) / scale)
