@@ -234,6 +234,13 @@ class StudyPlan(BaseModel):
         """The sites that train. It follows from the plan alone, so that the server has no say in a secure sum."""
         return sorted(set(self.sites) - set(self.settings.federation.test_only))
 
+    def noise_sharers(self, site: str, shares_noise: bool) -> int:
+        """Return how many sites' noise makes up all that a sum needs, where `site` `shares_noise` or does not.
+
+        A bounded study counts on all but one, since a hospital that helps the server can subtract its own.
+        """
+        return len(self.roster) - self.bounded if shares_noise and site in self.roster else 1
+
     @property
     def private(self) -> bool:
         """Whether all of the study is under differential privacy. A simulation may compare variants that are not."""

@@ -39,7 +39,7 @@ class DescribeReply(Reply):
     """What a site holds."""
 
     description: Description
-    counts: list[Count]
+    counts: list[Count] = Field(default_factory=list)
     cases: CaseList | None = None
     appearance: dict[int, Appearance] | None = None  # Of the training images, by fold.
 

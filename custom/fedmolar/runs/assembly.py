@@ -14,8 +14,9 @@ from fedmolar.progress import counted
 from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.runs.records import Records, Result
 from fedmolar.runs.tables import known_columns, opaque_split_table, predictions_table, training_tables
+from fedmolar_analysis.evidence.noisy import NoisyEvidence
 from fedmolar_analysis.evidence.predictions import read_cases
-from fedmolar_analysis.evidence.protocol import TrainingEvidence
+from fedmolar_analysis.evidence.protocol import TrainingEvidence, out_of_fold_point
 from fedmolar_analysis.evidence.summaries import parse_shared, read_summaries
 from fedmolar_analysis.files import write_csv, write_json
 from fedmolar_analysis.results.metrics import performance_of
@@ -23,6 +24,7 @@ from fedmolar_analysis.roles import POOLED
 from fedmolar_analysis.stats.estimates import notes
 
 _NOT_POOLED = "nothing was pooled, so each site calibrates its own copy"
+_ON_HELD_OUT = "its threshold and calibration were fitted on this site's held-out cases, so no data have tested them"
 _FOR_NEW_SITES = (
     "this is the shared model, for sites that did not train; any threshold and calibration come from the training "
     "sites' own models, so check them with fedmolar validate"
@@ -47,12 +49,14 @@ def assemble(source: RunFolder, target: RunFolder, info: RunInfo, split: pd.Data
         if (shared := source.read_shared()) is not None:
             write_json(target.path / "shared.json", shared)
             evidence = read_summaries(parse_shared(shared), info.settings.analysis)
-        else:
+        elif split is not None or not info.released:  # Real sites send no cases in a bounded study.
             split = opaque_split_table(records.read_cases()) if split is None else split
             predictions = predictions_table(results, split)
             write_csv(target.path / "split.csv", known_columns(split, info.settings.analysis))
             write_csv(target.path / "predictions.csv", predictions)
             evidence = read_cases(predictions, info.settings.analysis, own_run=True)
+    if info.released:
+        evidence = [NoisyEvidence(info.released, info.settings.seeds[0], info.settings.analysis)]
     if info.models:
         _copy_finished_models(records, results, target, info)
     else:
@@ -67,10 +71,13 @@ def _copy_finished_models(records: Records, results: Sequence[Result], target: R
             write_model(target.models / model.file_name, weights, model.info)
 
 
-def _decision(evidence: TrainingEvidence | None, model: str) -> dict[str, Any]:
+def _decision(evidence: TrainingEvidence | None, model: str, bounded: bool) -> dict[str, Any]:
     """The threshold and calibration for a model's file, and why it lacks either."""
     if evidence is None or model not in evidence.roles.models:
         return {}
+    if bounded and not evidence.sample("test").noisy:  # A site's own folder, which has no validation cases.
+        point = out_of_fold_point([evidence], model, ())
+        return asdict(point) | {"note": notes(point.note, _ON_HELD_OUT)}
     decision = asdict(evidence.operating_point(model))
     if not evidence.pools:
         decision["note"] = notes(evidence.threshold(model).note, _NOT_POOLED)
@@ -88,7 +95,7 @@ def _write_models(
         for site, weights in records.models(training):
             described = ModelInfo(
                 **training.columns,
-                **_decision(own, training.model),
+                **_decision(own, training.model, info.settings.privacy.bounded),
                 site=site,
                 architecture=result.architecture,
                 design=result.design,

@@ -16,6 +16,7 @@ from fedmolar.protocol.messages import Description
 from fedmolar.protocol.plan import FinishedModel
 from fedmolar.runs.upgrade import RUN_FORMAT, run_record
 from fedmolar.settings.schema import WIDE, Settings, SharingLevel
+from fedmolar_analysis.evidence.messages import NoisyHistogram
 from fedmolar_analysis.files import read_json, unescape_cell, write_json, write_text
 from fedmolar_analysis.results.records import ReferenceStandard
 from fedmolar_analysis.task import Task
@@ -76,6 +77,7 @@ class RunInfo(BaseModel):
     Attributes:
         stages: What the study was before each growth. The first is the study as it was declared.
         models: If there are any, the run is a validation of these, and trains nothing.
+        released: In a bounded study, its result: the noisy histogram of its one model, by that model's name.
         allow_training_images: Whether that validation accepts cases that are known to have trained a model.
         initial_weights: By variant, what its initial weights were, so that a change can be refused.
         view: The one that the data were found to have. `variants_of` gives the settings for it.
@@ -92,6 +94,7 @@ class RunInfo(BaseModel):
     settings: Settings
     stages: list[Stage] = []
     models: list[FinishedModel] = []
+    released: dict[str, NoisyHistogram] = {}
     allow_training_images: bool = False
     initial_weights: dict[str, Pin] = {}
     versions: dict[str, str] = {}

@@ -42,7 +42,10 @@ def score_cases(order: Order[Score], weights: Arrays, logits: Callable[..., np.n
     context, site, training = order.context, order.site, order.request.training
     on_training_cases = context.plan.settings_of(training).analysis.threshold_data != "validation"
     splits = [VALIDATION, TEST, TRAIN] if on_training_cases else [VALIDATION, TEST]
-    values, rows = logits(*splits), context.rows(site, training, *splits)[site]
+    with np.errstate(over="ignore"):
+        values, rows = logits(*splits).astype(np.float32), context.rows(site, training, *splits)[site]
+    if context.plan.bounded:  # An error would show a patient for whom alone the weights were made to fail.
+        values = np.nan_to_num(values)
     if not np.isfinite(values).all():
         raise SendableError(DIVERGED)
     if not context.simulated:
