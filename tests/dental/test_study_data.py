@@ -217,7 +217,7 @@ def test_a_negative_is_found_among_phantoms_of_any_task(tmp_path):
 def test_resuming_hashes_the_images_and_decodes_none(tmp_path, monkeypatch):
     paths, settings = [shutil.copytree(INPUTS / "class-folders/data", tmp_path / "data")], demo(ALONE)
     earlier = load_data(paths, settings)
-    monkeypatch.delattr("fedmolar.data.image_checks.decode_picture")
+    monkeypatch.delattr("fedmolar.data.image_checks.read_picture")
     again = load_data(paths, settings, earlier=earlier)
     assert again.data_hash == earlier.data_hash == hash_data(paths, settings)
     assert again.appearances == earlier.appearances != {}

@@ -12,7 +12,7 @@ import pandas as pd
 from fedmolar.data.fingerprint import pseudonym
 from fedmolar.data.images.borders import without_border
 from fedmolar.data.images.flaws import is_crushed
-from fedmolar.data.images.picture import WINDOW_HIDES, Picture
+from fedmolar.data.images.picture import Picture
 from fedmolar.data.images.raster import write_png
 from fedmolar.data.images.reading import UnreadableImage
 from fedmolar.data.tables.cells import says_unknown
@@ -140,8 +140,6 @@ def _write_crops(
     for radiograph in counted("Cutting radiographs", radiographs):
         try:
             picture = radiograph.read()
-            if WINDOW_HIDES in picture.doubts:
-                raise UnreadableImage(radiograph.path, WINDOW_HIDES)
             molars = find(radiograph, picture)
         except UnreadableImage as error:
             cropped.skipped.append(Finding(str(radiograph.path), "unreadable image", detail=error.reason))

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -24,29 +21,18 @@ from fedmolar.data.image_paths import folder_with
 from fedmolar.data.images.appearance import traits_of
 from fedmolar.data.images.flaws import Flaw, flaw_of, negatives_among
 from fedmolar.data.images.preprocessing import to_bytes
-from fedmolar.data.images.reading import UnreadableImage, decode_picture, read_content
+from fedmolar.data.images.reading import UnreadableImage, read_picture
 from fedmolar.progress import counted
 from fedmolar.settings.schema import WIDE, ImageSettings
 
 # What only a task's own field can tell from an image's pixels: a flaw, or the kind and the clause of a warning.
 Screen = Callable[[np.ndarray], Flaw | tuple[str, str] | None]
+_SUMMARY = ["cause", "hash", "view", "thumbnail", "traits", "is_two_valued", "findings"]
 _SIDE, _BLOCKS = 32, 4
 _NEIGHBOURS = 8
 _REACH = 0.06  # Between the block sums of two thumbnails of unit length.
 _FLAT = 1e-6  # Less detail than this is rounding.
 _ALIKE = 0.8  # The correlation of two thumbnails' detail.
-
-
-@dataclass(frozen=True)
-class _Summary:
-    """What the checks need of one image, so that its pixels need not be kept."""
-
-    file_hash: str
-    thumbnail: np.ndarray
-    traits: np.ndarray
-    two_valued: bool
-    view: str
-    findings: list[Flaw | tuple[str, str]]
 
 
 def check_images(manifest: Manifest, settings: ImageSettings, screen: Screen | None = None) -> None:
@@ -58,58 +44,64 @@ def check_images(manifest: Manifest, settings: ImageSettings, screen: Screen | N
         screen: A further check of each image's pixels.
     """
     images = manifest.cases["image"][manifest.cases["image"] != ""]
-    paths = images.unique()
     with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
-        read = pool.map(partial(_summarise, settings=settings, screen=screen), paths)
-        by_path = dict(zip(counted("Checking images", paths), read, strict=True))
-    _report_unreadable(manifest, images, {path: cause for path, cause in by_path.items() if isinstance(cause, str)})
-    summaries = {case: summary for case, path in images.items() if isinstance(summary := by_path[path], _Summary)}
-    found: dict[Flaw | tuple[str, str], set[int]] = defaultdict(set)
-    for case, summary in summaries.items():
-        manifest.hashes[images[case]], manifest.traits[images[case]] = summary.file_hash, summary.traits
-        for finding in summary.findings:
-            found[finding].add(case)
-    shown = {case: summary for case, summary in summaries.items() if case not in found[Flaw.BLANK]}
-    if shown:
-        negatives = negatives_among(np.stack([summary.traits for summary in shown.values()]))
-        found[Flaw.NEGATIVE].update(np.array(list(shown))[negatives])
-    for finding, cases in found.items():
+        read = pool.map(partial(_summarise, settings=settings, screen=screen), images)
+        rows = [row for _, row in zip(counted("Checking images", images), read, strict=True)]
+    seen = pd.DataFrame(rows, images.index, _SUMMARY, dtype=object)
+    _report_unreadable(manifest, images, seen["cause"])
+    if (seen := seen[seen["cause"].isna()]).empty:
+        return
+    manifest.hashes, manifest.traits = (
+        seen[name].set_axis(images[seen.index]).to_dict() for name in ("hash", "traits")
+    )
+    findings = seen["findings"].explode().dropna()
+    shown = seen.drop(findings.index[findings == Flaw.BLANK])
+    if shown.size:
+        negatives = shown.index[negatives_among(np.stack(shown["traits"]))]
+        findings = pd.concat([findings, pd.Series(Flaw.NEGATIVE, negatives, dtype=object)])
+    for finding in findings.unique():
+        cases = {case for case, each in findings.items() if each == finding}
         if not isinstance(finding, Flaw):
             manifest.warn(cases, finding[0], f"{finding[1]}.")
         elif finding is Flaw.NOISE:  # A cohort may well be of textures.
             manifest.warn(cases, "images that show only noise", f"{finding.value}.")
         else:
             manifest.refuse(cases, f"{finding.value}. Replace the file, or remove the case.")
-    if len(masks := [case for case, summary in shown.items() if summary.two_valued]) < len(shown):
+    if len(masks := shown.index[shown["is_two_valued"].astype(bool)]) < len(shown):
         manifest.refuse(masks, "the image has only two values, as a mask has, unlike the others. Remove it.")
-    _settle_view(manifest, pd.Series({case: summary.view for case, summary in summaries.items()}, dtype=str))
-    _report_copies(manifest, find_copies({case: summary.thumbnail for case, summary in shown.items()}))
+    # The files' own marks decide, and must bear out a column that was chosen for its view.
+    manifest.view = seen["view"].mode()[0] if manifest.view == WIDE else manifest.view
+    manifest.refuse(
+        seen.index[seen["view"] != manifest.view],
+        f"the image is not marked as the view {manifest.view}, which the study takes. Cut all images alike with "
+        f"`fedmolar crop` or, if `image` has the wide view in every row, add --set view.name={WIDE}",
+    )
+    _report_copies(manifest, _find_copies(shown["thumbnail"]))
 
 
-def _summarise(path: str, settings: ImageSettings, screen: Screen | None) -> _Summary | str:
-    """The image's summary, or why it cannot be read."""
+def _summarise(path: str, settings: ImageSettings, screen: Screen | None) -> dict[str, object]:
+    """What the checks need of one image, so that its pixels need not be kept; or the `cause` that it has none."""
     try:
-        content = read_content(Path(path))
-        picture = decode_picture(content, Path(path))
+        picture = read_picture(Path(path))
     except UnreadableImage as error:
-        return error.reason
+        return {"cause": error.reason}
     # In 8 bits a picture is the same in every format and depth. Unless scaled robustly, all with a marker look alike.
     levels = to_bytes(picture.pixels, robust=True)
-    finding = flaw_of(picture.pixels, settings) or (screen and screen(picture.pixels))
+    small = cv2.resize(levels.astype(np.float32), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
     doubts = [("images whose file can be read in two ways", doubt) for doubt in picture.doubts]
-    return _Summary(
-        file_hash=hashlib.sha256(content).hexdigest(),
-        thumbnail=thumbnail_of(levels),
-        traits=traits_of(levels),
-        two_valued=not ((levels > 0) & (levels < 255)).any(),
-        view=picture.view,
-        findings=[*doubts, *([finding] if finding else [])],
-    )
+    return {
+        "hash": picture.sha256,
+        "view": picture.view,
+        "thumbnail": _unit(small - small.mean()).astype(np.float16),
+        "traits": traits_of(levels),
+        "is_two_valued": not ((levels > 0) & (levels < 255)).any(),
+        "findings": [*doubts, flaw_of(picture.pixels, settings) or (screen and screen(picture.pixels))],
+    }
 
 
-def _report_unreadable(manifest: Manifest, images: pd.Series, causes: dict[str, str]) -> None:
+def _report_unreadable(manifest: Manifest, images: pd.Series, causes: pd.Series) -> None:
     """One error for all the files that share a cause, since a wrong folder makes every row fail."""
-    for cause, files in images.groupby(images.map(causes), sort=False):
+    for cause, files in images.groupby(causes, sort=False):
         first, advice = files.iloc[0], ""
         if len(files) == len(images) and not os.path.lexists(first):
             elsewhere = folder_with(Path(first).name, manifest.origins[files.index[0]][0].parent.resolve())
@@ -117,17 +109,6 @@ def _report_unreadable(manifest: Manifest, images: pd.Series, causes: dict[str, 
             advice += f" There is a file of that name in {elsewhere}." if elsewhere else ""
         which = first if len(files) == 1 else f"{len(files):,} of the {len(images):,} images, such as {first}"
         manifest.refuse(files.index, f"cannot read {which}: {cause}.{advice}")
-
-
-def _settle_view(manifest: Manifest, views: pd.Series) -> None:
-    """The files' own marks decide, and must bear out a column that was chosen for its view."""
-    if manifest.view == WIDE and views.size:
-        manifest.view = views.mode()[0]
-    manifest.refuse(
-        views.index[views != manifest.view],
-        f"the image is not marked as the view {manifest.view}, which the study takes. Cut all images alike with "
-        f"`fedmolar crop` or, if `image` has the wide view in every row, add --set view.name={WIDE}",
-    )
 
 
 def _report_copies(manifest: Manifest, groups: Iterable[list[int]]) -> None:
@@ -147,21 +128,15 @@ def _report_copies(manifest: Manifest, groups: Iterable[list[int]]) -> None:
         )
 
 
-def thumbnail_of(levels: np.ndarray) -> np.ndarray:
-    """Return a small square copy of the image with these grey `levels`, of zero mean and unit length."""
-    small = cv2.resize(levels.astype(np.float32), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
-    return _unit(small - small.mean()).astype(np.float16)
-
-
-def find_copies(thumbnails: Mapping[int, np.ndarray]) -> list[list[int]]:
-    """Return the groups of keys whose `thumbnails` show one picture.
+def _find_copies(thumbnails: pd.Series) -> list[list[int]]:
+    """The groups of cases that show one picture, though it was saved again, resized, mirrored or turned.
 
     A search among coarse block sums finds each picture's few neighbours. Different people may look alike at that
     scale, so the fine detail decides.
     """
     if len(thumbnails) < 2:
         return []
-    small = np.stack(list(thumbnails.values()))
+    small = np.stack(thumbnails)
     tree, pairs = KDTree(_block_sums(small)), []
     for turned in (np.rot90(each, turns, (1, 2)) for each in (small, small[:, :, ::-1]) for turns in range(4)):
         distances, nearest = tree.query(_block_sums(turned), k=_NEIGHBOURS, distance_upper_bound=_REACH)
@@ -172,8 +147,7 @@ def find_copies(thumbnails: Mapping[int, np.ndarray]) -> list[list[int]]:
                 pairs += [(one, other) for other in others[alike]]
     links = np.array(pairs, dtype=int).reshape(-1, 2).T
     _, groups = connected_components(coo_array((np.ones(len(pairs)), links), (len(small),) * 2), directed=False)
-    keys = np.array(list(thumbnails))
-    return [keys[groups == group].tolist() for group in np.flatnonzero(np.bincount(groups) > 1)]
+    return [thumbnails.index[groups == group].tolist() for group in np.flatnonzero(np.bincount(groups) > 1)]
 
 
 def _block_sums(small: np.ndarray) -> np.ndarray:

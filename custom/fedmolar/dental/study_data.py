@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,7 +13,7 @@ from fedmolar.data.cases import Manifest
 from fedmolar.data.checks import check_columns, check_patients, check_sites, check_sizes
 from fedmolar.data.image_checks import check_images
 from fedmolar.data.images.flaws import Flaw
-from fedmolar.data.images.reading import looks_uncropped, read_content
+from fedmolar.data.images.reading import image_hash, looks_uncropped
 from fedmolar.data.manifest import read_manifests
 from fedmolar.data.snapshot import Snapshot
 from fedmolar.data.splits import TEST, assign_splits, simulate_sites
@@ -69,7 +68,7 @@ def read_data(paths: Sequence[Path], settings: Settings, *, site: str | None = N
     manifest = _checked_tables(paths, settings, site, trains)
     manifest.raise_errors()
     images = counted("Hashing images", manifest.cases["image"].unique())
-    manifest.hashes = {image: hashlib.sha256(read_content(Path(image))).hexdigest() for image in images}
+    manifest.hashes = {image: image_hash(Path(image)) for image in images}
     return Snapshot.of(manifest)
 
 

@@ -178,7 +178,7 @@ def test_another_writers_encodings_give_one_picture(form):
 def test_dicom_that_is_no_image_is_passed_over(tmp_path, source, name):
     (tmp_path / name).write_bytes(bundled(source).read_bytes())
     assert not is_image(tmp_path / name)
-    with pytest.raises(InputError, match="DICOM of another kind"):
+    with pytest.raises(InputError, match="holds no picture"):
         read_image(tmp_path / name)
 
 

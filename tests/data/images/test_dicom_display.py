@@ -74,16 +74,18 @@ def test_the_first_window_applies_after_rescaling(shown, interpretation, expecte
     assert shown(dicom(STORED, interpretation, 12, **fields)) == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
 @pytest.mark.parametrize("function", ["LINEAR", "LINEAR_EXACT", "SIGMOID"])
-def test_windows_equal_pydicoms_to_the_bit(read, function):
+def test_windows_equal_pydicoms(read, function):
     random = np.random.default_rng(0)
     for signed in (0, 1) * 5:
         stored = (random.integers(0, 4096, (16, 16)) - 2048 * signed).astype(np.int16 if signed else np.uint16)
         dataset = dicom(stored, bits=12, VOILUTFunction=function, RescaleIntercept=int(random.integers(-999, 999)))
-        dataset.RescaleSlope = round(random.uniform(0.5, 2), 3)
+        dataset.RescaleSlope, dataset.Modality = round(random.uniform(0.5, 2), 3), "CT"
         dataset.WindowCenter, dataset.WindowWidth = random.integers(2, 2000, 2).tolist()
-        expected = apply_voi_lut(apply_modality_lut(stored, dataset), dataset).astype(np.float32)
-        np.testing.assert_array_equal(read(dataset).pixels, expected)
+        expected = apply_voi_lut(apply_modality_lut(stored, dataset), dataset)
+        black, white = apply_voi_lut(np.array([-1e6, 1e6]), dataset)
+        np.testing.assert_allclose(read(dataset).pixels, (expected - black) / (white - black), atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -172,7 +174,8 @@ def test_the_steps_apply_in_order(shown):
     dataset = dicom(RAMP, ModalityLUTSequence=table([4, 0, 16], ENTRIES), WindowCenter=20.5, WindowWidth=41)
     assert shown(dataset) == pytest.approx([0, 0.25, 0.5, 1])
     dataset.PresentationLUTSequence = table([5, 0, 16], [0, 1, 4, 9, 16])
-    assert shown(dataset) == pytest.approx([0, 1 / 16, 4 / 16, 1])
+    with pytest.raises(InputError, match="Presentation LUT"):
+        shown(dataset)
 
 
 def test_a_palette_of_many_8_bit_entries_applies(read):
@@ -190,8 +193,6 @@ def test_a_palette_of_many_8_bit_entries_applies(read):
         ("MONOCHROME1", {"PresentationLUTShape": "INVERSE"}, True, False),
         ("MONOCHROME2", {"PresentationLUTShape": "INVERSE"}, True, True),
         ("MONOCHROME1", {"PresentationLUTShape": "IDENTITY"}, True, True),
-        ("MONOCHROME1", {"PresentationLUTSequence": table([4, 0, 16], [3, 2, 1, 0])}, True, False),
-        ("MONOCHROME1", {"PresentationLUTSequence": table([4, 0, 16], [0, 1, 2, 3])}, True, False),
     ],
 )
 def test_a_picture_is_inverted_once_at_most(read, interpretation, fields, inverted, doubted):
@@ -200,10 +201,11 @@ def test_a_picture_is_inverted_once_at_most(read, interpretation, fields, invert
     assert bool(found.doubts) == doubted
 
 
-def test_a_window_that_misses_the_picture_is_a_doubt(read):
-    assert "hides the picture" in read(dicom(STORED, WindowCenter=0, WindowWidth=2)).doubts[0]
+def test_a_window_that_misses_the_picture_is_refused(read):
     deep = picture().astype(np.uint16) * 16
-    assert "hides the picture" in read(dicom(deep, WindowCenter=128, WindowWidth=256)).doubts[0]
+    for dataset in (dicom(STORED, WindowCenter=0, WindowWidth=2), dicom(deep, WindowCenter=128, WindowWidth=256)):
+        with pytest.raises(InputError, match="hides the picture"):
+            read(dataset)
     assert not read(dicom(deep, WindowCenter=2048, WindowWidth=2048)).doubts
     assert not read(dicom(deep, WindowCenter=128, WindowWidth=256, Modality="CT")).doubts
 

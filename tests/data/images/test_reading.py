@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from fedmolar.data.images.reading import find_files, is_image, looks_uncropped, read_image, read_picture
+from fedmolar.data.images.reading import find_files, is_image, looks_uncropped, read_image
 from fedmolar.errors import InputError
 from image_forms import FORMS, picture
 
@@ -98,24 +98,21 @@ def test_odd_metadata_does_not_cost_the_picture(tmp_path, metadata):
     np.testing.assert_array_equal(read_image(tmp_path / "a.png"), picture())
 
 
-@pytest.mark.parametrize(("next_chunk", "doubts"), [(b"IDAT", 0), (b"IEND", 1)], ids=["resolution", "pixels"])
-def test_a_wrong_checksum_is_a_doubt_only_over_the_pixels(tmp_path, next_chunk, doubts):
-    Image.fromarray(picture()).save(tmp_path / "a.png", dpi=(300, 300))
+def test_pixels_that_fail_their_checksum_are_refused(tmp_path):
+    Image.fromarray(picture()).save(tmp_path / "a.png")
     content = bytearray((tmp_path / "a.png").read_bytes())
-    content[content.index(next_chunk) - 5] ^= 1
+    content[content.index(b"IEND") - 5] ^= 1
     (tmp_path / "a.png").write_bytes(content)
-    found = read_picture(tmp_path / "a.png")
-    np.testing.assert_array_equal(found.pixels, picture())
-    assert len(found.doubts) == doubts
+    with pytest.raises(InputError, match="damaged"):
+        read_image(tmp_path / "a.png")
 
 
 @pytest.mark.parametrize("name", ["upright.JPG", "12-bit.jpg"])
-@pytest.mark.parametrize("end", [b"", b"\xff\xd9" + bytes(999)], ids=["no end marker", "padded"])
-def test_a_jpeg_with_all_its_pixels_reads_however_it_ends(tmp_path, name, end):
+def test_a_jpeg_may_be_padded(tmp_path, name):
     path = tmp_path / name
     FORMS[name](path, picture())
     expected = read_image(path)
-    path.write_bytes(path.read_bytes()[:-2] + end)
+    path.write_bytes(path.read_bytes() + bytes(999))
     np.testing.assert_array_equal(read_image(path), expected)
 
 

@@ -21,7 +21,6 @@ from fedmolar.settings.schema import ImageSettings
 from fedmolar_analysis.files import atomic
 
 _CHECKSUM_BYTES = 4  # A cache is a .npy file, followed by the CRC-32 of all that comes before.
-_BLOCK_BYTES = 2**20
 
 
 def cached_images(
@@ -77,13 +76,10 @@ def _write(path: Path, shape: tuple[int, int, int], images: Iterable[np.ndarray]
 
 
 def _is_whole(path: Path) -> bool:
-    if not path.exists() or (length := path.stat().st_size - _CHECKSUM_BYTES) <= 0:
+    if not path.exists() or path.stat().st_size <= _CHECKSUM_BYTES:
         return False
-    checksum = 0
-    with path.open("rb") as file:
-        for start in range(0, length, _BLOCK_BYTES):
-            checksum = zlib.crc32(file.read(min(_BLOCK_BYTES, length - start)), checksum)
-        return file.read() == checksum.to_bytes(_CHECKSUM_BYTES)
+    stored = np.memmap(path, mode="r").data
+    return zlib.crc32(stored[:-_CHECKSUM_BYTES]) == int.from_bytes(stored[-_CHECKSUM_BYTES:])
 
 
 class ImageStack:

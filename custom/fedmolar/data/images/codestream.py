@@ -43,24 +43,14 @@ def describe(content: bytes) -> Codestream | None:
     return None
 
 
-def ended(content: bytes, stream: Codestream) -> bytes:
-    """Return the `content` of a `stream` with its end marker. Refuse one whose pixels a decoder would invent."""
-    if stream.kind == "JPEG 2000" or content.find(_END, stream.start) >= 0:
-        return content
-    # Some writers leave out only the marker. What follows the last pixel then makes no difference.
-    one, other = (decode_stream(content + tail + _END, stream) for tail in (bytes(64), b"\xaa" * 64))
-    if not np.array_equal(one, other):
-        raise Refusal("its pixels are cut short")
-    return content + _END
-
-
 def decode_stream(content: bytes, stream: Codestream, stored_as_rgb: bool = False) -> np.ndarray:
     """Return the samples in the `content` of a `stream` of any depth, lossy or lossless.
 
     A colour JPEG comes as RGB. Unless it says otherwise, or is known to be `stored_as_rgb`, it is taken to hold YCbCr.
     """
     refuse_size(stream.height, stream.width)
-    content = ended(content, stream)
+    if stream.kind != "JPEG 2000" and content.find(_END, stream.start) < 0:  # A decoder would invent the rest.
+        raise Refusal("its pixels are cut short")
     with blaming(DAMAGED_PIXELS):
         if stream.kind != "JPEG":
             return (imagecodecs.jpegls_decode if stream.kind == "JPEG-LS" else imagecodecs.jpeg2k_decode)(content)

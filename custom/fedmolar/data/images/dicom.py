@@ -50,7 +50,8 @@ def read_dicom(content: bytes) -> Picture:
     """Return the picture in the `content` of a DICOM file, or raise Refusal."""
     with blaming("its DICOM header is cut short or malformed"):
         dataset = pydicom.dcmread(io.BytesIO(content), force=True)
-        field = _pixel_field(dataset)
+        if not (field := next(filter(dataset.get, _PIXEL_FIELDS), None)):
+            raise Refusal("this DICOM file holds no picture, or is cut short")
         _complete_description(dataset)
         words, own_depth = _decode(dataset, field)
         if words.ndim == 3 and dataset.PhotometricInterpretation not in ("RGB", "YBR_ICT", "YBR_RCT"):
@@ -81,7 +82,11 @@ def _patient_id(dataset: Dataset) -> str:
 
 def is_other_object(path: Path) -> bool:
     """Return whether the DICOM file at `path` is by its own account no image, but a directory or a report, say."""
-    return _other_kind(_header(path)) is not None
+    header = _header(path)
+    kind = uid.UID(code(header, "SOPClassUID") or code(getattr(header, "file_meta", header), "MediaStorageSOPClassUID"))
+    # A UID that is cut short looks like a maker's own, but no field follows it.
+    is_whole = "SOPInstanceUID" in header if kind.is_private else kind.type == "SOP Class"
+    return is_whole and "Rows" not in header and "Image Storage" not in kind.name
 
 
 def _header(path: Path) -> Dataset:
@@ -92,26 +97,6 @@ def _header(path: Path) -> Dataset:
             list(header), list(header.file_meta)  # Values are parsed only now.
             return header
     return Dataset()
-
-
-def _other_kind(dataset: Dataset) -> str | None:
-    kind = uid.UID(
-        code(dataset, "SOPClassUID") or code(getattr(dataset, "file_meta", dataset), "MediaStorageSOPClassUID")
-    )
-    if "Rows" in dataset or not kind or "Image Storage" in kind.name:
-        return None
-    if kind.is_private:  # A UID that is cut short looks private too, but no field follows it.
-        return "a maker's own object" if "SOPInstanceUID" in dataset else None
-    return kind.name if kind.type == "SOP Class" else None
-
-
-def _pixel_field(dataset: Dataset) -> str:
-    for name in _PIXEL_FIELDS:
-        if dataset.get(name):
-            return name
-    if kind := _other_kind(dataset):
-        raise Refusal(f"it holds no picture, being DICOM of another kind: {kind}")
-    raise Refusal("this DICOM file holds no picture, or is cut short")
 
 
 def _complete_description(dataset: Dataset) -> None:
@@ -125,53 +110,43 @@ def _complete_description(dataset: Dataset) -> None:
     interpretation = code(dataset, "PhotometricInterpretation")
     if interpretation not in _ONE_SAMPLE + _THREE_SAMPLES:
         raise Refusal("its DICOM field Photometric Interpretation names no grey or colour that can be shown")
-    settled = {
-        "PhotometricInterpretation": interpretation,
-        "NumberOfFrames": 1,
-        "SamplesPerPixel": dataset.get("SamplesPerPixel") or (1 if interpretation in _ONE_SAMPLE else 3),
-        "BitsStored": min(dataset.get("BitsStored") or dataset.BitsAllocated, dataset.BitsAllocated),
-        "PixelRepresentation": dataset.get("PixelRepresentation") or 0,
-        "PlanarConfiguration": dataset.get("PlanarConfiguration") or 0,
-    }
-    for name, value in settled.items():
-        setattr(dataset, name, value)
+    dataset.update(
+        {
+            "PhotometricInterpretation": interpretation,
+            "NumberOfFrames": 1,
+            "SamplesPerPixel": dataset.get("SamplesPerPixel") or (1 if interpretation in _ONE_SAMPLE else 3),
+            "BitsStored": min(dataset.get("BitsStored") or dataset.BitsAllocated, dataset.BitsAllocated),
+            "PixelRepresentation": dataset.get("PixelRepresentation") or 0,
+            "PlanarConfiguration": dataset.get("PlanarConfiguration") or 0,
+        }
+    )
 
 
 def _decode(dataset: Dataset, field: str) -> tuple[np.ndarray, bool]:
     """Each pixel's whole word, and whether its compression leaves no unused bits. The dataset is corrected to fit."""
     syntax, pixels = uid.UID(code(dataset.file_meta, "TransferSyntaxUID")), dataset[field].value
     said_compressed = bool(syntax) and (not syntax.is_transfer_syntax or syntax.is_compressed)
-    surplus, cause = len(pixels) - get_expected_length(dataset), DAMAGED_PIXELS
     # Files lose their transfer syntax, or keep an old one, when a script saves them again.
-    if not dataset[field].is_undefined_length and (not said_compressed or surplus in (0, 1)):
-        if said_compressed or not syntax:
-            little_endian = dataset.original_encoding[1]
-            dataset.file_meta.TransferSyntaxUID = (
-                uid.ExplicitVRLittleEndian if little_endian else uid.ExplicitVRBigEndian
-            )
-        if surplus < 0:
-            raise Refusal("its pixels are cut short")
-        cause = "its pixels do not fit their description in its DICOM header"
-    elif syntax != uid.RLELossless or describe(_frame(pixels)):
-        return _decode_frame(dataset, _frame(pixels))
-    with blaming(cause):
+    is_plain = not said_compressed or len(pixels) - get_expected_length(dataset) in (0, 1)
+    if dataset[field].is_undefined_length or not is_plain:
+        with blaming(DAMAGED_PIXELS):
+            frame = get_frame(pixels, 0, number_of_frames=1) if pixels.startswith(_ITEM) else pixels
+        if syntax != uid.RLELossless or describe(frame):
+            return _decode_frame(dataset, frame)
+    elif said_compressed or not syntax:
+        is_little = dataset.original_encoding[1]
+        dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian if is_little else uid.ExplicitVRBigEndian
+    with blaming("its pixels are cut short, or do not fit their description in its DICOM header"):
         words = pixel_array(dataset, raw=True, correct_unused_bits=False)
     if (frames := words.size // (dataset.Rows * dataset.Columns * dataset.SamplesPerPixel)) > 1:
         raise Refusal(f"it holds {frames} times the pixels that its DICOM header describes")
     return words.astype(words.dtype.newbyteorder("="), copy=False), False
 
 
-def _frame(pixels: bytes) -> bytes:
-    with blaming(DAMAGED_PIXELS):
-        return get_frame(pixels, 0, number_of_frames=1) if pixels.startswith(_ITEM) else pixels
-
-
 def _decode_frame(dataset: Dataset, frame: bytes) -> tuple[np.ndarray, bool]:
     """A stream's own size and depth hold over the header's (PS3.5 8.2), which would scramble it."""
     if not (stream := describe(frame)):
         raise Refusal("its DICOM pixels are cut short, or compressed in a way that no decoder reads")
-    if not stream.height:  # A JPEG may give its height last.
-        frame = frame[: stream.start + 5] + dataset.Rows.to_bytes(2) + frame[stream.start + 7 :]
     words = decode_stream(frame, stream, stored_as_rgb=dataset.PhotometricInterpretation == "RGB")
     if words.ndim == 2 and dataset.SamplesPerPixel > 1:
         dataset.PhotometricInterpretation = "MONOCHROME2"
@@ -187,9 +162,8 @@ def _decode_frame(dataset: Dataset, frame: bytes) -> tuple[np.ndarray, bool]:
 def _with_other_sign(words: np.ndarray, dataset: Dataset) -> np.ndarray | None:
     """The words as signed for unsigned or the reverse, if as stated the picture wraps from white round to black."""
     bits = 8 * words.itemsize
-    if words.dtype.kind not in "iu" or words.ndim > 2 or dataset.BitsStored != bits or bits > 16:
-        return None
-    if not dataset.PhotometricInterpretation.startswith("MONOCHROME"):
+    is_grey = words.ndim == 2 and dataset.PhotometricInterpretation.startswith("MONOCHROME")
+    if not is_grey or words.dtype.kind not in "iu" or dataset.BitsStored != bits or bits > 16:
         return None
     other = words.view(f"{'u' if words.dtype.kind == 'i' else 'i'}{words.itemsize}")
     # Wherever the top bit changes, one reading takes a small step and the other nearly its whole range.
@@ -226,20 +200,22 @@ def _is_folded(words: np.ndarray, stored: np.ndarray, bits: int) -> bool:
 
 def _padding(words: np.ndarray, stored: np.ndarray, dataset: Dataset) -> np.ndarray:
     """The pixels that have the padding value, or lie between it and its range limit (C.7.5.1.1.2)."""
-    nothing = np.zeros(stored.shape, bool)
-    kind = {"float32": "Float", "float64": "DoubleFloat"}.get(words.dtype.name, "")
-    ends = [dataset.get(f"{kind}PixelPadding{name}") for name in ("Value", "RangeLimit")]
-    if ends[0] is None:
+    nothing, kind = (
+        np.zeros(stored.shape, bool),
+        {"float32": "Float", "float64": "DoubleFloat"}.get(words.dtype.name, ""),
+    )
+    value, limit = (dataset.get(f"{kind}PixelPadding{name}") for name in ("Value", "RangeLimit"))
+    if value is None:
         return nothing
     # The cast puts right a value that was written as US for signed pixels, or as SS for unsigned ones.
-    limits = np.array([end for end in ends if end is not None]).astype(words.dtype)
-    padding = np.isnan(words) if np.isnan(limits).any() else nothing
-    for values in (words, stored):  # The value may lie outside the stored bits.
-        padding = padding | ((values >= limits.min()) & (values <= limits.max()))
-    if padding.all() or not padding.any():
+    low, high = np.sort(np.array([value, value if limit is None else limit]).astype(words.dtype))
+    # The value may lie outside the stored bits.
+    padding = (
+        np.isnan(words) if np.isnan(high) else (words.clip(low, high) == words) | (stored.clip(low, high) == stored)
+    )
+    if padding.all():
         return nothing
     # Devices also name a value that the picture itself reaches, as in a saturated filling. That must not turn black.
-    low, high = float(stored[~padding].min()), float(stored[~padding].max())
-    step = max((high - low) / 255, 0 if kind else 1)
-    within = (words[padding] >= low - step) & (words[padding] <= high + step)
-    return nothing if within.all() else padding
+    darkest, brightest = float(stored[~padding].min()), float(stored[~padding].max())
+    step = max((brightest - darkest) / 255, 0 if kind else 1)
+    return nothing if ((words[padding] >= darkest - step) & (words[padding] <= brightest + step)).all() else padding

@@ -11,8 +11,6 @@ import numpy as np
 from fedmolar.settings.schema import WIDE
 
 DAMAGED_PIXELS = "its pixels are damaged or cut short"
-# The one doubt that spoils a picture: no crop, training or decision may rest on it.
-WINDOW_HIDES = "the DICOM window or lookup table hides the picture, turning most of its greys black or white"
 DICOM_START_BYTES = 132
 MAX_PIXELS = 64_000_000
 
@@ -29,6 +27,7 @@ class Picture:
         turn: How DICOM's Patient Orientation turned the stored pixels, as an EXIF orientation; 1 is not at all.
             Viewers and annotation tools show the pixels as they are stored.
         view: Which part of its case it shows. A model decides only on the view that it was trained on.
+        sha256: Of the bytes that it was read from.
     """
 
     pixels: np.ndarray
@@ -37,6 +36,7 @@ class Picture:
     burned_in: bool = False
     turn: int = 1
     view: str = WIDE
+    sha256: str = ""
 
     @property
     def stored_size(self) -> tuple[int, int]:

@@ -7,19 +7,15 @@ import logging
 import re
 import struct
 import warnings
-import zlib
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import cv2
-import imagecodecs
 import numpy as np
-import tifffile
-from PIL import ExifTags, Image, ImageFile, PngImagePlugin
+from PIL import ExifTags, Image, PngImagePlugin
 from tifffile import COMPRESSION, PHOTOMETRIC, SAMPLEFORMAT, TiffFile, TiffPage
 
-from fedmolar.data.images.codestream import decode_stream, describe, ended
+from fedmolar.data.images.codestream import decode_stream, describe
 from fedmolar.data.images.picture import (
     DAMAGED_PIXELS,
     MAX_PIXELS,
@@ -34,30 +30,41 @@ from fedmolar.settings.schema import WIDE
 
 # Only these of Pillow's decoders see a user's file; some of the others start outside programs.
 _FORMATS = ("PNG", "JPEG", "BMP", "JPEG2000", "WEBP", "GIF", "PPM")
-_PNG = b"\x89PNG\r\n\x1a\n"
-_PNG_PICTURE_CHUNKS = (b"IHDR", b"PLTE", b"acTL", b"IDAT", b"IEND")
+_GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, None)
+_PLAIN = (*_GREY, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
 _VIEW = "fedmolar-view"  # The key of a PNG's text.
 
 # Our own, lower pixel limit gives the message.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", category=UserWarning, module="PIL")  # Remarks on metadata, which name no file.
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # Colour profiles pass its 1 MB.
 logging.getLogger("imagecodecs").setLevel(logging.CRITICAL)
-_GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, None)
-_PLAIN = (*_GREY, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # It remarks on every odd tag.
 
 
 def read_raster(content: bytes) -> Picture:
     """Return the picture in the `content` of a file that is neither DICOM nor TIFF, or raise Refusal."""
-    if content.startswith(_PNG):
-        return _read_png(content)
-    if not (stream := describe(content)):
-        return Picture(_read(content))
-    is_deep = stream.bits > 8 and (stream.kind == "JPEG" or stream.channels > 1)
-    if is_deep or stream.kind == "JPEG-LS":
+    stream = describe(content)
+    if stream and (stream.kind == "JPEG-LS" or (stream.bits > 8 and (stream.kind == "JPEG" or stream.channels > 1))):
         return Picture(grey(decode_stream(content, stream)))
-    return Picture(_read(ended(content, stream)))
+    try:
+        opened = Image.open(io.BytesIO(content), formats=_FORMATS)
+    except Image.DecompressionBombError as error:
+        raise Refusal(f"it is past the limit of {MAX_PIXELS:,} pixels") from error
+    except Image.UnidentifiedImageError as error:
+        raise Refusal("it is not a whole PNG, JPEG, TIFF, BMP or DICOM image") from error
+    # A camera's JPEG may carry a preview as a second frame.
+    refuse_size(opened.height, opened.width, 1 if opened.format == "MPO" else getattr(opened, "n_frames", 1))
+    with blaming(DAMAGED_PIXELS):
+        Image.open(io.BytesIO(content), formats=_FORMATS).verify()  # Only this reads a PNG's checksums.
+        # Of several channels, Pillow keeps only the high byte.
+        is_deep = opened.format in ("PNG", "PPM") and re.search(r";16|\d{4}", str(opened.tile[0].args))
+        if is_deep and len(opened.getbands()) > 1:
+            samples = np.asarray(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED))
+            return Picture(upright(grey(samples[..., 2::-1]), _orientation(opened)))
+    view = opened.info.get(_VIEW, WIDE)
+    return Picture(_pillow_grey(opened), view=view if re.fullmatch("[a-z]{1,20}", view) else WIDE)
 
 
 def write_png(path: Path, pixels: np.ndarray, view: str = WIDE) -> None:
@@ -69,44 +76,14 @@ def write_png(path: Path, pixels: np.ndarray, view: str = WIDE) -> None:
     Image.fromarray(pixels).save(path, "PNG", pnginfo=texts, compress_level=1)
 
 
-def pillow_grey(opened: Image.Image) -> np.ndarray:
-    """Return the upright grey pixels of an `opened` image."""
+def _pillow_grey(opened: Image.Image) -> np.ndarray:
     with blaming(DAMAGED_PIXELS):
         opened.load()
     if opened.mode.startswith(("I", "F")):
         pixels = np.asarray(opened).astype(np.float32)  # Converting would clip these to 8 bits.
-    elif opened.mode == "LAB":
-        pixels = np.array(opened.getchannel("L"))
     else:
-        pixels = np.array((opened.convert("RGBA") if opened.mode == "P" else opened).convert("L"))
+        pixels = np.array(opened.getchannel("L") if opened.mode == "LAB" else opened.convert("L"))
     return upright(pixels, _orientation(opened))
-
-
-def _read(content: bytes) -> np.ndarray:
-    try:
-        opened = Image.open(io.BytesIO(content), formats=_FORMATS)
-    except Image.DecompressionBombError as error:
-        raise Refusal(f"it is past the limit of {MAX_PIXELS:,} pixels") from error
-    except Image.UnidentifiedImageError as error:
-        raise Refusal("it is not a whole PNG, JPEG, TIFF, BMP or DICOM image") from error
-    with opened:
-        # A camera's JPEG may carry a preview as a second frame.
-        refuse_size(opened.height, opened.width, 1 if opened.format == "MPO" else getattr(opened, "n_frames", 1))
-        with blaming(DAMAGED_PIXELS):
-            samples = _deep_channels(opened, content)
-        return pillow_grey(opened) if samples is None else upright(grey(samples), _orientation(opened))
-
-
-def _deep_channels(opened: ImageFile.ImageFile, content: bytes) -> np.ndarray | None:
-    """The samples of an image with several channels of more than 8 bits, of which Pillow keeps only the high byte."""
-    if len(opened.getbands()) == 1:
-        return None
-    if opened.format == "PNG" and ";16" in str(opened.tile[0].args):
-        return imagecodecs.png_decode(content)
-    if opened.format == "PPM" and opened.tile[0].codec_name != "raw":
-        samples = np.asarray(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED))
-        return samples[..., ::-1] if samples.dtype == np.uint16 else None
-    return None
 
 
 def _orientation(opened: Image.Image) -> object:
@@ -114,34 +91,6 @@ def _orientation(opened: Image.Image) -> object:
         return opened.getexif().get(ExifTags.Base.Orientation)
     except (SyntaxError, ValueError, struct.error):  # Editors write malformed EXIF, which viewers ignore.
         return None
-
-
-def _read_png(content: bytes) -> Picture:
-    chunks = list(_png_chunks(content))
-    try:
-        pixels = _read(content)
-    except (Refusal, ValueError, OSError):
-        # Pillow also gives up over what is no part of the picture: a large colour profile, a comment's checksum.
-        kept = [chunk for kind, chunk in chunks if kind in _PNG_PICTURE_CHUNKS or (kind == b"eXIf" and _intact(chunk))]
-        pixels = _read(b"".join([_PNG, *kept]))
-    is_whole = all(_intact(chunk) for kind, chunk in chunks if kind == b"IDAT")
-    doubts = () if is_whole else ("the pixels do not match the file's own checksum, so may be damaged",)
-    marks = (re.fullmatch(rb"tEXt%b\0([a-z]{1,20})" % _VIEW.encode(), chunk[4:-4]) for _, chunk in chunks)
-    return Picture(pixels, doubts, view=next((mark[1].decode() for mark in marks if mark), WIDE))
-
-
-def _png_chunks(content: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """Each chunk's kind, and the whole of it: length, kind, data and checksum."""
-    start, kind = len(_PNG), b""
-    while start < len(content) and kind != b"IEND":
-        end = start + 12 + int.from_bytes(content[start : start + 4])
-        kind = content[start + 4 : start + 8]
-        yield kind, content[start:end]
-        start = end
-
-
-def _intact(chunk: bytes) -> bool:
-    return zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:])
 
 
 def read_tiff(content: bytes) -> Picture:
@@ -156,7 +105,7 @@ def read_tiff(content: bytes) -> Picture:
             # Where it does not know the layout or the compression, it fails to open the file.
             with suppress(Image.UnidentifiedImageError), Image.open(io.BytesIO(content), formats=["TIFF"]) as opened:
                 opened.seek(page.index)
-                return Picture(pillow_grey(opened))
+                return Picture(_pillow_grey(opened))
         return Picture(upright(_plain_grey(page, photometric), page.tags.valueof("Orientation")))
 
 
@@ -180,14 +129,11 @@ def _is_small_copy(page: TiffPage, main: TiffPage) -> bool:
 def _plain_grey(page: TiffPage, photometric: int | None) -> np.ndarray:
     if photometric not in _PLAIN or page.samplesperpixel > (2 if photometric in _GREY else 4):
         raise Refusal("its TIFF channels are neither grey nor RGB; export it as one of those")
-    if page.dtype is None or page.dtype.kind not in "buif":
-        raise Refusal("its TIFF samples are neither whole nor real numbers of a known size")
-    packed_reals = page.dtype.kind == "f" and page.bitspersample == 24 and page.predictor != 1
-    if page.compression not in tifffile.TIFF.DECOMPRESSORS or packed_reals:
-        raise Refusal("no decoder reads its TIFF compression; export it uncompressed")
-    if not all(page.dataoffsets):  # The decoder would fill the gaps with black.
-        raise Refusal(DAMAGED_PIXELS)
-    with blaming(DAMAGED_PIXELS):
+    cause = f"{DAMAGED_PIXELS}, or in a form that no decoder reads; export it as an uncompressed TIFF"
+    # The decoder would fill missing strips with black.
+    if page.dtype is None or page.dtype.kind not in "buif" or not all(page.dataoffsets):
+        raise Refusal(cause)
+    with blaming(cause):
         planes = page.asarray(squeeze=False, maxworkers=1)  # (separate samples, depth, height, width, joined samples)
     samples = np.moveaxis(planes[:, 0], 0, -1).reshape(page.imagelength, page.imagewidth, -1)
     if photometric == PHOTOMETRIC.PALETTE:

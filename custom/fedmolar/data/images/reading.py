@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ IMAGE_SUFFIXES = {
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 # What turns up under an image's name, by its first bytes.
 _OTHER_FILES = {
+    rb"\Z": "it is empty",
     rb"version https://git-lfs": "it is a Git LFS pointer; `git lfs pull` fetches the image",
     rb"(?i)\s*<(!doctype html|html)": "it is a web page, as a failed download leaves",
     rb"%PDF-": "it is a PDF; export the image as PNG, TIFF or DICOM",
@@ -57,14 +59,18 @@ def read_image(path: Path, sha256: str | None = None) -> np.ndarray:
 
 def read_picture(path: Path, sha256: str | None = None) -> Picture:
     """Return the picture at `path`, or raise UnreadableImage. With `sha256`, other bytes raise ChangedImage."""
-    content = read_content(path)
+    content = _content(path)
     if sha256 is not None and hashlib.sha256(content).hexdigest() != sha256:
         raise ChangedImage(path)
     return decode_picture(content, path)
 
 
-def read_content(path: Path) -> bytes:
-    """Return the bytes of the image file at `path`, for a caller that both hashes and decodes them."""
+def image_hash(path: Path) -> str:
+    """Return the SHA-256 of the image at `path` without decoding it, or raise UnreadableImage."""
+    return hashlib.sha256(_content(path)).hexdigest()
+
+
+def _content(path: Path) -> bytes:
     try:
         if not path.is_file():
             raise UnreadableImage(path, "it is not a file" if path.exists() else "there is no such file")
@@ -84,7 +90,7 @@ def decode_picture(content: bytes, path: Path) -> Picture:
         raise UnreadableImage(path, str(refusal)) from refusal
     if not np.isfinite(picture.pixels).all():
         raise UnreadableImage(path, "some of its pixels are NaN or infinite")
-    return picture
+    return replace(picture, sha256=hashlib.sha256(content).hexdigest())
 
 
 def find_files(folder: Path) -> list[Path]:
@@ -129,19 +135,13 @@ def looks_uncropped(image: np.ndarray) -> bool:
 
 def _decode(content: bytes) -> Picture:
     """Each decoder is imported when a file needs it, as most studies have only one kind."""
-    if not content:
-        raise Refusal("it is empty")
     if is_dicom(content):
         from fedmolar.data.images.dicom import read_dicom
 
         return read_dicom(content)
-    if content.startswith(_TIFF_STARTS):
-        from fedmolar.data.images.raster import read_tiff
-
-        return read_tiff(content)
     for start, reason in _OTHER_FILES.items():
         if re.match(start, content):
             raise Refusal(reason)
-    from fedmolar.data.images.raster import read_raster
+    from fedmolar.data.images.raster import read_raster, read_tiff
 
-    return read_raster(content)
+    return read_tiff(content) if content.startswith(_TIFF_STARTS) else read_raster(content)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fedmolar import __version__
-from fedmolar.data.images.reading import UnreadableImage, read_content
+from fedmolar.data.images.reading import UnreadableImage, image_hash
 from fedmolar.dental.labelling import tables
 from fedmolar.dental.labelling.decisions import DISPUTED, Decision, decide_all
 from fedmolar.dental.labelling.key import Key, Pack
@@ -32,7 +32,7 @@ def refuse_changed_images(folder: Path, key: Key) -> None:
     for case in key.cases:
         path = (folder / case.path).resolve()
         try:
-            same = hashlib.sha256(read_content(path)).hexdigest() == case.sha256
+            same = image_hash(path) == case.sha256
         except UnreadableImage as error:
             raise InputError(f"{error} If the images or {folder} were moved, put them back as they lay.") from error
         if not same:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ import pandas as pd
 
 from fedmolar.data.images.borders import picture_extent, without_border
 from fedmolar.data.images.picture import Picture
-from fedmolar.data.images.reading import UnreadableImage, as_text, decode_picture, find_files, is_image, read_content
+from fedmolar.data.images.reading import UnreadableImage, as_text, find_files, is_image, read_picture
 from fedmolar.data.manifest import read_images
 from fedmolar.data.tables.cells import identifier
 from fedmolar.data.tables.labels import refuse_like_classes
@@ -110,27 +109,25 @@ class Source:
         if key.placed or key.task == "boxes":
             say("The packs show whole radiographs. Headers seldom tell of names burnt into them: look before you send.")
 
-    def _read(self, path: Path) -> tuple[Picture, str] | None:
-        """Every picture that a rater sees passes here. Returns it with its file's hash."""
+    def _read(self, path: Path) -> Picture | None:
+        """Every picture that a rater sees passes here."""
         try:
-            content = read_content(path)
-            picture = decode_picture(content, path)
+            picture = read_picture(path)
         except UnreadableImage as error:
             self.findings.append(Finding(as_text(path), "left out: unreadable image", detail=error.reason))
             return None
         if picture.burned_in and not self.keep_burned_in:
             self.findings.append(Finding(as_text(path), _BURNED_IN))
             return None
-        return picture, hashlib.sha256(content).hexdigest()
+        return picture
 
     def _add_case(self, key: Key, path: Path, name: str, patient: str, cells: dict) -> Picture | None:
-        if not (read := self._read(path)):
+        if not (picture := self._read(path)):
             return None
-        picture, sha256 = read
         case = Case(
             name=name,
             path=relative(path, self.out),
-            sha256=sha256,
+            sha256=picture.sha256,
             patient=patient,
             size=(picture.pixels.shape[1], picture.pixels.shape[0]),
             cells=cells,
@@ -141,7 +138,7 @@ class Source:
 
     def _place(self, crop: np.ndarray, name: str, radiographs: Iterable[Path]) -> Place | None:
         for path in radiographs:
-            if (read := self._read(path)) and (place := find_crop(crop, read[0].pixels)):
+            if (whole := self._read(path)) and (place := find_crop(crop, whole.pixels)):
                 return place
         self.findings.append(Finding(name, "shown alone: no usable radiograph of its name holds this crop"))
         return None
