@@ -1,12 +1,15 @@
 """Two of NVFlare's own message cells on loopback, named as a job's processes are."""
 
+import time
+
 import pytest
+import torch
 from nvflare.fuel.f3.cellnet.cell import Cell
 from nvflare.fuel.f3.message import Message
 from nvflare.fuel.f3.streaming.stream_const import STREAM_WINDOW_SIZE
 
 from fedmolar.deploy.loopback import _free_port
-from fedmolar.flare.heartbeat import watch_transfers
+from fedmolar.flare.heartbeat import heartbeat, watch_transfers
 from support.commands import wait_until
 
 # More than NVFlare sends unacknowledged. Anything less can arrive whole, and then get a single receipt.
@@ -49,3 +52,16 @@ def test_a_transfer_gives_signs_of_life_while_it_lasts(link, up, down):
     signs = link(up, down)
     wait_until(lambda: len(signs) >= 2, seconds=30)  # The site has its reply before the server hears the last receipt.
     assert set(signs) == {"site-1"}
+
+
+@pytest.mark.parametrize("on_gpu", [False, True])
+def test_a_busy_processor_is_a_sign_of_life_unless_it_may_be_waiting_for_a_gpu(monkeypatch, on_gpu):
+    looks, beats = iter(range(10**6)), []
+    monkeypatch.setattr("fedmolar.flare.heartbeat._BEAT_SECONDS", 0.001)
+    monkeypatch.setattr(time, "process_time", lambda: next(looks))
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: on_gpu)
+    with heartbeat(lambda: beats.append(1)) as progressed:
+        wait_until(lambda: 10**6 - looks.__length_hint__() > 6)
+        assert bool(beats) != on_gpu
+        progressed()
+        wait_until(lambda: beats)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,13 +21,17 @@ _BULK_BYTES = 64 * 1024  # Well above the messages that NVFlare sends by itself,
 
 @contextmanager
 def heartbeat(beat: Callable[[], None]) -> Iterator[Callable[[], None]]:
-    """Call `beat` regularly, while the yielded function is being called or the process computes, as in an import."""
+    """Call `beat` regularly, while the yielded function is being called or the process computes, as in an import.
+
+    Once a GPU is open only the calls count, since waiting for a hung one keeps a processor busy.
+    """
     ended, progressed = Event(), Event()
 
     def watch() -> None:
         cpu_seconds = time.process_time()
         while not ended.wait(_BEAT_SECONDS):
-            if progressed.is_set() or time.process_time() - cpu_seconds > _BUSY_CPU_SECONDS:
+            on_gpu = getattr(sys.modules.get("torch.cuda"), "is_initialized", bool)()  # Without importing it.
+            if progressed.is_set() or (not on_gpu and time.process_time() - cpu_seconds > _BUSY_CPU_SECONDS):
                 beat()
             progressed.clear()
             cpu_seconds = time.process_time()

@@ -12,19 +12,19 @@ from nvflare.apis.shareable import Shareable
 from fedmolar.protocol.envelopes import Packet
 
 ALIVE_EVENT = "fedmolar.alive"
-_RECORD = "fedmolar"
+RECORD = "fedmolar"
 
 
 def pack(packet: Packet, kind: str = DataKind.WEIGHTS) -> Shareable:
     """Return `packet` as a message. Its arrays travel as a DXO of this `kind`, so that NVFlare's filters apply."""
     kind = kind if packet.arrays else DataKind.APP_DEFINED
-    return DXO(kind, data=dict(packet.arrays), meta={_RECORD: packet.record}).to_shareable()
+    return DXO(kind, data=dict(packet.arrays), meta={RECORD: packet.record}).to_shareable()
 
 
 def unpack(shareable: Shareable) -> Packet:
     """Return the packet in the message `shareable`."""
     dxo = from_shareable(shareable)
-    return Packet(dxo.get_meta_prop(_RECORD), dxo.data)
+    return Packet(dxo.get_meta_prop(RECORD), dxo.data)
 
 
 def is_simulated(fl_ctx: FLContext) -> bool:
