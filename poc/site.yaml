@@ -25,17 +25,22 @@ test_only: false
 # With true, the site trains only in studies with secure sums.
 require_secure_sum: false
 
-# With true, the site joins only a study that you have approved. `fedmolar site KIT` shows those that have asked.
-require_approval: false
+# The site joins only a study that you have approved. `fedmolar site KIT` shows those that have asked.
+# With false, it joins bounded studies unasked, until its total epsilon is 8.
+require_approval: true
 
-# With a number, the site trains only under differential privacy, until all studies together have spent this epsilon.
+# With true and without approval, it joins unbounded studies too. Those can show who your patients are.
+allow_unbounded: false
+
+# With a number, the site joins only bounded studies, until all together have spent this epsilon. Nothing overrides it.
 max_epsilon: null
 
 # auto, cpu, cuda or cuda:N.
 device: auto
 
-# Where the site keeps its log of what it sent, its reports, models and cache. Nothing else may be in it.
-folder: ../fedmolar-data
+# Where the site keeps its log of what it sent, its ledger, reports, models and cache: a folder of their own,
+# outside the kit. Without one, it is fedmolar-data/KIT beside the kit.
+folder: ""
 
 # Installed models and strategies that a job may name, each as module:name.
 allow_imports: []

@@ -6,11 +6,13 @@ import stat
 
 import pytest
 
-from fedmolar.protocol.envelopes import SiteFailure
+from fedmolar.data.snapshot import Snapshot
+from fedmolar.protocol.envelopes import SendableError, SiteFailure
 from fedmolar.protocol.tasks import Describe, Propose, Summarize
 from fedmolar.runs.folder import RunFolder
 from fedmolar.runs.records import Records
 from fedmolar.site.policy import SITE_FILE, read_policy
+from fedmolar_analysis.files import write_json
 from support.commands import RELEASE_1, RELEASE_2
 from support.hospitals import Hospitals, study
 
@@ -26,29 +28,77 @@ def hospitals(tmp_path):
     return Hospitals(kit.parent, {})
 
 
-def private(id, epsilon):
-    return study(["site-1"], id, **HEADS, arms=["exact"], privacy__epsilon=epsilon, privacy__steps=2)
+@pytest.fixture
+def upgraded(hospitals, cli):
+    assert cli("site", hospitals.folder / "site-1", "--config", "demo").code == 0
+    return hospitals
 
 
-def test_its_policy_and_ledger_open_and_its_folder_becomes_private(hospitals, cli):
-    kit, folder = hospitals.folder / "site-1", hospitals.own_folder("site-1")
-    before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-    policy = read_policy(kit / SITE_FILE)
+def private(id, epsilon, **more):
+    return study(["site-1"], id, **HEADS, arms=["exact"], privacy__epsilon=epsilon, privacy__steps=2, **more)
+
+
+def files(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def change_policy(hospitals, old, new):
+    path = hospitals.folder / "site-1" / SITE_FILE
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+@pytest.mark.parametrize("names_its_folder", [True, False])
+def test_its_records_move_out_of_the_kit_whole_and_it_keeps_its_key(hospitals, cli, names_its_folder):
+    if not names_its_folder:
+        change_policy(hospitals, "folder: ../fedmolar-data", "")
+    kit, old = hospitals.folder / "site-1", hospitals.own_folder("site-1")
+    records, startup = files(old), files(kit / "startup")
+    write_json(next(old.glob("studies/*/work/job-*")) / "keys" / "site-1.json", {"private": "left by a job"})
+    with pytest.raises(SendableError, match="Run `fedmolar site KIT`"):
+        hospitals.start_job(private("third", 1))
+
+    for moves in (True, False):
+        outcome = cli("site", kit, "--config", "demo")
+        assert outcome.code == 0 and ("moved out of its kit" in outcome.out) == moves
+        assert "spent an epsilon of 2.31 at delta 1e-05, and it allows 6" in outcome.out
+    folder, policy = hospitals.own_folder("site-1"), read_policy(kit / SITE_FILE)
+    assert not old.exists() and not folder.is_relative_to(kit) and stat.S_IMODE(folder.stat().st_mode) == 0o700
+    assert files(folder).items() >= records.items() and files(kit / "startup") == startup
+    assert b"left by a job" not in b"".join(files(folder).values())
     assert (policy.max_epsilon, policy.sharing, policy.columns) == (6, "summaries", {})
-    outcome = cli("site", kit)
-    assert outcome.code == 0 and "spent an epsilon of 2.31 at delta 1e-05, and it allows 6" in outcome.out
-    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
-    assert all(path.read_bytes() == held for path, held in before.items())
 
 
-def test_what_it_has_spent_counts_against_a_new_study(hospitals):
-    hospitals.start_job(private("third", 5.9))
-    with pytest.raises(SiteFailure, match=r"It has spent an epsilon of 2\.3"):
-        hospitals.ask("site-1", Propose())
+def test_what_it_has_spent_counts_against_a_new_study_even_under_an_old_name(upgraded):
+    for id in ("third", FIRST_STUDY):
+        upgraded.start_job(private(id, 5.9, privacy__bounded=True))
+        with pytest.raises(SiteFailure, match=r"It has spent an epsilon of 2\.3"):
+            upgraded.ask("site-1", Propose())
 
 
-def test_its_records_give_what_it_sent_then(hospitals):
+def test_without_approval_it_now_joins_bounded_studies_only(upgraded):
+    change_policy(upgraded, "max_epsilon: 6", "max_epsilon: null")
+    upgraded.start_job(private("third", 4, privacy__bounded=True))
+    upgraded.ask("site-1", Propose())
+    upgraded.start_job(private("third", 4))
+    with pytest.raises(SiteFailure, match="--unbounded"):
+        upgraded.ask("site-1", Propose())
+
+
+def test_a_study_that_knows_the_plain_hash_of_its_data_goes_on_with_that(hospitals, cli):
     folder = hospitals.own_folder("site-1")
+    plain = Snapshot.read(next(folder.glob("studies/a*/work/*/snapshot.json"))).sites["site-1"].data_hash
+    with (folder / "sent.jsonl").open("a") as log:
+        print(json.dumps({"sent": {"description": {"data_hash": plain}}}), file=log)
+    assert cli("site", hospitals.folder / "site-1", "--config", "demo").code == 0
+    for id in (FIRST_STUDY, "third"):
+        hospitals.start_job(study(["site-1"], id))
+        assert (hospitals.federation.clients["site-1"].data_hash("site-1") == plain) == (id == FIRST_STUDY)
+
+
+def test_its_records_give_what_it_sent_then(upgraded):
+    hospitals, folder = upgraded, upgraded.own_folder("site-1")
+    change_policy(hospitals, "max_epsilon: 6", "allow_unbounded: true")
     log = [json.loads(line)["sent"] for line in (folder / "sent.jsonl").read_text().splitlines()]
     then = {part: next(sent[part] for sent in log if part in sent) for part in ("description", "summaries")}
     records = Records(RunFolder(folder / "studies" / FIRST_STUDY))

@@ -58,7 +58,7 @@ def test_what_is_unlike_them_keeps_its_logit_and_gets_no_decision(run, cli, tmp_
 @pytest.mark.parametrize(("policy", "sent"), [("", True), ("min_cases: 500\nsharing: cases", False)])
 def test_the_sums_leave_a_site_with_enough_images_and_are_logged(tmp_path, policy, sent):
     manifest = write_cohort(tmp_path / "data", PhantomSettings(sites=1, scale=0.1))
-    plan = StudyPlan(settings=load_settings("demo", []), sites=["north"])
+    plan = StudyPlan(settings=load_settings("demo", []), sites=["north", "south"])
     federation = real_sites(tmp_path, plan, north=f"manifest: {manifest}\n{policy}")
     packet = federation.exchange("describe", ["north"], Envelope(Describe(), ["north"]).pack())
     reply = unpack_answers(packet, Describe(), ["north"])["north"].reply

@@ -144,13 +144,13 @@ def test_a_site_does_only_what_the_validation_names(hospitals, files):
 
 def test_a_site_validates_only_the_models_that_it_has_approved(hospitals, files, cli):
     def code(plan):
-        return re.search("the study ([0-9a-f]{32}), which it has not approved", refusal(hospitals, plan))[1]
+        return re.search("--approve ([0-9a-f]{32}) --unbounded", refusal(hospitals, plan))[1]
 
     hospitals.set_policy("site-1", max_epsilon=8)
     plan = validation(files)
-    assert "refuses to score all its cases" in refusal(hospitals, plan)
-    hospitals.set_policy("site-1", max_epsilon=8, require_approval=True, require_secure_sum=True)
-    shown = cli("site", hospitals.folder / "site-1", "--approve", approved := code(plan)).out
+    assert "not accounted (max_epsilon)" in refusal(hospitals, plan)
+    hospitals.set_policy("site-1", require_approval=True, require_secure_sum=True)
+    shown = cli("site", hospitals.folder / "site-1", "--approve", approved := code(plan), "--unbounded").out
     assert all(model.weights_hash in shown for model in plan.models)
     assert conduct(hospitals, plan, files) is None
     assert code(validation(files, {"threshold": 0.5})) != approved

@@ -27,7 +27,7 @@ def meet(folder, cohort, arm, positives, policy=""):
     settings = load_settings("exact", [f"arms=[{arm}]"])
     federation = real_sites(
         folder,
-        StudyPlan(settings=settings, sites=["north"]),
+        StudyPlan(settings=settings, sites=["north", "south"]),
         north=f"manifest: ../../manifest.csv\none_image_per_patient: true\n{policy}",
     )
     packet = federation.exchange("describe", ["north"], Envelope(Describe(), ["north"]).pack())

@@ -13,9 +13,9 @@ from fedmolar.protocol.tasks import Describe, TrainRound
 from fedmolar.settings import load_settings
 from fedmolar.settings.schema import PhantomSettings
 from fedmolar.site.answering import sendable_cause
-from fedmolar.site.consent import admit
 from fedmolar.site.context import Order, SiteContext
 from fedmolar.site.description import describe
+from fedmolar.site.owed import admit
 
 
 def real_site(kit, *overrides, **study):
@@ -24,7 +24,11 @@ def real_site(kit, *overrides, **study):
     (kit / "local" / "fedmolar.yaml").write_text("manifest: ../data/manifest.csv")
     pd.read_csv(manifest, dtype=str).assign(crop_recipe="by Dr X").to_csv(manifest, index=False)
     return SiteContext.open(
-        "north", StudyPlan(settings=load_settings("demo", overrides), sites=["north"], **study), kit, "job", False
+        "north",
+        StudyPlan(settings=load_settings("demo", overrides), sites=["north", "south"], **study),
+        kit,
+        "job",
+        False,
     )
 
 
@@ -33,7 +37,10 @@ def test_a_job_chooses_neither_a_real_sites_data_nor_its_folders(tmp_path):
         tmp_path, "run.cache=/elsewhere", "data={sites: 4, skew: label}", manifests=["other.csv"], folder="/x"
     )
     assert (context.policy.cache, context.gate.level) == (None, "summaries")
-    assert context.study_folder.is_relative_to(tmp_path) and len(context.data("north").cases) == 32
+    assert (
+        context.study_folder.is_relative_to(tmp_path.parent / "fedmolar-data")
+        and len(context.data("north").cases) == 32
+    )
 
 
 def test_only_the_site_says_who_its_patients_are(tmp_path):

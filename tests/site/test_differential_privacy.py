@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fedmolar.api.site_check import spending
 from fedmolar.data.splits import assign_splits
 from fedmolar.models.linear_probe import LinearProbe
 from fedmolar.models.tensor_files import load_arrays, under
@@ -16,7 +15,6 @@ from fedmolar.protocol.tasks import Describe, Encode, Propose, SumOverCases
 from fedmolar.reporting.completion import complete_run
 from fedmolar.runs.folder import RunFolder
 from fedmolar.runs.model_files import read_model_info
-from fedmolar.site.approvals import Approvals
 from fedmolar.site.features import FeatureStore
 from support.commands import table
 from support.hospitals import SITES, Hospitals, study
@@ -57,8 +55,7 @@ def test_a_site_adds_all_the_noise_unless_it_has_approved_the_roster_of_a_secure
         hospitals.set_policy(site, require_approval=approves)
     if approves:
         assert "has not approved" in hospitals.conduct(study(**settings))
-        for approvals in (Approvals(hospitals.own_folder(site)) for site in SITES):
-            approvals.decide(*approvals.proposals(), approve=True)
+        hospitals.approve(unbounded=True)
     assert hospitals.conduct(study(**settings)) is None
     # All but a few bins of the two histograms are empty, and so hold noise alone.
     bins = [load_arrays(noisy_folder(hospitals, site) / f"{step}.safetensors") for site in SITES for step in (0, 2)]
@@ -88,32 +85,15 @@ def test_a_site_answers_each_step_once_and_nothing_else(hospitals):
     shutil.rmtree(noisy_folder(hospitals))
     assert not np.array_equal(answer()["0/sums"], first) and ledger(hospitals) == [MODEL] * 2
     hospitals.start_job(study(**PRIVATE | {"privacy__epsilon": 100}))
-    with pytest.raises(SiteFailure, match="changed request"):
+    with pytest.raises(SiteFailure, match="other settings"):
         answer(changed(last, step=3))
 
 
 def test_a_resumed_fit_costs_nothing_more(hospitals):
-    for site in SITES:
-        hospitals.set_policy(site, max_epsilon=4)
     assert "lost its connection" in hospitals.conduct(study(**SECURE), failing_after(25))
     assert (noisy_folder(hospitals) / "2.safetensors").exists()
     assert hospitals.conduct(study(**SECURE)) is None
     assert ledger(hospitals) == [MODEL]
-
-
-def test_a_site_refuses_a_study_past_its_budget_and_says_why(hospitals):
-    hospitals.set_policy("site-1", max_epsilon=6.5)
-    assert "spent an epsilon of 0, this would make it 7.6" in hospitals.conduct(study(**PRIVATE, split__fold="all"))
-    assert hospitals.conduct(study(id="two", **PRIVATE, seeds=[0, 1])) is None
-    told = hospitals.conduct(study(id="third", **PRIVATE))
-    assert told.startswith("Site site-1 failed: it refuses a study past its budget") and "allows 6.5" in told
-    assert len(ledger(hospitals)) == 2 and not hospitals.federation.exchanges("Describe")
-    (shown,) = spending(hospitals.federation.clients["site-1"].policy)
-    assert shown.startswith("The 2 models in") and "an epsilon of 6 at delta 1e-05, and it allows 6.5" in shown
-
-    with (hospitals.own_folder("site-1") / "ledger.jsonl").open("a") as file:
-        file.write('{"time": "cut o')
-    assert "cannot be used" in hospitals.conduct(study(id="tiny", **PRIVATE | {"privacy__epsilon": 0.1}))
 
 
 @pytest.mark.parametrize(
@@ -124,7 +104,7 @@ def test_a_site_refuses_a_study_past_its_budget_and_says_why(hospitals):
         (PRIVATE | {"variants": {"noisy": {}, "plain": {"privacy.epsilon": None}}}, "every variant must set"),
         (PRIVATE | {"model__layer": None}, "needs a frozen encoder"),
         (PRIVATE | {"analysis__threshold_data": "both"}, "no training case may be scored"),
-        (PRIVATE | {"federation__test_only": ["site-1"]}, "refuses to score all its cases"),
+        (PRIVATE | {"federation__test_only": ["site-1"]}, "not accounted"),
     ],
 )
 def test_a_site_with_a_budget_refuses_what_is_not_accounted(hospitals, settings, cause):

@@ -1,7 +1,6 @@
 """What real sites do when the server departs from the protocol of secure sums."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from fedmolar.models.architecture import Architecture
@@ -53,17 +52,6 @@ def test_a_repeated_request_needs_fresh_keys_and_a_changed_one_is_refused(hospit
     second = [train(site) for site in SITES]
     assert not np.any(first[0]["masked-0"] == second[0]["masked-0"])
     np.testing.assert_array_equal(reveal(first), reveal(second))
-
-
-def test_a_round_is_not_answered_again_on_other_data(hospitals, train):
-    train("site-1")
-    fewer = hospitals.manifests["site-1"].with_name("one-less.csv")
-    pd.read_csv(hospitals.manifests["site-1"], dtype=str)[:-1].to_csv(fewer, index=False)
-    hospitals.set_policy("site-1", allow_imports=[TINY_NETWORK], manifest=str(fewer))
-    hospitals.start_job(PLAN)
-    hospitals.agree_on_keys()
-    with pytest.raises(SiteFailure, match="its data have changed"):
-        train("site-1")
 
 
 def test_a_site_whose_sum_overflowed_answers_no_more(hospitals):

@@ -3,6 +3,7 @@
 import shutil
 from contextlib import nullcontext
 from functools import cache
+from pathlib import Path
 
 import pytest
 import yaml
@@ -13,14 +14,16 @@ from fedmolar.deploy.admin import JobEnd, JobState
 from fedmolar.protocol.envelopes import Envelope, unpack_answers
 from fedmolar.protocol.plan import StudyPlan
 from fedmolar.protocol.tasks import AcceptRoster, OfferKey, Propose, WriteOwnReport
-from fedmolar.runs.folder import DATA_FOLDER, JOB_RESULTS, RunFolder
+from fedmolar.runs.folder import JOB_RESULTS, RunFolder
 from fedmolar.runs.progress import Progress
 from fedmolar.runs.provenance import new_run_info
 from fedmolar.server.coordinator import conduct_study
 from fedmolar.settings import load_settings
+from fedmolar.site.approvals import Approvals
+from fedmolar.site.policy import SITE_FILE, read_policy
 from fedmolar.site.tasks import HANDLERS
 from support.commands import overrides
-from support.memory import MemoryFederation, open_site
+from support.memory import UNATTENDED, MemoryFederation, open_site
 
 SITES = ("site-1", "site-2", "site-3")
 
@@ -55,11 +58,20 @@ class Hospitals:
         (startup / "rootCA.pem").write_bytes(certificate("root"))
 
     def set_policy(self, site, **policy):
-        policy = {"manifest": str(self.manifests[site]), "device": "cpu", "threads": 1} | policy
+        policy = {"manifest": str(self.manifests[site]), "device": "cpu", "threads": 1} | UNATTENDED | policy
         (self.folder / site / "local" / "fedmolar.yaml").write_text(yaml.safe_dump(policy))
 
     def own_folder(self, site):
-        return self.folder / site / DATA_FOLDER
+        return Path(read_policy(self.folder / site / SITE_FILE).folder)
+
+    def approve(self, *sites, unbounded=False):
+        """Approve every study that has asked."""
+        for approvals in (Approvals(self.own_folder(site)) for site in sites or self.federation.clients):
+            for code in approvals.proposals():
+                approvals.decide(code, True, unbounded)
+
+    def last_error(self, site):
+        return (self.own_folder(site) / "errors.log").read_text().splitlines()[-1]
 
     def start_job(self, plan, before=None, **other_plans):
         """A site named in `other_plans` is given that one."""

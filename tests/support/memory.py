@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from threading import Lock
 
 import pytest
+import yaml
 
 import fedmolar
 from fedmolar.api import run as run_workflow
@@ -20,6 +21,7 @@ from support.commands import overrides
 
 TINY_NETWORK = "support.own_code:tiny_network"
 FROZEN = {"model__name": "small_resnet", "model__layer": "4", "model__grid": 2}
+UNATTENDED = {"require_approval": False, "allow_unbounded": True}
 
 
 @dataclass
@@ -126,6 +128,6 @@ def real_sites(folder, plan, **policies):
     federation = MemoryFederation()
     for site, policy in policies.items():
         (folder / site / "local").mkdir(parents=True, exist_ok=True)
-        (folder / site / "local" / "fedmolar.yaml").write_text(policy)
+        (folder / site / "local" / "fedmolar.yaml").write_text(yaml.safe_dump(UNATTENDED | yaml.safe_load(policy)))
         federation.clients[site] = open_site(site, plan, folder / site)
     return federation

@@ -1,4 +1,4 @@
-"""`fedmolar site`, for a site that approves each study: what a study asks in plain words, and the decision on it."""
+"""`fedmolar site --approve`: what a study asks in plain words, and the decision on it."""
 
 from __future__ import annotations
 
@@ -6,56 +6,107 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from fedmolar.privacy.accounting import cost_against_one, epsilon_of
+from fedmolar.errors import InputError
+from fedmolar.privacy.accounting import epsilon_of
+from fedmolar.protocol.envelopes import SendableError
 from fedmolar.protocol.learners import learner_of
 from fedmolar.protocol.plan import StudyPlan
 from fedmolar.reporting.privacy import rounded_up
 from fedmolar.settings.loading import differing_keys, flattened
 from fedmolar.settings.schema import Settings
 from fedmolar.site.approvals import Approvals, Proposal
+from fedmolar.site.consent import MOST_EPSILON, check_budget, is_unbounded, unpaid
+from fedmolar.site.context import SiteContext
 from fedmolar.site.ledger import Ledger
-from fedmolar.site.policy import SITE_FILE, SitePolicy, read_policy
-from fedmolar.site.sharing import Gate
-from fedmolar_analysis.files import safe_name
+from fedmolar.site.policy import SITE_FILE, read_policy
 from fedmolar_analysis.render.wording import count
 
 _COMPARE = (
     "Before you approve, ask each of the other hospitals, not through the coordinator, which code it sees, and which "
     "name it sees after `This site`. Equal codes mean the same settings, sites and keys, and every name must be one "
-    "hospital's own. Then: fedmolar site KIT --approve CODE"
+    "hospital's own."
+)
+_UNACCOUNTED = "This study is unbounded: it sends answers without noise, so no epsilon limits what they reveal."
+_PAST_THE_LIMIT = f"This study is unbounded: it takes your total epsilon past {MOST_EPSILON}, where noise hides little."
+_WHAT_CAN_BE_LEARNED = (
+    "So assume that the following people can learn the following, even if all of them keep to the protocol.",
+    "The coordinator, given an image, can tell from your updates or sums whether it trained here, and its label.",
+    "From the updates of a whole network, the coordinator may be able to rebuild parts of training images.",
+    "From exact results, the coordinator can tell whether a known image was tested here, and its label.",
+    "The other hospitals receive the models in training, and can tell nearly as well who trained them.",
+    "Anybody who gets a model file can guess, better than by chance, whether a known image trained it.",
+    "Secure sums hide which hospital a patient belongs to. They do not hide the patient.",
+    "Image files, their names and patient ids are not sent. All that is sent is recorded in your sent.jsonl.",
+    "Nothing can be called back: --withdraw stops only what has not left yet.",
 )
 
 
-def decide_on_study(kit: Path, code: str, approve: bool) -> Iterator[str]:
-    """Approve the study `code` at the site of `kit`, or withdraw that if not `approve`. Yield lines to print."""
-    policy = read_policy(kit / SITE_FILE)
-    yield from _in_words(code, Approvals(Path(policy.folder)).decide(code, approve), policy)
-    if not policy.require_approval:
-        yield f"Warning: this has no effect until {kit / SITE_FILE} has `require_approval: true`."
+def decide_on_study(kit: Path, code: str, approve: bool, unbounded: bool = False) -> Iterator[str]:
+    """Approve a study at a site, or withdraw that.
+
+    Args:
+        kit: The site's.
+        code: The study's, as the site lists it.
+        approve: False withdraws.
+        unbounded: Whether the site's people accept an unbounded study.
+
+    Yields:
+        Lines to print. Nothing is decided until the last has been taken.
+    """
+    approvals = Approvals(Path(read_policy(kit / SITE_FILE).folder))
+    proposal = approvals.find(code)
+    if approve:
+        context = open_site(kit, proposal.site, proposal.plan)
+        yield from _in_words(code, proposal, context)
+        if is_unbounded(context) and not unbounded:
+            raise InputError("The study is unbounded, and is not approved. To accept the above, add --unbounded.")
+        try:
+            check_budget(context)
+        except SendableError as refusal:
+            raise InputError(f"The site cannot approve this study: {refusal}") from None
+    approvals.decide(code, approve, unbounded)
+    yield f"Study {code} is {'approved' if approve else 'not approved'}."
 
 
-def list_studies(policy: SitePolicy) -> Iterator[str]:
-    """Yield lines on the studies that the site with this `policy` has approved, and on those that wait."""
-    proposals = Approvals(Path(policy.folder)).proposals()
-    waiting = {code: proposal for code, proposal in proposals.items() if not proposal.approved}
-    yield from (f"Study {code} was approved at {one.approved}." for code, one in proposals.items() if one.approved)
-    for code, proposal in waiting.items():
-        yield from ("", *_in_words(code, proposal, policy))
-    yield f"\n{_COMPARE}" if waiting else "No study is waiting for approval."
+def open_site(kit: Path, name: str, plan: StudyPlan) -> SiteContext:
+    """Return what the site of `kit` and `name` would have in a job of `plan`, or raise InputError."""
+    try:
+        return SiteContext.open(name, plan, kit, "check", simulated=False)
+    except SendableError as refusal:
+        raise InputError(f"Site {name} can join no study: {refusal}") from None
 
 
-def _in_words(code: str, proposal: Proposal, policy: SitePolicy) -> Iterator[str]:
+def list_studies(kit: Path) -> Iterator[str]:
+    """Yield lines on the studies that the site of `kit` has approved, and on those that wait."""
+    waits = False
+    for code, proposal in Approvals(Path(read_policy(kit / SITE_FILE).folder)).proposals().items():
+        context = open_site(kit, proposal.site, proposal.plan)
+        flag = " --unbounded" if is_unbounded(context) else ""
+        if proposal.approved and (proposal.unbounded or not flag):
+            yield f"Study {code} was approved at {proposal.approved}."
+        else:
+            waits = True
+            yield from (
+                "",
+                *_in_words(code, proposal, context),
+                f"To approve: fedmolar site KIT --approve {code}{flag}",
+            )
+    yield f"\n{_COMPARE}" if waits else "No study is waiting for approval."
+
+
+def _in_words(code: str, proposal: Proposal, context: SiteContext) -> Iterator[str]:
     plan = proposal.plan
-    state = f"is approved since {proposal.approved}" if proposal.approved else "is not approved"
-    yield f"Study {code}, first asked for at {proposal.asked}, {state}."
-    gate = Gate(policy, plan.settings.federation, log=None)
+    yield _printable(f"Study {code}, named {plan.id}, first asked at {proposal.asked}:")
     facts = [
         *_sites(proposal),
-        *(_validation(plan) if plan.models else [*_training(plan), *_epsilons(plan, policy)]),
-        f"Results leave this site at the level `{gate.level}`.",
+        *(_validation(plan) if plan.models else _training(plan)),
+        *_epsilons(context),
         f"Settings that differ from the defaults: {_changes(plan.settings) or 'none'}.",
     ]
     yield from (f"  - {_printable(fact)}" for fact in facts)
+    if is_unbounded(context):
+        lines = (_PAST_THE_LIMIT if plan.bounded else _UNACCOUNTED, *_WHAT_CAN_BE_LEARNED)
+        yield from (f"{number:4}. {line}" for number, line in enumerate(lines, 1))
 
 
 def _sites(proposal: Proposal) -> Iterator[str]:
@@ -76,7 +127,7 @@ def _validation(plan: StudyPlan) -> Iterator[str]:
 def _training(plan: StudyPlan) -> Iterator[str]:
     settings, split = plan.settings, plan.settings.split
     folds = f"{len(split.chosen_folds)} of {split.folds} folds" if split.holds_out else "all cases"
-    yield f"It trains on {folds}, with {count(len(settings.seeds), 'seed')}."
+    yield f"It trains on {'one split' if plan.bounded else folds}, with {count(len(settings.seeds), 'seed')}."
     for name, variant in plan.variants.items():
         what = f"a head on a frozen {variant.model.name}"
         if learner_of(variant.model).in_rounds:
@@ -88,23 +139,20 @@ def _training(plan: StudyPlan) -> Iterator[str]:
         yield "It has no secure sums: the server sees each site's own update."
 
 
-def _epsilons(plan: StudyPlan, policy: SitePolicy) -> Iterator[str]:
-    if not plan.private:
-        yield "It has no differential privacy."
-        return
-    ledger, cost, delta = Ledger(policy), sum(plan.privacy_costs.values()), policy.delta
-    after = ledger.epsilon(ledger.still_to_pay(safe_name(plan.id or ""), plan.privacy_costs))
-    yield (
-        f"It has differential privacy for training patients: an epsilon of {rounded_up(epsilon_of(cost, delta))} at "
-        f"delta {delta:g} for its {count(len(plan.privacy_costs), 'exact model')}. With it, this site will have spent "
-        f"{rounded_up(after)}. Results on validation and test patients, and those of a local model, are exact."
-    )
-    if plan.secure:
-        colluding = rounded_up(epsilon_of(cost_against_one(cost, len(plan.roster)), delta))
+def _epsilons(context: SiteContext) -> Iterator[str]:
+    plan, delta = context.plan, context.policy.delta
+    if not plan.bounded:
+        yield f"Exact results leave this site at the level `{context.gate.level}`."
+    if plan.private:
+        epsilon = rounded_up(epsilon_of(sum(plan.privacy_costs.values()), delta))
         yield (
-            "If you approve, this site adds only its share of the noise, so this holds only if every site above is "
-            f"real. If one of them colludes with the server, the study's epsilon is {colluding}."
+            f"{'All that it sends' if plan.bounded else 'Only its federated training'} is differentially private for "
+            f"each patient id, at epsilon {epsilon} and delta {delta:g}. With it, this site will have spent "
+            f"{rounded_up(Ledger(context.policy).epsilon(unpaid(context)))}."
         )
+    if plan.private and context.shares_noise:
+        helpers = "at most one" if plan.bounded else "none"
+        yield f"The sites share the noise, so this holds if all of them are real and {helpers} helps the coordinator."
 
 
 def _changes(settings: Settings) -> str:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import json
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from fedmolar.api.approval import list_studies
+from fedmolar.api.approval import list_studies, open_site
 from fedmolar.data.checks import count_cases
 from fedmolar.deploy.kits import kit_weaknesses, site_name
 from fedmolar.errors import InputError
@@ -20,9 +19,9 @@ from fedmolar.reporting.privacy import rounded_up
 from fedmolar.settings.schema import Settings
 from fedmolar.site.context import Order, SiteContext
 from fedmolar.site.description import describe
-from fedmolar.site.folder import claim_site_folder
+from fedmolar.site.folder import move_site_folder
 from fedmolar.site.ledger import Ledger
-from fedmolar.site.policy import SITE_FILE, SitePolicy, read_policy
+from fedmolar.site.policy import SITE_FILE, SitePolicy, default_folder, read_policy
 from fedmolar.site.sharing import PARTS, Gate
 from fedmolar.training.hardware import choose_hardware
 from fedmolar_analysis.render.wording import count
@@ -31,14 +30,15 @@ from fedmolar_analysis.render.wording import count
 def check_site(kit: Path, settings: Settings) -> Iterator[str]:
     """Check the site of `kit` for a study with `settings`, and yield lines to print. It opens no connection."""
     name, policy = site_name(kit), read_policy(kit / SITE_FILE)
-    claim_site_folder(Path(policy.folder))
+    if Path(policy.folder).is_relative_to(kit.resolve()):
+        move_site_folder(Path(policy.folder), default_folder(kit), kit / SITE_FILE)
+        yield f"The site's records have moved out of its kit, to {default_folder(kit)}. Its key is unchanged."
     kit_warnings = [*expiry_warnings(kit), *kit_weaknesses(kit)]
     hardware = choose_hardware(policy, settings.train.precision, kit_warnings.append)
     widest = settings.federation.model_copy(update={"sharing": "cases", "share_local_models": True})
     plan = StudyPlan(sites=(name,), settings=settings.model_copy(update={"federation": widest}))
-    with tempfile.TemporaryDirectory() as scratch:
-        context = SiteContext(name, plan, policy, False, Path(scratch), Path(scratch))
-        first = _first_message(context, kit)
+    context = open_site(kit, name, plan)
+    policy, first = context.policy, _first_message(context, kit)
     role = ", for testing only" if policy.test_only else ""
     yield f"Site {name} computes on {hardware.name} in {hardware.precision}{role}."
     yield count_cases(context.snapshot.cases, context.snapshot.classes).to_string()
@@ -53,8 +53,9 @@ def check_site(kit: Path, settings: Settings) -> Iterator[str]:
     if policy.require_secure_sum:
         yield "The site trains only in studies with secure sums."
     yield from spending(policy)
-    if policy.require_approval:
-        yield from list_studies(policy)
+    if not policy.require_approval:
+        yield f"Unasked, it joins {'even unbounded studies' if policy.allow_unbounded else 'bounded studies'}."
+    yield from list_studies(kit)
 
 
 def spending(policy: SitePolicy) -> Iterator[str]:

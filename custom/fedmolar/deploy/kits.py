@@ -29,13 +29,12 @@ from fedmolar_analysis.folders import holding
 # (`operate`) restart or stop it and ask for its paths and hardware.
 DENIED_AT_SITES = ("byoc", "shell_commands", "operate")
 _KIT_STORAGE = "fedmolar.flare.storage.KitStorage"
-_QUOTING_LAUNCHERS = {
+_SITE_LAUNCHER = "fedmolar.flare.launchers.SiteLauncher"
+_LAUNCHERS = {
     "nvflare.app_common.job_launcher.server_process_launcher.ServerProcessJobLauncher": (
         "fedmolar.flare.launchers.ServerLauncher"
     ),
-    "nvflare.app_common.job_launcher.client_process_launcher.ClientProcessJobLauncher": (
-        "fedmolar.flare.launchers.SiteLauncher"
-    ),
+    "nvflare.app_common.job_launcher.client_process_launcher.ClientProcessJobLauncher": _SITE_LAUNCHER,
 }
 _SITE_RIGHTS = {"submit_job": "any", "clone_job": "any", "manage_job": "any", "view": "any"}
 
@@ -134,8 +133,8 @@ def set_up_site(kit: Path) -> None:
 def _set_up_host(kit: Path, settings: dict[str, Any]) -> None:
     """Write the settings, with what the server and the sites both need: any folder, and any link, will do."""
     for part in settings["components"]:
-        if part.get("path") in _QUOTING_LAUNCHERS:
-            part["path"] = _QUOTING_LAUNCHERS[part["path"]]
+        if part.get("path") in _LAUNCHERS:
+            part["path"] = _LAUNCHERS[part["path"]]
     write_json(kit / "local" / "resources.json", settings)
     write_json(kit / "local" / "comm_config.json", STREAM_SETTINGS)
     if not is_signed(kit):
@@ -166,6 +165,11 @@ def kit_weaknesses(kit: Path) -> list[str]:
     settings, found = local("resources.json"), []
     if set(settings.get("class_allow_list", ())) != set(CLASSES):
         found.append(f"class_allow_list in local/resources.json should be exactly: {', '.join(CLASSES)}.")
+    if _SITE_LAUNCHER not in [part.get("path") for part in settings.get("components", ())]:
+        found.append(
+            f"the launcher in local/resources.json should be {_SITE_LAUNCHER}. Without it, a server can read and "
+            "delete this site's files."
+        )
     if settings.get("allow_log_streaming", True):
         found.append("allow_log_streaming in local/resources.json lets NVFlare copy this site's logs to the server.")
     for role, rights in local("authorization.json")["permissions"].items():

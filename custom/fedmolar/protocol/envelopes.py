@@ -16,6 +16,7 @@ OUT_OF_MEMORY = (
     "it ran out of memory. Lower train.batch_size or image.size; in a simulation also run.processes; "
     "on a GPU also run.resident_mb."
 )
+AWAITS_APPROVAL = "it has not approved the study"  # The start of that refusal, which may end in time.
 _AnyReply = TypeVar("_AnyReply", bound=Reply, covariant=True)
 
 

@@ -5,6 +5,7 @@
 | Run folder | 1 | It has no mark, and `run.json` quotes the data checks, which name files and patients |
 | Validation | 1 | It has only a `validation.json`, with the same texts |
 | Model file | 1 | It describes neither its network nor the data that trained it |
+| A site's folder | 1 | It has no mark, and keeps each job's snapshot and exchange keys. Its data's hash left plain |
 """
 
 from __future__ import annotations
@@ -13,17 +14,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from fedmolar.data.snapshot import Snapshot
 from fedmolar.dental.classes import OVERLAP
 from fedmolar.imports import HUGGING_FACE, TIMM
 from fedmolar.models.architecture import Architecture
 from fedmolar.models.tensor_files import DamagedFile, load_arrays, load_record, rename_tensors
 from fedmolar.protocol.plan import StudyPlan
 from fedmolar.settings.schema import Settings
-from fedmolar_analysis.files import read_json
+from fedmolar_analysis.files import read_json, write_json
 from fedmolar_analysis.folders import mark, marked_as
 
 Record = dict[str, Any]
 RUN_FORMAT = 2
+TOLD_HASH = "told.json"  # In a study that knows a site by the plain hash of its data, and so must go on with that.
 _NOTES_WITHOUT_DATA = ("This is the own report of", "None of these image files was")
 
 
@@ -58,6 +61,17 @@ def is_released_site_folder(folder: Path) -> bool:
     """Return whether `folder`, which has no mark, is one in which an earlier version kept a site's records."""
     names = {entry.name for entry in folder.iterdir()}
     return "sent.jsonl" in names or names <= {"errors.log", "hash.key", "hash.lock"}
+
+
+def upgrade_site_records(folder: Path) -> None:
+    """Pin each study in a site's unmarked `folder` to the data that it began with, and delete its exchange keys."""
+    for key in list(folder.glob("studies/*/work/*/keys/*.json")):
+        key.unlink()
+    sent = (folder / "sent.jsonl").read_text(encoding="utf-8") if (folder / "sent.jsonl").exists() else ""
+    for file in sorted(folder.glob("studies/*/work/*/snapshot.json"), key=lambda file: -file.stat().st_mtime):
+        (data,) = Snapshot.read(file).sites.values()
+        for name in ["data.json", TOLD_HASH] if data.data_hash in sent else ["data.json"]:
+            write_json(file.parents[1] / "privacy" / name, data.data_hash)
 
 
 def mark_if_ours(folder: Path) -> None:

@@ -1,6 +1,7 @@
 """A site's front door: admit a request, perform it, and let the reply out through the sharing gate.
 
-An error's text may name a file or a patient, so a real site keeps the text and sends only the error's kind.
+An error's text may name a file or a patient, so a real site keeps the text and sends only the error's kind. Even
+the kind can depend on one patient, so a bounded study learns only that there is no answer.
 """
 
 from __future__ import annotations
@@ -17,15 +18,25 @@ from pathlib import Path
 
 from fedmolar.data.images.reading import ChangedImage
 from fedmolar.errors import InputError, is_out_of_memory
-from fedmolar.protocol.envelopes import OUT_OF_MEMORY, Envelope, Packet, SendableError, pack_answers, pack_error
+from fedmolar.protocol.envelopes import (
+    AWAITS_APPROVAL,
+    OUT_OF_MEMORY,
+    Envelope,
+    Packet,
+    SendableError,
+    pack_answers,
+    pack_error,
+)
 from fedmolar.protocol.plan import Training
-from fedmolar.protocol.tasks import ModelReply
-from fedmolar.site.consent import admit
+from fedmolar.protocol.tasks import ModelReply, Reply, WriteOwnReport
 from fedmolar.site.context import Order, SiteContext
 from fedmolar.site.folder import claim_site_folder
+from fedmolar.site.owed import admit, check_data, needs_data
 from fedmolar.site.sharing import Outgoing
 from fedmolar.site.tasks import perform
 from fedmolar_analysis.roles import POOLED
+
+NO_ANSWER = "it could not answer. A bounded study is not told why; the site has the reason in its errors.log."
 
 
 def answer(
@@ -44,6 +55,7 @@ def answer(
     """
     site = packet.record["sites"][0]
     heading: dict[str, object] = {"job": job}  # What the log of sent messages says of this task.
+    hides_errors = False
 
     def stream(site: str, training: Training, outgoing: Outgoing) -> None:
         reply = context.gate.release(outgoing, heading | {"task": "tensorboard"}).reply
@@ -54,11 +66,11 @@ def answer(
         envelope = Envelope.unpack(packet)
         heading["task"] = envelope.request.task
         admit(context, envelope)
+        hides_errors = context.plan.bounded and not context.simulated and needs_data(envelope.request)
         if len(trainings := envelope.request.trainings) == 1:
             heading |= trainings[0].columns
-        for folder in context.state_folder.glob("*"):
-            if folder.name in envelope.finished:
-                shutil.rmtree(folder, ignore_errors=True)
+        if needs_data(envelope.request):
+            _turn_to_data(context, envelope)
         answers = {}
         for site in envelope.sites:
             outgoing = perform(Order(context, envelope.request, site, envelope.arrays, partial(stream, site)))
@@ -68,14 +80,26 @@ def answer(
         cause = explain_error(error, context.simulated, Path(context.policy.folder))
     if cause == OUT_OF_MEMORY:
         context.release_memory()  # Only now is the error gone, whose frames hold the task's tensors.
-    return pack_error(site, context.gate.release_error(cause, heading))
+    if hides_errors and heading["task"] == WriteOwnReport.__name__:  # The study needs nothing of it.
+        return pack_answers({site: context.gate.release(Outgoing(Reply()), heading)})
+    return pack_error(site, context.gate.release_error(NO_ANSWER if hides_errors else cause, heading))
+
+
+def _turn_to_data(context: SiteContext, envelope: Envelope) -> None:
+    """Check the data, take the view that they offer, and drop the training state of finished models."""
+    for site in set(envelope.sites) - {POOLED}:
+        check_data(context, site)
+    context.plan = context.plan.in_view(context.snapshot.view)
+    for folder in context.state_folder.glob("*"):
+        if folder.name in envelope.finished:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def explain_error(error: Exception, simulated: bool, folder: Path) -> str:
     """Keep the details of `error` in the site's `folder`, or in the log if it is `simulated`. Return what may leave."""
     if simulated:
         logging.getLogger(__name__).error("A task failed.", exc_info=error)
-    else:
+    elif not str(error).startswith(AWAITS_APPROVAL):  # That is no fault, and is asked again for as long as it takes.
         with suppress(OSError, InputError):  # That the folder cannot be written may be the very error to report.
             claim_site_folder(folder)
             with (folder / "errors.log").open("a", encoding="utf-8") as log:

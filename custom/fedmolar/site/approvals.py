@@ -24,6 +24,7 @@ class Proposal(BaseModel):
     tokens: dict[str, str]  # With which those sites remember the study.
     asked: str = ""
     approved: str = ""
+    unbounded: bool = False  # Whether the approval holds for an unbounded study too.
 
     @property
     def code(self) -> str:
@@ -41,24 +42,27 @@ class Approvals:
     def __init__(self, site_folder: Path) -> None:
         self._folder = site_folder / "approvals"
 
-    def is_approved(self, proposal: Proposal) -> bool:
-        """Return whether `proposal` is approved. A new one is kept, for `fedmolar site` to show."""
+    def decision(self, proposal: Proposal) -> Proposal:
+        """Return `proposal` with what has been decided on it. A new one is kept, for `fedmolar site` to show."""
         path = self._file(proposal.code)
         if not path.exists():
             write_json(path, proposal.model_dump(mode="json") | {"asked": _now()})
-        return bool(read_json(path)["approved"])
+        return Proposal.model_validate(read_json(path))
 
     def proposals(self) -> dict[str, Proposal]:
         """Return all by their code, the oldest first."""
         found = {path.stem: Proposal.model_validate(read_json(path)) for path in self._folder.glob("[!.]*.json")}
         return dict(sorted(found.items(), key=lambda item: item[1].asked))
 
-    def decide(self, code: str, approve: bool) -> Proposal:
-        """Approve the proposal with this `code`, or withdraw that if not `approve`, and return it."""
-        proposals = self.proposals()
-        if code not in proposals:
+    def find(self, code: str) -> Proposal:
+        """Return the proposal with this `code`, or raise InputError."""
+        if code not in (proposals := self.proposals()):
             raise InputError(f"No study with the code {code} has asked to run here. `fedmolar site KIT` lists them.")
-        proposal = proposals[code].model_copy(update={"approved": _now() if approve else ""})
+        return proposals[code]
+
+    def decide(self, code: str, approve: bool, unbounded: bool = False) -> Proposal:
+        """Approve the proposal with this `code`, even as an `unbounded` study, or withdraw that. Return it."""
+        proposal = self.find(code).model_copy(update={"approved": _now() if approve else "", "unbounded": unbounded})
         write_json(self._file(code), proposal.model_dump(mode="json"))
         return proposal
 

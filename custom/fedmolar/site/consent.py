@@ -1,4 +1,8 @@
-"""What a site will not take part in: tasks outside the study, and studies and arms that its policy forbids."""
+"""Which studies a real site takes part in: what it never joins, what its policy forbids, and what needs approval.
+
+A study is *unbounded* if any of its answers is not accounted for, or if it takes the site's total epsilon past
+`MOST_EPSILON`. Only the site's own people can allow one.
+"""
 
 from __future__ import annotations
 
@@ -6,115 +10,111 @@ from pathlib import Path
 
 import numpy as np
 
-from fedmolar.data.fingerprint import arrays_hash
 from fedmolar.data.splits import TRAIN
 from fedmolar.errors import InputError
 from fedmolar.imports import is_import_path
-from fedmolar.models.tensor_files import under
-from fedmolar.protocol.envelopes import Envelope, SendableError
-from fedmolar.protocol.messages import MODEL
-from fedmolar.protocol.plan import FinishedModel
-from fedmolar.protocol.tasks import Propose, Reply, Score
+from fedmolar.protocol.envelopes import AWAITS_APPROVAL, SendableError
+from fedmolar.protocol.plan import Training
+from fedmolar.protocol.tasks import Propose, Reply
 from fedmolar.site.approvals import Approvals, Proposal
 from fedmolar.site.context import Order, SiteContext
-from fedmolar.site.keys import SiteKeys
+from fedmolar.site.keys import Keys, SiteKeys
 from fedmolar.site.ledger import Ledger
 from fedmolar.site.sharing import Outgoing
-from fedmolar.strategies import EXACT, is_exact, strategy_class
+from fedmolar.strategies import is_exact, strategy_class
+from fedmolar_analysis.files import write_json
+
+MOST_EPSILON = 8
+# It lies with a model's stored answers. If those are deleted, the model is paid for again.
+_RECEIPT = "receipt.json"
 
 
-def admit(context: SiteContext, envelope: Envelope) -> None:
-    """Refuse an `envelope` that is no part of the study of `context`, or a study that no real site should join."""
-    plan, request = context.plan, envelope.request
-    if not context.simulated:
-        _admit_study(context, envelope)
-    if not plan.planned.issuperset(request.trainings):
-        raise SendableError("the task names no model of this study.")
-    for training in request.trainings:
-        architecture = getattr(request, "architecture", None)
-        if training in plan.finished:
-            _admit_finished(plan.finished[training], envelope)
-        elif architecture and architecture.name != plan.settings_of(training).model.name:
-            raise SendableError("the task names another network than the study does.")
-
-
-def _admit_study(context: SiteContext, envelope: Envelope) -> None:
-    plan = context.plan
-    if list(envelope.sites) != [context.client] or plan.workers:
-        raise SendableError("a real site answers only for itself.")
+def check_study(context: SiteContext) -> None:
+    """Raise SendableError if no approval could let the real site of `context` join its study."""
+    plan, policy = context.plan, context.policy
     if context.client not in plan.sites:
         raise SendableError("it is not one of the study's sites.")
     names = [name for settings in plan.variants.values() for name in (settings.model.name, *settings.arms)]
     for name in [*names, *(model.design.name for model in plan.models)]:
-        if is_import_path(name) and name not in context.policy.allow_imports:
+        if is_import_path(name) and name not in policy.allow_imports:
             raise SendableError(f"the job names the code {name}, which is not in the site's allow_imports.")
     try:
         plan.check_protection(real_sites=True)
     except InputError as error:
         raise SendableError(f"it refuses the study. {error}") from None
+    if policy.test_only or context.client not in plan.roster:
+        return
+    if any(settings.train.epoch_images for settings in plan.variants.values()):
+        raise SendableError("it refuses train.epoch_images, since an update from a few images can give those away.")
+    if policy.require_secure_sum and not plan.secure:
+        raise SendableError("it refuses a study without secure sums (require_secure_sum). Set privacy.secure_sum=true.")
+    exposed = {one.variant for one in plan.planned if not (one.home or plan.is_noisy(one))}
+    if not policy.share_local_models and [context.client] in (plan.training_sites(v, plan.sites) for v in exposed):
+        raise SendableError(
+            "it refuses to be the only site that trains. The federated model would be its own, and it does not share "
+            "local models (share_local_models)."
+        )
 
 
-def _admit_finished(model: FinishedModel, envelope: Envelope) -> None:
-    request = envelope.request
-    if not isinstance(request, Score) or (request.weights, request.architecture) != ("sent", model.design):
-        raise SendableError("a finished model is only scored, and as the network that the study names.")
-    if arrays_hash(under(MODEL, envelope.arrays)) != model.weights_hash:
-        raise SendableError("the weights that it was sent are not those that the study names.")
-
-
-def check_policy(context: SiteContext) -> None:
-    """Refuse the study of `context` if the site's policy forbids it. It looks at none of the site's data.
+def check_consent(context: SiteContext) -> None:
+    """Raise SendableError unless the real site of `context` can afford its study, and has agreed to it.
 
     This comes before every task, so that a withdrawn approval stops a running study.
     """
     plan, policy = context.plan, context.policy
-    trains = context.client in plan.roster and not policy.test_only
-    if policy.require_secure_sum and trains and not plan.secure:
-        raise SendableError("it refuses a study without secure sums (require_secure_sum). Set privacy.secure_sum=true.")
-    if policy.max_epsilon is not None and trains:
-        _check_budget(context)
-    if policy.max_epsilon is not None and not (trains or policy.test_only or policy.require_approval):
+    check_budget(context)
+    unbounded = is_unbounded(context)
+    if not policy.require_approval and (policy.allow_unbounded or not unbounded):
+        return
+    if plan.id is None:
+        raise SendableError("it refuses a study without an id, which it cannot approve. Use `fedmolar submit`.")
+    keys = SiteKeys(context, context.client).agreed() if plan.secure else Keys()
+    asked = Proposal(site=context.client, plan=plan, fingerprints=keys.fingerprints, tokens=keys.tokens)
+    decided = Approvals(Path(policy.folder)).decision(asked)
+    if not decided.approved or (unbounded and not decided.unbounded):
+        flag = " --unbounded" if unbounded else ""
         raise SendableError(
-            "it refuses to score all its cases, which no epsilon accounts for (max_epsilon). It can allow that study "
-            "by study, with require_approval."
+            f"{AWAITS_APPROVAL}. Its people can, with `fedmolar site KIT --approve {asked.code}{flag}`."
         )
-    if policy.require_approval:
-        _check_approval(context)
+
+
+def check_budget(context: SiteContext) -> None:
+    """Raise SendableError if the study of `context` would break the site's `max_epsilon`, which nothing overrides."""
+    ledger, most = Ledger(context.policy), context.policy.max_epsilon
+    if most and not context.plan.bounded:
+        raise SendableError("it refuses a study whose answers are not accounted (max_epsilon). Use --config private.")
+    if most and ledger.would_pass(most, cost := unpaid(context)):
+        raise SendableError(
+            f"it refuses a study past its budget (max_epsilon). It has spent an epsilon of {ledger.epsilon():.3g}, "
+            f"this would make it {ledger.epsilon(cost):.3g}, and it allows {most:g} at delta {context.policy.delta:g}. "
+            "Lower privacy.epsilon."
+        )
+
+
+def is_unbounded(context: SiteContext) -> bool:
+    """Return whether the study of `context` is unbounded for its site, given what that has spent by now."""
+    return not context.plan.bounded or Ledger(context.policy).would_pass(MOST_EPSILON, unpaid(context))
+
+
+def unpaid(context: SiteContext) -> float:
+    """Return the cost of those models of the study of `context` that its site has yet to pay for."""
+    costs = context.plan.privacy_costs.items()
+    return sum(cost for key, cost in costs if not (context.noisy_folder(context.client, key) / _RECEIPT).exists())
+
+
+def pay_once(context: SiteContext, training: Training) -> None:
+    """Charge the model `training` to the ledger of the real site of `context`, unless it is paid for."""
+    receipt, ledger = context.noisy_folder(context.client, training.key) / _RECEIPT, Ledger(context.policy)
+    if not receipt.exists():
+        with ledger.lock:
+            check_consent(context)  # Another job may have spent the rest since this task was admitted.
+            ledger.charge(context.study_folder.name, training.key, context.plan.settings_of(training).privacy)
+        write_json(receipt, {})
 
 
 def accept_proposal(order: Order[Propose]) -> Outgoing:
-    """Say yes to `order`, which has passed `check_policy` like every other."""
+    """Say yes to `order`, which has passed `check_consent` like every other."""
     return Outgoing(Reply())
-
-
-def _check_budget(context: SiteContext) -> None:
-    plan, ledger = context.plan, Ledger(context.policy)
-    if not plan.private or any(settings.arms != (EXACT,) for settings in plan.variants.values()):
-        raise SendableError(
-            "it refuses arms whose privacy is not accounted (max_epsilon), and even a local model's results are not. "
-            "Use --config exact with arms=[exact] and privacy.epsilon."
-        )
-    ledger.refuse_past_budget(ledger.still_to_pay(context.study_folder.name, plan.privacy_costs))
-
-
-def _check_approval(context: SiteContext) -> None:
-    plan = context.plan
-    if plan.id is None:
-        raise SendableError("it refuses a study without an id, which it cannot approve. Use `fedmolar submit`.")
-    keys = SiteKeys(context, context.client).agreed()
-    proposal = Proposal(site=context.client, plan=plan, fingerprints=keys.fingerprints, tokens=keys.tokens)
-    if not Approvals(Path(context.policy.folder)).is_approved(proposal):
-        raise SendableError(
-            f"it refuses the study {proposal.code}, which it has not approved (require_approval). `fedmolar site KIT` "
-            f"shows it there. Once it is approved, repeat this command{'' if plan.models else ' with --resume'}."
-        )
-
-
-def check_place_on_roster(context: SiteContext, site: str) -> None:
-    """Refuse if `site` would add nothing to a secure sum, and so leave fewer sites in it than the others count on."""
-    on_roster = context.plan.secure and site in context.plan.roster
-    if on_roster and not all(np.any(splits == TRAIN) for splits in context.data(site).splits.values()):
-        raise SendableError("it does not train, so it cannot be part of a secure sum. Name it in federation.test_only.")
 
 
 def check_exact_arms(context: SiteContext, site: str) -> None:

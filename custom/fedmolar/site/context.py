@@ -6,6 +6,7 @@ In a simulation one client may stand in for any site.
 from __future__ import annotations
 
 import gc
+import hmac
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -26,12 +27,13 @@ from fedmolar.protocol.messages import ComputeCost
 from fedmolar.protocol.plan import StudyPlan, Training, testing_only
 from fedmolar.protocol.tasks import Request
 from fedmolar.runs.folder import DATA_FOLDER, RunFolder
+from fedmolar.runs.upgrade import TOLD_HASH
 from fedmolar.settings.schema import Settings
-from fedmolar.site.folder import claim_site_folder
+from fedmolar.site.folder import open_site_folder, site_secret
 from fedmolar.site.policy import SITE_FILE, SitePolicy, read_policy
 from fedmolar.site.redaction import Redaction
 from fedmolar.site.sharing import Gate, Outgoing
-from fedmolar_analysis.files import safe_name
+from fedmolar_analysis.files import read_json, safe_name
 from fedmolar_analysis.roles import POOLED
 from fedmolar_analysis.task import Task
 
@@ -46,11 +48,11 @@ class SiteContext:
     Attributes:
         client: Its name in NVFlare, which is a real site's own.
         study_folder: Where it keeps all of the study, across jobs.
-        job_folder: Where it keeps its snapshot of the data, and its keys.
         kit: A real site's startup kit.
         tick: Called during long work; it raises if the job was aborted.
         update_filter: Applies `privacy.filter`, as `flare.privacy.filtered` does.
         last_cost: Of its last task on a device, which tells its own report what it computed on.
+        keys: A real site's exchange keys in this job, which `site.keys` reads and writes.
     """
 
     client: str
@@ -58,11 +60,11 @@ class SiteContext:
     policy: SitePolicy
     simulated: bool
     study_folder: Path
-    job_folder: Path
     kit: Path | None = None
     tick: Callable[[], None] = lambda: None
     update_filter: Callable[..., Arrays] | None = None
     last_cost: ComputeCost | None = None
+    keys: dict[str, Any] = field(default_factory=dict, repr=False)
     _kept: dict[Callable[..., Any], Any] = field(default_factory=dict)
 
     @classmethod
@@ -73,12 +75,9 @@ class SiteContext:
         """
         if not simulated:
             policy = read_policy(workspace / SITE_FILE)
-            claim_site_folder(Path(policy.folder))
+            open_site_folder(workspace, Path(policy.folder))
             folder = Path(policy.folder) / "studies" / safe_name(plan.id or job_id)
-            # One for each job, so that the job that resumes a study sees whether the data have changed.
-            # The server names the job, and must not get other settings the keys or the split of an earlier one.
-            job_folder = folder / "work" / f"{safe_name(job_id)}-{plan.terms[:32]}"
-            return cls(client, plan, policy, False, folder, job_folder, kit=workspace)
+            return cls(client, plan, policy, False, folder, kit=workspace)
         if plan.folder:
             folder = RunFolder(Path(plan.folder)).site_work
         else:
@@ -86,7 +85,7 @@ class SiteContext:
             folder = (workspace.parent if plan.workers or plan.manifests else workspace) / DATA_FOLDER
         compute = plan.settings.run.model_dump(exclude={"processes"})
         policy = SitePolicy(folder=str(folder), sharing="cases", share_local_models=True, **compute)
-        return cls(client, plan, policy, True, folder, folder)
+        return cls(client, plan, policy, True, folder)
 
     def kept(self, make: Callable[[SiteContext], _Kept]) -> _Kept:
         """Return the one thing that `make` gives for this context. It is kept between tasks, being slow to make."""
@@ -121,9 +120,11 @@ class SiteContext:
 
     @cached_property
     def snapshot(self) -> Snapshot:
-        """The checked data. The first process that needs them checks them; every later one reads what it saw."""
-        file = self.job_folder / SNAPSHOT_FILE
-        self.job_folder.mkdir(parents=True, exist_ok=True)
+        """The checked data. A real site reads them afresh in each process, so that it notices any change."""
+        if not self.simulated:
+            return self._check_data()
+        file = self.study_folder / SNAPSHOT_FILE  # The first process checks them, and every later one reads that.
+        self.study_folder.mkdir(parents=True, exist_ok=True)
         with FileLock(file.with_suffix(".lock")):
             if not file.exists():
                 self._check_data().write(file)
@@ -152,6 +153,10 @@ class SiteContext:
         """Return where `site` keeps what it must remember of a study, whatever the server says is finished."""
         return self.run_folder(site).work / "privacy"
 
+    def noisy_folder(self, site: str, model: str) -> Path:
+        """Return where `site` stores its noisy answers about the `model` with this key."""
+        return self.privacy_folder(site) / model / "noisy"
+
     def run_folder(self, site: str) -> RunFolder:
         """Return where `site` keeps its own scores and, if it is a real one, its models and report."""
         return RunFolder(self.study_folder / safe_name(site) if self.simulated else self.study_folder)
@@ -170,6 +175,17 @@ class SiteContext:
         if site not in self.snapshot.sites:
             raise SendableError(f"there are no cases of {site} here.")
         return self.snapshot.sites[site]
+
+    def data_hash(self, site: str) -> str:
+        """Return the hash of the cases of `site` that may leave it.
+
+        Whoever knows all patients but one could test a guess against a plain hash. A real site's is keyed, and so
+        shows only whether its data have changed.
+        """
+        plain, told = self.data(site).data_hash, self.privacy_folder(site) / TOLD_HASH
+        if self.simulated or (told.exists() and read_json(told) == plain):
+            return plain
+        return hmac.new(site_secret(Path(self.policy.folder)).encode(), plain.encode(), "sha256").hexdigest()
 
     def splits(self, site: str, training: Training) -> np.ndarray:
         """Return the split of each case of `site`, for the model `training`."""

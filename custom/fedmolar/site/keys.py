@@ -1,4 +1,7 @@
-"""A site's part in agreeing on keys for secure sums. They last for one job, and a study keeps one roster."""
+"""A site's part in agreeing on keys for secure sums. They last for one job, and a study keeps one roster.
+
+A real site holds them in memory only. On disk they could outlive the job, and unmask messages that were recorded.
+"""
 
 from __future__ import annotations
 
@@ -45,11 +48,12 @@ class SiteKeys:
 
     def __init__(self, context: SiteContext, site: str) -> None:
         self._context, self._site = context, site
-        self._file = context.job_folder / "keys" / f"{safe_name(site)}.json"
+        # In a simulation any process may take the site's next task.
+        self._file = context.study_folder / "keys" / f"{safe_name(site)}.json" if context.simulated else None
 
     def offer(self) -> KeyOffer:
         """Make and keep a key pair, and return the public key, signed with the kit's."""
-        if not self._context.plan.secure or self._site not in self._context.plan.roster:
+        if self._site not in self._context.plan.roster:
             raise SendableError("it takes no part in secure sums in this study.")
         private, public = new_key_pair()
         token = pinned(self._context.privacy_folder(self._site) / "token.json", secrets.token_hex(16))
@@ -75,7 +79,7 @@ class SiteKeys:
         self._write(keys.model_copy(update={"roster": roster, "fingerprints": fingerprints, "tokens": tokens}))
 
     def agreed(self) -> Keys:
-        """Return the keys that were accepted; none in a study without secure sums."""
+        """Return the keys that were accepted; a study without secure sums may have none."""
         keys = self._read()
         if self._context.plan.secure and not keys.roster:
             raise SendableError("it has agreed on no keys for secure sums in this job.")
@@ -123,8 +127,10 @@ class SiteKeys:
             raise SendableError(f"it refuses the key of {site}, which {problem}.") from None
 
     def _read(self) -> Keys:
-        return Keys.model_validate(read_json(self._file)) if self._file.exists() else Keys()
+        return Keys.model_validate(read_json(self._file) if self._file and self._file.exists() else self._context.keys)
 
     def _write(self, keys: Keys) -> None:
-        self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_json(self._file, keys.model_dump())
+        if self._file:
+            write_json(self._file, keys.model_dump())
+        else:
+            self._context.keys = keys.model_dump()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -12,7 +11,6 @@ from pydantic import BaseModel, Field, ValidationError
 
 from fedmolar.errors import InputError
 from fedmolar.privacy.accounting import cost_of, epsilon_of
-from fedmolar.protocol.envelopes import SendableError
 from fedmolar.settings.schema import PrivacySettings
 from fedmolar.site.policy import SitePolicy
 
@@ -42,6 +40,7 @@ class Ledger:
 
     def __init__(self, policy: SitePolicy) -> None:
         self._policy, self.file = policy, Path(policy.folder) / "ledger.jsonl"
+        self.lock = FileLock(self.file.with_suffix(".lock"))  # Two jobs may run at once.
 
     def charges(self) -> list[Charge]:
         """Return all, the oldest first."""
@@ -55,32 +54,19 @@ class Ledger:
         """Return that of all charges and a `further_cost` together, at the site's own delta."""
         return epsilon_of(self._spent() + further_cost, self._policy.delta)
 
-    def still_to_pay(self, study: str, models: Mapping[str, float]) -> float:
-        """Return the cost of the `models` of a `study` that have not been charged yet."""
-        paid = {charge.model for charge in self.charges() if charge.study == study}
-        return sum(cost for model, cost in models.items() if model not in paid)
-
-    def refuse_past_budget(self, cost: float) -> None:
-        """Refuse a `cost` that would take the site past its `max_epsilon`."""
-        most, delta = self._policy.max_epsilon, self._policy.delta
-        if most is not None and cost and self._spent() + cost > cost_of(most, delta) * _ROUNDING:
-            raise SendableError(
-                f"it refuses a study past its budget (max_epsilon). It has spent an epsilon of {self.epsilon():.3g}, "
-                f"this would make it {self.epsilon(cost):.3g}, and it allows {most:g} at delta {delta:g}. "
-                "Lower privacy.epsilon, or train fewer folds, seeds or variants."
-            )
+    def would_pass(self, epsilon: float, cost: float) -> bool:
+        """Return whether a further `cost` would take the site's total past `epsilon`. One of nothing never does."""
+        return bool(cost) and self._spent() + cost > cost_of(epsilon, self._policy.delta) * _ROUNDING
 
     def charge(self, study: str, model: str, privacy: PrivacySettings) -> None:
-        """Charge the epsilon in `privacy` for a whole `model` of a `study`. It is on the disk when this returns."""
+        """Charge the epsilon in `privacy` for a whole `model` of a `study`, under `lock`. It is then on the disk."""
         assert privacy.epsilon is not None
         time = datetime.now(UTC).isoformat(timespec="seconds")
         charge = Charge(time=time, study=study, model=model, epsilon=privacy.epsilon, delta=privacy.delta)
-        with FileLock(self.file.with_suffix(".lock")):  # Two jobs may run at once.
-            self.refuse_past_budget(charge.cost)
-            with self.file.open("a", encoding="utf-8") as ledger:
-                ledger.write(charge.model_dump_json() + "\n")
-                ledger.flush()
-                os.fsync(ledger.fileno())
+        with self.file.open("a", encoding="utf-8") as ledger:
+            ledger.write(charge.model_dump_json() + "\n")
+            ledger.flush()
+            os.fsync(ledger.fileno())
 
     def _spent(self) -> float:
         return sum(charge.cost for charge in self.charges())

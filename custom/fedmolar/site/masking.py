@@ -9,35 +9,21 @@ from __future__ import annotations
 import numpy as np
 from filelock import FileLock
 
-from fedmolar.data.fingerprint import arrays_hash, digest
+from fedmolar.data.fingerprint import digest
 from fedmolar.models.tensor_files import Arrays
 from fedmolar.privacy.fixed_point import FixedPoint, OutOfRange
 from fedmolar.protocol.envelopes import SendableError
 from fedmolar.protocol.messages import Message
 from fedmolar.protocol.plan import Training
 from fedmolar.site.context import SiteContext
-from fedmolar.site.folder import pinned
 from fedmolar.site.keys import SiteKeys
+from fedmolar.site.owed import CHANGED_REQUEST, request_hash
 from fedmolar_analysis.files import read_json, write_json
 
-CHANGED_REQUEST = "it refuses a changed request for a round that it has answered. Start a new study."
 _OUT_OF_RANGE = (
     "its update holds NaN, infinity or a value too large for a secure sum, so it sent none, and answers no more in "
     "this study. If a network has diverged, start a new one with a lower train.lr."
 )
-# These may change when a study is resumed or extended: which models it trains, how they are reported, and what a
-# real site takes from its own policy.
-_BESIDE_THE_ROUND: dict = dict.fromkeys(["arms", "seeds", "variants", "analysis", "run"], True) | {
-    "split": {"fold"},
-    "federation": {"timeout"},
-    "data": {"columns", "one_image_per_patient", "ids_by_site"},
-}
-
-
-def request_hash(request: Message, arrays: Arrays) -> str:
-    """Return a hash of all that was asked: the `request`, and its `arrays` with their types and shapes."""
-    layout = {name: [array.dtype.str, array.shape] for name, array in arrays.items()}
-    return digest([request.model_dump(mode="json"), layout, arrays_hash(arrays)])
 
 
 class MaskedRound:
@@ -66,18 +52,13 @@ class MaskedRound:
         self._overflow_mark = records / "overflow.json"
         if self._overflow_mark.exists():
             raise SendableError(_OUT_OF_RANGE)
-        # The same round on other data would show, by subtraction, the cases that have come or gone.
-        if pinned(records / "data.json", data_hash := context.data(site).data_hash) != data_hash:
-            raise SendableError("its data have changed since this study began. Start a new one.")
         self._folder = records / training.key / (self._keys if counted_by_job else "rounds")
         self._number = number
-        settings = context.plan.variants[training.variant].model_dump(mode="json", exclude=_BESIDE_THE_ROUND)
-        study = [context.plan.id, context.plan.roster, settings]
         self._folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self._folder / "lock"):
             # With the round before, since a server could otherwise steer sites apart through the state that they keep.
             before = self._entry(number - 1).get("binding")
-            self._binding = digest([study, number, before, request_hash(*asked)])
+            self._binding = digest([context.plan.id, number, before, request_hash(*asked)])
             self._claim()
 
     def masked(self, values: np.ndarray, form: FixedPoint) -> Arrays:

@@ -39,7 +39,11 @@ def train_round(order: Order[TrainRound]) -> Outgoing:
     """Train the round that `order` names. If it is federated, return the update: filtered, and masked if need be."""
     work = _Work(order)
     federated = work.strategy.is_federated(work.round)
-    masking = _claim(order) if federated and order.context.plan.secure else None
+    context, request = order.context, order.request
+    secure = federated and context.plan.secure
+    masking = (
+        MaskedRound(context, order.site, request.training, work.round, (request, order.arrays)) if secure else None
+    )
     work.validate_arrival()
     trained = work.strategy.train(work)
     if not federated:
@@ -93,14 +97,6 @@ def score(order: Order[Score]) -> Outgoing:
 
     scores = score_cases(order, weights, logits_in)
     return keep_own_record(order, Outgoing(work.reply(ScoreReply, scores=scores), rarest=work.rarest))
-
-
-def _claim(order: Order[TrainRound]) -> MaskedRound:
-    request, number = order.request, order.request.rounds_done
-    rounds = order.context.plan.settings_of(request.training).train.rounds
-    if number not in range(rounds) or request.state_round != (number - 1 if number else None):
-        raise SendableError("the task names no round of this study.")
-    return MaskedRound(order.context, order.site, request.training, number, (request, order.arrays))
 
 
 class _Work:
@@ -177,9 +173,10 @@ class _Work:
     def _examples(self, split: str) -> Examples:
         examples = self.compute.examples(self._training, self.name, split)
         self.rarest[split] = self._context.rarest(examples.labels)
-        if split == TRAIN and (cut := self.settings.train.epoch_images):
-            # The loss of a cut epoch speaks of no more images than that.
-            self.rarest[split] = min(self.rarest[split], cut // 2)
+        # A model that trains alone stays here, and so does its loss on the training cases, at any `min_cases`.
+        stays = not (self._context.simulated or self._context.gate.shares_models)
+        if split == TRAIN and stays and not self.strategy.is_federated(self.round):
+            self.rarest[split] = -1
         return examples
 
     def update(self, trained: Arrays) -> Arrays:

@@ -13,7 +13,6 @@ from fedmolar.imports import slow_imports
 from fedmolar.protocol import tasks
 from fedmolar.protocol.envelopes import SendableError
 from fedmolar.protocol.learners import HEAD, NETWORK, Learner
-from fedmolar.site.consent import check_place_on_roster, check_policy
 from fedmolar.site.context import Order
 from fedmolar.site.sharing import Outgoing
 
@@ -39,13 +38,8 @@ HANDLERS: dict[tuple[type[tasks.Request], Learner | None], str] = {
 
 
 def perform(order: Order) -> Outgoing:
-    """Hand `order` to its handler if the site's policy allows it, and return what that would send."""
+    """Hand an `order` that has been admitted to its handler, and return what that would send."""
     context, request = order.context, order.request
-    # Keys come before consent because an approval covers them. They say nothing of the site's data.
-    if not isinstance(request, tasks.OfferKey | tasks.AcceptRoster):
-        check_policy(context)
-        if not isinstance(request, tasks.Propose):  # A proposal is answered without a look at the data.
-            check_place_on_roster(context, order.site)
     learner = context.plan.learner(request.trainings[0]) if request.trainings else None
     if (type(request), learner) not in HANDLERS:
         raise SendableError(f"{request.task} is no task for this kind of model.")
