@@ -13,8 +13,10 @@ from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.render.document import ReportTable
 from fedmolar_analysis.render.grid import to_grid
 from fedmolar_analysis.results.findings import Findings
+from fedmolar_analysis.task import Task
 
 LEVELS = ("cases", "histograms", "summaries")
+TWO = Task()
 
 
 def cohort(seed=0, sites=4, cases=60, splits=("validation", "test"), molars=1):
@@ -47,18 +49,21 @@ def over_the_wire(message):
     return json.loads(json.dumps(message, allow_nan=False))
 
 
-def share(predictions, level="histograms", min_cases=5, levels=None):
+def share(predictions, level="histograms", min_cases=5, levels=None, task=TWO):
     """The whole exchange, as shared.json records it. `levels` sets single sites apart."""
     sites = dict(list(predictions.groupby("site")))
     shared = {
-        site: {"level": (levels or {}).get(site, level), "summaries": summarize_site(rows, min_cases)}
+        site: {"level": (levels or {}).get(site, level), "summaries": summarize_site(rows, min_cases, None, task)}
         for site, rows in sites.items()
     }
     open_sites = [site for site in sites if shared[site]["level"] != "summaries"]
-    histograms = {site: over_the_wire(site_histograms(sites[site], min_cases)) for site in open_sites}
+    histograms = {site: over_the_wire(site_histograms(sites[site], min_cases, task)) for site in open_sites}
     pooled = over_the_wire(pool_histograms(histograms))
     for site in open_sites:
-        shared[site] |= {"histograms": histograms[site], "placements": placement_sums(sites[site], pooled, min_cases)}
+        shared[site] |= {
+            "histograms": histograms[site],
+            "placements": placement_sums(sites[site], pooled, min_cases, task),
+        }
     return over_the_wire(shared)
 
 

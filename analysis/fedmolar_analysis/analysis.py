@@ -8,7 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from fedmolar_analysis.errors import InputError, suggest
-from fedmolar_analysis.evidence.predictions import read_cases
+from fedmolar_analysis.evidence.predictions import Cases, read_cases, read_run
+from fedmolar_analysis.evidence.protocol import TrainingEvidence
 from fedmolar_analysis.folders import holding, refuse_taken
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.outline import Study, sections_of
@@ -18,7 +19,7 @@ from fedmolar_analysis.render.writing import write_report
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.sections.cohort import count_cohort
 from fedmolar_analysis.sections.sites import subgroup_problem
-from fedmolar_analysis.task import Endpoint
+from fedmolar_analysis.task import Task
 
 _UNSEEN = (
     "Only the predictions were seen. Whether the test cases were kept from training, and whether the margin was "
@@ -51,13 +52,13 @@ def analyze(
         The path of report.html.
     """
     refuse_taken(Path(out))
-    options, endpoint = options or AnalysisOptions(), Endpoint(*classes)
-    sections = analysis_sections(predictions, options, federated, centralized, endpoint, provenance=provenance)
+    options, task = options or AnalysisOptions(), Task(classes)
+    sections = analysis_sections(predictions, options, federated, centralized, task, provenance=provenance)
     with holding(Path(out), "analysis") as folder:
         return write_analysis(sections, folder)
 
 
-def write_analysis(sections: Sequence[Section], out: Path, _: object = None) -> Path:
+def write_analysis(sections: Sequence[Section], out: Path) -> Path:
     """Write the `sections` of an analysis into the folder `out`, which the caller holds, and return the page's path."""
     return write_report(sections, out, "Classifiers compared", "From predictions alone")
 
@@ -67,7 +68,7 @@ def analysis_sections(
     options: AnalysisOptions,
     federated: Sequence[str],
     centralized: str | None,
-    endpoint: Endpoint,
+    task: Task,
     recorded_kinds: Mapping[str, str] | None = None,
     *,
     wording: Wording | None = None,
@@ -77,28 +78,32 @@ def analysis_sections(
     """Return the report's sections, with the answer first. The arguments not named here are those of `analyze`.
 
     Args:
-        endpoint: What the labels answer.
+        task: The classes.
         recorded_kinds: Each model's kind, where the predictions are runs' own.
         wording: The words of the task's field.
         cautions: What a reader must see before the answer. The report prints them as they are given.
     """
-    endpoint = Endpoint(*endpoint) if isinstance(endpoint, tuple) else endpoint
     if centralized in federated:
         raise InputError(f"{centralized} cannot be both the centralized model and a federated one.")
     kinds = dict.fromkeys(federated, "federated") | ({centralized: "centralized"} if centralized else {})
     columns = list(dict.fromkeys(options.subgroups))
     keep = [*columns, *(["subclass"] if "subclass" in predictions else [])]
     others = {model: kind for model, kind in (recorded_kinds or {}).items() if model not in kinds}
-    trainings = read_cases(predictions, options, kinds | others, keep, own_run=recorded_kinds is not None)
+    trainings: Sequence[TrainingEvidence] = (
+        read_cases(predictions, options, kinds, keep)
+        if recorded_kinds is None
+        else read_run(predictions, task, options, kinds | others, keep)
+    )
     models = {model for each in trainings for model in each.roles.shared}
     if unknown := [model for model in kinds if model not in models]:
         raise InputError(f"The predictions have no model {unknown[0]} to take that role. {suggest(unknown[0], models)}")
     for column in columns:
         if problem := subgroup_problem(trainings[0], column):
             raise InputError(problem)
-    findings = Findings(trainings, endpoint=endpoint)
+    findings = Findings(trainings, task=task)
     shown = findings.example.variant, findings.example.seed
-    folds = [each.everything.table for each in trainings if (each.variant, each.seed) == shown]
+    seen = (next(iter(each.parts.values()), each) for each in trainings if (each.variant, each.seed) == shown)
+    folds = [each.everything.table.assign(label=each.everything.classes) for each in seen if isinstance(each, Cases)]
     cases = pd.concat(folds, ignore_index=True)
     once = cases.drop_duplicates("_case").drop(columns=["split"] if len(folds) > 1 else [])
     study = Study(
@@ -106,7 +111,7 @@ def analysis_sections(
         cases,
         wording=wording or Wording(),
         cautions=cautions,
-        cohort=count_cohort(once, once[columns].astype(str), endpoint, columns) if columns else None,
+        cohort=count_cohort(once, once[columns].astype(str), task.endpoints[0], columns) if columns else None,
         provenance=provenance or None,
         limits=[_UNSEEN],
     )

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MAX_CLASSES = 20
+CLASS = "_class"  # The column in which a table for one endpoint keeps the label among all the classes.
 
 
 @dataclass(frozen=True)
@@ -86,13 +87,34 @@ class Task:
         """Return a table's columns for a figure of this `name`: one for two classes, and else NAME_CLASS for each."""
         return [name] if self.binary else [f"{name}_{each}" for each in self.classes]
 
+    def with_scores(self, cases: pd.DataFrame, scores: np.ndarray) -> pd.DataFrame:
+        """Return `cases`, which have a `label`, with their `scores` as in a run's predictions."""
+        logits = dict(zip(self.columns("logit"), np.reshape(scores, (len(cases), -1)).T, strict=True))
+        return cases.assign(label=cases["label"] if self.binary else np.take(self.classes, cases["label"]), **logits)
+
     def by_endpoint(self, predictions: pd.DataFrame) -> list[pd.DataFrame]:
         """Return a run's `predictions` once for each endpoint, with its 0/1 `label` and its `logit`."""
         if self.binary:
             return [predictions]
         labels = predictions["label"].map(self.classes.index).to_numpy()
         scores = predictions[self.columns("logit")].to_numpy(float)
-        return [predictions.assign(label=one.answers(labels), logit=one.logits(scores)) for one in self.endpoints]
+        return [
+            predictions.assign(**{CLASS: labels}, label=one.answers(labels), logit=one.logits(scores))
+            for one in self.endpoints
+        ]
+
+    def shareable(self, labels: np.ndarray, least: int) -> list[Endpoint]:
+        """Return the endpoints whose counts of these `labels` reveal no group of fewer than `least` cases.
+
+        A rare class could be counted by subtraction, so an endpoint that would set it apart from the rest stays too.
+        """
+        kept: list[Endpoint] = []
+        for one in sorted(self.endpoints, key=lambda one: abs(one.answers(labels).mean() - 0.5)):
+            answers = [each.answers(np.arange(self.outputs)) for each in (*kept, one)]
+            group = np.unique(answers, axis=1, return_inverse=True)[1].ravel()
+            if np.bincount(group[labels], minlength=group.max() + 1).min() >= least:
+                kept.append(one)
+        return kept
 
     def class_shares(self, yes: np.ndarray) -> np.ndarray:
         """Return each class's probability, as cases x classes, from that of a `yes`, as endpoints x cases."""

@@ -10,7 +10,7 @@ from fedmolar_analysis import AnalysisOptions, InputError, analyze
 from fedmolar_analysis.analysis import analysis_sections
 from fedmolar_analysis.render.document import Bullets, Figure, Paragraph, ReportTable
 from fedmolar_analysis.render.grid import to_grid
-from fedmolar_analysis.task import Endpoint
+from fedmolar_analysis.task import Task
 from references import long_scores
 from site_scores import findings_of
 from synthetic_run import cases_at, predictions_for
@@ -34,7 +34,7 @@ AWKWARD = {
 
 
 def blocks_of(table, classes=("healthy", "sick"), **options):
-    sections = analysis_sections(table, AnalysisOptions(**options), (), None, Endpoint(*classes))
+    sections = analysis_sections(table, AnalysisOptions(**options), (), None, Task(classes))
     return [block for section in sections for block in section.blocks]
 
 

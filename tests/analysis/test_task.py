@@ -24,3 +24,19 @@ def test_more_classes_are_seen_through_endpoints_which_give_the_classes_back(ord
     assert [endpoint.positive for endpoint in task.endpoints] == names and list(seen["label"]) == answers
     np.testing.assert_allclose(expit(seen["logit"]), yes)
     np.testing.assert_allclose(task.class_shares(np.array(yes)[:, None]), [[0.5, 0.3, 0.2]])
+
+
+@pytest.mark.parametrize(
+    ("counts", "ordered", "shared"),
+    [
+        ((9, 5), False, ["b"]),
+        ((9, 4), False, []),
+        ((20, 9, 6), False, ["a", "b", "c"]),
+        ((20, 9, 1), False, ["a"]),  # With b as well, c's one case would be what is left.
+        ((20, 12, 7, 0), False, ["a", "b"]),
+        ((20, 2, 9), True, ["b or worse"]),
+    ],
+)
+def test_no_small_group_can_be_counted_from_the_endpoints_that_are_shared(counts, ordered, shared):
+    task, labels = Task(tuple("abcd"[: len(counts)]), ordered=ordered), np.repeat(np.arange(len(counts)), counts)
+    assert sorted(one.positive for one in task.shareable(labels, 5)) == shared

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from fedmolar.data.images.preprocessing import preprocess
+from fedmolar.dental.classes import OVERLAP
 from fedmolar.models.architecture import Architecture
 from fedmolar.models.model_file import ModelInfo, save_model
 from fedmolar.models.networks import build_network
@@ -32,6 +33,8 @@ def model_file(network, tmp_path):
     def save(**changes):
         fields = {"model": "fedavg", "architecture": "small_resnet", "threshold": 0.25, "slope": 1.5, "intercept": -0.5}
         weights = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
-        return save_model(tmp_path / "models", weights, ModelInfo(**{"image": IMAGE} | fields | changes))
+        return save_model(
+            tmp_path / "models", weights, ModelInfo(**{"image": IMAGE, "classes": OVERLAP.classes} | fields | changes)
+        )
 
     return save

@@ -10,6 +10,7 @@ from fedmolar.data.images.appearance import Appearance, traits_of
 from fedmolar.data.images.preprocessing import to_bytes
 from fedmolar.dental.phantoms.cohort import draw_site
 from fedmolar.settings.schema import ImageSettings, PhantomSettings
+from fedmolar_analysis.results.records import Performance, RocCounts
 from image_forms import FORMS, picture, sample
 from support.commands import REPOSITORY
 
@@ -193,3 +194,30 @@ def test_a_model_with_16_kb_zeroed_is_refused(predict, model_file):
     outcome, table = predict(model, pictures=[picture()])
     assert (outcome.code, table) == (2, None)
     assert "does not match its checksum" in outcome.err
+
+
+def at_home(**changes):
+    roc = RocCounts(positives=39, negatives=100, points=((-1.0, 39, 90), (-0.5, 38, 60), (0.5, 30, 10)), **changes)
+    return Performance(cases=139, positives=39, sites=1, roc=roc)
+
+
+def test_a_sensitivity_takes_its_threshold_from_the_files_counts(predict, model_file):
+    outcome, table = predict(model_file(at_home=at_home()), "--sensitivity", "0.95", pictures=map(picture, range(16)))
+    assert table["decision"].tolist() == (table["logit"] >= -0.5).astype(int).tolist()
+    assert (
+        "38 of 39 positives: a sensitivity of 0.974 (95% CI 0.868 to 0.995), at a specificity of 0.400" in outcome.out
+    )
+
+
+@pytest.mark.parametrize(
+    ("changes", "asked", "problem"),
+    [
+        ({"at_home": at_home()}, "0.99", "cannot assure"),
+        ({"at_home": at_home()}, "95", "between 0 and 1"),
+        ({}, "0.9", "no held-out counts"),
+        ({"at_home": at_home(), "epsilon": 4}, "0.9", "no held-out counts"),
+    ],
+)
+def test_a_sensitivity_that_the_file_cannot_give_is_refused(predict, model_file, changes, asked, problem):
+    outcome, table = predict(model_file(**changes), "--sensitivity", asked, pictures=[picture(0)])
+    assert outcome.code == 2 and problem in outcome.text and table is None

@@ -1,12 +1,13 @@
 """What sites and the server compute for each other when cases stay at home. Each takes and returns plain JSON.
 
-A site's `predictions` have the `label` and `logit` of one endpoint. It withholds any group of cases that has fewer
-than `min_cases` of a class.
+A site's `predictions` are as a run of its `task` writes them. It withholds any endpoint that would show a group of
+fewer than `min_cases` cases.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,18 +17,23 @@ from pydantic import ValidationError
 from fedmolar_analysis.errors import InputError
 from fedmolar_analysis.evidence.histograms import CLASSES, Histograms, add_up, bin_of, poolable
 from fedmolar_analysis.evidence.messages import CANDIDATES, Histogram, Key, PooledHistograms, SiteHistograms
-from fedmolar_analysis.evidence.predictions import SPLITS, read_cases
+from fedmolar_analysis.evidence.predictions import SPLITS, read_run
 from fedmolar_analysis.evidence.samples import CaseSample
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.stats.roc import counts_at, estimate_aucs, patient_products, patients_by_class
+from fedmolar_analysis.task import Task
 
 Json = dict[str, Any]
+_TWO_CLASSES = Task()
 # An error raised here may reach the server, so it names no case or patient.
 _BROKEN = "The site's scores cannot be summarized: a model has a missing, repeated or infinite one."
 
 
 def summarize_site(
-    predictions: pd.DataFrame, min_cases: int, thresholds: Mapping[str, float | None] | None = None
+    predictions: pd.DataFrame,
+    min_cases: int,
+    thresholds: Mapping[str, float | None] | None = None,
+    task: Task = _TWO_CLASSES,
 ) -> Json:
     """Return one site's `SiteSummaries`: class counts, AUCs with their covariance, and confusion counts.
 
@@ -35,7 +41,7 @@ def summarize_site(
     """
     groups: list[Json] = []
     earlier: dict[Key, set[str]] = {}
-    for key, cases, small in _groups(predictions, min_cases, SPLITS):
+    for key, cases, small in _groups(predictions, min_cases, SPLITS, task):
         groups.append(key._asdict() | (small or _summary(cases) | _own_counts(cases, thresholds or {})))
         if not small and key.split != "train":
             seen = earlier.setdefault(key._replace(fold=0), set())
@@ -45,9 +51,9 @@ def summarize_site(
     return {"thresholds": list(CANDIDATES), "groups": groups}
 
 
-def site_histograms(predictions: pd.DataFrame, min_cases: int) -> Json:
+def site_histograms(predictions: pd.DataFrame, min_cases: int, task: Task = _TWO_CLASSES) -> Json:
     """Return one site's `SiteHistograms` of its test logits. Nothing else needs them, so other splits stay home."""
-    groups = _groups(predictions, min_cases, ("test",))
+    groups = _groups(predictions, min_cases, ("test",), task)
     return {"groups": [key._asdict() | (small or _histograms(cases).to_json()) for key, cases, small in groups]}
 
 
@@ -61,7 +67,9 @@ def pool_histograms(by_site: Mapping[str, Mapping[str, Any]]) -> Json:
     return {"groups": [key._asdict() | add_up(parts.values()).to_json() for key, parts in sent.items()]}
 
 
-def placement_sums(predictions: pd.DataFrame, pooled: Mapping[str, Any], min_cases: int) -> Json:
+def placement_sums(
+    predictions: pd.DataFrame, pooled: Mapping[str, Any], min_cases: int, task: Task = _TWO_CLASSES
+) -> Json:
     """Return one site's `PlacementSums`: the count, sum and cross-products of its placement values in `pooled`.
 
     The server is not trusted. Placement values are looked up by fixed bin, so no answer can reveal a score more
@@ -71,27 +79,25 @@ def placement_sums(predictions: pd.DataFrame, pooled: Mapping[str, Any], min_cas
         offered = PooledHistograms.model_validate(pooled).sent
     except ValidationError:
         offered = {}
-    groups = _groups(predictions, min_cases, ("test",))
+    groups = _groups(predictions, min_cases, ("test",), task)
     return {"groups": [key._asdict() | (small or _sums(cases, offered.get(key))) for key, cases, small in groups]}
 
 
 def _groups(
-    predictions: pd.DataFrame, min_cases: int, splits: tuple[str, ...]
+    predictions: pd.DataFrame, min_cases: int, splits: tuple[str, ...], task: Task
 ) -> Iterator[tuple[Key, CaseSample, Json | None]]:
     """The last part withholds a group with a small class, for a reason that does not give away the count."""
     try:
-        trainings = [] if predictions.empty else read_cases(predictions, AnalysisOptions(), own_run=True)
+        trainings = [] if predictions.empty else read_run(predictions, task, AnalysisOptions())
     except InputError:
         raise InputError(_BROKEN) from None
-    for training in trainings:
-        for split in sorted(splits):
-            cases = training.sample(split)
+    for training, (place, endpoint), split in product(trainings, enumerate(task.endpoints), sorted(splits)):
+        if (cases := training.parts.get(endpoint, training).sample(split).per_case) and cases.cases:
             if any(cases.has_scores_of(model) for model in cases.scores.keys() - set(cases.models)):
                 raise InputError(_BROKEN)
-            small = min(cases.positives, cases.cases - cases.positives) < min_cases
-            if cases.cases:
-                key = Key(training.variant, training.fold, training.seed, split)
-                yield key, cases, {"withheld": f"fewer than {min_cases} cases of a class"} if small else None
+            small = endpoint not in task.shareable(cases.classes, min_cases)
+            key = Key(training.variant, training.fold, training.seed, split, place)
+            yield key, cases, {"withheld": f"fewer than {min_cases} cases of a class"} if small else None
 
 
 def _logits(cases: CaseSample, models: list[str]) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What sites and the server send each other when cases stay at home. Each message is checked before it is used.
 
-They are about one endpoint, and name no class. They are also the parts of a run folder's shared.json. Importing this
-module needs only pydantic.
+Each group in them is about one endpoint, and names no class. They also make up a run folder's shared.json.
+Importing this module needs only pydantic.
 """
 
 from __future__ import annotations
@@ -11,6 +11,8 @@ from itertools import pairwise
 from typing import Annotated, Any, Generic, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
+
+from fedmolar_analysis.task import MAX_CLASSES
 
 # Logits, for probabilities from 0.002 to 0.998. Fixed here, so that no job can ask for a finer grid.
 CANDIDATES = (-6.0, -4.0, -3.0, -2.0, -1.5, -1.0, -0.5, -0.25, 0.0, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
@@ -28,6 +30,7 @@ class Key(NamedTuple):
     fold: int
     seed: int
     split: str
+    endpoint: int = 0  # Its place among the task's.
 
 
 class _Strict(BaseModel):
@@ -39,11 +42,12 @@ class _Group(_Strict):
     fold: int
     seed: int
     split: Literal["train", "validation", "test"]
+    endpoint: int = Field(0, ge=0, lt=MAX_CLASSES)
 
     @property
     def key(self) -> Key:
         """What tells the group from the others of a message."""
-        return Key(self.variant, self.fold, self.seed, self.split)
+        return Key(self.variant, self.fold, self.seed, self.split, self.endpoint)
 
 
 class Withheld(_Group):

@@ -20,7 +20,7 @@ from fedmolar_analysis.roles import POOLED, Roles, natural_key
 from fedmolar_analysis.stats.calibration import Platt
 from fedmolar_analysis.stats.estimates import Estimate, Reason, mean_of_independent, notes
 from fedmolar_analysis.stats.roc import mean_curve
-from fedmolar_analysis.stats.thresholds import Confusion
+from fedmolar_analysis.stats.thresholds import Confusion, ThresholdCounts
 
 
 def over_folds(terms: Sequence[Term], clustered: bool = True) -> Estimate:
@@ -47,17 +47,20 @@ def over_folds(terms: Sequence[Term], clustered: bool = True) -> Estimate:
     mean = mean_of_independent(parts, *(left_out if reason is Reason.ONE_CLASS else reason for reason in reasons))
     if mean.variance is None or not share_cases([own[0].sample for own, _ in known]):
         return mean
-    return _over_shared_cases(mean, parts, [term for own, _ in known for term in own], clustered)
+    return over_shared_cases(mean, parts, [term for own, _ in known for term in own], clustered)
 
 
-def _over_shared_cases(mean: Estimate, folds: Sequence[Estimate], terms: Sequence[Term], clustered: bool) -> Estimate:
-    """The variances of folds that share cases do not add: a case's errors in all of them do."""
-    mean = replace(mean, patients=folds[0].patients)
-    errors = [term.weight * cases.influence(term.model, clustered) for term in terms if (cases := term.sample.per_case)]
+def over_shared_cases(mean: Estimate, parts: Sequence[Estimate], terms: Sequence[Term], clustered: bool) -> Estimate:
+    """Give a `mean` of `parts` that share cases its variance. Theirs do not add: a case's errors in all of them do.
+
+    `terms` are the AUCs of all the parts. The variance is by patient if `clustered`.
+    """
+    mean = replace(mean, patients=parts[0].patients)
+    errors = [term.weight * own for term in terms if (own := term.sample.influence(term.model, clustered)) is not None]
     if errors:
-        totals = pd.concat(errors).groupby(level=0).sum() / len(folds)
+        totals = pd.concat(errors).groupby(level=0, sort=False).sum() / len(parts)
         return replace(mean, variance=float(totals @ totals))
-    error = sum(fold.standard_error or 0 for fold in folds) / len(folds)
+    error = sum(part.standard_error or 0 for part in parts) / len(parts)
     return replace(mean, variance=error**2, reasons=(*mean.reasons, Reason.WIDEST) if error else mean.reasons)
 
 
@@ -87,7 +90,11 @@ class _FoldsSample(Sample):
         leading = next(iter(self._of.values()), {}) or self._parts
         self._whole = whole = self._once(leading)
         self.cases, self.positives, self.ranked_cases = whole.cases, whole.positives, whole.ranked_cases
-        self.counted_twice, self.independent_share = whole.counted_twice, whole.independent_share
+        self.counted_twice, self.independent_share, self.binary = (
+            whole.counted_twice,
+            whole.independent_share,
+            whole.binary,
+        )
         folds = [leading[training] for training in first_seeds(list(leading))]
         self.patients_repeat = any(part.patients_repeat for part in folds)
         self.ranked_sites = max((part.ranked_sites for part in folds), default=0)
@@ -126,6 +133,9 @@ class _FoldsSample(Sample):
     def confusion(self, model: str, threshold: Threshold) -> Confusion:
         return self._once(self._of[model]).confusion(model, threshold)
 
+    def threshold_counts(self, model: str) -> ThresholdCounts | None:
+        return self._once(self._of[model]).threshold_counts(model)
+
     def roc(self, model: str) -> tuple[np.ndarray, np.ndarray] | None:
         curves = [curve for sample in self._of.get(model, {}).values() if (curve := sample.roc(model))]
         return mean_curve(curves) if curves else None
@@ -160,6 +170,14 @@ class OutOfFold(Evidence):
         self.splits = [split for split in HELD_OUT if any(split in each.splits for each in self._trainings)]
         self.limits = list(dict.fromkeys(limit for each in self._trainings for limit in each.limits))
         self._samples: dict[tuple[str, str], Sample] = {}
+        self.parts = {
+            one: OutOfFold(roles, {model: [each.parts[one] for each in own] for model, own in sources.items()})
+            for one in first.parts
+        }
+
+    def folds_of(self, model: str) -> list[TrainingEvidence]:
+        """Return the `model`'s trainings of the first seed."""
+        return first_seeds(self._sources[model])
 
     def sample(self, split: str, site: str = POOLED) -> Sample:
         """Return the cases that any fold has in that `split`, at one `site` or at all."""
@@ -179,11 +197,11 @@ class OutOfFold(Evidence):
 
     def threshold(self, model: str, rule: str | None = None, site: str | None = None) -> Threshold:
         """Return the `model`'s threshold in every fold, or none if a fold has none."""
-        each = [training.threshold(model, rule, site) for training in first_seeds(self._sources[model])]
+        each = [training.threshold(model, rule, site) for training in self.folds_of(model)]
         if lacking := [one.note for one in each if not one.by_fold]:
             return Threshold(note=f"in {len(lacking)} of {len(each)} folds, {lacking[0]}")
         return Threshold({fold: value for one in each for fold, value in one.by_fold.items()})
 
     def platt(self, model: str) -> Mapping[int, Platt]:
         """Return the `model`'s calibration in every fold."""
-        return {each.fold: each.platt(model)[each.fold] for each in first_seeds(self._sources[model])}
+        return {each.fold: each.platt(model)[each.fold] for each in self.folds_of(model)}

@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from fedmolar_analysis.errors import InputError, suggest
+from fedmolar_analysis.evidence.endpoints import over_endpoints
 from fedmolar_analysis.evidence.protocol import HELD_OUT, KEY, TrainingEvidence
 from fedmolar_analysis.evidence.samples import CaseSample
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.roles import LOCAL, POOLED, Roles, home_of, natural_key, training_order
 from fedmolar_analysis.stats.calibration import Scale
+from fedmolar_analysis.task import CLASS, Task
 
 SPLITS = ("train", "validation", "test")
 _MAX_MODELS = 300
@@ -101,6 +103,20 @@ def read_cases(
             _refuse_different_cases(found[-1])
             _refuse_seen_patients(found[-1])
     return found
+
+
+def read_run(
+    predictions: pd.DataFrame,
+    task: Task,
+    options: AnalysisOptions,
+    kinds: Mapping[str, str] | None = None,
+    keep: Sequence[str] = (),
+) -> list[TrainingEvidence]:
+    """As `read_cases`, for the `predictions` that a run of this `task` wrote, with any number of classes."""
+    keep = keep if task.binary else [*keep, CLASS]
+    return over_endpoints(
+        task, [read_cases(own, options, kinds, keep, own_run=True) for own in task.by_endpoint(predictions)]
+    )
 
 
 def _tidy(predictions: pd.DataFrame, keep: Sequence[str]) -> tuple[pd.DataFrame, Literal["logit", "score"]]:

@@ -16,6 +16,7 @@ from fedmolar_analysis.roles import DEFAULT, POOLED, Roles, home_of
 from fedmolar_analysis.stats.calibration import Platt, Scale, logits_of, probabilities_of
 from fedmolar_analysis.stats.estimates import Estimate, mean_over_sites, notes
 from fedmolar_analysis.stats.thresholds import ThresholdCounts
+from fedmolar_analysis.task import Endpoint
 
 KEY = ("variant", "fold", "seed")
 HELD_OUT = ("validation", "test")
@@ -51,6 +52,7 @@ class Evidence(Protocol):
         pools: False where no pool is sure to hold every site's cases, so that arms are ranked and tested within sites.
         method: What the report says of where the evidence came from.
         limits: What it says that the evidence cannot show.
+        parts: With more than two classes, the evidence of each endpoint.
         frozen: Whether the models came with their thresholds and calibration, so that none is chosen here.
     """
 
@@ -63,6 +65,7 @@ class Evidence(Protocol):
     pools: bool
     method: str
     limits: list[str]
+    parts: Mapping[Endpoint, Evidence] = {}
     frozen: bool = False
 
     def sample(self, split: str, site: str = POOLED) -> Sample:
@@ -75,6 +78,10 @@ class Evidence(Protocol):
 
     def platt(self, model: str) -> Mapping[int, Platt]:
         """Return the `model`'s calibration in each fold."""
+        ...
+
+    def folds_of(self, model: str) -> list[TrainingEvidence]:
+        """Return the training of each fold that the `model`'s counts come from."""
         ...
 
     def probabilities(self, model: str, scores: np.ndarray) -> np.ndarray:
@@ -116,6 +123,8 @@ class Evidence(Protocol):
 class TrainingEvidence(Evidence):
     """The evidence of one variant, fold and seed. It fits each threshold and calibration once, never on test data."""
 
+    parts: Mapping[Endpoint, TrainingEvidence]
+
     def __init__(self, variant: str, fold: int, seed: int, roles: Roles, options: AnalysisOptions) -> None:
         self.variant, self.fold, self.seed, self.roles, self.options = variant, fold, seed, roles, options
         self.key = {"variant": variant, "fold": fold, "seed": seed}
@@ -135,6 +144,10 @@ class TrainingEvidence(Evidence):
             known = {} if point.threshold is None else {self.fold: point.threshold}
             given._given[model] = Threshold(known, "" if known else "the model has no threshold")
         return given
+
+    def folds_of(self, model: str) -> list[TrainingEvidence]:
+        """Return the one training, whatever the `model`."""
+        return [self]
 
     def operating_point(self, model: str) -> OperatingPoint:
         """Return what the `model`'s file gets, which is what the report shows."""
@@ -186,7 +199,8 @@ def out_of_fold_point(trainings: Sequence[TrainingEvidence], model: str, sites: 
         model: Whose scores to take.
         sites: Whose cases to take. With none, all are taken.
     """
-    first = trainings[0]
+    if (first := trainings[0]).parts:
+        return first.operating_point(model)
     cases = join([each.sample("test", site) for each in first_seeds(trainings) for site in sites or [POOLED]])
     threshold = first._choose(cases.threshold_counts(model), first.options.threshold_rule, "test")
     return OperatingPoint.of(threshold, cases.platt(model, first.scale))

@@ -15,6 +15,7 @@ from fedmolar_analysis.stats.calibration import Platt, Scale, logits_of, platt_s
 from fedmolar_analysis.stats.estimates import Estimate, Reason
 from fedmolar_analysis.stats.roc import Aucs, estimate_aucs, patients_by_class, placements, roc_curve
 from fedmolar_analysis.stats.thresholds import Confusion, ThresholdCounts
+from fedmolar_analysis.task import CLASS
 
 NOT_SCORED = "a model was not scored on all of these cases"
 NEEDS_CASES = "needs per-case scores, which stayed at the sites"
@@ -55,6 +56,7 @@ class Sample:
         independent_share: Where only counts are known, the patients for each case. None if they repeat, uncounted.
         counted_twice: Whether counts at a threshold would hold some cases once for each fold.
         noisy: Whether its counts are of patients, and hold the noise of differential privacy.
+        binary: False for the mean over several endpoints, which has AUCs but no `positives` and no thresholds.
         reasons: What the sample lacks.
     """
 
@@ -63,6 +65,7 @@ class Sample:
     cases = positives = ranked_cases = ranked_sites = 0
     patients_repeat = counted_twice = noisy = False
     independent_share: float | None = 1.0
+    binary = True
     reasons: tuple[str, ...] = ()
 
     @property
@@ -105,6 +108,13 @@ class Sample:
     def groups(self, column: str) -> Mapping[str, Sample]:
         """Part the cases by the values of a `column`."""
         return {}
+
+    def influence(self, model: str, clustered: bool) -> pd.Series | None:
+        """Return each case's part in the error of the `model`'s AUC, by patient or, unless `clustered`, by case.
+
+        Added up by index, and then squared and summed, they give the variance. None without single cases.
+        """
+        return None
 
     def has_scores_of(self, model: str) -> bool:
         """Say whether the `model` can be a `Term`, if only on some of the cases."""
@@ -175,6 +185,11 @@ class CaseSample(Sample):
     def ids(self) -> pd.Index:
         """What tells each case from all others, at every site."""
         return pd.Index(self.table["_case"])
+
+    @property
+    def classes(self) -> np.ndarray:
+        """Each case's label among all the task's classes."""
+        return self.table.get(CLASS, self.table["label"]).to_numpy(int)
 
     def only(self, rows: np.ndarray) -> CaseSample:
         """Return the cases that the mask `rows` picks."""
@@ -254,15 +269,13 @@ class CaseSample(Sample):
         lost = f"{dropped:,} cases left out for want of a score under every seed"
         return replace(found, reasons=(*found.reasons, lost)) if dropped else found
 
-    def influence(self, model: str, clustered: bool) -> pd.Series:
-        """Return each case's part in the error of the `model`'s AUC, by patient or, unless `clustered`, by case.
-
-        Added up by index, and then squared and summed, they give the variance.
-        """
+    def influence(self, model: str, clustered: bool) -> pd.Series | None:
+        """Take the `model`'s placement values, if each class has two patients or, unless `clustered`, two cases."""
         scores, rows = self._scores(model)
         labels, owners = self.labels[rows], self.table["_patient" if clustered else "_case"][rows]
-        placed, patients = placements(labels, scores), patients_by_class(labels, pd.factorize(owners)[0])
-        scale = np.sqrt(patients / (patients - 1)) / np.bincount(labels)
+        if (patients := patients_by_class(labels, pd.factorize(owners)[0])).min() < 2:
+            return None
+        placed, scale = placements(labels, scores), np.sqrt(patients / (patients - 1)) / np.bincount(labels)
         return pd.Series((placed - placed[labels == 1].mean()) * scale[labels], owners)
 
     def _scores(self, model: str) -> tuple[np.ndarray, np.ndarray]:

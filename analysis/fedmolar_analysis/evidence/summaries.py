@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from fedmolar_analysis.errors import InputError
+from fedmolar_analysis.evidence.endpoints import over_endpoints
 from fedmolar_analysis.evidence.histograms import Pool, poolable
 from fedmolar_analysis.evidence.messages import CANDIDATES, Key, PlacementSums, SiteHistograms, SiteSummaries, Summary
 from fedmolar_analysis.evidence.protocol import HELD_OUT, TrainingEvidence
@@ -18,6 +19,7 @@ from fedmolar_analysis.roles import DEFAULT, POOLED, Roles, natural_key, trainin
 from fedmolar_analysis.stats.estimates import Estimate
 from fedmolar_analysis.stats.roc import Aucs
 from fedmolar_analysis.stats.thresholds import Confusion, ThresholdCounts
+from fedmolar_analysis.task import Task
 
 _METHOD = (
     "No per-case scores were pooled: each site computed the AUCs and their covariance on its own cases, and its "
@@ -157,18 +159,20 @@ class _Summaries(TrainingEvidence):
 
     def __init__(
         self,
-        key: tuple[str, int, int],
+        test: Key,
         sent: Mapping[str, SentBySite],
         pool: Pool | None,
         kinds: Mapping[str, str],
         options: AnalysisOptions,
     ) -> None:
         groups = [(site, group) for site, own in sent.items() if own.summaries for group in own.summaries.groups]
-        groups = [(site, group) for site, group in groups if group.key[:3] == key]
+        groups = [(site, group) for site, group in groups if group.key._replace(split="test") == test]
         trains = {site for site, group in groups if group.split == "validation"}
         parts = [_part(site, group, trains) for site, group in groups if isinstance(group, Summary)]
         self._withheld = [(site, group) for site, group in groups if not isinstance(group, Summary)]
-        super().__init__(*key, Roles.of({model for part in parts for model in part.summary.models}, kinds), options)
+        super().__init__(
+            *test[:3], Roles.of({model for part in parts for model in part.summary.models}, kinds), options
+        )
         self.sites = list(dict.fromkeys(part.site for part in parts if part.summary.split in HELD_OUT))
         self.splits = [split for split in HELD_OUT if any(group.split == split for _, group in groups)]
         self._samples: dict[tuple[str, str], Sample] = {(p.summary.split, p.site): _SiteSample(p) for p in parts}
@@ -197,7 +201,10 @@ def _part(site: str, summary: Summary, trains: set[str]) -> _Part:
 
 
 def read_summaries(
-    sent: Mapping[str, SentBySite], options: AnalysisOptions, kinds: Mapping[str, str] | None = None
+    sent: Mapping[str, SentBySite],
+    options: AnalysisOptions,
+    kinds: Mapping[str, str] | None = None,
+    task: Task | None = None,
 ) -> list[TrainingEvidence]:
     """Read what the sites sent as evidence.
 
@@ -205,6 +212,7 @@ def read_summaries(
         sent: As `parse_shared` gives it.
         options: How thresholds are chosen.
         kinds: As for `Roles.of`.
+        task: The classes, if there are more than two.
 
     Returns:
         The evidence of each variant, fold and seed. Where nothing was sent, one that knows nothing.
@@ -212,10 +220,12 @@ def read_summaries(
     keys = {group.key[:3] for own in sent.values() if own.summaries for group in own.summaries.groups}
     histograms = poolable({site: own.histograms for site, own in sent.items() if own.histograms})
     sums = {site: own.placements.sent for site, own in sent.items() if own.placements}
-    found: list[TrainingEvidence] = []
-    for key in sorted(keys or {(DEFAULT, 0, 0)}, key=lambda key: training_order(*key)):
-        test = Key(*key, "test")
+    trainings, task = sorted(keys or {(DEFAULT, 0, 0)}, key=lambda key: training_order(*key)), task or Task()
+
+    def read(test: Key) -> TrainingEvidence:
         answered = {site: own[test] for site, own in sums.items() if test in own}
         pool = Pool.of(histograms[test], answered) if test in histograms else None
-        found.append(_Summaries(key, sent, pool, kinds or {}, options))
-    return found
+        return _Summaries(test, sent, pool, kinds or {}, options)
+
+    places = range(len(task.endpoints))
+    return over_endpoints(task, [[read(Key(*key, "test", place)) for key in trainings] for place in places])

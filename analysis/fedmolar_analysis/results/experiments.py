@@ -27,7 +27,7 @@ def fold_rows(ranked: Sequence[Entry]) -> Iterator[Row]:
                 "fold": each.fold,
                 "seed": each.seed,
                 "n": sample.cases,
-                "positives": sample.positives,
+                "positives": sample.positives if sample.binary else None,
                 **estimate_cells("auc", auc),
                 "note": auc.remarks,
             }

@@ -18,7 +18,7 @@ from fedmolar_analysis.results.ranking import Entry, counterpart, rank_entries
 from fedmolar_analysis.results.rows import Row, to_frame
 from fedmolar_analysis.roles import FEDERATED_KINDS, LOCAL, Roles, home_of
 from fedmolar_analysis.stats.estimates import Reason
-from fedmolar_analysis.task import Endpoint
+from fedmolar_analysis.task import Endpoint, Task
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Result:
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """The results of one endpoint. Tables cover every training, and figures and prose are about `shown`.
+    """The results of a study. Tables cover every training, and figures and prose are about `shown`.
 
     Attributes:
         trainings: The evidence of each variant, fold and seed.
@@ -67,7 +67,7 @@ class Findings:
         filters: The name of each variant's privacy filter.
         origins: A variant's own name and the site left out of it, where the run recorded them. Else its name tells.
         leaders: The variants and arms that may lead the answer, so that one added after the results cannot.
-        endpoint: The question that the labels answer.
+        task: The classes. With more than two, an AUC is the mean over the endpoints.
     """
 
     trainings: Sequence[TrainingEvidence]
@@ -75,7 +75,12 @@ class Findings:
     filters: Mapping[str, str] = field(default_factory=dict)
     origins: Mapping[str, tuple[str, str | None]] = field(default_factory=dict)
     leaders: Collection[tuple[str, str]] = ()
-    endpoint: Endpoint = field(default_factory=lambda: Endpoint("negative", "positive"))
+    task: Task = field(default_factory=Task)
+
+    @property
+    def endpoint(self) -> Endpoint:
+        """The question that two classes answer."""
+        return self.task.endpoints[0]
 
     @property
     def options(self) -> AnalysisOptions:

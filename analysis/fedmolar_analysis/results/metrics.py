@@ -12,6 +12,7 @@ from fedmolar_analysis.options import THRESHOLD_SPLITS
 from fedmolar_analysis.results.probabilities import after_platt
 from fedmolar_analysis.results.records import Measure, Performance
 from fedmolar_analysis.results.rows import AT_THRESHOLD, Row, estimate_cells, performance_cells
+from fedmolar_analysis.results.triage import roc_counts
 from fedmolar_analysis.roles import LOCAL, POOLED, home_of
 from fedmolar_analysis.stats.calibration import assess_calibration, brier_score, calibration_error
 from fedmolar_analysis.stats.estimates import Estimate, Reason
@@ -49,7 +50,7 @@ def metric_rows(evidence: Evidence) -> Iterator[Row]:
                     labels = sample.per_case.labels
                     chances = evidence.probabilities(model, sample.per_case.scores[model])
                     row |= {"brier": brier_score(labels, chances), "ece": calibration_error(labels, chances)}
-                else:
+                elif sample.binary:
                     row["note"] = (*row["note"], RANKS_ONLY if sample.per_case else Reason.NO_CALIBRATION)
                 yield row | {"model": model, "site": site, "auc_error_bound": sample.error_bound(model)}
         for site, reason in evidence.withheld(split).items():
@@ -80,7 +81,7 @@ def site_threshold_rows(evidence: Evidence) -> Iterator[Row]:
 def rule_rows(evidence: Evidence) -> Iterator[Row]:
     """Yield every threshold rule on the `evidence`'s test set, with its worst site and its effect on 100 cases."""
     sample = evidence.sample("test")
-    for model in _models(evidence, sample):
+    for model in _models(evidence, sample) if sample.binary else ():
         # With one site's data, the sites' J-curves are Youden's one curve.
         rules = RULES if len(evidence.sites) > 1 and home_of(model) is None else ("youden", "sensitivity")
         thresholds = {rule: evidence.threshold(model, rule) for rule in rules}
@@ -170,7 +171,8 @@ def performance_of(evidence: Evidence, model: str, site: str = POOLED) -> Perfor
         found["brier"] = Measure(value=calibration.brier)
         found["calibration_slope"] = _measure(calibration.slope)
         found["calibration_intercept"] = _measure(calibration.intercept)
-    return Performance(cases=sample.cases, positives=sample.positives, sites=len(by_site), **found)
+    roc = roc_counts(sample, model)
+    return Performance(cases=sample.cases, positives=cells["positives"], sites=len(by_site), roc=roc, **found)
 
 
 def _measure(estimate: Estimate) -> Measure:

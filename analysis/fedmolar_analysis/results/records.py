@@ -13,13 +13,39 @@ class Measure(BaseModel):
     high: float | None = None
 
 
+class RocCounts(BaseModel):
+    """A model's calls on held-out cases along its ROC curve, from which a threshold can be chosen later.
+
+    Attributes:
+        points: A threshold on the raw score, in rising order, with the true and the false positives there.
+        independent_share: The patients for each positive case.
+        noisy: Whether the counts have the noise of differential privacy.
+    """
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    positives: int
+    negatives: int
+    points: tuple[tuple[float, int, int], ...]
+    independent_share: float = 1
+    noisy: bool = False
+
+    def reaching(self, sensitivity: float) -> tuple[float, int, int] | None:
+        """Return the highest point that new cases can be expected to reach the `sensitivity` at, if there is one.
+
+        A threshold that finds k of n positives finds a new one with a chance of k / (n + 1), not k / n.
+        """
+        needed = round(sensitivity * (self.positives + 1), 9)
+        return max((point for point in self.points if point[1] >= needed), default=None)
+
+
 class Performance(BaseModel):
     """One model's test figures, at its own threshold and calibration. None of them is about a single case."""
 
     model_config = ConfigDict(frozen=True)
 
     cases: int
-    positives: int
+    positives: int | None  # None with more than two classes, where AUCs are means over the endpoints.
     sites: int
     auc: Measure = Measure()
     within_site_auc: Measure = Measure()  # The mean over the sites.
@@ -28,6 +54,7 @@ class Performance(BaseModel):
     brier: Measure = Measure()
     calibration_slope: Measure = Measure()
     calibration_intercept: Measure = Measure()
+    roc: RocCounts | None = None
 
 
 class Agreement(BaseModel):

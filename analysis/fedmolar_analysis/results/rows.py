@@ -64,10 +64,10 @@ def performance_cells(evidence: Evidence, sample: Sample, model: str, threshold:
         remark: For the note, if there is a threshold.
     """
     auc = sample.auc(model)
-    cells = {"n": sample.cases, "positives": sample.positives, **estimate_cells("auc", auc)}
+    cells = {"n": sample.cases, "positives": sample.positives if sample.binary else None, **estimate_cells("auc", auc)}
     cells |= dict.fromkeys(AT_THRESHOLD)
     if not threshold.by_fold or sample.counted_twice:
-        return cells | {"note": (*auc.remarks, *sample.reasons, threshold.note or _TWICE)}
+        return cells | {"note": (*auc.remarks, *sample.reasons, (threshold.note or _TWICE) * sample.binary)}
     cells |= {"threshold": threshold.value, **sample.confusion(model, threshold).metrics()}
     cells |= {} if evidence.scale == "rank" else _calibrated_cells(evidence, model, threshold)
     proportions, reasons = _proportion_cells(sample, model, threshold, cells)

@@ -22,7 +22,9 @@ class Reason(StrEnum):
 
     ONE_CLASS = "only one class, so there is no AUC"
     UNPAIRED = "the two were scored on different cases, so they cannot be paired"
-    WIDEST = "summaries hold no covariance between trainings, so the interval is the widest that they allow"
+    WIDEST = (
+        "summaries hold no covariance between trainings or endpoints, so the interval is the widest that they allow"
+    )
     NO_CALIBRATION = "calibration needs per-case scores, which stayed at the sites"
 
 

@@ -12,6 +12,7 @@ from fedmolar.errors import InputError
 from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.folder import RunFolder
 from fedmolar_analysis.roles import DEFAULT
+from fedmolar_analysis.task import Task
 
 _CASE = ["site", "case"]
 
@@ -22,7 +23,7 @@ class JoinedRuns:
 
     predictions: pd.DataFrame
     kinds: dict[str, str]
-    classes: tuple[str, ...]
+    task: Task
     sources: list[str]
     warnings: list[str]
 
@@ -34,7 +35,7 @@ def join_runs(folders: Sequence[Path], subgroups: Sequence[str]) -> JoinedRuns:
     tables = {name: _predictions(name, run, same_data, subgroups) for name, run in runs.items()}
     (first, leader), *others = runs.items()
     for name, run in others:
-        if run.info.classes != leader.info.classes:
+        if run.info.task != leader.info.task:
             raise InputError(f"The runs {first} and {name} have different classes.")
         if odd := _test_cases(tables[first]) ^ _test_cases(tables[name]):
             raise InputError(
@@ -51,7 +52,7 @@ def join_runs(folders: Sequence[Path], subgroups: Sequence[str]) -> JoinedRuns:
     return JoinedRuns(
         pd.concat(tables.values(), ignore_index=True),
         {model: kind for run in runs.values() for model, kind in run.kinds.items() if kind != "local"},
-        leader.info.classes,
+        leader.info.task,
         [f"Input: the run {name} (data SHA-256 {run.info.data_hash})" for name, run in runs.items()],
         warnings,
     )

@@ -44,14 +44,15 @@ def report_analysis(
     options = settings.analysis.model_copy(update={"subgroups": tuple(map(column_key, settings.analysis.subgroups))})
     refuse_taken(out)
     if len(paths) == 1 and not (paths[0] / "run.json").exists():
-        task = task_of(settings.data.classes)
+        if not (task := task_of(settings.data.classes)).binary:
+            raise InputError("A table of predictions must be of two classes. For more, name the runs' folders.")
         rows, table = read_predictions(paths[0], task, options.subgroups, settings.data.columns)
         kinds, provenance = None, [*_provenance(table), *table.notes]
         cautions = [f"The table has {warning.kind}: {warning.count:,}." for warning in table.warnings]
         remarks = [*table.notes, *(f"Warning: {warning}" for warning in table.warnings)]
     else:
         runs = join_runs(paths, options.subgroups)
-        task, remarks = task_of(settings.data.classes or runs.classes), []
+        task, remarks = task_of(settings.data.classes) if settings.data.classes and runs.task.binary else runs.task, []
         rows, kinds, provenance, cautions = runs.predictions, runs.kinds, [*runs.sources, _BUILT_WITH], runs.warnings
     try:
         sections = analysis_sections(
@@ -59,7 +60,7 @@ def report_analysis(
             options,
             federated,
             centralized,
-            task.endpoints[0],
+            task,
             kinds,
             wording=wording_of(task),
             cautions=cautions,

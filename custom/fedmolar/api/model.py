@@ -12,7 +12,7 @@ import pandas as pd
 from fedmolar.api.arguments import AnyPath, Paths, as_path, as_paths
 from fedmolar.dental.prediction import RadiographPredictor, objection_to_crop
 from fedmolar.errors import InputError
-from fedmolar.inference.prediction import COLUMNS, Scorer, list_images, numbered, to_table
+from fedmolar.inference.prediction import Scorer, at_sensitivity, list_images, numbered, score_columns, to_table
 from fedmolar.models.model_file import ModelInfo, TrainedModel
 from fedmolar.progress import phase, say, warn
 from fedmolar.runs import model_files
@@ -20,14 +20,13 @@ from fedmolar.training.hardware import choose_device
 from fedmolar_analysis.files import write_csv
 from fedmolar_analysis.folders import holding, refuse_taken, refuse_taken_file
 from fedmolar_analysis.render.wording import count, probability_text
-from fedmolar_analysis.task import Task
 
 
 class Model:
     """A model file, ready to score images.
 
     Attributes:
-        classes: The names of its classes, the negative one first.
+        classes: The names of its classes, the negative or mildest one first.
         threshold: The probability from which `predict` decides for the positive class, or None if it has none.
     """
 
@@ -57,15 +56,19 @@ class Model:
         return table
 
 
-def load_model(path: AnyPath, *, allow_import: str | None = None, device: str = "auto") -> Model:
+def load_model(
+    path: AnyPath, *, allow_import: str | None = None, device: str = "auto", sensitivity: float | None = None
+) -> Model:
     """Return the model in a file, and warn of what it lacks.
 
     Args:
         path: A file from a run's models/ folder.
         allow_import: `MODULE:FUNCTION`, for a network that is built by code of your own.
         device: auto, cpu, cuda or cuda:N.
+        sensitivity: Take the threshold that reaches this, in place of the file's own.
     """
-    return Model(_load(as_path(path), allow_import, device, lambda text: warnings.warn(text, stacklevel=4)))
+    trained = _load(as_path(path), allow_import, device, lambda text: warnings.warn(text, stacklevel=4))
+    return Model(trained if sensitivity is None else at_sensitivity(trained, sensitivity)[0])
 
 
 def predict(
@@ -80,11 +83,12 @@ def predict(
     allow_import: str | None = None,
     force: bool = False,
     device: str = "auto",
+    sensitivity: float | None = None,
 ) -> list[tuple[str, str]]:
     """Write the table of `Model.predict`, and say what it holds.
 
     Args:
-        model: A model file, opened with `allow_import` and `device` as by `load_model`.
+        model: A model file, opened with `allow_import`, `device` and `sensitivity` as by `load_model`.
         images: Files or folders, read with `locator` and `recipe` as by `Model.predict`.
         out: The CSV file to write, which replaces another only with `force`.
         gradcam: A new or empty folder for Grad-CAM pictures.
@@ -97,13 +101,16 @@ def predict(
     for folder in filter(None, (gradcam, pages)):
         refuse_taken(folder)
     paths, trained = list_images(images), _load(model, allow_import, device, warn)
+    if sensitivity is not None:
+        trained, promise = at_sensitivity(trained, sensitivity)
+        say(promise)
     table, failed = _predict(trained, paths, locator, recipe, warn, gradcam, pages)
     write_csv(out, table)
     for note, rows in table[~failed & (table["note"] != "")].groupby("note"):
         warn(f"{rows['image'].iloc[0]}{f' and {len(rows) - 1} more' if len(rows) > 1 else ''}: {note}.")
-    crops = count(table["logit"].count(), "crop")
-    say(f"Scored {crops} from {count(len(paths), 'image')} with {trained.info.model}; wrote {out}.")
-    _say_decisions(table, trained.info)
+    scored = table[trained.info.task.columns("logit")[0]].count()
+    say(f"Scored {count(scored, 'crop')} from {count(len(paths), 'image')} with {trained.info.model}; wrote {out}.")
+    _say_decisions(table, scored, trained.info)
     return list(zip(table["image"][failed], table["note"][failed], strict=True))
 
 
@@ -115,7 +122,7 @@ def export(model: Path, out: Path, *, allow_import: str | None = None, force: bo
         from fedmolar.inference.onnx_export import export_onnx  # Slow to import.
 
         export_onnx(trained, out)
-    size, outputs = trained.info.image.size, Task(trained.info.classes).outputs
+    size, outputs = trained.info.image.size, trained.info.task.outputs
     say(f"Wrote {out}: input `image` (batch, 3, {size}, {size}), output `logits` (batch, {outputs}).")
 
 
@@ -148,21 +155,23 @@ def _predict(
         if predictor:
             for text in predictor.cautions:
                 caution(text)
-            rows, columns = [], predictor.columns(COLUMNS)
+            rows, columns = [], predictor.columns(score_columns(model.info.task))
             for path, name in numbered(paths):
                 rows += predictor.rows(path, name, scorer.score_picture, pages, model.info.cautions)
         else:
-            rows, columns = scorer.score_files(paths), COLUMNS
+            rows, columns = scorer.score_files(paths), score_columns(model.info.task)
     files = {name: object for name, folder in (("gradcam", gradcam), ("page", pages)) if folder}
     return to_table(rows, {"image": str} | columns | files), pd.Series(["error" in row for row in rows])
 
 
-def _say_decisions(table: pd.DataFrame, info: ModelInfo) -> None:
+def _say_decisions(table: pd.DataFrame, scored: int, info: ModelInfo) -> None:
     if (cut_off := info.threshold_probability) is not None:
-        (endpoint,) = Task(info.classes).endpoints
-        say(f"The model's threshold: {endpoint.positive} from a probability of {probability_text(cut_off)}.")
-        counts = [f"Decision {unit} ({endpoint.names[unit]}): {table['decision'].eq(unit).sum()}." for unit in (1, 0)]
-        undecided = table["logit"].count() - table["decision"].count()
-        say(" ".join(counts) + (f" No decision: {undecided}." if undecided else ""))
+        say(f"The model's threshold: {info.classes[1]} from a probability of {probability_text(cut_off)}.")
+    if cut_off is not None or not info.task.binary:
+        counts = [
+            f"Decision {unit} ({name}): {table['decision'].eq(unit).sum()}." for unit, name in enumerate(info.classes)
+        ]
+        undecided = scored - table["decision"].count()
+        say(" ".join(reversed(counts)) + (f" No decision: {undecided}." if undecided else ""))
     if not info.appearance:
         say("This model does not know what its training images looked like, so it rejects only plainly unfit ones.")

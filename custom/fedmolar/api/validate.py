@@ -143,7 +143,8 @@ def _for_models(settings: Settings, files: Mapping[Path, FinishedModel], allowed
                 f"{model.name} has the classes {listing(model.info.classes)}, but {whose} {listing(classes)}. "
                 "A model can be validated only on its own task."
             )
-    data = settings.data.model_copy(update={"classes": None if classes == task_of(None).classes else classes})
+    own = {"classes": None if classes == task_of(None).classes else classes, "ordered": first.info.ordered}
+    data = settings.data.model_copy(update=own)
     refuse_other_views(list(files.values()), first.info.view)
     return settings.model_copy(
         update={"data": data, "image": first.info.image, "view": ViewSettings(name=first.info.view)}

@@ -37,6 +37,13 @@ def predict(
     recipe: Annotated[
         Recipe | None, typer.Option(help="With --locator: how the training crops were cut, if the model does not say.")
     ] = None,
+    sensitivity: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE",
+            help="For triage: take the threshold that finds this share of positive cases, such as 0.95.",
+        ),
+    ] = None,
     allow_import: AllowImport = None,
     force: Force = False,
     device: Device = "auto",
@@ -56,6 +63,7 @@ def predict(
         allow_import=allow_import,
         force=force,
         device=device,
+        sensitivity=sensitivity,
     )
     for image, note in unread:
         typer.echo(f"Error: {image}: {note}.", err=True)

@@ -82,14 +82,19 @@ def _split_patients(rows: pd.DataFrame, site: str, settings: SplitSettings, fold
     return splits | dict.fromkeys(rest[first::_VALIDATION_EVERY], VALIDATION)
 
 
+def _above_zero(labels: pd.Series) -> tuple[int, ...]:
+    """Highest first, so that the patients of the last class, often the rarest, are dealt out in one run."""
+    return tuple(sorted(filter(None, labels), reverse=True))
+
+
 def _in_dealing_order(rows: pd.DataFrame, site: str, seed: int) -> list[str]:
-    """Patients shuffled within each (positives, cases) stratum, so that dealing them out in turn stratifies.
+    """Patients shuffled within each stratum of labels, so that dealing them out in turn stratifies.
 
     scikit-learn's StratifiedGroupKFold refuses small sites and differs between releases, which sites need not share.
     """
-    strata = rows.groupby("patient")["label"].agg(["sum", "size"])
+    strata = rows.groupby("patient")["label"].agg([_above_zero, "size"])
     order = sorted(
-        (positives, size, derive_seed(seed, site, patient), patient) for patient, positives, size in strata.itertuples()
+        (labels, size, derive_seed(seed, site, patient), patient) for patient, labels, size in strata.itertuples()
     )
     return [patient for *_, patient in order]
 

@@ -27,7 +27,6 @@ from fedmolar.errors import InputError
 from fedmolar.models.model_file import ModelInfo
 from fedmolar_analysis.files import write_text
 from fedmolar_analysis.plots.heatmaps import heat_layer
-from fedmolar_analysis.task import Task
 
 Row = dict[str, Any]
 Score = Callable[[Picture, str], Row]  # From a crop, and a name for files about it, to its row of the table.
@@ -172,7 +171,7 @@ def write_page(
     page = _TEMPLATES.get_template("prediction_page.html.j2").render(
         name=as_text(source.name),
         model=info.model,
-        positive=Task(info.classes).endpoints[0].positive,
+        positive=info.classes[1] if info.task.binary else None,
         cut_off=info.threshold_probability,
         cautions=cautions,
         picture=_data_address(picture, "jpeg"),

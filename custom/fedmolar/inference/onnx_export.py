@@ -19,9 +19,11 @@ from fedmolar_analysis.files import atomic
 
 _OPSET = 18
 _USE = (
-    "Input `image`: float32 (batch, 3, size, size), prepared as `preprocessing` says. Output `logits`: (batch, 2). "
-    "With logit = logits[:, positive_unit], probability = sigmoid(slope * logit + intercept), and the decision is "
-    "classes[1] when logit >= threshold. Metadata values are JSON. For research; not a medical device."
+    "Input `image`: float32 (batch, 3, size, size), prepared as `preprocessing` says. Output `logits`: (batch, "
+    "classes). With two classes and logit = logits[:, positive_unit], probability = sigmoid(slope * logit + "
+    "intercept), and the decision is classes[1] when logit >= threshold. With more, the probabilities are "
+    "softmax(logits), and the likeliest class is the decision. Metadata values are JSON. For research; not a medical "
+    "device."
 )
 _ROBUST_STEP = "any extreme pixels clipped to the range of the others, as fedmolar's docs/reference/images.md defines"
 
@@ -97,6 +99,6 @@ def _metadata(trained: TrainedModel) -> dict[str, object]:
         "preprocessing": preprocessing,
         "calibration": {"slope": info.slope, "intercept": info.intercept} if calibrated else None,
         "threshold_probability": info.threshold_probability,
-        "positive_unit": POSITIVE_UNIT,
+        "positive_unit": POSITIVE_UNIT if info.task.binary else None,
         "fedmolar_version": __version__,
     }

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from PIL import Image
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from fedmolar.data.images.appearance import traits_of
 from fedmolar.data.images.flaws import Flaw, flaw_of, is_negative_of
@@ -25,11 +25,12 @@ from fedmolar.training.scoring import BATCH_SIZE, logits
 from fedmolar_analysis.files import atomic, safe_name
 from fedmolar_analysis.gradcam import grad_cam
 from fedmolar_analysis.plots.heatmaps import overlay
+from fedmolar_analysis.stats.thresholds import wilson_interval
+from fedmolar_analysis.task import Task
 
 # The cells of a row of the table, where it has them. `notes` is a list of clauses, and `error` says why an image could
 # not be read. `heat` and `heat_for`, a map and the class that it explains, are for pages.
 Row = dict[str, Any]
-COLUMNS = {"probability": float, "decision": "Int64", "class": object, "logit": np.float32, "note": str}
 
 _UNLIKE = "unlike the images that the model was trained on; check that it shows the same thing, upright and cut alike"
 _LEAST_SIDE = 256  # Of an overlay.
@@ -50,6 +51,41 @@ def numbered(paths: Sequence[Path]) -> Iterator[tuple[Path, str]]:
     """Yield each of `paths` with a name for files about it. A number keeps images of one name apart."""
     for number, path in enumerate(counted("Scoring images", paths), 1):
         yield path, f"{number}-{safe_name(as_text(path.stem))}"
+
+
+def score_columns(task: Task) -> dict[str, Any]:
+    """Return the columns that a model of this `task` fills, each with its type."""
+    chances, scores = (
+        dict.fromkeys(task.columns("probability"), float),
+        dict.fromkeys(task.columns("logit"), np.float32),
+    )
+    return {**chances, "decision": "Int64", "class": object, **scores, "note": str}
+
+
+def at_sensitivity(model: TrainedModel, sensitivity: float) -> tuple[TrainedModel, str]:
+    """Return the `model` with the threshold that reaches a `sensitivity`, and a sentence on what that did at home."""
+    info = model.info
+    if not 0 < sensitivity < 1:
+        raise InputError(f"The sensitivity must lie between 0 and 1, as 0.95 does, but is {sensitivity:g}.")
+    if not info.task.binary:
+        raise InputError("A model of more than two classes decides for the likeliest, so it takes no sensitivity.")
+    if not (roc := info.at_home and info.at_home.roc):
+        raise InputError(
+            "This model's file has no held-out counts to choose a threshold from. Leave the sensitivity out."
+        )
+    if not (point := roc.reaching(sensitivity)):
+        raise InputError(
+            f"The {roc.positives:,} held-out cases of {info.classes[1]} behind this model cannot assure a sensitivity "
+            f"of {sensitivity:g}. Choose a lower one or, for more cases, take a model from all folds."
+        )
+    threshold, true, false = point
+    low, high = wilson_interval(found := true / roc.positives, roc.positives * roc.independent_share)
+    certainty = "these counts are noisy" if roc.noisy else f"95% CI {low:.3f} to {high:.3f}"
+    text = (
+        f"On the held-out cases of its own study, this threshold found {true:,} of {roc.positives:,} positives: "
+        f"a sensitivity of {found:.3f} ({certainty}), at a specificity of {1 - false / max(roc.negatives, 1):.3f}."
+    )
+    return model._replace(info=info.model_copy(update={"threshold": threshold})), text
 
 
 def to_table(rows: Sequence[Row], columns: Mapping[str, Any]) -> pd.DataFrame:
@@ -128,7 +164,8 @@ class Scorer:
         if not np.isfinite(scores).all():
             raise InputError("The model's scores are NaN or infinite, as after training that diverged.")
         for each, score in zip(batch, scores, strict=True):
-            each.row.update({"logit": score} | ({} if each.withheld else _judged(score, info)))
+            each.row.update(zip(info.task.columns("logit"), np.ravel(score), strict=True))
+            each.row.update({} if each.withheld else _judged(score, info))
         if not (self.overlays or self.keeps_heat):
             return
         # Heat is drawn for the class that was decided on or, without a decision, for the positive one.
@@ -141,17 +178,11 @@ class Scorer:
                 each.row["gradcam"] = as_text(path)
 
 
-def predict_images(model: TrainedModel, paths: Sequence[Path], hashes: Sequence[str]) -> pd.DataFrame:
-    """Return the `model`'s table for `paths`, which must still have these `hashes`."""
-    scorer = Scorer(model, lambda *_: "")
-    rows = [
-        {"image": path} | scorer.score_picture(read_picture(path, known), "")
-        for path, known in zip(paths, hashes, strict=True)
-    ]
-    return to_table(rows, {"image": str} | COLUMNS)
-
-
-def _judged(score: np.float32, info: ModelInfo) -> Row:
+def _judged(score: np.ndarray, info: ModelInfo) -> Row:
+    if not info.task.binary:
+        chances, likeliest = softmax(score.astype(float)), int(score.argmax())
+        named = dict(zip(info.task.columns("probability"), chances, strict=True))
+        return named | {"probability": chances[likeliest], "decision": likeliest, "class": info.classes[likeliest]}
     slope, intercept = (1.0, 0.0) if info.slope is None or info.intercept is None else (info.slope, info.intercept)
     row = {"probability": expit(slope * float(score) + intercept)}
     if info.threshold is None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, field_serializer
 
 from fedmolar.data.images.appearance import Appearance
 from fedmolar.errors import InputError
@@ -65,7 +65,8 @@ class ModelInfo(BaseModel):
     architecture: str  # The value of `model.name`.
     design: Architecture | None = None  # Without it, the name alone builds the network.
     image: ImageSettings
-    classes: tuple[str, str]
+    classes: tuple[str, ...] = Field(min_length=2)
+    ordered: bool = False  # Whether more than two classes are grades.
     crop_recipe: str | None = None
     view: str = WIDE  # It decides on no image of another.
     phantoms: bool = False
@@ -80,6 +81,17 @@ class ModelInfo(BaseModel):
     at_home: Performance | None = None  # On the test cases of its own study.
     recalibrated_on: tuple[str, ...] = ()  # The hashes of the sites' data, in a copy that a validation fitted again.
     versions: dict[str, str] = {}  # Of the libraries that named its weights.
+
+    @field_serializer("at_home")
+    def _without_exact_counts(self, at_home: Performance | None) -> Performance | None:
+        """Under an epsilon, only noisy counts along the ROC curve are stored."""
+        exact = self.epsilon and at_home and at_home.roc and not at_home.roc.noisy
+        return at_home.model_copy(update={"roc": None}) if at_home and exact else at_home
+
+    @property
+    def task(self) -> Task:
+        """What the model classifies."""
+        return Task(self.classes, ordered=self.ordered)
 
     @property
     def threshold_probability(self) -> float | None:
@@ -97,7 +109,7 @@ class ModelInfo(BaseModel):
             found.append("This model was trained on phantoms, so its scores say nothing about a patient.")
         if self.slope is None or self.intercept is None:
             found.append("This model has no calibration, so its probability is the network's own and may be far off.")
-        if self.threshold is None:
+        if self.threshold is None and self.task.binary:
             found.append("This model has no threshold, so it makes no decision.")
         return found + ([f"The model file says: {self.note}"] if self.note else [])
 
@@ -186,7 +198,7 @@ def trained_model(
     design = info.design or Architecture(name=info.architecture)
     if is_import_path(design.name) and design.name != allow_import:
         raise InputError(f"{path} needs the code {design.name}. If you trust it, name it with --allow-import.")
-    network = build_network(design, Task(info.classes).outputs)
+    network = build_network(design, info.task.outputs)
     try:
         load_weights(network, weights)
     except (RuntimeError, TypeError) as error:

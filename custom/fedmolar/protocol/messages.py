@@ -94,4 +94,4 @@ class Scores(Message):
 
     case: list[NonNegativeInt]
     split: list[Split]
-    logit: list[float]
+    logit: list[float] | list[list[float]]  # With more than two classes, one for each.

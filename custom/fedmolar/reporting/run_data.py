@@ -17,7 +17,7 @@ from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.settings.loading import sets_epsilon, variants_of
 from fedmolar.settings.schema import PrivacySettings, Settings
 from fedmolar.strategies import ARMS, CENTRALIZED, LOCAL, model_name
-from fedmolar_analysis.evidence.predictions import read_cases
+from fedmolar_analysis.evidence.predictions import read_run
 from fedmolar_analysis.evidence.protocol import OperatingPoint, TrainingEvidence
 from fedmolar_analysis.evidence.summaries import SentBySite, parse_shared, read_summaries
 from fedmolar_analysis.options import AnalysisOptions
@@ -66,7 +66,9 @@ class RunData:
         if split is not None and later_columns is not None:
             split = split.merge(later_columns, "left", "case", suffixes=("", " later"))
         if predictions is not None and info.models:
-            predictions = predictions.drop(columns=["image", "probability", "decision"], errors="ignore")
+            predictions = predictions.drop(
+                columns=["image", *info.task.columns("probability"), "decision"], errors="ignore"
+            )
             predictions = predictions.assign(variant=DEFAULT, fold=0, seed=0)
         return cls(folder, info, predictions, split, sent, history, updates, similarity, models, declared)
 
@@ -92,11 +94,11 @@ class RunData:
         options = self.info.settings.analysis
         options = options.model_copy(update={"subgroups": tuple(map(column_key, options.subgroups))})
         if self.predictions is None:
-            return read_summaries(self.shared or {}, options, self.kinds)
-        predictions = self.predictions_with(options.subgroups)
+            return read_summaries(self.shared or {}, options, self.kinds, self.info.task)
+        predictions = self.predictions_with([*options.subgroups, "subclass"])
         keep = [name for name in predictions if name not in self.predictions]
         try:
-            return read_cases(predictions.set_axis(predictions.index + 2), options, self.kinds, keep, own_run=True)
+            return read_run(predictions.set_axis(predictions.index + 2), self.info.task, options, self.kinds, keep)
         except InputError as error:
             raise InputError(f"{self.folder.path / 'predictions.csv'}: {error}") from error
 
@@ -104,12 +106,11 @@ class RunData:
     def findings(self) -> Findings:
         """The results. A validation's models keep the thresholds and calibration that they came with."""
         trainings = list(self.read_trainings())
-        endpoint = self.info.task.endpoints[0]
         if models := self.info.models:
             points = {
                 each.name: OperatingPoint(each.threshold, each.info.slope, each.info.intercept) for each in models
             }
-            return Findings([trainings[0].with_operating_points(points)], endpoint=endpoint)
+            return Findings([trainings[0].with_operating_points(points)], task=self.info.task)
         # Of variants that rank alike, the first in the settings leads.
         places = {name: place for place, name in enumerate(self.variants)}
         trainings.sort(key=lambda training: places.get(training.variant, len(places)))
@@ -119,7 +120,7 @@ class RunData:
             origins |= {variant_without(name, site): (name, site) for name in self.variants for site in self.info.sites}
         return Findings(
             trainings,
-            endpoint=endpoint,
+            task=self.info.task,
             costs=self.models,
             filters=filters,
             origins=origins,

@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from fedmolar.data.images.appearance import Appearance, pool, traits_of
 from fedmolar.data.images.preprocessing import to_bytes
@@ -54,7 +55,10 @@ def _traits(run: RunData) -> np.ndarray:
 
 
 def _with_decisions(run: RunData, model: str, rows: pd.DataFrame) -> pd.DataFrame:
-    evidence = run.findings.example
+    evidence, task = run.findings.example, run.info.task
+    if not task.binary:
+        chances = softmax(rows[task.columns("logit")].to_numpy(), axis=1)
+        return rows.assign(**dict(zip(task.columns("probability"), chances.T, strict=True)), decision=chances.argmax(1))
     called = (
         pd.NA if (threshold := evidence.threshold(model).value) is None else (rows["logit"] >= threshold).astype(int)
     )

@@ -83,7 +83,8 @@ def _result(
         result.add_curve(site, [CurvePoint(**row)])
     for site, own in predictions.groupby("site") if len(predictions) else ():
         places = [case_place(case) for case in own["case"]]
-        result.scores[site] = Scores(case=places, split=own["split"].tolist(), logit=own["logit"].tolist())
+        logits = own["logit"] if "logit" in own else own.filter(regex="^logit_")
+        result.scores[site] = Scores(case=places, split=own["split"].tolist(), logit=logits.to_numpy().tolist())
     return result
 
 

@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from fedmolar_analysis.options import AnalysisOptions
+from fedmolar_analysis.task import MAX_CLASSES
 
 MAX_SITES = 256
 WIDE = "wide"  # The view of every image whose file names no other.
@@ -40,9 +41,13 @@ class DataSettings(Section):
         description="The task in your words, for the report's title and methods, as in `Detecting glaucoma on fundus "
         "photographs`. Unset, the paper's labels are about the molar and the canal, and others go by their names.",
     )
-    classes: tuple[str, str] | None = Field(
-        None, description="Your own labels as `[negative, positive]`, for a task other than the paper's."
+    classes: tuple[str, ...] | None = Field(
+        None,
+        min_length=2,
+        max_length=MAX_CLASSES,
+        description="Your own labels, as `[negative,positive]` or `[a,b,c]`. `[1,2,3]` is the paper's three grades.",
     )
+    ordered: bool = Field(False, description="More than two classes are grades, the mildest first.")
     columns: dict[str, str] = Field({}, description="A column's title by its role, as `--column ROLE=TITLE` gives it.")
     one_image_per_patient: bool = Field(False, description="Every image is another patient's, so none needs an id.")
     ids_by_site: bool = Field(False, description="Each site numbers its own patients, so one id at two is two people.")

@@ -60,6 +60,7 @@ def test_a_small_class_is_withheld_from_every_message():
         "fold": 0,
         "seed": 0,
         "split": "test",
+        "endpoint": 0,
         "withheld": "fewer than 5 cases of a class",
     }
     for message in ("summaries", "histograms", "placements"):
@@ -143,7 +144,7 @@ def test_an_answer_that_is_no_pooled_histogram_gets_no_sums(change):
     (honest,) = exchange.pool_histograms({"a": exchange.site_histograms(rows, 3)})["groups"]
     assert "positives" in exchange.placement_sums(rows, {"groups": [honest]}, 3)["groups"][0]
     (answer,) = exchange.placement_sums(rows, {"groups": [honest | change]}, 3)["groups"]
-    assert set(answer) == {"variant", "fold", "seed", "split", "withheld"}
+    assert set(answer) == {"variant", "fold", "seed", "split", "endpoint", "withheld"}
 
 
 @pytest.mark.parametrize("lose", [lambda shared: shared["site-2"].pop("placements"), lambda s: s.pop("site-2")])

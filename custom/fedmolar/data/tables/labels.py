@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,7 +12,8 @@ import pandas as pd
 from fedmolar.data.tables.cells import category_key, is_missing, map_texts
 from fedmolar.data.tables.table import InputTable, name_rows
 from fedmolar.errors import InputError
-from fedmolar_analysis.task import Task
+from fedmolar_analysis.roles import natural_key
+from fedmolar_analysis.task import MAX_CLASSES, Task
 
 UNKNOWN = -1
 _DIGITS = {"0": 0, "1": 1}
@@ -39,15 +42,23 @@ def read_labels(table: InputTable, task: Task) -> Labels:
     """Read the `label` column of `table` for this `task`. Whether an empty cell is a problem is the caller's to say."""
     refuse_like_classes(task.classes)
     typed = table.cells["label"]
+    finest = table.cells.get("subclass", typed)
+    if (
+        not task.binary
+        and finest.isin(task.subclasses).any()
+        and not typed.isin([*task.classes, *task.subclasses]).all()
+    ):
+        typed = finest  # `crop` and `merge-labels` write the finer classes beside the two that they merge into.
     keys, finer = map_texts(typed, category_key), {category_key(name): label for name, label in task.subclasses.items()}
     subclasses = _given_subclasses(table, keys, task)
     meanings, problems = _scheme(table, keys, task, has_subclasses=subclasses.ne("").any())
     if finer and finer.items() <= meanings.items():
         subclasses = map_texts(keys, lambda key: key.upper() if key in finer else "")
-    unknown = typed[~keys.isin([*meanings, *finer, "", *(_DIGITS if finer else ())])]
-    advice = f"Use 0/1, {'/'.join(task.classes)}{' or ' if finer else ''}{', '.join(task.subclasses)}"
+    unknown = typed[~keys.isin([*meanings, *finer, "", *(_DIGITS if finer and task.binary else ())])]
+    advice = f"Use {'0/1, ' * task.binary}{'/'.join(task.classes)}{' or ' if finer else ''}{', '.join(task.subclasses)}"
+    own = sorted(typed[~keys.duplicated() & (keys != "")], key=natural_key)
     problems += [
-        f"{table.where(rows.index)}: unknown label {text!r}. {advice}, or set data.classes=[NEGATIVE,POSITIVE]."
+        f"{table.where(rows.index)}: unknown label {text!r}. {advice}, or {_setting_for(own)}."
         for text, rows in list(unknown.groupby(unknown, sort=False))[:_LISTED_VALUES]
     ]
     present = set(keys.unique())
@@ -58,7 +69,8 @@ def read_labels(table: InputTable, task: Task) -> Labels:
     read = [
         f"{', '.join(typed[keys.eq(key).idxmax()] for key in found)} = {name}" for name, found in spelt.items() if found
     ]
-    reading = f"Labels are read as {'; '.join(read)}. The positive class is {task.classes[-1]}." if read else ""
+    positive = f" The positive class is {task.classes[-1]}." if task.binary else ""
+    reading = f"Labels are read as {'; '.join(read)}.{positive}" if read else ""
     return Labels(keys.map(meanings).fillna(UNKNOWN).astype(int), subclasses, reading, problems)
 
 
@@ -73,6 +85,16 @@ def refuse_like_classes(classes: Sequence[str]) -> None:
         raise InputError(f"The classes must differ by more than case, spaces and dashes, but are {list(classes)}.")
 
 
+def _setting_for(labels: Sequence[str]) -> str:
+    """The words that make these labels the classes. Of two, only the user knows which is positive."""
+    if not 2 < len(labels) <= MAX_CLASSES:
+        return "set data.classes=[NEGATIVE,POSITIVE]"
+    names = ",".join(label if label.isalnum() else json.dumps(label, ensure_ascii=False) for label in labels)
+    setting = shlex.quote(f"data.classes=[{names}]")
+    grades = "If they are grades, put the mildest first and add --set data.ordered=true"
+    return f"add --set {setting} for classes of your own. {grades}"
+
+
 def _names(task: Task) -> dict[str, int]:
     return {category_key(name): label for label, name in enumerate(task.classes)}
 
@@ -81,6 +103,8 @@ def _scheme(table: InputTable, keys: pd.Series, task: Task, has_subclasses: bool
     """What each key means in this file, and why that cannot be told. A finer class may be called 1 and count as 0."""
     present, names = set(keys.unique()), _names(task)
     finer = {category_key(name): label for name, label in task.subclasses.items()}
+    if not task.binary:
+        return finer | names, []
     if not finer:
         if names.keys() & (present | _DIGITS.keys()):
             return names, []
