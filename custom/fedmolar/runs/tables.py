@@ -5,16 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 
 from fedmolar.data.snapshot import Snapshot
+from fedmolar.dental.classes import OVERLAP
 from fedmolar.errors import RunFailed
 from fedmolar.protocol.messages import CaseList, CurvePoint
 from fedmolar.runs.records import SIGNALS, Result
 from fedmolar_analysis.options import AnalysisOptions
+from fedmolar_analysis.task import Task
 
 _SPLIT_COLUMNS = ["case", "image", "site", "patient", "label", "split", "fold", "subclass"]
-_PREDICTION_COLUMNS = ["case", "site", "patient", "split", "label", "model", "variant", "fold", "seed", "logit"]
+_PREDICTION_COLUMNS = ["case", "site", "patient", "split", "label", "model", "variant", "fold", "seed"]
 _KNOWN_COLUMNS = re.compile(
     "|".join([*_SPLIT_COLUMNS, "image_wide", "source", "crop_recipe", "roi_(left|top|right|bottom)"])
 )
@@ -58,8 +61,8 @@ def opaque_split_table(cases: Mapping[str, CaseList]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=_SPLIT_COLUMNS)
 
 
-def predictions_table(results: Sequence[Result], split: pd.DataFrame) -> pd.DataFrame:
-    """Return predictions.csv, from the scores in `results` and the cases in `split`.
+def predictions_table(results: Sequence[Result], split: pd.DataFrame, task: Task = OVERLAP) -> pd.DataFrame:
+    """Return predictions.csv, from the scores in `results` and the cases in `split`, which are of this `task`.
 
     A site lost on the way is left out of its whole replicate, since models must be compared on the same cases.
     """
@@ -81,7 +84,8 @@ def predictions_table(results: Sequence[Result], split: pd.DataFrame) -> pd.Data
     if not parts:
         raise RunFailed("No site scored every model, so there is nothing to compare.")
     cases = split[["case", "site", "patient", "label"]].drop_duplicates("case")
-    return pd.concat(parts).merge(cases, on="case", validate="many_to_one")[_PREDICTION_COLUMNS]
+    table = pd.concat(parts).merge(cases, on="case", validate="many_to_one")
+    return task.with_scores(table[_PREDICTION_COLUMNS], np.array(table["logit"].tolist()))
 
 
 def training_tables(results: Sequence[Result]) -> dict[str, pd.DataFrame]:

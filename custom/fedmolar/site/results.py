@@ -74,10 +74,10 @@ def summarize(order: Order[Summarize]) -> Outgoing:
     """Return the summaries of the site of `order`, and its histograms if they may leave."""
     from fedmolar_analysis.evidence.exchange import site_histograms, summarize_site  # Training need not wait for SciPy.
 
-    predictions, gate = _predictions(order), order.context.gate
-    histograms = site_histograms(predictions, gate.min_cases) if gate.allows("histograms") else None
+    predictions, gate, task = _predictions(order), order.context.gate, order.context.task
+    histograms = site_histograms(predictions, gate.min_cases, task) if gate.allows("histograms") else None
     thresholds = {model.name: model.threshold for model in order.context.plan.models}
-    summaries = summarize_site(predictions, gate.min_cases, thresholds)
+    summaries = summarize_site(predictions, gate.min_cases, thresholds, task)
     return Outgoing(SummariesReply.model_validate({"summaries": summaries, "histograms": histograms}))
 
 
@@ -86,7 +86,7 @@ def sum_placements(order: Order[SumPlacements]) -> Outgoing:
     from fedmolar_analysis.evidence.exchange import placement_sums
 
     pooled = order.request.pooled.model_dump(mode="json")
-    sums = placement_sums(_predictions(order), pooled, order.context.gate.min_cases)
+    sums = placement_sums(_predictions(order), pooled, order.context.gate.min_cases, order.context.task)
     return Outgoing(PlacementsReply.model_validate({"placements": sums}))
 
 
@@ -112,4 +112,4 @@ def write_own_report(order: Order[WriteOwnReport]) -> Outgoing:
 
 def _predictions(order: Order) -> pd.DataFrame:
     scored = [result for result in Records(order.context.run_folder(order.site)).results() if result.scores]
-    return predictions_table(scored, split_table(order.context.snapshot, order.site))
+    return predictions_table(scored, split_table(order.context.snapshot, order.site), order.context.task)

@@ -44,9 +44,9 @@ def outputs(
 
 
 def logits(network: Backbone, images: Images, tick: Tick = lambda: None, winograd: bool = True) -> np.ndarray:
-    """Return the positive unit's column of `outputs`. Always fp32: bf16's 8 bits would turn scores into ties."""
+    """Return `outputs` as scores: of two, the positive unit's. Always fp32: bf16's 8 bits would make them ties."""
     scores = outputs(network, images, tick=tick, winograd=winograd).numpy()
-    return scores[:, POSITIVE_UNIT] if len(images) else scores
+    return scores[:, POSITIVE_UNIT] if scores.shape[1:] == (2,) else scores
 
 
 def features(
@@ -58,18 +58,25 @@ def features(
 
 
 def validation_figures(scores: torch.Tensor, labels: np.ndarray) -> dict[str, float]:
-    """Return the loss, accuracy and AUC of the `scores` from `outputs`, without those that `labels` cannot give."""
+    """Return the loss, accuracy and AUC of the `scores` from `outputs`, without those that `labels` cannot give.
+
+    With more than two classes, the AUC is the mean of each class against the rest.
+    """
     from sklearn.metrics import roc_auc_score  # Slow to import, and `predict` does not need it.
 
     if not len(labels):
         return {}
-    positive = scores[:, POSITIVE_UNIT].numpy()
+    binary = scores.shape[1] == 2
+    chances = (scores if binary else scores.log_softmax(1)).numpy()
     figures = {
         "validation_loss": case_losses(scores, torch.tensor(labels)).mean().item(),
-        "validation_accuracy": float(np.mean((positive >= 0) == labels)),
+        "validation_accuracy": float(
+            np.mean((chances[:, POSITIVE_UNIT] >= 0 if binary else chances.argmax(1)) == labels)
+        ),
     }
-    if 0 < labels.sum() < len(labels):
-        figures["validation_auc"] = float(roc_auc_score(labels, positive))
+    if len(present := np.unique(labels)) > 1:
+        units = [POSITIVE_UNIT] if binary else present
+        figures["validation_auc"] = float(np.mean([roc_auc_score(labels == unit, chances[:, unit]) for unit in units]))
     return figures
 
 
