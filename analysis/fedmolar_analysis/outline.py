@@ -1,20 +1,30 @@
 """The one outline of a report, for a run, a validation and a table of predictions.
 
-To add a section, write its function in sections/ and give it a line in `_SUPPLEMENT`, or in `_MANUSCRIPT`,
-which must keep to 2,000 words, four tables and four figures. If it needs new evidence, add a field to `Study`, and
-fill it in fedmolar/reporting/build.py.
+To add a section, write its function in sections/ and give it a line in `_SUPPLEMENT`, or in `_MANUSCRIPT`, which must
+keep to 2,000 words, four tables and four figures. If it needs new evidence, add a field to `Study`, and fill it in
+fedmolar/reporting/build.py.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import pandas as pd
 
 from fedmolar_analysis.evidence.protocol import OperatingPoint
 from fedmolar_analysis.evidence.summaries import SentBySite
-from fedmolar_analysis.render.document import Block, Bullets, Paragraph, ReportTable, Section, cross_referenced
+from fedmolar_analysis.render.document import (
+    Block,
+    Bullets,
+    Figure,
+    Paragraph,
+    ReportTable,
+    Section,
+    blocks_in,
+    cross_referenced,
+)
 from fedmolar_analysis.render.wording import Wording
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.records import ReferenceStandard
@@ -28,6 +38,7 @@ from fedmolar_analysis.sections import (
     decisions,
     heat_maps,
     leaderboard,
+    manuscript,
     pooled,
     reference_standard,
     sites,
@@ -51,6 +62,8 @@ class Study:
         lacking: A sentence on what those lack, or "".
         wording: The words of the task's field.
         cautions: What a reader must see before the answer.
+        failed: The arms whose training failed.
+        phantoms: Whether the images were drawn by code.
         sites: All that took part, whether or not they shared results.
         cohort: The patients' characteristics, in counts.
         standards: How the labels were made.
@@ -63,10 +76,13 @@ class Study:
         signals: What the server saw of each site in each round.
         similarity: training/similarity.csv.
         heat_maps: Where the models looked.
-        training_methods: The paragraph on data and training.
+        design: The abstract's sentences on what was trained and tested.
+        methods: The manuscript's paragraphs on data and training, by their leads.
+        further_methods: The supplement's.
         provenance: Lines on when, where and with what the study was made.
         settings: The table of every setting.
-        limits: Those that the findings do not show.
+        limits: Those that the manuscript must state, the weightiest first.
+        further_limits: The supplement's.
         models: In a validation, a row on each model's file.
         at_home: In a validation, each model's figures from its own study.
         copies: In a validation, each recalibrated copy's file and operating point, by model.
@@ -77,6 +93,8 @@ class Study:
     lacking: str = ""
     wording: Wording = field(default_factory=Wording)
     cautions: Sequence[str] = ()
+    failed: Collection[str] = ()
+    phantoms: bool = False
     sites: Sequence[str] = ()
     cohort: Cohort | None = None
     standards: Sequence[ReferenceStandard] = ()
@@ -89,10 +107,13 @@ class Study:
     signals: pd.DataFrame | None = None
     similarity: pd.DataFrame = field(default_factory=pd.DataFrame)
     heat_maps: HeatMaps | None = None
-    training_methods: str | None = None
+    design: str = ""
+    methods: Mapping[str, str] = field(default_factory=dict)
+    further_methods: str | None = None
     provenance: Sequence[str] | None = None
     settings: ReportTable | None = None
     limits: Sequence[str] = ()
+    further_limits: Sequence[str] = ()
     models: pd.DataFrame | None = None
     at_home: validation.AtHome | None = None
     copies: Mapping[str, tuple[str, OperatingPoint]] | None = None
@@ -101,6 +122,23 @@ class Study:
     def trained(self) -> Findings | None:
         """The findings, unless the models came finished, so that nothing may be chosen on these cases."""
         return None if self.findings.shown.frozen else self.findings
+
+    @property
+    def training_methods(self) -> str:
+        """All the methods on data and training, in one paragraph."""
+        return " ".join([*self.methods.values(), self.further_methods or ""])
+
+    @property
+    def described(self) -> Cohort:
+        """The `cohort`, which may be empty."""
+        return self.cohort or Cohort()
+
+    @property
+    def conclusion(self) -> str:
+        """What a paper may conclude."""
+        if self.at_home is not None:
+            return validation.conclusion(self.findings, self.at_home)
+        return answer.conclusion(self.findings, self.failed)
 
 
 class _Part:
@@ -114,30 +152,54 @@ class _Part:
         return [] if any(each is None for each in evidence) else self._make(*evidence)
 
 
-_MANUSCRIPT: dict[str, list[_Part]] = {
+_MANUSCRIPT = {
     "Answer": [
         _Part(lambda cautions: [Paragraph(text, kind="warning") for text in cautions], "cautions"),
-        _Part(answer.answer_blocks, "trained"),
-        _Part(validation.validation_blocks, "findings", "at_home"),
+        _Part(answer.answer_blocks, "trained", "failed"),
+        _Part(validation.verdict_blocks, "findings", "at_home"),
     ],
-    "Results": [],
-    "What to do next": [],
+    "Abstract": [_Part(manuscript.abstract_blocks, "findings", "wording", "cases", "design", "conclusion")],
+    "Methods": [
+        _Part(reference_standard.task_blocks, "findings", "wording", "standards"),
+        _Part(lambda methods: [Paragraph(text, lead) for lead, text in methods.items()], "methods"),
+        _Part(validation.method_blocks, "findings", "models"),
+        _Part(statement.statistics_blocks, "findings"),
+    ],
+    "Results": [
+        _Part(data.flow_blocks, "findings", "cases", "standards", "lacking"),
+        _Part(cohort.first_table, "findings", "cases", "described", "lacking"),
+        _Part(manuscript.result_blocks, "trained", "failed"),
+        _Part(validation.result_blocks, "findings", "at_home"),
+        _Part(pooled.roc_blocks, "findings"),
+        _Part(partial(sites.forest_blocks, in_manuscript=True), "findings"),
+    ],
+    "Limitations": [_Part(statement.limitation_blocks, "findings", "wording", "limits")],
+    "What to do next": [
+        _Part(manuscript.first_steps, "trained", "cases", "failed", "phantoms"),
+        _Part(validation.next_steps, "findings", "at_home"),
+        _Part(manuscript.last_steps, "findings"),
+    ],
 }
 _SUPPLEMENT = {
+    "Further methods": [
+        _Part(lambda text: [Paragraph(text, "Data and training.")], "further_methods"),
+        _Part(statement.further_statistics_blocks, "findings"),
+        _Part(manuscript.name_blocks, "findings"),
+        _Part(pooled.scope_blocks, "trained"),
+    ],
+    "Further limits": [_Part(statement.further_limit_blocks, "findings", "further_limits")],
     "Models": [_Part(validation.model_blocks, "models")],
     "Data": [
         _Part(data.counts_blocks, "findings", "cases", "wording", "lacking"),
-        _Part(data.flow_blocks, "findings", "cases", "standards", "lacking"),
         _Part(cohort.cohort_blocks, "cohort"),
         _Part(data.exclusion_blocks, "findings", "cases", "warnings", "notes"),
     ],
-    "Reference standard": [_Part(reference_standard.standard_blocks, "findings", "wording", "standards", "sites")],
+    "Reference standard": [_Part(reference_standard.standard_blocks, "standards", "sites")],
     "What the sites shared": [_Part(sites.sharing_blocks, "findings", "shared")],
     "Leaderboard": [_Part(leaderboard.leaderboard_blocks, "trained")],
     "Folds and seeds": [_Part(leaderboard.fold_blocks, "trained")],
     "At a site that never trained": [_Part(leaderboard.left_out_blocks, "trained")],
     "The cost of privacy filters": [_Part(leaderboard.privacy_cost_blocks, "trained")],
-    "Over all folds and seeds": [_Part(pooled.scope_blocks, "trained")],
     "Pooled test set": [_Part(pooled.pooled_blocks, "findings")],
     "Statistical tests": [_Part(pooled.comparison_blocks, "findings")],
     "Site by site": [_Part(sites.site_blocks, "findings"), _Part(sites.site_threshold_blocks, "trained")],
@@ -150,24 +212,31 @@ _SUPPLEMENT = {
     "Monitoring": [_Part(training.monitoring_blocks, "signals", "similarity")],
     "Heat maps": [_Part(heat_maps.heat_map_blocks, "heat_maps")],
     "A recalibrated copy": [_Part(validation.recalibration_blocks, "findings", "copies")],
-    "Methods": [
-        _Part(lambda text: [Paragraph(text, "Data and training.")], "training_methods"),
-        _Part(statement.statistics_blocks, "findings"),
-    ],
     "Provenance": [_Part(lambda lines: [Bullets(lines)], "provenance"), _Part(lambda table: [table], "settings")],
-    "Limits": [_Part(statement.limit_blocks, "findings", "wording", "limits")],
 }
 
 
 def sections_of(study: Study) -> list[Section]:
-    """Return the sections that the `study` has evidence for, and then the terms, checklist and references on them."""
-    sections = [
-        Section(title, blocks, outline is _SUPPLEMENT)
+    """Return the manuscript's and then the supplement's sections, as far as the `study` has evidence for them."""
+    main, rest = (
+        [
+            Section(title, [block for part in parts for block in part.of(study)], outline is _SUPPLEMENT)
+            for title, parts in outline.items()
+        ]
         for outline in (_MANUSCRIPT, _SUPPLEMENT)
-        for title, parts in outline.items()
-        if (blocks := [block for part in parts for block in part.of(study)])
-    ]
-    sections.append(Section("Terms", back_matter.term_blocks(sections, study.wording), True))
-    sections.append(Section("Draft checklist", checklist.checklist_blocks(sections), True))
-    sections.append(Section("References", back_matter.reference_blocks(sections, study.wording), True))
-    return cross_referenced(sections)
+    )
+    main[0], rest = _with_limit_and_step(*main), [section for section in rest if section.blocks]
+    rest.append(Section("Terms", back_matter.term_blocks([*main, *rest], study.wording), True))
+    rest.append(Section("Draft checklist", checklist.checklist_blocks([*main, *rest]), True))
+    for page in (main, rest):
+        page.append(Section("References", back_matter.reference_blocks(page, study.wording), page is rest))
+    return cross_referenced([section for section in (*main, *rest) if section.blocks])
+
+
+def _with_limit_and_step(first: Section, *others: Section) -> Section:
+    """A reader who stops at the answer must have the first limitation and the first step, above any figure."""
+    named = {section.title: [section] for section in others}
+    limits, steps = blocks_in(named["Limitations"], Bullets)[0].items, blocks_in(named["What to do next"], Paragraph)
+    added = [Paragraph(limit, "Main limit.", "answer") for limit in limits[:1]]
+    added.append(Paragraph(f"{steps[0].lead} {steps[0].text}", "Next step.", "answer"))
+    return replace(first, blocks=sorted([*first.blocks, *added], key=lambda block: isinstance(block, Figure)))

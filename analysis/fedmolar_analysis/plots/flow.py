@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from fedmolar_analysis.plots.parts import sheet
-from fedmolar_analysis.render.style import INK, PAGE_WIDTH, new_figure, styled
+from fedmolar_analysis.render.style import INK, PAGE_WIDTH, new_figure, sheet, styled
 
 _LINE, _GAP, _WIDTH, _PITCH = 0.155, 0.34, 2.2, 2.4  # Inches.
 

@@ -10,8 +10,7 @@ from matplotlib import colormaps
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 
-from fedmolar_analysis.plots.parts import place, sheet
-from fedmolar_analysis.render.style import MUTED, new_figure, shorten, styled
+from fedmolar_analysis.render.style import MUTED, new_figure, place, sheet, shorten, styled
 
 _COLOURS = "inferno"
 

@@ -11,8 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from fedmolar_analysis.evidence.samples import CaseSample
-from fedmolar_analysis.plots.parts import GUIDE
-from fedmolar_analysis.render.style import INK, MUTED, Palette, new_figure, shorten, styled
+from fedmolar_analysis.render.style import GUIDE, INK, MUTED, Palette, new_figure, shorten, styled
 from fedmolar_analysis.results.probabilities import REFER_ALL, REFER_NONE
 from fedmolar_analysis.roles import home_of
 from fedmolar_analysis.stats.calibration import reliability_groups

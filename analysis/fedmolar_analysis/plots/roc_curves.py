@@ -14,8 +14,19 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
 from fedmolar_analysis.evidence.protocol import Evidence, Sample
-from fedmolar_analysis.plots.parts import GUIDE, place, sheet
-from fedmolar_analysis.render.style import INK, MUTED, PAGE_WIDTH, Palette, arm_of, new_figure, shorten, styled
+from fedmolar_analysis.render.style import (
+    GUIDE,
+    INK,
+    MUTED,
+    PAGE_WIDTH,
+    Palette,
+    arm_of,
+    new_figure,
+    place,
+    sheet,
+    shorten,
+    styled,
+)
 from fedmolar_analysis.render.wording import number
 from fedmolar_analysis.results.rows import Row
 
@@ -25,29 +36,27 @@ _SOLID: dict[str, Any] = {"alpha": 1}
 
 
 @styled
-def pooled_roc(evidence: Evidence, rows: Sequence[Row]) -> Figure:
-    """Return a figure of the pooled test set of `evidence`. `rows` has the metrics of each model to draw."""
-    palette, sample = Palette(evidence.roles.models), evidence.sample("test")
+def pooled_roc(sample: Sample, rows: Sequence[Row], palette: Palette) -> Figure:
+    """Return a figure of a pooled `sample`, in the arms' `palette`. `rows` has the metrics of each model to draw."""
     matrices = [row for row in rows if row["tp"] is not None]
     arms = list(dict.fromkeys(arm_of(row["model"]) for row in rows))
     columns = 2 if len(matrices) <= 4 else 3 if len(matrices) <= 9 else 4
     side = 3.44 / columns
-    height = max(3.55 + 0.17 * math.ceil(len(arms) / 2), 0.15 + side * math.ceil(len(matrices) / columns))
+    height = max(3.55 + 0.17 * len(arms), 0.15 + side * math.ceil(len(matrices) / columns))
     figure = new_figure(height, PAGE_WIDTH if matrices else 3.7, constrained=False)
     axes, page = place(figure, 0.55, 0.15, 2.85, 2.85), sheet(figure)
-    _frame(axes, [0, 0.2, 0.4, 0.6, 0.8, 1])
-    axes.set(xlabel="1 − specificity", ylabel="Sensitivity")
+    _frame(axes, [0, 0.2, 0.4, 0.6, 0.8, 1], ylabel="Sensitivity")
     for row in rows:
         _curve(axes, sample, row, palette)
     for position, arm in enumerate(arms):
-        left, top = 0.3 + 1.65 * (position % 2), 3.55 + 0.17 * (position // 2)
+        left, top = 0.55, 3.55 + 0.17 * position
         page.add_line(Line2D([left, left + 0.25], [top, top], **palette.line(arm)))
         own = [row["auc"] for row in rows if arm_of(row["model"]) == arm and row["auc"] is not None]
         aucs = " to ".join(dict.fromkeys(map(number, (min(own, default=None), max(own, default=None)))))
-        page.text(left + 0.3, top, f"{shorten(arm, 15)} {aucs}", va="center", fontsize=7.5)
+        page.text(left + 0.3, top, f"{palette.name(arm, 32)}: {aucs}", va="center", fontsize=7.5)
     for position, row in enumerate(matrices):
         left, top = 3.75 + side * (position % columns), 0.3 + side * (position // columns)
-        name = shorten(row["model"], 56 // columns)
+        name = palette.name(row["model"], 56 // columns)
         page.text(left + 0.44 * side, top - 0.04, name, ha="center", va="bottom", fontsize=7)
         _confusion(page, left, top, (0.44 * side, 0.35 * side), row, palette.colour(row["model"]), named=True)
     return figure
@@ -64,9 +73,7 @@ def site_rocs(evidence: Evidence, split: str, sites: Sequence[str], rows: Sequen
     page, arms = sheet(figure), list(dict.fromkeys(row["arm"] for row in rows))
     for site, axes in panels.items():
         left, top = corners[site]
-        _frame(axes, [0, 0.5, 1])
-        axes.set(title=shorten(site, 18), ylabel="Sensitivity" if left < 1 else "")
-        axes.set_xlabel("1 − specificity", labelpad=1)
+        _frame(axes, [0, 0.5, 1], title=shorten(site, 18), ylabel="Sensitivity" if left < 1 else "")
         for row in (row for row in rows if row["site"] == site):
             _curve(axes, evidence.sample(split, site), row, palette, _SOLID)
             if row["tp"] is not None:
@@ -75,13 +82,14 @@ def site_rocs(evidence: Evidence, split: str, sites: Sequence[str], rows: Sequen
     for position, arm in enumerate(arms):
         left, top = 0.3 + 1.25 * position, height - 0.14
         page.add_line(Line2D([left, left + 0.2], [top, top], **palette.line(arm) | _SOLID))
-        page.text(left + 0.25, top, shorten(arm, 15), va="center")
+        page.text(left + 0.25, top, palette.name(arm, 15), va="center")
     return figure
 
 
-def _frame(axes: Axes, ticks: list[float]) -> None:
+def _frame(axes: Axes, ticks: list[float], **labels: str) -> None:
     axes.plot([0, 1], [0, 1], **GUIDE)
-    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), **labels)
+    axes.set_xlabel("1 − specificity", labelpad=1)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(ticks, [f"{tick:g}" for tick in ticks])
 

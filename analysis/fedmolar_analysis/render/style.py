@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import wraps
+from itertools import cycle
 from typing import Any, ParamSpec, TypeVar
 
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 PAGE_WIDTH = 7.2  # Inches: two columns of a journal.
 INK, MUTED, FAINT = "#1a1a1a", "#666666", "#d9d9d9"
-_RESERVED = {"local": ("#009E73", "^"), "centralized": ("#0072B2", "s")}
+GUIDE: dict[str, Any] = {"color": MUTED, "linewidth": 0.7, "linestyle": ":", "zorder": 1}
+_RESERVED = {"local": ("#009E73", "^", "-"), "centralized": ("#0072B2", "s", "-")}
 # Okabe and Ito's and Paul Tol's colours. No 18 stay apart for every reader, so markers and dashes differ too.
 _COLOURS = (
     "#D55E00",
@@ -84,6 +88,27 @@ def new_figure(height: float, width: float = PAGE_WIDTH, constrained: bool = Tru
     return figure
 
 
+def pages(items: Sequence[_Result], size: int) -> list[tuple[str, Sequence[_Result]]]:
+    """Return `items` in parts of `size` that each fit a printed page, with the suffix of each part's file name."""
+    parts = [items[start : start + size] for start in range(0, len(items), size)]
+    return [(f"-{place + 1}" if place else "", part) for place, part in enumerate(parts)]
+
+
+def place(figure: Figure, left: float, top: float, width: float, height: float) -> Axes:
+    """Add axes to `figure` at a place in inches from the top left, where it is too full for automatic layout."""
+    across, down = figure.get_size_inches()
+    return figure.add_axes((left / across, 1 - (top + height) / down, width / across, height / down))
+
+
+def sheet(figure: Figure) -> Axes:
+    """Add invisible axes over the whole `figure`, measured in inches from the top left."""
+    across, down = figure.get_size_inches()
+    axes = place(figure, 0, 0, across, down)
+    axes.set(xlim=(0, across), ylim=(down, 0))
+    axes.set_axis_off()
+    return axes
+
+
 def arm_of(model: str) -> str:
     """Return the arm of a `model`, which all local models share."""
     return "local" if model.startswith("local:") else model
@@ -98,28 +123,31 @@ def shorten(text: str, length: int = 24) -> str:
 
 
 class Palette:
-    """A colour, marker and dash for each arm. The same set of models or arms gives the same palette, in any order."""
+    """A colour, marker and dash for each arm of `models`, whatever their order. `names` are for the reader."""
 
-    def __init__(self, models: Iterable[str]) -> None:
-        models = set(models)
-        arms = {arm_of(model) for model in models} - set(_RESERVED)
-        self._faint = sum(arm_of(model) == "local" for model in models) > 12
-        self._places = {arm: place for place, arm in enumerate(sorted(arms, key=lambda arm: (arm != "fedavg", arm)))}
+    def __init__(self, models: Iterable[str], names: Mapping[str, str] | None = None) -> None:
+        arms, self._names = Counter(map(arm_of, set(models))), names or {}
+        others = sorted(arms.keys() - _RESERVED.keys(), key=lambda arm: (arm != "fedavg", arm))
+        self._looks = _RESERVED | dict(
+            zip(others, zip(*map(cycle, (_COLOURS, _MARKERS, _DASHES)), strict=False), strict=False)
+        )
+        self._faint = arms["local"] > 12
+
+    def name(self, model: str, length: int = 24) -> str:
+        """Return what a figure calls a `model` or an arm, in at most `length` characters."""
+        return shorten(self._names.get(model, model), length)
 
     def colour(self, model: str) -> str:
         """Return the colour of a `model`'s arm."""
-        arm = arm_of(model)
-        return _RESERVED[arm][0] if arm in _RESERVED else _COLOURS[self._places[arm] % len(_COLOURS)]
+        return self._looks[arm_of(model)][0]
 
     def marker(self, model: str) -> str:
         """Return the marker of a `model`'s arm."""
-        arm = arm_of(model)
-        return _RESERVED[arm][1] if arm in _RESERVED else _MARKERS[self._places[arm] % len(_MARKERS)]
+        return self._looks[arm_of(model)][1]
 
     def dash(self, model: str) -> str:
         """Return the line style of a `model`'s arm."""
-        place = self._places.get(arm_of(model))
-        return "-" if place is None else _DASHES[place % len(_DASHES)]
+        return self._looks[arm_of(model)][2]
 
     def line(self, model: str) -> dict[str, Any]:
         """Return the keywords to `plot` a `model`. Local models are many, so they are thin and lie behind the rest."""
@@ -135,7 +163,9 @@ class Palette:
         handles = {}
         for arm in dict.fromkeys(map(arm_of, models)):
             look: dict[str, Any] = {"marker": self.marker(arm), "linestyle": ""} if markers else {}
-            handles[shorten(arm)] = Line2D([], [], **{"color": self.colour(arm), "linestyle": self.dash(arm), **look})
+            handles[self.name(arm, 32)] = Line2D(
+                [], [], **{"color": self.colour(arm), "linestyle": self.dash(arm), **look}
+            )
         handles |= extra or {}
         legend = figure.legend(handles.values(), ["-"] * len(handles), loc="outside lower center", ncols=5)
         # Set afterwards, because matplotlib can drop a label that starts with an underscore.

@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from fedmolar_analysis.results.records import Measure
 from fedmolar_analysis.stats.estimates import Estimate
 
 _MOST_PLANNED = 100_000
@@ -19,6 +20,7 @@ class Wording:
     """What only a task's own field can say of it. Where a text is empty, the report uses general words.
 
     Attributes:
+        task: What a model does, as in "detecting glaucoma on fundus photographs".
         definition: What a case is, and what its label means.
         subclasses: What the finer classes in the table of counts are.
         follow_up: What a positive case is referred for.
@@ -28,6 +30,7 @@ class Wording:
         works: References, listed where the report cites them.
     """
 
+    task: str = ""
     definition: str = ""
     subclasses: str = ""
     follow_up: str = ""
@@ -66,12 +69,11 @@ def with_interval(value: Any, low: Any, high: Any, signed: bool = False, digits:
     return f"{number(value, digits, signed)} ({number(low, digits, signed)} to {number(high, digits, signed)})"
 
 
-def in_prose(estimate: Estimate, signed: bool = False) -> str:
+def in_prose(estimate: Estimate | Measure, signed: bool = False) -> str:
     """Return `estimate` for a sentence: "0.757 (95% CI 0.712 to 0.802)", or what there is of it and why."""
-    if estimate.value is None:
-        return f"not estimable ({estimate.note})"
     if estimate.low is None:
-        return f"{number(estimate.value, signed=signed)} ({estimate.note})"
+        why = getattr(estimate, "note", "") or "no interval"
+        return f"{number(estimate.value, signed=signed) or 'not estimable'} ({why})"
     return with_interval(estimate.value, estimate.low, estimate.high, signed).replace("(", "(95% CI ")
 
 
@@ -104,9 +106,14 @@ def listing(items: Iterable[Any], most: int = 8) -> str:
     return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
 
 
+def capital(text: str) -> str:
+    """Return `text` with a capital first letter, and the others as they are."""
+    return text[:1].upper() + text[1:]
+
+
 def sentence(note: str) -> str:
     """Return a `note` with a capital and a full stop."""
-    return note[0].upper() + note[1:].rstrip(".") + "."
+    return capital(note).rstrip(".") + "."
 
 
 def applicable(*texts: object) -> list[str]:

@@ -77,6 +77,8 @@ Yin D, Chen Y, Ramchandran K, Bartlett P. Byzantine-robust distributed learning:
 Proceedings of ICML. 2018.
 Youden WJ. Index for rating diagnostic tests. Cancer. 1950;3:32–35.
 Zhong J, Chen HY, Chao WL. Making batch normalization great in federated deep learning. arXiv:2303.06530. 2023.
+Zou GY, Donner A. Construction of confidence limits about effect measures: a general approach. \
+Stat Med. 2008;27:1693–1702.
 Zuiderveld K. Contrast limited adaptive histogram equalization. Graphics Gems IV. 1994:474–485.
 """
 # Each term with the pattern that shows it to be in use, and its meaning.
@@ -172,7 +174,7 @@ def reference_blocks(sections: Sequence[Section], wording: Wording) -> list[Bloc
     """Return each work that `sections` cite, as in "(Platt, 1999)", with those of the field's `wording`."""
     text, works = "\n".join(_prose(sections)), [*_WORKS.strip().splitlines(), *wording.works]
     cited = sorted((work for work in works if _citation(work) in text), key=str.casefold)
-    return [Bullets(cited), Paragraph("Check each against its publisher's record before you cite it.", kind="note")]
+    return [Bullets(cited)] if cited else []
 
 
 def _citation(work: str) -> str:

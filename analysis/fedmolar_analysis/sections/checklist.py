@@ -10,7 +10,7 @@ import pandas as pd
 from fedmolar_analysis.render.document import Block, Paragraph, ReportTable, Section, numbered
 
 _CLAIM, _TRIPOD, _BOTH = "CLAIM", "TRIPOD+AI", "Both"
-_TRAINING = "Methods: Data and training"
+_TRAINING = "Methods"
 
 
 class _Topic(NamedTuple):
@@ -23,7 +23,7 @@ class _Topic(NamedTuple):
 
 
 _TOPICS = (
-    _Topic("Title and abstract", _BOTH, (), "Name the task, the patients and the kind of model, and sum up the study."),
+    _Topic("Title and abstract", _BOTH, ("Abstract",), "The background, the patients and the setting."),
     _Topic("Background and intended use", _BOTH, (), "Who would use the model, on whom, and at which step of care."),
     _Topic(
         "Aims and hypotheses", _BOTH, ("hypotheses",), "The aims, when they were fixed, and why this margin, if any."
@@ -37,7 +37,7 @@ _TOPICS = (
     _Topic(
         "Reference standard",
         _BOTH,
-        ("Reference standard",),
+        ("Methods", "Reference standard"),
         "Why this standard; the raters' experience, instructions and blinding; how disagreements were settled.",
     ),
     _Topic("Agreement between and within raters", _CLAIM, ("rater-agreement",)),
@@ -51,7 +51,14 @@ _TOPICS = (
     _Topic(
         "Output and threshold", _TRIPOD, ("thresholds", "models"), "Why this trade of missed cases for false alarms."
     ),
-    _Topic("Statistical methods", _BOTH, ("Methods: Statistics",)),
+    _Topic(
+        "Statistical methods",
+        _BOTH,
+        (
+            "Methods",
+            "Further methods",
+        ),
+    ),
     _Topic("Software", _CLAIM, (_TRAINING, "Provenance")),
     _Topic("Flow of cases", _BOTH, ("flow", "counts"), "The steps before the first box."),
     _Topic(
@@ -60,7 +67,7 @@ _TOPICS = (
         ("cohort", "cohort-by-site", "cohort-by-split"),
         "Age, sex and clinical findings, unless a table has them.",
     ),
-    _Topic("Discrimination, with uncertainty", _BOTH, ("pooled-test", "roc-pooled", "auc-summary")),
+    _Topic("Discrimination, with uncertainty", _BOTH, ("results", "pooled-test", "roc-pooled", "auc-summary")),
     _Topic("Accuracy at a threshold", _CLAIM, ("pooled-test", "pooled-counts", "predictive-values")),
     _Topic("Calibration", _TRIPOD, ("calibration",)),
     _Topic("Clinical usefulness", _TRIPOD, ("decision-curve",), "The range of risks at which clinicians would act."),
@@ -78,8 +85,12 @@ _TOPICS = (
         "Explanation of the model", _CLAIM, ("gradcam-means", "gradcam-checks"), "A clinician's reading of any maps."
     ),
     _Topic("Analysis of errors", _CLAIM, ("predictive-values", "Heat maps"), "What the wrong calls have in common."),
-    _Topic("Limitations", _BOTH, ("Limits",), "Those of the sampling, the images and the raters."),
-    _Topic("Meaning for practice", _BOTH, (), "Comparison with other studies; what use would demand; what to do next."),
+    _Topic(
+        "Limitations", _BOTH, ("Limitations", "Further limits"), "Those of the sampling, the images and the raters."
+    ),
+    _Topic(
+        "Meaning for practice", _BOTH, ("What to do next",), "Comparison with other studies; what use would demand."
+    ),
     _Topic("Ethics and consent", _TRIPOD, (), "The approving board, and the patients' consent or its waiver."),
     _Topic("Involvement of patients and the public", _TRIPOD, (), "How they took part, or that they did not."),
     _Topic("Protocol and registration", _BOTH, (), "Where each can be found, or that there is none."),
@@ -98,9 +109,6 @@ def checklist_blocks(sections: Sequence[Section]) -> list[Block]:
     found: dict[str, list[str]] = {section.title: [section.title] for section in sections}
     for block, number in numbered(sections).items():
         found.setdefault(block.name, []).append(number)
-    for section in sections:
-        leads = (f"{section.title}: {each.lead.rstrip('.')}" for each in section.blocks if isinstance(each, Paragraph))
-        found |= {lead: [section.title] for lead in leads}
     rows = []
     for topic in _TOPICS:
         places = ", ".join(dict.fromkeys(place for name in topic.places for place in found.get(name, ())))

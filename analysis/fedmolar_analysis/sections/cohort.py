@@ -12,14 +12,17 @@ from pydantic import BaseModel
 
 from fedmolar_analysis.evidence.predictions import SPLITS
 from fedmolar_analysis.render.document import Block, Display, Paragraph, ReportTable
-from fedmolar_analysis.render.wording import listing, percent
+from fedmolar_analysis.render.wording import capital, listing, percent, sentences
+from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.rows import Row
 from fedmolar_analysis.roles import natural_key
+from fedmolar_analysis.sections.data import one_fold
 from fedmolar_analysis.task import Endpoint
 
 FEWEST_PATIENTS = 5  # A value that fewer share is not named, and a group of fewer gets no median.
 _MOST_LEVELS = 12
 _MOST_GROUPS = 6  # Columns that fit a page.
+_MOST_ROWS = 18  # Of the manuscript's table.
 _FEW_NUMBERS = 6  # Up to this many different numbers are codes.
 _MISSING, _RARE = "(missing)", "(rarer values)"
 _IDENTIFIES = re.compile(
@@ -78,13 +81,45 @@ def count_cohort(cases: pd.DataFrame, described: pd.DataFrame, endpoint: Endpoin
     return Cohort(tables=tables, passed_over=passed)
 
 
+def first_table(findings: Findings, cases: pd.DataFrame, cohort: Cohort, lacking: str) -> list[ReportTable]:
+    """Return the manuscript's table of the cohort by label: each site's cases, then the patients' characteristics.
+
+    Args:
+        findings: They name the classes.
+        cases: As for `counts_blocks`. At real sites, whatever counts were sent.
+        cohort: The characteristics, where they are known.
+        lacking: A sentence on what the counts lack, or "".
+    """
+    cases = one_fold(findings, cases)
+    sites = sorted(set(cases["site"]), key=natural_key)
+    groups = {"All": cases} | {
+        name: cases[cases["label"] == label] for label, name in enumerate(findings.endpoint.names)
+    }
+    rows = [
+        {
+            "label": name,
+            "n": total,
+            "column": "site",
+            "value": site,
+            "cases": size,
+            "percent": 100 * size / total if total else None,
+        }
+        for name, own in groups.items()
+        for total in [int(own["n"].sum())]
+        for site, size in own.groupby("site")["n"].sum().reindex(sites, fill_value=0).items()
+    ]
+    return [_table("label", [*rows, *cohort.tables.get("label", [])], lacking)] if rows else []
+
+
 def cohort_blocks(cohort: Cohort) -> list[Block]:
-    """Return the tables of the `cohort`, and a word on the columns that they lack."""
-    blocks: list[Block] = [_table(by, rows) for by, rows in cohort.tables.items()]
-    if cohort.passed_over:
-        note = f"Not described, since their values may identify a patient: {listing(cohort.passed_over, 20)}."
-        blocks.append(Paragraph(note, kind="note"))
-    return blocks or [Paragraph("No columns describe the patients. Columns such as age and sex would be tabled here.")]
+    """Return the tables of the `cohort` by site and by split, and a word on the columns that they lack."""
+    note = sentences(
+        cohort.passed_over
+        and f"Not described, since their values may identify a patient: {listing(cohort.passed_over, 20)}.",
+        not cohort.tables and "No columns describe the patients. Columns such as age and sex would be tabled.",
+    )
+    tables = [_table(by, rows) for by, rows in cohort.tables.items() if by != "label"]
+    return [*tables, *[Paragraph(note, kind="note")] * bool(note)]
 
 
 def _values(texts: pd.Series, patients: pd.Series) -> pd.Series | None:
@@ -129,25 +164,29 @@ def _rows(name: str, values: pd.Series, patients: pd.Series, has_missing: bool) 
         }
 
 
-def _table(by: str, rows: list[Row]) -> ReportTable:
+def _table(by: str, rows: list[Row], remark: str = "") -> ReportTable:
     groups: dict[str, list[Row]] = {}
     for row in rows:
-        groups.setdefault(f"{row[by]} (n = {row['n']:,})", []).append(row)
-    everyone = next(iter(groups.values()))
-    names = [row["column"][:1].upper() + row["column"][1:].replace("_", " ") for row in everyone]
-    shown = {
-        "Characteristic": ["" if name == above else name for above, name in pairwise(["", *names])],
-        "Value": [row["value"] or "median (quartiles)" for row in everyone],
-        **{heading: list(map(_text, own)) for heading, own in groups.items()},
-    }
-    caption = f"The cohort by {by}, from the columns that describe the cases. Counts are of cases, not of patients."
-    if _RARE in shown["Value"]:
-        caption += (
-            f" Values of fewer than {FEWEST_PATIENTS} patients, or past the {_MOST_LEVELS} commonest, are joined."
-        )
+        groups.setdefault(row[by], []).append(row)
+    names = [capital(row["column"]).replace("_", " ") for row in groups["All"]]
+    shown = pd.DataFrame(
+        {
+            "Characteristic": ["" if name == above else name for above, name in pairwise(["", *names])],
+            "Value": [row["value"] or "median (quartiles)" for row in groups["All"]],
+            **{f"{group} (n = {own[0]['n']:,})": pd.Series(map(_text, own)) for group, own in groups.items()},
+        }
+    )
+    most = _MOST_ROWS if by == "label" else len(shown)
+    caption = sentences(
+        f"The cohort by {by}.",
+        remark or "Counts are of cases, not of patients.",
+        _RARE in set(shown["Value"])
+        and f"Values of fewer than {FEWEST_PATIENTS} patients, or past the {_MOST_LEVELS} commonest, are joined.",
+        len(shown) > most and "Further rows are in the file.",
+    )
     display: Display = "open" if by == "label" else "folded" if len(groups) <= _MOST_GROUPS + 1 else "file"
     frame = pd.DataFrame(rows).reindex(columns=[by, "n", "column", "value", "cases", "percent", "median", "q1", "q3"])
-    return ReportTable(frame, "cohort" if by == "label" else f"cohort-by-{by}", caption, pd.DataFrame(shown), display)
+    return ReportTable(frame, "cohort" if by == "label" else f"cohort-by-{by}", caption, shown[:most], display)
 
 
 def _text(row: Row) -> str:

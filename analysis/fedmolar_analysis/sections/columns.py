@@ -10,7 +10,7 @@ import pandas as pd
 
 from fedmolar_analysis.evidence.protocol import TrainingEvidence
 from fedmolar_analysis.render.document import Display, ReportTable
-from fedmolar_analysis.render.wording import number, percent, probability_text, with_interval
+from fedmolar_analysis.render.wording import cell, number, percent, probability_text, with_interval
 from fedmolar_analysis.results.findings import Findings, Result
 from fedmolar_analysis.stats.estimates import Reason
 
@@ -40,10 +40,19 @@ def tabled(
         return [ReportTable(pd.DataFrame(columns=list(always)), name, caption, display="file")] if always else []
     if rows.empty:
         return [ReportTable(every, name, caption, display="file")]
-    shown = pd.DataFrame(columns(rows))
+    shown = _alike_once(pd.DataFrame(columns(rows)))
     display = "folded" if display == "open" and len(shown) > LONG_TABLE else display
     overall = None if isinstance(result.subject, TrainingEvidence) else rows
     return [ReportTable(every, name, caption, shown, display, overall)]
+
+
+def _alike_once(shown: pd.DataFrame) -> pd.DataFrame:
+    """Rows that read the same but for their model become one, under all those names."""
+    if "Model" not in shown or shown.empty:
+        return shown
+    texts = shown.drop(columns="Model").map(cell).agg(tuple, axis="columns")
+    names = shown["Model"].groupby(pd.factorize(texts)[0]).transform(lambda own: " = ".join(dict.fromkeys(own)))
+    return shown.assign(Model=names)[~texts.duplicated()]
 
 
 def interval_column(table: pd.DataFrame, name: str, digits: int = 3) -> list[str]:

@@ -12,13 +12,12 @@ from fedmolar_analysis.evidence.protocol import Sample
 from fedmolar_analysis.plots.flow import Box, flow_diagram
 from fedmolar_analysis.render.document import Block, Bullets, Figure, Heading, Paragraph, ReportTable
 from fedmolar_analysis.render.style import shorten
-from fedmolar_analysis.render.wording import Wording, count, listing, percent, sentences
+from fedmolar_analysis.render.wording import Wording, capital, count, listing, percent, sentences
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.records import ReferenceStandard
 from fedmolar_analysis.roles import POOLED, natural_key
 
-_PURPOSES = {"train": "training", "validation": "validation", "test": "testing"}
-_SPLITS = {"train": "Training", "validation": "Validation", "test": "Test"}
+_SPLITS = {"train": "Training", "validation": "Validation", "test": "Testing"}
 _READ, _STUDY = "Given to the raters", "In the study"
 
 
@@ -34,34 +33,43 @@ def counts_blocks(findings: Findings, cases: pd.DataFrame, wording: Wording, lac
     """
     if cases.empty:
         return [Paragraph("No site shared its counts.")]
-    fold, folds, endpoint = _shown_fold(findings, cases), cases["fold"].nunique(), findings.endpoint
-    cases = cases.assign(n=cases.get("n", 1), patient=cases.get("patient", ""), subclass=cases.get("subclass", ""))
-    cases = cases[cases["fold"] == fold]
-    sites = sorted(set(cases["site"]) - {POOLED}, key=natural_key)
-    groups = {**dict(iter(cases.groupby("site"))), POOLED: cases}
-    counts = pd.DataFrame([{"site": site, **_counts(groups[site], cases)} for site in [*sites, POOLED]])
-    splits = pd.DataFrame([{"site": site, **_split_counts(groups[site], cases)} for site in [*sites, POOLED]])
+    folds, cases, endpoint = cases["fold"].nunique(), one_fold(findings, cases), findings.endpoint
+    groups = {site: cases[cases["site"] == site] for site in sorted(set(cases["site"]) - {POOLED}, key=natural_key)}
+    counts, splits = (
+        pd.DataFrame({"site": site, **cells(rows, cases)} for site, rows in (groups | {POOLED: cases}).items())
+        for cells in (_counts, _split_counts)
+    )
     headings = {"negatives": f"{endpoint.negative} (negative)", "positives": f"{endpoint.positive} (positive)"}
     shown = counts.assign(percent_positive=[percent(value / 100, 1) for value in counts["percent_positive"]])
     shown = shown.rename(columns=lambda name: headings.get(name) or _heading(name))
-    caption = f"Cases by site and class. {wording.subclasses if cases['subclass'].any() else ''}".strip()
-    which = f" That is the split of fold {fold}, one of {folds}." if folds > 1 else ""
-    about_splits = f"Cases by site and split.{which}"
+    caption = sentences("Cases by site and class.", cases["subclass"].any() and wording.subclasses)
+    which = folds > 1 and f"That is the split of fold {cases['fold'].iloc[0]}, one of {folds}."
+    about_splits = sentences("Cases by site and split.", which)
     return [
-        Paragraph(_in_a_sentence(cases, len(sites), endpoint.positive) + which),
-        *([Paragraph(lacking, kind="warning")] if lacking else []),
+        Paragraph(sentences(cases_in_prose(findings, cases), _splits_in_prose(cases), which, lacking)),
         ReportTable(counts, "counts", caption, shown),
         ReportTable(splits, "split-counts", about_splits, splits.rename(columns=_heading), "folded"),
     ]
 
 
-def _shown_fold(findings: Findings, cases: pd.DataFrame) -> int:
-    """Where every site withheld its results, the findings name no fold that was run."""
-    return findings.example.fold if cases["fold"].eq(findings.example.fold).any() else cases["fold"].min()
+def one_fold(findings: Findings, cases: pd.DataFrame) -> pd.DataFrame:
+    """Return the `cases` of the fold that `findings` show, with every column that `counts_blocks` names."""
+    # Where every site withheld its results, the findings name no fold that was run.
+    fold = findings.example.fold if cases["fold"].eq(findings.example.fold).any() else cases["fold"].min()
+    return _completed(cases)[cases["fold"] == fold]
+
+
+def _completed(cases: pd.DataFrame) -> pd.DataFrame:
+    return cases.assign(n=cases.get("n", 1), patient=cases.get("patient", ""), subclass=cases.get("subclass", ""))
 
 
 def _heading(name: str) -> str:
-    return (name[0].upper() + name[1:]).replace("_", " ")
+    return capital(name).replace("_", " ")
+
+
+def _size(cases: pd.DataFrame, label: int | None = None) -> int:
+    """The cases behind these rows, or those with one `label`."""
+    return int((cases if label is None else cases[cases["label"] == label])["n"].sum())
 
 
 def _count_patients(cases: pd.DataFrame) -> int | None:
@@ -71,70 +79,85 @@ def _count_patients(cases: pd.DataFrame) -> int | None:
 
 
 def _counts(rows: pd.DataFrame, cases: pd.DataFrame) -> dict[str, object]:
-    total, positives = int(rows["n"].sum()), int(rows["n"][rows["label"] == 1].sum())
     subclasses = sorted(set(cases["subclass"].unique()) - {""})
     return {
-        **{f"class_{name}": int(rows["n"][rows["subclass"] == name].sum()) for name in subclasses},
-        "negatives": total - positives,
-        "positives": positives,
-        "total": total,
-        "percent_positive": 100 * positives / total if total else float("nan"),
-        **({"patients": _count_patients(rows) or total} if cases["patient"].ne("").any() else {}),
+        **{f"class_{name}": _size(rows[rows["subclass"] == name]) for name in subclasses},
+        "negatives": _size(rows, 0),
+        "positives": _size(rows, 1),
+        "total": _size(rows),
+        "percent_positive": 100 * _size(rows, 1) / (_size(rows) or float("nan")),
+        **({"patients": _count_patients(rows) or _size(rows)} if cases["patient"].ne("").any() else {}),
     }
 
 
-def _split_counts(rows: pd.DataFrame, cases: pd.DataFrame) -> dict[str, int]:
-    found: dict[str, int] = {}
-    for split in (split for split in SPLITS if cases["split"].eq(split).any()):
-        part = rows[rows["split"] == split]
-        found |= {
-            f"{split}_cases": int(part["n"].sum()),
-            f"{split}_positives": int(part["n"][part["label"] == 1].sum()),
-        }
-    return found
+def _split_counts(rows: pd.DataFrame, cases: pd.DataFrame) -> dict[str, object]:
+    return {
+        f"{split}_{name}": _size(rows[rows["split"] == split], label)
+        for split in SPLITS
+        if cases["split"].eq(split).any()
+        for name, label in (("cases", None), ("positives", 1))
+    }
 
 
-def _in_a_sentence(cases: pd.DataFrame, sites: int, positive: str) -> str:
-    patients = _count_patients(cases)
-    source = (f" from {count(patients, 'patient')}" if patients else "") + (
-        f" at {count(sites, 'site')}" if sites else ""
+def cases_in_prose(findings: Findings, cases: pd.DataFrame) -> str:
+    """Return a sentence on the number and source of the `cases` behind `findings`, or "" if none were counted."""
+    cases = one_fold(findings, cases)
+    total, patients, sites = _size(cases), _count_patients(cases), set(cases["site"]) - {POOLED}
+    if not total:
+        return ""
+    share, positive = percent(_size(cases, 1) / total), f"labelled {findings.endpoint.positive}"
+    if findings.shown.sample("test").noisy and not sites:
+        return f"About {total:,} patients were held out for testing, with about {share} {positive}."
+    source = f" from {count(patients or 0, 'patient')}" * bool(patients) + f" at {count(len(sites), 'site')}" * bool(
+        sites
     )
+    opening = "The study had" if "case" in cases else "The sites reported"
+    return f"{opening} {count(total, 'case')}{source}, of which {_size(cases, 1):,} ({share}) were {positive}."
+
+
+def _splits_in_prose(cases: pd.DataFrame) -> str:
     parts = [
-        f"{part['n'].sum():,} for {purpose} ({part['n'][part['label'] == 1].sum():,} {positive})"
-        for split, purpose in _PURPOSES.items()
+        f"{_size(part):,} for {purpose.lower()}"
+        for split, purpose in _SPLITS.items()
         if len(part := cases[cases["split"] == split])
     ]
-    return f"There are {count(int(cases['n'].sum()), 'case')}{source}: {listing(parts)}."
+    return f"They were split into {listing(parts)}." * (len(parts) > 1)
 
 
 def flow_blocks(
     findings: Findings, cases: pd.DataFrame, standards: Sequence[ReferenceStandard], lacking: str
 ) -> list[Block]:
-    """Return the flow of `cases`, from the raters that `standards` record to the test results in `findings`.
+    """Return a paragraph on the `cases` and their flow, from the raters in `standards` to the results in `findings`.
 
     What the counts are `lacking` goes in the caption, since a figure is copied without the text around it.
     """
     if cases.empty:
-        return []
+        return [Paragraph("No site shared its counts.", "Cases.")]
     positive = f"labelled {shorten(findings.endpoint.positive, 16)}"
     boxes = _flow_boxes(cases, findings.shown.sample("test"), positive, standards)
     caption = sentences(
         "Flow of cases.",
-        len(boxes) > 2
-        and cases["fold"].nunique() > 1
-        and "The cases were split anew for each fold, and the ranges are over the folds.",
+        len(boxes) > 2 and cases["fold"].nunique() > 1 and "Ranges are over the folds.",
         lacking
         or ("n" in cases and "These are the counts that the sites sent, so they lack any that a site withheld."),
-        "What was left out before the first box is not known here.",
     )
-    return [Figure(flow_diagram(boxes), "flow", caption)]
+    text = sentences(
+        cases_in_prose(findings, cases), cases["fold"].nunique() == 1 and _splits_in_prose(_completed(cases))
+    )
+    return [Paragraph(text, "Cases.", see=("flow", "cohort")), Figure(flow_diagram(boxes), "flow", caption)]
 
 
 def _flow_boxes(
     cases: pd.DataFrame, tested: Sample, positive: str, standards: Sequence[ReferenceStandard]
 ) -> list[Box]:
-    named = "case" in cases
-    cases = cases.assign(n=cases.get("n", 1), patient=cases.get("patient", ""))
+    named, cases = "case" in cases, _completed(cases)
+    noisy = [f"about {tested.cases:,} patients", f"about {tested.positives:,} {positive}"]
+    if tested.noisy and not named:
+        return [
+            Box(_STUDY, ["not counted, for privacy"], 1, 2),
+            Box(_SPLITS["train"], ["not reported"], 0, 3, _STUDY),
+            Box(_SPLITS["test"], noisy, 2, 3, _STUDY),
+        ]
     folds = [rows for _, rows in cases.groupby("fold")]
 
     def distinct(rows: pd.DataFrame) -> pd.DataFrame:
@@ -143,14 +166,14 @@ def _flow_boxes(
     def lines(parts: Sequence[pd.DataFrame]) -> list[str]:
         patients = [_count_patients(part) or 0 for part in parts]
         return [
-            _spread([part["n"].sum() for part in parts], "case") + (" a fold" if len(parts) > 1 else ""),
+            _spread([*map(_size, parts)], "case") + (" a fold" if len(parts) > 1 else ""),
             *([f"from {_spread(patients, 'patient')}"] if all(patients) else []),
-            f"{_spread([part['n'][part['label'] == 1].sum() for part in parts])} {positive}",
+            f"{_spread([_size(part, 1) for part in parts])} {positive}",
         ]
 
-    everyone = distinct(cases) if named else max(folds, key=lambda fold: fold["n"].sum())
+    everyone = distinct(cases) if named else max(folds, key=_size)
     sites = set(everyone["site"]) - {POOLED}
-    boxes = _before_the_study(standards, int(everyone["n"].sum()))
+    boxes = _before_the_study(standards, _size(everyone))
     where = [f"at {count(len(sites), 'site')}"] if sites else []
     *sizes, positives = lines([everyone])
     boxes.append(Box(_STUDY, [*sizes, *where, positives], 1, 2, _READ))
@@ -158,13 +181,13 @@ def _flow_boxes(
     for column, split in enumerate(splits, int(len(splits) < 3)) if splits != ["test"] else ():
         boxes.append(Box(_SPLITS[split], lines([fold[fold["split"] == split] for fold in folds]), column, 3, _STUDY))
         last = boxes[-1] if split == "test" else last
-    if (lost := int(distinct(cases[cases["split"] == "test"])["n"].sum()) - tested.cases) > 0:
+    if (lost := _size(distinct(cases[cases["split"] == "test"])) - tested.cases) > 0 and not tested.noisy:
         why = "with no scores" if tested.per_case else "whose results were not shared"
         boxes.append(Box("Not analysed", [count(lost, "case"), why], 1 if last.column == 2 else 2, 4, last.title, True))
     repeats = ", some more than once" if tested.counted_twice else ""
     over = [f"over {len(folds)} folds{repeats}"] if len(folds) > 1 else []
     analysed = [count(tested.cases, "case"), *over, f"{tested.positives:,} {positive}"]
-    return [*boxes, Box("Analysed", analysed, last.column, 5, last.title)]
+    return [*boxes, Box("Analysed", noisy if tested.noisy else analysed, last.column, 5, last.title)]
 
 
 def _before_the_study(standards: Sequence[ReferenceStandard], cases: int) -> list[Box]:
@@ -190,10 +213,9 @@ def exclusion_blocks(
     findings: Findings, cases: pd.DataFrame, warnings: Mapping[str, int], notes: Sequence[str]
 ) -> list[Block]:
     """Return which test `cases` the `findings` lack, how many `warnings` of each kind the checks gave, and `notes`."""
-    text = "Sites shared no single cases. What each one sent, and what it withheld, is listed below."
+    text = "Sites shared no single cases, so what each one left out is not known here."
     if (tested := findings.example.sample("test").per_case) is not None:
-        planned = cases[(cases["fold"] == _shown_fold(findings, cases)) & (cases["split"] == "test")]
-        planned = planned.assign(n=planned.get("n", 1)).groupby("site")["n"].sum()
+        planned = one_fold(findings, cases).query("split == 'test'").groupby("site")["n"].sum()
         missing = planned.sub(tested.table["site"].value_counts(), fill_value=0).loc[lambda gap: gap > 0]
         text = "No test case was excluded from the analysis. Cases left out before the data came here are not known."
         if len(missing):

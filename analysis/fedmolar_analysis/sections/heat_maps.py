@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from fedmolar_analysis.plots.heatmaps import Tile, mosaic
-from fedmolar_analysis.plots.parts import pages
 from fedmolar_analysis.render.document import Block, Figure, Paragraph, PatientPage, ReportTable, Section
+from fedmolar_analysis.render.style import pages
 from fedmolar_analysis.render.wording import listing, number, percent, sentences
 from fedmolar_analysis.results.rows import Row
 from fedmolar_analysis.sections.cohort import FEWEST_PATIENTS

@@ -6,20 +6,18 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from fedmolar_analysis.plots.forests import grouped_forest, ranking_figure
-from fedmolar_analysis.plots.parts import pages
+from fedmolar_analysis.plots.forests import Panel, forest
 from fedmolar_analysis.render.document import Block, Figure, Paragraph, ReportTable
-from fedmolar_analysis.render.style import Palette
+from fedmolar_analysis.render.style import Palette, pages
 from fedmolar_analysis.render.wording import count, number, p_value, sentences
 from fedmolar_analysis.results import experiments
 from fedmolar_analysis.results.findings import Findings
-from fedmolar_analysis.results.ranking import Entry, leaderboard
+from fedmolar_analysis.results.ranking import Entry, from_centralized, leaderboard
 from fedmolar_analysis.results.rows import to_frame
 from fedmolar_analysis.roles import DEFAULT, LOCAL, POOLED
 from fedmolar_analysis.sections.columns import LONG_TABLE, interval_column
-from fedmolar_analysis.stats.estimates import Estimate
 
-_ROWS_A_PAGE = 33
+_ROWS_A_PAGE = 26
 
 
 def readable(table: pd.DataFrame) -> pd.DataFrame:
@@ -60,9 +58,7 @@ def leaderboard_blocks(findings: Findings) -> list[Block]:
     shown = readable(table)
     shown.insert(0, "Arm", shown.pop("Arm"))
     blocks: list[Block] = [ReportTable(table, "leaderboard", caption, shown)]
-    for suffix, part in pages(ranked, _ROWS_A_PAGE) if findings.best else ():
-        caption = "Test AUCs with 95% confidence intervals, in the leaderboard's order."
-        blocks.append(Figure(ranking_figure(part, ranked, findings.options.margin), f"leaderboard{suffix}", caption))
+    blocks += [_ranking(findings, suffix, part) for suffix, part in pages(ranked, _ROWS_A_PAGE) if findings.best]
     if len(table) > 1 and table["folds"].max() > 1:
         text = (
             "One fold's validation cases are another fold's test cases, so the test AUC of the row ranked first is "
@@ -70,6 +66,19 @@ def leaderboard_blocks(findings: Findings) -> list[Block]:
         )
         blocks.append(Paragraph(text, kind="note"))
     return [*blocks, *_within_sites(findings.entries)]
+
+
+def _ranking(findings: Findings, suffix: str, entries: Sequence[Entry]) -> Figure:
+    aucs = Panel(
+        "Test AUC" if entries[0].pools else "Mean test AUC within sites",
+        {entry.name: {entry.arm: entry.auc()} for entry in entries},
+        ticks={entry.name: [seed.auc().value for seed in entry.by_seed.values()] for entry in entries},
+    )
+    gaps = {entry.name: {entry.arm: from_centralized(entry, findings.ranked)[1]} for entry in entries}
+    differences = Panel("Minus centralized", gaps, True, dict.fromkeys(gaps, -findings.options.margin))
+    caption = "Test AUCs with 95% intervals, in the leaderboard's order. Any ticks are seeds; the margin is dashed."
+    figure = forest(Palette(entry.arm for entry in findings.ranked), aucs, differences)
+    return Figure(figure, f"leaderboard{suffix}", caption)
 
 
 def _within_sites(entries: Sequence[Entry]) -> list[Block]:
@@ -163,15 +172,17 @@ def _left_out_figures(findings: Findings, found: experiments.LeftOutResults) -> 
     where = "" if variant == DEFAULT else f" of variant {variant}"
     caption = f"AUC at each site that was left out{where}, with 95% intervals."
     palette = Palette(entry.arm for entry in findings.entries)
-    blocks: list[Block] = []
-    for suffix, sites in pages(list(found[variant, lead]), _ROWS_A_PAGE):
-        results = {arm: found[variant, arm] for arm in arms}
-        aucs = {
-            arm: [each[site].auc if site in each else Estimate(None) for site in sites] for arm, each in results.items()
-        }
-        names = ["Mean over sites" if site == POOLED else site for site in sites]
-        blocks.append(Figure(grouped_forest(names, aucs, palette), f"site-left-out{suffix}", caption))
-    return blocks
+    rows = [
+        (
+            "Mean over sites" if site == POOLED else site,
+            {arm: own[site].auc for arm in arms if site in (own := found[variant, arm])},
+        )
+        for site in found[variant, lead]
+    ]
+    return [
+        Figure(forest(palette, Panel("AUC", dict(part))), f"site-left-out{suffix}", caption)
+        for suffix, part in pages(rows, _ROWS_A_PAGE)
+    ]
 
 
 def privacy_cost_blocks(findings: Findings) -> list[Block]:

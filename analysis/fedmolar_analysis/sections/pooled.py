@@ -11,6 +11,7 @@ from fedmolar_analysis.evidence.protocol import Evidence
 from fedmolar_analysis.options import THRESHOLD_DATA
 from fedmolar_analysis.plots.roc_curves import pooled_roc
 from fedmolar_analysis.render.document import Block, Figure, Paragraph
+from fedmolar_analysis.render.style import Palette
 from fedmolar_analysis.render.wording import (
     cases_in_round_figures,
     folds_and_seeds,
@@ -23,6 +24,7 @@ from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.hypotheses import hypothesis_rows
 from fedmolar_analysis.results.rows import Row
 from fedmolar_analysis.roles import POOLED, home_of
+from fedmolar_analysis.sections.answer import names_of
 from fedmolar_analysis.sections.columns import (
     interval_column,
     performance_columns,
@@ -33,7 +35,7 @@ from fedmolar_analysis.sections.columns import (
 )
 from fedmolar_analysis.sections.statement import threshold_rule
 
-_MOST_DRAWN = 40
+_MOST_DRAWN = 20
 _TESTS = {"delong": "DeLong", "obuchowski": "Obuchowski", "within_site": "within-site", "wilcoxon": "Wilcoxon"}
 
 
@@ -48,7 +50,11 @@ def pooled_blocks(findings: Findings) -> list[Block]:
     )
     given = "Every model on all the cases, at the threshold in its file, shown as the probability that it gives."
     caption = sentences(
-        given if evidence.frozen else chosen,
+        given
+        if evidence.frozen
+        else "The model on the held-out patients, at its threshold."
+        if sample.noisy
+        else chosen,
         sample.ranked and sample.patients_repeat and "AUC intervals are clustered by patient.",
         any(sample.error_bound(model) is not None for model in sample.ranked)
         and "The AUC comes from histograms, and binning can have moved it by at most the bound.",
@@ -56,14 +62,6 @@ def pooled_blocks(findings: Findings) -> list[Block]:
     name = "pooled-test" if sample.ranked_cases else "pooled-counts"
     blocks: list[Block] = [*tabled(result, name, caption, lambda rows: performance_columns(rows, Model="model"))]
     blocks += _predictive_values(findings)
-    if drawn := [row for row in result.rows[evidence] if row["model"] in sample.ranked]:
-        caption = sentences(
-            "ROC curves on the pooled test set. The legend gives each arm's AUC. Markers and confusion matrices are "
-            "at each model's threshold: TN and TP are true negatives and positives, FN and FP false ones.",
-            findings.best and "Each curve is a mean over folds and seeds, so its marker can lie off it.",
-            len(drawn) > _MOST_DRAWN and f"Only the first {_MOST_DRAWN} models are drawn.",
-        )
-        blocks.append(Figure(pooled_roc(evidence, drawn[:_MOST_DRAWN]), "roc-pooled", caption))
     blocks += tabled(
         findings.metrics,
         "metrics",
@@ -73,6 +71,22 @@ def pooled_blocks(findings: Findings) -> list[Block]:
         metrics.COLUMNS,
     )
     return blocks
+
+
+def roc_blocks(findings: Findings) -> list[Figure]:
+    """Return the ROC curves of `findings` on the pooled test set, under the manuscript's names."""
+    evidence, names, sample = findings.shown, names_of(findings), findings.shown.sample("test")
+    rows = findings.metrics.where(split="test", site=POOLED).rows[evidence]
+    drawn = [row for row in rows if row["model"] in sample.ranked and row["model"] in names]
+    caption = sentences(
+        "ROC curves and AUCs on the pooled test set.",
+        findings.best and "Each curve is a mean over trainings.",
+        "Markers and counts are at each model's threshold: true and false negatives (TN, FN) and positives (TP, FP).",
+        sample.noisy and "Counts are of patients, and noisy.",
+        len(drawn) > _MOST_DRAWN and f"Only the first {_MOST_DRAWN} models are drawn.",
+    )
+    palette = Palette(evidence.roles.models, names)
+    return [Figure(pooled_roc(sample, drawn[:_MOST_DRAWN], palette), "roc-pooled", caption)] if drawn else []
 
 
 def _predictive_values(findings: Findings) -> list[Block]:
@@ -120,7 +134,7 @@ def scope_sentences(findings: Findings) -> str:
 
 def scope_blocks(findings: Findings) -> list[Block]:
     """Return how the several trainings in `findings` are put together, on the page and in the files."""
-    files = "Each file NAME-overall.csv holds what is shown below, and NAME.csv every variant, fold and seed apart."
+    files = "Each file NAME-overall.csv holds what is shown here, and NAME.csv every variant, fold and seed apart."
     return [Paragraph(sentences(scope_sentences(findings), files))] if findings.best else []
 
 

@@ -8,25 +8,35 @@ from itertools import combinations
 import pandas as pd
 
 from fedmolar_analysis.render.document import Block, Paragraph, ReportTable
-from fedmolar_analysis.render.wording import Wording, listing, percent
+from fedmolar_analysis.render.wording import Wording, listing, percent, sentences
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.records import Agreement, Measure, ReferenceStandard
 from fedmolar_analysis.sections.columns import interval_column
+from fedmolar_analysis.sections.manuscript import task_in_prose
 from fedmolar_analysis.stats.kappa import quadratic_kappa
 
-_UNRECORDED = "Who made the labels, how, and how well raters agree is not recorded here. The authors must state it."
+_UNRECORDED = "[Authors: state who made the labels, and how.]"
 _EDITED = "The manifest was changed after that, so its labels may no longer be those that the raters gave."
 
 
-def standard_blocks(
-    findings: Findings, wording: Wording, standards: Sequence[ReferenceStandard], sites: Sequence[str]
-) -> list[Block]:
-    """Return what a label in `findings` means, in the field's `wording`, and what `standards` record of its making.
+def task_blocks(findings: Findings, wording: Wording, standards: Sequence[ReferenceStandard]) -> list[Paragraph]:
+    """Return the manuscript's paragraph on the task of `findings`, in `wording`, and on the labels' `standards`."""
+    described = list(dict.fromkeys(each.description for each in standards if each.description))
+    text = sentences(
+        f"The task was {task_in_prose(findings, wording)}.",
+        wording.definition or f"A case is one image, labelled {' or '.join(findings.endpoint.names)}.",
+        "The supplement says how each site's labels were made." if described[1:] else "".join(described) or _UNRECORDED,
+        any(each.edited for each in standards) and _EDITED,
+    )
+    return [Paragraph(text, "Task and labels.", see=("rater-agreement",))]
+
+
+def standard_blocks(standards: Sequence[ReferenceStandard], sites: Sequence[str]) -> list[Block]:
+    """Return what `standards` record of the making of the labels.
 
     `sites` are all of the study's. A record with no sites of its own is about all of them.
     """
-    definition = wording.definition or f"A case is one image, labelled {' or '.join(findings.endpoint.names)}."
-    blocks: list[Block] = [Paragraph(definition)]
+    blocks: list[Block] = []
     rows = []
     for standard in standards:
         where = listing(standard.sites) if standard.sites and set(standard.sites) != set(sites) else ""
@@ -35,9 +45,7 @@ def standard_blocks(
         rows += [{"sites": where, **_cells(agreement)} for agreement in standard.agreements]
     described = [standard for standard in standards if standard.description]
     covered = {site for standard in described for site in standard.sites or sites}
-    if not described:
-        blocks.append(Paragraph("Who made the labels, and how, is not recorded here." if rows else _UNRECORDED))
-    elif lacking := [site for site in sites if site not in covered]:
+    if described and (lacking := [site for site in sites if site not in covered]):
         blocks.append(Paragraph(f"How the labels were made at {listing(lacking)} is not recorded here."))
     return [*blocks, *([_table(pd.DataFrame(rows))] if rows else [])]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import pandas as pd
@@ -11,42 +11,32 @@ from fedmolar_analysis.evidence.protocol import HELD_OUT, NEEDS_CASES, Evidence,
 from fedmolar_analysis.evidence.summaries import SentBySite
 from fedmolar_analysis.files import safe_name
 from fedmolar_analysis.options import THRESHOLD_DATA
-from fedmolar_analysis.plots.forests import grouped_forest
+from fedmolar_analysis.plots.forests import Panel, forest
 from fedmolar_analysis.plots.matrix import matrix_figure
-from fedmolar_analysis.plots.parts import pages
 from fedmolar_analysis.plots.roc_curves import site_rocs
 from fedmolar_analysis.render.document import Block, Display, Figure, Heading, Paragraph, ReportTable
-from fedmolar_analysis.render.style import Palette
+from fedmolar_analysis.render.style import Palette, pages
 from fedmolar_analysis.render.wording import applicable, number, sentences
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.metrics import auc_summary_rows, prevalence_auc, site_threshold_rows, subgroup_rows
 from fedmolar_analysis.results.rows import Row, to_frame
 from fedmolar_analysis.roles import LOCAL, POOLED, home_of
+from fedmolar_analysis.sections.answer import names_of
 from fedmolar_analysis.sections.cohort import FEWEST_PATIENTS
 from fedmolar_analysis.sections.columns import class_sizes, interval_column, performance_columns, shown_metrics, tabled
 from fedmolar_analysis.stats.estimates import Estimate, notes
 
+_MEAN = "Mean within sites"
+_MOST_IN_MANUSCRIPT = 12
 _MOST_ROC_PANELS = 64
 _MOST_SUBGROUPS = 50
 
 
 def sharing_blocks(findings: Findings, sent: Mapping[str, SentBySite]) -> list[Block]:
     """Return the level at which each site `sent` its results, and its cases in `findings`."""
-    training, rows = findings.example, []
+    training = findings.example
     splits = ("test",) if training.frozen else HELD_OUT
-    for site, own in sent.items():
-        row: Row = {"site": site, "level": own.level}
-        lacks = applicable(
-            own.histograms and not own.placements and "the second round of the pooled test did not arrive"
-        )
-        for split in splits:
-            if (sample := training.sample(split, site)).cases:
-                row |= {f"{split}_cases": sample.cases, f"{split}_positives": sample.positives}
-            else:
-                row |= dict.fromkeys([f"{split}_cases", f"{split}_positives"])
-                reason = training.withheld(split).get(site)
-                lacks.append(f"{split} results withheld: {reason}" if reason else f"no {split} results")
-        rows.append(row | {"note": notes(*lacks)})
+    rows = [_sharing_row(training, site, own, splits) for site, own in sent.items()]
     if (table := to_frame(rows)).empty:
         return []
     sizes = {f"{s.capitalize()} pos./neg.": class_sizes(table[f"{s}_positives"], table[f"{s}_cases"]) for s in splits}
@@ -56,18 +46,27 @@ def sharing_blocks(findings: Findings, sent: Mapping[str, SentBySite]) -> list[B
     return [ReportTable(table, "sharing", caption, shown)]
 
 
+def _sharing_row(training: TrainingEvidence, site: str, sent: SentBySite, splits: Sequence[str]) -> Row:
+    row: Row = {"site": site, "level": sent.level}
+    lacks = applicable(sent.histograms and not sent.placements and "the second round of the pooled test did not arrive")
+    for split in splits:
+        sample, reason = training.sample(split, site), training.withheld(split).get(site)
+        row |= {f"{split}_{name}": getattr(sample, name) if sample.cases else None for name in ("cases", "positives")}
+        lacks += [] if sample.cases else [f"{split} results withheld: {reason}" if reason else f"no {split} results"]
+    return row | {"note": notes(*lacks)}
+
+
 def site_blocks(findings: Findings) -> list[Block]:
     """Return the results of `findings` at each site, at each model's one threshold."""
     evidence, blocks = findings.shown, []
     if len(list(evidence.by_site("test"))) > 1:
-        blocks += [*_two_aucs(findings), *_forests(findings), *_matrix(evidence)]
+        blocks += [*_two_aucs(findings), *forest_blocks(findings, False), *_matrix(evidence)]
     at_home = shown_metrics(findings).where(
         lambda row, _: row["site"] != POOLED and home_of(row["model"]) in (None, row["site"])
     )
     for split in reversed(HELD_OUT):
         caption = f"Each model on each site's {split} cases, at the model's one threshold."
-        foremost = not evidence.sample("test").ranked or len(evidence.sites) > 1
-        display: Display = "open" if split == "test" and foremost else "folded"
+        display: Display = "open" if split == "test" else "folded"
         columns = partial(performance_columns, Site="site", Model="model")
         blocks += tabled(at_home.where(split=split), f"sites-{split}", caption, columns, display)
     return blocks
@@ -94,24 +93,32 @@ def _two_aucs(findings: Findings) -> list[Block]:
     return [Paragraph(text), *tabled(findings.result(auc_summary_rows), "auc-summary", caption, columns)]
 
 
-def _forests(findings: Findings) -> list[Block]:
-    evidence, found, absent = findings.shown, findings.hypotheses, Estimate(None)
-    aucs = {arm: evidence.site_aucs(arm) for arm in evidence.roles.featured}
-    aucs = {arm: by_site | {POOLED: over_sites(by_site)} for arm, by_site in aucs.items()}
-    verdicts = found.home_by_site | {POOLED: found.home} if found and found.home else {}
+def forest_blocks(findings: Findings, in_manuscript: bool) -> list[Block]:
+    """Return each site's AUC in `findings` as a figure, which is `in_manuscript` only while the sites are few."""
+    evidence, found, names = findings.shown, findings.hypotheses, names_of(findings)
+    sites = list(dict(evidence.by_site("test")))
+    if len(sites) < 2 or in_manuscript != (len(sites) <= _MOST_IN_MANUSCRIPT):
+        return []
+    aucs = {arm: evidence.site_aucs(arm) for arm in evidence.roles.featured if arm in names}
+    rows = {site: {arm: own.get(site, Estimate(None)) for arm, own in aucs.items()} for site in sites}
+    rows[_MEAN] = {arm: over_sites(own) for arm, own in aucs.items()}
+    verdicts = found.home_by_site | {_MEAN: found.home} if found and found.home else {}
+    gaps = {site: {found.arm: verdicts[site].estimate} if found and site in verdicts else {} for site in rows}
     caption = sentences(
-        "Test AUC at each site, with 95% intervals. A hollow point has no interval; a site with one class is blank.",
-        LOCAL in aucs and "Local is the site's own model.",
+        "Test AUC at each site, with 95% intervals.", LOCAL in aucs and "Local is the site's own model."
     )
-    blocks: list[Block] = []
-    for suffix, sites in pages([*dict(evidence.by_site("test")), POOLED], 33):
-        by_arm = {arm: [by_site.get(site, absent) for site in sites] for arm, by_site in aucs.items()}
-        differences = [verdicts[site].estimate if site in verdicts else absent for site in sites]
-        names = ["Mean within-site" if site == POOLED else site for site in sites]
-        right = (found.arm, differences) if found and verdicts else None
-        figure = grouped_forest(names, by_arm, Palette(evidence.roles.models), right)
-        blocks.append(Figure(figure, f"forest-by-site{suffix}", caption))
-    return blocks
+    return [
+        Figure(
+            forest(
+                Palette(evidence.roles.models, names),
+                Panel("AUC", {site: rows[site] for site in part}),
+                Panel("Federated minus local", {site: gaps[site] for site in part}, True),
+            ),
+            f"forest-by-site{suffix}",
+            caption,
+        )
+        for suffix, part in pages(list(rows), 26)
+    ]
 
 
 def _matrix(evidence: Evidence) -> list[Block]:

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 
 from fedmolar_analysis.options import THRESHOLD_DATA, AnalysisOptions
 from fedmolar_analysis.render.document import Bullets, Paragraph
-from fedmolar_analysis.render.wording import Wording, applicable, count, listing, sentences
+from fedmolar_analysis.render.wording import Wording, applicable, count, folds_and_seeds, listing, sentences
 from fedmolar_analysis.results.findings import Findings
-from fedmolar_analysis.results.hypotheses import Hypotheses
 from fedmolar_analysis.roles import home_of
 
 _FEW_CASES = 30
@@ -26,70 +25,65 @@ def threshold_rule(options: AnalysisOptions) -> str:
 
 
 def statistics_blocks(findings: Findings) -> list[Paragraph]:
-    """Return the paragraph on the statistical methods behind `findings`."""
-    evidence, found = findings.shown, findings.hypotheses
-    variance = "DeLong's variance (DeLong et al., 1988)"
-    if any(sample.patients_repeat for sample in (evidence.sample("test"), *dict(evidence.by_site("test")).values())):
-        variance = "a variance for clustered data (Obuchowski, 1997), with the patient as the cluster"
-    splits = listing(dict.fromkeys(row["split"] for row in findings.comparisons.where(test="wilcoxon").rows[evidence]))
+    """Return the manuscript's paragraph on the statistical methods behind `findings`."""
+    evidence, found, options, best = findings.shown, findings.hypotheses, findings.options, findings.best
+    samples, repeats = (
+        [evidence.sample("test"), *dict(evidence.by_site("test")).values()],
+        best and folds_and_seeds(best.folds, len(best.by_seed)),
+    )
+    variance = "used DeLong's variance (DeLong et al., 1988)"
+    if any(sample.patients_repeat for sample in samples):
+        variance = "allowed for several cases in a patient (Obuchowski, 1997)"
+    chosen = not (evidence.frozen or samples[0].noisy) and any(
+        evidence.threshold(model).by_fold for model in evidence.roles.models
+    )
     text = sentences(
-        "Discrimination was measured by the area under the ROC curve (AUC) on held-out test cases.",
-        f"Its 95% intervals and two-sided paired z tests used {variance}.",
-        "An AUC's interval was formed on the logit scale with a t quantile, or by the score method at an AUC of 0 or "
-        "1 (Newcombe, 2006). A difference had Wald's interval.",
-        evidence.method,
-        findings.best
-        and "AUCs were averaged over folds and seeds, with each case counted once in the variance. Variants and arms "
-        "were ranked on validation data.",
-        found and _hypothesis_methods(found, findings.options.margin),
-        splits
-        and f"Arms were also compared across the sites' {splits} AUCs by exact Wilcoxon signed-rank tests (Wilcoxon, "
-        "1945) with Bonferroni correction, and the differences were checked for normality (Shapiro and Wilk, 1965).",
-        _operating_point_methods(findings),
+        "Discrimination was measured by the area under the ROC curve (AUC)"
+        + (f", averaged over {repeats}." if repeats else "."),
+        "Its 95% confidence interval (CI) covers both sampling and the added noise."
+        if samples[0].noisy
+        else f"Its 95% confidence intervals (CI) and paired tests (two-sided, at 5%) {variance}.",
+        found and found.home and "Differences from the sites' own models were averaged with equal weights.",
+        found and found.away and "Tests against single local models had Bonferroni's correction.",
+        found
+        and found.pooling
+        and f"Non-inferiority required the lower limit of federated minus centralized to exceed −{options.margin:g}.",
+        chosen
+        and f"Each model's threshold {threshold_rule(options)} on {THRESHOLD_DATA[options.threshold_data]} data.",
+        evidence.frozen
+        and "Each model kept the threshold and calibration in its file; neither was fitted on these cases.",
+        "The supplement has further methods.",
     )
     return [Paragraph(text, "Statistics.")]
 
 
-def _hypothesis_methods(found: Hypotheses, margin: float) -> str:
-    return sentences(
-        found.home
-        and f"At home, {found.arm} was compared with each site's own model on that site's test cases, and the "
-        "differences were averaged with equal weights.",
-        found.away
-        and "Away, it was compared with each local model on the pooled test set, with Bonferroni correction for "
-        f"{count(len(found.away), 'comparison')}, and with their mean AUC.",
-        found.pooling
-        and "Non-inferiority was declared if the upper limit of the two-sided 95% interval for centralized minus "
-        f"{found.arm} was below {margin:g}; this primary comparison was not corrected.",
-    )
-
-
-def _operating_point_methods(findings: Findings) -> str:
-    evidence, options, models = findings.shown, findings.options, findings.shown.roles.models
-    per_case, data = evidence.sample("test").per_case, THRESHOLD_DATA[options.threshold_data]
-    chosen = not evidence.frozen and any(evidence.threshold(model).by_fold for model in models)
-    fitted = not evidence.frozen and any(
-        fit.slope is not None for model in models for fit in evidence.platt(model).values()
-    )
-    own = ", that of its own site for a local model" if evidence.roles.local else ""
-    clustered = ", on the effective sample size where patients repeat (Rao and Scott, 1992)" if per_case else ""
-    return sentences(
-        evidence.frozen
-        and "Each model kept the threshold and calibration in its file; neither was fitted on these cases.",
-        chosen and f"Each model's threshold {threshold_rule(options)} on {data} data{own}.",
-        chosen and options.threshold_rule in _RULES and "J is sensitivity plus specificity, less one (Youden, 1950).",
-        (chosen or evidence.frozen)
-        and "Sensitivity, specificity and the positive and negative predictive values have score intervals "
-        f"(Wilson, 1927){clustered}.",
-        fitted
+def further_statistics_blocks(findings: Findings) -> list[Paragraph]:
+    """Return the statistical methods behind `findings` that only the supplement needs."""
+    evidence, models, sample = findings.shown, findings.shown.roles.models, findings.shown.sample("test")
+    splits = listing(dict.fromkeys(row["split"] for row in findings.comparisons.where(test="wilcoxon").rows[evidence]))
+    fits = [fit.slope for model in models for fit in evidence.platt(model).values() if not evidence.frozen]
+    clustered = ", on the effective sample size where patients repeat (Rao and Scott, 1992)" * bool(sample.per_case)
+    text = sentences(
+        "An AUC's interval was formed on the logit scale with a t quantile, or by the score method at an AUC of 0 or "
+        "1 (Newcombe, 2006). A difference had Wald's interval. Sensitivity, specificity and the predictive values have "
+        f"score intervals (Wilson, 1927){clustered}. J is sensitivity plus specificity, less one (Youden, 1950).",
+        evidence.roles.local and "A local model's threshold was chosen at its own site.",
+        findings.best
+        and "Over folds and seeds, each case counted once in the variance. Variants and arms were ranked on "
+        "validation data.",
+        splits
+        and f"Arms were also compared across the sites' {splits} AUCs by exact Wilcoxon signed-rank tests (Wilcoxon, "
+        "1945) with Bonferroni correction, and the differences were checked for normality (Shapiro and Wilk, 1965).",
+        any(fits)
         and "Probabilities were recalibrated by Platt scaling on validation data (Platt, 1999), shrunk towards no "
         "change (van Houwelingen and le Cessie, 1990).",
-        per_case
+        sample.per_case
         and evidence.scale != "rank"
         and "Calibration was assessed by the Brier score (Brier, 1950), the expected calibration error (ECE) over ten "
         "bins of equal width, and the calibration slope and intercept (Van Calster et al., 2019). Clinical "
         "usefulness was assessed by decision curves (Vickers and Elkin, 2006).",
     )
+    return [Paragraph(sentences(not sample.noisy and text, evidence.method), "Statistics.")]
 
 
 def statistical_limits(findings: Findings) -> list[str]:
@@ -115,6 +109,7 @@ def statistical_limits(findings: Findings) -> list[str]:
         "its pooled results mix several models.",
         trained
         and "validation" not in evidence.splits
+        and not evidence.sample("test").noisy
         and "There are no validation cases, and no threshold or Platt scaling is ever fitted on test cases.",
     )
 
@@ -132,6 +127,16 @@ def _few_for_a_threshold(findings: Findings) -> str:
     )
 
 
-def limit_blocks(findings: Findings, wording: Wording, limits: Sequence[str]) -> list[Bullets]:
-    """Return the limits that follow from `findings`, those of the label in `wording`, and the study's own `limits`."""
-    return [Bullets([*statistical_limits(findings), *wording.limits, *limits])]
+def limitation_blocks(findings: Findings, wording: Wording, limits: Sequence[str]) -> list[Bullets]:
+    """Return the manuscript's limitations: the study's own `limits`, a small test in `findings`, and `wording`'s."""
+    sample = findings.shown.sample("test")
+    rarer = min(sample.positives, sample.cases - sample.positives)
+    few = (
+        f"The test had only {'about ' * sample.noisy}{count(rarer, 'case')} of one class, so its results are uncertain."
+    )
+    return [Bullets(applicable(*limits[:1], 0 < rarer < _FEW_CASES and few, *wording.limits, *limits[1:]))]
+
+
+def further_limit_blocks(findings: Findings, limits: Sequence[str]) -> list[Bullets]:
+    """Return the limits that follow from `findings`, and the study's own lesser `limits`."""
+    return [Bullets(items)] if (items := [*statistical_limits(findings), *limits]) else []

@@ -1,21 +1,33 @@
-"""The report on finished models at new cases: the answer, the figures at home, and what recalibrating would do."""
+"""The report on finished models at new cases: the verdict, the figures at home, and what recalibrating would do."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from fedmolar_analysis.evidence.protocol import Evidence, OperatingPoint
-from fedmolar_analysis.render.document import Block, Paragraph, ReportTable
-from fedmolar_analysis.render.wording import count, listing, number, percent, probability_text, with_interval
+from fedmolar_analysis.evidence.protocol import OperatingPoint
+from fedmolar_analysis.plots.forests import Panel, forest
+from fedmolar_analysis.render.document import Block, Figure, Paragraph, ReportTable
+from fedmolar_analysis.render.style import Palette
+from fedmolar_analysis.render.wording import (
+    capital,
+    in_prose,
+    listing,
+    number,
+    percent,
+    probability_text,
+    sentences,
+    with_interval,
+)
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.metrics import performance_of
 from fedmolar_analysis.results.records import Measure, Performance
 from fedmolar_analysis.results.rows import Row, performance_cells, to_frame
-from fedmolar_analysis.sections.answer import calls_in_prose
+from fedmolar_analysis.sections.answer import aucs_in_prose, calls_in_prose, the_model
 from fedmolar_analysis.sections.columns import text_column, threshold_columns
-from fedmolar_analysis.task import Endpoint
 
 # By model; None where its file holds no figures.
 AtHome = Mapping[str, Performance | None]
@@ -29,80 +41,169 @@ _MEASURES = {
     "calibration_slope": ("Calibration slope", 2),
     "calibration_intercept": ("Calibration intercept", 2),
 }
+_COMPARED = ("auc", "sensitivity", "specificity")
+# For each verdict: the reply, and what a paper may say of the AUC.
+_VERDICTS = {
+    "holds": ("Yes, its AUC holds.", "held on new cases"),
+    "worse": ("No, it is worse than at home.", "was lower on new cases than in its own study"),
+    "inconclusive": ("Inconclusive.", "was neither shown to hold on new cases, nor to be lower"),
+    "unknown": ("There is nothing to compare with.", "could not be compared with that of its own study"),
+}
 _MOST_IN_PROSE = 3
 _MODELS_A_TABLE = 2
 
 
-def validation_blocks(findings: Findings, at_home: AtHome) -> list[Block]:
-    """Return how each model in `findings` does on the new cases, beside its figures `at_home`."""
-    evidence = findings.shown
-    here = {model: performance_of(evidence, model) for model in evidence.roles.models}
-    blocks: list[Block] = []
-    if withheld := evidence.withheld("test"):
-        reasons = listing(f"{site} ({reason})" for site, reason in withheld.items())
+class _Outcome(NamedTuple):
+    """One model's figures here and at home, the change in each of `_COMPARED`, and a key of `_VERDICTS`."""
+
+    here: Performance
+    home: Performance | None
+    changes: Mapping[str, Measure]
+    verdict: str
+
+    @property
+    def fallen(self) -> list[str]:
+        """Which of sensitivity and specificity are significantly lower than at home."""
+        return [name for name in _COMPARED[1:] if (self.changes[name].high or 0) < 0]
+
+
+def _measure(performance: Performance | None, name: str) -> Measure:
+    """Where nothing could be pooled, the mean within sites stands for the AUC."""
+    if performance and name == "auc" and performance.auc.value is None:
+        return performance.within_site_auc
+    return getattr(performance, name, Measure())
+
+
+def change(here: Measure, home: Measure) -> Measure:
+    """Return `here` minus `home`, which come from different cases, with limits recovered from theirs (MOVER)."""
+    (value, low, high), (before, below, above) = (
+        np.array([one.value, one.low, one.high], float) for one in (here, home)
+    )
+    gap = value - before
+    limits = gap - np.hypot(value - low, above - before), gap + np.hypot(high - value, before - below)
+    return Measure() if np.isnan(limits).any() else Measure(value=gap, low=limits[0], high=limits[1])
+
+
+def _outcomes(findings: Findings, at_home: AtHome) -> dict[str, _Outcome]:
+    found = {}
+    for model in findings.shown.roles.models:
+        if here := performance_of(findings.shown, model):
+            changes = {name: change(_measure(here, name), _measure(at_home[model], name)) for name in _COMPARED}
+            low, high = changes["auc"].low, changes["auc"].high or 0
+            # A model that may only guess has nothing to hold.
+            holds = low is not None and low > -findings.options.margin and (_measure(here, "auc").low or 0) > 0.5
+            verdict = "unknown" if low is None else "holds" if holds else "worse" if high < 0 else "inconclusive"
+            found[model] = _Outcome(here, at_home[model], changes, verdict)
+    return found
+
+
+def verdict_blocks(findings: Findings, at_home: AtHome) -> list[Block]:
+    """Return whether each model in `findings` does as well on the new cases as `at_home`, with a figure."""
+    outcomes, withheld, blocks = _outcomes(findings, at_home), findings.shown.withheld("test"), list[Block]()
+    rows: dict[str, dict[str, Measure]] = {}
+    for model, one in outcomes.items():
+        here, home = _measure(one.here, "auc"), _measure(one.home, "auc")
+        text = sentences(
+            f"Its AUC was {in_prose(here)} here"
+            + f", and {in_prose(home)} in its own study" * (home.value is not None)
+            + ".",
+            one.fallen and f"At its threshold, its {listing(one.fallen)} fell significantly.",
+            len(outcomes) == 1 and calls_in_prose(findings, model),
+        )
+        question = f"Does {the_model(findings, model)} do as well on these cases as in its own study?"
+        blocks.append(Paragraph(text, f"{question} {_VERDICTS[one.verdict][0]}", "answer"))
+        name = f"{model}, " * (len(outcomes) > 1)
+        rows |= {f"{name}these cases": {model: here}, f"{name}its own study": {model: home}}
+    if withheld or not outcomes:
+        reasons = listing(f"{site} ({reason})" for site, reason in withheld.items()) or "any site"
         blocks.append(Paragraph(f"There are no results from {reasons}.", kind="warning"))
-    for model, found in here.items() if len(here) <= _MOST_IN_PROSE else ():
-        if found:
-            text = " ".join(_sentences(evidence, model, found, at_home[model], findings.endpoint))
-            blocks.append(Paragraph(text, f"{model}:", "answer"))
-    return [*blocks, *_beside_home(here, at_home)]
+    caption = "AUCs with 95% confidence intervals; 0.5 is guessing and 1 is perfect."
+    return [*blocks, Figure(forest(Palette(outcomes), Panel("AUC", rows)), "answer", caption)] if rows else blocks
 
 
-def _sentences(
-    evidence: Evidence, model: str, here: Performance, home: Performance | None, endpoint: Endpoint
-) -> list[str]:
-    sample, threshold, said = evidence.sample("test"), evidence.threshold(model), []
-    known = [name for name in ("auc", "within_site_auc") if getattr(here, name).value is not None]
-    if known:
-        label = "AUC" if known[0] == "auc" else "mean within-site AUC"
-        text = f"On these {count(here.cases, 'case')} its {label} is {_in_prose(getattr(here, known[0]))}"
-        before = getattr(home, known[0]) if home else Measure()
-        said.append(f"{text}." if before.value is None else f"{text}, against {_in_prose(before)} at home.")
-    else:
-        said.append(f"These {count(here.cases, 'case')} give no AUC, which needs both classes.")
-    if threshold.value is not None:
-        cells = performance_cells(evidence, sample, model, threshold)
-        chance = probability_text(cells["threshold_calibrated"])
-        said.append(f"At its own threshold, a probability of {chance}, it {calls_in_prose(cells, endpoint)}.")
-        if cells["ppv"] is not None and cells["npv"] is not None:
-            said.append(
-                f"Of its {endpoint.positive} calls {percent(cells['ppv'])} are right, "
-                f"and of its {endpoint.negative} calls {percent(cells['npv'])}."
-            )
-        if home and home.sensitivity.value is not None and home.specificity.value is not None:
-            found, cleared = percent(home.sensitivity.value), percent(home.specificity.value)
-            said.append(f"At home it found {found} and cleared {cleared}.")
-    if cases := sample.per_case:
-        expected = percent(evidence.probabilities(model, cases.scores[model]).mean())
-        said.append(
-            f"Its probabilities expect {expected} of these cases to be {endpoint.positive}, "
-            f"and {percent(here.positives / here.cases)} are."
+def conclusion(findings: Findings, at_home: AtHome) -> str:
+    """Return what a paper may conclude from the `findings` of a validation, beside the figures `at_home`."""
+    return sentences(
+        *(
+            f"The AUC of {the_model(findings, model)} {_VERDICTS[one.verdict][1]}."
+            + f" Its {listing(one.fallen)} fell." * bool(one.fallen)
+            for model, one in _outcomes(findings, at_home).items()
         )
-    return said
+    )
 
 
-def _in_prose(measure: Measure) -> str:
-    return with_interval(measure.value, measure.low, measure.high).replace("(", "(95% CI ")
-
-
-def _beside_home(here: AtHome, at_home: AtHome) -> list[Block]:
-    found = {
-        (model, where): figures[model]
-        for model in here
-        for where, figures in (("here", here), ("at home", at_home))
-        if figures[model]
+def next_steps(findings: Findings, at_home: AtHome) -> list[Paragraph]:
+    """Return what to do about the `findings` of a validation, beside the figures `at_home`."""
+    outcomes = _outcomes(findings, at_home).values()
+    verdicts = {one.verdict for one in outcomes}
+    steps = {
+        "Find the cause.": "worse" in verdicts
+        and "Compare the images, crops and labelling with the model's own study, then train again with this site.",
+        "Validate on more cases.": "inconclusive" in verdicts and "These are too few to tell whether the AUC holds.",
+        "Choose the threshold again.": any(one.fallen for one in outcomes)
+        and "Refit it on these cases, and test it on others.",
+        "Test it prospectively.": not verdicts & {"worse", "inconclusive"}
+        and "Compare the model with clinicians on consecutive patients.",
     }
-    blocks: list[Block] = []
-    if rows := [{"model": model, "cases": where, **_cells(each)} for (model, where), each in found.items() if each]:
-        caption = (
-            "Each model on these cases and at home, with 95% intervals. At home means on the test cases of the study "
-            "that made it. The ideal calibration slope is 1, and the ideal intercept 0."
-        )
-        blocks.append(ReportTable(to_frame(rows), "beside-home", caption, _shown(rows)))
-    if without := [model for model, figures in at_home.items() if figures is None]:
-        text = f"The file of {listing(without)} holds no figures from its own study, so there are none to compare with."
-        blocks.append(Paragraph(text, kind="note"))
-    return blocks
+    return [Paragraph(text, lead) for lead, text in steps.items() if text]
+
+
+def result_blocks(findings: Findings, at_home: AtHome) -> list[Block]:
+    """Return each model's results in `findings` beside its figures `at_home`, in prose and in one table."""
+    outcomes, rows = _outcomes(findings, at_home), []
+    for model, one in outcomes.items():
+        changes = {
+            f"{name}_change{end}": value
+            for name, each in one.changes.items()
+            for end, value in zip(("", "_low", "_high"), dict(each).values(), strict=True)
+        }
+        rows.append({"model": model, "cases": "here", **_cells(one.here), **changes, "verdict": one.verdict})
+        rows += [{"model": model, "cases": "at home", **_cells(one.home)}] if one.home else []
+    text = sentences(
+        aucs_in_prose(findings),
+        *(
+            _changes_in_prose(findings, model, one)
+            for model, one in outcomes.items()
+            if len(outcomes) <= _MOST_IN_PROSE
+        ),
+    )
+    caption = (
+        "Results here and at home, which is on the test cases of the model's own study, with 95% intervals. The ideal "
+        "calibration slope is 1, and the ideal intercept 0; a negative intercept means that risks are overstated."
+    )
+    paragraph = Paragraph(text, "Performance.", see=("beside-home", "roc-pooled"))
+    return [paragraph, ReportTable(to_frame(rows), "beside-home", caption, _shown(rows))] if rows else []
+
+
+def _changes_in_prose(findings: Findings, model: str, outcome: _Outcome) -> str:
+    changes = listing(
+        f"{in_prose(each, signed=True)} in {name.replace('auc', 'AUC')}"
+        for name, each in outcome.changes.items()
+        if each.value is not None
+    )
+    return sentences(
+        calls_in_prose(findings, model),
+        changes and f"From its own study, {the_model(findings, model)} changed by {changes}.",
+        not outcome.home and f"The file of {the_model(findings, model)} holds no figures from its own study.",
+    )
+
+
+def method_blocks(findings: Findings, models: pd.DataFrame) -> list[Paragraph]:
+    """Return the methods of the validation with these `findings`, of the `models` that have a row each."""
+    described = (
+        f"{capital(the_model(findings, row.model))} was built on {row.network}"
+        + f", trained at {row.trained_at}" * bool(row.trained_at)
+        + "."
+        for row in models[:_MOST_IN_PROSE].itertuples()
+    )
+    text = sentences(
+        *described,
+        "Nothing was trained here, and each image was prepared as in the model's own study.",
+        "A change from that study had a 95% interval from the two studies' own (Zou and Donner, 2008). The AUC held if "
+        f"its lower limit exceeded −{findings.options.margin:g}, and was otherwise worse if its upper limit "
+        "was below zero.",
+    )
+    return [Paragraph(text, "Validation.", see=("models",))]
 
 
 def _cells(performance: Performance) -> Row:
@@ -115,6 +216,7 @@ def _cells(performance: Performance) -> Row:
 
 def _shown(rows: list[Row]) -> pd.DataFrame:
     """A column for each set of cases while they are few, since the eye then compares along a row."""
+    several = len({row["model"] for row in rows})
     texts = pd.DataFrame(
         {
             "Cases": f"{row['n']:,}",
@@ -126,9 +228,9 @@ def _shown(rows: list[Row]) -> pd.DataFrame:
             },
         }
         for row in rows
-    ).set_axis([f"{row['model']}, {row['cases']}" for row in rows])
+    ).set_axis([f"{row['model']}, {row['cases']}" if several > 1 else capital(row["cases"]) for row in rows])
     texts = texts.loc[:, texts.ne("").any()]
-    if len({row["model"] for row in rows}) > _MODELS_A_TABLE:
+    if several > _MODELS_A_TABLE:
         return texts.rename_axis("Model").reset_index()
     return texts.T.rename_axis("Measure").reset_index()
 

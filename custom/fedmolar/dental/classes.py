@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from fedmolar_analysis.render.wording import Wording
 from fedmolar_analysis.task import Task
@@ -12,10 +13,8 @@ OVERLAP = Task(("no-overlap", "overlap"), {"1": 0} | dict.fromkeys(("2A", "2B", 
 # Raters' agreement is measured on the three grades.
 GRADES = {name: name[0] for name in OVERLAP.subclasses if len(name) > 1}
 _WORDING = Wording(
-    definition=(
-        "A case is one lower third molar on a panoramic radiograph. Its label says whether the tooth is seen to "
-        "overlap the mandibular canal on that radiograph."
-    ),
+    task="detecting overlap of the lower third molar and the mandibular canal on panoramic radiographs",
+    definition="A case is one molar, labelled by whether it is seen to overlap the canal (Rubak et al., 2026).",
     subclasses=(
         "In class 1 the roots lie wholly above the canal, in class 2 they overlap it, and in class 3 they reach below "
         "it. A, B and C are the apical, middle and cervical parts of the roots (Rubak et al., 2026)."
@@ -45,6 +44,7 @@ def task_of(classes: Sequence[str] | None, ordered: bool = False) -> Task:
     return Task(tuple(classes), finer, ordered and len(classes) > 2)
 
 
-def wording_of(task: Task) -> Wording:
-    """Return the dental words for the paper's `task`, and no words of any field for another."""
-    return _WORDING if task == OVERLAP else Wording()
+def wording_of(task: Task, own_words: str | None = None) -> Wording:
+    """Return the dental words for the paper's `task`, and none for another. The user's `own_words` for it prevail."""
+    wording = _WORDING if task == OVERLAP else Wording()
+    return replace(wording, task=own_words or wording.task)

@@ -15,10 +15,10 @@ from fedmolar.errors import InputError
 from fedmolar.models.model_file import ModelInfo
 from fedmolar.progress import phase
 from fedmolar.reporting import context, validation
-from fedmolar.reporting.cautions import changed_questions
+from fedmolar.reporting.cautions import changed_questions, diverged
 from fedmolar.reporting.cohort import cohort_and_standards
 from fedmolar.reporting.heat_maps import heat_maps_of
-from fedmolar.reporting.methods import training_methods, without_paths
+from fedmolar.reporting.methods import design_of, further_methods, methods_of
 from fedmolar.reporting.model_card import model_card
 from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.folder import RunFolder
@@ -26,13 +26,17 @@ from fedmolar.runs.model_files import read_model_info
 from fedmolar_analysis.files import write_text
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.outline import Study, sections_of
-from fedmolar_analysis.render.wording import applicable, count, listing, sentences
+from fedmolar_analysis.render.style import arm_of
+from fedmolar_analysis.render.wording import applicable, capital, count, listing, sentences
 from fedmolar_analysis.render.writing import write_report
 from fedmolar_analysis.results.monitoring import round_signals
+from fedmolar_analysis.roles import POOLED
 from fedmolar_analysis.sections.heat_maps import HeatMaps
+from fedmolar_analysis.sections.manuscript import kinds_of_training, task_in_prose
 from fedmolar_analysis.sections.training import alerts
 
 _MOST_ALERTS = 2
+_VALIDATION = "They were scored with the weights, threshold and calibration that an earlier study had fixed."
 _PICTURES = re.compile(r"gradcam-(examples|means)(-\d+)?\.(png|pdf)|heat-maps\.html")
 
 
@@ -68,7 +72,7 @@ def build_report(
     for path in (*run.glob("figures/*"), *run.glob("patients/*")):
         if _PICTURES.fullmatch(path.name):
             path.unlink()
-    report = write_report(sections, run, *_titles(data))
+    report = write_report(sections, run, *_titles(study, data.info.started))
     if not data.info.models and not changed_questions(data.declared.analysis, data.info.settings.analysis):
         write_text(run / "model-card.md", model_card(data, study, sections, files))
     return report
@@ -80,9 +84,9 @@ def study_of(run: RunData) -> Study:
     cohort, standards = cohort_and_standards(run)
     study = Study(
         run.findings,
-        run.cases,
+        _noisy_counts(run) if info.released and run.split is None else run.cases,
         lacking=context.lacking_counts(run),
-        wording=wording_of(info.task),
+        wording=wording_of(info.task, info.settings.data.task),
         cautions=_first_screen(run, alerts(signals)),
         sites=list(info.sites),
         cohort=cohort,
@@ -91,11 +95,14 @@ def study_of(run: RunData) -> Study:
         notes=[*info.incidents, *info.notes],
         shared=run.shared,
         provenance=context.provenance(info),
-        limits=context.limits(run),
+        phantoms=info.phantoms,
+        limits=[*context.main_limits(run), context.NOT_A_DEVICE],
+        further_limits=context.further_limits(run),
     )
     if info.models:
         at_home = {model.name: model.info.at_home for model in info.models}
-        return replace(study, models=validation.models_table(info), at_home=at_home, copies=validation.copies_of(run))
+        models, copies = validation.models_table(info), validation.copies_of(run)
+        return replace(study, design=_VALIDATION, models=models, at_home=at_home, copies=copies)
     return replace(
         study,
         guarantees=context.guarantees_table(info),
@@ -103,9 +110,19 @@ def study_of(run: RunData) -> Study:
         roles=run.roles,
         signals=signals,
         similarity=pd.DataFrame() if run.similarity is None else run.similarity,
-        training_methods=training_methods(info, run.settings),
+        failed={arm_of(model) for model, _ in diverged(run.history, run.shown["variant"])},
+        design=design_of(info, run.settings),
+        methods=methods_of(info, run.settings),
+        further_methods=further_methods(info, run.settings),
         settings=context.settings_table(info.settings),
     )
+
+
+def _noisy_counts(run: RunData) -> pd.DataFrame:
+    """All that real sites tell of their cohort in a bounded study."""
+    tested = run.findings.shown.sample("test")
+    sizes = [tested.cases - tested.positives, tested.positives]
+    return pd.DataFrame({"site": POOLED, "fold": 0, "split": "test", "label": range(len(sizes)), "n": sizes})
 
 
 def _model_files(run: RunData) -> Mapping[Path, ModelInfo]:
@@ -125,24 +142,21 @@ def _model_files(run: RunData) -> Mapping[Path, ModelInfo]:
     return files
 
 
-def _titles(run: RunData) -> tuple[str, str]:
-    info, endpoint = run.info, run.findings.endpoint
-    kinds = [name for name in ("local", "federated", "centralized") if getattr(run.roles, name)] or ["federated"]
-    title = f"{listing(kinds).capitalize()} training{' compared' * (len(kinds) > 1)}"
-    network = without_paths("model.name", run.settings.model.name)
-    if models := info.models:
-        title, network = f"Validation of {models[0].name if len(models) == 1 else count(len(models), 'model')}", ""
-    facts = [f"{endpoint.positive} against {endpoint.negative}", network, info.started[:10]]
-    return title, " · ".join(filter(None, [*facts, "No pictures of patients"]))
+def _titles(study: Study, started: str) -> tuple[str, str]:
+    kinds = kinds_of_training(study.findings) or ["federated"]
+    design = (
+        f"{listing(kinds)} training{' compared' * (len(kinds) > 1)}" if study.trained else "a validation on new cases"
+    )
+    subtitle = " · ".join(filter(None, ["Draft manuscript", started[:10], "No pictures of patients"]))
+    return f"{capital(task_in_prose(study.findings, study.wording))}: {design}", subtitle
 
 
 def _first_screen(run: RunData, flagged: list[str]) -> list[str]:
-    info, warnings = run.info, sum(run.info.warnings.values())
+    info, warnings, alerts = run.info, sum(run.info.warnings.values()), [*run.info.incidents, *flagged]
     notices = sentences(
-        info.phantoms and context.PHANTOMS,
+        info.phantoms and "The images are phantoms, not patients.",
         info.status == "failed" and "The run failed, so these results may be incomplete.",
-        sentences(*flagged) if len(flagged) <= _MOST_ALERTS else f"There are {len(flagged)} alerts under Monitoring.",
-        info.incidents and f"The study had {count(len(info.incidents), 'incident')}; see Data.",
-        warnings and f"The data checks gave {count(warnings, 'warning')}; see Data.",
+        *(alerts if len(alerts) <= _MOST_ALERTS else [f"The supplement lists {len(alerts)} incidents and alerts."]),
+        warnings and f"The data checks gave {count(warnings, 'warning')}; see the supplement.",
     )
     return applicable(*run.cautions, changed_questions(run.declared.analysis, info.settings.analysis), notices)

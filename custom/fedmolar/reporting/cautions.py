@@ -16,6 +16,13 @@ from fedmolar_analysis.roles import DEFAULT
 
 # A model that guesses has a loss of 0.69. One that overfits may reach 5, and an early spike may pass.
 _LAST_LOSS, _ANY_LOSS = 20, 1e4
+_QUESTIONS = {
+    "margin": "the margin",
+    "threshold_rule": "the threshold's rule",
+    "threshold_data": "the threshold's data",
+    "sensitivity": "the target sensitivity",
+    "subgroups": "the subgroups",
+}
 
 
 def cautions_of(info: RunInfo, history: pd.DataFrame | None) -> list[str]:
@@ -23,20 +30,26 @@ def cautions_of(info: RunInfo, history: pd.DataFrame | None) -> list[str]:
     return list(filter(None, [*info.cautions, _divergence(history), *_later_additions(info)]))
 
 
-def _divergence(history: pd.DataFrame | None) -> str:
+def diverged(history: pd.DataFrame | None, variant: str | None = None) -> dict[tuple[str, str], float]:
+    """Return the highest loss of each model and variant that diverged in a training `history`, or in one `variant`."""
     if history is None or history.empty:
-        return ""
+        return {}
     losses = history.sort_values("epoch").groupby(["model", "variant", "fold", "seed", "site"])[
         ["train_loss", "validation_loss"]
     ]
     last, peak = losses.last().max(axis=1), losses.max().max(axis=1)
-    if (peaks := peak[(last > _LAST_LOSS) | (peak > _ANY_LOSS)]).empty:
+    peaks = peak[(last > _LAST_LOSS) | (peak > _ANY_LOSS)].groupby(["model", "variant"]).max()
+    return {key: loss for key, loss in peaks.items() if variant in (None, key[1])}
+
+
+def _divergence(history: pd.DataFrame | None) -> str:
+    if not (peaks := diverged(history)):
         return ""
-    names = (model if variant == DEFAULT else f"{model} ({variant})" for model, variant, *_ in peaks.index)
-    reached = f"reached {peaks.max():.2g}" if math.isfinite(peaks.max()) else "overflowed"
+    names = (model if variant == DEFAULT else f"{model} ({variant})" for model, variant in peaks)
+    reached = f"reached {highest:.2g}" if math.isfinite(highest := max(peaks.values())) else "overflowed"
     return (
-        f"Training diverged for {listing(dict.fromkeys(names), 5)}: the loss {reached}, where guessing gives 0.69. "
-        "Those results say nothing about the method. Lower train.lr and run again."
+        f"Training diverged for {listing(names, 5)}: the loss {reached}, where guessing gives 0.69. "
+        "Those results say nothing about the method. Lower the learning rate and run again."
     )
 
 
@@ -51,7 +64,7 @@ def _later_additions(info: RunInfo) -> Iterator[str]:
 def changed_questions(declared: AnalysisOptions, asked: AnalysisOptions) -> str:
     """Return a sentence on how the analysis that is `asked` for differs from the `declared` one, or ""."""
     changes = [
-        f"analysis.{name} = {_shown(value)} (declared: {_shown(getattr(declared, name))})"
+        f"{_QUESTIONS.get(name, name)} {_shown(value)} (declared: {_shown(getattr(declared, name))})"
         for name, value in asked.model_dump(exclude={"pictures"}).items()
         if value != getattr(declared, name)
     ]

@@ -8,6 +8,7 @@ import pandas as pd
 
 from fedmolar import __version__
 from fedmolar.protocol.learners import learner_of
+from fedmolar.reporting.cautions import diverged
 from fedmolar.reporting.methods import without_paths
 from fedmolar.reporting.privacy import guarantees, privacy_limits, rounded_up, withholds_training_cases
 from fedmolar.reporting.run_data import RunData
@@ -20,9 +21,9 @@ from fedmolar_analysis.render.wording import applicable, count, listing
 
 NOT_A_DEVICE = "This is a research tool, not a medical device. Its models must not guide the care of a patient."
 _OF_A_VALIDATION = (
+    "A change from a model's own study can come from the patients, the images or the labelling, and these results do "
+    "not tell which.",
     "Patients were not matched with those of a model's own study: another image of the same person goes unnoticed.",
-    "The labels are taken to mean what they meant in a model's own study. A difference from the figures at home can "
-    "come from the patients, the images or the labelling, and these results do not tell which.",
 )
 PHANTOMS = (
     "These results come from phantoms, drawn by code. They show that the software works and say nothing about patients."
@@ -31,6 +32,8 @@ PHANTOMS = (
 
 def lacking_counts(run: RunData) -> str:
     """Return a sentence on the sites of a `run` whose counts are missing for some split, or ""."""
+    if run.info.released and run.split is None:
+        return "Counts are of held-out patients only, and have noise added."
     # A site's own report names its images, and has all of them.
     if withholds_training_cases(run.info) and (run.split is None or run.split["image"].eq("").all()):
         return "These counts are incomplete: under differential privacy, sites do not count their training cases."
@@ -59,7 +62,7 @@ def guarantees_table(info: RunInfo) -> ReportTable | None:
     }
     if table["epsilon_against_one_site"].notna().all():
         shown["Epsilon if one site colludes"] = table["epsilon_against_one_site"].map(rounded_up)
-    caption = "For one training patient with all their images. Limits, below, says what is outside the guarantee."
+    caption = "For one training patient with all their images. The limits say what is outside the guarantee."
     return ReportTable(table, "privacy", caption, pd.DataFrame(shown))
 
 
@@ -90,33 +93,46 @@ def settings_table(settings: Settings) -> ReportTable:
 
 
 def limits(run: RunData) -> list[str]:
-    """Return the limits that follow from a `run`'s data and settings."""
-    info, settings = run.info, run.info.settings
+    """Return all the limits that follow from a `run`'s data and settings."""
+    return [*main_limits(run), *further_limits(run), NOT_A_DEVICE]
+
+
+def main_limits(run: RunData) -> list[str]:
+    """Return the limits of a `run` that its manuscript must state, the weightiest first."""
+    info, settings, test_only = run.info, run.info.settings, run.test_only
     if info.models:
-        return applicable(info.phantoms and PHANTOMS, *_OF_A_VALIDATION, NOT_A_DEVICE)
-    filters = any(variant.privacy.filter != "none" for variant in run.variants.values())
-    shown, test_only = run.settings, run.test_only
+        return applicable(info.phantoms and PHANTOMS, *_OF_A_VALIDATION)
+    return applicable(
+        diverged(run.history, run.shown["variant"]) and "Some training failed, so the comparison is incomplete.",
+        info.phantoms and PHANTOMS,
+        info.released
+        and "Noise for privacy lowers the model's AUC, and blurs every test figure. It weighs most in a small study.",
+        settings.data.sites and "The sites were dealt from one dataset, so they differ less than real clinics do.",
+        not (test_only or settings.split.leave_site_out)
+        and "The test cases come from the sites that trained the models, so results at a new clinic may be worse.",
+        test_only
+        and f"Only the results at {listing(sorted(test_only))}, where nothing was trained, are external validation.",
+        settings.split.leave_site_out
+        and "These results are from sites that trained the models. The supplement has those with each site left out.",
+        info.simulated and "The federation was simulated on one machine, so no data had to stay at a site.",
+        *list(privacy_limits(info))[:1],
+    )
+
+
+def further_limits(run: RunData) -> list[str]:
+    """Return the limits of a `run` that only its supplement states."""
+    shown, trained = run.settings, not run.info.models
     chose_penalty = (
         not learner_of(shown.model).in_rounds and len(shown.strategy.penalties) > 1 and not shown.privacy.epsilon
     )
     return applicable(
-        info.phantoms and PHANTOMS,
-        settings.data.sites and "The sites were dealt from one dataset, so they differ less than real clinics do.",
-        info.simulated
-        and "The federation was simulated on one machine, so it shows nothing of real networks or of data staying at "
-        "its site.",
-        not (test_only or settings.split.leave_site_out)
-        and "Test cases come from the sites that gave the training data. This is internal validation.",
-        test_only
-        and f"No model was trained at {listing(sorted(test_only))}, so the results there are external validation.",
-        test_only
-        and info.sites.keys() - test_only
-        and "The results at the sites that trained are internal validation, and pooled results mix the two kinds.",
-        shown.train.final == "best_validation"
+        trained
+        and shown.train.final == "best_validation"
         and "The final weights were chosen on validation data, so every validation figure is optimistic.",
-        chose_penalty
+        trained
+        and chose_penalty
         and "The regression's penalty was chosen on validation data, so validation figures are a little optimistic.",
-        filters and "A privacy filter was used, but no privacy budget was accounted, and none is claimed.",
-        *privacy_limits(info),
-        NOT_A_DEVICE,
+        any(variant.privacy.filter != "none" for variant in run.variants.values())
+        and "A privacy filter was used, but no privacy budget was accounted, and none is claimed.",
+        *list(privacy_limits(run.info))[int(trained) :],
     )

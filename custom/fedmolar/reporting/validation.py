@@ -13,7 +13,7 @@ from fedmolar.data.images.preprocessing import to_bytes
 from fedmolar.data.images.reading import read_image
 from fedmolar.models.model_file import ModelInfo
 from fedmolar.models.tensor_files import load_arrays, save_arrays
-from fedmolar.reporting.methods import without_paths
+from fedmolar.reporting.methods import network_name
 from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.runs.model_files import read_model_info
@@ -101,7 +101,7 @@ def models_table(info: RunInfo) -> pd.DataFrame:
         {
             "model": model.name,
             "made_as": model.info.file_name,
-            "network": without_paths("model.name", model.info.architecture),
+            "network": network_name(model.info.architecture),
             "trained_at": listing(dict.fromkeys(use.site for use in origin.sites))
             if (origin := model.info.origin)
             else "",
