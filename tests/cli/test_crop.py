@@ -9,9 +9,11 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from fedmolar.cli.preparing import Format
 from fedmolar.data.images.reading import read_image
 from fedmolar.data.manifest import read_manifests
 from fedmolar.dental.classes import OVERLAP
+from fedmolar.dental.formats import FORMATS
 from fedmolar.settings.schema import Settings
 from image_forms import FORMS, dicom, picture, save_dicom
 
@@ -222,7 +224,7 @@ def test_labels_join_by_radiograph_and_tooth(crop, written, tmp_path):
         ["007", "48", 1, "2A", "P1", "=1+1"],
         ["b", "38", 0, "1", "b", "NA"],
     ]
-    assert manifest.crop_recipe == "authors"
+    assert set(manifest.cases["crop_recipe"]) == {"authors"}
     assert written("unlabelled.csv")[["image", "patient", "site"]].to_numpy().tolist() == [
         ["crops/007_38.png", "P1", "'=1+1"]
     ]
@@ -397,8 +399,8 @@ def test_a_molar_high_in_the_image_is_worth_a_look(crop):
     [
         (LAYOUTS["yolo"], "fit --format yolo"),
         (LAYOUTS["boxes"], "fit --format boxes"),
-        ({"7.xml": "<annotation/>"}, "fit --format voc"),
-        ({"annotations.xml": "<annotations/>"}, "export them again as COCO or YOLO"),
+        ({"7.xml": "<annotation><object/></annotation>"}, "fit --format voc"),
+        ({"annotations.xml": "<annotations/>"}, "export as COCO or YOLO"),
         ({"7.png": RADIOGRAPH, "7.json": labelme(("molar", LEFT))}, "the shapes are labelled 'molar'"),
     ],
 )
@@ -463,7 +465,7 @@ def test_labels_are_not_joined_to_numbers_that_the_orientation_contradicts(crop_
     (tmp_path / "labels.csv").write_text("radiograph,tooth,label\nusual,38,1\nmirrored,38,2A\nusual,48,2A\n")
     outcome = crop_input("dicom-orientation", "boxes", "--labels", tmp_path / "labels.csv")
     assert set(written("manifest.csv")["radiograph"]) == {"usual"}
-    assert "calls mirrored, so its labels may too" in outcome.out
+    assert "so its labels may be swapped" in outcome.out
 
 
 @pytest.mark.parametrize(
@@ -532,3 +534,14 @@ def test_a_sheets_open_columns_are_settled_by_their_titles(crop, written):
     assert "--column 'patient=Exam no'" in crop({}, *columns, labels=labels).err
     assert crop({}, *columns, "--column", "patient=Exam no", labels=labels).code == 0
     assert written("manifest.csv")[["tooth", "patient"]].to_numpy().tolist() == [["38", "E1"]]
+
+
+@pytest.mark.parametrize(("left", "cut"), [("1", []), ("2B", ["38", "48"])])
+def test_swapped_sides_get_their_labels_only_where_those_are_alike(crop, written, left, cut):
+    files = {f"{n}.png": RADIOGRAPH for n in (7, 8)} | {"7.json": labelme(("38", RIGHT), ("48", LEFT))}
+    crop(files | {"8.json": labelme()}, labels=f"radiograph,tooth,label\n7,38,{left}\n7,48,2A\n8,38,1\n")
+    assert written("manifest.csv").query("radiograph == '7'")["tooth"].tolist() == cut
+
+
+def test_the_command_offers_every_format():
+    assert list(Format) == list(FORMATS)

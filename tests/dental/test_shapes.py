@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fedmolar.dental.shapes import Box, box_around, box_around_mask, box_around_runs, decode_mask
+from fedmolar.dental.shapes import box_around, box_around_mask, box_around_runs, decode_mask
 
 
 @pytest.mark.parametrize("points", [None, [], [[1]], [["a", 2]], [[float("nan"), 1]]])
@@ -18,7 +18,7 @@ def test_a_turned_box_is_the_box_around_its_turned_corners():
     for angle in np.random.default_rng(0).uniform(-math.tau, math.tau, 20):
         turned = corners * np.exp(1j * angle) + (415 + 160j)
         expected = turned.real.min(), turned.imag.min(), turned.real.max(), turned.imag.max()
-        assert Box(400, 120, 430, 200).turned(angle) == pytest.approx(expected)
+        assert box_around([(400, 120), (430, 200)], angle) == pytest.approx(expected)
 
 
 def test_a_mask_and_its_runs_give_pillows_box():

@@ -18,14 +18,14 @@ from fedmolar.data.images.reading import UnreadableImage
 from fedmolar.data.tables.cells import says_unknown
 from fedmolar.dental.annotations import Finding, summarise
 from fedmolar.dental.classes import task_of
-from fedmolar.dental.collection import Radiograph, doubts_about_copies, find_bare_radiographs, find_radiographs
+from fedmolar.dental.collection import Radiograph, doubts_about_copies, find_radiographs
 from fedmolar.dental.contact_sheet import ContactSheet
 from fedmolar.dental.cutting import ROOTS, Crop, cut_molar, view_of
 from fedmolar.dental.flaws import has_lettering, refuse_negative
 from fedmolar.dental.formats import FORMATS
 from fedmolar.dental.formats.boxes import boxes_table
 from fedmolar.dental.label_sheet import LabelSheet, read_label_sheet
-from fedmolar.dental.molars import Molars, find_molars, has_molars, numbering_advice
+from fedmolar.dental.molars import Molars, find_molars, numbering_advice
 from fedmolar.dental.shapes import ROI_COLUMNS, Box
 from fedmolar.errors import InputError
 from fedmolar.progress import counted, phase
@@ -34,8 +34,8 @@ from fedmolar_analysis.folders import holding, refuse_taken
 
 _Finder = Callable[[Radiograph, Picture], Molars]
 _OPEN_SIDES = (
-    "its numbers go by the sides of a file that DICOM's Patient Orientation calls mirrored, so its labels may too: "
-    "give the patient's own 38 and 48 in both"
+    "its annotation numbers a molar for the other side, so its labels may be swapped: give the patient's own 38 and "
+    "48 in both, with 38 on the picture's right"
 )
 
 
@@ -96,16 +96,18 @@ def crop(
         raise InputError("Give either --format or --boxes, for annotated radiographs, or --locator, for bare ones.")
     refuse_taken(out)
     numbering = numbering or FORMATS[format_name].numbering
+    radiographs, skipped = find_radiographs(folder, None if locator else format_name, boxes)
     if locator:
         from fedmolar.dental.locator.model import load_locator
 
-        radiographs, skipped = find_bare_radiographs(folder)
         wanted, find = radiographs, load_locator(locator, device).molars
     else:
-        radiographs, skipped = find_radiographs(folder, format_name, boxes)
-        wanted, find = [one for one in radiographs if has_molars(one, numbering)], partial(_marked, numbering)
-        bare = [one for one in radiographs if not has_molars(one, numbering)]
-        skipped += [Finding(str(one.path), "no lower third molar is marked") for one in bare]
+        wanted, find = [one for one in radiographs if one.has_molars(numbering)], partial(_marked, numbering)
+        skipped += [
+            Finding(str(one.path), "no lower third molar is marked")
+            for one in radiographs
+            if not one.has_molars(numbering)
+        ]
     task = task_of(classes)
     sheet = read_label_sheet(labels, radiographs, numbering, task, columns) if labels else LabelSheet()
     cropped = Cropped(skipped=skipped, doubts=doubts_about_copies(folder, radiographs))
@@ -174,7 +176,7 @@ def _usable_crops(
     file, crops = str(radiograph.path), []
     for tooth, box in molars.boxes.items():
         molar = cut_molar(picture.pixels, box, tooth, recipe)
-        if molars.renumbered and any((radiograph.name, either) in sheet.rows for either in (38, 48)):
+        if molars.misplaced and sheet.tells_apart(radiograph.name, molars.boxes):
             molars.skipped.append(Finding(file, _OPEN_SIDES, tooth))
         elif is_crushed(molar.pixels) or has_lettering(molar.pixels):
             molars.skipped.append(Finding(file, "a letter or marker is burnt into the crop: export without", tooth))

@@ -8,10 +8,9 @@ from typing import Annotated
 import typer
 
 from fedmolar.cli.options import Columns, Config, Device, Force, Manifests, Overrides, with_columns
-from fedmolar.dental.formats import FORMATS
 from fedmolar.errors import InputError
 
-Format = StrEnum("Format", list(FORMATS))  # type: ignore[misc]
+Format = StrEnum("Format", "labelme coco yolo voc cvat via labelstudio supervisely dentex tufts boxes")
 Recipe = StrEnum("Recipe", ["authors", "paper", "roots"])
 Numbering = StrEnum("Numbering", ["fdi", "universal"])
 AnnotationFormat = Annotated[

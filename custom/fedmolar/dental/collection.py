@@ -10,11 +10,10 @@ from pathlib import Path
 from fedmolar.data.file_names import plain_stem, source_stem
 from fedmolar.data.images.picture import Picture
 from fedmolar.data.images.reading import UnreadableImage, as_text, decode_picture, find_files, is_image, read_picture
-from fedmolar.dental.annotations import Annotation, Finding
-from fedmolar.dental.formats import FORMATS
+from fedmolar.dental.annotations import Annotation, Finding, lower_third_molar
+from fedmolar.dental.formats import FORMATS, read_annotations
 from fedmolar.dental.formats.boxes import read_boxes
-from fedmolar.dental.formats.labelme import embedded_image
-from fedmolar.dental.formats.reading import read_annotations
+from fedmolar.dental.formats.tools import embedded_image
 from fedmolar.dental.pairing import pair
 from fedmolar.errors import InputError
 
@@ -56,6 +55,10 @@ class Radiograph:
         """Those of all its shapes."""
         return {label for annotation in self.annotations for label, _ in annotation.shapes}
 
+    def has_molars(self, numbering: str) -> bool:
+        """Return whether any of its labels names a lower third molar in this `numbering`."""
+        return any(lower_third_molar(label, numbering) for label in self.labels)
+
     def read(self) -> Picture:
         """Return its picture, or raise UnreadableImage."""
         if not self.annotations or self.path != self.annotations[0].source:
@@ -68,40 +71,40 @@ class Radiograph:
 
 
 def find_radiographs(
-    folder: Path, format_name: str, table: Path | None = None
+    folder: Path, format_name: str | None = None, table: Path | None = None
 ) -> tuple[list[Radiograph], list[Finding]]:
-    """List a folder's annotated images, with or without a lower third molar. No pixels are read.
+    """List a folder's images, or only its annotated ones, without reading any pixels.
 
     Args:
         folder: Holds images and annotation files, at any depth.
-        format_name: A key of `FORMATS`.
+        format_name: A key of `FORMATS`. Unset, the images are taken bare.
         table: A boxes table to read in place of those files. It may lie elsewhere, and name images as from `folder`.
 
     Returns:
         The radiographs, and what was left over.
     """
-    files, misnamed = _files(folder)
-    annotations, skipped = (read_boxes(table), []) if table else read_annotations(folder, files, format_name)
-    if table and not table.resolve().is_relative_to(folder.resolve()):
-        annotations = [replace(annotation, source=folder / table.name) for annotation in annotations]
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Name the one that holds the radiographs and any annotations.")
+    found = find_files(folder)
+    files = [path for path in found if as_text(path) == str(path)]
+    skipped = [Finding(as_text(path), "the file's name is not UTF-8") for path in sorted(set(found) - set(files))]
     images = list(filter(is_image, files))
-    unmasked = [path for path in images if not _is_mask(path, folder)]
-    paired, unpaired = pair(annotations, unmasked, FORMATS[format_name].image_folder)
-    accounted = {*map(str, paired), *(finding.file for finding in unpaired)}
-    skipped += misnamed + [finding._replace(file=str(table or finding.file)) for finding in unpaired]
-    skipped += [Finding(str(path), "no annotation names this image") for path in images if str(path) not in accounted]
-    names = _names(sorted(paired), folder)
-    return [Radiograph(name, path, paired[path]) for path, name in names.items()], skipped
-
-
-def find_bare_radiographs(folder: Path) -> tuple[list[Radiograph], list[Finding]]:
-    """Return each image below `folder`, whatever annotations lie beside it, and what was left over."""
-    files, skipped = _files(folder)
-    images = list(filter(is_image, files))
-    skipped += [Finding(str(path), "it lies in a folder of masks") for path in images if _is_mask(path, folder)]
-    if not (paths := [path for path in images if not _is_mask(path, folder)]):
+    # Datasets ship masks under their radiographs' names.
+    paired: dict[Path, list[Annotation]] = {
+        path: [] for path in images if "mask" not in str(path.relative_to(folder).parent).lower()
+    }
+    if format_name:
+        annotations, unread = (read_boxes(table), []) if table else read_annotations(folder, files, format_name)
+        if table and not table.resolve().is_relative_to(folder.resolve()):
+            annotations = [replace(annotation, source=folder / table.name) for annotation in annotations]
+        paired, unpaired = pair(annotations, list(paired), FORMATS[format_name].image_folder)
+        skipped += unread + [finding._replace(file=str(table or finding.file)) for finding in unpaired]
+        images = sorted(set(images) - {Path(finding.file) for finding in unpaired})
+    elif not paired:
         raise InputError(f"{folder} holds no radiographs.")
-    return [Radiograph(name, path, []) for path, name in _names(paths, folder).items()], skipped
+    reason = "no annotation names this image" if format_name else "it lies in a folder of masks"
+    skipped += [Finding(str(path), reason) for path in images if path not in paired]
+    return [Radiograph(name, path, paired[path]) for path, name in _names(sorted(paired), folder).items()], skipped
 
 
 def doubts_about_copies(folder: Path, radiographs: list[Radiograph]) -> list[Finding]:
@@ -119,19 +122,6 @@ def doubts_about_copies(folder: Path, radiographs: list[Radiograph]) -> list[Fin
             reason = "some copies are not upright, so their crops may miss the canal: export without augmentation"
             doubts.append(Finding(str(notes), reason, detail=turning[0]))
     return doubts
-
-
-def _files(folder: Path) -> tuple[list[Path], list[Finding]]:
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Name the one that holds the radiographs and any annotations.")
-    found = find_files(folder)
-    files = [path for path in found if as_text(path) == str(path)]
-    return files, [Finding(as_text(path), "the file's name is not UTF-8") for path in sorted(set(found) - set(files))]
-
-
-def _is_mask(image: Path, folder: Path) -> bool:
-    """Datasets ship masks under their radiographs' names."""
-    return "mask" in str(image.relative_to(folder).parent).lower()
 
 
 def _stem(path: Path) -> str:

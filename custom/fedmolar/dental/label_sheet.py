@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from fedmolar.dental.collection import Radiograph
 from fedmolar.dental.pairing import before_upload, loose_stem, name_parts
 from fedmolar.dental.shapes import ROI_COLUMNS
 from fedmolar.errors import InputError
-from fedmolar.progress import say, warn
+from fedmolar.progress import say
 from fedmolar_analysis.task import Task
 
 _WRITTEN_BY_CROP = ("radiograph", "image", "image_roots", "tooth", "label", "crop_recipe", *ROI_COLUMNS)
@@ -32,6 +32,7 @@ _UNREADABLE = re.compile(
 _EXCLUDED = "unreadable"
 
 Molar = tuple[str, int]  # A radiograph's name, and 38 or 48.
+_Index = dict[tuple[str, str], list[Radiograph]]
 
 
 @dataclass
@@ -55,6 +56,11 @@ class LabelSheet:
     def excludes(self, molar: Molar) -> bool:
         """Return whether `molar` is labelled unreadable."""
         return self.cells.get(molar, {}).get("label") == _EXCLUDED
+
+    def tells_apart(self, radiograph: str, teeth: Iterable[int]) -> bool:
+        """Return whether it matters for the labels of a `radiograph` with these `teeth` which is 38 and which 48."""
+        molars = [(radiograph, tooth) for tooth in (38, 48) if tooth in teeth or (radiograph, tooth) in self.cells]
+        return len({self.cells.get(molar, {}).get("label") for molar in molars}) > 1
 
     def unused(self, cut: set[Molar]) -> list[Finding]:
         """Return a finding for each row whose molar is not among those that were `cut`."""
@@ -89,19 +95,19 @@ def read_label_sheet(
     patients = named_patients(table)
     # The manifest always has a `patient` column, so `check` could not tell that another was meant.
     replace(table, cells=table.cells.drop(columns=column)).refuse_open("patient")
-    cells, reading, problems = _manifest_cells(table, task)
-    cells = cells.assign(patient=patients)
-    for text in filter(None, (*table.notes, reading)):
-        say(text)
-    for warning in table.warnings:
-        warn(str(warning))
-    sheet, index = LabelSheet(str(path)), _Index(radiographs)
-    for (row, values), tooth in zip(cells.to_dict("index").items(), _teeth(table, numbering), strict=True):
-        typed = table.cells.at[row, column]
-        found = index.lookup(typed) or index.lookup(re.sub(rf"_{tooth}(\.\w+)?$", "", typed))
+    cells, problems = _manifest_cells(table, task)
+    for text in (*table.notes, *table.warnings):
+        say(str(text))
+    sheet, index, teeth = LabelSheet(str(path)), _index(radiographs), table.cells["tooth"].map(identifier)
+    # 38 and 48 exist only in FDI, so a sheet that has them is FDI whatever the annotations use.
+    numbering = "fdi" if any(lower_third_molar(text, "fdi") for text in teeth) else numbering
+    for row, values in cells.assign(patient=patients).to_dict("index").items():
+        typed, tooth = table.cells.at[row, column], lower_third_molar(teeth[row], numbering)
+        found = _look_up(typed, index) or _look_up(re.sub(rf"_{tooth}(\.\w+)?$", "", typed), index)
         if not tooth:
-            detail = f"row {row}: tooth {table.cells.at[row, 'tooth']!r}"
-            sheet.skipped.append(Finding(str(path), "the label is not for tooth 38 or 48", detail=detail))
+            sheet.skipped.append(
+                Finding(str(path), "the label is not for tooth 38 or 48", detail=f"row {row}: tooth {teeth[row]!r}")
+            )
         elif not found:
             sheet.skipped.append(
                 Finding(str(path), "the label's radiograph was not found", tooth, f"row {row}: {typed}")
@@ -116,8 +122,8 @@ def read_label_sheet(
     return sheet
 
 
-def _manifest_cells(table: InputTable, task: Task) -> tuple[pd.DataFrame, str, list[str]]:
-    """Each row's cells of the manifest, how the labels were read, and what is wrong with them."""
+def _manifest_cells(table: InputTable, task: Task) -> tuple[pd.DataFrame, list[str]]:
+    """Each row's cells of the manifest, and what is wrong with the labels."""
     typed = table.cells["label"]
     own_class = typed.str.casefold().isin([name.casefold() for name in task.classes])
     unreadable = typed.map(_UNREADABLE.fullmatch).notna() & ~own_class
@@ -129,39 +135,30 @@ def _manifest_cells(table: InputTable, task: Task) -> tuple[pd.DataFrame, str, l
     if labels.subclasses.ne("").any():
         cells["subclass"] = labels.subclasses.reindex(cells.index, fill_value="")
     advice = ["`crop` takes your own classes as --classes NEGATIVE POSITIVE, and leaves out a molar marked unreadable."]
-    return cells, labels.reading, labels.problems + advice if labels.problems else []
+    table.notes += filter(None, [labels.reading])
+    return cells, labels.problems + advice if labels.problems else []
 
 
-def _teeth(table: InputTable, numbering: str) -> list[int | None]:
-    """38 and 48 exist only in FDI, so a sheet that has them is FDI whatever the annotations use."""
-    typed = table.cells["tooth"].map(identifier)
-    in_fdi = [lower_third_molar(text, "fdi") for text in typed]
-    return in_fdi if any(in_fdi) else [lower_third_molar(text, numbering) for text in typed]
-
-
-class _Index:
+def _index(radiographs: list[Radiograph]) -> _Index:
     """Radiographs by their own names, and by those that they had before or after a tool renamed or copied them."""
+    index: _Index = defaultdict(list)
+    for radiograph in radiographs:
+        source = source_stem(stem := name_parts(radiograph.stem)[-1])
+        annotated_as = [name_parts(annotation.image_names[0])[-1] for annotation in radiograph.annotations[:1]]
+        renamed = [("loose", loose_stem(name)) for name in (before_upload(source), *annotated_as) if name != stem]
+        for key in {("stem", stem), ("stem", source), ("number", source.lstrip("0")), *renamed}:
+            index[key].append(radiograph)
+    return index
 
-    def __init__(self, radiographs: list[Radiograph]) -> None:
-        self._by_stem, self._without_zeros, self._renamed = defaultdict(list), defaultdict(list), defaultdict(list)
-        for radiograph in radiographs:
-            stem = name_parts(radiograph.stem)[-1]
-            source = source_stem(stem)
-            for name in {stem, source}:
-                self._by_stem[name].append(radiograph)
-            self._without_zeros[source.lstrip("0")].append(radiograph)
-            annotated_as = [name_parts(annotation.image_names[0])[-1] for annotation in radiograph.annotations[:1]]
-            for name in {loose_stem(name) for name in (before_upload(source), *annotated_as) if name != stem}:
-                self._renamed[name].append(radiograph)
 
-    def lookup(self, typed: str) -> list[Radiograph]:
-        """The radiographs that a cell may mean. Spreadsheets drop zeros, so 7 finds 007.png if there is no 7.png."""
-        *folders, stem = name_parts(typed)
-        if not stem:
-            return []
-        found = self._by_stem[stem] or self._without_zeros[stem.lstrip("0")] or self._renamed[loose_stem(stem)]
-        found = [one for one in found if set(folders) <= set(name_parts(str(one.path))[:-1])] or found
-        return [one for one in found if typed in (one.name, one.original)] or found
+def _look_up(typed: str, index: _Index) -> list[Radiograph]:
+    """The radiographs that a cell may mean. Spreadsheets drop zeros, so 7 finds 007.png if there is no 7.png."""
+    *folders, stem = name_parts(typed)
+    found = (
+        (index["stem", stem] or index["number", stem.lstrip("0")] or index["loose", loose_stem(stem)]) if stem else []
+    )
+    found = [one for one in found if set(folders) <= set(name_parts(str(one.path))[:-1])] or found
+    return [one for one in found if typed in (one.name, one.original)] or found
 
 
 def _add(

@@ -27,23 +27,14 @@ class Molars:
         boxes: By FDI number, in the picture's pixels.
         doubts: What is worth a look, though it has a box.
         cells: More for each tooth's row of the manifest.
-        renumbered: The annotation's numbers went by the sides of a mirrored DICOM file, and were swapped.
+        misplaced: The numbers that the annotation gives to a tooth on the other side.
     """
 
     boxes: dict[int, Box] = field(default_factory=dict)
     skipped: list[Finding] = field(default_factory=list)
     doubts: list[Finding] = field(default_factory=list)
     cells: dict[int, dict[str, str]] = field(default_factory=dict)
-    renumbered: bool = False
-
-
-class _Unusable(Exception):
-    """A tooth's annotation gives no box to cut by."""
-
-
-def has_molars(radiograph: Radiograph, numbering: str) -> bool:
-    """Return whether any label on `radiograph` names a lower third molar in this `numbering`."""
-    return any(lower_third_molar(label, numbering) for label in radiograph.labels)
+    misplaced: list[int] = field(default_factory=list)
 
 
 def numbering_advice(radiographs: list[Radiograph], numbering: str) -> list[str]:
@@ -60,65 +51,57 @@ def numbering_advice(radiographs: list[Radiograph], numbering: str) -> list[str]
 
 def find_molars(radiograph: Radiograph, numbering: str, picture: Picture) -> Molars:
     """Return the molars that are marked on `radiograph` in this `numbering`, as boxes on its `picture`."""
-    file, molars = str(radiograph.path), Molars()
-    if mismatch := _other_size(radiograph, *picture.stored_size):
-        return Molars(skipped=[Finding(file, "the annotation is for an image of another size", detail=mismatch)])
-    extent = Box(*picture_extent(picture.pixels))
-    marked, misplaced = _marked_boxes(radiograph, numbering, picture, extent), list[int]()
+    file, (width, height), extent = str(radiograph.path), picture.stored_size, Box(*picture_extent(picture.pixels))
+    marked: dict[int, list[Box]] = {}  # In the pixels of the turned picture without its border.
+    for annotation in radiograph.annotations:
+        # Nothing says whether such an image was resized, trimmed or replaced, so its boxes are never fitted to it.
+        if (size := annotation.size) and size != (width, height):
+            cause = "; the tool may have ignored its EXIF orientation" if size == (height, width) else ""
+            detail = f"annotated at {size[0]:g} x {size[1]:g}, but the image is {width} x {height}{cause}"
+            return Molars(skipped=[Finding(file, "the annotation is for an image of another size", detail=detail)])
+        scale = (width, height) if annotation.in_fractions else (1, 1)
+        for label, shape in annotation.shapes:
+            if tooth := lower_third_molar(label, numbering):
+                shown = shape and shape.scaled(*scale).as_shown(picture.turn, *picture.pixels.shape[::-1])
+                marked.setdefault(tooth, []).extend([shown.moved(-extent.left, -extent.top)] if shown else [])
+    molars = Molars()
     for tooth, shapes in sorted(marked.items()):
-        try:
-            box, doubts = _one_box(tooth, shapes, extent.width, extent.height)
-        except _Unusable as error:
-            molars.skipped.append(Finding(file, str(error), tooth))
-            continue
-        molars.boxes[tooth] = box.moved(extent.left, extent.top)
-        molars.doubts += [Finding(file, doubt, tooth) for doubt in doubts]
-        misplaced += [tooth] if tooth_at(box, extent.width) != tooth else []
+        box, reasons = _one_box(tooth, shapes, extent.width, extent.height)
+        (molars.doubts if box else molars.skipped).extend(Finding(file, reason, tooth) for reason in reasons)
+        if box:
+            molars.boxes[tooth] = box.moved(extent.left, extent.top)
+            molars.misplaced += [tooth] if tooth_at(box, extent.width) != tooth else []
+    return _with_sides_settled(molars, radiograph, numbering, picture) if molars.misplaced else molars
+
+
+def _with_sides_settled(molars: Molars, radiograph: Radiograph, numbering: str, picture: Picture) -> Molars:
+    file = str(radiograph.path)
     # FDI's 17 and 32 are an upper molar and an incisor, each on the other side from its Universal namesake.
-    if (
-        misplaced
-        and numbering == "universal"
-        and any(tooth_number(one, "fdi") in _FDI_ONLY for one in radiograph.labels)
-    ):
+    if numbering == "universal" and any(tooth_number(label, "fdi") in _FDI_ONLY for label in radiograph.labels):
         return Molars(skipped=[Finding(file, "the teeth have FDI numbers, not Universal ones: add --numbering fdi")])
-    if picture.turn != 1 and misplaced and len(misplaced) == len(molars.boxes):
-        boxes = {38 + 48 - tooth: box for tooth, box in reversed(molars.boxes.items())}
-        renumbered = [doubt._replace(tooth=38 + 48 - int(doubt.tooth)) for doubt in molars.doubts]
-        swapped = Finding(file, "stored mirrored, by its DICOM Patient Orientation, so 38 and 48 were swapped")
-        return Molars(boxes, molars.skipped, [*renumbered, swapped], renumbered=True)
-    reason = "on the wrong side for its number: margin and mirroring follow its place"
-    molars.doubts += [Finding(file, reason, tooth, "labels still go by its number") for tooth in misplaced]
+    if picture.turn != 1 and len(molars.misplaced) == len(molars.boxes):
+        molars.boxes = {38 + 48 - tooth: box for tooth, box in reversed(molars.boxes.items())}
+        molars.doubts = [doubt._replace(tooth=38 + 48 - int(doubt.tooth)) for doubt in molars.doubts]
+        molars.doubts.append(
+            Finding(file, "stored mirrored, by its DICOM Patient Orientation, so 38 and 48 were swapped")
+        )
+    else:
+        reason = "on the wrong side for its number: margin and mirroring follow its place"
+        molars.doubts += [Finding(file, reason, tooth) for tooth in molars.misplaced]
     return molars
 
 
-def _other_size(radiograph: Radiograph, width: int, height: int) -> str:
-    """Nothing says whether such an image was resized, trimmed or replaced, so its boxes are never fitted to it."""
-    for size in (annotation.size for annotation in radiograph.annotations):
-        if size and size != (width, height):
-            cause = "; the tool may have ignored its EXIF orientation" if size == (height, width) else ""
-            return f"annotated at {size[0]:g} x {size[1]:g}, but the image is {width} x {height}{cause}"
-    return ""
-
-
-def _marked_boxes(radiograph: Radiograph, numbering: str, picture: Picture, extent: Box) -> dict[int, list[Box]]:
-    """Each molar's shapes, in the pixels of the turned picture without its border."""
-    marked: dict[int, list[Box]] = {}
-    for annotation in radiograph.annotations:
-        scale = picture.stored_size if annotation.in_fractions else (1, 1)
-        for label, box in annotation.shapes:
-            if tooth := lower_third_molar(label, numbering):
-                shown = box and box.scaled(*scale).as_shown(picture.turn, *picture.pixels.shape[::-1])
-                marked.setdefault(tooth, []).extend([shown.moved(-extent.left, -extent.top)] if shown else [])
-    return marked
-
-
-def _one_box(tooth: int, shapes: list[Box], width: float, height: float) -> tuple[Box, list[str]]:
-    """The box around a tooth's shapes, and what is odd about them. It may be marked twice, or as crown and roots."""
-    usable = _usable(shapes, width, height)
+def _one_box(tooth: int, shapes: list[Box], width: float, height: float) -> tuple[Box | None, list[str]]:
+    """The box around a tooth's shapes, which may be crown and roots, and what is odd; or why there is none."""
+    inside = [shape.within(width, height) for shape in shapes]
+    if not (usable := [box for box in inside if min(box.width, box.height) >= _LEAST_SIDE]):
+        is_tiny = all(min(shape.width, shape.height) < _LEAST_SIDE for shape in shapes)
+        cause = f"is under {_LEAST_SIDE} pixels" if is_tiny else "lies outside the image"
+        return None, [f"the tooth's box {cause}" if shapes else "the tooth has no box or outline"]
     pieces = [box for box in usable if tooth_at(box, width) == tooth] or usable
     largest = max(pieces, key=lambda box: box.area)
     if any(piece.gap(largest) > _PIECE_GAP * max(largest.width, largest.height) for piece in pieces):
-        raise _Unusable("the tooth is marked in two places")
+        return None, ["the tooth is marked in two places"]
     box = box_around_boxes(pieces) or largest
     juts_out = any(0 < shape.within(width, height).area < shape.area / 2 for shape in shapes)
     doubts = {
@@ -129,14 +112,3 @@ def _one_box(tooth: int, shapes: list[Box], width: float, height: float) -> tupl
         ),
     }
     return box, [doubt for doubt, holds in doubts.items() if holds]
-
-
-def _usable(boxes: list[Box], width: float, height: float) -> list[Box]:
-    if not boxes:
-        raise _Unusable("the tooth has no box or outline")
-    if not (boxes := [box for box in boxes if min(box.width, box.height) >= _LEAST_SIDE]):
-        raise _Unusable(f"the tooth's box is under {_LEAST_SIDE} pixels")
-    inside = [box.within(width, height) for box in boxes]
-    if not (boxes := [box for box in inside if min(box.width, box.height) >= _LEAST_SIDE]):
-        raise _Unusable("the tooth's box lies outside the image")
-    return boxes

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -14,6 +15,7 @@ from fedmolar.data.tables.cells import identifier
 from fedmolar.dental.annotations import Annotation, Finding
 
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)(?=.)")  # Label Studio's.
+_Key = tuple[str, ...]  # How an image is looked up: by its `path`, its `stem` or its `loose` stem.
 
 
 def name_parts(name: str) -> tuple[str, ...]:
@@ -33,45 +35,12 @@ def loose_stem(stem: str) -> str:
     return re.sub(r"[\W_]+", "-", stem.casefold()).strip("-").lstrip("0")
 
 
-class _Match(NamedTuple):
-    """How surely a name finds an image. The fields are in order of weight."""
-
-    as_written: bool  # Otherwise, only once a tool's changes to it are undone.
-    first_name: bool = True
-    whole_path: bool = False
-
-
 class _Claim(NamedTuple):
-    strength: tuple[_Match, tuple[int, ...]]
+    """An `annotation` that finds an image by this `name`. The higher its `strength`, the surer that is."""
+
+    strength: tuple[int, ...]
     name: tuple[str, ...]
     annotation: Annotation
-
-
-class _Images:
-    """A folder's images, by the names that an annotation may give them."""
-
-    def __init__(self, images: list[Path]) -> None:
-        self._by_path, self._by_stem, self._by_loose_stem = defaultdict(list), defaultdict(list), defaultdict(list)
-        for path in images:
-            parts = name_parts(str(path.absolute()))
-            self._by_path[parts].append(path)
-            self._by_stem[parts[-1]].append(path)
-            self._by_loose_stem[loose_stem(parts[-1])].append(path)
-
-    def named(self, annotation: Annotation) -> tuple[str, _Match, list[Path]]:
-        """The annotation's first name that finds any images, how surely, and the images."""
-        for name in annotation.image_names:
-            parts, first = name_parts(name), name == annotation.image_names[0]
-            whole_path = name_parts(os.path.normpath(annotation.source.parent.absolute() / name.replace("\\", "/")))
-            if (len(parts) > 1 or annotation.from_table) and whole_path in self._by_path:
-                return name, _Match(True, first, whole_path=True), self._by_path[whole_path]
-            if parts[-1] in self._by_stem:
-                return name, _Match(True, first), self._by_stem[parts[-1]]
-        name = annotation.image_names[0]
-        earlier = before_upload(name)
-        if not annotation.from_table and earlier == name_parts(name)[-1]:
-            return name, _Match(False), []
-        return name, _Match(False), self._by_stem.get(earlier) or self._by_loose_stem[loose_stem(earlier)]
 
 
 def pair(
@@ -87,36 +56,54 @@ def pair(
     Returns:
         The annotations by their image's path or, where they hold its only copy, by their own; and those left over.
     """
-    index, claims, skipped, lost = _Images(images), defaultdict(list), [], []
+    index: dict[_Key, list[Path]] = defaultdict(list)
+    for path in images:
+        parts = name_parts(str(path.absolute()))
+        for key in (("path", *parts), ("stem", parts[-1]), ("loose", loose_stem(parts[-1]))):
+            index[key].append(path)
+    claims, paired, skipped, lost = defaultdict(list), {}, [], []
     for annotation in annotations:
-        name, match, candidates = index.named(annotation)
-        fits = {path: _fit(path, annotation.source, name, image_folder) for path in candidates}
+        name, sureness, key = next((way for way in _ways_to_find(annotation) if way[-1] in index), ("", (), ()))
+        fits = {path: _fit(path, annotation.source, name, image_folder) for path in index.get(key, ())}
         best_fit = max(fits.values(), default=())
         best = [path for path, fit in fits.items() if fit == best_fit]
         if len(best) == 1:
-            claims[best[0]].append(_Claim((match, best_fit[:-1]), name_parts(name), annotation))
+            claims[best[0]].append(_Claim(sureness + best_fit[:-1], name_parts(name), annotation))
         elif best and not annotation.holds_image:
             skipped.append(Finding(str(annotation.source), "several images fit", detail=f"{best[0]} and {best[1]}"))
         else:
             lost.append(annotation)
-    paired = {}
     for path, rivals in claims.items():
         # Subsets reuse file names, so an annotation whose own image is missing must not take another's.
         strongest = max(claim.strength for claim in rivals)
-        winners = [claim for claim in rivals if claim.strength == strongest]
+        winners = [claim.annotation for claim in rivals if claim.strength == strongest]
         lost += [claim.annotation for claim in rivals if claim.strength != strongest]
-        if _mean_other_images(winners):
-            names = " and ".join(sorted({claim.annotation.image_names[0] for claim in winners})[:2])
-            skipped.append(Finding(str(path), "the annotations of several images fit", detail=names))
+        # Two uploads of `7.png`, or `a/7.png` and `b/7.png` in one file, need not be one radiograph.
+        names, as_written = (
+            sorted({"/".join(claim.name) for claim in rivals if claim.strength == strongest}),
+            strongest[0],
+        )
+        if len(names) > 1 and (len({winner.source for winner in winners}) == 1 or not as_written):
+            skipped.append(Finding(str(path), "the annotations of several images fit", detail=" and ".join(names[:2])))
         else:
-            paired[path] = [claim.annotation for claim in winners]
-    for annotation in lost:
-        if annotation.holds_image:
-            paired[annotation.source] = [annotation]
-        else:
-            name = annotation.image_names[0]
-            skipped.append(Finding(str(annotation.source), "the annotated image was not found", detail=name))
-    return paired, skipped
+            paired[path] = winners
+    missing = [one for one in lost if not one.holds_image]
+    skipped += [
+        Finding(str(one.source), "the annotated image was not found", detail=one.image_names[0]) for one in missing
+    ]
+    return paired | {one.source: [one] for one in lost if one.holds_image}, skipped
+
+
+def _ways_to_find(annotation: Annotation) -> Iterator[tuple[str, tuple[bool, ...], _Key]]:
+    """Each name, best first, with its key and whether it is as written, the first name, and a whole path."""
+    first = annotation.image_names[0]
+    for name in annotation.image_names:
+        if len(name_parts(name)) > 1 or annotation.from_table:
+            whole = os.path.normpath(annotation.source.parent.absolute() / name.replace("\\", "/"))
+            yield name, (True, name == first, True), ("path", *name_parts(whole))
+        yield name, (True, name == first, False), ("stem", name_parts(name)[-1])
+    if (earlier := before_upload(first)) != name_parts(first)[-1] or annotation.from_table:
+        yield from ((first, (False, True, False), key) for key in (("stem", earlier), ("loose", loose_stem(earlier))))
 
 
 def _fit(image: Path, source: Path, name: str, image_folder: str) -> tuple[int, ...]:
@@ -129,10 +116,3 @@ def _fit(image: Path, source: Path, name: str, image_folder: str) -> tuple[int, 
     hinted = len(hints & set(name_parts(str(image))[:-1]))
     same_suffix = image.suffix.lower() == Path(name).suffix.lower()
     return usual_place or image.parent == source.parent, len(shared.parts), hinted, same_suffix
-
-
-def _mean_other_images(claims: list[_Claim]) -> bool:
-    """Two uploads of `7.png`, or `a/7.png` and `b/7.png` in one file, need not be one radiograph."""
-    names = {claim.name for claim in claims}
-    one_file = len({claim.annotation.source for claim in claims}) == 1
-    return len(names) > 1 and (one_file or not claims[0].strength[0].as_written)

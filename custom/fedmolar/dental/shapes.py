@@ -66,13 +66,6 @@ class Box(NamedTuple):
         """Return the box in the mirror image of one of this `width`."""
         return Box(width - self.right, self.top, width - self.left, self.bottom)
 
-    def turned(self, radians: float) -> Box:
-        """Return the box around this one when it is rotated about its centre by `radians`."""
-        cos, sin = abs(math.cos(radians)), abs(math.sin(radians))
-        x = (self.width * cos + self.height * sin - self.width) / 2
-        y = (self.width * sin + self.height * cos - self.height) / 2
-        return Box(self.left - x, self.top - y, self.right + x, self.bottom + y)
-
     def as_shown(self, turn: int, width: float, height: float) -> Box:
         """Return a box of a file's stored pixels on its Picture, which has this `turn`, `width` and `height`."""
         return (self._transposed() if turn > 4 else self)._flipped(turn, width, height)
@@ -102,13 +95,17 @@ class Box(NamedTuple):
         return box._transposed().mirrored(height)._transposed() if turn in (3, 4, 7, 8) else box
 
 
-def box_around(points: Any) -> Box | None:
-    """Return the box around (x, y) `points`."""
+def box_around(points: Any, radians: float = 0) -> Box | None:
+    """Return the box around (x, y) `points`, or around that box once it is turned about its centre by `radians`."""
     try:
         xs, ys = zip(*((float(x), float(y)) for x, y in points), strict=True)
     except (TypeError, ValueError):
         return None
-    return Box(min(xs), min(ys), max(xs), max(ys)) if all(map(math.isfinite, xs + ys)) else None
+    if not all(map(math.isfinite, (*xs, *ys, radians))):
+        return None
+    width, height, cos, sin = max(xs) - min(xs), max(ys) - min(ys), abs(math.cos(radians)), abs(math.sin(radians))
+    wider, higher = (width * cos + height * sin - width) / 2, (width * sin + height * cos - height) / 2
+    return Box(min(xs) - wider, min(ys) - higher, max(xs) + wider, max(ys) + higher)
 
 
 def box_around_flat(numbers: Any) -> Box | None:
@@ -158,10 +155,7 @@ def decode_mask(text: Any) -> np.ndarray | None:
         with Image.open(io.BytesIO(data), formats=["PNG"]) as picture:
             if picture.width * picture.height > MAX_PIXELS:
                 return None
-            if picture.has_transparency_data:
-                opacity = np.asarray(picture.convert("RGBA").getchannel("A"))
-                if not opacity.all():
-                    return opacity > 0
-            return np.atleast_3d(np.asarray(picture)).max(axis=2) > 0
+            opaque = np.asarray(picture.convert("RGBA").getchannel("A")) > 0
+            return np.atleast_3d(np.asarray(picture)).max(axis=2) > 0 if opaque.all() else opaque
     except (TypeError, ValueError, OSError, SyntaxError, zlib.error, Image.DecompressionBombError):
         return None

@@ -74,7 +74,7 @@ def test_each_dataset_has_its_own_class_order(read_folder):
     [
         ({"a.txt": f"1 {BOX}"}, "^The files in .* no data.yaml, classes.txt or obj.names"),
         (NAMES | {"a.txt": f"1 {BOX}", "classes.txt": "38\n37"}, "name the classes differently"),
-        ({"data.yaml": "names: [38", "a.txt": f"0 {BOX}"}, "not valid YAML"),
+        ({"data.yaml": "names: [38", "a.txt": f"0 {BOX}"}, "Cannot read the class names in .*data.yaml"),
         (NAMES | {"a.txt": f"\n2 {BOX}"}, "line 2: class 2 is not among the 2"),
         (NAMES | {"a.txt": "1 415 160 30 40"}, "not fractions"),
         (NAMES | {"a.txt": f"1 {BOX} -0.4"}, "as four corners"),

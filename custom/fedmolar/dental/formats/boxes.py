@@ -18,15 +18,10 @@ _EDGES = ("x0", "y0", "x1", "y1")
 COLUMNS = ("image", "tooth", *_EDGES)
 
 
-def fits(path: Path) -> bool:
-    """Return whether the file at `path` is named as a boxes table."""
-    return path.name.lower() in ("boxes.csv", "boxes.tsv", "boxes.xlsx")
-
-
 def read_files(files: list[Path]) -> tuple[list[Annotation], list[Finding]]:
     """Return the annotations in the boxes tables among `files`. There are no findings: a fault is an InputError."""
     tables: dict[Path, Path] = {}
-    for path in filter(fits, files):
+    for path in (path for path in files if path.name.lower() in ("boxes.csv", "boxes.tsv", "boxes.xlsx")):
         if tables.setdefault(path.parent, path) != path:
             raise InputError(f"{path.parent} holds both {tables[path.parent].name} and {path.name}. Keep one.")
     return [annotation for path in tables.values() for annotation in read_boxes(path)], []

@@ -1,4 +1,4 @@
-"""COCO, as USPFORP, CVAT, Label Studio and Roboflow write it: one file, with FDI numbers as category names."""
+"""COCO, as USPFORP, CVAT, Label Studio and Roboflow write it, and DENTEX, which is built on it."""
 
 from __future__ import annotations
 
@@ -14,45 +14,38 @@ from fedmolar.dental.shapes import Box, box_around, box_around_boxes, box_around
 _LEAST_AGREEMENT = 0.5  # Intersection over union of a `bbox` and the box around its outline.
 
 
-def matches(document: Any) -> bool:
-    """Return whether a JSON `document` is COCO's."""
-    return isinstance(document, dict) and {"images", "annotations", "categories"} <= document.keys()
+def read_coco(path: Path, document: Any) -> list[Annotation]:
+    """Return an annotation for each image in the `document` from `path`. A category's name is the tooth."""
+    names = _by_id(document, "categories")
+    return _read(path, document, lambda mark: full_label(names[_key(mark["category_id"])], mark.get("attributes")))
 
 
-def read(path: Path, document: Any) -> list[Annotation]:
-    """Return an annotation for each image in the `document` from `path`."""
-    names = category_names(document["categories"])
-    return read_images(
-        path, document, lambda mark: full_label(names[_key(mark["category_id"])], mark.get("attributes"))
-    )
+def read_dentex(path: Path, document: Any) -> list[Annotation]:
+    """As `read_coco`, with two categories a tooth: its quadrant and its place there. A third is a diagnosis."""
+    # The ids count from 0; only the names are the digits of an FDI number.
+    digits = {number: _by_id(document, f"categories_{number}") for number in (1, 2)}
+    return _read(path, document, lambda mark: "".join(digits[n][_key(mark[f"category_id_{n}"])] for n in digits))
 
 
-def category_names(categories: Any) -> dict[str, str]:
-    """Return the names of `categories` by id, as text, since some tools quote an id in one place and not another."""
-    return _by_id(categories, "name", "categories")
-
-
-def read_images(path: Path, document: Any, label_of: Callable[[Any], str]) -> list[Annotation]:
-    """As `read`, with `label_of` to give each mark its label."""
-    names, marks = _by_id(document["images"], "file_name", "images"), defaultdict(list)
+def _read(path: Path, document: Any, label_of: Callable[[Any], str]) -> list[Annotation]:
+    names, marks, annotations = _by_id(document, "images", "file_name"), defaultdict(list), []
     for mark in document["annotations"]:
         marks[_key(mark["image_id"])].append(mark)
-    annotations = []
     for image in document["images"]:
         key, size = _key(image["id"]), stated_size(image.get("width"), image.get("height"))
         shapes = [(label_of(mark), _box(mark, size)) for mark in marks[key]]
-        annotations.append(Annotation(path, (names[key],), shapes, size))
+        annotations.append(Annotation(path, (names[key],), shapes, size, diseased_only="categories_3" in document))
     return annotations
 
 
 def _key(identity: Any) -> str:
-    """An id that has been through a data frame is written 7.0."""
-    return str(int(identity) if isinstance(identity, float) and identity.is_integer() else identity)
+    """Some tools quote an id in one place and not another, and a data frame writes it 7.0."""
+    return str(identity).removesuffix(".0")
 
 
-def _by_id(entries: Any, field: str, kind: str) -> dict[str, str]:
+def _by_id(document: Any, kind: str, field: str = "name") -> dict[str, str]:
     found: dict[str, str] = {}
-    for entry in entries:
+    for entry in document[kind]:
         key, value = _key(entry["id"]), str(entry[field])
         # Files that were joined by hand reuse ids, which would put one radiograph's teeth on another.
         if found.setdefault(key, value) != value:
@@ -61,39 +54,24 @@ def _by_id(entries: Any, field: str, kind: str) -> dict[str, str]:
 
 
 def _box(mark: Any, size: tuple[float, float] | None) -> Box | None:
-    stated, outlined = _stated_box(mark), _outlined_box(mark.get("segmentation"), size)
-    rotation = _rotation(mark.get("attributes"))
-    if outlined and outlined.area > 1:
-        # Converters leave a `bbox` of zeros, or write two corners in it. The outline is what was drawn.
-        return stated if stated and not rotation and stated.iou(outlined) >= _LEAST_AGREEMENT else outlined
-    if stated and rotation:
-        return stated.turned(rotation) if math.isfinite(rotation) else None
-    return stated
+    attributes = mark["attributes"] if isinstance(mark.get("attributes"), dict) else {}
+    degrees = attributes.get("rotation") or 0  # CVAT stores a rotated box as it was before it was turned.
+    stated, outlined = _stated_box(mark, degrees), _outlined_box(mark.get("segmentation"), size)
+    if not outlined or outlined.area <= 1:
+        return stated
+    # Converters leave a `bbox` of zeros, or write two corners in it. The outline is what was drawn.
+    return stated if stated and not degrees and stated.iou(outlined) >= _LEAST_AGREEMENT else outlined
 
 
-def _rotation(attributes: Any) -> float:
-    """In radians, or NaN if it is no number. CVAT stores a rotated box as it was before it was turned."""
-    degrees = attributes.get("rotation") if isinstance(attributes, dict) else None
+def _stated_box(mark: Any, degrees: Any) -> Box | None:
     try:
-        return math.radians(float(degrees or 0))
-    except (TypeError, ValueError):
-        return math.nan
-
-
-def _stated_box(mark: Any) -> Box | None:
-    try:
-        x, y, width, height = map(float, mark.get("bbox"))
+        (x, y, width, height), radians = map(float, mark.get("bbox")), math.radians(float(degrees))
     except (TypeError, ValueError):
         return None
     # Converters also write two corners. The area then gives that away.
-    as_corners, area = Box(x, y, width, height), mark.get("area")
-    if (
-        isinstance(area, int | float)
-        and 0 < 2 * area < width * height
-        and math.isclose(area, as_corners.area, rel_tol=0.05)
-    ):
-        return as_corners
-    return box_around([(x, y), (x + width, y + height)])
+    area = mark["area"] if isinstance(mark.get("area"), int | float) else 0
+    as_corners = 0 < 2 * area < width * height and math.isclose(area, Box(x, y, width, height).area, rel_tol=0.05)
+    return box_around([(x, y), (width, height) if as_corners else (x + width, y + height)], radians)
 
 
 def _outlined_box(segmentation: Any, size: tuple[float, float] | None) -> Box | None:

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import yaml
 
+from fedmolar.data.tables.cells import to_number
 from fedmolar.dental.annotations import Annotation, Finding, Shape
-from fedmolar.dental.formats.reading import read_text, unreadable_annotation
-from fedmolar.dental.shapes import Box, box_around, box_around_flat
+from fedmolar.dental.formats.tools import read_text, unreadable_annotation
+from fedmolar.dental.shapes import box_around_flat
 from fedmolar.errors import InputError
 
 _NAME_LISTS = re.compile(r"(_?classes|labels|labelmap|class_names)\.txt|.*\.(names|labels)", re.IGNORECASE)
@@ -25,31 +26,24 @@ class _Classes(NamedTuple):
     have_keypoints: bool = False
 
 
-def fits(path: Path) -> bool:
-    """Return whether the file at `path` names YOLO's classes."""
-    return _class_names(path) is not None
-
-
 def read_files(files: list[Path]) -> tuple[list[Annotation], list[Finding]]:
     """Return an annotation for each text file among `files`, and findings on those that gave none."""
-    lists, annotations, skipped = {}, [], []
+    lists = {path: classes for path in files if (classes := _class_names(path))}
+    nearest, annotations, skipped = cache(lambda folder: _nearest(folder, lists)), [], []
     for path in files:
-        try:
-            if classes := _class_names(path):
-                lists[path] = classes
-        except (OSError, ValueError) as error:
-            # Going on could take another dataset's names, and so cut other teeth.
-            raise InputError(f"Cannot read the class names in {path}: {error}.") from error
-    nearest = cache(lambda folder: _nearest(folder, lists))
-    for path in filter(_may_be_annotation, files):
+        is_other = path.parent.name.lower() != "labels" and _NOT_ANNOTATIONS.fullmatch(path.stem)
+        if path.suffix.lower() != ".txt" or path in lists or is_other:
+            continue
         try:
             lines = [line.split() for line in read_text(path).splitlines()]
-            if path.parent.name == "labelTxt":
-                annotations.append(Annotation(path, (path.stem,), [_named_corners(words) for words in lines if words]))
-            elif any(lines) and not any(words[0][0].isdigit() for words in lines if words):
-                skipped.append(Finding(str(path), "not yolo annotations"))
+            rows = {number: words for number, words in enumerate(lines, 1) if words and not words[0].startswith("#")}
+            if path.parent.name == "labelTxt":  # YOLOv5's four corners in pixels, class name and difficulty.
+                shapes = [(" ".join(words[8:-1] or words[8:]), box_around_flat(words[:8])) for words in rows.values()]
+                annotations.append(Annotation(path, (path.stem,), shapes))
+            elif any(lines) and not any(words[0][0].isdigit() for words in rows.values()):
+                skipped.append(Finding(str(path), "no annotations of this format"))
             else:
-                shapes = _shapes(lines, nearest(path.parent)) if any(lines) else []
+                shapes = [_shape(number, words, nearest(path.parent)) for number, words in rows.items()]
                 annotations.append(Annotation(path, (path.stem,), shapes, in_fractions=True))
         except InputError:
             raise
@@ -60,27 +54,19 @@ def read_files(files: list[Path]) -> tuple[list[Annotation], list[Finding]]:
 
 def _class_names(path: Path) -> _Classes | None:
     """The classes that a file names, as `data.yaml` or as a list such as `classes.txt`. None for any other file."""
-    if _NAME_LISTS.fullmatch(path.name):
-        return _Classes(dict(enumerate(line.strip() for line in read_text(path).rstrip().splitlines())))
-    if path.suffix.lower() not in (".yaml", ".yml") or not re.search(r"\bnames\b", text := read_text(path)):
-        return None
     try:
-        document = yaml.load(text, yaml.BaseLoader)  # Makes only text, lists and mappings.
-    except yaml.YAMLError as error:
-        raise ValueError(f"it is not valid YAML ({' '.join(str(error).split())})") from error
-    names = document.get("names") if isinstance(document, dict) else None
-    if not isinstance(names, list | dict):
+        if _NAME_LISTS.fullmatch(path.name):
+            return _Classes(dict(enumerate(line.strip() for line in read_text(path).rstrip().splitlines())))
+        if path.suffix.lower() not in (".yaml", ".yml") or not re.search(r"\bnames\b", text := read_text(path)):
+            return None
+        match document := yaml.load(text, yaml.BaseLoader):  # Makes only text, lists and mappings.
+            case {"names": list() | dict() as names}:
+                pairs = names.items() if isinstance(names, dict) else enumerate(names)
+                return _Classes({int(index): str(name) for index, name in pairs}, "kpt_shape" in document)
         return None
-    pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
-    if not all(str(index).isdecimal() and isinstance(name, str) for index, name in pairs):
-        raise ValueError("names must be a list, or give a name for each index")
-    return _Classes({int(index): name for index, name in pairs}, "kpt_shape" in document)
-
-
-def _may_be_annotation(path: Path) -> bool:
-    if path.suffix.lower() != ".txt" or _NAME_LISTS.fullmatch(path.name):
-        return False
-    return path.parent.name.lower() == "labels" or not _NOT_ANNOTATIONS.fullmatch(path.stem)
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        # Going on could take another dataset's names, and so cut other teeth.
+        raise InputError(f"Cannot read the class names in {path}: {' '.join(str(error).split())}.") from error
 
 
 def _nearest(folder: Path, lists: dict[Path, _Classes]) -> _Classes:
@@ -103,46 +89,18 @@ def _nearest(folder: Path, lists: dict[Path, _Classes]) -> _Classes:
     return _Classes(lists[first].names, any(lists[path].have_keypoints for path in [first, *others]))
 
 
-def _shapes(lines: list[list[str]], classes: _Classes) -> list[Shape]:
-    shapes = []
-    for number, words in enumerate(lines, 1):
-        try:
-            if words and not words[0].startswith("#"):
-                shapes.append(_shape(words, classes))
-        except ValueError as error:
-            raise ValueError(f"line {number}: {error}") from error
-    return shapes
-
-
-def _shape(words: list[str], classes: _Classes) -> Shape:
-    try:
-        index, *numbers = (float(word.replace(",", ".")) for word in words)
-    except ValueError as error:
-        raise ValueError("it is not a row of numbers with spaces between them") from error
-    if index not in classes.names:
-        raise ValueError(f"class {words[0]} is not among the {len(classes.names)} that have names")
-    box = _box(numbers[:4] if classes.have_keypoints else numbers)
-    if box and max(box) > _MOST_FRACTION:
-        raise ValueError("its coordinates are not fractions of the image, from 0 to 1")
-    return classes.names[int(index)], box
-
-
-def _box(numbers: list[float]) -> Box | None:
+def _shape(line: int, words: list[str], classes: _Classes) -> Shape:
     """A box is its centre and size, and a polygon or oriented box its corners. A confidence or track id may follow."""
+    index, *numbers = map(to_number, words[:5] if classes.have_keypoints else words)
+    if index not in classes.names:
+        raise ValueError(f"line {line}: class {words[0]} is not among the {len(classes.names)} that have names")
     if len(numbers) == 6 and numbers[5] > _MOST_FRACTION and numbers[5].is_integer():
-        numbers = numbers[:5]  # A box with both, not a triangle.
-    if len(numbers) % 2 and len(numbers) > 4:
-        *numbers, last = numbers
-        if not (0 <= last <= 1 or (last > 0 and last.is_integer())):
-            raise ValueError("its last number is no confidence or track id; give an oriented box as four corners")
-    if len(numbers) < 4:
-        return None
-    if len(numbers) > 4:
-        return box_around_flat(numbers)
-    x, y, width, height = numbers
-    return box_around([(x - width / 2, y - height / 2), (x + width / 2, y + height / 2)])
-
-
-def _named_corners(words: list[str]) -> Shape:
-    """YOLOv5's oriented boxes, in `labelTxt/`: four corners in pixels, the class's name, and a difficulty."""
-    return " ".join(words[8:-1] or words[8:]), box_around_flat(words[:8])
+        numbers.pop()  # A box with both, not a triangle.
+    if len(numbers) % 2 and len(numbers) > 4 and ((last := numbers.pop()) < 0 or (last > 1 and not last.is_integer())):
+        raise ValueError(f"line {line}: its last number is no confidence or id; give an oriented box as four corners")
+    if len(numbers) == 4:
+        x, y, width, height = numbers
+        numbers = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+    if not all(number <= _MOST_FRACTION for number in numbers):
+        raise ValueError(f"line {line}: its coordinates are not fractions of the image, with spaces between them")
+    return classes.names[int(index)], box_around_flat(numbers) if len(numbers) >= 4 else None

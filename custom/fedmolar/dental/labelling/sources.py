@@ -17,7 +17,7 @@ from fedmolar.data.manifest import read_images
 from fedmolar.data.tables.cells import identifier
 from fedmolar.data.tables.labels import refuse_like_classes
 from fedmolar.dental.annotations import Finding, summarise
-from fedmolar.dental.collection import Radiograph, find_bare_radiographs, find_radiographs
+from fedmolar.dental.collection import Radiograph, find_radiographs
 from fedmolar.dental.cutting import tooth_at
 from fedmolar.dental.labelling.key import UNREADABLE, Boxes, Case, Key, relative
 from fedmolar.dental.labelling.pictures import Place, find_crop, store_crop, store_radiograph
@@ -90,7 +90,7 @@ class Source:
         if self.out.resolve().is_relative_to(folder.resolve()):
             raise InputError(f"{self.out} is inside {folder}, where `crop` would take its pictures for radiographs.")
         key = Key(task="boxes", source=relative(folder, self.out))
-        radiographs, self.findings = find_bare_radiographs(folder)
+        radiographs, self.findings = find_radiographs(folder)
         marked = self._marked(folder, to_correct) if to_correct else {}
         for radiograph in counted("Preparing radiographs", radiographs):
             path = radiograph.path
