@@ -9,6 +9,7 @@ from typing import Any
 
 LOCAL = "local"
 POOLED = "all"  # The `site` of a row that pools the sites.
+COMBINED = "combined"  # After a bounded study, the mean of a site's own head and the shared one.
 DEFAULT, _WITHOUT = "default", "without:"
 FEDERATED_KINDS = ("federated", "personalised")
 

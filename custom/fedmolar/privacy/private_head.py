@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -17,9 +17,10 @@ from scipy.special import expit
 
 from fedmolar.models.tensor_files import Arrays
 from fedmolar.privacy.accounting import cost_of
+from fedmolar.privacy.bins import FIRST_EDGES, Binormal, histogram_parts
 from fedmolar.settings.schema import PrivacySettings
 
-_LENGTHS_SHARE, _MEAN_SHARE = 0.025, 0.15  # Of a model's cost. The gradients have the rest.
+_LENGTHS_SHARE, _MEAN_SHARE, _SCORES_SHARE = 0.025, 0.15, 0.08  # Of a model's cost. The gradients have the rest.
 _LENGTHS = 2.0 ** np.arange(-12, 20, 0.5)  # The middles of a histogram's bins.
 _HALF_BIN = 2**0.25
 _MOST_SHRINKING = 128  # By centring. A peak further down is taken for noise.
@@ -30,32 +31,58 @@ _INTERCEPT, _CLIP, _RATE = 0.3, 0.5, 8.0
 
 @dataclass(frozen=True)
 class Query:
-    kind: Literal["lengths", "mean", "gradient"]
-    deviation: float  # Of the noise that its sum needs.
+    """One sum over patients, of a `kind`, whose noise needs this `deviation`."""
+
+    kind: Literal["lengths", "mean", "gradient", "scores", "held out"]
+    deviation: float
 
     def size(self, features: int) -> int:
-        return len(_LENGTHS) if self.kind == "lengths" else features + 1
+        """Return how many values the sum over training patients has, for a head on so many `features`."""
+        return {"lengths": len(_LENGTHS), "scores": 2 * (len(FIRST_EDGES) + 1)}.get(self.kind, features + 1)
 
 
 def queries(settings: PrivacySettings) -> list[Query]:
-    """All that one fit may ask, in order. Their costs add up to that of the settings' epsilon."""
+    """Return all that one fit may ask, in order. Their costs add up to that of the epsilon in `settings`."""
     assert settings.epsilon is not None
-    cost = cost_of(settings.epsilon, settings.delta)
-    lengths, mean = Query("lengths", (cost * _LENGTHS_SHARE) ** -0.5), Query("mean", (cost * _MEAN_SHARE) ** -0.5)
-    gradient = Query("gradient", (cost * (1 - 2 * _LENGTHS_SHARE - _MEAN_SHARE) / settings.steps) ** -0.5)
-    return [lengths, mean, lengths, *[gradient] * settings.steps]
+    scores = [_SCORES_SHARE] if settings.bounded else []
+    gradient = (1 - 2 * _LENGTHS_SHARE - _MEAN_SHARE - sum(scores)) / settings.steps
+    shares = [("lengths", _LENGTHS_SHARE), ("mean", _MEAN_SHARE), ("lengths", _LENGTHS_SHARE)]
+    shares += [("gradient", gradient)] * settings.steps + [("scores", share) for share in scores]
+    return [Query(kind, (cost_of(settings.epsilon, settings.delta) * share) ** -0.5) for kind, share in shares]  # type: ignore[arg-type]
+
+
+def held_out_query(settings: PrivacySettings) -> Query:
+    """Return the one sum over held-out patients. None of them trains, so it has the whole epsilon in `settings`."""
+    return Query("held out", cost_of(settings.epsilon, settings.delta) ** -0.5)
 
 
 def expected_shapes(features: int) -> dict[str, tuple[int, ...]]:
-    """Of the arrays that come with every query."""
-    return {"center": (features,), "radius": (), "head": (features + 1,)}
+    """Return the shapes of the arrays that come with every query, for a head on so many `features`."""
+    return {"center": (features,), "radius": (), "head": (features + 1,), "travel": ()}
+
+
+@np.errstate(all="ignore")
+def logits_apart(features: np.ndarray, head: np.ndarray) -> np.ndarray:
+    """Return the logit that `head` gives each row of `features`, whatever the other rows are.
+
+    A matrix product's rounding depends on a row's place, and huge weights would make that the whole logit.
+    """
+    return (features * head[:-1]).sum(axis=1) + head[-1]
 
 
 @np.errstate(all="ignore")
 def patient_parts(
     query: Query, features: np.ndarray, labels: np.ndarray, patients: np.ndarray, asked: Arrays
 ) -> np.ndarray:
-    """`patients` numbers each case's patient from 0. A patient's row depends on nobody else's cases."""
+    """Return a row for each training patient, which depends on nobody else's cases.
+
+    Args:
+        query: What is summed.
+        features: Of the cases, in float64.
+        labels: Theirs.
+        patients: Each case's patient, numbered from 0.
+        asked: The arrays of `expected_shapes`.
+    """
     cases, centred = np.bincount(patients), features - asked["center"]
 
     def by_patient(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -65,32 +92,50 @@ def patient_parts(
         lengths = by_patient(1 / cases[patients], np.linalg.norm(centred, axis=1))
         return np.eye(len(_LENGTHS))[np.searchsorted(_LENGTHS[:-1] * _HALF_BIN, lengths)]
     if query.kind == "mean":
-        means = by_patient(1 / cases[patients], centred) / asked["radius"]
-        means /= np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1)
+        means = _cut(by_patient(1 / cases[patients], centred) / asked["radius"])
         return np.column_stack([means * np.sqrt(1 - _COUNT**2), np.full(len(cases), _COUNT)])
-    # Not a matrix product, whose rounding depends on a row's place: huge weights would make that the whole logit.
-    logits = (features * asked["head"][:-1]).sum(axis=1) + asked["head"][-1]
-    residuals = (expit(logits) - labels) / _CLIP
-    intercepts = by_patient(residuals, np.full(len(patients), _INTERCEPT))
-    return np.column_stack([by_patient(residuals / asked["radius"], centred), intercepts])
+    logits = logits_apart(features, asked["head"])
+    scaled = np.column_stack([centred / asked["radius"], np.full(len(patients), _INTERCEPT)])
+    gradients = by_patient((expit(logits) - labels) / _CLIP, scaled)
+    if query.kind == "gradient":
+        return gradients
+    # A head scores its own training cases too well, so each patient's own pull on it is taken back.
+    unseen = logits + asked["travel"] * (_cut(gradients)[patients] * scaled).sum(axis=1)
+    return histogram_parts(unseen, labels, patients, FIRST_EDGES)
+
+
+def _cut(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1)
+
+
+class PrivateFit(NamedTuple):
+    """A `head` on the raw features, their `center` and, in a bounded study, the `scores` that it gives new cases."""
+
+    head: np.ndarray
+    center: np.ndarray
+    scores: Binormal | None
 
 
 def fit_private_head(
     ask: Callable[[Query, Arrays], np.ndarray], settings: PrivacySettings, features: int, noises: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The head on the raw features, and their centre. `noises` says how many times over each sum holds its noise.
+) -> PrivateFit:
+    """Fit a head. The same sums give the same queries, so a resumed fit is answered from what the sites have stored.
 
-    The same sums give the same queries, so a resumed fit can be answered from what the sites have stored.
+    Args:
+        ask: Returns all sites' noisy sum for a query and its arrays.
+        settings: They give the series of queries.
+        features: How many the head takes.
+        noises: How many times over each sum holds the variance that it needs.
     """
-    raw_lengths, mean, centred_lengths, *gradients = queries(settings)
+    raw_lengths, mean, centred_lengths, *later = queries(settings)
     center, radius, head = np.zeros(features), 1.0, np.zeros(features + 1)
 
     def raw(scaled: np.ndarray) -> np.ndarray:
         weights = scaled[:-1] / radius
         return np.append(weights, _INTERCEPT * scaled[-1] - (weights * center).sum())
 
-    def total(query: Query) -> np.ndarray:
-        return ask(query, {"center": center, "radius": np.array(radius), "head": raw(head)})
+    def total(query: Query, travel: float = 0.0) -> np.ndarray:
+        return ask(query, {"center": center, "radius": np.array(radius), "head": raw(head), "travel": np.array(travel)})
 
     # With room above it, since every longer patient is cut, and pulls the centre towards zero.
     radius = _commonest_length(total(raw_lengths), 0, np.inf) * _HALF_BIN
@@ -99,11 +144,15 @@ def fit_private_head(
     center = _shrunk(summed[:-1], noise) * radius / np.sqrt(1 - _COUNT**2) / patients
     radius = _commonest_length(total(centred_lengths), radius / _MOST_SHRINKING, 2 * radius)
     path = []
-    for query in gradients:
+    for query in later[: settings.steps]:
         head = head - _RATE * total(query) / patients
         path.append(head)
     # Where the features have few directions, steps of this size swing to and fro. The mean of two settles that.
-    return raw(np.mean(path[-2:], axis=0)), center
+    head, scores = np.mean(path[-2:], axis=0), None
+    for query in later[settings.steps :]:
+        counts = total(query, travel=_RATE * settings.steps / patients)
+        scores = Binormal.fit(counts, query.deviation * np.sqrt(noises))
+    return PrivateFit(raw(head), center, scores)
 
 
 def _commonest_length(histogram: np.ndarray, least: float, most: float) -> float:

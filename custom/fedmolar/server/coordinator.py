@@ -76,7 +76,7 @@ def _conduct(roster: Roster) -> None:
     for kind, learner in _LEARNERS.items():
         learner.train([training for training in pending if plan.learner(training) == kind], roster)
     if plan.settings.split.holds_out:
-        if any(site.sharing != "cases" for site in roster.sites.values()):
+        if not plan.bounded and any(site.sharing != "cases" for site in roster.sites.values()):
             write_json(roster.run.path / "shared.json", _gather_summaries(roster))
         if not progress.info.simulated:
             progress.say("Each site is writing its own report.")

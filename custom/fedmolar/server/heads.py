@@ -185,10 +185,11 @@ class _PrivateHead(_FederatedHead):
 
     def train_and_score(self) -> None:
         privacy, features, roster = self.settings.privacy, self.initial.features, self.roster
-        noises = sum(1 / len(roster.plan.roster) if roster.sites[site].shares_noise else 1 for site in self.cases)
+        noises = roster.noises(self.cases)
         with self._batcher.taking_part():
-            head, center = fit_private_head(
+            head, center, scores = fit_private_head(
                 lambda query, arrays: self._total("noisy", arrays, query.size(features)), privacy, features, noises
             )
+        self.histogram = scores and scores.empty_histogram(self.settings.analysis)
         self.score_global(head_weights(head, center), list(roster.sites))
         self.announce(f"fitted with epsilon {privacy.epsilon:g}", work=sum(self.cases.values()), rounds=1)

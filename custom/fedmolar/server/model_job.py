@@ -7,19 +7,25 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from threading import Lock
 
+import numpy as np
+
 from fedmolar.data.images.appearance import Appearance, pool
 from fedmolar.errors import RunFailed
 from fedmolar.models.model_file import Origin, SiteUse
 from fedmolar.models.tensor_files import Arrays, load_arrays, load_record, prefixed, save_arrays, under
+from fedmolar.privacy.bins import HELD_OUT_BINS, histogram_for
+from fedmolar.privacy.fixed_point import CASE_SUMS
+from fedmolar.privacy.private_head import held_out_query
 from fedmolar.protocol.envelopes import Answer, SiteFailure
-from fedmolar.protocol.messages import MODEL
+from fedmolar.protocol.messages import MODEL, SUMS
 from fedmolar.protocol.plan import Training
-from fedmolar.protocol.tasks import ModelReply, Score
+from fedmolar.protocol.tasks import ModelReply, Score, ScoreReply
 from fedmolar.runs.records import Result
 from fedmolar.server.initial import initial_of
 from fedmolar.server.roster import Roster
-from fedmolar.server.updates import checked
+from fedmolar.server.updates import SecureSum, checked
 from fedmolar.settings.loading import sets_epsilon
+from fedmolar_analysis.evidence.messages import NoisyHistogram
 from fedmolar_analysis.roles import POOLED
 
 
@@ -28,6 +34,7 @@ class ModelJob(ABC):
 
     Attributes:
         cases: The sites that train it, each with its number of training cases.
+        histogram: In a bounded study, the bins in which its held-out scores are to be counted.
         saved: The arrays of its checkpoint, if it is resumed.
         lock: To be held around changes to `result`, which the threads of several sites make.
     """
@@ -38,6 +45,8 @@ class ModelJob(ABC):
         self.initial, self._checkpoint = initial_of(training, roster), roster.records.checkpoint(training)
         self.result = Result.begin(training, self.settings)
         self.saved: Arrays = {}
+        finished = roster.plan.finished.get(training)
+        self.histogram = histogram_for(finished.info, finished.threshold) if finished and roster.plan.bounded else None
         if self._checkpoint.exists():
             self.saved, self.result = (
                 load_arrays(self._checkpoint),
@@ -155,13 +164,31 @@ class ModelJob(ABC):
             validate_first=validate_first,
             weights="own" if weights is None else "sent",
             appearance=self._appearance(),
+            edges=self.histogram.edges if self.histogram else [],
         )
         arrays = prefixed(MODEL, weights or {})
         answers = self.roster.ask_all(request, sites, "Its cases are left out of the results.", arrays)
         self.note(answers)
+        if self.histogram:
+            self._release(self.histogram, answers)
         with self.lock:
             self.result.scored_at = sorted({*self.result.scored_at, *answers})
             self.result.scores |= {site: one.reply.scores for site, one in answers.items() if one.reply.scores}
+
+    def _release(self, empty: NoisyHistogram, answers: Mapping[str, Answer[ScoreReply]]) -> None:
+        """Add up the sites' noisy histograms, and record that as the study's result."""
+        roster, total = self.roster, np.zeros(2 * HELD_OUT_BINS)
+        roster.require_quorum(list(answers))
+        secure = SecureSum(len(total), CASE_SUMS) if roster.plan.secure else None
+        for site, answer in answers.items():
+            if secure and site in roster.plan.roster:
+                secure.add(site, answer.arrays)
+            else:
+                total += checked(site, answer.arrays, {SUMS: total})[SUMS]
+        counts = (total + (secure.reveal() if secure else 0)).reshape(2, -1).tolist()
+        deviation = held_out_query(self.settings.privacy).deviation * roster.noises(answers) ** 0.5
+        with roster.progress.updating() as info:
+            info.released[self.training.model] = empty.model_copy(update={"counts": counts, "deviation": deviation})
 
     def _data_sites(self) -> list[str]:
         """The sites whose cases the model has learnt from, in the plan's order."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -76,6 +76,10 @@ class Roster:
         if training.home == POOLED:
             return {POOLED: sum(cases.values())}
         return {site: count for site, count in cases.items() if count and training.home in (None, site)}
+
+    def noises(self, sites: Iterable[str]) -> float:
+        """Return how many times over a noisy sum of these `sites` holds the variance that it needs."""
+        return sum(1 / self.plan.noise_sharers(site, self.sites[site].shares_noise) for site in sites)
 
     def shares_models(self, site: str) -> bool:
         """Return whether a model that `site` trains alone may leave it."""

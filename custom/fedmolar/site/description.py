@@ -43,7 +43,11 @@ def own_description(context: SiteContext, site: str) -> Description:
     """Return the description of `site`, with what the policy in `context` lets it share."""
     gate = context.gate
     shares = {"sharing": gate.level, "shares_models": gate.shares_models, "shares_noise": context.shares_noise}
-    return description_of(context.snapshot, site).model_copy(update=shares)
+    told: dict[str, object] = {"data_hash": context.data_hash(site)}
+    if context.plan.bounded and not context.simulated:  # Even a keyed hash would show that a patient has come or gone.
+        trains = site in context.plan.roster and not context.policy.test_only
+        told = {"data_hash": "", "training_cases": {0: None} if trains else {}}
+    return description_of(context.snapshot, site).model_copy(update=shares | told)
 
 
 def description_of(snapshot: Snapshot, site: str) -> Description:
@@ -68,6 +72,11 @@ def description_of(snapshot: Snapshot, site: str) -> Description:
 def _refuse_if_unfit(order: Order[Describe], description: Description) -> None:
     context, site = order.context, order.site
     check_exact_arms(context, site)
+    # So the kind of its images, which it tells, is the same with and without any one patient.
+    kinds = context.data(site).cases.reindex(columns=["crop_recipe", "source"])
+    is_mixed = kinds["crop_recipe"].nunique() > 1 or kinds["source"].eq("phantom").nunique() > 1
+    if is_mixed and context.plan.bounded and not context.simulated:
+        raise SendableError("a bounded study takes one crop recipe, and no phantoms among real images.")
     if 1 in description.training_cases.values():
         raise SendableError("it has one training case, and BatchNorm needs two. Let it take part for testing only.")
     if not description.crop_recipe:  # The server checks one that it is told.

@@ -4,28 +4,31 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from statistics import median_high
 
 import numpy as np
 
 from fedmolar.data.splits import TRAIN, VALIDATION
 from fedmolar.models.tensor_files import Arrays, prefixed, under
 from fedmolar.privacy.fixed_point import CASE_SUMS
+from fedmolar.privacy.private_head import logits_apart
 from fedmolar.protocol.envelopes import SendableError
 from fedmolar.protocol.messages import MODEL, SUMS, ComputeCost
 from fedmolar.protocol.plan import Training
 from fedmolar.protocol.tasks import FitOwnHead, HeadReply, Question, Score, ScoreReply, SumOverCases, SumsReply
+from fedmolar.runs.records import Records
 from fedmolar.site.consent import check_exact_arms
 from fedmolar.site.context import Order, SiteContext
 from fedmolar.site.features import FeatureStore
 from fedmolar.site.head_sums import PooledSums, SiteSums
 from fedmolar.site.masking import MaskedRound
-from fedmolar.site.noisy_sums import noisy_sum
+from fedmolar.site.noisy_sums import noisy_sum, with_histogram
 from fedmolar.site.results import keep_own_record, score_cases
-from fedmolar.site.sharing import Outgoing
+from fedmolar.site.sharing import Noise, Outgoing
 from fedmolar.site.state import SiteState
 from fedmolar.strategies import is_exact
 from fedmolar.training.head import Scaling, fit_head, head_vector, head_weights, logits_of
-from fedmolar_analysis.roles import POOLED
+from fedmolar_analysis.roles import COMBINED, LOCAL, POOLED
 
 # The noiseless sums that a question may want. Each takes the cases, the arrays that were sent, and the penalty.
 _EXACT_SUMS: dict[str, Callable[[SiteSums, Arrays, float], np.ndarray]] = {
@@ -45,11 +48,13 @@ def sum_over_cases(order: Order[SumOverCases]) -> Outgoing:
     for ended in running.keys() - set(request.trainings):
         del running[ended]
     sums: Arrays = {}
+    noises = []
     for place, question in enumerate(request.questions):
         if order.site in question.sites:
-            sums |= prefixed(str(place), _answer(context, order.site, question, under(str(place), order.arrays)))
-    plan, reply = context.plan, SumsReply(seconds=time.perf_counter() - started)
-    return Outgoing(reply, update=sums, masked=plan.secure, noisy=all(map(plan.is_noisy, request.trainings)))
+            arrays, noise = _answer(context, order.site, question, under(str(place), order.arrays))
+            sums |= prefixed(str(place), arrays)
+            noises += [noise] if noise else []
+    return Outgoing(SumsReply(seconds=time.perf_counter() - started), sums, masked=context.plan.secure, noise=noises)
 
 
 def fit_own_head(order: Order[FitOwnHead]) -> Outgoing:
@@ -79,11 +84,31 @@ def score(order: Order[Score]) -> Outgoing:
 
     def logits(*splits: str) -> np.ndarray:
         rows = context.rows(site, request.training, *splits)[site]
-        return logits_of(features[rows], head_vector(weights)).astype(np.float32)
+        return (logits_apart if context.plan.bounded else logits_of)(features[rows], head_vector(weights))
 
     scores = score_cases(order, weights, logits)
     reply = ScoreReply(cost=ComputeCost(seconds=time.perf_counter() - started), scores=scores)
-    return keep_own_record(order, Outgoing(reply))
+    return keep_own_record(order, with_histogram(order, Outgoing(reply)))
+
+
+def fit_at_home(context: SiteContext, site: str) -> None:
+    """Fit and score two heads that never leave `site`: its own, and the mean of that and the shared one.
+
+    It does so unasked, after the bounded study of `context`. With no validation cases, the penalty is the middle one.
+    """
+    records, features = Records(context.run_folder(site)), context.kept(FeatureStore)
+    (training,) = context.plan.planned
+    shared, ((_, weights),) = records.read_result(training), records.models(training)
+    assert shared is not None
+    cases, penalties = _cases(context, site, training, shared.encoder), context.settings.strategy.penalties
+    own = fit_head(cases, [median_high(penalties)], {}, context.tick, context.task.outputs)
+    held_out = features.read(site, training, shared.encoder)[shared.scores[site].case]
+    for arm, head in {LOCAL: own.head, COMBINED: (own.head + head_vector(weights)) / 2}.items():
+        at_home = training.model_copy(update={"arm": arm, "home": site})
+        scores = shared.scores[site].model_copy(update={"logit": logits_of(held_out, head).tolist()})
+        changes = {"training": at_home, "kind": arm, "scores": {site: scores}, "epsilon": None, "delta": None}
+        records.write_model(at_home, head_weights(head, own.scaling.center))
+        records.write_result(shared.model_copy(update=changes | {"penalty": own.penalty}))
 
 
 def _running_fits(context: SiteContext) -> dict[Training, dict[tuple[str, str], SiteSums]]:
@@ -91,15 +116,16 @@ def _running_fits(context: SiteContext) -> dict[Training, dict[tuple[str, str], 
     return {}
 
 
-def _answer(context: SiteContext, site: str, question: Question, arrays: Arrays) -> Arrays:
+def _answer(context: SiteContext, site: str, question: Question, arrays: Arrays) -> tuple[Arrays, Noise | None]:
     noisy = context.plan.is_noisy(question.training)
     if question.wanted not in (["noisy"] if noisy else _EXACT_SUMS):
         raise SendableError(f"it gives {'only noisy' if noisy else 'no such'} sums for this model.")
-    give = noisy_sum if noisy else _exact_sum
+    if noisy:
+        return noisy_sum(context, site, question, arrays)
     if not context.plan.secure:
-        return {SUMS: give(context, site, question, arrays)}
+        return {SUMS: _exact_sum(context, site, question, arrays)}, None
     round = MaskedRound(context, site, question.training, question.step, (question, arrays), counted_by_job=True)
-    return round.masked(give(context, site, question, arrays), CASE_SUMS)
+    return round.masked(_exact_sum(context, site, question, arrays), CASE_SUMS), None
 
 
 def _exact_sum(context: SiteContext, site: str, question: Question, arrays: Arrays) -> np.ndarray:

@@ -1,69 +1,83 @@
-"""A site's answers to the queries of a differentially private fit.
-
-Each is drawn once and stored. Fresh noise for a repeated query would let the server average the noise away.
-"""
+"""A site's noisy answers: the sums of a differentially private fit, and a bounded study's held-out histogram."""
 
 from __future__ import annotations
 
-from pathlib import Path
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from filelock import FileLock
 
-from fedmolar.data.splits import TRAIN
-from fedmolar.models.tensor_files import Arrays, load_arrays, load_record, save_arrays
+from fedmolar.data.splits import TEST, TRAIN
+from fedmolar.models.tensor_files import Arrays
+from fedmolar.privacy.bins import HELD_OUT_BINS, histogram_parts
+from fedmolar.privacy.fixed_point import CASE_SUMS
 from fedmolar.privacy.noise import clipped_sum, with_noise
-from fedmolar.privacy.private_head import Query, expected_shapes, patient_parts, queries
+from fedmolar.privacy.private_head import Query, expected_shapes, held_out_query, patient_parts, queries
 from fedmolar.protocol.envelopes import SendableError
-from fedmolar.protocol.messages import SUMS
+from fedmolar.protocol.messages import SUMS, Message
 from fedmolar.protocol.plan import Training
-from fedmolar.protocol.tasks import Question
-from fedmolar.site.context import SiteContext
+from fedmolar.protocol.tasks import Question, Score, ScoreReply
+from fedmolar.site.context import Order, SiteContext
 from fedmolar.site.features import FeatureStore
-from fedmolar.site.ledger import Ledger
-from fedmolar.site.masking import CHANGED_REQUEST, request_hash
-from fedmolar_analysis.files import read_json, write_json
+from fedmolar.site.masking import MaskedRound
+from fedmolar.site.owed import drawn_once
+from fedmolar.site.sharing import Noise, Outgoing
 
 
-def noisy_sum(context: SiteContext, site: str, question: Question, arrays: Arrays) -> np.ndarray:
-    """Return the one answer of `site` to `question` and its `arrays`, having charged the ledger of `context`."""
-    training = question.training
+def noisy_sum(context: SiteContext, site: str, question: Question, arrays: Arrays) -> tuple[Arrays, Noise]:
+    """Return the one answer of `site` in `context` to `question` and its `arrays`, and the noise that it holds."""
+    training, step = question.training, question.step
     features = context.kept(FeatureStore).read(site, training, question.encoder)
     series = queries(context.plan.settings_of(training).privacy)
     # An array of another shape might fit only one number of cases, and so show that number.
     shapes = {name: array.shape for name, array in arrays.items() if array.dtype == np.float64}
-    if question.step >= len(series) or shapes != expected_shapes(features.shape[1]):
+    if step >= len(series) or shapes != expected_shapes(features.shape[1]):
         raise SendableError("the task is no step of a differentially private fit.")
-    folder = context.privacy_folder(site) / training.key / "noisy"
-    folder.mkdir(parents=True, exist_ok=True)
-    stored, asked = folder / f"{question.step}.safetensors", request_hash(question, arrays)
-    with FileLock(folder / "lock"):
-        _pay_once(context, training, folder / "paid.json")
-        if not stored.exists():
-            save_arrays(stored, {SUMS: _draw(context, site, training, series[question.step], arrays, features)}, asked)
-        elif load_record(stored) != asked:
-            raise SendableError(CHANGED_REQUEST)
-        return load_arrays(stored)[SUMS]
+
+    def parts(rows: np.ndarray, labels: np.ndarray, patients: np.ndarray) -> np.ndarray:
+        return patient_parts(series[step], features[rows].astype(np.float64), labels, patients, arrays)
+
+    return _answer(context, site, training, step, series[step], (question, arrays), parts)
 
 
-def _pay_once(context: SiteContext, training: Training, receipt: Path) -> None:
-    """The receipt lies with the stored answers. If they are deleted, the model is paid for again."""
-    plan, privacy = context.plan, context.plan.settings_of(training).privacy
-    paid_for = {"privacy": privacy.model_dump(mode="json"), "noise_shared_by": plan.roster if plan.secure else []}
-    if not receipt.exists():
-        if not context.simulated:
-            Ledger(context.policy).charge(context.study_folder.name, training.key, privacy)
-        write_json(receipt, paid_for)
-    elif read_json(receipt) != paid_for:
-        raise SendableError(CHANGED_REQUEST)
+def with_histogram(order: Order[Score], outgoing: Outgoing) -> Outgoing:
+    """In a bounded study, add to `outgoing` the noisy histogram of its scores, in the bins that `order` brings."""
+    context, request, reply, plan = order.context, order.request, outgoing.reply, order.context.plan
+    if not (plan.bounded and plan.is_noisy(request.training)):
+        return outgoing
+    if len(request.edges) != HELD_OUT_BINS - 1:
+        raise SendableError("the task names no histogram of a bounded study.")
+
+    def parts(_: np.ndarray, labels: np.ndarray, patients: np.ndarray) -> np.ndarray:
+        assert isinstance(reply, ScoreReply) and reply.scores
+        return histogram_parts(np.array(reply.scores.logit), labels, patients, np.array(request.edges))
+
+    privacy, asked = plan.settings.privacy, (request, order.arrays)
+    step, query = len(queries(privacy)), held_out_query(privacy)
+    update, noise = _answer(context, order.site, request.training, step, query, asked, parts)
+    return Outgoing(reply, update, masked=True, noise=[noise])
 
 
-def _draw(
-    context: SiteContext, site: str, training: Training, query: Query, arrays: Arrays, features: np.ndarray
-) -> np.ndarray:
-    data, rows = context.data(site), context.rows(site, training, TRAIN)[site]
-    patients = pd.factorize(data.cases["patient"].to_numpy()[rows])[0]
-    parts = patient_parts(query, features[rows].astype(np.float64), data.labels[rows], patients, arrays)
-    shares = len(context.plan.roster) if context.shares_noise else 1
-    return with_noise(clipped_sum(parts), query.deviation / np.sqrt(shares))
+def _answer(
+    context: SiteContext,
+    site: str,
+    training: Training,
+    step: int,
+    query: Query,
+    asked: tuple[Message, Arrays],
+    parts: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
+) -> tuple[Arrays, Noise]:
+    """`parts` takes the cases' rows, labels and patients, and gives a row for each patient."""
+    plan, data, split = context.plan, context.data(site), TEST if query.kind == "held out" else TRAIN
+    sharers = plan.noise_sharers(site, context.shares_noise)
+    noise = Noise(model=training.key, step=step, split=split, deviation=query.deviation / sharers**0.5, sharers=sharers)
+
+    def draw() -> np.ndarray:
+        rows = context.rows(site, training, split)[site]
+        patients = pd.factorize(data.cases["patient"].to_numpy()[rows])[0]
+        return with_noise(clipped_sum(parts(rows, data.labels[rows], patients)), noise.deviation)
+
+    is_masked = plan.secure and site in plan.roster  # A site that only tests adds all the noise instead.
+    round = MaskedRound(context, site, training, step, asked, counted_by_job=True) if is_masked else None
+    values = drawn_once(context, site, training, str(step), asked, draw)
+    return round.masked(values, CASE_SUMS) if round else {SUMS: values}, noise

@@ -2,32 +2,29 @@
 
 from __future__ import annotations
 
-import hmac
-import secrets
 from collections.abc import Callable
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from fedmolar.data.snapshot import SiteData
 from fedmolar.data.splits import TRAIN
-from fedmolar.protocol.messages import CaseList, Description
+from fedmolar.protocol.messages import CaseList
 from fedmolar.protocol.tasks import DescribeReply, ModelReply, Reply, ScoreReply, SumsReply
-from fedmolar.site.folder import pinned
 
 
 class Redaction:
-    """For the site whose cases `data` returns. The key of its data's hash is kept in `site_folder`."""
+    """For the site whose cases `data` returns."""
 
-    def __init__(self, data: Callable[[], SiteData], site_folder: Path) -> None:
-        self._data, self._secret_file = data, site_folder / "hash.key"
+    def __init__(self, data: Callable[[], SiteData]) -> None:
+        self._data = data
 
     def apply(self, reply: Reply) -> None:
         """Redact `reply`. Its parts are replaced and none is changed, since the site's own records hold them too."""
         if isinstance(reply, DescribeReply):
-            reply.description = self._description(reply.description)
+            hidden = {"training_cases": dict.fromkeys(reply.description.training_cases), "fixed_split": False}
+            reply.description = reply.description.model_copy(update=hidden)
             reply.counts = [count for count in reply.counts if count.split != TRAIN]
             reply.cases = reply.cases and self._cases(reply.cases)
         if isinstance(reply, ScoreReply) and reply.scores:
@@ -43,13 +40,6 @@ class Redaction:
     def _held_out(self) -> np.ndarray:
         """The cases that some fold scores. They are numbered afresh, since gaps would count the others."""
         return np.flatnonzero(np.any([splits != TRAIN for splits in self._data().splits.values()], axis=0))
-
-    def _description(self, description: Description) -> Description:
-        """Whoever knows all patients but one could test a guess against a plain hash. This one shows only a change."""
-        secret = pinned(self._secret_file, secrets.token_hex(32))
-        keyed = hmac.new(secret.encode(), description.data_hash.encode(), "sha256").hexdigest()
-        hidden = {"training_cases": dict.fromkeys(description.training_cases), "data_hash": keyed, "fixed_split": False}
-        return description.model_copy(update=hidden)
 
     def _cases(self, cases: CaseList) -> CaseList:
         def held_out(values: list) -> list:

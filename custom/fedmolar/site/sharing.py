@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,8 +19,8 @@ from fedmolar.site.policy import SitePolicy
 from fedmolar.site.redaction import Redaction
 
 _LEVELS: tuple[SharingLevel, ...] = get_args(SharingLevel)
-_SECURE, _EPSILON = "secure sums", "epsilon"
-_BOTH = (_SECURE, _EPSILON)
+_SECURE, _EPSILON, _BOUNDED = "secure sums", "epsilon", "bounded"
+_BOTH, _ALL = (_SECURE, _EPSILON), (_SECURE, _EPSILON, _BOUNDED)
 
 
 class Part(NamedTuple):
@@ -30,6 +30,7 @@ class Part(NamedTuple):
         level: The least sharing level that lets it out.
         even_under: The protections under which it still leaves. Under secure sums, a sum over training cases must
             travel masked, as an update. Under an epsilon, `Redaction` takes the training cases out of what leaves.
+            In a bounded study a part leaves only if, after that, it depends on no patient.
         words: What it is, for the site's own people.
     """
 
@@ -41,12 +42,12 @@ class Part(NamedTuple):
 # A part that is not listed here never leaves.
 PARTS = {
     "offer": Part(
-        "summaries", _BOTH, "Under secure sums, the site's certificate, a signed public key and a random token"
+        "summaries", _ALL, "Under secure sums, the site's certificate, a signed public key and a random token"
     ),
     "update_norm": Part("summaries", (_SECURE,), "Under secure sums, the length of each update"),
     "description": Part(
         "summaries",
-        _BOTH,
+        _ALL,
         "What the site shares, its number of training cases, class names, crop recipe and one hash of all its data",
     ),
     "counts": Part("summaries", _BOTH, "The number of cases of each class in each split"),
@@ -56,12 +57,12 @@ PARTS = {
     "curve": Part("summaries", (_SECURE,), "Training loss, and validation loss, accuracy and AUC, by epoch"),
     "cost": Part(
         "summaries",
-        _BOTH,
+        _ALL,
         "The device's model name and whether its GPU works, precision, threads, images trained on and seconds spent",
     ),
-    "seconds": Part("summaries", _BOTH, "The time spent on each sum of an exact arm"),
+    "seconds": Part("summaries", _ALL, "The time spent on each sum of an exact arm"),
     "penalty": Part("summaries", _BOTH, "The penalty that a head of the site's own was fitted with"),
-    "error": Part("summaries", _BOTH, "After an error, its kind; the full text stays in the site's errors.log"),
+    "error": Part("summaries", _ALL, "After an error, its kind; the full text stays in the site's errors.log"),
     "summaries": Part(
         "summaries",
         _BOTH,
@@ -77,6 +78,24 @@ PARTS = {
 }
 
 
+class Noise(NamedTuple):
+    """What the log says of one noisy sum, so that anyone can work out the site's epsilon from it.
+
+    Attributes:
+        model: The key of the model that it is for.
+        step: Its place in that model's series. A step that is sent again holds the same values.
+        split: Whose sum it is. One patient of that split can move it by a length of 1 at most.
+        deviation: Of the Gaussian noise that this site added to each value.
+        sharers: How many sites' noise, each as much, the guarantee counts on.
+    """
+
+    model: str
+    step: int
+    split: str
+    deviation: float
+    sharers: int
+
+
 @dataclass
 class Outgoing:
     """What a task would like to send for one site."""
@@ -86,7 +105,7 @@ class Outgoing:
     own_model: Arrays = field(default_factory=dict)
     rarest: Mapping[str, int] = field(default_factory=dict)  # `SiteContext.rarest` of each split behind the curve.
     masked: bool = False  # Whether `update` is.
-    noisy: bool = False  # Whether `update` has the noise of differential privacy.
+    noise: Sequence[Noise] = ()  # That of differential privacy in `update`.
 
 
 class Gate:
@@ -99,6 +118,7 @@ class Gate:
         secure: Whether the study has secure sums.
         private: Whether it has an epsilon.
         redaction: A real site's, under an epsilon.
+        bounded: Whether it is a real site's in a bounded study.
     """
 
     def __init__(
@@ -109,8 +129,9 @@ class Gate:
         secure: bool = False,
         private: bool = False,
         redaction: Redaction | None = None,
+        bounded: bool = False,
     ) -> None:
-        self._protections = {name for name, is_on in ((_SECURE, secure), (_EPSILON, private)) if is_on}
+        self._protections = {name for name, is_on in zip(_ALL, (secure, private, bounded), strict=True) if is_on}
         self.log, self._redaction = log, redaction
         self.level = min(policy.sharing, asked.sharing, key=_LEVELS.index)
         self.shares_models = policy.share_local_models and asked.share_local_models and not self._protections
@@ -141,10 +162,11 @@ class Gate:
                 reply.cost = reply.cost.model_copy(update={"images": 0})
         if self._redaction:
             self._redaction.apply(reply)
-        applied = {_SECURE: outgoing.masked, _EPSILON: outgoing.noisy}
+        applied = {_SECURE: outgoing.masked, _EPSILON: outgoing.noise, _BOUNDED: outgoing.noise}
         update = outgoing.update if all(applied[protection] for protection in self._protections) else {}
         arrays = update | (outgoing.own_model if self.shares_models or pooled else {})
-        self._record(heading, reply.parts(), arrays)
+        noted = {"noise": [noise._asdict() for noise in outgoing.noise]} if outgoing.noise else {}
+        self._record({**heading, **noted}, reply.parts(), arrays)
         return Answer(reply, arrays)
 
     def release_error(self, cause: str, heading: Mapping[str, object]) -> str:

@@ -1,0 +1,103 @@
+"""The two noisy histograms of a bounded study: how a site counts, and how the server places the second one's bins."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import least_squares
+from scipy.special import ndtr, ndtri
+
+from fedmolar.models.model_file import ModelInfo
+from fedmolar_analysis.evidence.messages import NoisyHistogram
+from fedmolar_analysis.options import AnalysisOptions
+
+# Logits, for the training patients. They widen outwards, since the noise in a small study's head spreads its scores.
+FIRST_EDGES = np.sinh(np.linspace(-2.5, 2.5, 11))
+HELD_OUT_BINS = 8  # More would each add noise, and fewer would tie more pairs.
+_USUAL_AUC = 0.8
+
+
+def histogram_parts(
+    scores: np.ndarray, labels: np.ndarray, patients: np.ndarray, edges: np.ndarray, classes: int = 2
+) -> np.ndarray:
+    """Return each patient's part in a histogram of classes x bins, as a row that adds up to 1.
+
+    A patient's cases share that weight. Cutting the row's length instead would favour cases that fall into different
+    bins, and so bias the AUC.
+
+    Args:
+        scores: Of the cases. A NaN counts in the last bin.
+        labels: Theirs.
+        patients: Each case's patient, numbered from 0.
+        edges: Between the bins. A score on an edge counts above it.
+        classes: How many there are.
+    """
+    cases = np.bincount(patients)
+    parts = np.zeros((len(cases), classes, len(edges) + 1))
+    np.add.at(parts, (patients, labels, (~(scores[:, None] < edges)).sum(axis=1)), 1 / cases[patients])
+    return parts.reshape(len(cases), classes * (len(edges) + 1))
+
+
+@dataclass(frozen=True)
+class Binormal:
+    """Scores that are normal in each class. Four numbers are about all that a noisy histogram can tell.
+
+    Attributes:
+        middle: Between the two classes' means.
+        spread: The standard deviation within a class.
+        separation: How many of those the positive class's mean lies above the other's.
+        log_odds: Of a positive case.
+    """
+
+    middle: float
+    spread: float
+    separation: float
+    log_odds: float
+
+    @classmethod
+    def fit(cls, counts: np.ndarray, deviation: float) -> Binormal:
+        """Fit to the `counts` in the bins of `FIRST_EDGES`, whose noise has this `deviation`."""
+
+        def misfit(guess: np.ndarray) -> np.ndarray:
+            middle, log_spread, separation, *sizes = guess
+            below = ndtr((FIRST_EDGES - middle) / np.exp(log_spread) + np.array([[0.5], [-0.5]]) * separation)
+            expected = np.array(sizes)[:, None] * np.diff(below, prepend=0, append=1)
+            # The last three are a weak prior, which decides only where the counts are all noise.
+            return np.append((expected.ravel() - counts) / deviation, [middle / 2, log_spread, separation - 1])
+
+        sizes = counts.reshape(2, -1).sum(axis=1).clip(2)
+        found = least_squares(misfit, [0, 0, 1, *sizes], bounds=([-20, -4, -6, 1, 1], np.inf)).x.tolist()
+        return cls(found[0], float(np.exp(found[1])), found[2], float(np.log(found[4] / found[3])))
+
+    def edges(self, threshold: float | None) -> list[float]:
+        """Return those of bins that two equal classes would fill evenly, with the nearest moved to `threshold`."""
+        quantiles = ndtri(np.arange(1, HELD_OUT_BINS) / HELD_OUT_BINS)
+        edges = self.middle + self.spread * np.hypot(1, self.separation / 2) * quantiles
+        if threshold is not None:
+            edges[np.abs(edges - threshold).argmin()] = threshold
+        return edges.tolist()
+
+    def empty_histogram(self, options: AnalysisOptions) -> NoisyHistogram:
+        """Return the bins, the threshold by the rule in `options`, and the calibration that these scores call for."""
+        lower = ndtri(min(options.sensitivity, 0.999)) - self.separation / 2
+        # Rounded as logits are, so that a case exactly on it is called as `fedmolar predict` calls it.
+        threshold = float(np.float32(self.middle - self.spread * lower * (options.threshold_rule == "sensitivity")))
+        slope = self.separation / self.spread
+        return NoisyHistogram(
+            edges=self.edges(threshold),
+            threshold=threshold,
+            rule=options.threshold_rule,
+            slope=slope if slope > 0 else None,
+            intercept=self.log_odds - slope * self.middle if slope > 0 else None,
+        )
+
+
+def histogram_for(model: ModelInfo, threshold: float | None) -> NoisyHistogram:
+    """Return bins around a finished `model`'s `threshold`, where its calibration and its AUC at home put its scores."""
+    home, slope = model.at_home, model.slope or 1
+    auc = (home and (home.auc.value or home.within_site_auc.value)) or _USUAL_AUC
+    log_odds = float(np.log((home.positives + 1) / (home.cases - home.positives + 1))) if home else 0
+    separation = float(np.sqrt(2) * ndtri(np.clip(auc, 0.6, 0.99)))
+    edges = Binormal((log_odds - (model.intercept or 0)) / slope, separation / slope, separation, 0).edges(threshold)
+    return NoisyHistogram(edges=edges, threshold=threshold, slope=model.slope, intercept=model.intercept)
