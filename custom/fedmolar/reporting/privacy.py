@@ -13,6 +13,11 @@ from fedmolar.settings.loading import sets_epsilon, variants_of
 from fedmolar.settings.schema import PrivacySettings
 from fedmolar.strategies import ARMS, CENTRALIZED
 
+_BOUNDED = (
+    "If the listed hospitals are real and at most one helps the coordinator, all that this study sends, apart from "
+    "whether and when {who}, is differentially private for each patient id, at epsilon {epsilon:g} and delta {delta}."
+)
+
 
 class _Guarantee(NamedTuple):
     """Of one model of a variant, or of the whole study."""
@@ -33,6 +38,8 @@ def guarantees(info: RunInfo) -> list[_Guarantee]:
         against_one = epsilon_of(cost_against_one(cost, sites), delta) if shared else None
         return _Guarantee(covers, models, epsilon_of(cost, delta), delta, against_one)
 
+    if settings.privacy.bounded:
+        return [_Guarantee("all that the sites sent", 1, settings.privacy.epsilon or 0, settings.privacy.delta, None)]
     private = {name: variant.privacy for name, variant in variants_of(settings).items() if variant.privacy.epsilon}
     if not private:
         return []
@@ -45,6 +52,11 @@ def guarantees(info: RunInfo) -> list[_Guarantee]:
         *(guarantee(names[name], 1, cost, private[name].delta) for name, cost in costs.items()),
         guarantee("the study", each * len(costs), each * sum(costs.values()), delta),
     ]
+
+
+def promise(privacy: PrivacySettings, who: str = "you answer") -> str:
+    """Return the one sentence that is true of a bounded study with these `privacy` settings, as told to `who`."""
+    return _BOUNDED.format(who=who, epsilon=privacy.epsilon, delta=f"{privacy.delta:g}".replace("e-0", "e-"))
 
 
 def rounded_up(epsilon: float) -> str:
@@ -71,37 +83,49 @@ def privacy_notes(info: RunInfo) -> Iterator[str]:
     variants = variants_of(info.settings).values()
     arms = {arm for variant in variants for arm in variant.arms} - {CENTRALIZED}
     protected = info.settings.privacy.secure_sum or all(variant.privacy.epsilon for variant in variants)
-    if protected and any(arm in ARMS and ARMS[arm].personalised for arm in arms):
+    if protected and not info.settings.privacy.bounded and any(arm in ARMS and ARMS[arm].personalised for arm in arms):
         yield "For privacy, a site's own model stays at that site, and is scored only there."
 
 
 def privacy_methods(info: RunInfo) -> Iterator[str]:
-    """Yield a sentence for the methods if the run that `info` describes has secure sums."""
-    if info.settings.privacy.secure_sum:
-        yield (
-            "The sites' updates were added by secure aggregation with pairwise masks (Bonawitz et al., 2017), so that "
-            "the server learned only their sum."
-        )
+    """Yield sentences for the methods, on the protections of the run that `info` describes."""
+    privacy = info.settings.privacy
+    if privacy.bounded and info.released:
+        yield "Held-out patients gave only one noisy histogram of their scores, and every interval includes its noise."
+    if _has_secure_sums(info):
+        yield "Secure aggregation (Bonawitz et al., 2017) let the server learn only the sum of the sites' updates."
+
+
+def _has_secure_sums(info: RunInfo) -> bool:
+    """A bounded study does without them where too few sites train."""
+    privacy, sites = info.settings.privacy, sum(site.trains for site in info.sites.values())
+    return privacy.secure_sum and not (privacy.bounded and sites < LEAST_ROSTER)
 
 
 def private_fit(privacy: PrivacySettings) -> str:
     """Return the description of the arm `exact` under these `privacy` settings."""
-    shared = "shared between the sites that had approved the roster, and added in full by the others"
-    who = shared if privacy.secure_sum else "added in full by each site"
+    shared = "shared between the sites that had approved a roster of three or more, and else added in full by each"
     return (
-        f"The exact arm was fitted under differential privacy for a training patient (epsilon {privacy.epsilon:g}, "
-        f"delta {privacy.delta:g}, accounted with dp-accounting), so it is not the head that pooling would give. Three "
-        f"noisy sums found the features' centre and scale, and {privacy.steps} steps of full-batch gradient descent "
-        f"followed, with no penalty. Each patient's part in each sum was clipped, and Gaussian noise was {who}."
+        f"The shared head was fitted under differential privacy (epsilon {privacy.epsilon:g}, delta {privacy.delta:g}), "
+        f"from three sums for the features' centre and scale, and {privacy.steps} steps of full-batch gradient descent. "
+        + "A histogram of the training patients' scores then set its threshold and calibration. "
+        * privacy.bounded
+        + "Each patient's part in each sum was clipped, and Gaussian noise was "
+        f"{shared if privacy.secure_sum else 'added in full by each site'}."
     )
 
 
 def privacy_limits(info: RunInfo) -> Iterator[str]:
     """Yield what is protected in the run that `info` describes, and what is not."""
     secure, private = info.settings.privacy.secure_sum, sets_epsilon(info.settings)
-    if private:
+    if bounded := info.settings.privacy.bounded:
+        yield (
+            f"{promise(info.settings.privacy, 'a site answers')} That leaves out a patient with two ids or at two "
+            "sites, other studies of the same patients, and each hospital's own models and report."
+        )
+    elif private:
         yield from _limits_of_epsilon(info)
-    if secure:
+    if secure and not bounded:
         yield (
             "Secure sums hide which site an update came from. By themselves they do not limit what the sum or the "
             "model reveals about a patient, nor hide the counts, curves and results that each site sends. The server "
