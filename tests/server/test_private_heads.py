@@ -31,7 +31,7 @@ def test_the_fit_learns_whatever_the_features_scale_and_offset(features, scale):
         total = clipped_sum(patient_parts(query, cases[:600], labels[:600], np.arange(600) // 2, arrays))
         return total + query.deviation * rng.normal(size=len(total))
 
-    head, center = fit_private_head(ask, PrivacySettings(epsilon=4), features, noises=1)
+    head, center, _ = fit_private_head(ask, PrivacySettings(epsilon=4), features, noises=1)
     assert roc_auc_score(labels[600:], cases[600:] @ head[:-1]) > 0.86  # The best possible is 0.92.
     assert np.linalg.norm(center - cases.mean(0)) < 0.15 * np.linalg.norm(cases.mean(0))
 

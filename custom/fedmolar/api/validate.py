@@ -39,7 +39,14 @@ _SETTINGS = (
     "data.classes",
 )
 _SETTINGS_HERE = (*_SETTINGS, *DATA_READING, "run.device")
-_SETTINGS_AT_SITES = (*_SETTINGS, "federation.sharing", "federation.quorum", "federation.timeout")
+_SETTINGS_AT_SITES = (
+    *_SETTINGS,
+    "federation.sharing",
+    "federation.quorum",
+    "federation.timeout",
+    "privacy.epsilon",
+    "privacy.delta",
+)
 
 
 def validate(
@@ -146,8 +153,10 @@ def _for_models(settings: Settings, files: Mapping[Path, FinishedModel], allowed
     own = {"classes": None if classes == task_of(None).classes else classes, "ordered": first.info.ordered}
     data = settings.data.model_copy(update=own)
     refuse_other_views(list(files.values()), first.info.view)
+    # A validation trains nothing, so an epsilon can only be meant for the patients that it scores.
+    privacy = settings.privacy.model_copy(update={"bounded": settings.privacy.epsilon is not None})
     return settings.model_copy(
-        update={"data": data, "image": first.info.image, "view": ViewSettings(name=first.info.view)}
+        update={"data": data, "privacy": privacy, "image": first.info.image, "view": ViewSettings(name=first.info.view)}
     )
 
 

@@ -40,6 +40,11 @@ class Query:
         """Return how many values the sum over training patients has, for a head on so many `features`."""
         return {"lengths": len(_LENGTHS), "scores": 2 * (len(FIRST_EDGES) + 1)}.get(self.kind, features + 1)
 
+    def shapes(self, features: int) -> dict[str, tuple[int, ...]]:
+        """Return those of the arrays that come with it, for a head on so many `features`."""
+        shapes = {"center": (features,), "radius": (), "head": (features + 1,)}
+        return shapes | {"travel": ()} if self.kind == "scores" else shapes
+
 
 def queries(settings: PrivacySettings) -> list[Query]:
     """Return all that one fit may ask, in order. Their costs add up to that of the epsilon in `settings`."""
@@ -54,11 +59,6 @@ def queries(settings: PrivacySettings) -> list[Query]:
 def held_out_query(settings: PrivacySettings) -> Query:
     """Return the one sum over held-out patients. None of them trains, so it has the whole epsilon in `settings`."""
     return Query("held out", cost_of(settings.epsilon, settings.delta) ** -0.5)
-
-
-def expected_shapes(features: int) -> dict[str, tuple[int, ...]]:
-    """Return the shapes of the arrays that come with every query, for a head on so many `features`."""
-    return {"center": (features,), "radius": (), "head": (features + 1,), "travel": ()}
 
 
 @np.errstate(all="ignore")
@@ -81,7 +81,7 @@ def patient_parts(
         features: Of the cases, in float64.
         labels: Theirs.
         patients: Each case's patient, numbered from 0.
-        asked: The arrays of `expected_shapes`.
+        asked: Those of `query.shapes`. `travel` is how far all steps together move the head for a part of length 1.
     """
     cases, centred = np.bincount(patients), features - asked["center"]
 
@@ -134,8 +134,8 @@ def fit_private_head(
         weights = scaled[:-1] / radius
         return np.append(weights, _INTERCEPT * scaled[-1] - (weights * center).sum())
 
-    def total(query: Query, travel: float = 0.0) -> np.ndarray:
-        return ask(query, {"center": center, "radius": np.array(radius), "head": raw(head), "travel": np.array(travel)})
+    def total(query: Query, **more: np.ndarray) -> np.ndarray:
+        return ask(query, {"center": center, "radius": np.array(radius), "head": raw(head), **more})
 
     # With room above it, since every longer patient is cut, and pulls the centre towards zero.
     radius = _commonest_length(total(raw_lengths), 0, np.inf) * _HALF_BIN
@@ -150,7 +150,7 @@ def fit_private_head(
     # Where the features have few directions, steps of this size swing to and fro. The mean of two settles that.
     head, scores = np.mean(path[-2:], axis=0), None
     for query in later[settings.steps :]:
-        counts = total(query, travel=_RATE * settings.steps / patients)
+        counts = total(query, travel=np.array(_RATE * settings.steps / patients))
         scores = Binormal.fit(counts, query.deviation * np.sqrt(noises))
     return PrivateFit(raw(head), center, scores)
 

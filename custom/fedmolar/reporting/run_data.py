@@ -17,6 +17,7 @@ from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.settings.loading import sets_epsilon, variants_of
 from fedmolar.settings.schema import PrivacySettings, Settings
 from fedmolar.strategies import ARMS, CENTRALIZED, LOCAL, model_name
+from fedmolar_analysis.evidence.noisy import NoisyEvidence
 from fedmolar_analysis.evidence.predictions import read_run
 from fedmolar_analysis.evidence.protocol import OperatingPoint, TrainingEvidence
 from fedmolar_analysis.evidence.summaries import SentBySite, parse_shared, read_summaries
@@ -51,7 +52,7 @@ class RunData:
         info, predictions, shared = folder.read_info(), folder.read_table("predictions.csv"), folder.read_shared()
         if not info.settings.split.holds_out:
             raise InputError(f"The run in {folder.path} held no case out, so it has no results.")
-        if predictions is None and shared is None:
+        if predictions is None and shared is None and not info.released:
             raise InputError(
                 f"{folder.path} has no predictions.csv to report on; its status is {info.status}. "
                 "Finish the run with --resume."
@@ -59,7 +60,7 @@ class RunData:
         history, updates, similarity, models = (
             folder.read_table(f"training/{name}.csv") for name in ("history", "updates", "similarity", "models")
         )
-        sent = parse_shared(shared or {}) if predictions is None else None
+        sent = parse_shared(shared) if predictions is None and shared is not None else None
         declared = info.stages[0].settings if info.stages else info.settings
         info.settings = info.settings.model_copy(update={"analysis": questions or info.settings.analysis})
         split = folder.read_table("split.csv")
@@ -93,6 +94,8 @@ class RunData:
         """Return the evidence of each variant, fold and seed."""
         options = self.info.settings.analysis
         options = options.model_copy(update={"subgroups": tuple(map(column_key, options.subgroups))})
+        if self.info.released:
+            return [NoisyEvidence(self.info.released, self.info.settings.seeds[0], options)]
         if self.predictions is None:
             return read_summaries(self.shared or {}, options, self.kinds, self.info.task)
         predictions = self.predictions_with([*options.subgroups, "subclass"])

@@ -114,9 +114,9 @@ class SiteContext:
     def gate(self) -> Gate:
         """The way out for all that this client sends."""
         folder, plan = Path(self.policy.folder), self.plan
-        redaction = Redaction(lambda: self.data(self.client), folder) if self.hides_training_cases else None
-        log = None if self.simulated else folder / "sent.jsonl"
-        return Gate(self.policy, plan.settings.federation, log, plan.secure, plan.private, redaction)
+        redaction = Redaction(lambda: self.data(self.client)) if self.hides_training_cases else None
+        log, bounded = (None, False) if self.simulated else (folder / "sent.jsonl", plan.bounded)
+        return Gate(self.policy, plan.settings.federation, log, plan.secure, plan.private, redaction, bounded)
 
     @cached_property
     def snapshot(self) -> Snapshot:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from statistics import median_high
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from fedmolar.protocol.envelopes import SendableError
 from fedmolar.protocol.messages import MODEL, SUMS, ComputeCost
 from fedmolar.protocol.plan import Training
 from fedmolar.protocol.tasks import FitOwnHead, HeadReply, Question, Score, ScoreReply, SumOverCases, SumsReply
-from fedmolar.runs.records import Records
 from fedmolar.site.consent import check_exact_arms
 from fedmolar.site.context import Order, SiteContext
 from fedmolar.site.features import FeatureStore
@@ -28,7 +26,7 @@ from fedmolar.site.sharing import Noise, Outgoing
 from fedmolar.site.state import SiteState
 from fedmolar.strategies import is_exact
 from fedmolar.training.head import Scaling, fit_head, head_vector, head_weights, logits_of
-from fedmolar_analysis.roles import COMBINED, LOCAL, POOLED
+from fedmolar_analysis.roles import POOLED
 
 # The noiseless sums that a question may want. Each takes the cases, the arrays that were sent, and the penalty.
 _EXACT_SUMS: dict[str, Callable[[SiteSums, Arrays, float], np.ndarray]] = {
@@ -89,26 +87,6 @@ def score(order: Order[Score]) -> Outgoing:
     scores = score_cases(order, weights, logits)
     reply = ScoreReply(cost=ComputeCost(seconds=time.perf_counter() - started), scores=scores)
     return keep_own_record(order, with_histogram(order, Outgoing(reply)))
-
-
-def fit_at_home(context: SiteContext, site: str) -> None:
-    """Fit and score two heads that never leave `site`: its own, and the mean of that and the shared one.
-
-    It does so unasked, after the bounded study of `context`. With no validation cases, the penalty is the middle one.
-    """
-    records, features = Records(context.run_folder(site)), context.kept(FeatureStore)
-    (training,) = context.plan.planned
-    shared, ((_, weights),) = records.read_result(training), records.models(training)
-    assert shared is not None
-    cases, penalties = _cases(context, site, training, shared.encoder), context.settings.strategy.penalties
-    own = fit_head(cases, [median_high(penalties)], {}, context.tick, context.task.outputs)
-    held_out = features.read(site, training, shared.encoder)[shared.scores[site].case]
-    for arm, head in {LOCAL: own.head, COMBINED: (own.head + head_vector(weights)) / 2}.items():
-        at_home = training.model_copy(update={"arm": arm, "home": site})
-        scores = shared.scores[site].model_copy(update={"logit": logits_of(held_out, head).tolist()})
-        changes = {"training": at_home, "kind": arm, "scores": {site: scores}, "epsilon": None, "delta": None}
-        records.write_model(at_home, head_weights(head, own.scaling.center))
-        records.write_result(shared.model_copy(update=changes | {"penalty": own.penalty}))
 
 
 def _running_fits(context: SiteContext) -> dict[Training, dict[tuple[str, str], SiteSums]]:

@@ -23,6 +23,7 @@ from fedmolar.protocol.tasks import ModelReply, Score, ScoreReply, SettleOwnMode
 from fedmolar.site.compute import Compute
 from fedmolar.site.context import Order
 from fedmolar.site.masking import MaskedRound
+from fedmolar.site.noisy_sums import with_histogram
 from fedmolar.site.results import DIVERGED, keep_own_record, score_cases
 from fedmolar.site.sharing import Outgoing
 from fedmolar.site.state import SiteState
@@ -93,10 +94,12 @@ def score(order: Order[Score]) -> Outgoing:
 
     def logits_in(*splits: str) -> np.ndarray:
         images = work.compute.examples(request.training, order.site, *splits).images
-        return logits(work.network, images, context.tick, context.policy.winograd)
+        # One at a time in a bounded study, so that no image changes the last bits of another's score.
+        batches = [images[row : row + 1] for row in range(len(images))] if context.plan.bounded else [images]
+        return np.concatenate([logits(work.network, one, context.tick, context.policy.winograd) for one in batches])
 
-    scores = score_cases(order, weights, logits_in)
-    return keep_own_record(order, Outgoing(work.reply(ScoreReply, scores=scores), rarest=work.rarest))
+    reply = work.reply(ScoreReply, scores=score_cases(order, weights, logits_in))
+    return keep_own_record(order, with_histogram(order, Outgoing(reply, rarest=work.rarest)))
 
 
 class _Work:
