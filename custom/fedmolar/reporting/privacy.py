@@ -106,8 +106,8 @@ def private_fit(privacy: PrivacySettings) -> str:
     """Return the description of the arm `exact` under these `privacy` settings."""
     shared = "shared between the sites that had approved a roster of three or more, and else added in full by each"
     return (
-        f"The shared head was fitted under differential privacy (epsilon {privacy.epsilon:g}, delta {privacy.delta:g}), "
-        f"from three sums for the features' centre and scale, and {privacy.steps} steps of full-batch gradient descent. "
+        f"The shared head was fitted under differential privacy (epsilon {privacy.epsilon:g}, delta {privacy.delta:g}) "
+        f"from three sums for the features' centre and scale, and {privacy.steps} full-batch gradient steps. "
         + "A histogram of the training patients' scores then set its threshold and calibration. "
         * privacy.bounded
         + "Each patient's part in each sum was clipped, and Gaussian noise was "
