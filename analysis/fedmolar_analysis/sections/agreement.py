@@ -13,15 +13,18 @@ from fedmolar_analysis.render.wording import count, listing, number, with_interv
 from fedmolar_analysis.stats.kappa import pairwise_kappas
 
 
-def agreement_sections(ratings: pd.DataFrame, categories: Sequence[str], reading: str) -> list[Section]:
+def agreement_sections(
+    ratings: pd.DataFrame, categories: Sequence[str], reading: str, ordered: bool = True
+) -> list[Section]:
     """Return the answer, the results and the methods of a report on raters.
 
     Args:
         ratings: A column for each rater, of places in `categories`, with -1 for no rating.
         categories: In their order.
         reading: Sentences on how the ratings were read, for the methods.
+        ordered: Whether the categories are grades, so that kappa is weighted.
     """
-    pairs = pairwise_kappas(ratings, len(categories))
+    pairs, kind = pairwise_kappas(ratings, len(categories), ordered), "quadratic-weighted" if ordered else "unweighted"
     matrix = pd.DataFrame(np.nan, ratings.columns, ratings.columns)
     for pair in pairs.itertuples():
         matrix.loc[pair.first, pair.second] = matrix.loc[pair.second, pair.first] = pair.kappa
@@ -37,15 +40,15 @@ def agreement_sections(ratings: pd.DataFrame, categories: Sequence[str], reading
     summary = pairs["kappa"].agg(["count", "mean", "median", "min", "max"]).to_frame().T
     summary = summary.rename(columns={"count": "pairs"}).astype({"pairs": int})
     methods = (
-        f"Agreement was measured by Cohen's κ with quadratic weights for each pair of raters, on the images that both "
-        f"rated. {reading} Neighbouring categories count as one step apart. The 95% intervals use the large-sample "
+        f"Agreement was measured by Cohen's {kind} κ for each pair of raters, on the images that both rated. {reading} "
+        f"{'Neighbouring categories count as one step apart. ' * ordered}The 95% intervals use the large-sample "
         "variance of Fleiss, Cohen and Everitt (1969), treat images as independent, and are rough below about "
         f"{16 * len(categories) ** 2} images."
     )
-    answer: list[Block] = [*_answer(pairs, matrix.mean(), len(ratings))]
+    answer: list[Block] = [*_answer(pairs, matrix.mean(), len(ratings), kind)]
     if pairs["kappa"].notna().any():
         answer.append(
-            Figure(matrix_figure(matrix, "Quadratic-weighted κ", 0.4), "agreement", "κ for each pair of raters.")
+            Figure(matrix_figure(matrix, f"{kind.capitalize()} κ", 0.4), "agreement", "κ for each pair of raters.")
         )
     tables = [
         ReportTable(summary, "agreement-summary", "κ over all pairs."),
@@ -55,12 +58,12 @@ def agreement_sections(ratings: pd.DataFrame, categories: Sequence[str], reading
     return [Section("Answer", answer), Section("Results", tables), Section("Methods", [Paragraph(methods)])]
 
 
-def _answer(pairs: pd.DataFrame, means: pd.Series, images: int) -> list[Paragraph]:
+def _answer(pairs: pd.DataFrame, means: pd.Series, images: int, kind: str) -> list[Paragraph]:
     kappas, start = pairs["kappa"].dropna(), f"{count(len(means), 'rater')} rated {count(images, 'image')}."
     if kappas.empty:
         return [Paragraph(f"{start} No pair has a kappa: {pairs['note'].iloc[0]}.", kind="answer")]
     text = (
-        f"{start} Over {count(len(kappas), 'pair')}, quadratic-weighted kappa has a mean of {number(kappas.mean())}, "
+        f"{start} Over {count(len(kappas), 'pair')}, {kind} kappa has a mean of {number(kappas.mean())}, "
         f"a median of {number(kappas.median())} and a range of {number(kappas.min())} to {number(kappas.max())}."
     )
     if missing := len(pairs) - len(kappas):

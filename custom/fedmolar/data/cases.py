@@ -16,6 +16,7 @@ from fedmolar_analysis.results.records import ReferenceStandard
 from fedmolar_analysis.task import Task
 
 COLUMNS = ("image", "label", "site", "patient", "split", "subclass")
+REREAD = "reread"  # The column in which `fedmolar review` marks the cases to be labelled again.
 _LISTED_PROBLEMS = 200
 
 

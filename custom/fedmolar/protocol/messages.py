@@ -30,6 +30,7 @@ class Description(Message):
     fixed_split: bool  # Whether the manifest gives every case's split, so that seed and fold move no test case.
     classes: tuple[str, ...]
     phantoms: bool
+    reviewed: bool = False  # Whether its manifest comes from `fedmolar review`.
     crop_recipe: str | None = None
     view: str = Field(WIDE, pattern="^[a-z]{1,20}$")
 

@@ -30,6 +30,11 @@ def case_id(site: str, place: int) -> str:
     return f"{site}/{place + 1}"
 
 
+def case_ids(cases: pd.DataFrame) -> list[str]:
+    """Return the id of each of a snapshot's `cases`."""
+    return list(map(case_id, cases["site"], cases.groupby("site").cumcount()))
+
+
 def case_place(case: str) -> int:
     """Return the place at its site of the `case` with this id."""
     return int(case.rpartition("/")[2]) - 1
@@ -37,9 +42,7 @@ def case_place(case: str) -> int:
 
 def split_table(snapshot: Snapshot, only: str | None = None) -> pd.DataFrame:
     """Return the `snapshot`'s cases of all sites or `only` one, once for each fold, with all their columns."""
-    cases = snapshot.cases
-    places = cases.groupby("site").cumcount()
-    named = cases.assign(case=[case_id(site, place) for site, place in zip(cases["site"], places, strict=True)])
+    named = snapshot.cases.assign(case=case_ids(snapshot.cases))
     table = pd.concat([named.assign(split=splits, fold=fold) for fold, splits in snapshot.splits.items()])
     table = (table if only is None else table[table["site"] == only]).reset_index(drop=True)
     return table[_SPLIT_COLUMNS + [column for column in table if column not in _SPLIT_COLUMNS]]

@@ -60,10 +60,12 @@ class Key(BaseModel):
     format: Literal[1] = 1
     task: Literal["classes", "boxes"]
     classes: tuple[str, ...] | None = None  # The user's own, in place of the paper's.
+    ordered: bool = True  # False for more than two classes that are no grades.
     placed: bool = False  # Crops are shown with their place in the radiograph.
     source: str  # The manifest or the radiographs' folder, relative to the labelling folder.
     cases: list[Case] = []
     packs: list[Pack] = []
+    kept: list[dict[str, str]] = []  # In a review, the manifest's rows that are not read again.
 
     @property
     def noun(self) -> str:

@@ -117,4 +117,5 @@ def _next_step(key: Key, folder: Path, result: Path) -> str:
             f"To have the molars of other radiographs found: fedmolar locator {given} --out FILE"
         )
     classes = ["--set", f"data.classes={json.dumps(key.classes, ensure_ascii=False)}"] if key.classes else []
+    classes += ["--set", "data.ordered=true"] if len(key.classes or ()) > 2 and key.ordered else []
     return f"Next: {shlex.join(['fedmolar', 'check', str(result), *classes])}"

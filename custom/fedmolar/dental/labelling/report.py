@@ -61,7 +61,7 @@ def merge_sections(
         shared = [decision.readings for decision in decisions if len(decision.readings) > 1]
         places = pd.DataFrame({name: [key.place_of(each.get(name, UNREADABLE)) for each in shared] for name in raters})
         scale = f"The categories are {', '.join(key.scale)}, and an answer of unreadable is no rating."
-        paired, _, how = agreement_sections(places, key.scale, scale + ("" if key.classes else _DIGITS))
+        paired, _, how = agreement_sections(places, key.scale, scale + ("" if key.classes else _DIGITS), key.ordered)
         answer += paired.blocks[1:]  # Its first sentence is among the headlines.
         methods += how.blocks
     return [Section("Answer", answer), Section("Results", results), Section("Methods", methods)]

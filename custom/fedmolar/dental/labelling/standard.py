@@ -87,6 +87,7 @@ def reference_standard(
         "task": key.task,
         "classes": None if key.task == "boxes" else list(key.labels.classes),
         "scale": None if key.task == "boxes" else list(key.scale),
+        "ordered": key.ordered,
         "raters": [
             {"name": work.pack.rater, "pictures": len(work.pack.cases), "answered": len(work.answers)} for work in works
         ],
@@ -123,8 +124,8 @@ def _kappas(pairs: Sequence[tuple[Answer, Answer]], key: Key) -> tuple[Record, i
     rated = [pair for pair in pairs if UNREADABLE not in pair]
     places = np.array([[key.place_of(pair[side]) for pair in rated] for side in (0, 1)])
     labels = np.array([[key.labels.classes.index(key.label_of(str(pair[side]))) for pair in rated] for side in (0, 1)])
-    kappa = quadratic_kappa(places[0], places[1], len(key.scale))
-    on_label = quadratic_kappa(labels[0], labels[1], len(key.labels.classes))
+    kappa = quadratic_kappa(places[0], places[1], len(key.scale), key.ordered)
+    on_label = quadratic_kappa(labels[0], labels[1], len(key.labels.classes), ordered=False)
     figures = {"kappa": kappa.value, "low": kappa.low, "high": kappa.high, "label_kappa": on_label.value}
     # JSON has no NaN.
     return {name: None if value is None or math.isnan(value) else value for name, value in figures.items()}, len(rated)
@@ -140,6 +141,10 @@ def _description(standard: Record, key: Key) -> str:
         did = "corrected suggested boxes of" if corrects else "drew boxes around"
         did += " the lower third molars on"
     sentences = [f"{raters} {did} {read}, in random order and without file names or each other's answers."]
+    if key.kept:
+        sentences.append(
+            f"They were chosen with a model's help, and {len(key.kept):,} others kept their earlier label."
+        )
     if standard["shared"]:
         same = "the same label"
         if key.task == "boxes":

@@ -25,7 +25,7 @@ def manifest(key: Key, decisions: Sequence[Decision], folder: Path, out: Path) -
             row = {"image": relative(folder / case.path, out), "label": label, "subclass": decision.subclass}
             rows.append(row | case.cells | _origin(decision))
     columns = ["image", "label", *([] if key.classes else ["subclass"]), *key.cases[0].cells]
-    return pd.DataFrame(rows, columns=[*columns, "labelled_by", "decided_by"])
+    return pd.DataFrame([*rows, *key.kept], columns=[*columns, "labelled_by", "decided_by"])
 
 
 def boxes(key: Key, decisions: Sequence[Decision]) -> pd.DataFrame:
