@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fedmolar.api.forecast import forecast_study, power_of
 from fedmolar.data.cases import Manifest
 from fedmolar.data.checks import count_cases
 from fedmolar.data.splits import TEST
@@ -16,10 +17,8 @@ from fedmolar.dental.study_data import check_data
 from fedmolar.errors import InputError
 from fedmolar.progress import phase
 from fedmolar.settings.schema import Settings
-from fedmolar_analysis.stats.verdicts import detectable_difference
 
-_AUC, _CORRELATION, _WITHIN_PATIENT = 0.8, 0.5, 0.5
-_TOO_WIDE = 0.3  # From 0.8, a larger difference would reach chance.
+_WITHIN_PATIENT = 0.5
 
 
 @dataclass(frozen=True)
@@ -56,6 +55,8 @@ def check_study(paths: Sequence[Path], settings: Settings) -> Check:
 
 
 def _power(manifest: Manifest, settings: Settings) -> str:
+    if settings.privacy.bounded:
+        return " ".join(forecast_study(settings, manifest.cases["site"].value_counts().tolist()).lines)
     tested = manifest.cases[np.any([split == TEST for split in manifest.splits.values()], axis=0)]
     endpoint = manifest.task.endpoints[0]
     positives = int(endpoint.answers(tested["label"].to_numpy()).sum())
@@ -65,16 +66,7 @@ def _power(manifest: Manifest, settings: Settings) -> str:
         return f"{size} It gives no AUC."
     per_patient = tested.groupby(["site", "patient"]).size()
     design_effect = 1 + _WITHIN_PATIENT * ((per_patient**2).sum() / len(tested) - 1)
-    difference = detectable_difference(_AUC, _CORRELATION, positives / design_effect, negatives / design_effect)
-    shows = f"can show a difference in AUC of about {difference:.2g}"
-    if difference > _TOO_WIDE:
-        shows = "is too small to show a difference in AUC"
-    sentences = [
-        size,
-        f"It {shows}, with 80% power at the 5% level.",
-        f"That assumes AUCs near {_AUC}, a correlation of {_CORRELATION} between the two models' AUCs, and one of "
-        f"{_WITHIN_PATIENT} between a patient's cases. Models that are more alike show smaller differences.",
-    ]
-    if difference > settings.analysis.margin and len(settings.split.chosen_folds) < settings.split.folds:
-        sentences.append(f"The margin is {settings.analysis.margin:g}; split.fold=all would test every case.")
-    return " ".join(sentences)
+    return (
+        f"{size} {power_of(settings, positives / design_effect, negatives / design_effect)} "
+        f"A patient's cases are taken to correlate by {_WITHIN_PATIENT}."
+    )

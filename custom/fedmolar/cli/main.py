@@ -26,7 +26,7 @@ _GROUPS: dict[str, list[Any]] = {
     ],
     "Studying": [studies.demo, studies.run, studies.report, studies.finalize, from_tables.analyze, studies.jobs],
     "Using a model": [predict.predict, studies.validate, export.export],
-    "Real sites": [studies.poc, keys.provision, keys.keys, site.site, studies.submit],
+    "Real sites": [studies.poc, keys.provision, keys.keys, site.site, studies.submit, studies.status],
 }
 
 

@@ -13,7 +13,7 @@ Manifests = Annotated[
     typer.Argument(metavar="MANIFEST...", help="A table of images and labels, or a folder of classes; or one a site."),
 ]
 Config = Annotated[
-    str, typer.Option(metavar="PRESET|FILE", help="paper, exact, tuned, demo, or a YAML file of settings.")
+    str, typer.Option(metavar="PRESET|FILE", help="paper, exact, private, tuned, demo, or a YAML file of settings.")
 ]
 Overrides = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting; VALUE is YAML. Repeatable.")

@@ -1,5 +1,7 @@
 """The commands that conduct a study, on this machine or at real sites, and those that take a finished one further."""
 
+import re
+import sys
 from datetime import datetime
 from itertools import count, takewhile
 from pathlib import Path
@@ -10,10 +12,12 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from fedmolar.cli.options import Columns, Config, Manifests, Overrides, Resume, with_columns
-from fedmolar.errors import InputError
+from fedmolar.errors import InputError, RunFailed
 from fedmolar.imports import slow_imports
 from fedmolar.progress import phase, say
 
+_POC_COHORT = ["phantoms.sites=3", "phantoms.scale=1"]
+_CoordinatorKit = Annotated[Path, typer.Argument(help="The coordinator's startup kit.")]
 _RunOut = Annotated[Path, typer.Option(help="The run folder: new or empty, unless you resume.")]
 _NewOut = Annotated[Path, typer.Option(help="A new or empty folder.")]
 _Sites = Annotated[
@@ -168,33 +172,78 @@ def jobs(
 
 
 def submit(
-    kit: Annotated[Path, typer.Argument(help="The coordinator's startup kit.")],
+    kit: _CoordinatorKit,
     out: _RunOut,
     site: _Sites = None,
-    config: Config = "paper",
+    config: Annotated[
+        str | None,
+        typer.Option(metavar="PRESET|FILE", help="Unset, private; with --resume, the settings that the study has."),
+    ] = None,
     overrides: Overrides = None,
+    cases: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N,N,...",
+            help="Roughly how many cases each site has, to be told first what the study can show. A terminal asks.",
+        ),
+    ] = None,
     resume: Resume = False,
 ) -> None:
-    """Run a study on a running federation of real sites, follow it, and write its report."""
-    from fedmolar.settings import load_settings
+    """Run a study at the real sites of a running federation once they approve it, and write its report."""
+    from fedmolar.runs.folder import RunFolder
+    from fedmolar.settings.loading import load_settings, overridden
 
-    settings = load_settings(config, overrides or [])
+    resumed = resume and RunFolder(out).info_file.exists()
+    if resumed and config is None:
+        settings = overridden(RunFolder(out).read_info().settings.model_dump(mode="json"), overrides or [])
+    else:
+        settings = load_settings(config or "private", overrides)
+    if cases is None and not resumed and sys.stdin.isatty():
+        cases = typer.prompt("Roughly how many cases has each site (as in 400,250,900; Enter skips)", "", show_default=False)
+    if cases and not re.fullmatch(r"( *[1-9]\d{0,6} *(,|$))+", cases):
+        raise InputError(f"--cases takes one whole number for each site, as in 400,250,900, but got {cases}.")
     with slow_imports():
+        from fedmolar.api.forecast import announce
         from fedmolar.api.submit import submit_study
 
+    announce(settings, [int(size) for size in re.findall(r"\d+", cases or "")])
     _show_results(submit_study(kit, out, settings, site or [], resume).path)
 
 
-def poc(
-    out: Annotated[Path | None, typer.Option(help="A new or empty folder. Without it, a new one under runs/.")] = None,
-    sharing: Annotated[str, typer.Option(help="The sites' level: summaries, histograms or cases.")] = "histograms",
-    config: Config = "demo",
-    overrides: Overrides = None,
+def status(
+    kit: _CoordinatorKit,
+    job: Annotated[str, typer.Argument(help="The start of one job's id.", show_default=False)] = "",
+    abort: Annotated[bool, typer.Option("--abort", help="End that job, or the only one that is running.")] = False,
 ) -> None:
-    """Try a real federation on this machine: a server and three phantom sites on loopback, with mutual TLS."""
-    from fedmolar.api.poc import run_trial
+    """As the coordinator, see the connected sites, the newest jobs and the approvals that they wait for."""
+    from fedmolar.api.status import show_status
 
-    _show_results(run_trial(out or _new_folder("poc"), sharing, config, overrides or []).path)
+    show_status(kit, job, abort)
+
+
+def poc(
+    manifests: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[MANIFEST]...", help="Each of its sites gets a kit. Without one, three phantom sites."),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="A new or empty folder. Without it, a new one under runs/.")] = None,
+    sharing: Annotated[
+        str | None,
+        typer.Option(help="The sites' level. Unset, summaries as in a real kit; without a manifest, histograms."),
+    ] = None,
+    config: Annotated[
+        str | None, typer.Option(metavar="PRESET|FILE", help="Unset, private as in submit; without a manifest, demo.")
+    ] = None,
+    overrides: Overrides = None,
+    columns: Columns = None,
+) -> None:
+    """Rehearse a study at real sites on this machine: a server and a kit for each site on loopback, with mutual TLS."""
+    from fedmolar.api.poc import rehearse
+    from fedmolar.settings import load_settings
+
+    preset, level, cohort = ("private", "summaries", []) if manifests else ("demo", "histograms", _POC_COHORT)
+    settings = load_settings(config or preset, [*cohort, *with_columns(overrides, columns)])
+    _show_results(rehearse(manifests or [], out or _new_folder("poc"), settings, sharing or level).path)
 
 
 def _new_folder(kind: str) -> Path:
@@ -212,6 +261,8 @@ def _show_results(path: Path) -> None:
         say(f"No case was held out, so there is no report. Models: {folder.models}")
         return
     title, rows = closing_table(folder)
+    if rows.empty:
+        raise RunFailed(f"The study gave no test result. {path / 'report.html'} says why.")
     table = Table(*(Column(name, overflow="fold") for name in rows), title=title, title_justify="left", box=None)
     for row in rows.itertuples(index=False):
         table.add_row(*row)

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from enum import Enum, auto
 from functools import partial
 from pathlib import Path
@@ -35,7 +36,7 @@ _LOGIN_SECONDS = 30
 _COMMAND_SECONDS = 15
 _CLOSING_SECONDS = 45
 _DOWNLOAD_SILENCE_SECONDS = 90  # NVFlare's own 5 s are too few for the first megabyte on a slow link.
-_DOWNLOAD_ATTEMPTS = 3
+_DOWNLOAD_ATTEMPTS, _LISTED_JOBS = 3, 10
 _WAITING = (RunStatus.SUBMITTED, RunStatus.APPROVED)
 _UNFINISHED = (*_WAITING, RunStatus.DISPATCHED, RunStatus.RUNNING)
 _REFUSALS = (api_spec.AuthorizationError, api_spec.InvalidJobDefinition, api_spec.JobNotFound)
@@ -122,7 +123,12 @@ class Admin:
         """Return the state of the job `job_id`."""
         return self._ask(partial(_look_up, job_id=job_id))[0]
 
-    @phase("Training")
+    def jobs(self, id_prefix: str = "") -> dict[str, tuple[JobState, str]]:
+        """Return the newest jobs whose id begins with `id_prefix`, by id, each with its state and a line on it."""
+        listed = self._ask(lambda session: session.list_jobs(False, _LISTED_JOBS, id_prefix or None, reverse=True))
+        return {job[JobMetaKey.JOB_ID]: self._describe(job[JobMetaKey.JOB_ID]) for job in listed}
+
+    @phase("Following the job")
     def follow(self, job_id: str, start_seconds: float, count_rounds: Callable[[int], None]) -> JobEnd:
         """Show a job's progress until it ends.
 
@@ -149,11 +155,11 @@ class Admin:
                 raise RunFailed(f"The job did not start. {' '.join(meta.get(JobMetaKey.SCHEDULE_HISTORY, [])[-1:])}")
             stats = self._stats(job_id) if status is RunStatus.RUNNING else {}
             if stats:
-                count_rounds(stats["rounds_done"])
                 for event in stats["events"]:
                     if event["number"] >= shown:
                         say(event["text"], event.get("done"))
                         shown = event["number"] + 1
+                count_rounds(stats["rounds_done"])
             if stats is None or stats.get("complete"):
                 deadline = min(deadline, time.monotonic() + _CLOSING_SECONDS)
             if time.monotonic() > deadline:
@@ -204,6 +210,13 @@ class Admin:
             say("The server answers again.")
         return answer
 
+    def _describe(self, job_id: str) -> tuple[JobState, str]:
+        state, meta = self._ask(partial(_look_up, job_id=job_id))
+        events = (self._stats(job_id) or {}).get("events") if state is JobState.ACTIVE else None
+        status = "cut off by a restart" if state is JobState.LOST else meta[JobMetaKey.STATUS].lower()
+        began = f"{datetime.fromtimestamp(meta[JobMetaKey.SUBMIT_TIME]):%Y-%m-%d %H:%M}"
+        return state, f"{began}  {meta[JobMetaKey.JOB_NAME]}: {status}. {events[-1]['text'] if events else ''}".strip()
+
     def _stats(self, job_id: str) -> dict[str, Any] | None:
         """None once the job's process has ended. Empty while it is starting or ending, or if it does not answer."""
         assert self._session is not None
@@ -216,7 +229,7 @@ class Admin:
 
 
 @contextmanager
-def connect(kit: Path, patience: float) -> Iterator[Admin]:
+def connect(kit: Path, patience: float = _LOGIN_SECONDS) -> Iterator[Admin]:
     """Yield a session with the server of the coordinator's `kit`, which outlasts gaps of `patience` seconds."""
     try:
         config = read_json(kit / "startup" / "fed_admin.json")["admin"]

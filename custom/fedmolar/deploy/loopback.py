@@ -1,4 +1,4 @@
-"""A real, provisioned federation on this machine's loopback interface, with phantoms at each site."""
+"""A real, provisioned federation on this machine's loopback interface, with phantoms or a user's own data."""
 
 from __future__ import annotations
 
@@ -12,14 +12,17 @@ from typing import Any, Self
 
 import yaml
 
+from fedmolar.data.snapshot import Snapshot
 from fedmolar.dental.phantoms import site_names, write_cohort
 from fedmolar.deploy.admin import connect
 from fedmolar.deploy.kits import provision, template
 from fedmolar.errors import RunFailed
 from fedmolar.processes import Supervised
-from fedmolar.settings.schema import PhantomSettings
+from fedmolar.settings.schema import PhantomSettings, Settings
+from fedmolar.settings.loading import variants_of
+from fedmolar.imports import is_import_path
 from fedmolar.site.policy import SITE_FILE
-from fedmolar_analysis.files import write_text
+from fedmolar_analysis.files import safe_name, write_text
 
 _START_SECONDS = 120
 
@@ -29,17 +32,17 @@ class LoopbackFederation:
 
     Args:
         folder: Where they write, which the caller holds.
-        phantoms: The sites and their data.
+        data: The sites and their cases, or the phantoms to draw.
         policy: Changes to every site's policy.
     """
 
-    def __init__(self, folder: Path, phantoms: PhantomSettings, policy: dict[str, Any]) -> None:
-        self.folder = folder.resolve()
-        self._port = _free_port()
-        self.kits = provision(_project(site_names(phantoms), self._port), self.folder / "kits")
+    def __init__(self, folder: Path, data: Snapshot | PhantomSettings, policy: dict[str, Any]) -> None:
+        sites = list(data.sites) if isinstance(data, Snapshot) else site_names(data)
+        self.folder, project = folder.resolve(), trial_project([safe_name(site) for site in sites])
+        self._port, self.kits = project["participants"][0]["fed_learn_port"], provision(project, self.folder / "kits")
         self._processes: dict[Path, Supervised] = {}
-        for kit in self.kits.sites:
-            manifest = write_cohort(self.folder / "data" / kit.name, phantoms, only=[kit.name])
+        for site, kit in zip(sites, self.kits.sites, strict=True):
+            manifest = write_site_data(self.folder / "data" / kit.name, site, data)
             self.change_policy(kit, manifest=str(manifest), **policy)
 
     def change_policy(self, kit: Path, **changes: Any) -> None:
@@ -76,18 +79,10 @@ class LoopbackFederation:
         if kit in self._processes:
             return
         command = [sys.executable, "-m", f"nvflare.private.fed.app.{role}.{role}_train", "-m", str(kit)]
-        command += [
-            "-s",
-            f"fed_{role}.json",
-            "--set",
-            "secure_train=true",
-            "config_folder=config",
-            "org=poc",
-            *variables,
-        ]
+        command += ["-s", f"fed_{role}.json", "--set", "secure_train=true", "config_folder=config", "org=poc"]
         home = self.folder / "home"
         home.mkdir(exist_ok=True)
-        self._processes[kit] = Supervised(command, self.folder / f"{kit.name}.log", kit, _home_environment(home))
+        self._processes[kit] = Supervised([*command, *variables], self.folder / f"{kit.name}.log", kit, _environment(home))
 
     def _pause(self, deadline: float) -> None:
         for kit, process in self._processes.items():
@@ -98,7 +93,7 @@ class LoopbackFederation:
         time.sleep(0.5)
 
 
-def _home_environment(home: Path) -> dict[str, str]:
+def _environment(home: Path) -> dict[str, str]:
     """Keeps NVFlare's settings out of the user's own home folder. Downloaded weights and tokens are still found."""
     cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
     return {
@@ -110,27 +105,34 @@ def _home_environment(home: Path) -> dict[str, str]:
     }
 
 
-def trial_project(sites: list[str], admin: str) -> dict[str, Any]:
-    """Return a project of these `sites` and this `admin` on a free loopback port, for someone else to start."""
-    project = _project(sites, _free_port())
-    project["participants"][-1]["name"] = admin
-    return project
-
-
-def _project(sites: list[str], port: int) -> dict[str, Any]:
-    project = yaml.safe_load(template("project.yml"))
-    project["participants"] = [
+def trial_project(sites: list[str], admin: str = "coordinator@example.org") -> dict[str, Any]:
+    """Return a project of these `sites` and this `admin`, on a free loopback port."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    participants = [
         # Under any other name NVFlare's server listens on every interface.
         {"name": "localhost", "type": "server", "org": "poc", "fed_learn_port": port},
         *({"name": site, "type": "client", "org": "poc"} for site in sites),
-        {"name": "coordinator@example.org", "type": "admin", "org": "poc", "role": "project_admin"},
+        {"name": admin, "type": "admin", "org": "poc", "role": "project_admin"},
     ]
-    return project
+    return yaml.safe_load(template("project.yml")) | {"participants": participants}
 
 
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+def write_site_data(folder: Path, site: str, data: Snapshot | PhantomSettings) -> Path:
+    """Write the manifest of one `site` of `data` into `folder`, and return it. A user's images stay where they are."""
+    if isinstance(data, PhantomSettings):
+        return write_cohort(folder, data, only=[site])
+    cases = data.sites[site].cases
+    labels = cases["subclass"].where(cases["subclass"] != "", [data.classes[label] for label in cases["label"]])
+    kept = cases.filter(regex=r"^(image|site|patient|split|source|crop_recipe|roi_\w+)$").assign(label=labels)
+    write_text(folder / "manifest.csv", kept.to_csv(index=False))
+    return folder / "manifest.csv"
+
+
+def own_policy(settings: Settings) -> dict[str, Any]:
+    """Return the policy keys of a site on the user's own machine, which computes and imports as the `settings` say."""
+    names = {name for each in variants_of(settings).values() for name in (each.model.name, *each.arms)}
+    return settings.run.model_dump(exclude={"processes"}) | {"allow_imports": sorted(filter(is_import_path, names))}
 
 
 def _accepts_connections(port: int) -> bool:
