@@ -63,4 +63,6 @@ def test_the_interval_of_three_sites_with_ten_test_cases_covers_the_truth():
         for one in together(sites, layout).sent.values()
         for model in range(2)
     ]
-    assert np.mean([one.low <= truth <= one.high for one in estimates]) == pytest.approx(0.955, abs=0.03)
+    assert np.mean([one.low <= truth <= one.high for one in estimates]) >= 0.95
+    values, variances = zip(*((one.value, one.variance) for one in estimates), strict=True)
+    assert np.mean(values) == pytest.approx(truth, abs=0.02) and 1 < np.mean(variances) / np.var(values) < 1.5
