@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping
 
 from fedmolar.data.fingerprint import study_hash
 from fedmolar.errors import InputError, RunFailed
 from fedmolar.inference.suitability import refuse_other_recipes, refuse_other_views, validation_cautions
-from fedmolar.protocol.envelopes import SiteFailure
+from fedmolar.protocol.envelopes import AWAITS_APPROVAL, SiteFailure
 from fedmolar.protocol.messages import Description
 from fedmolar.protocol.overlap import check_overlap
 from fedmolar.protocol.plan import refuse_arms_that_need_every_site
@@ -18,7 +19,9 @@ from fedmolar.runs.model_files import refuse_training_images
 from fedmolar.server.initial import initial_model, write_initial_models
 from fedmolar.server.roster import Roster
 from fedmolar.settings.schema import WIDE
+from fedmolar_analysis.render.wording import listing
 
+_LONGEST_PAUSE = 15  # Seconds between two questions to a site that has not approved.
 PHANTOM_NOTICE = "The data are phantoms: synthetic images, which say nothing about patients."
 
 
@@ -27,9 +30,8 @@ def meet_sites(roster: Roster) -> None:
     plan, progress = roster.plan, roster.progress
     if plan.secure:
         _agree_on_keys(roster)
-    # With a quorum the study may go on without some, and a site's refusal comes when it is asked to describe itself.
-    if not (progress.info.simulated or roster.quorum):
-        _propose(roster)
+    if not progress.info.simulated:
+        _await_approvals(roster)
     done = [] if progress.info.simulated else roster.records.results()
     scored = {site: [result.training for result in done if site in result.scored_at] for site in plan.sites}
     answers = roster.ask_all(Describe(scored=scored), plan.sites, "The study goes on without it.")
@@ -60,14 +62,28 @@ def _agree_on_keys(roster: Roster) -> None:
     roster.progress.say(f"{len(offers)} sites have agreed on keys for secure sums.")
 
 
-def _propose(roster: Roster) -> None:
+def _await_approvals(roster: Roster) -> None:
     """Hear every site out, so that each has seen the study, and the coordinator learns all refusals at once."""
-    refusals: dict[str, list[str]] = {}
-    for site, outcome in roster.ask_each(Propose(), roster.plan.sites, tolerant=True).items():
-        if isinstance(outcome, SiteFailure):
-            refusals.setdefault(outcome.cause, []).append(site)
-    if refusals:
-        raise RunFailed(" ".join(str(SiteFailure(sites, cause)) for cause, sites in refusals.items()))
+    plan, started, shown = roster.plan, time.monotonic(), ""
+    while True:
+        outcomes = roster.ask_each(Propose(), plan.sites, tolerant=True)
+        refusals = {site: one.cause for site, one in outcomes.items() if isinstance(one, SiteFailure)}
+        waiting = {site: cause for site, cause in refusals.items() if AWAITS_APPROVAL in cause}
+        waited = time.monotonic() - started
+        # With a quorum the study may go on without some, whose refusal comes when they are to describe themselves.
+        ending = {} if roster.quorum else refusals
+        if not waiting or ending.keys() - waiting.keys() or waited >= plan.approval_seconds:
+            break
+        # Sites that were asked the same give the same code, so there is one hint unless something is wrong.
+        hints = " ".join(dict.fromkeys(cause.partition(f"{AWAITS_APPROVAL}. ")[2] for cause in waiting.values()))
+        if (news := f"Waiting for {listing(waiting, len(waiting))} to approve. {hints}") != shown:
+            roster.progress.say(shown := news)
+        time.sleep(min(1 + waited / 60, _LONGEST_PAUSE))
+    if ending:
+        alike = {cause: [site for site in ending if ending[site] == cause] for cause in ending.values()}
+        raise RunFailed(" ".join(str(SiteFailure(sites, cause)) for cause, sites in alike.items()))
+    if shown:
+        roster.progress.say("The study is approved.")
 
 
 def _agree_on_view(roster: Roster) -> None:
