@@ -19,7 +19,6 @@ from fedmolar.runs.model_files import refuse_training_images
 from fedmolar.server.initial import initial_model, write_initial_models
 from fedmolar.server.roster import Roster
 from fedmolar.settings.schema import WIDE
-from fedmolar_analysis.render.wording import listing
 
 _LONGEST_PAUSE = 15  # Seconds between two questions to a site that has not approved.
 PHANTOM_NOTICE = "The data are phantoms: synthetic images, which say nothing about patients."
@@ -76,7 +75,7 @@ def _await_approvals(roster: Roster) -> None:
             break
         # Sites that were asked the same give the same code, so there is one hint unless something is wrong.
         hints = " ".join(dict.fromkeys(cause.partition(f"{AWAITS_APPROVAL}. ")[2] for cause in waiting.values()))
-        if (news := f"Waiting for {listing(waiting, len(waiting))} to approve. {hints}") != shown:
+        if (news := f"Waiting for {', '.join(waiting)} to approve. {hints}") != shown:
             roster.progress.say(shown := news)
         time.sleep(min(1 + waited / 60, _LONGEST_PAUSE))
     if ending:
