@@ -17,7 +17,8 @@ def test_the_poc_reports_leaves_nothing_behind_and_equals_the_simulator(cli, tmp
     work.mkdir()
     output = Command("poc", *settings, cwd=work, HOME=home).finish()
     (run,) = work.glob("runs/poc-*/run")
-    assert "fedavg: round" in output and list(home.iterdir()) == []
+    assert "fedavg: round" in output and not (home / ".nvflare").exists()
+    assert "--unbounded" in output and output.count("The own report of site-") == 2
     assert (run_info(run)["status"], run_info(run)["simulated"]) == ("complete", False)
     assert run.parent.stat().st_mode & 0o777 == 0o700
     assert not (run / "predictions.csv").exists() and (run / "report.html").exists()

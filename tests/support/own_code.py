@@ -11,7 +11,7 @@ from torch import nn
 
 from fedmolar.strategies import Strategy
 
-CULPRIT = "site-2"
+CULPRIT = os.environ.get("CULPRIT", "site-2")
 
 
 def tiny_network(num_classes):

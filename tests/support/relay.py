@@ -14,10 +14,11 @@ _PACKET_BYTES = 16 * 1024
 @contextmanager
 def relayed(name, bits_per_second=None):
     """A federation that is provisioned meanwhile leads this participant through a relay, which is given by its name."""
-    relays, direct_project = {}, loopback._project
+    relays, direct_project = {}, loopback.trial_project
 
-    def relayed_project(sites, port):
-        project = direct_project(sites, port)
+    def relayed_project(sites):
+        project = direct_project(sites)
+        port = project["participants"][0]["fed_learn_port"]
         for participant in project["participants"]:
             if participant["name"] == name:
                 relays[name] = Relay(port, bits_per_second)
@@ -25,7 +26,7 @@ def relayed(name, bits_per_second=None):
         return project
 
     try:
-        with patch.object(loopback, "_project", relayed_project):
+        with patch.object(loopback, "trial_project", relayed_project):
             yield relays
     finally:
         for relay in relays.values():
