@@ -115,7 +115,8 @@ class StudyPlan(BaseModel):
     settings: Settings
     models: tuple[FinishedModel, ...] = ()  # If there are any, the study is their validation, and nothing trains.
     view: str = WIDE  # That of the data, which each site finds for itself. The settings cover either case.
-    # The server alone obeys these two.
+    # The server alone obeys these three.
+    approval_seconds: int = 0  # How long it waits for the sites to approve the study.
     pins: dict[str, Pin] = Field(default_factory=dict)  # By variant, the initial weights that it must find.
     allow_training_images: bool = False  # Whether a validation goes on with cases that trained one of its models.
 
@@ -260,7 +261,7 @@ class StudyPlan(BaseModel):
     @cached_property
     def terms(self) -> str:
         """A hash of all that the study asks of sites. It leaves out its id, and how the work is carried out."""
-        left_out: dict[str, Any] = dict.fromkeys(["id", "view", "pins", "allow_training_images"], True)
+        left_out: dict[str, Any] = dict.fromkeys(["id", "view", "approval_seconds", "pins", "allow_training_images"], True)
         left_out["settings"] = {"run": True, "federation": {"timeout"}}
         return digest(self.model_dump(mode="json", exclude=left_out))
 
