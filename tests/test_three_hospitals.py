@@ -120,7 +120,7 @@ def test_the_tutorial_waits_for_approvals_and_gives_everyone_the_model_and_the_r
     assert auc in output and model.epsilon == 4 and model.at_home.auc.low < model.at_home.auc.high
     for clinic in CLINICS:
         (own,) = (hosts.records(clinic) / "studies").iterdir()
-        assert re.fullmatch(rf"molars-\d{{4}}-\d\d-\d\d-\w{{8}}", own.name) and str(date.today().year) in own.name
+        assert re.fullmatch(r"molars-\d{4}-\d\d-\d\d-\w{8}", own.name) and str(date.today().year) in own.name
         assert read_model_info(own / "model.safetensors") == model and auc in (own / "report.html").read_text()
         assert len((hosts.records(clinic) / "ledger.jsonl").read_text().splitlines()) == 1
     assert_nothing_leaked(hosts, run)

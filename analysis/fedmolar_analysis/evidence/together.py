@@ -63,7 +63,9 @@ def _sums(rows: pd.DataFrame, models: Sequence[str]) -> np.ndarray:
 def _summary(total: np.ndarray, models: Sequence[str], min_cases: int) -> dict[str, Any]:
     size = len(models)
     counts, calls, products = np.split(total, [_COUNTS, len(total) - (size + 2) ** 2])
-    cases, patients, retested = (dict(zip(CLASSES, row, strict=True)) for row in counts.astype(int).reshape(3, 2).tolist())
+    cases, patients, retested = (
+        dict(zip(CLASSES, row, strict=True)) for row in counts.astype(int).reshape(3, 2).tolist()
+    )
     products, rarer = products.reshape(size + 2, size + 2), min(patients.values())
     won, pairs = products[-1, :size], products[-1, size]
     if min(cases.values()) < min_cases or rarer < 2 or not pairs:

@@ -17,7 +17,7 @@ _LEAST_TESTED = 10  # Five of each class, which sites ask for by default.
 
 
 def announce(settings: Settings, sizes: Sequence[int]) -> None:
-    """Say what `forecast_study` gives for `settings` and `sizes`, if there are any. Refuse a study that shows nothing."""
+    """Say what `forecast_study` gives for `settings` and `sizes`, if any. Refuse a study that can show nothing."""
     if not sizes:
         return
     if (expected := forecast_study(settings, sizes)).hopeless:

@@ -199,7 +199,9 @@ def submit(
     else:
         settings = load_settings(config or "private", overrides)
     if cases is None and not resumed and sys.stdin.isatty():
-        cases = typer.prompt("Roughly how many cases has each site (as in 400,250,900; Enter skips)", "", show_default=False)
+        cases = typer.prompt(
+            "Roughly how many cases has each site (as in 400,250,900; Enter skips)", "", show_default=False
+        )
     if cases and not re.fullmatch(r"( *[1-9]\d{0,6} *(,|$))+", cases):
         raise InputError(f"--cases takes one whole number for each site, as in 400,250,900, but got {cases}.")
     with slow_imports():

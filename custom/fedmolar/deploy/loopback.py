@@ -17,10 +17,10 @@ from fedmolar.dental.phantoms import site_names, write_cohort
 from fedmolar.deploy.admin import connect
 from fedmolar.deploy.kits import provision, template
 from fedmolar.errors import RunFailed
-from fedmolar.processes import Supervised
-from fedmolar.settings.schema import PhantomSettings, Settings
-from fedmolar.settings.loading import variants_of
 from fedmolar.imports import is_import_path
+from fedmolar.processes import Supervised
+from fedmolar.settings.loading import variants_of
+from fedmolar.settings.schema import PhantomSettings, Settings
 from fedmolar.site.policy import SITE_FILE
 from fedmolar_analysis.files import safe_name, write_text
 
@@ -82,7 +82,9 @@ class LoopbackFederation:
         command += ["-s", f"fed_{role}.json", "--set", "secure_train=true", "config_folder=config", "org=poc"]
         home = self.folder / "home"
         home.mkdir(exist_ok=True)
-        self._processes[kit] = Supervised([*command, *variables], self.folder / f"{kit.name}.log", kit, _environment(home))
+        self._processes[kit] = Supervised(
+            [*command, *variables], self.folder / f"{kit.name}.log", kit, _environment(home)
+        )
 
     def _pause(self, deadline: float) -> None:
         for kit, process in self._processes.items():

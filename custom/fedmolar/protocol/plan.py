@@ -261,7 +261,9 @@ class StudyPlan(BaseModel):
     @cached_property
     def terms(self) -> str:
         """A hash of all that the study asks of sites. It leaves out its id, and how the work is carried out."""
-        left_out: dict[str, Any] = dict.fromkeys(["id", "view", "approval_seconds", "pins", "allow_training_images"], True)
+        left_out: dict[str, Any] = dict.fromkeys(
+            ["id", "view", "approval_seconds", "pins", "allow_training_images"], True
+        )
         left_out["settings"] = {"run": True, "federation": {"timeout"}}
         return digest(self.model_dump(mode="json", exclude=left_out))
 

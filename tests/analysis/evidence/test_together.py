@@ -13,9 +13,14 @@ LAYOUT = {KEY: ["a", "b"]}
 
 
 def site(labels, logits, patients=None):
-    cases = {"case": range(len(labels)), "label": labels, "patient": range(len(labels)) if patients is None else patients}
+    cases = {
+        "case": range(len(labels)),
+        "label": labels,
+        "patient": range(len(labels)) if patients is None else patients,
+    }
     return pd.concat(
-        pd.DataFrame(cases).assign(model=model, logit=own, **KEY._asdict()) for model, own in zip("ab", logits, strict=True)
+        pd.DataFrame(cases).assign(model=model, logit=own, **KEY._asdict())
+        for model, own in zip("ab", logits, strict=True)
     )
 
 
