@@ -8,7 +8,7 @@ from nvflare.fuel.f3.cellnet.cell import Cell
 from nvflare.fuel.f3.message import Message
 from nvflare.fuel.f3.streaming.stream_const import STREAM_WINDOW_SIZE
 
-from fedmolar.deploy.loopback import _free_port
+from fedmolar.deploy.loopback import trial_project
 from fedmolar.flare.heartbeat import heartbeat, watch_transfers
 from support.commands import wait_until
 
@@ -22,7 +22,7 @@ def reply_with_bytes(request):
 
 @pytest.fixture(scope="module")
 def link():
-    url = f"tcp://localhost:{_free_port()}"
+    url = f"tcp://localhost:{trial_project([])['participants'][0]['fed_learn_port']}"
     server, site = (Cell(name, url, secure=False, credentials={}) for name in ("server", "site-1.job"))
     server.register_request_cb(channel="test", topic="reply", cb=reply_with_bytes)
     signs = []
