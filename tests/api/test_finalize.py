@@ -17,7 +17,9 @@ from fedmolar.errors import InputError, RunFailed
 from fedmolar.models.tensor_files import load_arrays, save_arrays
 from fedmolar.runs.model_files import load_model, read_model_info
 from fedmolar.settings.schema import PhantomSettings
+from fedmolar.training import scoring
 from fedmolar.training.scoring import features, logits
+from fedmolar_analysis.stats.calibration import platt_scaling
 from support.commands import run_info, table
 from support.finished import finished_model
 from support.memory import FROZEN, failing_after, run_in_memory, simulator_in_memory
@@ -57,16 +59,51 @@ def test_the_final_head_is_fitted_on_every_case_and_decides_as_the_out_of_fold_s
     assert sorted(scores["case"]) == sorted(cases["case"])
     false, true, thresholds = roc_curve(scores["label"], scores["logit"], drop_intermediate=False)
     assert info.threshold == pytest.approx(thresholds[np.isclose(true - false, max(true - false))].min())
-    platt = LogisticRegression(C=1e9).fit(scores[["logit"]], scores["label"])
-    assert info.slope == pytest.approx(platt.coef_.item(), rel=0.1)  # Platt's own targets are a little softer.
+    assert info.slope == pytest.approx(platt_scaling(scores["label"].to_numpy(), scores["logit"].to_numpy()).slope)
     assert (info.at_home.cases, info.at_home.positives) == (len(cases), cases["label"].sum())
     assert "trained on every case of site-1 and site-2" in (tmp_path / "model-card.md").read_text()
 
-    pd.read_csv(manifest)[:9].to_csv(some := manifest.with_name("some.csv"), index=False)
+    pd.read_csv(manifest).sort_values("label")[-9:].to_csv(some := manifest.with_name("some.csv"), index=False)
     with pytest.raises(InputError, match="trained or tuned on 9 of these images"):
         fedmolar.validate(tmp_path / "model.safetensors", some, tmp_path / "validation")
     with pytest.raises(InputError, match="was trained on cases that this study would test on"):
         run_in_memory(tmp_path / "again", manifest, **STUDY, model__weights=str(tmp_path / "model.safetensors"))
+
+
+def test_a_cross_validation_of_heads_ends_with_that_model_and_neither_encodes_again(
+    manifest, tmp_path, monkeypatch, undrawn
+):
+    encoded = []
+    monkeypatch.setattr(scoring, "features", lambda *given: encoded.append(len(given[1])) or features(*given))
+    run_in_memory(run := tmp_path / "run", manifest, report=True, analysis__pictures=False, **STUDY)
+    own, later = fedmolar.open_run(run).model, finalize(run, manifest, tmp_path / "final")
+    assert sum(encoded) == len(pd.read_csv(manifest))
+    np.testing.assert_allclose(load_arrays(own)["head.weight"], load_arrays(later)["head.weight"], atol=1e-6)
+    first, second = (read_model_info(path).model_dump(exclude={"appearance"}) for path in (own, later))
+    assert first == second and read_model_info(own).appearance
+    assert "arm exact, trained on every case of site-1 and site-2" in (run / "model-card.md").read_text()
+    assert list((tmp_path / "final").rglob("model.safetensors")) == [later]
+    with pytest.raises(InputError, match=r"trained or tuned on \d+ of these images"):
+        fedmolar.validate(own, manifest, tmp_path / "validation")
+
+
+@pytest.mark.parametrize(
+    ("changes", "file"),
+    [
+        ({"arms": ["centralized", "exact_personal", "exact"]}, "exact-default-fold0"),
+        ({"arms": ["exact"], "split__fold": "all", "privacy__epsilon": 8}, "exact-default-fold0"),
+        ({"arms": ["centralized", "exact"], "split__fold": "none"}, "exact-default-fold3"),
+        ({"arms": ["local", "exact_personal"]}, None),
+    ],
+)
+def test_any_other_study_ends_with_its_leading_shared_model(manifest, tmp_path, changes, file):
+    run_in_memory(tmp_path, manifest, **FROZEN | {"strategy__penalties": [0.1]} | changes)
+    model = fedmolar.open_run(tmp_path).model
+    assert (model and read_model_info(model)) == (
+        file and read_model_info(tmp_path / f"models/{file}-seed0.safetensors")
+    )
+    if "fold3" in str(file):
+        assert "nothing is known of how well it does" in (tmp_path / "model-card.md").read_text()
 
 
 def test_a_network_gets_its_threshold_from_summaries_alone(manifest, tmp_path):

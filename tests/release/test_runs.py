@@ -104,11 +104,9 @@ def test_a_finished_run_grows_and_keeps_its_models_and_predictions(tmp_path, sou
     assert all((run / "models" / path.name).read_bytes() == path.read_bytes() for path in source.glob("models/*"))
 
 
-@pytest.mark.parametrize(
-    "source", [RELEASE_1 / "summaries", RELEASE_1 / "histograms", RELEASE_2 / "histograms"], ids=name_of
-)
-def test_a_finished_run_without_single_cases_is_complete_and_says_why_it_cannot_grow(tmp_path, source):
-    run = copied(source, tmp_path)
+def test_a_finished_run_without_single_cases_is_complete_and_says_why_it_cannot_grow(tmp_path):
+    """The first release's runs of this kind are on phantoms that were not kept."""
+    run = copied(RELEASE_2 / "histograms", tmp_path)
     assert not resume(run).log
     with pytest.raises(InputError, match="shared no single cases"):
         resume(run, seeds=[0, 1])

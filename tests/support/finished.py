@@ -30,7 +30,7 @@ def finished_model(folder, manifest, seed=0, size=32, **changes):
         head.bias.copy_((head.bias - float(scores.mean())) * float(scale))
     threshold = float(np.sort(logits(network, images))[len(images) // 2])
     fields = {"model": "fedavg", "architecture": "small_resnet", "image": image, "threshold": threshold}
-    info = ModelInfo(**fields | {"slope": 1.5, "intercept": -0.5} | changes)
+    info = ModelInfo(**fields | {"classes": ("no-overlap", "overlap"), "slope": 1.5, "intercept": -0.5} | changes)
     return save_model(folder, {name: tensor.numpy() for name, tensor in network.state_dict().items()}, info)
 
 

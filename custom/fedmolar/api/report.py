@@ -33,6 +33,7 @@ _OUTPUTS = (
     "report.html",
     "report.docx",
     "supplement.html",
+    "model.safetensors",
     "model-card.md",
     "models",
     "training",

@@ -45,6 +45,11 @@ class Results:
         return cautions_of(run.read_info(), run.read_table("training/history.csv"))
 
     @property
+    def model(self) -> Path | None:
+        """The file of the one model to use, or None if no arm gives one model for all sites."""
+        return path if (path := RunFolder(self.path).model_file).exists() else None
+
+    @property
     def models(self) -> dict[str, Path]:
         """The model files, by their names without the suffix."""
         return {file.stem: file for file in sorted(RunFolder(self.path).models.glob("[!.]*.safetensors"))}

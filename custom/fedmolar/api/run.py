@@ -6,10 +6,12 @@ import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from os import fspath
 from pathlib import Path
 
 from fedmolar.api.arguments import AnyPath, Changes, Paths, as_manifests, as_path
+from fedmolar.api.in_process import refit_here
 from fedmolar.api.preflight import check_settings, with_absolute_paths
 from fedmolar.api.resources import with_resources
 from fedmolar.api.results import Results
@@ -137,8 +139,8 @@ def conducting(run: RunFolder, info: RunInfo, manifests: Sequence[Path], snapsho
 def write_results(run: RunFolder, snapshot: Snapshot, allow_imports: Sequence[str]) -> None:
     """Complete `run`, whose job has scored the cases of `snapshot`. Grad-CAM may import the `allow_imports`."""
     say("Writing the models and the report.")
-    info = run.read_info()
-    complete_run(run, run, info, split_table(snapshot), allow_imports, device=info.settings.run.device)
+    info, train = run.read_info(), partial(refit_here, run, snapshot)
+    complete_run(run, run, info, split_table(snapshot), allow_imports, device=info.settings.run.device, train=train)
 
 
 def _plan(run: RunFolder, settings: Settings, snapshot: Snapshot | None, threads: int | None) -> StudyPlan:

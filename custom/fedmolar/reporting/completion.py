@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from importlib import import_module
 
 import pandas as pd
@@ -12,6 +12,8 @@ import pandas as pd
 from fedmolar.imports import slow_imports
 from fedmolar.runs.assembly import assemble
 from fedmolar.runs.folder import RunFolder, RunInfo
+from fedmolar.settings.schema import Settings
+from fedmolar_analysis.files import write_text
 
 
 def import_reporting() -> None:
@@ -28,6 +30,7 @@ def complete_run(
     allow_imports: Collection[str] = (),
     pictures: bool | None = None,
     device: str | None = None,
+    train: Callable[[str, Settings], RunFolder] | None = None,
 ) -> None:
     """Assemble a run's or a validation's folder, build its report, and mark it complete.
 
@@ -39,9 +42,12 @@ def complete_run(
         allow_imports: The networks, given by import path, that may load for heat maps.
         pictures: Whether to make heat maps, in place of `analysis.pictures`.
         device: Where to make them.
+        train: For `write_model_to_use`, where the features are on this machine.
     """
     from fedmolar.reporting.build import build_report
     from fedmolar.reporting.cohort import keep_cohort
+    from fedmolar.reporting.model_card import untested_model_card
+    from fedmolar.reporting.model_to_use import write_model_to_use
     from fedmolar.reporting.validation import finish_validation
 
     started = time.monotonic()
@@ -53,6 +59,8 @@ def complete_run(
         keep_cohort(target, info, split)
     if info.models:
         finish_validation(target, info)
+    elif (model := write_model_to_use(target, train)) and not info.settings.split.holds_out:
+        write_text(target.card_file, untested_model_card(info, model))
     if info.settings.split.holds_out:
         build_report(target.path, pictures, allow_imports=allow_imports, device=device)
     info.seconds["report"] = time.monotonic() - started

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
 from fedmolar.dental.classes import wording_of
+from fedmolar.errors import InputError
 from fedmolar.models.model_file import ModelInfo
-from fedmolar.protocol.learners import learner_of
+from fedmolar.reporting.cautions import cautions_of
 from fedmolar.reporting.context import NOT_A_DEVICE, PHANTOMS, limits
 from fedmolar.reporting.methods import training_methods
 from fedmolar.reporting.run_data import RunData
-from fedmolar.settings.schema import Settings
+from fedmolar.runs.folder import RunInfo
+from fedmolar.runs.model_files import read_model_info
 from fedmolar_analysis.outline import Study
 from fedmolar_analysis.render.document import Paragraph, ReportTable, Section, blocks_in
 from fedmolar_analysis.render.grid import escape_markdown, to_markdown
-from fedmolar_analysis.render.wording import in_prose, listing, number, probability_text
+from fedmolar_analysis.render.wording import in_prose, listing, number, probability_text, sentences
 from fedmolar_analysis.results.ranking import Entry
 from fedmolar_analysis.roles import POOLED
 from fedmolar_analysis.sections.data import counts_blocks
@@ -25,6 +28,11 @@ from fedmolar_analysis.sections.pooled import scope_sentences
 from fedmolar_analysis.sections.statement import statistical_limits
 
 _Part = str | ReportTable
+_FROM_THE_FOLDS = (
+    "No case was left to test this file: the results below are those of the same method on part of the data. Any "
+    "threshold and calibration come from the out-of-fold scores, so no data have tested them."
+)
+_PENALTY = "Its penalty is the median of those that the folds chose."
 
 
 def model_card(run: RunData, study: Study, sections: Sequence[Section], files: Mapping[Path, ModelInfo]) -> str:
@@ -33,7 +41,11 @@ def model_card(run: RunData, study: Study, sections: Sequence[Section], files: M
     names = ["pooled-test"] if run.findings.shown.pools and "pooled-test" in tables else ["pooled-test", "sites-test"]
     tested: list[_Part] = [tables[name] for name in [*names, "predictive-values"] if name in tables]
     data = counts_blocks(study.findings, study.cases, study.wording, study.lacking)
+    to_use: list[_Part] = ["The folder has no model.safetensors, which only an arm with one model for all sites gives."]
+    with suppress(InputError):
+        to_use = _model_to_use(run.info, read_model_info(run.folder.model_file))
     parts: dict[str, list[_Part]] = {
+        "The model to use": to_use,
         "Data": [
             *(block.text for block in data if isinstance(block, Paragraph)),
             *([tables["counts"]] if "counts" in tables else []),
@@ -48,19 +60,11 @@ def model_card(run: RunData, study: Study, sections: Sequence[Section], files: M
             _files(files, "No test data chose them. Check threshold and calibration again at a new site.")
         ],
     }
-    return _card(run, parts)
+    return _card(run.info, run.cautions, parts, _limits(run))
 
 
-def final_model_card(run: RunData, entry: Entry, settings: Settings, path: Path, info: ModelInfo) -> str:
-    """Return the card of a model that was trained on all the data.
-
-    Args:
-        run: The cross-validation.
-        entry: The variant and arm of it that was trained again.
-        settings: Those that it was trained with.
-        path: The model's file.
-        info: Its description.
-    """
+def final_model_card(run: RunData, entry: Entry, model: ModelInfo) -> str:
+    """Return the card of a `model` of all the data, for which the `entry` of a cross-validated `run` trained again."""
     rows = [
         {"Site": site, "Cases": entry.cases(site), "AUC (95% CI)": in_prose(entry.auc(site))}
         for site in (POOLED, *entry.sites)
@@ -68,33 +72,51 @@ def final_model_card(run: RunData, entry: Entry, settings: Settings, path: Path,
     caption = f"Mean over the {entry.folds} folds, each scored by a model that never saw it."
     if not entry.pools:
         caption += f" Nothing was pooled, so the row {POOLED} is the mean of the sites' AUCs."
-    fitted = "Its threshold and calibration were fitted on the out-of-fold scores, so no data have tested them."
-    if info.slope is None:
-        fitted = "It has no calibration. Any threshold comes from the out-of-fold results, so no data have tested it."
-    if info.epsilon:
-        fitted += (
-            f" Its weights have an epsilon of {info.epsilon:g}, which comes on top of the cross-validation's below."
-        )
-    elif not learner_of(settings.model).in_rounds:
-        fitted += f" Its penalty, {settings.strategy.penalties[0]:g}, is the median of those that the folds chose."
     parts: dict[str, list[_Part]] = {
-        "Training": [f"It is the arm {entry.name}, {_trained_at(run, info)}. {fitted}"],
-        "Out-of-fold results": [
-            "No case was left to test this file. These are the results of the same method on part of the data.",
-            ReportTable(pd.DataFrame(rows), "out-of-fold", caption),
-        ],
+        "The model to use": _model_to_use(run.info, model),
+        "Out-of-fold results": [ReportTable(pd.DataFrame(rows), "out-of-fold", caption)],
         "The cross-validation": [training_methods(run.info, run.variants[entry.variant])],
-        "File, threshold and calibration": [
-            _files({path: info}, "Check threshold and calibration at a new site with fedmolar validate.")
-        ],
     }
-    return _card(run, parts)
+    return _card(run.info, run.cautions, parts, _limits(run))
 
 
-def _trained_at(run: RunData, info: ModelInfo) -> str:
+def untested_model_card(info: RunInfo, model: ModelInfo) -> str:
+    """Return the card of the `model` of a run, described by `info`, that held no case out."""
+    parts = {"The model to use": _model_to_use(info, model)}
+    return _card(
+        info, cautions_of(info, None), parts, ["No case was held out, so nothing is known of how well it does."]
+    )
+
+
+def _model_to_use(info: RunInfo, model: ModelInfo) -> list[_Part]:
+    split, of_all = info.settings.split, model.fold == info.settings.split.folds
+    arm = model.model + f" of the variant {model.variant}" * bool(info.settings.variants)
+    what = sentences(
+        f"model.safetensors is the arm {arm}, {_trained_at(info, model)}."
+        if of_all
+        else f"model.safetensors is models/{model.file_name}, which has not learnt from its test cases.",
+        not of_all and info.tests_all and "The command fedmolar finalize trains this arm on all the data.",
+        of_all and split.holds_out and _FROM_THE_FOLDS,
+        of_all
+        and split.holds_out
+        and model.design
+        and model.design.layer is not None
+        and not model.epsilon
+        and _PENALTY,
+        model.slope is None and "It has no calibration.",
+        model.epsilon and f"Its weights have an epsilon of {model.epsilon:g}.",
+        model.epsilon and of_all and split.holds_out and "That comes on top of the cross-validation's.",
+        f"It takes the {model.view} view at {model.image.size} pixels, and needs no other file.",
+    )
+    advice = "Check threshold and calibration at a new site with fedmolar validate."
+    return [what, _files({Path("model.safetensors"): model}, advice)]
+
+
+def _trained_at(info: RunInfo, model: ModelInfo) -> str:
     """By the file's own record, since under a quorum a site may have been lost."""
-    asked = {site: own.data_hash for site, own in run.info.sites.items() if site not in run.test_only}
-    uses = {(use.site, use.data_hash) for use in (info.origin.sites if info.origin else ()) if use.fold == use.folds}
+    testers = info.settings.federation.test_only
+    asked = {site: own.data_hash for site, own in info.sites.items() if own.trains and site not in testers}
+    uses = {(use.site, use.data_hash) for use in (model.origin.sites if model.origin else ()) if use.fold == use.folds}
     if not (sites := [site for site in asked if (site, asked[site]) in uses]):
         return "trained with no case held out, at the sites that stayed to the end"
     lost = [site for site in asked if site not in sites]
@@ -103,24 +125,27 @@ def _trained_at(run: RunData, info: ModelInfo) -> str:
     )
 
 
-def _card(run: RunData, parts: Mapping[str, Iterable[_Part]]) -> str:
-    """`parts` are by heading. Every card has the same opening, and ends with the run's limits."""
-    info, endpoint = run.info, run.findings.endpoint
+def _limits(run: RunData) -> list[str]:
+    return [*statistical_limits(run.findings), *wording_of(run.info.task).limits, *limits(run)]
+
+
+def _card(
+    info: RunInfo, cautions: Sequence[str], parts: Mapping[str, Iterable[_Part]], known_limits: Sequence[str]
+) -> str:
+    """`parts` are by heading. Every card has the same opening, and ends with its limits."""
     task = [
-        f"A model tells {endpoint.positive} (1) from {endpoint.negative} (0) in one cropped image. It is meant for "
-        "research on images like its training data.",
-        f"The crops were cut with the recipe {info.crop_recipe}; cut new ones the same way."
-        if info.crop_recipe
-        else "",
+        f"A model tells {listing(info.classes, len(info.classes))} apart in one cropped image"
+        + f"; the positive class is {info.classes[1]}" * (len(info.classes) == 2)
+        + ". It is meant for research on images like its training data.",
+        f"The crops were cut with the recipe {info.crop_recipe}; cut new ones the same way." * bool(info.crop_recipe),
     ]
-    lines = ["# Model card", f"**{NOT_A_DEVICE}**", PHANTOMS * info.phantoms, *map(escape_markdown, run.cautions)]
+    lines = ["# Model card", f"**{NOT_A_DEVICE}**", PHANTOMS * info.phantoms, *map(escape_markdown, cautions)]
     for heading, own in {"Task": task, **parts}.items():
         lines += [
             f"## {heading}",
             *(escape_markdown(part) if isinstance(part, str) else to_markdown(part) for part in own),
         ]
-    every_limit = [*statistical_limits(run.findings), *wording_of(info.task).limits, *limits(run)]
-    lines += ["## Limits", "\n".join(f"- {escape_markdown(limit)}" for limit in every_limit)]
+    lines += ["## Limits", "\n".join(f"- {escape_markdown(limit)}" for limit in known_limits)]
     return "\n\n".join(filter(None, lines)) + "\n"
 
 

@@ -28,7 +28,7 @@ FORMAT = RUN_FORMAT
 JOB_RESULTS = "fedmolar-results"  # An unfinished run folder inside an NVFlare job's own folder.
 # In a startup kit. The kit is on NVFlare's import path, where a folder named `fedmolar` would hide this package.
 DATA_FOLDER = "fedmolar-data"
-ALL_DATA = "all-data"  # The run that trained the model in a folder of `finalize`.
+ALL_DATA, ONE_PENALTY = "all-data", "one-penalty"  # The further studies that a model of all the data takes.
 _ERROR_FILE = "error.txt"
 _SEE_ERROR_FILE = f"The cause is in work/{_ERROR_FILE}."
 _WHOLE_NUMBERS = ("label", "fold", "seed", "round", "epoch", "images")
@@ -117,6 +117,11 @@ class RunInfo(BaseModel):
     cautions: list[str] = []
 
     @property
+    def tests_all(self) -> bool:
+        """Whether its folds test every case."""
+        return len(self.settings.split.chosen_folds) == self.settings.split.folds
+
+    @property
     def task(self) -> Task:
         """What the run's models classify."""
         return task_of(self.classes)
@@ -146,6 +151,21 @@ class RunFolder:
     def models(self) -> Path:
         """The folder of the model files."""
         return self.path / "models"
+
+    @property
+    def model_file(self) -> Path:
+        """The one model to use, which stands alone."""
+        return self.path / "model.safetensors"
+
+    @property
+    def card_file(self) -> Path:
+        """The model card."""
+        return self.path / "model-card.md"
+
+    @property
+    def features(self) -> Path:
+        """Where simulated sites keep a frozen encoder's features. They outlast the run, so that it can grow."""
+        return self.work / "features"
 
     @property
     def tensorboard(self) -> Path:

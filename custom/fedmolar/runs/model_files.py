@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -38,6 +39,15 @@ def load_model(path: Path, allow_import: str | None = None, device: torch.device
     return trained_model(path, load_arrays(path), info, allow_import, device)
 
 
+def model_files(run: RunFolder) -> dict[Path, ModelInfo]:
+    """Return the model files in the models/ of `run`, with their descriptions. Damaged or foreign ones are left out."""
+    files = {}
+    for path in sorted(run.models.glob("[!.]*.safetensors")):
+        with suppress(InputError):
+            files[path] = read_model_info(path)
+    return files
+
+
 def origin_of_weights(weights: str) -> Origin | None:
     """Return what trained the file that `weights`, the value of `model.weights`, names; None for no fedmolar model."""
     path = Path(weights).expanduser()
@@ -61,7 +71,9 @@ def reuse_of_images(path: Path, model: ModelInfo, snapshot: Snapshot) -> Reuse |
     A model file names no image, so this is known only while it lies in the folder that `run` or `finalize` made.
     """
     folder = path.resolve().parent
-    run = RunFolder(folder / ALL_DATA if (folder / ALL_DATA).is_dir() else folder.parent)
+    run = RunFolder(
+        next((each for each in (folder / ALL_DATA, folder) if RunFolder(each).info_file.exists()), folder.parent)
+    )
     try:
         info, kept = run.read_info(), kept_snapshot(run)
         split = split_table(kept) if kept else run.read_table("split.csv")

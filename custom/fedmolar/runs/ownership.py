@@ -13,7 +13,7 @@ from fedmolar_analysis.files import PARTIAL_PREFIX
 from fedmolar_analysis.folders import holding, refuse_taken
 
 RUN = "run"  # The mark of a run folder.
-_SCRATCH = ("sites", "records", "initial", "job", "download", "maps")  # In work/. Other folders there are not ours.
+_SCRATCH = ("sites", "records", "initial", "job", "download", "final")  # In work/. Other folders there are not ours.
 
 
 def refuse_if_taken(run: RunFolder, resume: bool) -> RunInfo | None:
@@ -61,7 +61,7 @@ def recording_failure(run: RunFolder) -> Iterator[None]:
 
 
 def discard_work(run: RunFolder) -> None:
-    """Delete the checkpoints, records and caches of a `run` that is held. Its logs stay."""
+    """Delete the checkpoints, records and images of a `run` that is held. Its logs and features stay."""
     for name in _SCRATCH:
         shutil.rmtree(run.work / name, ignore_errors=True)
 

@@ -15,6 +15,7 @@ from fedmolar.models.tensor_files import DamagedFile, load_arrays, save_arrays
 from fedmolar.protocol.envelopes import SendableError
 from fedmolar.protocol.plan import Training
 from fedmolar.protocol.tasks import Encode, ModelReply, encoder_id
+from fedmolar.runs.folder import RunFolder
 from fedmolar.runs.records import Records
 from fedmolar.site.context import Order, SiteContext
 from fedmolar.site.sharing import Outgoing
@@ -59,7 +60,9 @@ class FeatureStore:
             context.data(site).data_hash,
         ]
         manner = ["one image at a time"] if context.hides_training_cases else []
-        return context.cache_folder / f"{digest([encoder, *images, *manner])}.safetensors"
+        in_run = context.simulated and not context.policy.cache and context.plan.folder
+        folder = RunFolder(Path(in_run)).features if in_run else context.cache_folder
+        return folder / f"{digest([encoder, *images, *manner])}.safetensors"
 
 
 def encode(order: Order[Encode]) -> Outgoing:
