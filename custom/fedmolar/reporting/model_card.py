@@ -32,6 +32,12 @@ _FROM_THE_FOLDS = (
     "No case was left to test this file: the results below are those of the same method on part of the data. Any "
     "threshold and calibration come from the out-of-fold scores, so no data have tested them."
 )
+_REVEALS = (
+    "A file without an epsilon holds exact weights, and may hold its training images' mean features and sums of their "
+    "appearance. Whoever has it and an image can guess, better than by chance, whether that image trained it, above "
+    "all for a model of one site. Share it as you would data on patients. For a file with an epsilon, the limits below "
+    "say what that leaves out."
+)
 _PENALTY = "Its penalty is the median of those that the folds chose."
 
 
@@ -140,7 +146,7 @@ def _card(
         f"The crops were cut with the recipe {info.crop_recipe}; cut new ones the same way." * bool(info.crop_recipe),
     ]
     lines = ["# Model card", f"**{NOT_A_DEVICE}**", PHANTOMS * info.phantoms, *map(escape_markdown, cautions)]
-    for heading, own in {"Task": task, **parts}.items():
+    for heading, own in {"Task": task, **parts, "What a model file can reveal": [_REVEALS]}.items():
         lines += [
             f"## {heading}",
             *(escape_markdown(part) if isinstance(part, str) else to_markdown(part) for part in own),
