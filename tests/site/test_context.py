@@ -60,6 +60,32 @@ def test_only_the_site_says_who_its_patients_are(tmp_path):
     assert patients("one_image_per_patient: true") == len(cases)
 
 
+@pytest.mark.parametrize("ids", [["P-7", "p07"], ["unknown"], [""], [f"a_png.rf.{n:032x}" for n in range(2)]])
+def test_under_an_epsilon_no_rows_patient_depends_on_another_row(tmp_path, ids):
+    context, manifest = real_site(tmp_path, "privacy.epsilon=4"), tmp_path / "data" / "manifest.csv"
+    cases = pd.read_csv(manifest, dtype=str)
+    cases.loc[: len(ids) - 1, "patient"] = ids
+    cases.to_csv(manifest, index=False)
+    with pytest.raises(InputError, match="every row must name its patient"):
+        context.data("north")
+
+
+def test_under_an_epsilon_removing_a_patient_moves_no_other(tmp_path):
+    context, manifest = real_site(tmp_path, "privacy.epsilon=4"), tmp_path / "data" / "manifest.csv"
+    cases = pd.read_csv(manifest, dtype=str)
+    cases.loc[:9, "patient"] = "0"
+
+    def splits(rows):
+        rows.to_csv(manifest, index=False)
+        data = SiteContext.open("north", context.plan, tmp_path, "job", False).data("north")
+        return set(zip(data.cases["image"], data.cases["patient"], data.splits[0], strict=True))
+
+    whole = splits(cases)
+    assert sum(patient == "0" for _, patient, _ in whole) == 10
+    for patient in cases["patient"].unique()[:4]:
+        assert splits(cases[cases["patient"] != patient]) == {case for case in whole if case[1] != patient}
+
+
 def test_free_text_in_the_recipe_column_stays_at_the_site(tmp_path):
     assert "Dr X" not in describe(Order(real_site(tmp_path), Describe(), "north")).reply.model_dump_json()
 

@@ -8,7 +8,7 @@ from fedmolar.cli.options import Config, Overrides
 
 def site(
     kit: Annotated[Path, typer.Argument(help="The site's startup kit.")],
-    config: Config = "paper",
+    config: Config = "private",
     overrides: Overrides = None,
     approve: Annotated[str | None, typer.Option(metavar="CODE", help="Approve the study with this code.")] = None,
     unbounded: Annotated[

@@ -28,7 +28,12 @@ _RESERVED = ("case", "fold", "model", "variant", "seed", "logit", "score", "subc
 
 
 def read_manifests(
-    paths: Sequence[Path], task: Task, settings: DataSettings, subgroups: Sequence[str] = (), view: str = WIDE
+    paths: Sequence[Path],
+    task: Task,
+    settings: DataSettings,
+    subgroups: Sequence[str] = (),
+    view: str = WIDE,
+    literal_patients: bool = False,
 ) -> Manifest:
     """Read the tables of a study's cases.
 
@@ -38,6 +43,7 @@ def read_manifests(
         settings: How the columns and the patients are found.
         subgroups: Columns that the analysis uses. They are named as they are spelt here.
         view: Where a table has the column `image_VIEW`, its files stand in for those of `image`.
+        literal_patients: Refuse rows whose patient is not simply what their own cell says.
 
     Returns:
         The cases, with every problem of the tables among its `errors`.
@@ -60,6 +66,8 @@ def read_manifests(
                 manifest.view, cases = view, _in_view(cases, view, paths_in_view)
             prefix = f"{site}/" if len(paths) > 1 else ""
             cases["patient"] = _patients(table, cases["image"], prefix, settings, manifest.errors)
+            if literal_patients:
+                _refuse_inferred_patients(table, cases["patient"], prefix, settings)
             # Simulated sites are dealt from all the cases, so a record is then about no site in particular.
             sites = () if settings.sites else cases["site"].unique()
             manifest.standards += filter(None, [read_standard(path if path.is_dir() else path.parent, table, sites)])
@@ -152,6 +160,19 @@ def _patients(table: InputTable, paths: pd.Series, prefix: str, settings: DataSe
     patients = with_copies_joined(table, patients, files)
     # Named after its image, a row's own patient does not depend on the order of the rows.
     return patients.where(patients != "", prefix + files)
+
+
+def _refuse_inferred_patients(table: InputTable, patients: pd.Series, prefix: str, settings: DataSettings) -> None:
+    """An epsilon bounds what one patient changes. If ids were inferred from other rows, one could move many others."""
+    typed = map_texts(table.cells.get("patient", pd.Series("", patients.index)), identifier)
+    own = typed.mask(
+        typed.eq("") & settings.one_image_per_patient, prefix + table.cells["image"].str.replace("\\", "/")
+    )
+    table.refuse(
+        typed[own != patients],
+        "under privacy.epsilon every row must name its patient, always in the same spelling, but here is {}. Correct "
+        "the patient column. If nobody has two images, add --set data.one_image_per_patient=true",
+    )
 
 
 def _with_dicom_ids(table: InputTable, patients: pd.Series, paths: pd.Series) -> pd.Series:

@@ -91,7 +91,8 @@ def check_data(paths: Sequence[Path], settings: Settings, *, site: str | None = 
 def _checked_tables(paths: Sequence[Path], settings: Settings, site: str | None, trains: bool) -> Manifest:
     """The cases and, unless the tables are past use, their splits."""
     task = task_of(settings.data.classes)
-    manifest = read_manifests(paths, task, settings.data, settings.analysis.subgroups, settings.view.name)
+    subgroups, view = settings.analysis.subgroups, settings.view.name
+    manifest = read_manifests(paths, task, settings.data, subgroups, view, literal_patients=sets_epsilon(settings))
     cases = manifest.cases
     if cases.empty:
         return manifest

@@ -59,7 +59,9 @@ def _overlap(model: FinishedModel, data_hashes: Mapping[str, str], reuse: Reuse 
     elif not (reuse and reuse.complete):
         why = "Its file does not say which data did."
         if origin and origin.complete:
-            why = "No site here has the very same data as one that did, but a part of them would not be noticed."
+            why = (
+                "No site's data have the hash of those that did, but a part of them, or a copy elsewhere, has another."
+            )
         yield f"It cannot be ruled out that some of these cases trained this model. {why}"
 
 
