@@ -3,6 +3,10 @@
 from fedmolar_analysis.errors import InputError, suggest
 
 __all__ = ["InputError", "JobAborted", "RunFailed", "RunInterrupted", "is_out_of_memory", "suggest"]
+_OUT_OF_MEMORY = (
+    *("DefaultCPUAllocator: ", "std::bad_alloc", "Insufficient memory", "_STATUS_ALLOC_FAILED", "_ALLOCATION_FAILED"),
+    *("CUDA error: out of memory", "CUDA driver error: out of memory"),
+)
 
 
 class RunFailed(RuntimeError):
@@ -21,5 +25,6 @@ def is_out_of_memory(error: BaseException) -> bool:
     """Return whether `error` says that memory ran out. Only PyTorch's own GPU allocator has a class for that."""
     if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
         return True
-    words = ("DefaultCPUAllocator: ", "CUDA error: out of memory", "_STATUS_ALLOC_FAILED", "_ALLOCATION_FAILED")
-    return isinstance(error, RuntimeError) and any(each in str(error) for each in words)
+    # An InputError may quote any words, as of a file's name.
+    is_librarys = isinstance(error, RuntimeError) or type(error).__module__ == "cv2"
+    return is_librarys and any(words in str(error) for words in _OUT_OF_MEMORY)

@@ -12,6 +12,7 @@ import pandas as pd
 from fedmolar.api.arguments import AnyPath, Paths, as_path, as_paths
 from fedmolar.dental.prediction import RadiographPredictor, objection_to_crop
 from fedmolar.errors import InputError
+from fedmolar.inference.bundle import write_bundle
 from fedmolar.inference.prediction import Scorer, at_sensitivity, list_images, numbered, score_columns, to_table
 from fedmolar.models.model_file import ModelInfo, TrainedModel
 from fedmolar.progress import phase, say, warn
@@ -28,10 +29,11 @@ class Model:
     Attributes:
         classes: The names of its classes, the negative or mildest one first.
         threshold: The probability from which `predict` decides for the positive class, or None if it has none.
+        network: The PyTorch module, which takes normalised images (N, 3, size, size) and gives raw logits.
     """
 
     def __init__(self, trained: TrainedModel) -> None:
-        self._trained = trained
+        self._trained, self.network = trained, trained.network
         self.classes = trained.info.classes
         self.threshold = trained.info.threshold_probability
 
@@ -124,6 +126,14 @@ def export(model: Path, out: Path, *, allow_import: str | None = None, force: bo
         export_onnx(trained, out)
     size, outputs = trained.info.image.size, trained.info.task.outputs
     say(f"Wrote {out}: input `image` (batch, 3, {size}, {size}), output `logits` (batch, {outputs}).")
+
+
+def export_bundle(model: Path, out: Path, *, allow_import: str | None = None) -> None:
+    """Write a `model` file, opened with `allow_import`, as a MONAI bundle in the new or empty folder `out`."""
+    trained = _load(model, allow_import, "cpu", warn)
+    with holding(out, "bundle"):
+        write_bundle(trained, out)
+    say(f"Wrote {out}. Its docs/README.md says how to run it.")
 
 
 def _load(path: Path, allow_import: str | None, device: str, caution: Callable[[str], None]) -> TrainedModel:

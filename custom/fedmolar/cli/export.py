@@ -1,7 +1,7 @@
 """`fedmolar export`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -12,12 +12,18 @@ from fedmolar.imports import slow_imports
 
 def export(
     model: ModelFile,
-    out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")],
+    out: Annotated[Path, typer.Option(help="The file to write, or a new or empty folder for a bundle.")],
+    format: Annotated[
+        Literal["bundle"] | None, typer.Option(help="Write a MONAI bundle. Unset, --out's suffix decides.")
+    ] = None,
     allow_import: AllowImport = None,
     force: Force = False,
 ) -> None:
-    """Write a model as ONNX, with its preprocessing, calibration and threshold in the metadata."""
+    """Write a model as ONNX or as a MONAI bundle, with its preprocessing, calibration and threshold."""
     with slow_imports():
         from fedmolar.api import model as api
 
-    api.export(model, out, allow_import=allow_import, force=force)
+    if format == "bundle":
+        api.export_bundle(model, out, allow_import=allow_import)
+    else:
+        api.export(model, out, allow_import=allow_import, force=force)

@@ -76,6 +76,12 @@ class StudyController(Controller):
 
     def control_flow(self, abort_signal: Signal, fl_ctx: FLContext) -> None:
         """Run or resume the study of `fl_ctx`, until it ends or `abort_signal` is set."""
+        # NVFlare would abort at the first task that a client does not know, and say no more than that.
+        if any(
+            '"*"' not in file.read_text("utf-8") for file in app_folder(fl_ctx).glob("config/config_fed_client.json")
+        ):
+            self.system_panic("This job folder is of an earlier version. Write it again with `fedmolar jobs`.", fl_ctx)
+            return
         job = Job.of(fl_ctx)
         job.run.work.mkdir(parents=True, exist_ok=True)
         job.run.path.chmod(0o700)  # It may hold single cases' scores.

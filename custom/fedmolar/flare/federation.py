@@ -87,9 +87,7 @@ class FlareFederation:
         return len(self.clients.retired) > retired_before
 
     def _unpacked(self, result: Shareable, sites: Sequence[str]) -> Packet:
-        if (code := result.get_return_code()) == ReturnCode.TASK_UNKNOWN:
-            raise SiteFailure(sites, "has the job folder of an earlier version. Write it again with `fedmolar jobs`.")
-        if code != ReturnCode.OK:
+        if (code := result.get_return_code()) != ReturnCode.OK:
             raise SiteFailure(sites, f"failed with NVFlare's code {code}. Its log has the cause.")
         try:
             return unpack(result)
