@@ -34,11 +34,8 @@ poc: setup
 .venv-flower: | setup
 	$(BIN)/pip install --quiet --target $@ "flwr[simulation]"
 
-bench: setup .venv-flower
+bench targets: setup .venv-flower
 	$(BIN)/python benchmarks/speed/compare.py $(ARGS)
-
-targets: setup .venv-flower
-	$(BIN)/python benchmarks/speed/targets.py $(ARGS)
 
 gpu-check: setup
 	$(BIN)/python benchmarks/speed/gpu_check.py $(ARGS)

@@ -1,12 +1,10 @@
 """Wall time and peak memory of a command with all its processes."""
 
-import json
 import os
 import platform
-import shutil
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,11 +21,9 @@ class Failed(SystemExit):
 
 @dataclass(frozen=True)
 class Measurement:
-    started: float  # By the clock that files and other processes go by.
     seconds: float
     memory_gb: list[float]  # Summed PSS, which counts each shared page once, over time.
     cpu_seconds: float  # As last sampled, so each process may lack its final two seconds.
-    longest_silence: float  # In its output, in seconds.
 
     @property
     def peak_gb(self) -> float:
@@ -37,33 +33,22 @@ class Measurement:
 def measure(
     command: Sequence[object], log: Path, env: Mapping[str, str] | None = None, limit: float = float("inf")
 ) -> Measurement:
-    started, samples, cpu, silence = time.time(), [], {}, 0.0
+    started, samples, cpu = time.time(), [], {}
     words = list(map(str, command))
     with log.open("w") as output:
         process = psutil.Popen(words, stdout=output, stderr=subprocess.STDOUT, env=os.environ | dict(env or {}))
         while (seconds := time.time() - started) < limit:
             if seconds >= len(samples) * _SAMPLE_SECONDS:
                 samples.append(_sample(process, cpu) / 1e9)
-            silence = max(silence, time.time() - log.stat().st_mtime)
             with suppress(psutil.TimeoutExpired):
                 if process.wait(_LOOK_SECONDS):
                     raise Failed(f"This failed; see {log}: {' '.join(words)}")
-                return Measurement(started, time.time() - started, samples, sum(cpu.values()), silence)
-    process.kill()
+                return Measurement(time.time() - started, samples, sum(cpu.values()))
+    for one in [*process.children(recursive=True), process]:
+        with suppress(psutil.Error):
+            one.kill()
     process.wait()
     raise Failed(f"This was stopped after {max(limit, 0):.0f} s; see {log}: {' '.join(words)}")
-
-
-def once(folder: Path, work: Callable[[], dict]) -> dict:
-    """The row that `work` gives, which is kept in `folder`. What an unfinished attempt left there is deleted."""
-    row = folder / "row.json"
-    if not row.exists():
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
-        (partial := folder / "row.partial").write_text(json.dumps(work()))
-        partial.rename(row)
-    print(f"{folder.parent.name}/{folder.name}: {row.read_text()}", flush=True)
-    return json.loads(row.read_text())
 
 
 def _sample(root: psutil.Process, cpu_seconds: dict[int, float]) -> int:
@@ -78,9 +63,7 @@ def _sample(root: psutil.Process, cpu_seconds: dict[int, float]) -> int:
 
 
 def processor() -> str:
-    names = [
-        line.partition(":")[2].strip()
-        for line in Path("/proc/cpuinfo").read_text().splitlines()
-        if "model name" in line
-    ]
-    return f"{len(os.sched_getaffinity(0))} cores of {names[0] if names else platform.machine()}"
+    lines = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
+    about = {key.strip(): value.strip() for key, _, value in lines}
+    name = about.get("model name", platform.machine())
+    return f"{len(os.sched_getaffinity(0))} cores of {name} (family {about.get('cpu family', 'unknown')})"

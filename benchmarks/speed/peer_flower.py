@@ -1,10 +1,9 @@
-"""The study on Flower's simulation engine, which the paper used."""
+"""The study on Flower's simulation engine, which the paper used. Start it through compare.py."""
 
 import os
 from pathlib import Path
 
 import textbook
-import torch
 from flwr.app import ArrayRecord, Context, Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
@@ -35,11 +34,13 @@ def serve(grid: Grid, context: Context) -> None:
 
 def federate() -> textbook.State:
     os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
-    resources = {"num_cpus": max(1, STUDY["cores"] // len(SITES)), "num_gpus": torch.cuda.device_count() / len(SITES)}
+    resources = {"num_cpus": max(1, STUDY["cores"] // len(SITES)), "num_gpus": 0}
     backend = {"client_resources": resources, "init_args": {"include_dashboard": False}}
     run_simulation(server, client, len(SITES), backend_config=backend)
     return final
 
 
 if __name__ == "__main__":
+    if Path("/proc/net/route").read_text().splitlines()[1:]:
+        raise SystemExit("Ray may probe cloud metadata addresses, so this runs only where there is no network.")
     textbook.run_study(federate)

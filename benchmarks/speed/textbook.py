@@ -1,11 +1,10 @@
-"""The study in ordinary PyTorch, as a tutorial would write it. Both peers train and score with this.
+"""The study in ordinary PyTorch, as a tutorial would write it. Flower trains and scores with this.
 
 It reads the JSON file that BENCH_STUDY names, and uses nothing of fedmolar's.
 """
 
 import json
 import os
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,7 +12,6 @@ import cv2
 import numpy as np
 import pandas as pd
 import torch
-from epochs import log_epoch
 from PIL import Image
 from safetensors.torch import load_file
 from sklearn.metrics import roc_auc_score
@@ -24,7 +22,6 @@ from torchvision import models, transforms
 STUDY = json.loads(Path(os.environ["BENCH_STUDY"]).read_text())
 CASES = pd.read_csv(STUDY["split"])
 SITES = sorted(CASES["site"].unique())
-DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 State = dict[str, torch.Tensor]
 
 RESIZE = transforms.Resize((STUDY["size"], STUDY["size"]))
@@ -66,17 +63,15 @@ def cases_of(site: str | None, *splits: str) -> pd.DataFrame:
 
 
 def loader(cases: pd.DataFrame, training: bool = False) -> DataLoader:
-    return DataLoader(Crops(cases, training), STUDY["batch_size"], shuffle=training, num_workers=STUDY["workers"])
+    return DataLoader(
+        Crops(cases, training), STUDY["batch_size"], shuffle=training
+    )  # Workers would only take its cores.
 
 
 def new_network() -> nn.Module:
     network = models.get_model(STUDY["model"], num_classes=2)
     network.load_state_dict(load_file(STUDY["weights"]))
-    return network.to(DEVICE)
-
-
-def autocast() -> torch.autocast:
-    return torch.autocast(DEVICE.type, torch.bfloat16, enabled=STUDY["mixed_precision"])
+    return network
 
 
 def train(network: nn.Module, site: str | None, epochs: int, validate: bool) -> None:
@@ -85,15 +80,12 @@ def train(network: nn.Module, site: str | None, epochs: int, validate: bool) -> 
         if epoch % 2 == 0:
             batches = loader(cases_of(site, "train"), training=True)
         network.train()
-        started = time.time()
         for images, targets in batches:
             optimizer.zero_grad()
-            with autocast():
-                loss = nn.functional.binary_cross_entropy_with_logits(network(images.to(DEVICE)), targets.to(DEVICE))
-            loss.backward()
+            nn.functional.binary_cross_entropy_with_logits(network(images), targets).backward()
             optimizer.step()
-        loss.item()
-        log_epoch(STUDY, len(batches.dataset), started)
+        with Path(STUDY["images_log"]).open("a") as log:
+            log.write(f"{len(batches.dataset)}\n")
         if validate:
             predict(network, cases_of(site, "validation"))
 
@@ -103,8 +95,7 @@ def predict(network: nn.Module, cases: pd.DataFrame) -> np.ndarray:
     if cases.empty:  # A short study leaves its smallest sites no validation cases.
         return np.empty(0)
     network.eval()
-    with autocast():
-        return torch.cat([network(images.to(DEVICE))[:, 1].float().cpu() for images, _ in loader(cases)]).numpy()
+    return torch.cat([network(images)[:, 1] for images, _ in loader(cases)]).numpy()
 
 
 def test_auc(network: nn.Module) -> float:
