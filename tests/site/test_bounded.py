@@ -78,7 +78,7 @@ def unaccounted(log):
 def other_patients(manifests):
     """At site-1, a few other images, of one class and all in training. Any trace of the data would differ."""
     cases = pd.read_csv(manifests["site-2"], dtype=str).assign(site="site-1", split="train")
-    cases[cases["label"] == "1"].head(7).to_csv(other := manifests["site-2"].with_name("other.csv"), index=False)
+    cases[cases["label"] == "2A"].head(7).to_csv(other := manifests["site-2"].with_name("other.csv"), index=False)
     return manifests | {"site-1": other}
 
 

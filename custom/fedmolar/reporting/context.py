@@ -62,8 +62,10 @@ def guarantees_table(info: RunInfo) -> ReportTable | None:
     }
     if table["epsilon_against_one_site"].notna().all():
         shown["Epsilon if one site colludes"] = table["epsilon_against_one_site"].map(rounded_up)
-    caption = "For one training patient with all their images. The limits say what is outside the guarantee."
-    return ReportTable(table, "privacy", caption, pd.DataFrame(shown))
+    caption = f"For one {'' if info.settings.privacy.bounded else 'training '}patient with all their images."
+    return ReportTable(
+        table, "privacy", f"{caption} The limits say what is outside the guarantee.", pd.DataFrame(shown)
+    )
 
 
 def provenance(info: RunInfo) -> list[str]:
@@ -75,7 +77,7 @@ def provenance(info: RunInfo) -> list[str]:
         "Started (UTC)": info.started,
         "Sites": "all on one machine" if info.simulated else "provisioned, in separate processes",
         "Hardware at the sites": "; ".join(hardware),
-        "Data (SHA-256)": info.data_hash,
+        "Data (SHA-256)": any(site.data_hash for site in info.sites.values()) and info.data_hash,
         "Crop recipe": info.crop_recipe,
         "Run with": ", ".join(f"{name} {version}" for name, version in info.versions.items()),
         "Report built with": f"fedmolar {__version__}",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from statistics import median_high
 
 import numpy as np
 import pandas as pd
@@ -27,9 +28,13 @@ from fedmolar.runs.folder import SiteInfo
 from fedmolar.runs.provenance import new_run_info, record_checks
 from fedmolar.runs.records import Records, Result
 from fedmolar.runs.tables import predictions_table, split_table
-from fedmolar.site.context import Order
+from fedmolar.site.context import Order, SiteContext
 from fedmolar.site.description import own_description
+from fedmolar.site.features import FeatureStore
+from fedmolar.site.head_sums import SiteSums
 from fedmolar.site.sharing import Outgoing
+from fedmolar.training.head import fit_head, head_vector, head_weights, logits_of
+from fedmolar_analysis.roles import COMBINED, LOCAL
 
 DIVERGED = "its model gives NaN or infinity. Lower train.lr, or try train.precision=fp32."
 
@@ -95,6 +100,8 @@ def write_own_report(order: Order[WriteOwnReport]) -> Outgoing:
     from fedmolar.reporting.completion import complete_run
 
     context, site = order.context, order.site
+    if context.plan.bounded and not context.plan.models and LOCAL in context.settings.arms:
+        _fit_at_home(context, site)
     run, description, cost = context.run_folder(site), own_description(context, site), context.last_cost
     info = new_run_info(context.settings, simulated=False).model_copy(
         update=description.model_dump(include={"classes", "phantoms", "crop_recipe", "view", "data_hash"})
@@ -108,6 +115,39 @@ def write_own_report(order: Order[WriteOwnReport]) -> Outgoing:
     policy = context.policy
     complete_run(run, run, info, split_table(context.snapshot), policy.allow_imports, device=policy.device)
     return Outgoing(Reply())
+
+
+def _fit_at_home(context: SiteContext, site: str) -> None:
+    """Add two heads that the server never hears of: the site's own, and the mean of that and the shared one.
+
+    With no validation cases, the penalty is the middle one.
+    """
+    (training,), records = context.plan.planned, Records(context.run_folder(site))
+    shared, rows = records.read_result(training), context.rows(site, training, TRAIN)[site]
+    if not (shared and len(rows)):
+        return
+    features, ((_, weights),) = (
+        context.kept(FeatureStore).read(site, training, shared.encoder),
+        records.models(training),
+    )
+    sums, penalty = (
+        SiteSums(features, context.data(site).labels, rows, rows[:0]),
+        median_high(context.settings.strategy.penalties),
+    )
+    own, held_out = fit_head(sums, [penalty], {}, context.tick, context.task.outputs), shared.scores[site]
+    for arm, head in {LOCAL: own.head, COMBINED: (own.head + head_vector(weights)) / 2}.items():
+        at_home = training.model_copy(update={"arm": arm, "home": site})
+        scores = {site: held_out.model_copy(update={"logit": logits_of(features[held_out.case], head).tolist()})}
+        changes = {
+            "training": at_home,
+            "kind": arm,
+            "scores": scores,
+            "penalty": penalty,
+            "epsilon": None,
+            "delta": None,
+        }
+        records.write_model(at_home, head_weights(head, own.scaling.center))
+        records.write_result(shared.model_copy(update=changes))
 
 
 def _predictions(order: Order) -> pd.DataFrame:
