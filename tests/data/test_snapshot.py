@@ -32,7 +32,7 @@ def test_a_manifest_that_is_sorted_and_saved_during_the_run_changes_nothing(tmp_
 
 
 def test_an_image_that_is_replaced_during_the_run_stops_it(tmp_path, manifest):
-    first, second, *_ = sorted(manifest.parent.rglob("*.png"))
+    first, second, *_ = sorted(manifest.parent.glob("site-*/*.png"))
     with pytest.raises(RunFailed, match=f"has changed since it was checked.*{first.name}"):
         run_in_memory(tmp_path / "run", manifest, before=lambda _: shutil.copy(second, first), **QUICK)
 

@@ -29,13 +29,10 @@ def count_cases(cases: pd.DataFrame, classes: Sequence[str] = ("negative", "posi
 def check_sites(manifest: Manifest) -> None:
     """Add to `manifest` the sites whose names cannot be told apart, or mean something else."""
     sites = manifest.cases["site"]
-    pooled = sites.index[sites.str.lower() == POOLED]
-    manifest.refuse(pooled, f"the site name {POOLED!r} is reserved for pooled results. Rename the site.")
+    manifest.refuse(sites.index[sites.str.lower() == POOLED], f"the site name {POOLED!r} is reserved. Rename the site.")
     names = sites[sites != ""].drop_duplicates()
-    for _, alike in names.groupby(names.map(loose_name)):
-        if len(alike) > 1:
-            spellings = " and ".join(map(repr, alike))
-            manifest.refuse(alike.index, f"the sites {spellings} hardly differ. Spell them alike, or rename one.")
+    alike = names[names.map(loose_name).duplicated(keep=False)]
+    manifest.refuse(alike.index, f"the sites {' and '.join(map(repr, alike))} hardly differ. Spell each one way.")
     nameless = sites.index[sites.isin([name for name in names if is_missing(name) and len(names) > 1])]
     problem = "the site looks like a missing value, but counts as a name. If it is not known, remove the rows."
     manifest.warn(nameless, "cases whose site looks like a missing value", problem)
@@ -47,8 +44,9 @@ def check_patients(manifest: Manifest, ids_by_site: bool) -> None:
     given = cases[cases["split"] != ""]
     parted = given[given.groupby(["site", "patient"])["split"].transform("nunique") > 1]
     for (_, patient), rows in parted.groupby(["site", "patient"], sort=False):
-        splits = " and ".join(rows["split"].unique())
-        manifest.refuse(rows.index, f"patient {patient} is in {splits}. Choose one split.")
+        manifest.refuse(
+            rows.index, f"patient {patient} is in {' and '.join(rows['split'].unique())}. Choose one split."
+        )
     person = map_texts(cases["patient"], loose_name)
     if not ids_by_site and (shared := cases[cases.groupby(person)["site"].transform("nunique") > 1]).size:
         first = shared[person[shared.index] == person[shared.index[0]]]

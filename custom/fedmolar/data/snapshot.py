@@ -11,10 +11,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
-from pydantic import TypeAdapter
+from pydantic import PlainSerializer, PlainValidator, TypeAdapter
 
 from fedmolar.data.cases import Manifest
 from fedmolar.data.fingerprint import site_hash, study_hash
@@ -25,7 +26,11 @@ from fedmolar_analysis.files import read_json, write_json
 from fedmolar_analysis.results.records import ReferenceStandard
 
 SNAPSHOT_FILE = "snapshot.json"
-_APPEARANCES = TypeAdapter(dict[str, dict[int, Appearance]])
+_Cases = Annotated[
+    pd.DataFrame,
+    PlainValidator(lambda cells: pd.DataFrame(cells)),
+    PlainSerializer(lambda cases: cases.to_dict("list")),
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,14 +70,14 @@ class Snapshot:
         view: That of all the images.
     """
 
-    cases: pd.DataFrame
+    cases: _Cases
     hashes: list[str]
     splits: dict[int, list[str]]
     classes: tuple[str, ...]
     phantoms: bool
     notes: list[str]
     warnings: list[str]
-    appearances: dict[str, dict[int, Appearance]]
+    appearances: dict[str, dict[int, Appearance]] = field(default_factory=dict)
     standards: Sequence[ReferenceStandard] = ()
     warning_counts: dict[str, int] = field(default_factory=dict)
     view: str = WIDE
@@ -80,6 +85,7 @@ class Snapshot:
     @classmethod
     def of(cls, manifest: Manifest) -> Snapshot:
         """Return the snapshot of a `manifest` without errors. It has no appearances if no image was decoded."""
+        images = manifest.cases.groupby("site", sort=False)["image"]
         return cls(
             cases=manifest.cases,
             hashes=[manifest.hashes[image] for image in manifest.cases["image"]],
@@ -88,7 +94,7 @@ class Snapshot:
             phantoms=bool(manifest.is_phantom.all()),
             notes=manifest.notes,
             warnings=[warning.text for warning in manifest.warnings],
-            appearances=_appearances(manifest) if manifest.traits else {},
+            appearances={str(site): _appearances(manifest, own) for site, own in images if manifest.traits},
             standards=manifest.standards,
             view=manifest.view,
             warning_counts=dict(sum((Counter({each.kind: each.count}) for each in manifest.warnings), Counter())),
@@ -97,19 +103,11 @@ class Snapshot:
     @classmethod
     def read(cls, path: Path) -> Snapshot:
         """Return the snapshot that was written to `path`."""
-        stored = read_json(path)
-        stored["cases"], stored["classes"] = pd.DataFrame(stored["cases"]), tuple(stored["classes"])
-        stored["splits"] = {int(fold): splits for fold, splits in stored["splits"].items()}
-        stored["appearances"] = _APPEARANCES.validate_python(stored.get("appearances", {}))
-        stored["standards"] = [ReferenceStandard(**each) for each in stored.get("standards", ())]
-        return cls(**stored)
+        return TypeAdapter(cls).validate_python(read_json(path))
 
     def write(self, path: Path) -> None:
         """Write the snapshot to `path`, as JSON."""
-        stored = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        stored["standards"] = [each.model_dump() for each in self.standards]
-        appearances = _APPEARANCES.dump_python(self.appearances, mode="json")
-        write_json(path, stored | {"cases": self.cases.to_dict("list"), "appearances": appearances})
+        write_json(path, TypeAdapter(Snapshot).dump_python(self, mode="json"))
 
     @cached_property
     def sites(self) -> dict[str, SiteData]:
@@ -130,9 +128,10 @@ class Snapshot:
         return study_hash({site: data.data_hash for site, data in self.sites.items()})
 
 
-def _appearances(manifest: Manifest) -> dict[str, dict[int, Appearance]]:
-    found: dict[str, dict[int, Appearance]] = {str(site): {} for site in manifest.cases["site"].unique()}
-    for fold, split in manifest.splits.items():
-        for site, images in manifest.cases[split == TRAIN].groupby("site")["image"]:
-            found[str(site)][fold] = Appearance.of(np.stack([manifest.traits[image] for image in images]))
-    return found
+def _appearances(manifest: Manifest, images: pd.Series) -> dict[int, Appearance]:
+    trained = {fold: images[split[images.index] == TRAIN] for fold, split in manifest.splits.items()}
+    return {
+        fold: Appearance.of(np.stack([manifest.traits[image] for image in own]))
+        for fold, own in trained.items()
+        if own.size
+    }

@@ -126,7 +126,7 @@ def deal_sites(cases: pd.DataFrame, sites: int, settings: DataSettings, seed: in
         settings: The skew.
         seed: Of the deal.
     """
-    positive = cases.groupby("patient")["label"].max() == 1
+    positive = cases.groupby("patient")["label"].max() > 0
     rng = generator(seed, "simulated sites")
     positive = positive.iloc[rng.permutation(len(positive))]
     if settings.skew == "none":

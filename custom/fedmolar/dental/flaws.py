@@ -55,8 +55,12 @@ def refuse_negative(pixels: np.ndarray, path: Path) -> None:
     other is not judged.
     """
     small = standard_thumbnail(to_bytes(pixels, robust=True), width=128)
-    across = small - small.mean(axis=1, keepdims=True)
-    symmetric = (across * across[:, ::-1]).mean() > 0.25 * across.var()
     below = np.percentile([small[54:62, 4:40], small[54:62, 88:124]], 15)
-    if symmetric and small[24:44, 40:88].mean() - below < 0.2:
+    if symmetry(small) > 0.25 and small[24:44, 40:88].mean() - below < 0.2:
         raise UnreadableImage(path, "it looks like a negative, with dark teeth; export it with bright ones")
+
+
+def symmetry(small: np.ndarray) -> float:
+    """Return the correlation of a `small` picture with its mirror image, less what each row has throughout."""
+    across = small - small.mean(axis=1, keepdims=True)
+    return float((across * across[:, ::-1]).mean() / (across.var() or 1))

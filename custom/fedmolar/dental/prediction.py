@@ -20,7 +20,7 @@ from fedmolar.data.images.preprocessing import to_bytes
 from fedmolar.data.images.reading import UnreadableImage, as_text, looks_uncropped, read_picture
 from fedmolar.dental.classes import OVERLAP
 from fedmolar.dental.cutting import RECIPES, ROOTS, cut_molar, view_of
-from fedmolar.dental.flaws import has_lettering, is_negative_crop
+from fedmolar.dental.flaws import has_lettering, is_negative_crop, symmetry
 from fedmolar.dental.locator.model import NONE_FOUND, Find, load_locator
 from fedmolar.dental.locator.views import whole
 from fedmolar.errors import InputError
@@ -55,20 +55,15 @@ def objection_to_crop(pixels: np.ndarray, info: ModelInfo, alike: bool) -> str:
     if not info.crop_recipe and tuple(info.classes) != OVERLAP.classes:
         return ""
     bare = without_border(pixels)
-    if (looks_uncropped(bare) and (info.crop_recipe or not alike)) or (not alike and _shows_both_sides(bare)):
+    # Published radiographs are sometimes squashed into squares, but their halves still mirror each other.
+    shows_both_sides = bare.shape[1] >= _LEAST_WIDTH and symmetry(standard_thumbnail(bare)) > _LEAST_SYMMETRY
+    if (looks_uncropped(bare) and (info.crop_recipe or not alike)) or (shows_both_sides and not alike):
         recipe = f" --recipe {info.crop_recipe}" if info.crop_recipe else ""
         return f"looks like a whole radiograph; add --locator, or cut the molars out with `fedmolar crop{recipe}`"
     # The model's own images tell a negative better, and the rule of thumb does not hold for the paper's crops.
     if not info.appearance and info.crop_recipe != "paper" and info.view != ROOTS and is_negative_crop(pixels):
         return Flaw.NEGATIVE.value
     return Flaw.LETTERING.value if has_lettering(pixels) else ""
-
-
-def _shows_both_sides(pixels: np.ndarray) -> bool:
-    """Published radiographs are sometimes squashed into squares, but their halves still mirror each other."""
-    small = standard_thumbnail(pixels)
-    across = small - small.mean(axis=1, keepdims=True)
-    return pixels.shape[1] >= _LEAST_WIDTH and bool((across * across[:, ::-1]).mean() > _LEAST_SYMMETRY * across.var())
 
 
 class RadiographPredictor:

@@ -65,7 +65,10 @@ def read_examples(
     listed, skipped = [], []
     for folder in folders:
         radiographs, left_over = find_radiographs(folder, format_name, table)
-        _refuse_without_molars(folder, radiographs, numbering)
+        # Beside a sound folder, one that numbers its teeth otherwise would teach that its molars are absent.
+        if advice := numbering_advice(radiographs, numbering):
+            advice.append("If its radiographs truly have none, name a folder that holds others too.")
+            raise InputError("\n".join([f"No lower third molar is marked in {folder}.", *advice]))
         listed += [(folder, radiograph) for radiograph in radiographs]
         skipped += left_over
     if len(listed) > _MAX_RADIOGRAPHS:
@@ -92,13 +95,6 @@ def count_molars(examples: Sequence[Example]) -> int:
     return sum(len(example.boxes) for example in examples)
 
 
-def _refuse_without_molars(folder: Path, radiographs: list[Radiograph], numbering: str) -> None:
-    """Beside a sound folder, one that numbers its teeth otherwise would teach that its molars are absent."""
-    if advice := numbering_advice(radiographs, numbering):
-        last = "If its radiographs truly have none, name a folder that holds others too."
-        raise InputError("\n".join([f"No lower third molar is marked in {folder}.", *advice, last]))
-
-
 def _example(folder: Path, radiograph: Radiograph, numbering: str) -> tuple[Example | None, list[Finding]]:
     file = str(radiograph.path)
     if all(annotation.diseased_only for annotation in radiograph.annotations):
@@ -115,8 +111,7 @@ def _example(folder: Path, radiograph: Radiograph, numbering: str) -> tuple[Exam
     boxes = {tooth_at(box, 1): box for box in fractions}
     if len(boxes) < len(molars.boxes):
         return None, [Finding(file, "both molars are marked on one side")]
-    for tooth, box in boxes.items():
-        if not WINDOW.top < box.centre[1] < WINDOW.bottom:
-            return None, [Finding(file, "the tooth is above or below where the locator looks", tooth)]
+    if not all(WINDOW.top < box.centre[1] < WINDOW.bottom for box in fractions):
+        return None, [Finding(file, "a tooth is above or below where the locator looks")]
     shrunk = shrink(picture.pixels[top:bottom, left:right])
     return Example(radiograph.path, f"{folder}/{radiograph.original}", shrunk, boxes), []

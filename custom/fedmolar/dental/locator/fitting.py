@@ -21,7 +21,7 @@ from fedmolar.seeds import derive_seed, generator
 HIT = 0.5  # The least intersection over union with the marked box.
 _COMPRESSION_SAMPLE = 64  # Radiographs.
 _TRIAL_EVERY = 5  # One patient in so many is held out of the trial's training.
-_NO_MOLAR = (float("nan"),) * 4
+_NO_MOLAR = Box(math.nan, math.nan, math.nan, math.nan)
 _BATCH_SIZE, _LEARNING_RATE, _WEIGHT_DECAY = 16, 5e-3, 0.1
 _EPOCHS, _LEAST_STEPS = 8, 300
 _ZOOM, _SHIFT = 0.15, 0.1
@@ -62,7 +62,7 @@ class TrainingSet:
             views = _views(example, seed)
             encoded = sample.pop(index) if index in sample else encoder.encode(views, fast=True)
             compressed.append(self._untrained.compress(encoded).half().cpu())
-            truth.append([_marked_box(example, view) for view in views])
+            truth.append([view.to_view(example.boxes.get(view.tooth, _NO_MOLAR)) for view in views])
         self._compressed, self._truth = torch.stack(compressed), torch.tensor(truth, dtype=torch.float32)
 
     def locator(self) -> Locator:
@@ -82,43 +82,29 @@ class TrainingSet:
         )
 
     def _fit(self, chosen: list[int]) -> Head:
-        head = copy.deepcopy(self._untrained)
+        """The views stay on the CPU while the head may be on a GPU."""
+        head, hardware = copy.deepcopy(self._untrained).train(), self._encoder.hardware
+        compressed, truth = self._compressed[chosen].flatten(0, 1), self._truth[chosen].flatten(0, 1)
         torch.manual_seed(derive_seed(self._seed, "locator's training"))
-        _fit_head(
-            head, self._compressed[chosen].flatten(0, 1), self._truth[chosen].flatten(0, 1), self._encoder.hardware.bf16
-        )
-        return head
+        steps = max(_LEAST_STEPS, _EPOCHS * len(truth) // _BATCH_SIZE)
+        order = torch.cat([torch.randperm(len(truth)) for _ in range(math.ceil(steps * _BATCH_SIZE / len(truth)))])
+        optimizer = torch.optim.AdamW(head.parameters(), weight_decay=_WEIGHT_DECAY, fused=True)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _LEARNING_RATE, total_steps=steps, pct_start=0.15)
+        for batch in counted("Training steps", order.split(_BATCH_SIZE)[:steps]):
+            views, boxes = reframe(compressed[batch].to(hardware.device).float(), truth[batch].to(hardware.device))
+            with torch.autocast(hardware.device.type, torch.bfloat16, enabled=hardware.bf16):
+                loss = head.loss(views.contiguous(memory_format=torch.channels_last), boxes)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            schedule.step()
+        return head.eval()
 
 
 def _views(example: Example, seed: int) -> list[View]:
     """Both sides as they are, then both varied."""
-    plain = [plain_view(example.shrunk, tooth) for tooth in TEETH]
-    draws = {tooth: generator(seed, "view", example.checksum, tooth) for tooth in TEETH}
-    return plain + [varied_view(example.shrunk, tooth, rng) for tooth, rng in draws.items()]
-
-
-def _marked_box(example: Example, view: View) -> tuple[float, ...]:
-    return view.to_view(example.boxes[view.tooth]) if view.tooth in example.boxes else _NO_MOLAR
-
-
-def _fit_head(head: Head, compressed: torch.Tensor, truth: torch.Tensor, bf16: bool) -> None:
-    """Draws come from torch's own seed. The views may stay on the CPU while the head is on a GPU."""
-    device = head.mean.device
-    steps = max(_LEAST_STEPS, _EPOCHS * len(truth) // _BATCH_SIZE)
-    epochs = math.ceil(steps * _BATCH_SIZE / len(truth))
-    order = torch.cat([torch.randperm(len(truth)) for _ in range(epochs)])
-    optimizer = torch.optim.AdamW(head.parameters(), weight_decay=_WEIGHT_DECAY, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _LEARNING_RATE, total_steps=steps, pct_start=0.15)
-    head.train()
-    for batch in counted("Training steps", order.split(_BATCH_SIZE)[:steps]):
-        views, boxes = reframe(compressed[batch].to(device).float(), truth[batch].to(device))
-        with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
-            loss = head.loss(views.contiguous(memory_format=torch.channels_last), boxes)
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        schedule.step()
-    head.eval()
+    varied = [varied_view(example.shrunk, tooth, generator(seed, "view", example.checksum, tooth)) for tooth in TEETH]
+    return [plain_view(example.shrunk, tooth) for tooth in TEETH] + varied
 
 
 def reframe(views: torch.Tensor, boxes: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -61,20 +61,16 @@ def shrink(radiograph: np.ndarray) -> np.ndarray:
     return cv2.createCLAHE(2.0, (8, 8)).apply(small)
 
 
-def plain_view(shrunk: np.ndarray, tooth: int) -> View:
-    """Return the view of one `tooth`'s side of a `shrunk` radiograph."""
-    return _view(shrunk, tooth, WINDOW)
-
-
 def varied_view(shrunk: np.ndarray, tooth: int, rng: np.random.Generator) -> View:
     """As `plain_view`, but framed and exposed by draws from `rng`. Machines differ most in how wide the jaw is."""
     across, down, gamma = np.exp(rng.uniform(-1, 1, 3) * (_ZOOM_ACROSS, _ZOOM_DOWN, _GAMMA))
     x, y = rng.uniform(-1, 1, 2) * (_SHIFT / 2, _SHIFT) + (WINDOW.left, (WINDOW.top + WINDOW.bottom) / 2)
     window = Box(x, y - down * WINDOW.height / 2, x + across * WINDOW.width, y + down * WINDOW.height / 2)
-    return _view(np.rint(255 * (shrunk / 255) ** gamma).astype(np.uint8), tooth, window)
+    return plain_view(np.rint(255 * (shrunk / 255) ** gamma).astype(np.uint8), tooth, window)
 
 
-def _view(shrunk: np.ndarray, tooth: int, window: Box) -> View:
+def plain_view(shrunk: np.ndarray, tooth: int, window: Box = WINDOW) -> View:
+    """Return the view of one `tooth`'s side of a `shrunk` radiograph, through this `window`."""
     facing = shrunk if tooth == 38 else cv2.flip(shrunk, 1)
     source, size = window.scaled(*_SHRUNK), (COLUMNS * CELL, ROWS * CELL)
     x, y = source.width / size[0], source.height / size[1]
