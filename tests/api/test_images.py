@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from fedmolar.errors import RunFailed
-from fedmolar.models.model_file import read_model_info
+from fedmolar.runs.model_files import read_model_info
 from image_forms import picture
 from support.commands import run_info
 from support.memory import run_in_memory

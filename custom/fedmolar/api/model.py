@@ -14,7 +14,7 @@ from fedmolar.dental.prediction import RadiographPredictor, objection_to_crop
 from fedmolar.errors import InputError
 from fedmolar.inference.bundle import write_bundle
 from fedmolar.inference.prediction import Scorer, at_sensitivity, list_images, numbered, score_columns, to_table
-from fedmolar.models.model_file import ModelInfo, TrainedModel
+from fedmolar.models.model_file import ModelInfo, TrainedModel, copy_model
 from fedmolar.progress import phase, say, warn
 from fedmolar.runs import model_files
 from fedmolar.training.hardware import choose_device
@@ -117,8 +117,16 @@ def predict(
 
 
 def export(model: Path, out: Path, *, allow_import: str | None = None, force: bool = False) -> None:
-    """Write a `model` file, opened with `allow_import`, as the ONNX file `out`. Only `force` replaces a file."""
-    refuse_taken_file(out, ".onnx", force)
+    """Write a `model` file, opened with `allow_import`, as the file `out`, which only `force` replaces.
+
+    By its suffix, `out` is ONNX, or a model file that holds its own encoder.
+    """
+    if out.suffix.lower() not in (".onnx", ".safetensors"):
+        raise InputError(f"--out must name a .onnx file or a .safetensors file, but is {out}.")
+    refuse_taken_file(out, None, force)
+    if out.suffix.lower() == ".safetensors":
+        copy_model(model, out)
+        return say(f"Wrote {out}, which needs no other file.")
     trained = _load(model, allow_import, "cpu", warn)
     with phase("Exporting"):
         from fedmolar.inference.onnx_export import export_onnx  # Slow to import.

@@ -16,7 +16,7 @@ from fedmolar.dental.study_data import load_data
 from fedmolar.deploy.admin import Setback
 from fedmolar.errors import InputError, RunFailed, RunInterrupted
 from fedmolar.inference.suitability import refuse_other_recipes, refuse_other_views, validation_cautions
-from fedmolar.models.tensor_files import load_arrays
+from fedmolar.models.model_file import read_weights
 from fedmolar.progress import showing, warn
 from fedmolar.protocol.plan import FinishedModel, StudyPlan, testing_only
 from fedmolar.runs.folder import RunFolder, RunInfo
@@ -125,7 +125,7 @@ def read_models(paths: Sequence[Path], allow_imports: Sequence[str]) -> dict[Pat
     files = {}
     for path, info, name in zip(paths, infos, names, strict=True):
         load_model(path, info.architecture if info.architecture in allow_imports else None)
-        files[path] = FinishedModel(name=name, info=info, weights_hash=arrays_hash(load_arrays(path)))
+        files[path] = FinishedModel(name=name, info=info, weights_hash=arrays_hash(read_weights(path)))
     return files
 
 

@@ -12,14 +12,14 @@ from fedmolar.imports import slow_imports
 
 def export(
     model: ModelFile,
-    out: Annotated[Path, typer.Option(help="The file to write, or a new or empty folder for a bundle.")],
+    out: Annotated[Path, typer.Option(help="A .onnx or .safetensors file, or a new folder for a bundle.")],
     format: Annotated[
         Literal["bundle"] | None, typer.Option(help="Write a MONAI bundle. Unset, --out's suffix decides.")
     ] = None,
     allow_import: AllowImport = None,
     force: Force = False,
 ) -> None:
-    """Write a model as ONNX or as a MONAI bundle, with its preprocessing, calibration and threshold."""
+    """Write a model with its preprocessing and threshold: as ONNX, to stand alone, or as a MONAI bundle."""
     with slow_imports():
         from fedmolar.api import model as api
 

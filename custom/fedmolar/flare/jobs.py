@@ -10,6 +10,7 @@ from nvflare.fuel.utils.class_utils import instantiate_class
 from nvflare.job_config.api import FedJob
 
 from fedmolar.flare.transfers import IDLE_POLL_SECONDS, JOB_TIMEOUTS
+from fedmolar.models.model_file import copy_model
 from fedmolar.protocol.plan import SERVER_FILES, STUDY_FILE, StudyPlan
 from fedmolar_analysis.files import write_json, write_text
 
@@ -56,7 +57,7 @@ def write_job(folder: Path, study: StudyPlan, simulated: bool, files: Mapping[st
         folder: A new folder, whose name the job takes.
         study: What the job is to do, and for which clients.
         simulated: Whether it is for the simulator, and not for real sites.
-        files: For the server alone, by the names that they are to have.
+        files: Model files for the server alone, by the names that they are to have.
     """
     job = new_job(folder.name)
     fit_job(job, study, simulated)
@@ -71,4 +72,4 @@ def write_job(folder: Path, study: StudyPlan, simulated: bool, files: Mapping[st
         shutil.copytree(folder / "app", folder / "server-app")
         (folder / "server-app" / SERVER_FILES).mkdir()
         for name, path in files.items():
-            shutil.copyfile(path, folder / "server-app" / SERVER_FILES / name)
+            copy_model(path, folder / "server-app" / SERVER_FILES / name)

@@ -15,7 +15,7 @@ from fedmolar.data.images.appearance import Appearance
 from fedmolar.errors import InputError
 from fedmolar.imports import is_import_path
 from fedmolar.models.architecture import Architecture
-from fedmolar.models.tensor_files import DamagedFile, load_arrays, load_record, save_arrays
+from fedmolar.models.tensor_files import Arrays, DamagedFile, load_arrays, load_record, save_arrays
 from fedmolar.settings.schema import WIDE, ImageSettings
 from fedmolar_analysis.files import safe_name
 from fedmolar_analysis.results.records import Performance
@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
     from fedmolar.models.backbone import Backbone
 
-FORMAT = 2
+FORMAT = 3
+_SHARED = "shared_encoder"  # In the record of a file that holds only a head.
 
 
 class SiteUse(BaseModel):
@@ -132,16 +133,57 @@ def library_versions() -> dict[str, str]:
     return {library: version(library) for library in ("torchvision", "transformers", "timm")}
 
 
-def write_model(path: Path, weights: Mapping[str, np.ndarray], info: ModelInfo) -> None:
-    """Write `weights` and their `info` to `path`, with the installed libraries' versions unless `info` has some."""
-    save_arrays(path, weights, info.model_dump(mode="json") | {"versions": info.versions or library_versions()})
+def write_model(path: Path, weights: Mapping[str, np.ndarray], info: ModelInfo, encoder: str = "") -> None:
+    """Write a model file, with the installed libraries' versions unless its `info` has some.
+
+    Args:
+        path: The file.
+        weights: All of the model's or, with `encoder`, those of its head.
+        info: Its description.
+        encoder: The id of a frozen encoder whose `encoder_file` lies in the same folder.
+    """
+    record = info.model_dump(mode="json") | {"versions": info.versions or library_versions()}
+    save_arrays(path, weights, record | ({_SHARED: encoder} if encoder else {}))
 
 
-def save_model(folder: Path, weights: Mapping[str, np.ndarray], info: ModelInfo) -> Path:
-    """Write `weights` into `folder` under the name that `info` gives, and return the path."""
-    path = folder / info.file_name
-    write_model(path, weights, info)
+def save_model(folder: Path, weights: Mapping[str, np.ndarray], info: ModelInfo, encoder: str = "") -> Path:
+    """As `write_model`, into `folder` under the name that `info` gives. Return the path."""
+    write_model(path := folder / info.file_name, weights, info, encoder)
     return path
+
+
+def encoder_file(folder: Path, encoder: str) -> Path:
+    """Return where `folder` holds the `encoder` with this id. Its suffix keeps it out of `*.safetensors`."""
+    return folder / f"encoder-{safe_name(encoder[:16])}.weights"
+
+
+def shared_encoder(path: Path) -> str:
+    """Return the id of the encoder that the weights at `path` share with others, or "" if they stand alone."""
+    record = load_record(path)
+    return str(record.get(_SHARED, "")) if isinstance(record, dict) else ""
+
+
+def weight_files(path: Path) -> list[Path]:
+    """Return the files that hold the weights at `path`: any shared encoder, which must be there, and then itself."""
+    if not (encoder := shared_encoder(path)):
+        return [path]
+    if not (shared := encoder_file(path.resolve().parent, encoder)).is_file():
+        raise InputError(
+            f"{path} holds only a head, and its encoder, {shared.name}, is not beside it. Take the run's "
+            "model.safetensors, or make this one stand alone: `fedmolar export RUN/models/FILE --out FILE.safetensors`."
+        )
+    return [shared, path]
+
+
+def read_weights(path: Path) -> Arrays:
+    """Return all the weights of the model at `path`, with those of an encoder that it shares."""
+    return {name: array for file in weight_files(path) for name, array in load_arrays(file).items()}
+
+
+def copy_model(source: Path, target: Path) -> None:
+    """Write the model file `source` to `target`, where it stands alone."""
+    record = {key: value for key, value in read_record(source).items() if key != _SHARED}
+    save_arrays(target, read_weights(source), record)
 
 
 def read_record(path: Path) -> dict[str, Any]:
@@ -153,7 +195,7 @@ def read_record(path: Path) -> dict[str, Any]:
     except OSError as error:
         cause = error if path.is_file() else "there is no such file"
         if path.is_dir():
-            cause = "it is a folder. Name a file in a run's models/"
+            cause = "it is a folder. Name a run's model.safetensors, or a file in its models/"
         raise InputError(f"Cannot read the model {path}: {cause}.") from error
     if not isinstance(record, dict) or "format" not in record:
         raise InputError(f"{path} holds weights but is not a fedmolar model. Use a file from a run's models/ folder.")
@@ -206,12 +248,3 @@ def trained_model(
         advice = f" It was saved under {versions}: install those." if versions else ""
         raise InputError(f"The weights in {path} do not fit its architecture, {design.name}.{advice}") from error
     return TrainedModel(network.to(memory_format=torch.channels_last).to(device).eval(), info)
-
-
-def read_model_info(path: Path) -> ModelInfo:
-    return parse_record(path, read_record(path))
-
-
-def load_model(path: Path, allow_import: str | None = None, device: torch.device | str = "cpu") -> TrainedModel:
-    info = read_model_info(path)
-    return trained_model(path, load_arrays(path), info, allow_import, device)

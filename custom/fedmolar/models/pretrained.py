@@ -15,8 +15,8 @@ from fedmolar.imports import HUGGING_FACE, TIMM
 from fedmolar.models.architecture import resolve_architecture, timm_card
 from fedmolar.models.backbone import Tensors
 from fedmolar.models.hub import Pin, hub_file
+from fedmolar.models.model_file import weight_files
 from fedmolar.models.networks import whole_network
-from fedmolar.models.tensor_files import load_record
 from fedmolar.settings.schema import ModelSettings
 
 _MIRRORS = {"resnet34": "timm/resnet34.tv_in1k"}  # torchvision's own weights, as safetensors.
@@ -60,8 +60,8 @@ def read_pretrained(settings: ModelSettings, pin: Pin | None) -> Tensors:
     try:
         if settings.weights == "imagenet" and not _repository(settings):
             return torch.load(path, weights_only=True)  # torchvision publishes no safetensors.
-        load_record(path)  # Verifies the checksum, if fedmolar wrote the file.
-        tensors = load_file(path)
+        # Finding them verifies the checksum, if fedmolar wrote the file.
+        tensors = {name: tensor for file in weight_files(path) for name, tensor in load_file(file).items()}
     except Exception as error:  # Each library has its own errors for a bad file; all mean the same here.
         raise _unusable(settings, error) from error
     if "head.center" in tensors:  # A fedmolar model with a frozen encoder, whose head is not carried over.

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
-from fedmolar.models.model_file import ModelInfo, write_model
-from fedmolar.models.tensor_files import load_arrays
+from fedmolar.models.model_file import ModelInfo, copy_model, read_weights, write_model
 from fedmolar.progress import say
 from fedmolar.protocol.learners import learner_of
 from fedmolar.protocol.plan import StudyPlan
@@ -52,7 +51,7 @@ def write_model_to_use(run: RunFolder, train: Train | None = None) -> ModelInfo 
     for training in [*leading, *planned]:
         for path, model in files.items():
             if path.name == model.file_name and training.columns.items() <= model.model_dump().items():
-                write_model(run.model_file, load_arrays(path), model)
+                copy_model(path, run.model_file)
                 return model
     return None
 
@@ -96,7 +95,7 @@ def write_final_model(study: RunData, entry: Entry, settings: Settings, train: T
     folds = OutOfFold(Roles.of([entry.arm], {}), {entry.arm: scored.trainings})
     known = {"variant": entry.variant, "at_home": performance_of(folds, entry.arm)}
     info = read_model_info(trained).model_copy(update=asdict(point) | known)
-    write_model(path, load_arrays(trained), info)
+    write_model(path, read_weights(trained), info)
     return info
 
 

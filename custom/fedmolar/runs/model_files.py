@@ -9,8 +9,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fedmolar.data.fingerprint import file_hash
 from fedmolar.errors import InputError
-from fedmolar.models.model_file import ModelInfo, Origin, TrainedModel, parse_record, read_record, trained_model
-from fedmolar.models.tensor_files import load_arrays, load_record
+from fedmolar.models.model_file import (
+    ModelInfo,
+    Origin,
+    TrainedModel,
+    parse_record,
+    read_record,
+    read_weights,
+    trained_model,
+)
+from fedmolar.models.tensor_files import load_record
 from fedmolar.protocol.plan import FinishedModel
 from fedmolar.runs.folder import ALL_DATA, RunFolder
 from fedmolar.runs.provenance import kept_snapshot
@@ -36,7 +44,7 @@ def load_model(path: Path, allow_import: str | None = None, device: torch.device
     A file must not choose code to run, so a network given by import path loads only if `allow_import` repeats it.
     """
     info = read_model_info(path)  # First, since it gives the better errors.
-    return trained_model(path, load_arrays(path), info, allow_import, device)
+    return trained_model(path, read_weights(path), info, allow_import, device)
 
 
 def model_files(run: RunFolder) -> dict[Path, ModelInfo]:

@@ -6,15 +6,15 @@ They hold no weights: the model files are finished, and stay as they are.
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 
 import pandas as pd
 
 from fedmolar.errors import InputError
+from fedmolar.models.model_file import encoder_file, shared_encoder
 from fedmolar.protocol.messages import CurvePoint, Scores
 from fedmolar.protocol.plan import StudyPlan, Training
 from fedmolar.runs.folder import RunFolder
-from fedmolar.runs.model_files import read_model_info
+from fedmolar.runs.model_files import model_files
 from fedmolar.runs.ownership import discard_work
 from fedmolar.runs.records import Records, Result
 from fedmolar.runs.tables import COSTS, MODEL_KEY, case_place
@@ -52,12 +52,13 @@ def restore_records(run: RunFolder, finished: Settings, begun: Settings, sites: 
 
 def _delete_models(run: RunFolder, trainings: Collection[Training]) -> None:
     """Only under the names that we gave them: any other file in models/ is the user's."""
-    keys = [training.columns for training in trainings]
-    for path in run.models.glob("*.safetensors") if keys else ():
-        with suppress(InputError):
-            model = read_model_info(path)
-            if path.name == model.file_name and model.model_dump(include=set(MODEL_KEY)) in keys:
-                path.unlink()
+    keys, encoders = [training.columns for training in trainings], set()
+    for path, model in model_files(run).items() if keys else ():
+        if path.name == model.file_name and model.model_dump(include=set(MODEL_KEY)) in keys:
+            encoders.add(shared_encoder(path))
+            path.unlink()
+    for encoder in encoders and encoders - {shared_encoder(path) for path in model_files(run)}:
+        encoder_file(run.models, encoder).unlink(missing_ok=True)
 
 
 def _by_model(run: RunFolder, name: str) -> dict[tuple, pd.DataFrame]:

@@ -11,7 +11,7 @@ from fedmolar.dental.classes import task_of
 from fedmolar.models.architecture import Architecture, resolve_architecture
 from fedmolar.models.arithmetic import Layout
 from fedmolar.models.hub import Pin
-from fedmolar.models.model_file import Origin
+from fedmolar.models.model_file import Origin, read_weights
 from fedmolar.models.tensor_files import Arrays, DamagedFile, load_arrays, load_record, save_arrays
 from fedmolar.protocol.plan import StudyPlan, Training
 from fedmolar.protocol.tasks import encoder_id
@@ -36,7 +36,7 @@ class InitialModel:
 
     def weights(self) -> Arrays:
         """Read its weights."""
-        return load_arrays(self.path)
+        return read_weights(self.path)
 
 
 def initial_of(training: Training, roster: Roster) -> InitialModel:
