@@ -6,7 +6,8 @@ a negative case. Its variance comes from each patient's share of those pairs, so
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,33 +16,34 @@ import pandas as pd
 from fedmolar_analysis.evidence.histograms import CLASSES
 from fedmolar_analysis.evidence.messages import CANDIDATES, Key
 from fedmolar_analysis.stats.roc import counts_at, patients_by_class, placements
+from fedmolar_analysis.task import Task
 
 Layout = Mapping[Key, Sequence[str]]  # The models of each group. All sites must use the same.
 _COUNTS = 6  # The cases, patients and retested cases of each class.
 
 
-def sums_of(predictions: pd.DataFrame, layout: Layout) -> np.ndarray:
-    """Return one site's numbers for the groups in `layout`, from the `predictions` of one endpoint."""
-    rows = predictions.sort_values("fold", kind="stable")
-    rows = rows.assign(retested=rows.duplicated(["variant", "seed", "split", "model", "case"]))
+def layout_of(models: Iterable[Mapping[str, Any]], task: Task) -> Layout:
+    """Return the held-out groups of a `task`'s `models`, each given by its model, variant, fold and seed."""
+    layout: dict[Key, list[str]] = {}
+    for one, split, endpoint in product(models, ("validation", "test"), range(len(task.endpoints))):
+        layout.setdefault(Key(one["variant"], one["fold"], one["seed"], split, endpoint), []).append(one["model"])
+    return layout
+
+
+def sums_of(predictions: Sequence[pd.DataFrame], layout: Layout) -> np.ndarray:
+    """Return one site's numbers for the groups in `layout`, from its `predictions` of each endpoint."""
+    rows = pd.concat(own.assign(endpoint=place) for place, own in enumerate(predictions)).sort_values("fold")
+    rows = rows.assign(retested=rows.duplicated(["variant", "seed", "split", "endpoint", "model", "case"]))
     groups = dict(list(rows.groupby(list(Key._fields))))
     return np.concatenate([_sums(groups.get(key, rows[:0]), models) for key, models in layout.items()])
 
 
-def length_of(layout: Layout) -> int:
-    """Return how many numbers `sums_of` gives for this `layout`."""
-    return sum(_length(models) for models in layout.values())
-
-
 def summaries_of(total: np.ndarray, layout: Layout, min_cases: int) -> dict[str, Any]:
     """Return the `SiteSummaries` in the sites' `total` for `layout`, less groups with under `min_cases` of a class."""
-    parts = np.split(total, np.cumsum([_length(models) for models in layout.values()])[:-1])
+    lengths = [_COUNTS + 2 * len(models) * len(CANDIDATES) + (len(models) + 2) ** 2 for models in layout.values()]
+    parts = np.split(total, np.cumsum(lengths)[:-1])
     groups = [key._asdict() | _summary(part, layout[key], min_cases) for key, part in zip(layout, parts, strict=True)]
     return {"thresholds": list(CANDIDATES), "groups": groups}
-
-
-def _length(models: Sequence[str]) -> int:
-    return _COUNTS + 2 * len(models) * len(CANDIDATES) + (len(models) + 2) ** 2
 
 
 def _sums(rows: pd.DataFrame, models: Sequence[str]) -> np.ndarray:

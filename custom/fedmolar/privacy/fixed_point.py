@@ -44,6 +44,7 @@ class FixedPoint:
         return (top + (low < 0) + low / 2.0**64) / 2.0**self.fraction_bits
 
 
+WHOLE_NUMBERS = FixedPoint(words=1, fraction_bits=0)
 WEIGHTS = FixedPoint(words=1, fraction_bits=24)
 # L-BFGS compares losses that differ in float64's last digits, which one word has no room for.
 CASE_SUMS = FixedPoint(words=2, fraction_bits=16)

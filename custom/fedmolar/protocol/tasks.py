@@ -89,6 +89,26 @@ class PlacementsReply(Reply):
     placements: PlacementSums | None = None
 
 
+class Size(Message):
+    """Whether a site is `too_small` for figures of its own under its `min_cases`, and how many cases it holds out."""
+
+    too_small: bool
+    min_cases: int
+    held_out: int
+
+
+class SizeReply(Reply):
+    """A site that does not train gives none."""
+
+    size: Size | None = None
+
+
+class MaskedReply(Reply):
+    """A site's part in the figures of a pool, as `Masker.mask` gives it."""
+
+    masked: dict[str, list[list[int]]]
+
+
 ReplyT = TypeVar("ReplyT", bound=Reply)
 REQUESTS: dict[str, type[Request]] = {}  # By the name of its task. A request adds itself.
 
@@ -136,6 +156,22 @@ class Propose(Request[Reply]):
     """Say whether the site's policy lets it take part. A site that refuses this refuses every later request too."""
 
     when_bounded = True
+
+
+class CheckSize(Request[SizeReply]):
+    """Say whether the site is too small for figures of its own."""
+
+
+class SumCounts(Request[MaskedReply]):
+    """Join the pool of these `sites` for the whole study, and add the test cases of each class to its total."""
+
+    sites: list[str]
+
+
+class SumFigures(Request[MaskedReply]):
+    """Add the site's summaries to the total of its pool."""
+
+    sites: list[str]
 
 
 class Describe(Request[DescribeReply]):

@@ -20,6 +20,7 @@ from fedmolar.runs.progress import Progress
 from fedmolar.runs.provenance import resumed_run_info
 from fedmolar.server import heads, networks
 from fedmolar.server.handshake import meet_sites
+from fedmolar.server.pool import Pool, pooled_summaries
 from fedmolar.server.roster import Roster
 from fedmolar_analysis.evidence.messages import PooledHistograms
 from fedmolar_analysis.files import write_json
@@ -126,7 +127,10 @@ def _gather_summaries(roster: Roster) -> dict[str, dict[str, Any]]:
     )
 
     roster.progress.say("Gathering the sites' summaries.")
-    answers = roster.ask_all(Summarize(), list(roster.sites), "Its summaries are missing.")
+    pool = Pool.of(roster)
+    answers = roster.ask_all(
+        Summarize(), [site for site in roster.sites if site not in pool.sites], "Its summaries are missing."
+    )
     shared: dict[str, dict[str, Any]] = {
         site: {"level": roster.sites[site].sharing} | answer.reply.parts() for site, answer in answers.items()
     }
@@ -134,7 +138,7 @@ def _gather_summaries(roster: Roster) -> dict[str, dict[str, Any]]:
         request = SumPlacements(pooled=PooledHistograms.model_validate(pool_histograms(histograms)))
         for site, answer in roster.ask_all(request, list(histograms), "Its placement sums are missing.").items():
             shared[site] |= answer.reply.parts()
-    return shared
+    return shared | pooled_summaries(roster, pool)
 
 
 def _ask_for_report(roster: Roster, site: str) -> None:

@@ -12,11 +12,12 @@ from fedmolar.protocol.envelopes import AWAITS_APPROVAL, SiteFailure
 from fedmolar.protocol.messages import Description
 from fedmolar.protocol.overlap import check_overlap
 from fedmolar.protocol.plan import refuse_arms_that_need_every_site
-from fedmolar.protocol.tasks import AcceptRoster, Describe, DescribeReply, OfferKey, Propose
+from fedmolar.protocol.tasks import Describe, DescribeReply, Propose
 from fedmolar.reporting.privacy import privacy_cautions, privacy_notes
 from fedmolar.runs.folder import SiteInfo
 from fedmolar.runs.model_files import refuse_training_images
 from fedmolar.server.initial import initial_model, write_initial_models
+from fedmolar.server.pool import agree_on_keys, form_pool, refuse_without_result
 from fedmolar.server.roster import Roster
 from fedmolar.settings.schema import WIDE
 
@@ -28,9 +29,11 @@ def meet_sites(roster: Roster) -> None:
     """Fill `roster` and `run.json` with what the sites say of themselves, or raise if the study cannot begin."""
     plan, progress = roster.plan, roster.progress
     if plan.secure:
-        _agree_on_keys(roster)
+        agree_on_keys(roster)
+        progress.say(f"{len(plan.roster)} sites have agreed on keys for secure sums.")
     if not progress.info.simulated:
         _await_approvals(roster)
+        form_pool(roster)
     done = [] if progress.info.simulated else roster.records.results()
     scored = {site: [result.training for result in done if site in result.scored_at] for site in plan.sites}
     answers = roster.ask_all(Describe(scored=scored), plan.sites, "The study goes on without it.")
@@ -40,6 +43,8 @@ def meet_sites(roster: Roster) -> None:
     roster.require_quorum(list(roster.sites) if plan.models else roster.trainers)
     _agree_on_view(roster)
     _record_sites(roster, replies)
+    if not progress.info.simulated:
+        refuse_without_result(roster)
     if not plan.models:
         _check_training(roster)
     elif not plan.folder:  # `validate` has checked data on its own machine, and has compared the images themselves.
@@ -52,13 +57,6 @@ def meet_sites(roster: Roster) -> None:
             info.notes = list(dict.fromkeys([*info.notes, note]))
     if progress.info.phantoms:
         progress.say(PHANTOM_NOTICE)
-
-
-def _agree_on_keys(roster: Roster) -> None:
-    """At the start of every job, so that a resumed study has fresh keys."""
-    offers = {site: answer.reply.offer for site, answer in roster.ask_all(OfferKey(), roster.plan.roster).items()}
-    roster.ask_all(AcceptRoster(offers=offers), roster.plan.sites)
-    roster.progress.say(f"{len(offers)} sites have agreed on keys for secure sums.")
 
 
 def _await_approvals(roster: Roster) -> None:

@@ -59,6 +59,10 @@ def admit(context: SiteContext, envelope: Envelope) -> None:
         _check_turn(context, request)
         for name, value, refusal in _choices(context, envelope):
             _pin(context, name, value, refusal)
+        # The first task that could give a figure decides whether the site's figures are its own or a pool's.
+        if not isinstance(request, tasks.CheckSize):
+            pool = request.sites if isinstance(request, tasks.SumCounts) else []
+            context.gate.pool = pinned(context.privacy_folder(context.client) / "pool.json", pool)
 
 
 def needs_data(request: tasks.Request) -> bool:

@@ -50,6 +50,7 @@ PARTS = {
         _ALL,
         "What the site shares, its number of training cases, class names, crop recipe and one hash of all its data",
     ),
+    "size": Part("summaries", _BOTH, "How many cases are held out, and whether a class of them is below min_cases"),
     "counts": Part("summaries", _BOTH, "The number of cases of each class in each split"),
     "appearance": Part(
         "summaries", (), "Sums and cross-products of 54 traits of the training images' layout and texture"
@@ -68,6 +69,9 @@ PARTS = {
         _BOTH,
         "Each model's AUC, their covariance, the held-out cases and patients of each class, and confusion counts at "
         "fixed thresholds and at a finished model's own",
+    ),
+    "masked": Part(
+        "summaries", _BOTH, "In a pool of small sites, those summaries under masks, and then none of its own"
     ),
     "histograms": Part("histograms", _BOTH, "A histogram of each model's scores for each class"),
     "placements": Part("histograms", _BOTH, "Sums and cross-products of placement values for each class"),
@@ -136,11 +140,12 @@ class Gate:
         self.level = min(policy.sharing, asked.sharing, key=_LEVELS.index)
         self.shares_models = policy.share_local_models and asked.share_local_models and not self._protections
         self.min_cases = 0 if self.level == "cases" else policy.min_cases
+        self.pool: Sequence[str] = ()  # The sites with which it reports as one, from whose total none may be taken.
         self._least_images = policy.min_cases  # At any level: none of them covers the traits of an image.
 
     def allows(self, name: str) -> bool:
         """Return whether the part of a reply with this `name` may leave."""
-        if (part := PARTS.get(name)) is None:
+        if (part := PARTS.get(name)) is None or (self.pool and (name == "summaries" or part.level != "summaries")):
             return False
         return self._protections <= set(part.even_under) and _LEVELS.index(part.level) <= _LEVELS.index(self.level)
 
@@ -151,7 +156,7 @@ class Gate:
         """
         reply = type(outgoing.reply)(**{part: value for part, value in outgoing.reply if self.allows(part)})
         if isinstance(reply, DescribeReply):
-            small = {(count.fold, count.split) for count in reply.counts if count.n < self.min_cases}
+            small = {(count.fold, count.split) for count in reply.counts if self._withholds(count.split, count.n)}
             reply.counts = [count for count in reply.counts if (count.fold, count.split) not in small]
             described = (reply.appearance or {}).items()
             reply.appearance = {fold: sums for fold, sums in described if sums.images >= self._least_images} or None
@@ -177,8 +182,11 @@ class Gate:
             return f"it cannot write to its own folder: {error.strerror}."
         return cause
 
+    def _withholds(self, split: str, rarest: int) -> bool:
+        return rarest < self.min_cases or (bool(self.pool) and split != "train")
+
     def _without_small_splits(self, point: CurvePoint, rarest: Mapping[str, int]) -> CurvePoint:
-        enough = tuple(split for split, cases in rarest.items() if cases >= self.min_cases)
+        enough = tuple(split for split, cases in rarest.items() if not self._withholds(split, cases))
         figures = {name: value for name, value in point.figures.items() if name.startswith(enough)}
         return CurvePoint(epoch=point.epoch, **figures)
 

@@ -5,7 +5,7 @@ from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 
 from fedmolar_analysis.evidence.messages import CANDIDATES, Key, SiteSummaries
-from fedmolar_analysis.evidence.together import length_of, summaries_of, sums_of
+from fedmolar_analysis.evidence.together import summaries_of, sums_of
 from fedmolar_analysis.stats.roc import Aucs, estimate_aucs
 
 KEY = Key("default", 0, 0, "test")
@@ -25,8 +25,8 @@ def site(labels, logits, patients=None):
 
 
 def together(sites, layout=LAYOUT, min_cases=5):
-    sums = [sums_of(one, layout) for one in sites]
-    assert {len(one) for one in sums} == {length_of(layout)} and not np.any(np.array(sums) % 1)
+    sums = [sums_of([one], layout) for one in sites]
+    assert not np.any(np.array(sums) % 1)
     return SiteSummaries.model_validate(summaries_of(np.sum(sums, axis=0), layout, min_cases))
 
 
