@@ -102,7 +102,7 @@ def analysis_sections(
             raise InputError(problem)
     findings = Findings(trainings, task=task)
     shown = findings.example.variant, findings.example.seed
-    seen = (next(iter(each.parts.values()), each) for each in trainings if (each.variant, each.seed) == shown)
+    seen = (each.endpoints[0] for each in trainings if (each.variant, each.seed) == shown)
     folds = [each.everything.table.assign(label=each.everything.classes) for each in seen if isinstance(each, Cases)]
     cases = pd.concat(folds, ignore_index=True)
     once = cases.drop_duplicates("_case").drop(columns=["split"] if len(folds) > 1 else [])
@@ -111,7 +111,7 @@ def analysis_sections(
         cases,
         wording=wording or Wording(),
         cautions=cautions,
-        cohort=count_cohort(once, once[columns].astype(str), task.endpoints[0], columns) if columns else None,
+        cohort=count_cohort(once, once[columns].astype(str), task.classes, columns) if columns else None,
         provenance=provenance or None,
         limits=[_UNSEEN],
     )

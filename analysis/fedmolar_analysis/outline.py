@@ -37,6 +37,7 @@ from fedmolar_analysis.sections import (
     data,
     decisions,
     heat_maps,
+    labels,
     leaderboard,
     manuscript,
     pooled,
@@ -75,6 +76,7 @@ class Study:
         roles: Those of the models in it.
         signals: What the server saw of each site in each round.
         similarity: training/similarity.csv.
+        learning_curve: Of a head, with the rows of learning-curve.csv.
         heat_maps: Where the models looked.
         design: The abstract's sentences on what was trained and tested.
         methods: The manuscript's paragraphs on data and training, by their leads.
@@ -107,6 +109,7 @@ class Study:
     signals: pd.DataFrame | None = None
     similarity: pd.DataFrame = field(default_factory=pd.DataFrame)
     heat_maps: HeatMaps | None = None
+    learning_curve: pd.DataFrame | None = None
     design: str = ""
     methods: Mapping[str, str] = field(default_factory=dict)
     further_methods: str | None = None
@@ -171,11 +174,15 @@ _MANUSCRIPT = {
         _Part(manuscript.result_blocks, "trained", "failed"),
         _Part(validation.result_blocks, "findings", "at_home"),
         _Part(pooled.roc_blocks, "findings"),
+        _Part(labels.endpoint_blocks, "findings"),
         _Part(partial(sites.forest_blocks, in_manuscript=True), "findings"),
+        _Part(labels.triage_blocks, "trained", "wording"),
     ],
     "Limitations": [_Part(statement.limitation_blocks, "findings", "wording", "limits")],
     "What to do next": [
         _Part(manuscript.first_steps, "trained", "cases", "failed", "phantoms"),
+        _Part(labels.learning_step, "learning_curve"),
+        _Part(labels.review_step, "trained", "phantoms"),
         _Part(validation.next_steps, "findings", "at_home"),
         _Part(manuscript.last_steps, "findings"),
     ],
@@ -201,6 +208,7 @@ _SUPPLEMENT = {
     "At a site that never trained": [_Part(leaderboard.left_out_blocks, "trained")],
     "The cost of privacy filters": [_Part(leaderboard.privacy_cost_blocks, "trained")],
     "Pooled test set": [_Part(pooled.pooled_blocks, "findings")],
+    "Each endpoint": [_Part(labels.endpoint_metric_blocks, "findings")],
     "Statistical tests": [_Part(pooled.comparison_blocks, "findings")],
     "Site by site": [_Part(sites.site_blocks, "findings"), _Part(sites.site_threshold_blocks, "trained")],
     "Subgroups": [_Part(sites.subgroup_blocks, "findings")],
@@ -208,6 +216,7 @@ _SUPPLEMENT = {
     "Calibration": [_Part(decisions.calibration_blocks, "findings")],
     "Decision curve": [_Part(decisions.decision_blocks, "findings", "wording")],
     "Differential privacy": [_Part(lambda table: [table], "guarantees")],
+    "Would more labels help?": [_Part(labels.learning_blocks, "learning_curve")],
     "Training": [_Part(training.training_blocks, "trained", "history", "roles")],
     "Monitoring": [_Part(training.monitoring_blocks, "signals", "similarity")],
     "Heat maps": [_Part(heat_maps.heat_map_blocks, "heat_maps")],

@@ -84,6 +84,11 @@ class Roles:
         return self.federated[0] if self.federated else None
 
     @property
+    def leader(self) -> str:
+        """The arm that the report is about: the primary one, or else the first."""
+        return self.primary or next(iter(self.shared), LOCAL)
+
+    @property
     def shared(self) -> list[str]:
         """Every model that is not a local one."""
         return [*filter(None, [self.centralized]), *self.federated, *self.other]

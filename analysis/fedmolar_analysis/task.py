@@ -119,4 +119,4 @@ class Task:
     def class_shares(self, yes: np.ndarray) -> np.ndarray:
         """Return each class's probability, as cases x classes, from that of a `yes`, as endpoints x cases."""
         members = [one.answers(np.arange(self.outputs)) for one in self.endpoints]
-        return np.linalg.lstsq([*members, np.ones(self.outputs)], [*yes, np.ones(len(yes[0]))])[0].T
+        return (np.linalg.pinv([*members, np.ones(self.outputs)]) @ [*yes, np.ones(len(yes[0]))]).T

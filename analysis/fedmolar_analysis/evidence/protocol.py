@@ -10,7 +10,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from scipy.special import expit
 
-from fedmolar_analysis.evidence.samples import NEEDS_CASES, Sample, Threshold, join  # noqa: F401
+from fedmolar_analysis.evidence.samples import Sample, Threshold, join
 from fedmolar_analysis.options import THRESHOLD_DATA, THRESHOLD_SPLITS, AnalysisOptions
 from fedmolar_analysis.roles import DEFAULT, POOLED, Roles, home_of
 from fedmolar_analysis.stats.calibration import Platt, Scale, logits_of, probabilities_of
@@ -67,6 +67,11 @@ class Evidence(Protocol):
     limits: list[str]
     parts: Mapping[Endpoint, Evidence] = {}
     frozen: bool = False
+
+    @property
+    def endpoints(self) -> list[Evidence]:
+        """The evidence of each endpoint: with two classes, itself."""
+        return list(self.parts.values()) or [self]
 
     def sample(self, split: str, site: str = POOLED) -> Sample:
         """Return the cases of a `split`, at one `site` or at all."""

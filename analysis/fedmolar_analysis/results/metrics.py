@@ -110,7 +110,7 @@ def pooled_auc(evidence: Evidence, arm: str) -> Estimate:
 
 def prevalence_auc(evidence: Evidence) -> float | None:
     """Return the pooled test AUC of a score that knows only each site's share of positive cases in the `evidence`."""
-    sites = [sample for _, sample in evidence.by_site("test")]
+    sites = [sample for _, sample in evidence.by_site("test") if sample.binary]
     sizes = [size for site in sites for size in (site.cases - site.positives, site.positives)]
     labels = np.repeat(np.arange(len(sizes)) % 2, sizes) if sites else np.array([], int)
     shares = np.array([site.positives / site.cases for site in sites for _ in range(site.cases)])

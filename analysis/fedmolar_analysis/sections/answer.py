@@ -17,6 +17,7 @@ from fedmolar_analysis.render.wording import (
     listing,
     p_value,
     percent,
+    sentence,
     sentences,
     with_interval,
 )
@@ -164,8 +165,9 @@ def aucs_in_prose(findings: Findings, most: int = _MOST_NAMED) -> str:
     nouns[LOCAL] = "the average local model" if pooled else "the sites' own models"
     weak = [nouns[arm] for arm, auc in aucs.items() if auc.low is not None and auc.low <= 0.5]
     return sentences(
-        f"On {cases}, the {'AUC' if pooled else 'mean AUC within a site'} was "
+        f"On {cases}, the {'mean ' * (not (pooled and sample.binary))}AUC{' within a site' * (not pooled)} was "
         f"{listing(f'{in_prose(auc)} for {nouns[arm]}' for arm, auc in aucs.items())}.",
+        not sample.binary and (note := next(iter(aucs.values())).note) and sentence(note),
         weak and f"That is not shown to beat chance{f' for {listing(weak)}' * (len(aucs) > len(weak))}.",
         pooled
         and sample.ranked_cases < sample.cases

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -17,7 +17,6 @@ from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.rows import Row
 from fedmolar_analysis.roles import natural_key
 from fedmolar_analysis.sections.data import one_fold
-from fedmolar_analysis.task import Endpoint
 
 FEWEST_PATIENTS = 5  # A value that fewer share is not named, and a group of fewer gets no median.
 _MOST_LEVELS = 12
@@ -44,13 +43,15 @@ class Cohort(BaseModel):
     passed_over: list[str] = []
 
 
-def count_cohort(cases: pd.DataFrame, described: pd.DataFrame, endpoint: Endpoint, chosen: Collection[str]) -> Cohort:
+def count_cohort(
+    cases: pd.DataFrame, described: pd.DataFrame, classes: Sequence[str], chosen: Collection[str]
+) -> Cohort:
     """Return the cohort in counts.
 
     Args:
         cases: Each once, with `site`, `patient` and `label`, and perhaps `split`.
         described: Their other columns as text, which is empty where it is missing.
-        endpoint: The classes to count by.
+        classes: The names of the labels.
         chosen: The columns to describe whatever their titles suggest.
     """
     keys = cases["site"].map(repr) + cases["patient"]
@@ -62,9 +63,8 @@ def count_cohort(cases: pd.DataFrame, described: pd.DataFrame, endpoint: Endpoin
             columns[str(name)] = values
         elif texts.ne("").any():
             passed.append(str(name))
-    answers = endpoint.answers(cases["label"].to_numpy())
     groupings = {
-        "label": {name: answers == answer for answer, name in enumerate(endpoint.names)},
+        "label": {name: cases["label"] == label for label, name in enumerate(classes)},
         "site": {site: cases["site"] == site for site in sorted(set(cases["site"]), key=natural_key)},
         "split": {split: cases["split"] == split for split in SPLITS if split in set(cases.get("split", ()))},
     }
@@ -92,9 +92,7 @@ def first_table(findings: Findings, cases: pd.DataFrame, cohort: Cohort, lacking
     """
     cases = one_fold(findings, cases)
     sites = sorted(set(cases["site"]), key=natural_key)
-    groups = {"All": cases} | {
-        name: cases[cases["label"] == label] for label, name in enumerate(findings.endpoint.names)
-    }
+    groups = {"All": cases} | {name: cases[cases["label"] == label] for label, name in enumerate(findings.task.classes)}
     rows = [
         {
             "label": name,

@@ -69,7 +69,7 @@ def text_column(table: pd.DataFrame, name: str, write: Callable[[Any], str]) -> 
 
 def class_sizes(positives: Iterable[Any], cases: Iterable[Any]) -> list[str]:
     """Return "positive/negative" for each pair of `positives` and `cases`."""
-    return ["" if pd.isna(n) else f"{yes:.0f}/{n - yes:.0f}" for yes, n in zip(positives, cases, strict=True)]
+    return ["" if pd.isna(yes) else f"{yes:.0f}/{n - yes:.0f}" for yes, n in zip(positives, cases, strict=True)]
 
 
 def threshold_columns(table: pd.DataFrame) -> dict[str, Any]:

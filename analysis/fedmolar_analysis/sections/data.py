@@ -16,6 +16,7 @@ from fedmolar_analysis.render.wording import Wording, capital, count, listing, p
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.records import ReferenceStandard
 from fedmolar_analysis.roles import POOLED, natural_key
+from fedmolar_analysis.task import Task
 
 _SPLITS = {"train": "Training", "validation": "Validation", "test": "Testing"}
 _READ, _STUDY = "Given to the raters", "In the study"
@@ -33,14 +34,17 @@ def counts_blocks(findings: Findings, cases: pd.DataFrame, wording: Wording, lac
     """
     if cases.empty:
         return [Paragraph("No site shared its counts.")]
-    folds, cases, endpoint = cases["fold"].nunique(), one_fold(findings, cases), findings.endpoint
+    folds, cases, task = cases["fold"].nunique(), one_fold(findings, cases), findings.task
     groups = {site: cases[cases["site"] == site] for site in sorted(set(cases["site"]) - {POOLED}, key=natural_key)}
     counts, splits = (
-        pd.DataFrame({"site": site, **cells(rows, cases)} for site, rows in (groups | {POOLED: cases}).items())
+        pd.DataFrame({"site": site, **cells(rows, cases, task)} for site, rows in (groups | {POOLED: cases}).items())
         for cells in (_counts, _split_counts)
     )
-    headings = {"negatives": f"{endpoint.negative} (negative)", "positives": f"{endpoint.positive} (positive)"}
-    shown = counts.assign(percent_positive=[percent(value / 100, 1) for value in counts["percent_positive"]])
+    headings = {
+        column: name + f" ({column[:-1]})" * task.binary
+        for column, name in zip(_columns(task), task.classes, strict=True)
+    }
+    shown = counts.assign(**counts.filter(["percent_positive"]).map(lambda value: percent(value / 100, 1)))
     shown = shown.rename(columns=lambda name: headings.get(name) or _heading(name))
     caption = sentences("Cases by site and class.", cases["subclass"].any() and wording.subclasses)
     which = folds > 1 and f"That is the split of fold {cases['fold'].iloc[0]}, one of {folds}."
@@ -78,24 +82,28 @@ def _count_patients(cases: pd.DataFrame) -> int | None:
     return len(known.drop_duplicates()) + len(cases) - len(known) if len(known) else None
 
 
-def _counts(rows: pd.DataFrame, cases: pd.DataFrame) -> dict[str, object]:
+def _columns(task: Task) -> list[str]:
+    return ["negatives", "positives"] if task.binary else task.columns("labelled")
+
+
+def _counts(rows: pd.DataFrame, cases: pd.DataFrame, task: Task) -> dict[str, object]:
     subclasses = sorted(set(cases["subclass"].unique()) - {""})
     return {
         **{f"class_{name}": _size(rows[rows["subclass"] == name]) for name in subclasses},
-        "negatives": _size(rows, 0),
-        "positives": _size(rows, 1),
+        **{column: _size(rows, label) for label, column in enumerate(_columns(task))},
         "total": _size(rows),
-        "percent_positive": 100 * _size(rows, 1) / (_size(rows) or float("nan")),
+        **({"percent_positive": 100 * _size(rows, 1) / (_size(rows) or float("nan"))} if task.binary else {}),
         **({"patients": _count_patients(rows) or _size(rows)} if cases["patient"].ne("").any() else {}),
     }
 
 
-def _split_counts(rows: pd.DataFrame, cases: pd.DataFrame) -> dict[str, object]:
+def _split_counts(rows: pd.DataFrame, cases: pd.DataFrame, task: Task) -> dict[str, object]:
     return {
         f"{split}_{name}": _size(rows[rows["split"] == split], label)
         for split in SPLITS
         if cases["split"].eq(split).any()
-        for name, label in (("cases", None), ("positives", 1))
+        for label, name in [(None, "cases"), *enumerate(_columns(task))]
+        if name != "negatives"
     }
 
 
@@ -105,14 +113,17 @@ def cases_in_prose(findings: Findings, cases: pd.DataFrame) -> str:
     total, patients, sites = _size(cases), _count_patients(cases), set(cases["site"]) - {POOLED}
     if not total:
         return ""
-    share, positive = percent(_size(cases, 1) / total), f"labelled {findings.endpoint.positive}"
+    sizes = {name: _size(cases, label) for label, name in enumerate(findings.task.classes)}
+    named = list(sizes.items())[findings.task.binary :]
     if findings.shown.sample("test").noisy and not sites:
-        return f"About {total:,} patients were held out for testing, with about {share} {positive}."
+        shares = listing(f"{percent(size / total)} labelled {name}" for name, size in named)
+        return f"About {total:,} patients were held out for testing, with about {shares}."
     source = f" from {count(patients or 0, 'patient')}" * bool(patients) + f" at {count(len(sites), 'site')}" * bool(
         sites
     )
     opening = "The study had" if "case" in cases else "The sites reported"
-    return f"{opening} {count(total, 'case')}{source}, of which {_size(cases, 1):,} ({share}) were {positive}."
+    shares = listing(f"{size:,} ({percent(size / total)}) were labelled {name}" for name, size in named)
+    return f"{opening} {count(total, 'case')}{source}, of which {shares}."
 
 
 def _splits_in_prose(cases: pd.DataFrame) -> str:
@@ -133,7 +144,7 @@ def flow_blocks(
     """
     if cases.empty:
         return [Paragraph("No site shared its counts.", "Cases.")]
-    positive = f"labelled {shorten(findings.endpoint.positive, 16)}"
+    positive = f"labelled {shorten(findings.endpoint.positive, 16)}" * findings.task.binary
     boxes = _flow_boxes(cases, findings.shown.sample("test"), positive, standards)
     caption = sentences(
         "Flow of cases.",
@@ -151,7 +162,7 @@ def _flow_boxes(
     cases: pd.DataFrame, tested: Sample, positive: str, standards: Sequence[ReferenceStandard]
 ) -> list[Box]:
     named, cases = "case" in cases, _completed(cases)
-    noisy = [f"about {tested.cases:,} patients", f"about {tested.positives:,} {positive}"]
+    noisy = [f"about {tested.cases:,} patients", *[f"about {tested.positives:,} {positive}"] * tested.binary]
     if tested.noisy and not named:
         return [
             Box(_STUDY, ["not counted, for privacy"], 1, 2),
@@ -168,15 +179,14 @@ def _flow_boxes(
         return [
             _spread([*map(_size, parts)], "case") + (" a fold" if len(parts) > 1 else ""),
             *([f"from {_spread(patients, 'patient')}"] if all(patients) else []),
-            f"{_spread([_size(part, 1) for part in parts])} {positive}",
+            *[f"{_spread([_size(part, 1) for part in parts])} {positive}"] * bool(positive),
         ]
 
     everyone = distinct(cases) if named else max(folds, key=_size)
     sites = set(everyone["site"]) - {POOLED}
     boxes = _before_the_study(standards, _size(everyone))
     where = [f"at {count(len(sites), 'site')}"] if sites else []
-    *sizes, positives = lines([everyone])
-    boxes.append(Box(_STUDY, [*sizes, *where, positives], 1, 2, _READ))
+    boxes.append(Box(_STUDY, [*lines([everyone]), *where], 1, 2, _READ))
     splits, last = [split for split in _SPLITS if cases["split"].eq(split).any()], boxes[-1]
     for column, split in enumerate(splits, int(len(splits) < 3)) if splits != ["test"] else ():
         boxes.append(Box(_SPLITS[split], lines([fold[fold["split"] == split] for fold in folds]), column, 3, _STUDY))
@@ -186,7 +196,7 @@ def _flow_boxes(
         boxes.append(Box("Not analysed", [count(lost, "case"), why], 1 if last.column == 2 else 2, 4, last.title, True))
     repeats = ", some more than once" if tested.counted_twice else ""
     over = [f"over {len(folds)} folds{repeats}"] if len(folds) > 1 else []
-    analysed = [count(tested.cases, "case"), *over, f"{tested.positives:,} {positive}"]
+    analysed = [count(tested.cases, "case"), *over, *[f"{tested.positives:,} {positive}"] * bool(positive)]
     return [*boxes, Box("Analysed", noisy if tested.noisy else analysed, last.column, 5, last.title)]
 
 

@@ -37,7 +37,7 @@ class Explanation(NamedTuple):
 
     Attributes:
         method: What they are, to complete "Each map shows".
-        kinds: By the names in `KINDS`.
+        kinds: By the names in `KINDS` or, with more than two classes, right and wrong calls.
         checks: Its figures for tables/gradcam-checks.csv.
     """
 
@@ -68,7 +68,7 @@ def heat_map_blocks(maps: HeatMaps) -> list[Block]:
         return [Paragraph(f"There are none. {maps.remarks}")]
     text = (
         f"Each map shows {listing(dict.fromkeys(each.method for each in found.values()))}. It explains the class that "
-        "the model called at its threshold, and shows roughly where a model looked, not that it was right to."
+        "the model decided for, and shows roughly where a model looked, not that it was right to."
     )
     introduction = Paragraph(sentences(text, maps.remarks))
     pictures = _figures(found, "examples", _EXAMPLES, _examples)
@@ -87,7 +87,7 @@ def heat_map_blocks(maps: HeatMaps) -> list[Block]:
 def _figures(
     found: Mapping[str, Explanation], name: str, caption: str, tiles_of: Callable[[Kind], list[Tile]]
 ) -> list[Block]:
-    headings = [kind.replace(" ", "\n") if name == "means" else kind for kind in KINDS]
+    headings = [kind.replace(" ", "\n") if name == "means" else kind for kind in next(iter(found.values())).kinds]
     rows = [(model, [tile for kind in each.kinds.values() for tile in tiles_of(kind)]) for model, each in found.items()]
     return [
         Figure(mosaic(dict(part), headings), f"gradcam-{name}{suffix}", caption) for suffix, part in pages(rows, 11)

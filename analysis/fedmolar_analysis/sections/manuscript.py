@@ -34,7 +34,9 @@ _PROPORTIONS = [f"{name}{end}" for name in ("sensitivity", "specificity") for en
 
 def task_in_prose(findings: Findings, wording: Wording) -> str:
     """Return what the models of `findings` do, in the user's or the field's `wording`, or else by its classes."""
-    return wording.task.strip().rstrip(".") or f"telling {' from '.join(reversed(findings.endpoint.names))}"
+    names, kind = findings.task.classes, "grades" if findings.task.ordered else "classes"
+    plain = f"{names[1]} from {names[0]}" if findings.task.binary else f"the {kind} {listing(names, len(names))} apart"
+    return wording.task.strip().rstrip(".") or f"telling {plain}"
 
 
 def kinds_of_training(findings: Findings) -> list[str]:

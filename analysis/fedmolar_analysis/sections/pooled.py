@@ -77,7 +77,7 @@ def roc_blocks(findings: Findings) -> list[Figure]:
     """Return the ROC curves of `findings` on the pooled test set, under the manuscript's names."""
     evidence, names, sample = findings.shown, names_of(findings), findings.shown.sample("test")
     rows = findings.metrics.where(split="test", site=POOLED).rows[evidence]
-    drawn = [row for row in rows if row["model"] in sample.ranked and row["model"] in names]
+    drawn = [row for row in rows if row["model"] in sample.ranked and row["model"] in names and sample.binary]
     caption = sentences(
         "ROC curves and AUCs on the pooled test set.",
         findings.best and "Each curve is a mean over trainings.",

@@ -24,7 +24,7 @@ def task_blocks(findings: Findings, wording: Wording, standards: Sequence[Refere
     described = list(dict.fromkeys(each.description for each in standards if each.description))
     text = sentences(
         f"The task was {task_in_prose(findings, wording)}.",
-        wording.definition or f"A case is one image, labelled {' or '.join(findings.endpoint.names)}.",
+        wording.definition or f"A case is one image, labelled {' or '.join(findings.task.classes)}.",
         "The supplement says how each site's labels were made." if described[1:] else "".join(described) or _UNRECORDED,
         any(each.edited for each in standards) and _EDITED,
     )
@@ -51,11 +51,11 @@ def standard_blocks(standards: Sequence[ReferenceStandard], sites: Sequence[str]
 
 
 def agreement_of_raters(labels: pd.DataFrame) -> ReferenceStandard:
-    """Return the agreement in `labels`, which has a column for each rater: 0, 1, or -1 for no reading."""
+    """Return the agreement in `labels`, which has a column for each rater: a label, or -1 for no reading."""
     found = []
     for (first, one), (second, other) in combinations(enumerate(labels.to_numpy().T, 1), 2):
         if (both := (one >= 0) & (other >= 0)).any():
-            kappa = quadratic_kappa(one[both], other[both], 2)
+            kappa = quadratic_kappa(one[both], other[both], labels.max(axis=None) + 2, ordered=False)
             found.append(
                 Agreement(
                     readings=f"Raters {first} and {second}",

@@ -7,7 +7,8 @@ from functools import partial
 
 import pandas as pd
 
-from fedmolar_analysis.evidence.protocol import HELD_OUT, NEEDS_CASES, Evidence, TrainingEvidence, over_sites
+from fedmolar_analysis.evidence.protocol import HELD_OUT, Evidence, TrainingEvidence, over_sites
+from fedmolar_analysis.evidence.samples import NEEDS_CASES
 from fedmolar_analysis.evidence.summaries import SentBySite
 from fedmolar_analysis.files import safe_name
 from fedmolar_analysis.options import THRESHOLD_DATA
@@ -51,7 +52,10 @@ def _sharing_row(training: TrainingEvidence, site: str, sent: SentBySite, splits
     lacks = applicable(sent.histograms and not sent.placements and "the second round of the pooled test did not arrive")
     for split in splits:
         sample, reason = training.sample(split, site), training.withheld(split).get(site)
-        row |= {f"{split}_{name}": getattr(sample, name) if sample.cases else None for name in ("cases", "positives")}
+        row |= {
+            f"{split}_{name}": getattr(sample, name) if sample.cases and sample.binary else None
+            for name in ("cases", "positives")
+        }
         lacks += [] if sample.cases else [f"{split} results withheld: {reason}" if reason else f"no {split} results"]
     return row | {"note": notes(*lacks)}
 
@@ -140,7 +144,7 @@ def _matrix(evidence: Evidence) -> list[Block]:
 
 def site_threshold_blocks(findings: Findings) -> list[Block]:
     """Return the results of `findings` at each site, at a threshold chosen there, as the paper gives them."""
-    if not findings.shown.sites or not findings.shown.splits:
+    if not (findings.shown.sites and findings.shown.splits and findings.task.binary):
         return []
     evidence, data = findings.shown, THRESHOLD_DATA[findings.options.threshold_data]
     result, split = findings.result(site_threshold_rows), evidence.splits[0]
@@ -168,7 +172,7 @@ def site_threshold_blocks(findings: Findings) -> list[Block]:
 
 def subgroup_problem(training: TrainingEvidence, column: str) -> str:
     """Return why a `training` can have no results by a `column`, or ""."""
-    samples = [cases.table for split in training.splits if (cases := training.sample(split).per_case)]
+    samples = [cases.table for split in training.splits if (cases := training.endpoints[0].sample(split).per_case)]
     if not samples or column not in samples[0]:
         return (
             f"There are no results by {column}: that {'column did not reach the analysis' if samples else NEEDS_CASES}."

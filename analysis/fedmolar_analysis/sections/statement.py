@@ -40,6 +40,11 @@ def statistics_blocks(findings: Findings) -> list[Paragraph]:
     text = sentences(
         "Discrimination was measured by the area under the ROC curve (AUC)"
         + (f", averaged over {repeats}." if repeats else "."),
+        not findings.task.binary
+        and "Every AUC is a mean over endpoints: "
+        + (
+            "each grade and worse against the milder ones." if findings.task.ordered else "each class against the rest."
+        ),
         "Its 95% confidence interval (CI) covers both sampling and the added noise."
         if samples[0].noisy
         else f"Its 95% confidence intervals (CI) and paired tests (two-sided, at 5%) {variance}.",
@@ -130,7 +135,10 @@ def _few_for_a_threshold(findings: Findings) -> str:
 def limitation_blocks(findings: Findings, wording: Wording, limits: Sequence[str]) -> list[Bullets]:
     """Return the manuscript's limitations: the study's own `limits`, a small test in `findings`, and `wording`'s."""
     sample = findings.shown.sample("test")
-    rarer = min(sample.positives, sample.cases - sample.positives)
+    rarer = min(
+        min(own.positives, own.cases - own.positives)
+        for own in (part.sample("test") for part in findings.shown.endpoints)
+    )
     few = (
         f"The test had only {'about ' * sample.noisy}{count(rarer, 'case')} of one class, so its results are uncertain."
     )

@@ -220,7 +220,7 @@ def _shown(rows: list[Row]) -> pd.DataFrame:
     texts = pd.DataFrame(
         {
             "Cases": f"{row['n']:,}",
-            "Share positive": percent(row["positives"] / row["n"]),
+            "Share positive": "" if row["positives"] is None else percent(row["positives"] / row["n"]),
             "Sites": str(row["sites"]),
             **{
                 heading: with_interval(row[name], row[f"{name}_low"], row[f"{name}_high"], digits=digits)

@@ -27,20 +27,22 @@ def label_crops(
     classes: Sequence[str] | None = None,
     columns: Mapping[str, str] | None = None,
     keep_burned_in: bool = False,
+    ordered: bool = False,
 ) -> None:
     """Write packs in which raters give each crop a class.
 
     Args:
-        manifest: A table with an `image` column, or the folder that `crop` wrote.
+        manifest: A table with an `image` column, or the folder that `crop` or `review` wrote.
         out: A new or empty folder, which becomes the labelling folder.
         dealing: Who gets which crops.
         radiographs: The folder that was cut, to show where each crop lies.
         classes: The user's own, in place of the paper's.
         columns: The manifest's titles for roles, as `--column` gives them.
         keep_burned_in: Also pack images whose header says that identifying text is burnt into them.
+        ordered: Whether more than two `classes` are grades.
     """
     source = Source(out, keep_burned_in)
-    _write_packs(source, lambda: source.read_crops(manifest, radiographs, classes, columns), dealing)
+    _write_packs(source, lambda: source.read_crops(manifest, radiographs, classes, columns, ordered), dealing)
 
 
 def label_boxes(

@@ -21,7 +21,6 @@ from fedmolar.settings.schema import WIDE
 from fedmolar_analysis.files import write_csv
 from fedmolar_analysis.folders import holding, refuse_taken
 from fedmolar_analysis.results.labels import classified
-from fedmolar_analysis.roles import LOCAL
 
 
 def review(folder: Path, out: Path, top: int | None = None) -> None:
@@ -35,7 +34,7 @@ def review(folder: Path, out: Path, top: int | None = None) -> None:
     refuse_taken(out)
     run = RunData.read(RunFolder(folder.resolve()))
     cases, evidence, task = _cases(run), run.findings.shown, run.info.task
-    arm = evidence.roles.primary or next(iter(evidence.roles.shared), LOCAL)
+    arm = evidence.roles.leader
     judged = pd.concat(classified(evidence, task, evidence.roles.model_at(arm, site), site) for site in evidence.sites)
     table = cases.merge(judged.drop(columns="label"), "left", "case").drop(columns="case")
     table = table.sort_values("doubt", ascending=False, kind="stable", ignore_index=True)

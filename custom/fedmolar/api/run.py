@@ -43,7 +43,9 @@ from fedmolar.runs.upgrade import rename_saved_tensors
 from fedmolar.server.initial import write_initial_models
 from fedmolar.settings import Settings, load_settings
 from fedmolar.settings.growth import additions
+from fedmolar.site.context import SiteContext
 from fedmolar.site.description import description_of
+from fedmolar.site.learning_curve import keep_learning_curve
 
 
 def run_study(
@@ -122,6 +124,7 @@ def simulate_study(
         write_initial_models(plan, run)
         info.seconds["checks"] = time.monotonic() - started
         with conducting(run, info, manifests, snapshot), simulate(plan, run, meanwhile=import_reporting):
+            keep_learning_curve(SiteContext.open(plan.workers[0], plan, run.path, "", simulated=True), run)
             write_results(run, snapshot, [variant.model.name for variant in plan.variants.values()])
     return run
 

@@ -20,6 +20,7 @@ _GROUPS: dict[str, list[Any]] = {
         preparing.locator,
         preparing.label,
         preparing.merge_labels,
+        preparing.review,
         from_tables.agreement,
         preparing.phantoms,
         preparing.check,

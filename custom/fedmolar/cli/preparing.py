@@ -123,7 +123,7 @@ def locator(
 
 def label(
     source: Annotated[
-        Path, typer.Argument(help="A manifest of crops, or the folder that `crop` wrote. With --boxes, radiographs.")
+        Path, typer.Argument(help="A manifest of crops, or what `crop` or `review` wrote. With --boxes, radiographs.")
     ],
     raters: Annotated[str, typer.Option(metavar="A,B,...", help="Who labels. Each gets a pack.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
@@ -131,8 +131,11 @@ def label(
         Path | None, typer.Option(metavar="FOLDER", help="The radiographs that were cut, to show where each crop lies.")
     ] = None,
     classes: Annotated[
-        tuple[str, str] | None, typer.Option(metavar="NEGATIVE POSITIVE", help="Your own two, if not the paper's.")
+        tuple[str, str] | None,
+        typer.Option(metavar="A B [C...]", help="Your own, if not the paper's; of two, the negative first."),
     ] = None,
+    more_classes: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    ordered: Annotated[bool, typer.Option("--ordered", help="The --classes are grades, the mildest first.")] = False,
     boxes: Annotated[
         bool, typer.Option("--boxes", help="Draw boxes around the lower third molars on whole radiographs.")
     ] = False,
@@ -154,6 +157,8 @@ def label(
 ) -> None:
     """Write a pack for each dentist: a page that opens in a browser, to label crops or draw boxes."""
     boxes = boxes or correct is not None
+    if more_classes and not classes:
+        raise InputError(f"Name one manifest or folder. {more_classes[0]} is a second.")
     if boxes and (radiographs or classes or columns):
         raise InputError(
             "--radiographs, --classes and --column are for crops, and do not go with --boxes or --correct."
@@ -172,7 +177,30 @@ def label(
         api.label_boxes(source, out, dealing, correct, keep_burned_in)
     else:
         titles = load_settings("paper", with_columns(None, columns)).data.columns
-        api.label_crops(source, out, dealing, radiographs, classes, titles, keep_burned_in)
+        api.label_crops(
+            source,
+            out,
+            dealing,
+            radiographs,
+            [*(classes or ()), *(more_classes or ())],
+            titles,
+            keep_burned_in,
+            ordered,
+        )
+
+
+def review(
+    run: Annotated[Path, typer.Argument(help="A finished run, or a hospital's own folder of a study.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder, for doubtful.csv.")],
+    top: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="How many to read again, among as many others. Unset: a tenth."),
+    ] = None,
+) -> None:
+    """Rank a run's cases by how firmly their held-out score contradicts their label, for `label` to pack."""
+    from fedmolar.api import review as api
+
+    api.review(run, out, top)
 
 
 def merge_labels(

@@ -49,7 +49,7 @@ def _agreements(record: dict[str, Any]) -> tuple[Agreement, ...]:
     found = []
     for readings, row in rows.items():
         kappa = Measure(value=row["kappa"], low=row["low"], high=row["high"])
-        graded = len(record["scale"]) > 2
+        graded = len(record["scale"]) > 2 and record.get("ordered", True)
         found.append(
             Agreement(
                 readings=readings,

@@ -23,6 +23,7 @@ from fedmolar.reporting.model_card import model_card
 from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.folder import RunFolder
 from fedmolar.runs.model_files import read_model_info
+from fedmolar.runs.tables import LEARNING_CURVE
 from fedmolar_analysis.files import write_text
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.outline import Study, sections_of
@@ -107,6 +108,7 @@ def study_of(run: RunData) -> Study:
         study,
         guarantees=context.guarantees_table(info),
         history=run.of_shown(run.history),
+        learning_curve=pd.read_csv(curve) if (curve := run.folder.path / LEARNING_CURVE).exists() else None,
         roles=run.roles,
         signals=signals,
         similarity=pd.DataFrame() if run.similarity is None else run.similarity,

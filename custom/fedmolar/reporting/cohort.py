@@ -63,7 +63,7 @@ def _count(split: pd.DataFrame, info: RunInfo) -> _Counts | None:
     # "None" or "unknown" may be a category's name, so only what programs write counts as missing.
     described = cases[titles].astype(str).apply(map_texts, args=(lambda text: "" if is_missing(text) else text,))
     grouped = cases.drop(columns=["split"] if split["fold"].nunique() > 1 else [])
-    cohort = count_cohort(grouped, described, info.task.endpoints[0], chosen)
+    cohort = count_cohort(grouped, described, info.task.classes, chosen)
     return _Counts(**dict(cohort), raters=agreement_of_raters(_raters_labels(cases, info.task)))
 
 

@@ -27,6 +27,7 @@ from fedmolar_analysis.evidence.samples import CaseSample
 from fedmolar_analysis.gradcam import as_heat, grad_cam, heat_in_boxes, randomised, rank_correlations
 from fedmolar_analysis.plots.heatmaps import Tile
 from fedmolar_analysis.render.wording import count, listing, sentences
+from fedmolar_analysis.results.labels import classified
 from fedmolar_analysis.sections.heat_maps import EXAMPLES, KINDS, Explanation, HeatMaps, Kind
 
 _MOST_CASES = 1000
@@ -47,7 +48,7 @@ def heat_maps_of(
         device: Where to make the maps. By default the run's own choice, if this machine has it.
     """
     files = {path: info for path, info in files.items() if run.shown.items() <= info.model_dump().items()}
-    test = run.findings.example.sample("test").per_case
+    test = run.findings.example.endpoints[0].sample("test").per_case
     if test is None or run.split is None or not run.split["image"].any():
         return HeatMaps({}, "The images stayed at their sites.")
     names = {info.architecture for info in files.values()}
@@ -70,13 +71,12 @@ def _heat_maps(run: RunData, test: CaseSample, files: Mapping[Path, ModelInfo], 
             images = by_settings[settings] = by_settings.get(settings) or _Images(run, test, settings)
             if not len(images.cases):
                 return HeatMaps({}, "The test images are no longer where the run found them, or cannot be read.")
-            scores, threshold = test.scores[model][images.cases.index], training.threshold(model).value or 0.0
-            if explanation := _explain(images, own, scores - threshold, files, device):
+            if explanation := _explain(images, own, _calls(run, test, model)[images.cases.index], files, device):
                 found[model] = explanation
     if not found:
         return HeatMaps({}, "The run has no readable file of a model with test scores.")
     lost = min(test.cases, _MOST_CASES) - len(images.cases)
-    unset = [model for model in found if training.threshold(model).value is None]
+    unset = [model for model in found if training.threshold(model).value is None and run.info.task.binary]
     absent = [model for model in training.roles.models if model not in found]
     remarks = sentences(
         test.cases > _MOST_CASES and f"The maps cover a random {_MOST_CASES:,} of the {test.cases:,} test cases.",
@@ -87,6 +87,14 @@ def _heat_maps(run: RunData, test: CaseSample, files: Mapping[Path, ModelInfo], 
     )
     removal = shlex.join(["fedmolar", "report", str(run.folder.path.resolve()), "--no-pictures"])
     return HeatMaps(found, remarks, run.info.phantoms, removal)
+
+
+def _calls(run: RunData, test: CaseSample, model: str) -> np.ndarray:
+    """The class that the model decides for in each test case, or -1 where it gave no score."""
+    training, task, scores = run.findings.example, run.info.task, test.scores[model]
+    if task.binary:
+        return np.where(np.isnan(scores), -1, scores >= (training.threshold(model).value or 0))
+    return classified(training, task, model)["likeliest"].reindex(test.table.index, fill_value=-1).to_numpy(int)
 
 
 class _Images:
@@ -100,7 +108,13 @@ class _Images:
         assert run.split is not None
         chosen = np.random.default_rng(0).permutation(test.cases)[:_MOST_CASES]
         listed = run.split[run.split["fold"] == run.shown["fold"]].reindex(columns=["case", "site", "image", *_BOX])
-        cases = test.table.iloc[chosen][["case", "site", "label", "_patient"]].merge(listed, "left").set_axis(chosen)
+        cases = (
+            test.table[["case", "site", "_patient"]]
+            .assign(label=test.classes)
+            .iloc[chosen]
+            .merge(listed, "left")
+            .set_axis(chosen)
+        )
         images = {}
         for place, name in counted("Reading images for heat maps", list(cases["image"].fillna("").items())):
             try:
@@ -143,12 +157,12 @@ class _Images:
 
 
 def _explain(
-    images: _Images, own: Mapping[str | None, Path], margins: np.ndarray, files: Mapping[Path, ModelInfo], device: str
+    images: _Images, own: Mapping[str | None, Path], calls: np.ndarray, files: Mapping[Path, ModelInfo], device: str
 ) -> Explanation | None:
-    """`margins` are the scores less the threshold. `own` has a personalised arm's file for each site, by its name."""
-    sites, calls, parts = images.cases["site"].to_numpy(), (margins >= 0).astype(int), []
+    """`own` has a personalised arm's file for each site, by its name."""
+    sites, parts = images.cases["site"].to_numpy(), []
     for site, path in own.items():
-        scored = ~np.isnan(margins) & (sites == site if site else ~np.isin(sites, list(filter(None, own))))
+        scored = (calls >= 0) & (sites == site if site else ~np.isin(sites, list(filter(None, own))))
         if len(rows := np.flatnonzero(scored)):
             network = load_model(path, files[path].architecture, device).network
             heat, chance = images.maps(network, repr(files[path].design), rows, calls[rows])
@@ -168,6 +182,8 @@ def _explain(
         "randomised_maps": int(correlation.count()),
     }
     members = {name: (labels == truth) & (calls[rows] == call) for name, (truth, call) in KINDS.items()}
+    if not files[path].task.binary:
+        members = {"Right call": labels == calls[rows], "Wrong call": labels != calls[rows]}
     kinds = {name: _kind(images, rows[each], heat[each]) for name, each in members.items()}
     return Explanation(_method(network, images.pixels[:1]), kinds, checks)
 

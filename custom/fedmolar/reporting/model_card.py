@@ -17,13 +17,15 @@ from fedmolar.reporting.methods import training_methods
 from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.folder import RunInfo
 from fedmolar.runs.model_files import read_model_info
+from fedmolar_analysis.evidence.out_of_fold import OutOfFold
 from fedmolar_analysis.outline import Study
 from fedmolar_analysis.render.document import Paragraph, ReportTable, Section, blocks_in
 from fedmolar_analysis.render.grid import escape_markdown, to_markdown
 from fedmolar_analysis.render.wording import in_prose, listing, number, probability_text, sentences
 from fedmolar_analysis.results.ranking import Entry
-from fedmolar_analysis.roles import POOLED
+from fedmolar_analysis.roles import POOLED, Roles
 from fedmolar_analysis.sections.data import counts_blocks
+from fedmolar_analysis.sections.labels import triage_blocks
 from fedmolar_analysis.sections.pooled import scope_sentences
 from fedmolar_analysis.sections.statement import statistical_limits
 
@@ -45,7 +47,9 @@ def model_card(run: RunData, study: Study, sections: Sequence[Section], files: M
     """Return the card of a `run`'s model `files`. It repeats tables of the `sections` that its `study` gave."""
     tables = {table.name: table for table in blocks_in(sections, ReportTable)}
     names = ["pooled-test"] if run.findings.shown.pools and "pooled-test" in tables else ["pooled-test", "sites-test"]
-    tested: list[_Part] = [tables[name] for name in [*names, "predictive-values"] if name in tables]
+    tested: list[_Part] = [
+        tables[name] for name in [*names, "predictive-values", "triage", "endpoints"] if name in tables
+    ]
     data = counts_blocks(study.findings, study.cases, study.wording, study.lacking)
     to_use: list[_Part] = ["The folder has no model.safetensors, which only an arm with one model for all sites gives."]
     with suppress(InputError):
@@ -78,9 +82,15 @@ def final_model_card(run: RunData, entry: Entry, model: ModelInfo) -> str:
     caption = f"Mean over the {entry.folds} folds, each scored by a model that never saw it."
     if not entry.pools:
         caption += f" Nothing was pooled, so the row {POOLED} is the mean of the sites' AUCs."
+    folds = OutOfFold(Roles.of([entry.arm], {}), {entry.arm: entry.trainings})
+    triage = [
+        block
+        for block in triage_blocks(run.findings, wording_of(run.info.task), folds)
+        if isinstance(block, ReportTable)
+    ]
     parts: dict[str, list[_Part]] = {
         "The model to use": _model_to_use(run.info, model),
-        "Out-of-fold results": [ReportTable(pd.DataFrame(rows), "out-of-fold", caption)],
+        "Out-of-fold results": [ReportTable(pd.DataFrame(rows), "out-of-fold", caption), *triage],
         "The cross-validation": [training_methods(run.info, run.variants[entry.variant])],
     }
     return _card(run.info, run.cautions, parts, _limits(run))
@@ -110,6 +120,7 @@ def _model_to_use(info: RunInfo, model: ModelInfo) -> list[_Part]:
         and not model.epsilon
         and _PENALTY,
         model.slope is None and "It has no calibration.",
+        model.at_home and model.at_home.roc and "For triage, fedmolar predict --sensitivity chooses another threshold.",
         model.epsilon and f"Its weights have an epsilon of {model.epsilon:g}.",
         model.epsilon and of_all and split.holds_out and "That comes on top of the cross-validation's.",
         f"It takes the {model.view} view at {model.image.size} pixels, and needs no other file.",

@@ -15,7 +15,7 @@ from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.runs.records import Records, Result
 from fedmolar.runs.tables import known_columns, opaque_split_table, predictions_table, training_tables
 from fedmolar_analysis.evidence.noisy import NoisyEvidence
-from fedmolar_analysis.evidence.predictions import read_cases
+from fedmolar_analysis.evidence.predictions import read_run
 from fedmolar_analysis.evidence.protocol import TrainingEvidence, out_of_fold_point
 from fedmolar_analysis.evidence.summaries import parse_shared, read_summaries
 from fedmolar_analysis.files import write_csv, write_json
@@ -48,13 +48,13 @@ def assemble(source: RunFolder, target: RunFolder, info: RunInfo, split: pd.Data
     if info.settings.split.holds_out:
         if (shared := source.read_shared()) is not None:
             write_json(target.path / "shared.json", shared)
-            evidence = read_summaries(parse_shared(shared), info.settings.analysis)
+            evidence = read_summaries(parse_shared(shared), info.settings.analysis, task=info.task)
         elif split is not None or not info.released:  # Real sites send no cases in a bounded study.
             split = opaque_split_table(records.read_cases()) if split is None else split
-            predictions = predictions_table(results, split)
+            predictions = predictions_table(results, split, info.task)
             write_csv(target.path / "split.csv", known_columns(split, info.settings.analysis))
             write_csv(target.path / "predictions.csv", predictions)
-            evidence = read_cases(predictions, info.settings.analysis, own_run=True)
+            evidence = read_run(predictions, info.task, info.settings.analysis)
     if info.released:
         evidence = [NoisyEvidence(info.released, info.settings.seeds[0], info.settings.analysis)]
     if info.models:
@@ -106,6 +106,7 @@ def _write_models(
                 appearance=result.appearance,
                 image=result.image,
                 classes=info.classes,
+                ordered=info.task.ordered,
                 crop_recipe=info.crop_recipe,
                 view=info.view,
                 phantoms=info.phantoms,

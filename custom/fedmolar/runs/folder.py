@@ -33,8 +33,8 @@ _ERROR_FILE = "error.txt"
 _SEE_ERROR_FILE = f"The cause is in work/{_ERROR_FILE}."
 _WHOLE_NUMBERS = ("label", "fold", "seed", "round", "epoch", "images")
 _MEASURES = re.compile(
-    r"logit|probability|decision|(train|validation)_(loss|accuracy|auc)|megabytes|(training_)?seconds|penalty"
-    r"|weight|update_norm|cosine(_to_\w+)?|input_shift"
+    r"(logit|probability)(_.+)?|decision|(train|validation)_(loss|accuracy|auc)|megabytes|(training_)?seconds"
+    r"|penalty|weight|update_norm|cosine(_to_\w+)?|input_shift"
 )
 
 
@@ -124,7 +124,7 @@ class RunInfo(BaseModel):
     @property
     def task(self) -> Task:
         """What the run's models classify."""
-        return task_of(self.classes)
+        return task_of(self.classes, self.settings.data.ordered)
 
 
 @dataclass(frozen=True)
@@ -241,8 +241,9 @@ class RunFolder:
         is_split = name == "split.csv"
         try:
             table = pd.read_csv(path, dtype=str, keep_default_na=False).rename(columns=unescape_cell)
+            named = not is_split and table.columns.str.startswith("logit_").any()  # Its labels are classes' names.
             for column in table:
-                if column in (("label", "fold") if is_split else _WHOLE_NUMBERS):
+                if column in (("label", "fold") if is_split else _WHOLE_NUMBERS) and not (named and column == "label"):
                     table[column] = table[column].astype(int)
                 elif not is_split and _MEASURES.fullmatch(column):
                     table[column] = table[column].replace("", "nan").map(float).astype(float)

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from fedmolar.data.snapshot import Snapshot
-from fedmolar.dental.classes import OVERLAP
 from fedmolar.errors import RunFailed
 from fedmolar.protocol.messages import CaseList, CurvePoint
 from fedmolar.runs.records import SIGNALS, Result
@@ -21,6 +20,7 @@ _PREDICTION_COLUMNS = ["case", "site", "patient", "split", "label", "model", "va
 _KNOWN_COLUMNS = re.compile(
     "|".join([*_SPLIT_COLUMNS, "image_wide", "source", "crop_recipe", "roi_(left|top|right|bottom)"])
 )
+LEARNING_CURVE = "training/learning-curve.csv"
 MODEL_KEY = ["model", "variant", "fold", "seed"]
 COSTS = ["kind", "megabytes", "seconds", "images", "training_seconds", "penalty"]
 
@@ -64,7 +64,7 @@ def opaque_split_table(cases: Mapping[str, CaseList]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=_SPLIT_COLUMNS)
 
 
-def predictions_table(results: Sequence[Result], split: pd.DataFrame, task: Task = OVERLAP) -> pd.DataFrame:
+def predictions_table(results: Sequence[Result], split: pd.DataFrame, task: Task) -> pd.DataFrame:
     """Return predictions.csv, from the scores in `results` and the cases in `split`, which are of this `task`.
 
     A site lost on the way is left out of its whole replicate, since models must be compared on the same cases.

@@ -133,11 +133,12 @@ class SiteContext:
     @property
     def task(self) -> Task:
         """What the study classifies."""
-        return task_of(self.snapshot.classes)
+        return task_of(self.snapshot.classes, self.plan.settings.data.ordered)
 
     def rarest(self, labels: np.ndarray) -> int:
-        """Return how many of `labels` give the rarest answer to any endpoint, which `min_cases` is held against."""
-        return min(int(np.bincount(one.answers(labels), minlength=2).min()) for one in self.task.endpoints)
+        """Return how many of `labels` are of their rarest class, which `min_cases` is held against; 0 for one class."""
+        counts = np.unique(labels, return_counts=True)[1]
+        return int(counts.min()) if len(counts) > 1 else 0
 
     @property
     def state_folder(self) -> Path:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from fedmolar.data.cases import REREAD
 from fedmolar.data.snapshot import Snapshot
 from fedmolar.data.splits import TRAIN
 from fedmolar.dental.cutting import RECIPES
@@ -63,6 +64,7 @@ def description_of(snapshot: Snapshot, site: str) -> Description:
         fixed_split=bool(data.cases["split"].ne("").groupby(data.cases["patient"]).any().all()),
         classes=snapshot.classes,
         phantoms=snapshot.phantoms,
+        reviewed=REREAD in data.cases,
         view=snapshot.view,
         # Any other text in that column is the site's own, and stays.
         crop_recipe=recipes.pop() if len(recipes) == 1 and recipes <= set(RECIPES) else None,

@@ -32,6 +32,7 @@ from fedmolar.site.context import Order, SiteContext
 from fedmolar.site.description import own_description
 from fedmolar.site.features import FeatureStore
 from fedmolar.site.head_sums import SiteSums
+from fedmolar.site.learning_curve import keep_learning_curve
 from fedmolar.site.sharing import Outgoing
 from fedmolar.training.head import fit_head, head_vector, head_weights, logits_of
 from fedmolar_analysis.roles import COMBINED, LOCAL
@@ -113,6 +114,7 @@ def write_own_report(order: Order[WriteOwnReport]) -> Outgoing:
     record_checks(run, info, context.snapshot)
     info.reference_standards = [each.model_copy(update={"sites": ()}) for each in info.reference_standards]
     policy = context.policy
+    keep_learning_curve(context, run)
     complete_run(run, run, info, split_table(context.snapshot), policy.allow_imports, device=policy.device)
     return Outgoing(Reply())
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fedmolar.data.cases import REREAD
 from fedmolar.data.images.borders import picture_extent, without_border
 from fedmolar.data.images.picture import Picture
 from fedmolar.data.images.reading import UnreadableImage, as_text, find_files, is_image, read_picture
@@ -27,6 +28,7 @@ from fedmolar.dental.shapes import Box
 from fedmolar.errors import InputError
 from fedmolar.progress import counted, say
 from fedmolar_analysis.files import write_csv
+from fedmolar_analysis.task import MAX_CLASSES
 
 _WRITTEN_BY_MERGE = ["image", "label", "subclass", "labelled_by", "decided_by"]
 _BURNED_IN = "left out: its DICOM header says that identifying text is burnt in; --keep-burned-in packs it"
@@ -47,18 +49,25 @@ class Source:
     findings: list[Finding] = field(default_factory=list)
 
     def read_crops(
-        self, manifest: Path, radiographs: Path | None, classes: Sequence[str] | None, columns: Mapping[str, str] | None
+        self,
+        manifest: Path,
+        radiographs: Path | None,
+        classes: Sequence[str] | None,
+        columns: Mapping[str, str] | None,
+        ordered: bool,
     ) -> Key:
         """Return the key, as yet without packs, for labelling crops.
 
         Args:
-            manifest: A table with an `image` column, or the folder that `crop` wrote.
+            manifest: A table with an `image` column, or the folder that `crop` or `review` wrote.
             radiographs: The folder that was cut, to show where each crop lies.
             classes: The user's own, in place of the paper's.
             columns: The manifest's titles for roles, as `--column` gives them.
+            ordered: Whether more than two `classes` are grades.
         """
         manifest = _manifest_file(manifest)
-        key = Key(task="classes", classes=_own_classes(classes), source=relative(manifest, self.out))
+        ordered = ordered or len(classes or ()) <= 2
+        key = Key(task="classes", classes=_own_classes(classes), ordered=ordered, source=relative(manifest, self.out))
         table, paths, patients = read_images(manifest, columns)
         cells = table.cells
         for note in (*table.notes, *table.warnings):
@@ -67,7 +76,9 @@ class Source:
             raise InputError(
                 f"{manifest} has no column named radiograph, which --radiographs needs. `crop` writes one."
             )
-        if "label" in cells and cells["label"].ne("").any():
+        if {"label", "doubt", REREAD} <= set(cells):
+            cells = _to_reread(key, cells.drop(columns=["likeliest", "doubt"], errors="ignore"), paths)
+        elif "label" in cells and cells["label"].ne("").any():
             say(f"The labels that {manifest.name} already has are neither shown nor merged.")
         if "radiograph" in cells and not radiographs:
             say("Raters will see the crops alone. --radiographs FOLDER also shows where each one lies.")
@@ -162,9 +173,20 @@ class Source:
             raise InputError("\n".join([problem, *summarise(self.findings)]))
 
 
+def _to_reread(key: Key, cells: pd.DataFrame, paths: pd.Series) -> pd.DataFrame:
+    """The rows that `review` marked. The others go into the key with their labels, so that a merge has every case."""
+    if not cells["label"].isin(key.labels.classes).all():
+        raise InputError("The reviewed labels are of other classes. Add the --classes that `fedmolar review` printed.")
+    key.kept = cells.assign(image=paths)[cells[REREAD] == ""].to_dict("records")
+    say(f"Only the cases marked in the column {REREAD} are packed. The other {len(key.kept):,} keep their labels.")
+    return cells[cells[REREAD] != ""]
+
+
 def _manifest_file(given: Path) -> Path:
     if not given.is_dir():
         return given
+    if (doubtful := given / "doubtful.csv").is_file():
+        return doubtful
     if not (given / "manifest.csv").is_file():
         raise InputError(f"{given} has no manifest.csv. To draw boxes on its radiographs, add --boxes.")
     if (unlabelled := given / "unlabelled.csv").is_file():
@@ -178,6 +200,8 @@ def _own_classes(classes: Sequence[str] | None) -> tuple[str, ...] | None:
         return None
     names = tuple(map(identifier, classes))
     refuse_like_classes(names)
+    if len(names) > MAX_CLASSES:
+        raise InputError(f"--classes names {len(names)}, and the limit is {MAX_CLASSES}.")
     if UNREADABLE in map(str.casefold, names):
         raise InputError(f"--classes cannot name {UNREADABLE}, which raters can answer anyway.")
     return names

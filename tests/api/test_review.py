@@ -1,0 +1,43 @@
+import pandas as pd
+import pytest
+
+from support.memory import FROZEN, run_in_memory
+from support.raters import pictures, send_back
+
+HEAD = {"arms": ["exact"], "strategy__penalties": [0.1], "split__fold": "all", **FROZEN}
+
+
+def test_doubtful_labels_are_read_again_blind_and_the_next_report_says_so(cli, tmp_path, undrawn):
+    run_in_memory(run := tmp_path / "run", report=True, phantoms__scale=0.25, **HEAD)
+    tested = (
+        pd.read_csv(run / "predictions.csv")
+        .query("split == 'test'")
+        .merge(pd.read_csv(run / "split.csv")[["case", "image"]].drop_duplicates())
+    )
+    curve, triage = (pd.read_csv(run / f"tables/{name}.csv") for name in ("learning-curve", "triage"))
+    assert curve.auc.iloc[-1] == pytest.approx(pd.read_csv(run / "tables/results.csv").auc.item(), abs=0.005)
+    assert list(curve.patients / curve.patients.max()) == pytest.approx([1 / 8, 1 / 4, 1 / 2, 1], abs=0.02)
+    assert list(triage.filter(like="missed_of_").sum(axis=1)) == list(triage.fn)
+    assert "cleared per 100" in (run / "model-card.md").read_text()
+
+    assert cli("review", run, "--out", tmp_path / "review", "--top", 6).code == 0
+    doubtful = pd.read_csv(tmp_path / "review/doubtful.csv")
+    ranked = tested.set_index(tested.image.map(lambda image: str(run / image))).loc[doubtful.image]
+    for _, own in ranked.groupby(["fold", "label"]):  # Within these, the order is that of the raw scores.
+        assert (own.logit * (2 * own.label - 1)).is_monotonic_increasing
+    assert len(doubtful) == len(tested) and doubtful.doubt.is_monotonic_decreasing
+    assert list(doubtful.reread[:6]) == ["doubtful"] * 6 and sum(doubtful.reread == "control") == 6
+
+    packs = tmp_path / "packs"
+    assert cli("label", tmp_path / "review", "--raters", "A", "--out", packs).code == 0
+    assert set(pictures(packs, "A").values()) == set(doubtful.image[doubtful.reread.notna()])
+    assert "doubt" not in (packs / "packs/A/open-me.html").read_text()
+    answers = send_back(packs, "A", lambda *_: "3C", tmp_path / "answers.json")
+    assert cli("merge-labels", packs, answers, "--out", tmp_path / "merged").code == 0
+    merged = pd.read_csv(tmp_path / "merged/manifest.csv")
+    assert list(merged.subclass[:12]) == ["3C"] * 12
+    assert list(merged.label[12:]) == list(doubtful.label[doubtful.reread.isna()])
+
+    run_in_memory(tmp_path / "again", tmp_path / "merged/manifest.csv", report=True, **HEAD | {"split__fold": 0})
+    assert "result is optimistic" in (tmp_path / "again/report.html").read_text()
+    assert "result is optimistic" not in (run / "report.html").read_text()
