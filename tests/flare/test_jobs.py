@@ -1,4 +1,7 @@
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -8,6 +11,7 @@ from fedmolar.dental.phantoms import write_cohort
 from fedmolar.flare.jobs import write_job
 from fedmolar.protocol.plan import StudyPlan
 from fedmolar.settings import load_settings
+from fedmolar.settings.loading import PRESETS, shortened
 from fedmolar.settings.schema import PhantomSettings
 from support.commands import REPOSITORY, Command, flags, table
 
@@ -20,6 +24,33 @@ def test_the_committed_jobs_are_what_the_command_writes(cli, tmp_path):
     assert cli("jobs", "--config", "demo", "--out", tmp_path).code == 0
     assert contents(REPOSITORY / "jobs") == contents(tmp_path), "Run `make jobs`."
     assert {path.name for path in tmp_path.glob("[!.]*")} == {"fedavg", "fedprox", "local", "centralized"}
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"image.size": 96, "view.size": 168},
+        {"variants": {"a.b": {"train": {"lr": 1}}}, "data.columns": {"patient": "M.R.N"}},
+    ],
+)
+def test_a_short_plan_gives_the_settings_that_it_was_written_from(preset, changes, tmp_path):
+    settings = load_settings(preset, changes)
+    (tmp_path / "study.json").write_text(json.dumps({"sites": ["a"], "settings": shortened(settings)}))
+    assert StudyPlan.read(tmp_path).settings == settings
+    assert changes or shortened(settings) == {"extends": preset}
+
+
+@pytest.mark.nvflare
+def test_a_jobs_script_trains_on_a_users_manifest(tmp_path):
+    manifest = write_cohort(tmp_path / "data", PhantomSettings(sites=2, scale=0.1))
+    command = [sys.executable, REPOSITORY / "jobs/fedprox/job.py", "--manifest", manifest, *flags(train__rounds=1)]
+    output = subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True).stdout
+    report = Path(output.rpartition("Report: ")[2].strip())
+    assert report.exists() and report.is_relative_to(tmp_path / "runs")
+    assert set(table(report.parent, "predictions.csv")["model"]) == {"fedprox"}
+    assert len(table(report.parent, "split.csv")) == len(pd.read_csv(manifest))
 
 
 def test_a_job_has_one_client_unless_each_site_is_to_have_its_own(cli, tmp_path):

@@ -5,19 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
+from jinja2 import Template
+
 from fedmolar.api.preflight import check_settings, with_absolute_paths
 from fedmolar.dental.phantoms import site_names
 from fedmolar.dental.study_data import load_data
 from fedmolar.flare.jobs import write_job
 from fedmolar.protocol.learners import learner_of
-from fedmolar.protocol.plan import StudyPlan
-from fedmolar.settings.loading import variants_of
+from fedmolar.protocol.plan import STUDY_FILE, StudyPlan
+from fedmolar.settings.loading import shortened, variants_of
 from fedmolar.settings.schema import Settings
-from fedmolar.strategies import CENTRALIZED, LOCAL, model_name
-from fedmolar_analysis.files import safe_name
+from fedmolar.strategies import CENTRALIZED, LOCAL, describe, model_name
+from fedmolar_analysis.files import safe_name, write_json, write_text
 from fedmolar_analysis.folders import holding, refuse_taken
 
 _STANDARD_ARMS = ("fedavg", "fedprox", LOCAL, CENTRALIZED)
+_TEMPLATES = {"job.py": "job.py.j2", "README.md": "job_readme.md.j2"}
 
 
 def write_job_folders(
@@ -51,7 +54,17 @@ def write_job_folders(
                 workers=_workers(sites, client_per_site and arm not in (LOCAL, CENTRALIZED)),
             )
             write_job(folder, study, simulated=True)
+            _write_for_people(folder, study)
     return list(folders.values())
+
+
+def _write_for_people(folder: Path, study: StudyPlan) -> None:
+    """A plan that is short enough to edit, a script and a README."""
+    short = study.model_dump(mode="json", exclude_defaults=True) | {"settings": shortened(study.settings)}
+    write_json(folder / "app" / "config" / STUDY_FILE, short)
+    about = {"name": folder.name, "study": study, "description": describe(study.settings.arms[0])}
+    for file, template in _TEMPLATES.items():
+        write_text(folder / file, Template(Path(__file__).with_name(template).read_text("utf-8")).render(about) + "\n")
 
 
 def _workers(sites: Sequence[str], client_per_site: bool) -> tuple[str, ...]:

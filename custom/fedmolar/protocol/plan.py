@@ -18,7 +18,7 @@ from fedmolar.models.model_file import ModelInfo
 from fedmolar.privacy.accounting import cost_of
 from fedmolar.protocol.learners import NETWORK, Learner, learner_of
 from fedmolar.protocol.protection import LEAST_ROSTER, check_bounded, check_epsilon, check_secure_sums
-from fedmolar.settings.loading import DEFAULT_VARIANT, variants_of
+from fedmolar.settings.loading import DEFAULT_VARIANT, extended, validated, variants_of
 from fedmolar.settings.schema import WIDE, Settings
 from fedmolar.strategies import ARMS, CENTRALIZED, EXACT, LOCAL, model_name, strategy_class
 from fedmolar_analysis.files import read_json, safe_name
@@ -122,8 +122,10 @@ class StudyPlan(BaseModel):
 
     @classmethod
     def read(cls, config_folder: Path) -> StudyPlan:
-        """Return the plan in a job's `config_folder`."""
-        return cls.model_validate(read_json(config_folder / STUDY_FILE))
+        """Return the plan in a job's `config_folder`. Its settings are whole, or the changes to a preset."""
+        plan = read_json(config_folder / STUDY_FILE)
+        settings = extended(plan["settings"], STUDY_FILE) if "extends" in plan["settings"] else plan["settings"]
+        return cls.model_validate(plan | {"settings": validated(Settings, settings)})
 
     def in_view(self, view: str) -> StudyPlan:
         """Return the plan for data that were found to have this `view`. Its terms stay the same."""

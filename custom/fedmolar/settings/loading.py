@@ -164,11 +164,24 @@ def _read_config(config: str) -> dict[str, Any]:
         return merged(_read_config(values.pop("extends")) if "extends" in values else {}, values)
     if not Path(config).is_file():
         raise InputError(f"--config {config} is neither a file nor a preset. {suggest(config, PRESETS)}")
-    values = read_yaml_mapping(Path(config), Settings)
-    base = values.pop("extends", "paper")
-    if base not in PRESETS:
-        raise InputError(f"{config}: `extends: {base}` names no preset. {suggest(str(base), PRESETS)}")
-    return _changed(_read_config(base), values)
+    return extended({"extends": "paper"} | read_yaml_mapping(Path(config), Settings), config)
+
+
+def extended(values: Mapping[str, Any], source: str) -> dict[str, Any]:
+    """Return the `values` of the file `source`, laid over the preset that they name under `extends`."""
+    if (base := values["extends"]) not in PRESETS:
+        raise InputError(f"{source}: `extends: {base}` names no preset. {suggest(str(base), PRESETS)}")
+    return _changed(_read_config(base), {key: value for key, value in values.items() if key != "extends"})
+
+
+def shortened(settings: Settings) -> dict[str, Any]:
+    """Return `settings` as `extended` takes them: the nearest preset, and what differs from it."""
+    values = to_jsonable_python(dict(flattened(settings)))
+    ways = [
+        {"extends": name} | {key: values[key] for key in differing_keys(settings, load_settings(name))}
+        for name in PRESETS
+    ]
+    return next(way for way in sorted(ways, key=len) if validated(Settings, extended(way, "")) == settings)
 
 
 def _explain(schema: type[BaseModel], detail: Mapping[str, Any]) -> str:

@@ -12,9 +12,18 @@ from fedmolar.models.tensor_files import Arrays, prefixed, under
 from fedmolar.privacy.fixed_point import CASE_SUMS
 from fedmolar.privacy.private_head import logits_apart
 from fedmolar.protocol.envelopes import SendableError
-from fedmolar.protocol.messages import MODEL, SUMS, ComputeCost
+from fedmolar.protocol.messages import MODEL, SUMS, ComputeCost, CurvePoint
 from fedmolar.protocol.plan import Training
-from fedmolar.protocol.tasks import FitOwnHead, HeadReply, Question, Score, ScoreReply, SumOverCases, SumsReply
+from fedmolar.protocol.tasks import (
+    FitOwnHead,
+    HeadReply,
+    ModelReply,
+    Question,
+    Score,
+    ScoreReply,
+    SumOverCases,
+    SumsReply,
+)
 from fedmolar.site.consent import check_exact_arms
 from fedmolar.site.context import Order, SiteContext
 from fedmolar.site.features import FeatureStore
@@ -52,6 +61,9 @@ def sum_over_cases(order: Order[SumOverCases]) -> Outgoing:
             arrays, noise = _answer(context, order.site, question, under(str(place), order.arrays))
             sums |= prefixed(str(place), arrays)
             noises += [noise] if noise else []
+            if question.wanted == "validation" and not context.plan.secure:  # Or the curve would undo the mask.
+                penalties = context.plan.settings_of(question.training).strategy.penalties
+                _stream_loss(order, question.training, sum(one > question.penalty for one in penalties), *arrays[SUMS])
     return Outgoing(SumsReply(seconds=time.perf_counter() - started), sums, masked=context.plan.secure, noise=noises)
 
 
@@ -62,8 +74,10 @@ def fit_own_head(order: Order[FitOwnHead]) -> Outgoing:
         raise SendableError("it fits no such head of its own in this arm.")
     by_site = [_cases(context, site, training, request.encoder) for site in context.rows(order.site, training)]
     if request.penalty is None:
-        penalties = context.plan.settings_of(training).strategy.penalties
-        fitted = fit_head(PooledSums(by_site), penalties, {}, context.tick, context.task.outputs)
+        penalties, path = context.plan.settings_of(training).strategy.penalties, Arrays()
+        fitted = fit_head(PooledSums(by_site), penalties, path, context.tick, context.task.outputs)
+        for place in range(len(penalties)):
+            _stream_loss(order, training, place, *path[f"validation/{place}"])
         head, center, penalty = fitted.head, fitted.scaling.center, fitted.penalty
     else:
         center, penalty = order.arrays["center"], request.penalty
@@ -87,6 +101,14 @@ def score(order: Order[Score]) -> Outgoing:
     scores = score_cases(order, weights, logits)
     reply = ScoreReply(cost=ComputeCost(seconds=time.perf_counter() - started), scores=scores)
     return keep_own_record(order, with_histogram(order, Outgoing(reply)))
+
+
+def _stream_loss(order: Order, training: Training, place: int, loss: float, cases: float) -> None:
+    """A head's curve in TensorBoard is its validation loss at each penalty, from the strongest down."""
+    context, rows = order.context, order.context.rows(order.site, training, VALIDATION)
+    rarest = context.rarest(np.concatenate([context.data(site).labels[own] for site, own in rows.items()]))
+    curve = [CurvePoint(epoch=place + 1, validation_loss=loss / cases)] if cases else []
+    order.stream(training, Outgoing(ModelReply(curve=curve, cost=ComputeCost(seconds=0)), rarest={VALIDATION: rarest}))
 
 
 def _running_fits(context: SiteContext) -> dict[Training, dict[tuple[str, str], SiteSums]]:
