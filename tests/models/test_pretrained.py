@@ -116,3 +116,12 @@ def test_an_mnasnet_is_saved_in_format_2_and_loads_as_a_model_and_as_a_start(tmp
     path.write_bytes(path.read_bytes()[:-16_384] + bytes(16_384))
     with pytest.raises(InputError, match="does not match its checksum"):
         initial_network(settings, 0, 2)
+
+
+def test_the_hubs_whole_refusal_and_its_cause_are_shown(monkeypatch):
+    def refuse(*_, **__):
+        raise OSError("401 Client Error.\n\nAccess to this model is restricted.") from ConnectionError("proxy said 407")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
+    with pytest.raises(InputError, match=r"(?s)401.*is restricted.*proxy said 407"):
+        pin_weights(ModelSettings(name="hf:tiny/gated"))

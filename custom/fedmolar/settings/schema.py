@@ -277,12 +277,18 @@ class PrivacySettings(Section):
 class ComputeSettings(Section):
     """How a site uses its machine. At a real site these come from its own file, and the job's are ignored."""
 
-    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$", description="`auto`, `cpu`, `cuda` or `cuda:N`.")
+    device: str = Field(
+        "auto",
+        pattern=r"^(auto|cpu|cuda(:\d+)?)$",
+        description="`auto`, `cpu`, `cuda` or `cuda:N`. A Mac's GPU (MPS) is not supported, and macOS is untested.",
+    )
     threads: int | None = Field(
         None, ge=1, description="CPU threads of a site process. Unset, from the cores and the plan."
     )
     cuda_graphs: bool = Field(False, description="Replay the training step as a CUDA graph.")
-    winograd: bool = Field(True, description="Compute wide 3x3 convolutions by Winograd's method, on a CPU in fp32.")
+    winograd: bool = Field(
+        True, description="On a CPU in fp32, use Winograd's convolutions and oneDNN's matrix products."
+    )
     resident_mb: int = Field(2048, ge=0, description="Images past this size stream from the cache, in MB.")
     cache: str | None = Field(None, description="A folder that keeps preprocessed images between runs.")
 
