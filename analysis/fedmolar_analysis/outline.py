@@ -13,6 +13,7 @@ from functools import partial
 
 import pandas as pd
 
+from fedmolar_analysis.evidence.messages import NoisyHistogram
 from fedmolar_analysis.evidence.protocol import OperatingPoint
 from fedmolar_analysis.evidence.summaries import SentBySite
 from fedmolar_analysis.render.document import (
@@ -41,6 +42,7 @@ from fedmolar_analysis.sections import (
     leaderboard,
     manuscript,
     pooled,
+    privacy,
     reference_standard,
     sites,
     statement,
@@ -72,6 +74,8 @@ class Study:
         notes: What else befell the data or the study.
         shared: What each site sent, where no single cases came.
         guarantees: The table of what differential privacy covers.
+        histogram: In a bounded study, all that the sites told of their held-out patients.
+        unsent: In a simulation of one, the predictions that real sites would have kept.
         history: The shown training's rows of training/history.csv.
         roles: Those of the models in it.
         signals: What the server saw of each site in each round.
@@ -104,6 +108,8 @@ class Study:
     notes: Sequence[str] = ()
     shared: Mapping[str, SentBySite] | None = None
     guarantees: ReportTable | None = None
+    histogram: NoisyHistogram | None = None
+    unsent: pd.DataFrame | None = None
     history: pd.DataFrame | None = None
     roles: Roles | None = None
     signals: pd.DataFrame | None = None
@@ -158,7 +164,9 @@ class _Part:
 _MANUSCRIPT = {
     "Answer": [
         _Part(lambda cautions: [Paragraph(text, kind="warning") for text in cautions], "cautions"),
+        _Part(privacy.choice_blocks, "trained"),
         _Part(answer.answer_blocks, "trained", "failed"),
+        _Part(privacy.local_question_blocks, "trained", "histogram"),
         _Part(validation.verdict_blocks, "findings", "at_home"),
     ],
     "Abstract": [_Part(manuscript.abstract_blocks, "findings", "wording", "cases", "design", "conclusion")],
@@ -173,6 +181,7 @@ _MANUSCRIPT = {
         _Part(cohort.first_table, "findings", "cases", "described", "lacking"),
         _Part(manuscript.result_blocks, "trained", "failed"),
         _Part(validation.result_blocks, "findings", "at_home"),
+        _Part(privacy.cost_blocks, "trained", "unsent"),
         _Part(pooled.roc_blocks, "findings"),
         _Part(labels.endpoint_blocks, "findings"),
         _Part(partial(sites.forest_blocks, in_manuscript=True), "findings"),
@@ -215,7 +224,10 @@ _SUPPLEMENT = {
     "Thresholds": [_Part(decisions.threshold_blocks, "trained", "wording")],
     "Calibration": [_Part(decisions.calibration_blocks, "findings")],
     "Decision curve": [_Part(decisions.decision_blocks, "findings", "wording")],
-    "Differential privacy": [_Part(lambda table: [table], "guarantees")],
+    "Differential privacy": [
+        _Part(lambda table: [table], "guarantees"),
+        _Part(privacy.histogram_blocks, "findings", "histogram"),
+    ],
     "Would more labels help?": [_Part(labels.learning_blocks, "learning_curve")],
     "Training": [_Part(training.training_blocks, "trained", "history", "roles")],
     "Monitoring": [_Part(training.monitoring_blocks, "signals", "similarity")],

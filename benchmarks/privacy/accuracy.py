@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, ndtri
+from scipy.special import ndtri
 from sklearn.metrics import roc_auc_score
 
 from fedmolar.data.splits import TRAIN, assign_splits
@@ -53,20 +53,20 @@ def patients_of(cases):
     return pd.factorize(cases["site"] + "/" + cases["patient"])[0]
 
 
-def private_fit(cases, features, privacy, sites):
+def private_fit(cases, features, settings, sites):
     labels, patients, features = cases["label"].to_numpy(), patients_of(cases), features.astype(np.float64)
 
     def ask(query, arrays):
         total = clipped_sum(patient_parts(query, features, labels, patients, arrays))
         return with_noise(total, query.deviation * noises(sites) ** 0.5)
 
-    return fit_private_head(ask, privacy, features.shape[1], noises(sites))
+    return fit_private_head(ask, settings.privacy, features.shape[1], noises(sites), settings.model.grid)
 
 
-def reported_auc(scores, labels, patients, edges, privacy, sites):
+def histogram(scores, labels, patients, edges, privacy, sites):
     deviation = held_out_query(privacy).deviation * noises(sites) ** 0.5
     counts = with_noise(clipped_sum(histogram_parts(scores, labels, patients, np.array(edges))), deviation)
-    return noisy_auc(counts.reshape(2, -1), deviation)
+    return counts.reshape(2, -1), deviation
 
 
 def within_sites(cases, scores):
@@ -85,10 +85,10 @@ def one_split(cases, features, settings, seed, draws):
     rows = np.flatnonzero(trains)
     plain = logits_of(features[~trains], fit_head(SiteSums(features, labels, rows, rows[:0]), [1.0], {}).head)
     for _ in range(draws):
-        fit = private_fit(cases[trains], features[trains], settings.privacy, sites)
-        scores, bins = logits_of(features[~trains], fit.head), fit.scores.empty_histogram(settings.analysis)
-        told = reported_auc(scores, labels[~trains], patients_of(test), bins.edges, settings.privacy, sites)
-        chances = expit(bins.slope * scores + bins.intercept) if bins.slope else expit(scores)
+        fit = private_fit(cases[trains], features[trains], settings, sites)
+        scores, bins = logits_of(features[~trains], fit.head), fit.scores.empty_histogram()
+        counts, deviation = histogram(scores, labels[~trains], patients_of(test), bins.edges, settings.privacy, sites)
+        told = noisy_auc(counts, deviation)
         yield {
             "seed": seed,
             "test AUC": roc_auc_score(test["label"], scores),
@@ -97,7 +97,6 @@ def one_split(cases, features, settings, seed, draws):
             "interval's width": told.high - told.low,
             "sensitivity": np.mean(scores[test["label"] == 1] >= bins.threshold),
             "specificity": np.mean(scores[test["label"] == 0] < bins.threshold),
-            "Brier": np.mean((chances - test["label"]) ** 2),
             "no noise": roc_auc_score(test["label"], plain),
             "no noise, within sites": within_sites(test, plain),
         }
@@ -115,7 +114,9 @@ def coverage(privacy, patients, auc, sites, spread, paired, trials=2000):
         latent, scores = 0.8 * rng.normal(size=(2, patients))[:, owners] + 0.6 * rng.normal(size=(2, len(owners)))
         labels = (latent > 0.41).astype(int)
         edges = Binormal(gap / 2 + rng.normal(0, 0.25), np.exp(rng.normal(0, 0.2)), gap, 0).edges(None)
-        told = reported_auc(np.where(labels, gap + spread * scores, scores), labels, owners, edges, privacy, sites)
+        told = noisy_auc(
+            *histogram(np.where(labels, gap + spread * scores, scores), labels, owners, edges, privacy, sites)
+        )
         covered += told.low <= auc <= told.high
     return covered / trials
 

@@ -51,7 +51,7 @@ def test_no_patient_and_no_request_moves_a_sum_by_more_than_one(seed):
 
     patients = np.sort(np.append(rng.integers(0, 5, 12), range(5)))
     features, labels, others = np.array([wild(6) for _ in patients]), rng.integers(0, 2, 17), patients < 4
-    asked = {"center": wild(6), "radius": wild(), "head": wild(7), "travel": wild()}
+    asked = {"center": wild(6), "radius": wild(), "head": wild(7)}
     for query in queries(PrivacySettings(epsilon=1, steps=1, bounded=True)):
         everyone = noise.clipped_sum(patient_parts(query, features, labels, patients, asked))
         without = noise.clipped_sum(patient_parts(query, features[others], labels[others], patients[others], asked))

@@ -247,9 +247,8 @@ class NoisyHistogram(BaseModel):
 
     Attributes:
         edges: The logits between the bins. The threshold is one of them.
-        threshold: The model's, on the raw logit. It and the calibration were fixed before these patients were counted.
-        rule: The rule that chose it.
-        slope: Of its Platt scaling.
+        threshold: The model's, on the raw logit. It was fixed before these patients were counted.
+        slope: Of its Platt scaling, which is fitted to these counts unless the model came finished.
         intercept: Likewise.
         counts: Patients as classes x bins.
         deviation: Of the noise in each count.
@@ -257,8 +256,7 @@ class NoisyHistogram(BaseModel):
 
     edges: list[float]
     threshold: float | None
-    rule: str = ""
-    slope: float | None
-    intercept: float | None
+    slope: float | None = None
+    intercept: float | None = None
     counts: Matrix = []
     deviation: float = 0

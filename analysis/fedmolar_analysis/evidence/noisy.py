@@ -27,7 +27,7 @@ _METHOD = (
 )
 _LIMITS = (
     "Every count is noisy, and one of patients. There are no figures for single sites or subgroups, and no heat maps.",
-    "The threshold and calibration come from a noisy histogram too. Check them at a hospital before relying on them.",
+    "A model's calibration from such a study is fitted to that same histogram, so no data have tested it.",
 )
 
 
@@ -119,11 +119,11 @@ class NoisyEvidence(TrainingEvidence):
 
     def threshold(self, model: str, rule: str | None = None, site: str | None = None) -> Threshold:
         """Return the `model`'s own threshold. No other `rule`, and no `site`, has one that the bins could test."""
-        if self._histogram.threshold is None or site or rule not in (None, self._histogram.rule):
+        if self._histogram.threshold is None or site or rule not in (None, "youden"):
             return Threshold(note="a bounded study has only the model's own threshold")
         return Threshold({self.fold: self._histogram.threshold})
 
     def platt(self, model: str) -> Mapping[int, Platt]:
-        """Return the `model`'s calibration, which was fixed before its held-out patients were counted."""
-        slope, note = self._histogram.slope, "the noisy histogram of the training patients gave no calibration"
+        """Return the `model`'s calibration."""
+        slope, note = self._histogram.slope, "no Platt scaling, which on these noisy counts would reverse the ranking"
         return {self.fold: Platt(note=note) if slope is None else Platt(slope, self._histogram.intercept)}

@@ -23,7 +23,7 @@ _SHARED = "exact"
 _HEADS = {_SHARED: "the shared head", LOCAL: "this hospital's own head", COMBINED: "their combination"}
 
 
-def local_question_blocks(_: NoisyHistogram) -> list[Paragraph]:
+def local_question_blocks(*_: object) -> list[Paragraph]:
     """Return what the coordinator's report says in place of the comparison with local training."""
     text = (
         "A hospital's own model never leaves it, so each hospital's own report has the answer for that hospital. An "

@@ -1,16 +1,16 @@
-"""The two noisy histograms of a bounded study: how a site counts, and how the server places the second one's bins."""
+"""The two noisy histograms of a bounded study: how a site counts, and what the server takes from each."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import least_squares
 from scipy.special import ndtr, ndtri
 
 from fedmolar.models.model_file import ModelInfo
 from fedmolar_analysis.evidence.messages import NoisyHistogram
-from fedmolar_analysis.options import AnalysisOptions
 
 # Logits, for the training patients. They widen outwards, since the noise in a small study's head spreads its scores.
 FIRST_EDGES = np.sinh(np.linspace(-2.5, 2.5, 11))
@@ -56,17 +56,20 @@ class Binormal:
     log_odds: float
 
     @classmethod
-    def fit(cls, counts: np.ndarray, deviation: float) -> Binormal:
-        """Fit to the `counts` in the bins of `FIRST_EDGES`, whose noise has this `deviation`."""
+    def fit(cls, counts: ArrayLike, edges: ArrayLike, deviation: float) -> Binormal:
+        """Fit to the `counts` of both classes in the bins between `edges`, whose noise has this `deviation`."""
+        seen = np.reshape(counts, (2, -1))
 
         def misfit(guess: np.ndarray) -> np.ndarray:
             middle, log_spread, separation, *sizes = guess
-            below = ndtr((FIRST_EDGES - middle) / np.exp(log_spread) + np.array([[0.5], [-0.5]]) * separation)
+            below = ndtr((np.array(edges) - middle) / np.exp(log_spread) + np.array([[0.5], [-0.5]]) * separation)
             expected = np.array(sizes)[:, None] * np.diff(below, prepend=0, append=1)
             # The last three are a weak prior, which decides only where the counts are all noise.
-            return np.append((expected.ravel() - counts) / deviation, [middle / 2, log_spread, separation - 1])
+            return np.append(
+                (expected - seen) / np.sqrt(deviation**2 + expected), [middle / 2, log_spread, separation - 1]
+            )
 
-        sizes = counts.reshape(2, -1).sum(axis=1).clip(2)
+        sizes = seen.sum(axis=1).clip(2)
         found = least_squares(misfit, [0, 0, 1, *sizes], bounds=([-20, -4, -6, 1, 1], np.inf)).x.tolist()
         return cls(found[0], float(np.exp(found[1])), found[2], float(np.log(found[4] / found[3])))
 
@@ -78,19 +81,22 @@ class Binormal:
             edges[np.abs(edges - threshold).argmin()] = threshold
         return edges.tolist()
 
-    def empty_histogram(self, options: AnalysisOptions) -> NoisyHistogram:
-        """Return the bins, the threshold by the rule in `options`, and the calibration that these scores call for."""
-        lower = ndtri(min(options.sensitivity, 0.999)) - self.separation / 2
+    def empty_histogram(self) -> NoisyHistogram:
+        """Return the bins for held-out scores like these, around the threshold with the best Youden's J."""
         # Rounded as logits are, so that a case exactly on it is called as `fedmolar predict` calls it.
-        threshold = float(np.float32(self.middle - self.spread * lower * (options.threshold_rule == "sensitivity")))
-        slope = self.separation / self.spread
-        return NoisyHistogram(
-            edges=self.edges(threshold),
-            threshold=threshold,
-            rule=options.threshold_rule,
-            slope=slope if slope > 0 else None,
-            intercept=self.log_odds - slope * self.middle if slope > 0 else None,
-        )
+        threshold = float(np.float32(self.middle))
+        return NoisyHistogram(edges=self.edges(threshold), threshold=threshold)
+
+
+def calibrated(histogram: NoisyHistogram) -> NoisyHistogram:
+    """Return a held-out `histogram` with the Platt scaling that fits it, unless that would reverse the ranking.
+
+    The training patients' histogram cannot serve: a head can part them twice as far as it parts new ones.
+    """
+    scores = Binormal.fit(histogram.counts, histogram.edges, histogram.deviation)
+    slope = scores.separation / scores.spread
+    fitted = {"slope": slope, "intercept": scores.log_odds - slope * scores.middle}
+    return histogram.model_copy(update=fitted if slope > 0 else {})
 
 
 def histogram_for(model: ModelInfo, threshold: float | None) -> NoisyHistogram:

@@ -9,9 +9,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from scipy.fft import dctn, idctn
 from scipy.sparse import csr_array
 from scipy.special import expit
 
@@ -33,17 +34,12 @@ _INTERCEPT, _CLIP, _RATE = 0.3, 0.5, 8.0
 class Query:
     """One sum over patients, of a `kind`, whose noise needs this `deviation`."""
 
-    kind: Literal["lengths", "mean", "gradient", "scores", "held out"]
+    kind: str  # One of lengths, mean, gradient, scores and held out.
     deviation: float
 
     def size(self, features: int) -> int:
         """Return how many values the sum over training patients has, for a head on so many `features`."""
         return {"lengths": len(_LENGTHS), "scores": 2 * (len(FIRST_EDGES) + 1)}.get(self.kind, features + 1)
-
-    def shapes(self, features: int) -> dict[str, tuple[int, ...]]:
-        """Return those of the arrays that come with it, for a head on so many `features`."""
-        shapes = {"center": (features,), "radius": (), "head": (features + 1,)}
-        return shapes | {"travel": ()} if self.kind == "scores" else shapes
 
 
 def queries(settings: PrivacySettings) -> list[Query]:
@@ -53,12 +49,17 @@ def queries(settings: PrivacySettings) -> list[Query]:
     gradient = (1 - 2 * _LENGTHS_SHARE - _MEAN_SHARE - sum(scores)) / settings.steps
     shares = [("lengths", _LENGTHS_SHARE), ("mean", _MEAN_SHARE), ("lengths", _LENGTHS_SHARE)]
     shares += [("gradient", gradient)] * settings.steps + [("scores", share) for share in scores]
-    return [Query(kind, (cost_of(settings.epsilon, settings.delta) * share) ** -0.5) for kind, share in shares]  # type: ignore[arg-type]
+    return [Query(kind, (cost_of(settings.epsilon, settings.delta) * share) ** -0.5) for kind, share in shares]
 
 
 def held_out_query(settings: PrivacySettings) -> Query:
     """Return the one sum over held-out patients. None of them trains, so it has the whole epsilon in `settings`."""
     return Query("held out", cost_of(settings.epsilon, settings.delta) ** -0.5)
+
+
+def expected_shapes(features: int) -> dict[str, tuple[int, ...]]:
+    """Return the shapes of the arrays that come with every query, for a head on so many `features`."""
+    return {"center": (features,), "radius": (), "head": (features + 1,)}
 
 
 @np.errstate(all="ignore")
@@ -81,7 +82,7 @@ def patient_parts(
         features: Of the cases, in float64.
         labels: Theirs.
         patients: Each case's patient, numbered from 0.
-        asked: Those of `query.shapes`. `travel` is how far all steps together move the head for a part of length 1.
+        asked: The arrays of `expected_shapes`.
     """
     cases, centred = np.bincount(patients), features - asked["center"]
 
@@ -92,24 +93,19 @@ def patient_parts(
         lengths = by_patient(1 / cases[patients], np.linalg.norm(centred, axis=1))
         return np.eye(len(_LENGTHS))[np.searchsorted(_LENGTHS[:-1] * _HALF_BIN, lengths)]
     if query.kind == "mean":
-        means = _cut(by_patient(1 / cases[patients], centred) / asked["radius"])
+        means = by_patient(1 / cases[patients], centred) / asked["radius"]
+        means /= np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1)
         return np.column_stack([means * np.sqrt(1 - _COUNT**2), np.full(len(cases), _COUNT)])
     logits = logits_apart(features, asked["head"])
-    scaled = np.column_stack([centred / asked["radius"], np.full(len(patients), _INTERCEPT)])
-    gradients = by_patient((expit(logits) - labels) / _CLIP, scaled)
-    if query.kind == "gradient":
-        return gradients
-    # A head scores its own training cases too well, so each patient's own pull on it is taken back.
-    unseen = logits + asked["travel"] * (_cut(gradients)[patients] * scaled).sum(axis=1)
-    return histogram_parts(unseen, labels, patients, FIRST_EDGES)
-
-
-def _cut(rows: np.ndarray) -> np.ndarray:
-    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1)
+    if query.kind == "scores":
+        return histogram_parts(logits, labels, patients, FIRST_EDGES)
+    residuals = (expit(logits) - labels) / _CLIP
+    intercepts = by_patient(residuals, np.full(len(patients), _INTERCEPT))
+    return np.column_stack([by_patient(residuals / asked["radius"], centred), intercepts])
 
 
 class PrivateFit(NamedTuple):
-    """A `head` on the raw features, their `center` and, in a bounded study, the `scores` that it gives new cases."""
+    """A `head` on the raw features, their `center` and, in a bounded study, the `scores` of its training cases."""
 
     head: np.ndarray
     center: np.ndarray
@@ -117,7 +113,7 @@ class PrivateFit(NamedTuple):
 
 
 def fit_private_head(
-    ask: Callable[[Query, Arrays], np.ndarray], settings: PrivacySettings, features: int, noises: float
+    ask: Callable[[Query, Arrays], np.ndarray], settings: PrivacySettings, features: int, noises: float, grid: int = 1
 ) -> PrivateFit:
     """Fit a head. The same sums give the same queries, so a resumed fit is answered from what the sites have stored.
 
@@ -126,6 +122,7 @@ def fit_private_head(
         settings: They give the series of queries.
         features: How many the head takes.
         noises: How many times over each sum holds the variance that it needs.
+        grid: The features are channels x grid x grid, which helps a bounded study to find their centre.
     """
     raw_lengths, mean, centred_lengths, *later = queries(settings)
     center, radius, head = np.zeros(features), 1.0, np.zeros(features + 1)
@@ -134,24 +131,23 @@ def fit_private_head(
         weights = scaled[:-1] / radius
         return np.append(weights, _INTERCEPT * scaled[-1] - (weights * center).sum())
 
-    def total(query: Query, **more: np.ndarray) -> np.ndarray:
-        return ask(query, {"center": center, "radius": np.array(radius), "head": raw(head), **more})
+    def total(query: Query) -> np.ndarray:
+        return ask(query, {"center": center, "radius": np.array(radius), "head": raw(head)})
 
     # With room above it, since every longer patient is cut, and pulls the centre towards zero.
     radius = _commonest_length(total(raw_lengths), 0, np.inf) * _HALF_BIN
     summed, noise = total(mean), mean.deviation * np.sqrt(noises)
     patients = max(summed[-1] / _COUNT, noise / _COUNT, 1)
-    center = _shrunk(summed[:-1], noise) * radius / np.sqrt(1 - _COUNT**2) / patients
+    side = grid if settings.bounded else 1
+    center = _shrunk(summed[:-1].reshape(-1, side, side), noise) * radius / np.sqrt(1 - _COUNT**2) / patients
     radius = _commonest_length(total(centred_lengths), radius / _MOST_SHRINKING, 2 * radius)
     path = []
     for query in later[: settings.steps]:
         head = head - _RATE * total(query) / patients
         path.append(head)
     # Where the features have few directions, steps of this size swing to and fro. The mean of two settles that.
-    head, scores = np.mean(path[-2:], axis=0), None
-    for query in later[settings.steps :]:
-        counts = total(query, travel=np.array(_RATE * settings.steps / patients))
-        scores = Binormal.fit(counts, query.deviation * np.sqrt(noises))
+    head, last = np.mean(path[-2:], axis=0), later[-1]
+    scores = Binormal.fit(total(last), FIRST_EDGES, last.deviation * np.sqrt(noises)) if settings.bounded else None
     return PrivateFit(raw(head), center, scores)
 
 
@@ -163,6 +159,10 @@ def _commonest_length(histogram: np.ndarray, least: float, most: float) -> float
 
 
 def _shrunk(summed: np.ndarray, noise: float) -> np.ndarray:
-    """James and Stein's estimate: a sum that is mostly noise would move the centre away from every case."""
-    power = (summed * summed).sum()
-    return summed * max(0, 1 - len(summed) * noise**2 / power) if power else summed
+    """James and Stein's estimate: a sum that is mostly noise would move the centre away from every case.
+
+    Neighbouring cells are alike and their noise is not, so each frequency across the grid is shrunk by itself.
+    """
+    waves = dctn(summed, axes=(1, 2), norm="ortho")
+    kept = 1 - noise**2 / np.maximum((waves * waves).mean(axis=0), noise**2)
+    return idctn(waves * kept, axes=(1, 2), norm="ortho").ravel()

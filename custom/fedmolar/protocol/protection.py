@@ -61,6 +61,9 @@ def check_bounded(settings: Settings, finished_models: int) -> None:
         "has one model, so it cannot go with variants": bool(settings.variants),
         "has one model, so it takes one seed": len(settings.seeds) > 1,
         "validates one model at a time": finished_models > 1,
+        "takes only analysis.threshold_rule=youden. For triage, give `predict` --sensitivity": (
+            settings.analysis.threshold_rule != "youden"
+        ),
         "has one split, which split.seed chooses. Leave split.fold at 0": settings.split.chosen_folds != (0,),
     }
     if found := [words for words, is_there in obstacles.items() if is_there]:

@@ -95,6 +95,8 @@ def study_of(run: RunData) -> Study:
         warnings=info.warnings,
         notes=[*info.incidents, *info.notes],
         shared=run.shared,
+        histogram=next(iter(info.released.values()), None),
+        unsent=run.predictions if info.released else None,
         provenance=context.provenance(info),
         phantoms=info.phantoms,
         limits=[*context.main_limits(run), context.NOT_A_DEVICE],

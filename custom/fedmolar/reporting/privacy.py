@@ -91,7 +91,7 @@ def privacy_methods(info: RunInfo) -> Iterator[str]:
     """Yield sentences for the methods, on the protections of the run that `info` describes."""
     privacy = info.settings.privacy
     if privacy.bounded and info.released:
-        yield "Held-out patients gave only one noisy histogram of their scores, and every interval includes its noise."
+        yield "Held-out patients gave only one noisy histogram of their scores. Every interval includes its noise."
     if _has_secure_sums(info):
         yield "Secure aggregation (Bonawitz et al., 2017) let the server learn only the sum of the sites' updates."
 
@@ -108,7 +108,7 @@ def private_fit(privacy: PrivacySettings) -> str:
     return (
         f"The shared head was fitted under differential privacy (epsilon {privacy.epsilon:g}, delta {privacy.delta:g}) "
         f"from three sums for the features' centre and scale, and {privacy.steps} full-batch gradient steps. "
-        + "A histogram of the training patients' scores then set its threshold and calibration. "
+        + "A histogram of the training patients' scores then set its threshold. "
         * privacy.bounded
         + "Each patient's part in each sum was clipped, and Gaussian noise was "
         f"{shared if privacy.secure_sum else 'added in full by each site'}."

@@ -11,7 +11,7 @@ import numpy as np
 
 from fedmolar.models.tensor_files import Arrays
 from fedmolar.privacy.fixed_point import CASE_SUMS
-from fedmolar.privacy.private_head import fit_private_head
+from fedmolar.privacy.private_head import Query, fit_private_head
 from fedmolar.protocol.envelopes import Answer, SiteFailure
 from fedmolar.protocol.messages import SUMS
 from fedmolar.protocol.plan import Training
@@ -185,11 +185,14 @@ class _PrivateHead(_FederatedHead):
 
     def train_and_score(self) -> None:
         privacy, features, roster = self.settings.privacy, self.initial.features, self.roster
-        noises = roster.noises(self.cases)
+
+        def ask(query: Query, arrays: Arrays) -> np.ndarray:
+            return self._total("noisy", arrays, query.size(features))
+
         with self._batcher.taking_part():
             head, center, scores = fit_private_head(
-                lambda query, arrays: self._total("noisy", arrays, query.size(features)), privacy, features, noises
+                ask, privacy, features, roster.noises(self.cases), self.settings.model.grid
             )
-        self.histogram = scores and scores.empty_histogram(self.settings.analysis)
+        self.histogram = scores and scores.empty_histogram()
         self.score_global(head_weights(head, center), list(roster.sites))
         self.announce(f"fitted with epsilon {privacy.epsilon:g}", work=sum(self.cases.values()), rounds=1)

@@ -13,7 +13,7 @@ from fedmolar.data.images.appearance import Appearance, pool
 from fedmolar.errors import RunFailed
 from fedmolar.models.model_file import Origin, SiteUse
 from fedmolar.models.tensor_files import Arrays, load_arrays, load_record, prefixed, save_arrays, under
-from fedmolar.privacy.bins import HELD_OUT_BINS, histogram_for
+from fedmolar.privacy.bins import HELD_OUT_BINS, calibrated, histogram_for
 from fedmolar.privacy.fixed_point import CASE_SUMS
 from fedmolar.privacy.private_head import held_out_query
 from fedmolar.protocol.envelopes import Answer, SiteFailure
@@ -187,8 +187,9 @@ class ModelJob(ABC):
                 total += checked(site, answer.arrays, {SUMS: total})[SUMS]
         counts = (total + (secure.reveal() if secure else 0)).reshape(2, -1).tolist()
         deviation = held_out_query(self.settings.privacy).deviation * roster.noises(answers) ** 0.5
+        told = empty.model_copy(update={"counts": counts, "deviation": deviation})
         with roster.progress.updating() as info:
-            info.released[self.training.model] = empty.model_copy(update={"counts": counts, "deviation": deviation})
+            info.released[self.training.model] = told if roster.plan.models else calibrated(told)
 
     def _data_sites(self) -> list[str]:
         """The sites whose cases the model has learnt from, in the plan's order."""

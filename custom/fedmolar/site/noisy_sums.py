@@ -12,7 +12,7 @@ from fedmolar.models.tensor_files import Arrays
 from fedmolar.privacy.bins import HELD_OUT_BINS, histogram_parts
 from fedmolar.privacy.fixed_point import CASE_SUMS
 from fedmolar.privacy.noise import clipped_sum, with_noise
-from fedmolar.privacy.private_head import Query, held_out_query, patient_parts, queries
+from fedmolar.privacy.private_head import Query, expected_shapes, held_out_query, patient_parts, queries
 from fedmolar.protocol.envelopes import SendableError
 from fedmolar.protocol.messages import SUMS, Message
 from fedmolar.protocol.plan import Training
@@ -31,7 +31,7 @@ def noisy_sum(context: SiteContext, site: str, question: Question, arrays: Array
     series = queries(context.plan.settings_of(training).privacy)
     # An array of another shape might fit only one number of cases, and so show that number.
     shapes = {name: array.shape for name, array in arrays.items() if array.dtype == np.float64}
-    if step >= len(series) or shapes != series[step].shapes(features.shape[1]):
+    if step >= len(series) or shapes != expected_shapes(features.shape[1]):
         raise SendableError("the task is no step of a differentially private fit.")
 
     def parts(rows: np.ndarray, labels: np.ndarray, patients: np.ndarray) -> np.ndarray:
