@@ -1,26 +1,49 @@
 """Studies of more than two classes, from the manifest to the model's use."""
 
+from pathlib import Path
+
 import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+from PIL import Image
 from scipy.special import softmax
 from sklearn.metrics import cohen_kappa_score, confusion_matrix, roc_auc_score
 
 from fedmolar.data.images.preprocessing import preprocess
 from fedmolar.data.images.reading import read_image
+from fedmolar.dental.phantoms.cohort import DEPTHS
+from fedmolar.dental.phantoms.drawing import Scanner, draw_molar, random_anatomy
 from fedmolar.runs.model_files import load_model
+from support.commands import flags
+from support.figures import leave_undrawn
 from support.memory import FROZEN, run_in_memory
 
-GRADES = {"data__classes": [1, 2, 3], "data__ordered": True, "phantoms__scale": 0.25}
-HEADS = {"arms": ["local", "centralized", "exact"], "strategy__penalties": [1, 0.1], **FROZEN, **GRADES}
+GRADES = {"data__classes": [1, 2, 3], "data__ordered": True}
+HEADS = {"arms": ["centralized", "exact"], "strategy__penalties": [0.1], "split__folds": 2, **FROZEN, **GRADES}
 LOGITS = ["logit_1", "logit_2", "logit_3"]
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
+def manifest(tmp_path_factory):
+    """Phantoms with more of the third grade than the paper's cohort has."""
+    folder, rng = tmp_path_factory.mktemp("phantoms"), np.random.default_rng(0)
+    rows = [
+        (f"{number}.png", ("1", "2A", "3B")[number // 3 % 3], f"site-{number % 3}", number) for number in range(288)
+    ]
+    for image, label, *_ in rows:
+        anatomy = random_anatomy(rng.uniform(*DEPTHS[label]), rng)
+        Image.fromarray(draw_molar(anatomy, Scanner(1, 0.02, 1, 0.15), rng)).save(folder / image)
+    pd.DataFrame(rows, columns=["image", "label", "site", "patient"]).to_csv(folder / "manifest.csv", index=False)
+    return folder / "manifest.csv"
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, manifest):
     out = tmp_path_factory.mktemp("grades") / "run"
-    run_in_memory(out, report=True, split__fold="all", analysis__pictures=True, **HEADS)
+    with pytest.MonkeyPatch.context() as patch:
+        leave_undrawn(patch)
+        run_in_memory(out, manifest, report=True, split__fold="all", analysis__pictures=True, **HEADS)
     return out
 
 
@@ -46,11 +69,12 @@ def test_the_exact_head_equals_the_pooled_one_and_the_report_has_scikit_learns_f
         cohen_kappa_score(exact.label, calls, weights="quadratic")
     )
     assert pd.read_csv(run / "tables/learning-curve.csv").auc.iloc[-1] == pytest.approx(np.mean(aucs), abs=0.01)
-    assert "the mean AUC was" in (run / "report.html").read_text() and (run / "figures/gradcam-means.png").exists()
+    assert "the mean AUC was" in (run / "report.html").read_text()
+    assert pd.read_csv(run / "tables/gradcam-checks.csv").right_calls[1] == sum((calls == exact.label)[exact.fold == 0])
 
 
-def test_the_model_predicts_exports_and_validates(run, cli, tmp_path, undrawn):
-    model, manifest = run / "model.safetensors", run / "cohort/manifest.csv"
+def test_the_model_predicts_exports_and_validates(run, manifest, cli, tmp_path, undrawn):
+    model = run / "model.safetensors"
     images = [manifest.parent / name for name in pd.read_csv(manifest)["image"][:6]]
     assert cli("predict", model, *images, "--out", tmp_path / "p.csv", "--gradcam", tmp_path / "heat").code == 0
     table = pd.read_csv(tmp_path / "p.csv").dropna(subset="class")
@@ -62,7 +86,7 @@ def test_the_model_predicts_exports_and_validates(run, cli, tmp_path, undrawn):
 
     assert cli("export", model, "--out", tmp_path / "m.onnx").code == 0
     network, info = load_model(model)
-    inputs = network.prepare(np.stack([preprocess(read_image(image), info.image) for image in table["image"]]))
+    inputs = network.prepare(np.stack([preprocess(read_image(Path(image)), info.image) for image in table["image"]]))
     (logits,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"image": inputs.contiguous().numpy()})
     np.testing.assert_allclose(logits, table[LOGITS], atol=1e-3)
 
@@ -71,8 +95,8 @@ def test_the_model_predicts_exports_and_validates(run, cli, tmp_path, undrawn):
     assert list(pd.read_csv(tmp_path / "v/tables/endpoints.csv").endpoint) == ["2 or worse", "3 or worse"]
 
 
-def test_secure_sums_and_summaries_give_the_same_aucs_and_a_study_can_grow(run, tmp_path, undrawn):
-    manifest, changes = run / "cohort/manifest.csv", HEADS | {"arms": ["exact"], "federation__sharing": "histograms"}
+def test_secure_sums_and_summaries_give_the_same_aucs_and_a_study_can_grow(run, manifest, tmp_path, undrawn):
+    changes = HEADS | {"arms": ["exact"], "federation__sharing": "histograms"}
     run_in_memory(tmp_path / "sent", manifest, report=True, privacy__secure_sum=True, **changes)
     sent, exact = (
         pd.read_csv(each / "tables/metrics.csv").query("model == 'exact' and fold == 0 and split == 'test'")
@@ -88,3 +112,11 @@ def test_secure_sums_and_summaries_give_the_same_aucs_and_a_study_can_grow(run, 
         scores_of(tmp_path / "grown", "exact")[LOGITS], scores_of(run, "exact").query("fold == 0")[LOGITS], atol=1e-4
     )
     assert len(scores_of(tmp_path / "grown", "exact_personal")) == len(scores_of(tmp_path / "grown", "exact"))
+
+
+@pytest.mark.nvflare
+def test_fedavg_learns_three_grades_in_a_real_job(manifest, cli, tmp_path, undrawn):
+    changes = flags(arms=["fedavg"], image__size=48, train__rounds=4, train__local_epochs=5, **GRADES)
+    outcome = cli("run", manifest, "--config", "demo", "--out", tmp_path / "run", *changes)
+    assert outcome.code == 0, outcome.text
+    assert (pd.read_csv(tmp_path / "run/tables/endpoints.csv").auc_low > 0.6).all()

@@ -80,13 +80,11 @@ def endpoint_blocks(findings: Findings) -> list[Block]:
         Paragraph(text, "Each class.", see=("endpoints", "confusion")),
         ReportTable(table, "endpoints", f"Each endpoint for {subject}, with 95% intervals.", pd.DataFrame(shown)),
         *([Figure(figure, "confusion", caption)] if figure else []),
-        ReportTable(confusion, "confusion-matrix", "The test cases by label and likeliest class.", display="file"),
-        ReportTable(calls, "likeliest-class", "How often the likeliest class is the label.", display="file"),
     ]
 
 
 def endpoint_metric_blocks(findings: Findings) -> list[Block]:
-    """Return each endpoint of `findings` as a two-class question of its own, at a threshold chosen for it."""
+    """Return each endpoint of `findings` as a two-class question of its own, and every model's confusion matrix."""
 
     def rows_of(evidence: Evidence) -> Iterator[Row]:
         return ({"endpoint": one.positive} | row for one, part in evidence.parts.items() for row in metric_rows(part))
@@ -95,7 +93,21 @@ def endpoint_metric_blocks(findings: Findings) -> list[Block]:
         return performance_columns(rows[rows["split"] == "test"], Endpoint="endpoint", Model="model", Site="site")
 
     caption = "Each endpoint on the test cases. Model files use no threshold: they decide for the likeliest class."
-    return [*tabled(findings.result(rows_of), "endpoint-metrics", caption, columns, "folded")]
+    if findings.task.binary:
+        return []
+    calls, confusion = (
+        to_frame(likeliest_rows(findings.shown, findings.task)),
+        confusion_matrices(findings.shown, findings.task),
+    )
+    about_calls = "How often the likeliest class is the label. The interval of κ takes cases as independent."
+    tables = [
+        ReportTable(calls, "likeliest-class", about_calls),
+        ReportTable(confusion, "confusion-matrix", "The test cases by label and likeliest class.", display="folded"),
+    ]
+    return [
+        *tabled(findings.result(rows_of), "endpoint-metrics", caption, columns, "folded"),
+        *tables * bool(len(calls)),
+    ]
 
 
 def learning_blocks(curve: pd.DataFrame) -> list[Block]:

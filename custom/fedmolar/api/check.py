@@ -58,7 +58,7 @@ def _power(manifest: Manifest, settings: Settings) -> str:
     if settings.privacy.bounded:
         return " ".join(forecast_study(settings, manifest.cases["site"].value_counts().tolist()).lines)
     tested = manifest.cases[np.any([split == TEST for split in manifest.splits.values()], axis=0)]
-    endpoint = manifest.task.endpoints[0]
+    endpoint = min(manifest.task.endpoints, key=lambda one: one.answers(tested["label"].to_numpy()).sum())
     positives = int(endpoint.answers(tested["label"].to_numpy()).sum())
     negatives = len(tested) - positives
     size = f"The test set has {len(tested):,} cases, {positives:,} of them {endpoint.positive}."

@@ -113,8 +113,9 @@ def check_sizes(
             text = f"Site {site} has only one class, {only}, so it has no AUC of its own."
             manifest.warnings.append(DataWarning("sites with only one class", 1, text))
         elif holds_out and fewest < _LEAST_TO_EVALUATE:
+            what, name = ("", name) if manifest.task.binary else ("every class ", f"class {name}")
             text = (
-                f"Site {site} is too small to evaluate on its own: its {part} data holds {fewest} {name} "
+                f"Site {site} is too small to evaluate {what}on its own: its {part} data holds {fewest} {name} "
                 f"case{'' if fewest == 1 else 's'}. Its cases still count in pooled results."
             )
             manifest.warnings.append(DataWarning("sites too small to evaluate on their own", 1, text))

@@ -73,7 +73,7 @@ def _copy_finished_models(records: Records, results: Sequence[Result], target: R
 
 def _decision(evidence: TrainingEvidence | None, model: str, bounded: bool) -> dict[str, Any]:
     """The threshold and calibration for a model's file, and why it lacks either."""
-    if evidence is None or model not in evidence.roles.models:
+    if evidence is None or evidence.parts or model not in evidence.roles.models:
         return {}
     if bounded and not evidence.sample("test").noisy:  # A site's own folder, which has no validation cases.
         point = out_of_fold_point([evidence], model, ())

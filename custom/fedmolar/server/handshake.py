@@ -109,6 +109,11 @@ def _record_sites(roster: Roster, replies: Mapping[str, DescribeReply]) -> None:
         if not (roster.plan.folder and info.data_hash):
             info.data_hash = study_hash({site: known.data_hash for site, known in info.sites.items()})
     roster.records.write_cases({site: reply.cases for site, reply in replies.items() if reply.cases})
+    if any(about.reviewed for about in roster.sites.values()):
+        roster.progress.caution(
+            "Some labels were read again because a model contradicted them. Wrong labels that it agreed with stayed, "
+            "so this test result is optimistic. Confirm it on cases that were not reviewed."
+        )
     if not info.phantoms and (drawn := [site for site, about in roster.sites.items() if about.phantoms]):
         roster.progress.caution(f"The data of {', '.join(drawn)} are phantoms, and those of the other sites are not.")
 

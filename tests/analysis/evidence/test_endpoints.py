@@ -56,19 +56,14 @@ def test_grades_are_judged_by_each_grade_and_worse():
 
 
 @pytest.mark.parametrize("task", [CLASSES, GRADES], ids=["classes", "grades"])
-def test_the_intervals_of_the_mean_auc_and_of_a_difference_cover_the_truth(task):
-    def estimates(predictions):
-        sample = predictions.sample("test")
-        return sample.auc("fedavg"), sample.difference("centralized", "fedavg")
-
-    skills, draws = (("fedavg", 1.0), ("centralized", 1.3)), 500
-    truths = [each.value for each in estimates(found_in(scored(task, 60_000, 1, skills), task).shown)]
-    pool = scored(task, 200 * draws, 2, skills)
-    studies = read_run(pool.assign(seed=pool.case // 200), task, AnalysisOptions())
-    covered = [
-        [one.low < truth < one.high for one, truth in zip(estimates(each), truths, strict=True)] for each in studies
-    ]
-    assert np.mean(covered, axis=0) == pytest.approx(0.95, abs=0.02)
+def test_the_error_of_a_mean_auc_is_the_jackknifes_by_patient(task):
+    """benchmarks/classes.py simulates the intervals' coverage."""
+    predictions = scored(task, 120)
+    views = [(own.label.to_numpy(), own.logit.to_numpy()) for own in task.by_endpoint(predictions)]
+    others = [predictions.patient.to_numpy() != patient for patient in range(60)]
+    means = [np.mean([roc_auc_score(labels[kept], logits[kept]) for labels, logits in views]) for kept in others]
+    found = found_in(predictions, task).shown.sample("test").auc("fedavg")
+    assert found.standard_error == pytest.approx(np.sqrt(59 * np.var(means)), rel=0.04)
 
 
 def test_a_class_too_rare_in_one_fold_is_left_out_of_every_folds_mean_and_said_to_be():

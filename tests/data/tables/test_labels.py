@@ -1,9 +1,12 @@
+import shlex
+
 import pytest
 
 from fedmolar.data.tables.labels import read_labels
 from fedmolar.data.tables.table import read_table
 from fedmolar.dental.classes import task_of
 from fedmolar.errors import InputError
+from fedmolar.settings import load_settings
 
 
 @pytest.fixture
@@ -66,3 +69,23 @@ def test_the_reading_gives_each_spelling_its_class(labels):
 def test_two_classes_must_differ(labels):
     with pytest.raises(InputError, match="must differ"):
         labels(["a"], ("no caries", "No-caries"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "header"),
+    [(["1", "2a", "3C", "2"], "label"), (["0;1", "1;2A", "1;3C", "1;2B"], "label;subclass")],
+)
+def test_three_grades_gather_the_papers_classes_from_either_column(labels, cells, header):
+    read = labels(cells, ("1", "2", "3"), header)
+    assert list(read.values) == [0, 1, 2, 1] and not read.problems
+
+
+def test_two_merged_classes_are_no_grades(labels):
+    assert "unknown label '0'" in labels(["0", "1"], ("1", "2", "3")).problems[0]
+
+
+@pytest.mark.parametrize("own", [["0", "1", "2"], ["maybe", "no", "yes"], ["01", "a, b", "it's"], ["1", "2", "3"]])
+def test_three_labels_of_a_users_own_get_the_line_that_makes_them_classes(labels, own):
+    setting = shlex.split(labels(own).problems[-1].partition("add --set ")[2].partition(" for classes")[0])
+    read = labels(own, load_settings("paper", setting).data.classes)
+    assert list(read.values) == [0, 1, 2] and not read.problems
