@@ -12,7 +12,7 @@ from PIL import Image
 from fedmolar.cli.preparing import Format
 from fedmolar.data.images.reading import read_image
 from fedmolar.data.manifest import read_manifests
-from fedmolar.dental.classes import OVERLAP
+from fedmolar.dental.classes import OVERLAP, task_of
 from fedmolar.dental.formats import FORMATS
 from fedmolar.settings.schema import Settings
 from image_forms import FORMS, dicom, picture, save_dicom
@@ -545,3 +545,11 @@ def test_swapped_sides_get_their_labels_only_where_those_are_alike(crop, written
 
 def test_the_command_offers_every_format():
     assert list(Format) == list(FORMATS)
+
+
+@pytest.mark.parametrize(("classes", "expected"), [("abc", [2, 1]), ("10", [1, 0]), ("ab", [1, 0])])
+def test_ones_own_classes_are_read_back_as_the_sheet_gave_them(crop, tmp_path, classes, expected):
+    labels = f"radiograph,tooth,label\n7,38,{classes[-1]}\n7,48,{classes[-2]}\n"
+    crop(LAYOUTS["labelme"], "--classes", *classes, labels=labels)
+    manifest = read_manifests([tmp_path / "out/manifest.csv"], task_of(tuple(classes)), Settings().data)
+    assert (manifest.cases["label"].tolist(), manifest.errors) == (expected, [])

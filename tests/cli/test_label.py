@@ -385,3 +385,13 @@ def test_packs_are_never_written_over(cli, packs):
     key = (packs / "private/key.json").read_bytes()
     assert cli("label", "manifest.csv", "--raters", "A", "--out", "work").code == 2
     assert (packs / "private/key.json").read_bytes() == key
+
+
+def test_a_merged_manifest_finds_every_view_of_its_crops(cli, tmp_path):
+    write_radiographs(tmp_path / "clinic", PhantomSettings(sites=1, scale=0.01))
+    cli("crop", "clinic", "--format", "labelme", "--out", "cut")
+    cli("label", "cut", "--raters", "A", "--out", "work")
+    send_back(tmp_path / "work", "A", lambda *_: "2A", tmp_path / "back.json")
+    cli("merge-labels", "work", "back.json", "--out", "deep/merged")
+    for column in ("image", "image_roots"):
+        assert table("deep/merged/manifest.csv")[column].equals("../../cut/" + table("cut/manifest.csv")[column])

@@ -40,7 +40,7 @@ def test_a_name_finds_the_one_file_that_fits_it(tmp_path, cell, files, found):
 
 def test_a_name_that_fits_two_files_is_refused(tmp_path):
     [error] = read_manifests(manifest(tmp_path, ["a"], ["a.jpg", "a.png"]), OVERLAP, DataSettings()).errors
-    assert "row 2: a could be a.jpg or a.png" in error
+    assert "row 2: 'a' could be a.jpg or a.png" in error
 
 
 def test_a_wrong_folder_is_one_error_with_a_count(tmp_path):

@@ -24,7 +24,7 @@ def test_its_answers_merge_to_the_stored_result(cli, stored):
     for table in tables:
         assert (stored / "again" / table).read_text() == (stored / "merged" / table).read_text()
     then, now = (json.loads((stored / name / "reference_standard.json").read_text()) for name in ("merged", "again"))
-    assert now | {"fedmolar": ""} == then | {"fedmolar": ""}
+    assert now | {"fedmolar": ""} == then | {"fedmolar": "", "ordered": True}
 
 
 def test_it_gains_a_settling_pack_and_a_file_of_today_corrects_a_stored_one(cli, stored):

@@ -31,6 +31,7 @@ from fedmolar.errors import InputError
 from fedmolar.progress import counted, phase
 from fedmolar_analysis.files import safe_name, write_csv
 from fedmolar_analysis.folders import holding, refuse_taken
+from fedmolar_analysis.task import Task
 
 _Finder = Callable[[Radiograph, Picture], Molars]
 _OPEN_SIDES = (
@@ -69,7 +70,7 @@ def crop(
     labels: Path | None = None,
     recipe: str = "authors",
     numbering: str | None = None,
-    classes: tuple[str, str] | None = None,
+    classes: tuple[str, ...] | None = None,
     columns: Mapping[str, str] | None = None,
     device: str = "auto",
 ) -> Cropped:
@@ -84,7 +85,7 @@ def crop(
         labels: A table with a row for each molar.
         recipe: Which region is cut for the manifest's `image`. The roots are cut as well, for `image_roots`.
         numbering: How teeth are numbered, if not as is usual for the format.
-        classes: The negative and the positive label, if not the paper's.
+        classes: The user's own labels, if not the paper's.
         columns: The title of the labels' column for each role, where that is open.
         device: Where the locator runs.
 
@@ -120,7 +121,7 @@ def crop(
         if locator:
             found = {path.relative_to(folder).as_posix(): molars for path, molars in cropped.boxes.items()}
             write_csv(out / "boxes.csv", boxes_table(found))
-        _write_tables(out, cropped)
+        _write_tables(out, cropped, task)
     return cropped
 
 
@@ -202,9 +203,11 @@ def _manifest_row(radiograph: Radiograph, molar: Crop, patient: str, recipe: str
     return row | {column: f"{edge:.4f}" for column, edge in zip(ROI_COLUMNS, roi, strict=True)}
 
 
-def _write_tables(out: Path, cropped: Cropped) -> None:
+def _write_tables(out: Path, cropped: Cropped, task: Task) -> None:
     write_csv(out / "skipped.csv", pd.DataFrame(cropped.skipped + cropped.doubts, columns=list(Finding._fields)))
     molars = pd.DataFrame(cropped.rows).fillna("")
+    if not task.binary or {"0", "1"} & set(task.classes):  # A manifest's digits would then be read as names.
+        molars["label"] = molars["label"].map(lambda label: label and task.classes[int(label)])
     labelled = molars["label"] != ""
     if labelled.any() and not labelled.all():
         # Set apart, they leave a manifest that runs as it is.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fedmolar import __version__
@@ -79,7 +79,7 @@ def report_agreement(
     categories: Sequence[str],
     missing: Sequence[str],
     raters: Sequence[str],
-    overrides: Sequence[str] = (),
+    columns: Mapping[str, str] | None = None,
 ) -> list[str]:
     """Measure how well raters agree, and return the lines to print.
 
@@ -89,10 +89,10 @@ def report_agreement(
         categories: The scale, in order.
         missing: The codes that mean no rating.
         raters: Those to compare. Unset, all are.
-        overrides: `KEY=VALUE` for `data.columns`.
+        columns: The titles that the user gave for roles.
     """
     refuse_taken(out)
-    ratings = read_ratings(path, categories, missing, raters, load_settings("paper", overrides).data.columns, GRADES)
+    ratings = read_ratings(path, categories, missing, raters, columns, GRADES)
     sections = agreement_sections(ratings.places, ratings.categories, " ".join(ratings.source.notes))
     provenance = Section("Provenance", [Bullets(_provenance(ratings.source))])
     with holding(out, "agreement"):

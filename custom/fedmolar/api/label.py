@@ -4,55 +4,80 @@ from __future__ import annotations
 
 import shlex
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from fedmolar.dental.labelling.key import PRIVATE, Key, read_key
+import pandas as pd
+
+from fedmolar.dental.annotations import summarise
+from fedmolar.dental.labelling.key import PRIVATE, read_key
 from fedmolar.dental.labelling.merging import refuse_changed_images, write_merge
 from fedmolar.dental.labelling.packs import Dealing, deal_packs
 from fedmolar.dental.labelling.returns import read_returns
 from fedmolar.dental.labelling.sources import Source
 from fedmolar.errors import InputError
 from fedmolar.progress import phase, say
+from fedmolar_analysis.files import write_csv
 from fedmolar_analysis.folders import holding, mark, marked_as, refuse_taken
 
 _LABELLING = "labelling"
 
 
-def label_crops(
-    manifest: Path,
+@phase("Preparing pictures")
+def label(
+    source: Path,
     out: Path,
     dealing: Dealing,
+    *,
     radiographs: Path | None = None,
-    classes: Sequence[str] | None = None,
-    columns: Mapping[str, str] | None = None,
-    keep_burned_in: bool = False,
+    classes: Sequence[str] = (),
     ordered: bool = False,
+    columns: Mapping[str, str] | None = None,
+    boxes: bool = False,
+    to_correct: Path | None = None,
+    keep_burned_in: bool = False,
 ) -> None:
-    """Write packs in which raters give each crop a class.
+    """Write packs in which raters give each crop a class, or draw boxes on radiographs.
 
     Args:
-        manifest: A table with an `image` column, or the folder that `crop` or `review` wrote.
+        source: A table with an `image` column, or the folder that `crop` or `review` wrote. With `boxes`, radiographs.
         out: A new or empty folder, which becomes the labelling folder.
-        dealing: Who gets which crops.
+        dealing: Who gets which pictures.
         radiographs: The folder that was cut, to show where each crop lies.
         classes: The user's own, in place of the paper's.
-        columns: The manifest's titles for roles, as `--column` gives them.
-        keep_burned_in: Also pack images whose header says that identifying text is burnt into them.
         ordered: Whether more than two `classes` are grades.
+        columns: The manifest's titles for roles, as `--column` gives them.
+        boxes: Have boxes drawn.
+        to_correct: With `boxes`, a boxes table to start from.
+        keep_burned_in: Also pack images whose header says that identifying text is burnt into them.
     """
-    source = Source(out, keep_burned_in)
-    _write_packs(source, lambda: source.read_crops(manifest, radiographs, classes, columns, ordered), dealing)
-
-
-def label_boxes(
-    folder: Path, out: Path, dealing: Dealing, to_correct: Path | None = None, keep_burned_in: bool = False
-) -> None:
-    """As `label_crops`, for drawing boxes on the images in `folder`, starting from any boxes table `to_correct`."""
+    if boxes and (radiographs or classes or columns):
+        raise InputError("--radiographs, --classes and --column do not go with --boxes or --correct.")
     if to_correct and dealing.repeat_percent:
         raise InputError("--repeats does not go with --correct: the suggested boxes would give a repeat away.")
-    source = Source(out, keep_burned_in)
-    _write_packs(source, lambda: source.read_radiographs(folder, to_correct), dealing)
+    reader = Source(out, keep_burned_in)
+    with holding(out, _LABELLING):
+        (out / PRIVATE).mkdir(0o700)
+        try:
+            if boxes:
+                key = reader.read_radiographs(source, to_correct)
+            else:
+                key = reader.read_crops(source, radiographs, classes, columns, ordered)
+            if not key.cases:
+                raise InputError("\n".join([f"{source} has no image that can be shown.", *summarise(reader.findings)]))
+            deal_packs(out, key, dealing)
+            key.save(out)
+        except BaseException:  # Packs without a key could never be merged, and the next try needs the folder empty.
+            for ours in (PRIVATE, "packs"):
+                shutil.rmtree(out / ours, ignore_errors=True)
+            raise
+        if reader.findings:
+            write_csv(out / "skipped.csv", pd.DataFrame(reader.findings))
+            say("\n".join([f"Worth a look (all are in {out / 'skipped.csv'}):", *summarise(reader.findings)]))
+    if key.placed or boxes:
+        say("The packs show whole radiographs. Headers seldom tell of names burnt into them: look before you send.")
+    say(f"Give each rater their own folder, in which they open open-me.html. Keep {out / PRIVATE} to yourself.")
+    say(f"When their answers are back: fedmolar merge-labels {shlex.quote(str(out))} ANSWERS... --out DIR")
 
 
 @phase("Merging")
@@ -78,19 +103,3 @@ def merge_labels(
         refuse_changed_images(folder, key)
         with holding(out, "labels"):
             write_merge(folder, key, works, out, majority, settler)
-
-
-@phase("Preparing pictures")
-def _write_packs(source: Source, read: Callable[[], Key], dealing: Dealing) -> None:
-    with holding(source.out, _LABELLING) as out:
-        (out / PRIVATE).mkdir(0o700)
-        try:
-            deal_packs(out, key := read(), dealing)
-            key.save(out)
-        except BaseException:  # Packs without a key could never be merged, and the next try needs the folder empty.
-            for ours in (PRIVATE, "packs"):
-                shutil.rmtree(out / ours, ignore_errors=True)
-            raise
-        source.report(key)
-    say(f"Give each rater their own folder, in which they open open-me.html. Keep {out / PRIVATE} to yourself.")
-    say(f"When their answers are back: fedmolar merge-labels {shlex.quote(str(out))} ANSWERS... --out DIR")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fedmolar.cli.options import Columns, with_columns
+from fedmolar.cli.options import Columns, titles_of, with_columns
 from fedmolar.imports import slow_imports
 
 
@@ -60,7 +60,7 @@ def agreement(
     """Measure how well raters agree: quadratic-weighted kappa for each pair."""
     from fedmolar.api.from_tables import report_agreement
 
-    choices = _items(categories), _items(missing), _items(raters), with_columns(None, columns)
+    choices = _items(categories), _items(missing), _items(raters), titles_of(columns)
     typer.echo("\n".join(report_agreement(ratings, out, *choices)))
 
 

@@ -31,12 +31,17 @@ Columns = Annotated[
 Force = Annotated[bool, typer.Option("--force", help="Replace --out if it exists.")]
 
 
+def titles_of(columns: list[str] | None) -> dict[str, str]:
+    """Return the title for each role, from the texts of `--column` in `columns`."""
+    if bare := [given for given in columns or () if "=" not in given]:
+        raise InputError(f"--column takes ROLE=TITLE, as in --column patient=MRN, but got {bare[0]}.")
+    return {role.strip().lower(): title for role, _, title in (given.partition("=") for given in columns or ())}
+
+
 def with_columns(overrides: list[str] | None, columns: list[str] | None) -> list[str]:
-    """Return the texts of `--set`, followed by those of `--column` as settings under `data.columns`."""
-    settings = list(overrides or [])
-    for given in columns or []:
-        role, equals, title = given.partition("=")
-        if not equals:
-            raise InputError(f"--column takes ROLE=TITLE, as in --column patient=MRN, but got {given}.")
-        settings.append(f"data.columns.{role.strip().lower()}={json.dumps(title, ensure_ascii=False)}")
-    return settings
+    """Return the texts of `--set` in `overrides`, followed by the `columns` as settings under `data.columns`."""
+    titles = titles_of(columns).items()
+    return [
+        *(overrides or ()),
+        *(f"data.columns.{role}={json.dumps(title, ensure_ascii=False)}" for role, title in titles),
+    ]

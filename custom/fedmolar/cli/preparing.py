@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fedmolar.cli.options import Columns, Config, Device, Force, Manifests, Overrides, with_columns
+from fedmolar.cli.options import Columns, Config, Device, Force, Manifests, Overrides, titles_of, with_columns
 from fedmolar.errors import InputError
 
 Format = StrEnum("Format", "labelme coco yolo voc cvat via labelstudio supervisely dentex tufts boxes")
@@ -21,6 +21,11 @@ OtherNumbering = Annotated[
     Numbering | None, typer.Option(case_sensitive=False, help="Tooth numbering, if not the format's usual one.")
 ]
 EncoderName = StrEnum("EncoderName", ["dinov2", "untrained"])
+Classes = Annotated[
+    tuple[str, str] | None,
+    typer.Option(metavar="A B [C...]", help="Your own labels, if not the paper's; of two, the negative first."),
+]
+MoreClasses = Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")]
 
 
 def crop(
@@ -42,16 +47,14 @@ def crop(
         ),
     ] = Recipe.authors,
     numbering: OtherNumbering = None,
-    classes: Annotated[
-        tuple[str, str] | None, typer.Option(metavar="NEGATIVE POSITIVE", help="Your own two labels, if not overlap.")
-    ] = None,
+    classes: Classes = None,
+    more_classes: MoreClasses = None,
     columns: Columns = None,
     device: Device = "auto",
 ) -> None:
     """Cut the lower third molars from whole radiographs, and write their manifest."""
     from fedmolar.api.crop import crop
     from fedmolar.dental.annotations import summarise
-    from fedmolar.settings.loading import load_settings
 
     cropped = crop(
         folder,
@@ -62,8 +65,8 @@ def crop(
         labels=labels,
         recipe=str(recipe),
         numbering=numbering,
-        classes=classes,
-        columns=load_settings("paper", with_columns(None, columns)).data.columns,
+        classes=_all_classes(classes, more_classes) or None,
+        columns=titles_of(columns),
         device=device,
     )
     rows, manifest = cropped.rows, out / "manifest.csv"
@@ -130,11 +133,8 @@ def label(
     radiographs: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="The radiographs that were cut, to show where each crop lies.")
     ] = None,
-    classes: Annotated[
-        tuple[str, str] | None,
-        typer.Option(metavar="A B [C...]", help="Your own, if not the paper's; of two, the negative first."),
-    ] = None,
-    more_classes: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    classes: Classes = None,
+    more_classes: MoreClasses = None,
     ordered: Annotated[bool, typer.Option("--ordered", help="The --classes are grades, the mildest first.")] = False,
     boxes: Annotated[
         bool, typer.Option("--boxes", help="Draw boxes around the lower third molars on whole radiographs.")
@@ -156,16 +156,9 @@ def label(
     columns: Columns = None,
 ) -> None:
     """Write a pack for each dentist: a page that opens in a browser, to label crops or draw boxes."""
-    boxes = boxes or correct is not None
-    if more_classes and not classes:
-        raise InputError(f"Name one manifest or folder. {more_classes[0]} is a second.")
-    if boxes and (radiographs or classes or columns):
-        raise InputError(
-            "--radiographs, --classes and --column are for crops, and do not go with --boxes or --correct."
-        )
     from fedmolar.api import label as api
-    from fedmolar.settings.loading import load_settings
 
+    boxes = boxes or correct is not None
     usual_calibration, usual_repeats = (10, 0) if boxes else (50, 10)
     dealing = api.Dealing(
         [name.strip() for name in raters.split(",")],
@@ -173,20 +166,25 @@ def label(
         usual_repeats if repeats is None else repeats,
         seed,
     )
-    if boxes:
-        api.label_boxes(source, out, dealing, correct, keep_burned_in)
-    else:
-        titles = load_settings("paper", with_columns(None, columns)).data.columns
-        api.label_crops(
-            source,
-            out,
-            dealing,
-            radiographs,
-            [*(classes or ()), *(more_classes or ())],
-            titles,
-            keep_burned_in,
-            ordered,
-        )
+    api.label(
+        source,
+        out,
+        dealing,
+        radiographs=radiographs,
+        classes=_all_classes(classes, more_classes),
+        ordered=ordered,
+        columns=titles_of(columns),
+        boxes=boxes,
+        to_correct=correct,
+        keep_burned_in=keep_burned_in,
+    )
+
+
+def _all_classes(first: tuple[str, str] | None, more: list[str] | None) -> tuple[str, ...]:
+    """An option takes a fixed number of values, so the third class and those after it arrive as arguments."""
+    if more and not first:
+        raise InputError(f"Name one manifest or folder. {more[0]} is a second.")
+    return *(first or ()), *(more or ())
 
 
 def review(
@@ -226,42 +224,37 @@ def phantoms(
     overrides: Overrides = None,
 ) -> None:
     """Draw synthetic data to try the other commands on. phantoms.sites, .scale and .seed shape it."""
-    from fedmolar.api.phantoms import draw_phantoms
+    from fedmolar.dental.phantoms import write_cohort, write_radiographs
     from fedmolar.settings.loading import load_settings
+    from fedmolar_analysis.folders import holding
 
-    table = draw_phantoms(out, load_settings("demo", overrides or ()).phantoms, radiographs=radiographs)
-    if radiographs:
-        typer.echo(f"Wrote phantom radiographs and LabelMe files in {out}, and their labels in {table}.")
-    else:
-        typer.echo(f"Wrote phantom crops in {out}, and their manifest in {table}.")
+    settings = load_settings("demo", overrides).phantoms
+    with holding(out, "phantoms"):
+        if radiographs:
+            table = write_radiographs(out, settings)
+            typer.echo(f"Wrote phantom radiographs and LabelMe files in {out}, and their labels in {table}.")
+        else:
+            typer.echo(f"Wrote phantom crops in {out}, and their manifest in {write_cohort(out, settings)}.")
 
 
 def check(manifests: Manifests, config: Config = "paper", overrides: Overrides = None, columns: Columns = None) -> None:
     """Count a manifest's cases by site and class, and list every problem. Exits 2 if any would stop a run."""
     from fedmolar.api.check import check_study
     from fedmolar.settings.loading import load_settings
+    from fedmolar_analysis.render.wording import count
 
     found = check_study(manifests, load_settings(config, with_columns(overrides, columns)))
     manifest, counts = found.manifest, found.counts
-    for note in manifest.notes:
-        typer.echo(note)
-    if not counts.empty:
-        rows = [["site", *counts.columns], *counts.itertuples(), ("total", *counts.sum())]
-        typer.echo(f"\n{_aligned([list(map(str, row)) for row in rows])}\n")
-    if found.power:
-        typer.echo(f"{found.power}\n")
-    for warning in manifest.warnings:
-        typer.echo(f"Warning: {warning}")
+    rows = [["site", *counts.columns], *counts.itertuples(), ("total", *counts.sum())]
+    table = "" if counts.empty else _aligned([list(map(str, row)) for row in rows])
+    warnings = "\n".join(f"Warning: {warning}" for warning in manifest.warnings)
+    typer.echo("\n\n".join(filter(None, ["\n".join(manifest.notes), table, found.power, warnings])))
     for error in manifest.errors:
         typer.echo(f"Error: {error}", err=True)
     verdict = "Mend the errors before a run." if manifest.errors else "The data can be run."
-    typer.echo(f"{_counted(len(manifest.errors), 'error')}, {_counted(len(manifest.warnings), 'warning')}. {verdict}")
+    typer.echo(f"{count(len(manifest.errors), 'error')}, {count(len(manifest.warnings), 'warning')}. {verdict}")
     if manifest.errors:
         raise typer.Exit(2)
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _aligned(rows: list[list[str]]) -> str:

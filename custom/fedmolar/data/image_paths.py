@@ -20,22 +20,20 @@ _FOLDERS_SEARCHED = 200
 _Listing = Callable[[Path], dict[str, list[Path]]]
 
 
-def image_paths(table: InputTable, errors: list[str], column: str = "image") -> pd.Series:
-    """Return the absolute path in each row's `column` of `table`, or "" where the problem has been added to `errors`.
+def image_paths(table: InputTable, column: str = "image") -> pd.Series:
+    """Return the absolute path in each row's `column` of `table`, or "" where a problem has been flagged.
 
     A name may lack its suffix or leading zeros, or differ in case or in how accents are stored, if one file fits it.
     """
     folder = (table.path if table.path.is_dir() else table.path.parent).resolve()
     typed, listing = table.cells[column], cache(_entries_by_key)
-    if (empty := typed.index[typed == ""]).size:
-        errors.append(f"{table.where(empty)}: {column} is empty. Fill it in, or remove the row.")
+    table.flag(typed[typed == ""], f"{column} is empty. Fill it in, or remove the row.")
     paths = map_texts(typed, lambda text: _absolute(text, folder))
     absent = [text for text in paths.unique() if text and not os.path.isfile(text)]  # noqa: PTH113 (never raises)
     fitting = {path: _fitting(Path(path), listing) for path in absent}
     if unclear := [path for path, files in fitting.items() if len(files) > 1]:
-        rows = paths.index[paths.isin(unclear)]
         names = " or ".join(file.name for file in fitting[unclear[0]])
-        errors.append(f"{table.where(rows)}: {typed[rows[0]]} could be {names}. Write the file's whole name.")
+        table.flag(typed[paths.isin(unclear)], f"{{}} could be {names}. Write the file's whole name.")
     if found := {path: str(files[0]) for path, files in fitting.items() if len(files) == 1}:
         table.notes.append(f"{len(found):,} of the images were found under a fuller or slightly different name.")
     found |= dict.fromkeys(unclear, "")

@@ -60,12 +60,14 @@ def read_manifests(
             table.refuse_open("split")
             if not (settings.sites or any(may_have_role(name, "site") for name in subgroups)):
                 table.refuse_open("site")
-            cases = _read_cases(table, task, site, manifest.errors)
+            cases = _read_cases(table, task, site)
             if view != WIDE and f"image_{view}" in cases:
-                paths_in_view = image_paths(table, manifest.errors, f"image_{view}")
-                manifest.view, cases = view, _in_view(cases, view, paths_in_view)
+                # The boxes lie in the wide image. That is kept at hand, since it is the one to show a person.
+                in_view = {"image": image_paths(table, f"image_{view}"), f"image_{WIDE}": cases["image"]}
+                others = cases.drop(columns=[f"image_{view}", *cases.filter(regex="^roi_")])
+                manifest.view, cases = view, others.assign(crop_recipe=view, **in_view)
             prefix = f"{site}/" if len(paths) > 1 else ""
-            cases["patient"] = _patients(table, cases["image"], prefix, settings, manifest.errors)
+            cases["patient"] = _patients(table, cases["image"], prefix, settings)
             if literal_patients:
                 _refuse_inferred_patients(table, cases["patient"], prefix, settings)
             # Simulated sites are dealt from all the cases, so a record is then about no site in particular.
@@ -78,6 +80,7 @@ def read_manifests(
         manifest.origins += [(path, row) for row in table.cells.index]
         manifest.notes += [f"Manifest {number}: {note}" if len(paths) > 1 else note for note in table.notes]
         manifest.warnings += table.warnings
+        manifest.errors += table.errors
     if parts:
         spelling = {column_key(name): name for name in subgroups if column_key(name) not in COLUMNS}
         manifest.cases = pd.concat(parts, ignore_index=True).fillna("").rename(columns=spelling)
@@ -94,12 +97,11 @@ def read_images(path: Path, columns: Mapping[str, str] | None = None) -> tuple[I
     Returns:
         The table, each row's image as an absolute path, and each row's patient, or "" where that is not known.
     """
-    table, errors = read_table(path, ("image",), MAX_MANIFEST_ROWS, ("label", *_OPTIONAL), columns), list[str]()
-    paths = image_paths(table, errors)
-    if (twice := paths.index[paths.duplicated() & (paths != "")]).size:
-        errors.append(f"{table.where(twice)}: the image is in an earlier row too. Keep one.")
-    if errors:
-        raise InputError("\n".join(errors))
+    table = read_table(path, ("image",), MAX_MANIFEST_ROWS, ("label", *_OPTIONAL), columns)
+    paths = image_paths(table)
+    table.flag(paths[paths.duplicated() & (paths != "")], "the image is in an earlier row too. Keep one.")
+    if table.errors:
+        raise InputError("\n".join(table.errors))
     patients = _with_dicom_ids(table, named_patients(table), paths)
     return table, paths, with_copies_joined(table, patients, table.cells["image"])
 
@@ -118,19 +120,16 @@ def _default_sites(paths: Sequence[Path]) -> list[str]:
     return [f"{path.parent.name}-{path.name}" for path in whole]
 
 
-def _read_cases(table: InputTable, task: Task, default_site: str, errors: list[str]) -> pd.DataFrame:
+def _read_cases(table: InputTable, task: Task, default_site: str) -> pd.DataFrame:
     cells, labels = table.cells, read_labels(table, task)
-    for role in ("label", "site"):
-        if role in cells and (empty := cells.index[cells[role] == ""]).size:
-            errors.append(f"{table.where(empty)}: {role} is empty. Fill it in, or remove the row.")
-    errors += labels.problems
+    for role in cells.columns.intersection(["label", "site"]):
+        table.flag(cells[role][cells[role] == ""], f"{role} is empty. Fill it in, or remove the row.")
+    table.errors += labels.problems
     table.notes += filter(None, [labels.reading])
-    cases = pd.DataFrame({"image": image_paths(table, errors), "label": labels.values})
+    cases = pd.DataFrame({"image": image_paths(table), "label": labels.values})
     cases["site"] = map_texts(cells["site"], identifier) if "site" in cells else default_site
-    splits = map_texts(cells.get("split", pd.Series("", cells.index)), split_of)
-    if (bad := splits.index[splits.isna()]).size:
-        typed = cells.at[bad[0], "split"]
-        errors.append(f"{table.where(bad)}: unknown split {typed!r}. Use train, validation, test or nothing.")
+    splits = map_texts(typed := cells.get("split", pd.Series("", cells.index)), split_of)
+    table.flag(typed[splits.isna()], "unknown split {}. Use train, validation, test or nothing.")
     if "site" not in cells and split_of(default_site) and splits.eq("").all():
         raise InputError(
             f"{table.path} would be a site called {default_site}, and be split at random like any other. "
@@ -144,19 +143,19 @@ def _read_cases(table: InputTable, task: Task, default_site: str, errors: list[s
     return cases.join(table.cells.drop(columns=list(COLUMNS), errors="ignore"))
 
 
-def _in_view(cases: pd.DataFrame, view: str, paths: pd.Series) -> pd.DataFrame:
-    """The boxes lie in the wide image. That is kept at hand, since it is the one to show a person."""
-    others = cases.drop(columns=[f"image_{view}", *cases.filter(regex="^roi_")])
-    return others.assign(image=paths, crop_recipe=view, **{f"image_{WIDE}": cases["image"]})
-
-
-def _patients(table: InputTable, paths: pd.Series, prefix: str, settings: DataSettings, errors: list[str]) -> pd.Series:
+def _patients(table: InputTable, paths: pd.Series, prefix: str, settings: DataSettings) -> pd.Series:
     """From the manifest, else from DICOM. Only the user can say that every other image is another patient's."""
     patients, files = named_patients(table), table.cells["image"].str.replace("\\", "/")
     if not settings.one_image_per_patient:
         patients = _with_dicom_ids(table, patients, paths)
-        if (unknown := patients.index[(patients == "") & (paths != "")]).size:
-            errors.append(_unknown_patients(table, unknown))
+        likely = next((name for name in table.cells if may_have_role(name, "patient")), None)
+        option = table.option("patient", likely) if likely else "--column patient=TITLE"
+        remedy = "Fill in the patient" if "patient" in table.cells else f"Give a patient column, or add {option}"
+        table.flag(
+            patients[(patients == "") & (paths != "")],
+            "no patient is named, here or in a DICOM header, so one person's images could be both trained and tested "
+            f"on. {remedy}. If nobody has two images, add --set data.one_image_per_patient=true",
+        )
     patients = with_copies_joined(table, patients, files)
     # Named after its image, a row's own patient does not depend on the order of the rows.
     return patients.where(patients != "", prefix + files)
@@ -186,21 +185,7 @@ def _with_dicom_ids(table: InputTable, patients: pd.Series, paths: pd.Series) ->
         return patients
     # A row without a patient joins one that has the same Patient ID and a name.
     named = patients[patients != ""].groupby(ids).first()
-    found = ids.map(named).fillna(ids)[patients == ""]
+    found = ids.map(lambda known: named.get(known, known))[patients == ""]
     if found.size:
         table.notes.append(f"For {len(found):,} of the images, the patient is taken from DICOM's Patient ID.")
     return found.reindex(patients.index).fillna(patients)
-
-
-def _unknown_patients(table: InputTable, rows: pd.Index) -> str:
-    likely = [name for name in table.cells if may_have_role(name, "patient")]
-    if "patient" in table.cells:
-        remedy = "Fill in the patient"
-    elif likely:
-        remedy = f"If column {table.listed(likely[:1])} names the patients, add {table.option('patient', likely[0])}"
-    else:
-        remedy = "Give a manifest with a patient column, or name that column with --column patient=TITLE"
-    return (
-        f"{table.where(rows)}: no patient is named, here or in a DICOM header, so one person's images could be both "
-        f"trained and tested on. {remedy}. If nobody has two images, add --set data.one_image_per_patient=true"
-    )

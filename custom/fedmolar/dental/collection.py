@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from fedmolar.dental.annotations import Annotation, Finding, lower_third_molar
 from fedmolar.dental.formats import FORMATS, read_annotations
 from fedmolar.dental.formats.boxes import read_boxes
 from fedmolar.dental.formats.tools import embedded_image
-from fedmolar.dental.pairing import pair
+from fedmolar.dental.pairing import before_upload, loose_stem, name_parts, pair
 from fedmolar.errors import InputError
 
 _TURNING = re.compile(r"vertical flip|90-degree rotations")
@@ -68,6 +68,27 @@ class Radiograph:
         except (OSError, ValueError) as error:
             raise UnreadableImage(self.path, "its imageData is not whole base64 text") from error
         return decode_picture(content, self.path)
+
+
+class NameIndex:
+    """`radiographs` by their own names, and by those that they had before or after a tool renamed or copied them."""
+
+    def __init__(self, radiographs: list[Radiograph]) -> None:
+        self._found: dict[tuple[str, str], list[Radiograph]] = defaultdict(list)
+        for radiograph in radiographs:
+            source = source_stem(stem := name_parts(radiograph.stem)[-1])
+            annotated_as = [name_parts(annotation.image_names[0])[-1] for annotation in radiograph.annotations[:1]]
+            renamed = [("loose", loose_stem(name)) for name in (before_upload(source), *annotated_as) if name != stem]
+            for key in {("stem", stem), ("stem", source), ("number", source.lstrip("0")), *renamed}:
+                self._found[key].append(radiograph)
+
+    def look_up(self, typed: str) -> list[Radiograph]:
+        """Return those that the `typed` name may mean. Spreadsheets drop zeros, so 7 may find 007.png."""
+        *folders, stem = name_parts(typed)
+        keys = [("stem", stem), ("number", stem.lstrip("0")), ("loose", loose_stem(stem))] if stem else []
+        found = next((self._found[key] for key in keys if key in self._found), [])
+        found = [one for one in found if set(folders) <= set(name_parts(str(one.path))[:-1])] or found
+        return [one for one in found if typed in (one.name, one.original)] or found
 
 
 def find_radiographs(

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
 
-from fedmolar.data.file_names import source_stem
 from fedmolar.data.tables.cells import identifier, is_missing
 from fedmolar.data.tables.labels import UNKNOWN, read_labels
 from fedmolar.data.tables.patients import named_patients
 from fedmolar.data.tables.sheets import MAX_MANIFEST_ROWS
 from fedmolar.data.tables.table import InputTable, read_table
 from fedmolar.dental.annotations import Finding, lower_third_molar
-from fedmolar.dental.collection import Radiograph
-from fedmolar.dental.pairing import before_upload, loose_stem, name_parts
+from fedmolar.dental.collection import NameIndex, Radiograph
 from fedmolar.dental.shapes import ROI_COLUMNS
 from fedmolar.errors import InputError
 from fedmolar.progress import say
@@ -32,7 +29,6 @@ _UNREADABLE = re.compile(
 _EXCLUDED = "unreadable"
 
 Molar = tuple[str, int]  # A radiograph's name, and 38 or 48.
-_Index = dict[tuple[str, str], list[Radiograph]]
 
 
 @dataclass
@@ -98,12 +94,12 @@ def read_label_sheet(
     cells, problems = _manifest_cells(table, task)
     for text in (*table.notes, *table.warnings):
         say(str(text))
-    sheet, index, teeth = LabelSheet(str(path)), _index(radiographs), table.cells["tooth"].map(identifier)
+    sheet, index, teeth = LabelSheet(str(path)), NameIndex(radiographs), table.cells["tooth"].map(identifier)
     # 38 and 48 exist only in FDI, so a sheet that has them is FDI whatever the annotations use.
     numbering = "fdi" if any(lower_third_molar(text, "fdi") for text in teeth) else numbering
     for row, values in cells.assign(patient=patients).to_dict("index").items():
         typed, tooth = table.cells.at[row, column], lower_third_molar(teeth[row], numbering)
-        found = _look_up(typed, index) or _look_up(re.sub(rf"_{tooth}(\.\w+)?$", "", typed), index)
+        found = index.look_up(typed) or index.look_up(re.sub(rf"_{tooth}(\.\w+)?$", "", typed))
         if not tooth:
             sheet.skipped.append(
                 Finding(str(path), "the label is not for tooth 38 or 48", detail=f"row {row}: tooth {teeth[row]!r}")
@@ -134,31 +130,9 @@ def _manifest_cells(table: InputTable, task: Task) -> tuple[pd.DataFrame, list[s
     cells["label"] = known.reindex(cells.index, fill_value=_EXCLUDED)
     if labels.subclasses.ne("").any():
         cells["subclass"] = labels.subclasses.reindex(cells.index, fill_value="")
-    advice = ["`crop` takes your own classes as --classes NEGATIVE POSITIVE, and leaves out a molar marked unreadable."]
+    advice = ["`crop` takes your own classes as --classes A B, and leaves out a molar marked unreadable."]
     table.notes += filter(None, [labels.reading])
     return cells, labels.problems + advice if labels.problems else []
-
-
-def _index(radiographs: list[Radiograph]) -> _Index:
-    """Radiographs by their own names, and by those that they had before or after a tool renamed or copied them."""
-    index: _Index = defaultdict(list)
-    for radiograph in radiographs:
-        source = source_stem(stem := name_parts(radiograph.stem)[-1])
-        annotated_as = [name_parts(annotation.image_names[0])[-1] for annotation in radiograph.annotations[:1]]
-        renamed = [("loose", loose_stem(name)) for name in (before_upload(source), *annotated_as) if name != stem]
-        for key in {("stem", stem), ("stem", source), ("number", source.lstrip("0")), *renamed}:
-            index[key].append(radiograph)
-    return index
-
-
-def _look_up(typed: str, index: _Index) -> list[Radiograph]:
-    """The radiographs that a cell may mean. Spreadsheets drop zeros, so 7 finds 007.png if there is no 7.png."""
-    *folders, stem = name_parts(typed)
-    found = (
-        (index["stem", stem] or index["number", stem.lstrip("0")] or index["loose", loose_stem(stem)]) if stem else []
-    )
-    found = [one for one in found if set(folders) <= set(name_parts(str(one.path))[:-1])] or found
-    return [one for one in found if typed in (one.name, one.original)] or found
 
 
 def _add(

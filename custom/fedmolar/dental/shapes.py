@@ -62,6 +62,14 @@ class Box(NamedTuple):
         """Return the box in an image that is `x` times as wide and `y` times as high."""
         return Box(self.left * x, self.top * y, self.right * x, self.bottom * y)
 
+    def as_share_of(self, frame: Box) -> Box:
+        """Return the box in fractions of the sides of a `frame`, from its top left corner."""
+        return self.moved(-frame.left, -frame.top).scaled(1 / frame.width, 1 / frame.height)
+
+    def placed_in(self, frame: Box) -> Box:
+        """Undo `as_share_of` this `frame`."""
+        return self.scaled(frame.width, frame.height).moved(frame.left, frame.top)
+
     def mirrored(self, width: float) -> Box:
         """Return the box in the mirror image of one of this `width`."""
         return Box(width - self.right, self.top, width - self.left, self.bottom)

@@ -163,6 +163,7 @@ class InputTable:
         sha256: Of the bytes that were read.
         notes: How it was read, in sentences that name no patient or file.
         warnings: What its user should look at.
+        errors: What must be mended, from `flag`.
     """
 
     path: Path
@@ -172,6 +173,7 @@ class InputTable:
     sha256: str = ""
     notes: list[str] = field(default_factory=list)
     warnings: list[DataWarning] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
 
     def where(self, rows: Iterable[int | str]) -> str:
         """Return the start of a message about these `rows`, such as `labels.csv, rows 3, 8`."""
@@ -248,10 +250,16 @@ class InputTable:
         if rows.size:
             self.warnings.append(DataWarning(kind, len(rows), f"{self.where(rows)}: {problem}"))
 
-    def refuse(self, cells: pd.Series, problem: str) -> None:
-        """Raise InputError for the rows of these `cells`, if any. `{}` in the `problem` stands for the first cell."""
+    def flag(self, cells: pd.Series, problem: str) -> None:
+        """Record an error for the rows of these `cells`, if any. `{}` in the `problem` stands for the first cell."""
         if cells.size:
-            raise InputError(f"{self.where(cells.index)}: {problem.replace('{}', repr(cells.iloc[0]), 1)}")
+            self.errors.append(f"{self.where(cells.index)}: {problem.replace('{}', repr(cells.iloc[0]), 1)}")
+
+    def refuse(self, cells: pd.Series, problem: str) -> None:
+        """As `flag`, but if there are any `cells`, raise InputError with every error so far."""
+        self.flag(cells, problem)
+        if cells.size:
+            raise InputError("\n".join(self.errors))
 
     def refuse_summaries(self, role: str) -> None:
         """Raise InputError for rows whose id, in the column of this `role`, is a word among numbered ones."""

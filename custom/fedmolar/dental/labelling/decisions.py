@@ -32,6 +32,16 @@ class Decision:
         return bool(self.counted) and UNREADABLE not in self.counted.values()
 
     @property
+    def answer(self) -> Answer:
+        """One of the counted answers."""
+        return next(iter(self.counted.values()))
+
+    @property
+    def origin(self) -> dict[str, str]:
+        """Its cells that say who decided, and how."""
+        return {"labelled_by": "; ".join(self.counted), "decided_by": self.how}
+
+    @property
     def why_unused(self) -> str:
         """UNREADABLE, DISPUTED or UNANSWERED; or "" for a usable case."""
         return "" if self.usable else UNREADABLE if self.counted else self.how

@@ -36,8 +36,7 @@ class Case(BaseModel):
 
     def in_pixels(self, box: Box) -> Box:
         """Return a `box` of the page in whole pixels of the file as it is stored, as tables give it."""
-        shown = self.shown or Box(0, 0, *self.size)
-        return box.scaled(shown.width, shown.height).moved(*shown[:2]).as_stored(self.turn, *self.size).rounded()
+        return box.placed_in(self.shown or Box(0, 0, *self.size)).as_stored(self.turn, *self.size).rounded()
 
 
 class Pack(BaseModel):

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from fedmolar import __version__
+from fedmolar.data.fingerprint import file_hash
 from fedmolar.data.images.reading import UnreadableImage, image_hash
-from fedmolar.dental.labelling import tables
-from fedmolar.dental.labelling.decisions import DISPUTED, Decision, decide_all
-from fedmolar.dental.labelling.key import Key, Pack
+from fedmolar.data.reference_standard import STANDARD_FILE
+from fedmolar.dental.cutting import ROOTS
+from fedmolar.dental.formats.boxes import boxes_table
+from fedmolar.dental.labelling.decisions import AGREEMENT, DISPUTED, SETTLED, Decision, decide_all
+from fedmolar.dental.labelling.key import Answer, Case, Key, Pack, relative
 from fedmolar.dental.labelling.packs import add_pack, in_order, write_page
 from fedmolar.dental.labelling.report import headlines, merge_sections
 from fedmolar.dental.labelling.returns import Work
-from fedmolar.dental.labelling.standard import between_raters, reference_standard, within_raters
+from fedmolar.dental.labelling.standard import measure_agreement, reference_standard
 from fedmolar.errors import InputError
 from fedmolar.progress import say
 from fedmolar.seeds import generator
@@ -53,24 +58,41 @@ def write_merge(folder: Path, key: Key, works: Sequence[Work], out: Path, majori
     disputed = {case for case, decision in enumerate(decide_all(key, works, majority)) if decision.how == DISPUTED}
     settling = _prepare_settling(folder, key, disputed, settler)
     decisions = decide_all(key, works, majority)  # Again, as a settler may have been renamed.
-    result = _write_tables(folder, out, key, works, decisions)
+    result, disagreements = (
+        out / ("boxes.csv" if key.task == "boxes" else "manifest.csv"),
+        _disagreements(key, decisions),
+    )
+    left_out = [
+        (case.name, each.why_unused) for case, each in zip(key.cases, decisions, strict=True) if not each.usable
+    ]
+    write_csv(result, _boxes(key, decisions) if key.task == "boxes" else _manifest(key, decisions, folder, out))
+    write_csv(out / "answers.csv", _answers(key, works))
+    write_csv(out / "disagreements.csv", disagreements)
+    write_csv(out / "left-out.csv", pd.DataFrame(left_out, columns=["image", "reason"]))
     rating = [work for work in works if not work.pack.settles]
-    between, within = between_raters(key, rating), within_raters(key, rating)
+    between, within = measure_agreement(key, rating)
     standard = reference_standard(key, rating, decisions, between, within, majority)
-    standard |= {"table": result.name, "sha256": hashlib.sha256(result.read_bytes()).hexdigest()}
-    write_json(out / "reference_standard.json", standard | {"fedmolar": __version__})
+    write_json(
+        out / STANDARD_FILE, standard | {"table": result.name, "sha256": file_hash(result), "fedmolar": __version__}
+    )
     open_work = [_missing(work) for work in rating if work.missing()]
     if disputed:
         open_work.append(f"Raters disagree on {count(len(disputed), key.noun)}, left out until settled.")
-    sections = merge_sections(key, decisions, standard, between, within, open_work)
+    sections = merge_sections(key, decisions, disagreements, standard, between, within, open_work)
     report = write_report(sections, out, "Agreement between raters")
 
-    say("\n".join([*headlines(standard, between, within), f"Report: {report}"]))
-    for text in open_work:
-        say(f"Not finished: {text}")
+    say(
+        "\n".join(
+            [
+                *headlines(standard, between, within),
+                f"Report: {report}",
+                *(f"Not finished: {text}" for text in open_work),
+            ]
+        )
+    )
     for pack in settling:
         say(f"To settle disputes, merge again with the answers to {pack.folder(folder)}")
-    usable = sum(decision.usable for decision in decisions)
+    usable = len(decisions) - len(left_out)
     say(f"Wrote {result}, with {usable:,} of {count(len(key.cases), key.noun)}. {_next_step(key, folder, result)}")
 
 
@@ -88,17 +110,6 @@ def _prepare_settling(folder: Path, key: Key, disputed: set[int], settler: str |
             write_page(folder, key, pack)
     key.save(folder)
     return [pack for pack in key.packs if pack.settles and disputed.intersection(pack.cases)]
-
-
-def _write_tables(folder: Path, out: Path, key: Key, works: Sequence[Work], decisions: Sequence[Decision]) -> Path:
-    write_csv(out / "answers.csv", tables.answers(key, works))
-    write_csv(out / "disagreements.csv", tables.disagreements(key, decisions))
-    write_csv(out / "left-out.csv", tables.left_out(key, decisions))
-    if key.task == "boxes":
-        write_csv(result := out / "boxes.csv", tables.boxes(key, decisions))
-    else:
-        write_csv(result := out / "manifest.csv", tables.manifest(key, decisions, folder, out))
-    return result
 
 
 def _missing(work: Work) -> str:
@@ -119,3 +130,60 @@ def _next_step(key: Key, folder: Path, result: Path) -> str:
     classes = ["--set", f"data.classes={json.dumps(key.classes, ensure_ascii=False)}"] if key.classes else []
     classes += ["--set", "data.ordered=true"] if len(key.classes or ()) > 2 and key.ordered else []
     return f"Next: {shlex.join(['fedmolar', 'check', str(result), *classes])}"
+
+
+def _manifest(key: Key, decisions: Sequence[Decision], folder: Path, out: Path) -> pd.DataFrame:
+    """Labels are written as words, since `1` means opposite things in two of a manifest's schemes."""
+    rows = [
+        {"image": case.path, "label": key.label_of(str(decision.answer)), "subclass": decision.subclass}
+        | case.cells
+        | decision.origin
+        for case, decision in zip(key.cases, decisions, strict=True)
+        if decision.usable
+    ]
+    columns = ["image", "label", *([] if key.classes else ["subclass"]), *key.cases[0].cells]
+    table = pd.DataFrame([*rows, *key.kept], columns=[*columns, "labelled_by", "decided_by"])
+    for column in table.columns.intersection(["image", f"image_{ROOTS}"]):
+        table[column] = table[column].map(lambda path: path and relative(folder / path, out))
+    return table
+
+
+def _boxes(key: Key, decisions: Sequence[Decision]) -> pd.DataFrame:
+    usable = [(case, decision) for case, decision in zip(key.cases, decisions, strict=True) if decision.usable]
+    drawn = {case.name: {tooth: case.in_pixels(box) for tooth, box in each.boxes.items()} for case, each in usable}
+    origins = pd.DataFrame({case.name: each.origin for case, each in usable}, ["labelled_by", "decided_by"])
+    return boxes_table(drawn).join(origins.T, on="image")
+
+
+def _answers(key: Key, works: Sequence[Work]) -> pd.DataFrame:
+    rows = []
+    for work in works:
+        showings = np.where(
+            pd.Index(work.pack.cases).duplicated(), "repeat", "settling" if work.pack.settles else "first"
+        )
+        for number, case in enumerate((key.cases[place] for place in work.pack.cases), 1):
+            rows.append(
+                (work.pack.rater, number, case.name, showings[number - 1], _written(work.answers.get(number, ""), case))
+            )
+    return pd.DataFrame(rows, columns=["rater", "picture", "image", "showing", "answer"])
+
+
+def _disagreements(key: Key, decisions: Sequence[Decision]) -> pd.DataFrame:
+    """The cases that had differing answers, be it only in the paper's letter or digit."""
+    rows = []
+    for case, decision in zip(key.cases, decisions, strict=True):
+        given = {rater: _written(answer, case) for rater, answer in decision.readings.items()}
+        if len(set(given.values())) > 1 and (decision.how != AGREEMENT or key.task == "classes"):
+            outcome = "same label, other class" if decision.how == AGREEMENT else decision.how
+            settled = _written(decision.answer, case) if decision.how == SETTLED else ""
+            rows.append((case.name, outcome, "; ".join(f"{rater}: {text}" for rater, text in given.items()), settled))
+    return pd.DataFrame(rows, columns=["image", "outcome", "answers", "settled_as"]).sort_values(
+        "outcome", kind="stable"
+    )
+
+
+def _written(answer: Answer, case: Case) -> str:
+    if isinstance(answer, str):
+        return answer
+    teeth = [f"{tooth} at {tuple(case.in_pixels(box))}" for tooth, box in sorted(answer.items())]
+    return " and ".join(teeth) or "neither molar"

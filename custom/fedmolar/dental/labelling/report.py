@@ -9,7 +9,6 @@ import pandas as pd
 from fedmolar.dental.labelling.decisions import DISPUTED, MAJORITY, SETTLED, Decision
 from fedmolar.dental.labelling.key import UNREADABLE, Key
 from fedmolar.dental.labelling.standard import Agreement, Record
-from fedmolar.dental.labelling.tables import disagreements
 from fedmolar_analysis.render.document import Block, Paragraph, ReportTable, Section
 from fedmolar_analysis.render.wording import number, with_interval
 from fedmolar_analysis.sections.agreement import agreement_sections
@@ -25,6 +24,7 @@ _REPEATS = (
 def merge_sections(
     key: Key,
     decisions: Sequence[Decision],
+    disagreements: pd.DataFrame,
     standard: Record,
     between: Agreement,
     within: Agreement,
@@ -35,6 +35,7 @@ def merge_sections(
     Args:
         key: The labelling folder's key.
         decisions: One for each case.
+        disagreements: As the file of that name has them.
         standard: The reference standard.
         between: The raters' agreement with each other.
         within: Their agreement with themselves.
@@ -53,9 +54,15 @@ def merge_sections(
     if within.rows:
         results.append(_table(within, key, "within-raters", "Each rater's two answers to the hidden repeats."))
         methods.append(Paragraph(_REPEATS))
-    if len(disputes := _disputes(key, decisions)):
+    # A report is passed on, and a file's name may be a patient's, so a case goes by its row in a spreadsheet.
+    listed = disagreements.assign(image=range(2, len(disagreements) + 2)).rename(columns={"image": "row_in_file"})
+    if len(disputes := listed[listed["outcome"].isin([DISPUTED, MAJORITY, SETTLED])]):
         caption = f"The {key.noun}s on which raters disagreed. The file disagreements.csv names them."
-        results.append(ReportTable(disputes, "disputes", caption, disputes.rename(columns=_heading)))
+        results.append(
+            ReportTable(
+                disputes, "disputes", caption, disputes.rename(columns=lambda name: name.replace("_", " ").capitalize())
+            )
+        )
     if between.rows and key.task == "classes":
         raters = work["rater"][work["answered"] > 0].tolist()
         shared = [decision.readings for decision in decisions if len(decision.readings) > 1]
@@ -105,14 +112,3 @@ def _table(agreement: Agreement, key: Key, name: str, caption: str) -> ReportTab
         shown["κ for overlap"] = frame["label_kappa"]
     shown["note"] = frame["kappa"].isna().map({True: "no κ: fewer than two categories were used", False: ""})
     return ReportTable(frame, name, caption, shown)
-
-
-def _disputes(key: Key, decisions: Sequence[Decision]) -> pd.DataFrame:
-    """A report is passed on, and a file's name may be a patient's, so a case goes by its row in a spreadsheet."""
-    listed = disagreements(key, decisions).drop(columns="image")
-    listed.insert(0, "row_in_file", range(2, len(listed) + 2))
-    return listed[listed["outcome"].isin([DISPUTED, MAJORITY, SETTLED])]
-
-
-def _heading(column: str) -> str:
-    return column.replace("_", " ").capitalize()

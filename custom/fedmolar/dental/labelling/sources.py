@@ -2,32 +2,28 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from fedmolar.data.cases import REREAD
 from fedmolar.data.images.borders import picture_extent, without_border
 from fedmolar.data.images.picture import Picture
-from fedmolar.data.images.reading import UnreadableImage, as_text, find_files, is_image, read_picture
+from fedmolar.data.images.reading import UnreadableImage, as_text, read_picture
 from fedmolar.data.manifest import read_images
 from fedmolar.data.tables.cells import identifier
 from fedmolar.data.tables.labels import refuse_like_classes
 from fedmolar.dental.annotations import Finding, summarise
-from fedmolar.dental.collection import Radiograph, find_radiographs
-from fedmolar.dental.cutting import tooth_at
-from fedmolar.dental.labelling.key import UNREADABLE, Boxes, Case, Key, relative
-from fedmolar.dental.labelling.pictures import Place, find_crop, store_crop, store_radiograph
+from fedmolar.dental.collection import NameIndex, find_radiographs
+from fedmolar.dental.cutting import ROOTS, tooth_at
+from fedmolar.dental.labelling.key import UNREADABLE, Case, Key, relative
+from fedmolar.dental.labelling.pictures import find_crop, store_crop, store_radiograph
 from fedmolar.dental.molars import find_molars
-from fedmolar.dental.pairing import loose_stem, name_parts
 from fedmolar.dental.shapes import Box
 from fedmolar.errors import InputError
 from fedmolar.progress import counted, say
-from fedmolar_analysis.files import write_csv
 from fedmolar_analysis.task import MAX_CLASSES
 
 _WRITTEN_BY_MERGE = ["image", "label", "subclass", "labelled_by", "decided_by"]
@@ -82,18 +78,22 @@ class Source:
             say(f"The labels that {manifest.name} already has are neither shown nor merged.")
         if "radiograph" in cells and not radiographs:
             say("Raters will see the crops alone. --radiographs FOLDER also shows where each one lies.")
-        wholes = _by_name(radiographs) if radiographs else {}
+        for column in cells.columns.intersection([f"image_{ROOTS}"]):
+            cells[column] = cells[column].map(lambda path: path and relative(manifest.parent / path, self.out))
+        wholes = NameIndex(find_radiographs(radiographs)[0] if radiographs else [])
         rows = cells.drop(columns=_WRITTEN_BY_MERGE, errors="ignore").to_dict("index")
         for row, others in counted("Preparing crops", rows.items()):
             name = cells.at[row, "image"]
             if picture := self._add_case(key, Path(paths[row]), name, patients[row] or name, others):
-                crop = picture.pixels
-                place = self._place(crop, name, wholes.get(_plain(others["radiograph"]), [])) if radiographs else None
+                named = filter(None, (self._read(one.path) for one in wholes.look_up(others.get("radiograph", ""))))
+                place = next(filter(None, (find_crop(picture.pixels, whole.pixels) for whole in named)), None)
+                if radiographs and not place:
+                    self.findings.append(Finding(name, "shown alone: no usable radiograph of its name holds this crop"))
                 key.placed |= place is not None
-                store_crop(self.out, len(key.cases) - 1, crop, place)
-        self._refuse_unless(bool(key.cases), f"{manifest} has no image that can be shown.")
-        lost = f"No crop of {manifest} can be shown in a radiograph under {radiographs}. Name the folder that was cut."
-        self._refuse_unless(key.placed or not radiographs, lost)
+                store_crop(self.out, len(key.cases) - 1, picture.pixels, place)
+        if radiographs and key.cases and not key.placed:
+            lost = f"No crop can be shown in a radiograph under {radiographs}. Name the folder that was cut."
+            raise InputError("\n".join([lost, *summarise(self.findings)]))
         return key
 
     def read_radiographs(self, folder: Path, to_correct: Path | None) -> Key:
@@ -102,23 +102,21 @@ class Source:
             raise InputError(f"{self.out} is inside {folder}, where `crop` would take its pictures for radiographs.")
         key = Key(task="boxes", source=relative(folder, self.out))
         radiographs, self.findings = find_radiographs(folder)
-        marked = self._marked(folder, to_correct) if to_correct else {}
+        marked, findings = find_radiographs(folder, "boxes", to_correct) if to_correct else (radiographs, [])
+        if not (by_path := {radiograph.path: radiograph for radiograph in marked}):
+            raise InputError(f"{to_correct} names none of the radiographs in {folder}.")
+        self.findings += [finding for finding in findings if finding.file == str(to_correct)]
         for radiograph in counted("Preparing radiographs", radiographs):
             path = radiograph.path
             if picture := self._add_case(key, path, path.relative_to(folder).as_posix(), radiograph.original, {}):
-                case, shown = key.cases[-1], Box(*picture_extent(picture.pixels))
-                case.shown, case.start = shown, self._start(marked.get(path, radiograph), picture, shown)
+                molars = find_molars(by_path.get(path, radiograph), "fdi", picture)
+                self.findings += molars.skipped
+                shown = Box(*picture_extent(picture.pixels))
+                # The page numbers a box by its side, whatever the table called it.
+                start = {tooth_at(box, 1): box for box in (each.as_share_of(shown) for each in molars.boxes.values())}
+                key.cases[-1].shown, key.cases[-1].start = shown, start
                 store_radiograph(self.out, len(key.cases) - 1, without_border(picture.pixels))
-        self._refuse_unless(bool(key.cases), f"{folder} has no image that can be shown.")
         return key
-
-    def report(self, key: Key) -> None:
-        """List the findings in `skipped.csv`, and say what to look at before the packs of `key` are sent."""
-        if self.findings:
-            write_csv(self.out / "skipped.csv", pd.DataFrame(self.findings, columns=list(Finding._fields)))
-            say("\n".join([f"Worth a look (all are in {self.out / 'skipped.csv'}):", *summarise(self.findings)]))
-        if key.placed or key.task == "boxes":
-            say("The packs show whole radiographs. Headers seldom tell of names burnt into them: look before you send.")
 
     def _read(self, path: Path) -> Picture | None:
         """Every picture that a rater sees passes here."""
@@ -146,31 +144,6 @@ class Source:
         )
         key.cases.append(case)
         return picture
-
-    def _place(self, crop: np.ndarray, name: str, radiographs: Iterable[Path]) -> Place | None:
-        for path in radiographs:
-            if (whole := self._read(path)) and (place := find_crop(crop, whole.pixels)):
-                return place
-        self.findings.append(Finding(name, "shown alone: no usable radiograph of its name holds this crop"))
-        return None
-
-    def _marked(self, folder: Path, table: Path) -> dict[Path, Radiograph]:
-        marked, findings = find_radiographs(folder, "boxes", table)
-        if not marked:
-            raise InputError(f"{table} names none of the radiographs in {folder}.")
-        self.findings += [finding for finding in findings if finding.file == str(table)]
-        return {radiograph.path: radiograph for radiograph in marked}
-
-    def _start(self, radiograph: Radiograph, picture: Picture, shown: Box) -> Boxes:
-        """The page numbers a box by its side, whatever the table called it."""
-        molars = find_molars(radiograph, "fdi", picture)
-        self.findings += molars.skipped
-        boxes = (box.moved(-shown.left, -shown.top) for box in molars.boxes.values())
-        return {tooth_at(box, shown.width): box.scaled(1 / shown.width, 1 / shown.height) for box in boxes}
-
-    def _refuse_unless(self, fine: bool, problem: str) -> None:
-        if not fine:
-            raise InputError("\n".join([problem, *summarise(self.findings)]))
 
 
 def _to_reread(key: Key, cells: pd.DataFrame, paths: pd.Series) -> pd.DataFrame:
@@ -200,21 +173,6 @@ def _own_classes(classes: Sequence[str] | None) -> tuple[str, ...] | None:
         return None
     names = tuple(map(identifier, classes))
     refuse_like_classes(names)
-    if len(names) > MAX_CLASSES:
-        raise InputError(f"--classes names {len(names)}, and the limit is {MAX_CLASSES}.")
-    if UNREADABLE in map(str.casefold, names):
-        raise InputError(f"--classes cannot name {UNREADABLE}, which raters can answer anyway.")
+    if len(names) > MAX_CLASSES or UNREADABLE in map(str.casefold, names):
+        raise InputError(f"--classes takes up to {MAX_CLASSES}, and cannot name {UNREADABLE}, which is always offered.")
     return names
-
-
-def _by_name(folder: Path) -> dict[str, list[Path]]:
-    if not folder.is_dir():
-        raise InputError(f"--radiographs {folder} is not a folder.")
-    images = defaultdict(list)
-    for path in filter(is_image, find_files(folder)):
-        images[_plain(path.name)].append(path)
-    return images
-
-
-def _plain(name: str) -> str:
-    return loose_stem(name_parts(name)[-1])

@@ -43,23 +43,18 @@ class Agreement:
         return dict(zip(("measure", "mean", "min", "max"), (self.measure, *summaries), strict=True))
 
 
-def between_raters(key: Key, works: Sequence[Work]) -> Agreement:
-    """Return the agreement of each two of the raters' `works`, on their first answers to the cases of `key`."""
-    compared = []
-    for one, other in combinations(works, 2):
-        first, second = one.readings(), other.readings()
-        pairs = [(first[case][0], second[case][0]) for case in sorted(first.keys() & second.keys())]
-        compared.append(({"first": one.pack.rater, "second": other.pack.rater}, pairs))
-    return _agreement(key, compared)
-
-
-def within_raters(key: Key, works: Sequence[Work]) -> Agreement:
-    """Return the agreement of each of the raters' `works` with itself, on the hidden repeats of `key`."""
-    compared = [
-        ({"rater": work.pack.rater}, [(given[0], given[1]) for given in work.readings().values() if len(given) > 1])
-        for work in works
+def measure_agreement(key: Key, works: Sequence[Work]) -> tuple[Agreement, Agreement]:
+    """Return how well the raters' `works` on `key` agree: each two on their first answers, and each on its repeats."""
+    readings = {work.pack.rater: work.readings() for work in works}
+    between = [
+        ({"first": first, "second": second}, [(one[case][0], other[case][0]) for case in sorted(one.keys() & other)])
+        for (first, one), (second, other) in combinations(readings.items(), 2)
     ]
-    return _agreement(key, compared)
+    within = [
+        ({"rater": rater}, [(given[0], given[1]) for given in own.values() if len(given) > 1])
+        for rater, own in readings.items()
+    ]
+    return _agreement(key, between), _agreement(key, within)
 
 
 def reference_standard(
@@ -70,7 +65,7 @@ def reference_standard(
     within: Agreement,
     majority: bool,
 ) -> Record:
-    """Return the content of `reference_standard.json`, which docs/how-to/label.md describes.
+    """Return the content of `reference_standard.json`.
 
     Args:
         key: The labelling folder's key.
@@ -135,20 +130,17 @@ def _description(standard: Record, key: Key) -> str:
     """A paragraph for a paper's methods, which names nobody."""
     raters = count(sum(rater["answered"] > 0 for rater in standard["raters"]), "rater")
     read = count(standard["cases"] - standard["left_out"][UNANSWERED], key.noun)
-    did = "labelled"
+    did, same = "labelled", "the same label"
     if key.task == "boxes":
-        corrects = any(case.start for case in key.cases)
-        did = "corrected suggested boxes of" if corrects else "drew boxes around"
-        did += " the lower third molars on"
+        drew = "corrected suggested boxes of" if any(case.start for case in key.cases) else "drew boxes around"
+        did = f"{drew} the lower third molars on"
+        same = f"the same teeth, with an intersection over union of {SAME_TOOTH} or more"
     sentences = [f"{raters} {did} {read}, in random order and without file names or each other's answers."]
     if key.kept:
         sentences.append(
             f"They were chosen with a model's help, and {len(key.kept):,} others kept their earlier label."
         )
     if standard["shared"]:
-        same = "the same label"
-        if key.task == "boxes":
-            same = f"the same teeth, with an intersection over union of {SAME_TOOTH} or more"
         sentences.append(f"Of these, {standard['shared']:,} had several raters, who agreed if they gave {same}.")
     ways = ("one rater", "agreement of all who answered", "a majority", "a further reading, blind to the others")
     if decided := [f"{n:,} by {way}" for way, n in zip(ways, standard["decided_by"].values(), strict=True) if n]:

@@ -107,7 +107,7 @@ def _example(folder: Path, radiograph: Radiograph, numbering: str) -> tuple[Exam
     molars = find_molars(radiograph, numbering, picture)
     if molars.skipped:
         return None, molars.skipped
-    fractions = [box.moved(-left, -top).scaled(1 / (right - left), 1 / (bottom - top)) for box in molars.boxes.values()]
+    fractions = [box.as_share_of(Box(left, top, right, bottom)) for box in molars.boxes.values()]
     boxes = {tooth_at(box, 1): box for box in fractions}
     if len(boxes) < len(molars.boxes):
         return None, [Finding(file, "both molars are marked on one side")]

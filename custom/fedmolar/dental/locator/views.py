@@ -34,13 +34,11 @@ class View(NamedTuple):
 
     def to_view(self, box: Box) -> Box:
         """Return a `box` of the radiograph as one of this view."""
-        moved = _facing(box, self.tooth).moved(-self.window.left, -self.window.top)
-        return moved.scaled(1 / self.window.width, 1 / self.window.height)
+        return _facing(box, self.tooth).as_share_of(self.window)
 
     def to_radiograph(self, box: Box) -> Box:
         """Return a `box` of this view as one of the radiograph."""
-        scaled = box.scaled(self.window.width, self.window.height)
-        return _facing(scaled.moved(self.window.left, self.window.top), self.tooth)
+        return _facing(box.placed_in(self.window), self.tooth)
 
 
 def whole(image: np.ndarray, path: Path) -> np.ndarray:
