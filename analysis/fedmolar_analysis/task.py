@@ -42,7 +42,9 @@ class Endpoint:
         return np.isin(labels, self.members).astype(int)
 
     def logits(self, scores: np.ndarray) -> np.ndarray:
-        """Return the log-odds of a yes, from `scores` with a column for each class."""
+        """Return the log-odds of a yes, from the cases' `scores`."""
+        if scores.ndim == 1:
+            return scores
         yes = self.answers(np.arange(scores.shape[1])) == 1
         return np.logaddexp.reduce(scores[:, yes], axis=1) - np.logaddexp.reduce(scores[:, ~yes], axis=1)
 
@@ -120,3 +122,6 @@ class Task:
         """Return each class's probability, as cases x classes, from that of a `yes`, as endpoints x cases."""
         members = [one.answers(np.arange(self.outputs)) for one in self.endpoints]
         return (np.linalg.pinv([*members, np.ones(self.outputs)]) @ [*yes, np.ones(len(yes[0]))]).T
+
+
+TWO_CLASSES = Task()

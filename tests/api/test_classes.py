@@ -7,16 +7,18 @@ import onnxruntime
 import pandas as pd
 import pytest
 from PIL import Image
-from scipy.special import softmax
+from scipy.special import logit, softmax
 from sklearn.metrics import cohen_kappa_score, confusion_matrix, roc_auc_score
 
 from fedmolar.data.images.preprocessing import preprocess
 from fedmolar.data.images.reading import read_image
 from fedmolar.dental.phantoms.cohort import DEPTHS
 from fedmolar.dental.phantoms.drawing import Scanner, draw_molar, random_anatomy
+from fedmolar.reporting.completion import complete_run
 from fedmolar.runs.model_files import load_model
 from support.commands import flags
 from support.figures import leave_undrawn
+from support.hospitals import Hospitals, study
 from support.memory import FROZEN, run_in_memory
 
 GRADES = {"data__classes": [1, 2, 3], "data__ordered": True}
@@ -120,3 +122,21 @@ def test_fedavg_learns_three_grades_in_a_real_job(manifest, cli, tmp_path, undra
     outcome = cli("run", manifest, "--config", "demo", "--out", tmp_path / "run", *changes)
     assert outcome.code == 0, outcome.text
     assert (pd.read_csv(tmp_path / "run/tables/endpoints.csv").auc_low > 0.6).all()
+
+
+def test_a_bounded_study_counts_each_endpoint_with_the_noise_that_it_reports(manifest, tmp_path, undrawn):
+    cases = pd.read_csv(manifest).assign(image=lambda table: [manifest.parent / image for image in table.image])
+    for site, own in cases.groupby("site"):
+        own.to_csv(tmp_path / f"{site}.csv", index=False)
+    hospitals = Hospitals(tmp_path, {site: tmp_path / f"{site}.csv" for site in cases.site.unique()})
+    privacy = {"bounded": True, "epsilon": 4, "secure_sum": True, "steps": 4}
+    plan = study(tuple(cases.site.unique()), arms=["local", "exact"], privacy=privacy, **FROZEN, **GRADES)
+    assert hospitals.conduct(plan, reports=True) is None
+    held_out = pd.concat(scores_of(hospitals.own_folder(site) / "studies/study", "exact") for site in plan.sites)
+    told, chances = hospitals.run.read_info().released["exact"], softmax(held_out[LOGITS].to_numpy(), axis=1)
+    for grade, part in enumerate(told.by_endpoint, 2):
+        yes, edges = logit(chances[:, grade - 1 :].sum(axis=1)), [-np.inf, *part.edges, np.inf]
+        true = [np.histogram(yes[(held_out.label >= grade) == answer], edges)[0] for answer in (False, True)]
+        assert 0.3 < (np.subtract(part.counts, true) / told.deviation).std() < 2
+    complete_run(hospitals.run, hospitals.run, hospitals.run.read_info())
+    assert pd.read_csv(hospitals.run.path / "tables/endpoints.csv").auc_low.notna().sum() == 2

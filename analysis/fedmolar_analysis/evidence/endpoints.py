@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
 from fedmolar_analysis.evidence.out_of_fold import over_shared_cases
@@ -13,6 +15,8 @@ from fedmolar_analysis.evidence.samples import Sample, Term, join
 from fedmolar_analysis.roles import POOLED, natural_key
 from fedmolar_analysis.stats.estimates import Estimate, mean_of_independent
 from fedmolar_analysis.task import Endpoint, Task
+
+_LEAST_NOISY = 10  # Fewer patients than this, by a noisy count, may be mostly noise.
 
 
 def over_endpoints(task: Task, by_endpoint: Sequence[Sequence[TrainingEvidence]]) -> list[TrainingEvidence]:
@@ -25,7 +29,8 @@ def over_endpoints(task: Task, by_endpoint: Sequence[Sequence[TrainingEvidence]]
 
 
 def _has_too_few(training: TrainingEvidence) -> bool:
-    tested = training.sample("test")
+    if (tested := training.sample("test")).noisy:
+        return min(tested.positives, tested.cases - tested.positives) < _LEAST_NOISY
     return training.pools and bool(tested.ranked) and tested.auc(tested.ranked[0]).variance is None
 
 
@@ -62,6 +67,8 @@ class _MeanSample(Sample):
             return Estimate.missing(*(reason for found in each.values() for reason in found.reasons))
         parts = list(kept.values())
         mean = mean_of_independent(parts, *reasons, *(reason for found in parts for reason in found.reasons))
+        if limits := [found.limits for found in parts if found.limits]:  # With no covariance, they may all err one way.
+            mean = replace(mean, limits=tuple(np.mean(limits, axis=0).tolist()))
         return over_shared_cases(mean, parts, [term for one in kept for term in _under(one, terms)], clustered)
 
     def influence(self, model: str, clustered: bool) -> pd.Series | None:

@@ -21,10 +21,9 @@ from fedmolar_analysis.evidence.predictions import SPLITS, read_run
 from fedmolar_analysis.evidence.samples import CaseSample
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.stats.roc import counts_at, estimate_aucs, patient_products, patients_by_class
-from fedmolar_analysis.task import Task
+from fedmolar_analysis.task import TWO_CLASSES, Task
 
 Json = dict[str, Any]
-_TWO_CLASSES = Task()
 # An error raised here may reach the server, so it names no case or patient.
 _BROKEN = "The site's scores cannot be summarized: a model has a missing, repeated or infinite one."
 
@@ -33,7 +32,7 @@ def summarize_site(
     predictions: pd.DataFrame,
     min_cases: int,
     thresholds: Mapping[str, float | None] | None = None,
-    task: Task = _TWO_CLASSES,
+    task: Task = TWO_CLASSES,
 ) -> Json:
     """Return one site's `SiteSummaries`: class counts, AUCs with their covariance, and confusion counts.
 
@@ -51,7 +50,7 @@ def summarize_site(
     return {"thresholds": list(CANDIDATES), "groups": groups}
 
 
-def site_histograms(predictions: pd.DataFrame, min_cases: int, task: Task = _TWO_CLASSES) -> Json:
+def site_histograms(predictions: pd.DataFrame, min_cases: int, task: Task = TWO_CLASSES) -> Json:
     """Return one site's `SiteHistograms` of its test logits. Nothing else needs them, so other splits stay home."""
     groups = _groups(predictions, min_cases, ("test",), task)
     return {"groups": [key._asdict() | (small or _histograms(cases).to_json()) for key, cases, small in groups]}
@@ -68,7 +67,7 @@ def pool_histograms(by_site: Mapping[str, Mapping[str, Any]]) -> Json:
 
 
 def placement_sums(
-    predictions: pd.DataFrame, pooled: Mapping[str, Any], min_cases: int, task: Task = _TWO_CLASSES
+    predictions: pd.DataFrame, pooled: Mapping[str, Any], min_cases: int, task: Task = TWO_CLASSES
 ) -> Json:
     """Return one site's `PlacementSums`: the count, sum and cross-products of its placement values in `pooled`.
 

@@ -260,3 +260,12 @@ class NoisyHistogram(BaseModel):
     intercept: float | None = None
     counts: Matrix = []
     deviation: float = 0
+
+    @property
+    def by_endpoint(self) -> list[Self]:
+        """The histogram of each endpoint. With several, their `edges` and `counts` follow each other."""
+        size = len(self.counts[0]) - 1
+        parts = (
+            (self.edges[place * size :][:size], self.counts[2 * place :][:2]) for place in range(len(self.counts) // 2)
+        )
+        return [self.model_copy(update={"edges": edges, "counts": counts}) for edges, counts in parts]

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.special import ndtr
 
+from fedmolar_analysis.evidence.endpoints import over_endpoints
 from fedmolar_analysis.evidence.histograms import Histograms
 from fedmolar_analysis.evidence.messages import NoisyHistogram
 from fedmolar_analysis.evidence.protocol import TrainingEvidence
@@ -16,6 +17,7 @@ from fedmolar_analysis.roles import DEFAULT, POOLED, Roles
 from fedmolar_analysis.stats.calibration import Platt
 from fedmolar_analysis.stats.estimates import Estimate, Z
 from fedmolar_analysis.stats.thresholds import Confusion, ThresholdCounts
+from fedmolar_analysis.task import Task
 
 _SEPARATIONS = np.linspace(-6, 6, 241)  # Between the two classes' mean scores, in standard deviations.
 _SCORES = np.linspace(-8, 8, 321)
@@ -101,14 +103,14 @@ class _NoisySample(Sample):
         return int(np.abs(self._edges - threshold.by_fold[0]).argmin())
 
 
-class NoisyEvidence(TrainingEvidence):
-    """What a bounded study with this `seed` and these `options` tells of its one model: its histogram in `released`."""
+class _NoisyEvidence(TrainingEvidence):
+    """What a bounded study with this `seed` and these `options` tells of its `model`: one endpoint's `histogram`."""
 
     pools = True
     scale = "logit"
 
-    def __init__(self, released: Mapping[str, NoisyHistogram], seed: int, options: AnalysisOptions) -> None:
-        ((model, self._histogram),) = released.items()
+    def __init__(self, model: str, histogram: NoisyHistogram, seed: int, options: AnalysisOptions) -> None:
+        self._histogram = histogram
         super().__init__(DEFAULT, 0, seed, Roles(federated=(model,)), options)
         self.sites, self.splits, self.method, self.limits = [], ["test"], _METHOD, list(_LIMITS)
         self._sample = _NoisySample(model, self._histogram)
@@ -127,3 +129,11 @@ class NoisyEvidence(TrainingEvidence):
         """Return the `model`'s calibration."""
         slope, note = self._histogram.slope, "no Platt scaling, which on these noisy counts would reverse the ranking"
         return {self.fold: Platt(note=note) if slope is None else Platt(slope, self._histogram.intercept)}
+
+
+def read_released(
+    released: Mapping[str, NoisyHistogram], task: Task, seed: int, options: AnalysisOptions
+) -> list[TrainingEvidence]:
+    """Return the evidence in what a bounded study of this `task`, `seed` and `options` has `released` of its model."""
+    ((model, histogram),) = released.items()
+    return over_endpoints(task, [[_NoisyEvidence(model, own, seed, options)] for own in histogram.by_endpoint])

@@ -19,7 +19,7 @@ from fedmolar_analysis.roles import DEFAULT, POOLED, Roles, natural_key, trainin
 from fedmolar_analysis.stats.estimates import Estimate
 from fedmolar_analysis.stats.roc import Aucs
 from fedmolar_analysis.stats.thresholds import Confusion, ThresholdCounts
-from fedmolar_analysis.task import Task
+from fedmolar_analysis.task import TWO_CLASSES, Task
 
 _METHOD = (
     "No per-case scores were pooled: each site computed the AUCs and their covariance on its own cases, and its "
@@ -204,7 +204,7 @@ def read_summaries(
     sent: Mapping[str, SentBySite],
     options: AnalysisOptions,
     kinds: Mapping[str, str] | None = None,
-    task: Task | None = None,
+    task: Task = TWO_CLASSES,
 ) -> list[TrainingEvidence]:
     """Read what the sites sent as evidence.
 
@@ -212,7 +212,7 @@ def read_summaries(
         sent: As `parse_shared` gives it.
         options: How thresholds are chosen.
         kinds: As for `Roles.of`.
-        task: The classes, if there are more than two.
+        task: The classes.
 
     Returns:
         The evidence of each variant, fold and seed. Where nothing was sent, one that knows nothing.
@@ -220,7 +220,7 @@ def read_summaries(
     keys = {group.key[:3] for own in sent.values() if own.summaries for group in own.summaries.groups}
     histograms = poolable({site: own.histograms for site, own in sent.items() if own.histograms})
     sums = {site: own.placements.sent for site, own in sent.items() if own.placements}
-    trainings, task = sorted(keys or {(DEFAULT, 0, 0)}, key=lambda key: training_order(*key)), task or Task()
+    trainings = sorted(keys or {(DEFAULT, 0, 0)}, key=lambda key: training_order(*key))
 
     def read(test: Key) -> TrainingEvidence:
         answered = {site: own[test] for site, own in sums.items() if test in own}

@@ -18,6 +18,7 @@ from fedmolar_analysis.results.rows import estimate_cells
 from fedmolar_analysis.roles import COMBINED, LOCAL
 from fedmolar_analysis.sections.columns import interval_column
 from fedmolar_analysis.stats.estimates import ALPHA
+from fedmolar_analysis.task import Endpoint
 
 _SHARED = "exact"
 _HEADS = {_SHARED: "the shared head", LOCAL: "this hospital's own head", COMBINED: "their combination"}
@@ -35,19 +36,24 @@ def local_question_blocks(*_: object) -> list[Paragraph]:
 
 def histogram_blocks(findings: Findings, histogram: NoisyHistogram) -> list[ReportTable]:
     """Return the `histogram` from which all of `findings` follow, with each bin's observed and predicted risk."""
+    parts = zip(findings.task.endpoints, histogram.by_endpoint, strict=True)
+    return [_histogram_table(*part, f"histogram{f'-{place + 1}' * (place > 0)}") for place, part in enumerate(parts)]
+
+
+def _histogram_table(endpoint: Endpoint, histogram: NoisyHistogram, name: str) -> ReportTable:
     (negatives, positives), edges = np.array(histogram.counts), np.array([-np.inf, *histogram.edges, np.inf])
     risks = expit((histogram.slope or 1) * edges + (histogram.intercept or 0))
     table = pd.DataFrame({"logit_from": edges[:-1], "logit_to": edges[1:], "negatives": negatives})
     table = table.assign(positives=positives, noise=histogram.deviation, risk_from=risks[:-1], risk_to=risks[1:])
     shown = pd.DataFrame({"Predicted risk": [f"{low:.2f} to {high:.2f}" for low, high in pairwise(risks)]})
-    shown[list(findings.endpoint.names)] = table[["negatives", "positives"]].map("{:.1f}".format)
+    shown[list(endpoint.names)] = table[["negatives", "positives"]].map("{:.1f}".format)
     patients = table["negatives"] + table["positives"]
     shown["Observed risk"] = (table["positives"] / patients).clip(0, 1).where(patients > 4 * histogram.deviation)
     caption = (
         f"All that the sites told of their held-out patients. Each count has noise with a standard deviation of "
         f"{histogram.deviation:.2f}, so it can be negative. A bin that is mostly noise has no observed risk."
     )
-    return [ReportTable(table, "histogram", caption, shown)]
+    return ReportTable(table, name, caption, shown)
 
 
 def choice_blocks(findings: Findings) -> list[Block]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.special import ndtr, ndtri
 
 from fedmolar.models.model_file import ModelInfo
 from fedmolar_analysis.evidence.messages import NoisyHistogram
+from fedmolar_analysis.task import TWO_CLASSES, Task
 
 # Logits, for the training patients. They widen outwards, since the noise in a small study's head spreads its scores.
 FIRST_EDGES = np.sinh(np.linspace(-2.5, 2.5, 11))
@@ -19,24 +21,37 @@ _USUAL_AUC = 0.8
 
 
 def histogram_parts(
-    scores: np.ndarray, labels: np.ndarray, patients: np.ndarray, edges: np.ndarray, classes: int = 2
+    scores: np.ndarray, labels: np.ndarray, patients: np.ndarray, edges: np.ndarray, task: Task = TWO_CLASSES
 ) -> np.ndarray:
-    """Return each patient's part in a histogram of classes x bins, as a row that adds up to 1.
+    """Return each patient's part in a histogram of endpoints x answers x bins, as a row no longer than 1.
 
-    A patient's cases share that weight. Cutting the row's length instead would favour cases that fall into different
-    bins, and so bias the AUC.
+    A patient's cases share a weight of 1 in each endpoint. Cutting the row's length instead would favour cases that
+    fall into different bins, and so bias the AUC. Several endpoints are scaled down alike, by `stretch`.
 
     Args:
         scores: Of the cases. A NaN counts in the last bin.
         labels: Theirs.
         patients: Each case's patient, numbered from 0.
-        edges: Between the bins. A score on an edge counts above it.
-        classes: How many there are.
+        edges: Between the bins, for one endpoint after another. A score on an edge counts above it.
+        task: The classes.
     """
-    cases = np.bincount(patients)
-    parts = np.zeros((len(cases), classes, len(edges) + 1))
-    np.add.at(parts, (patients, labels, (~(scores[:, None] < edges)).sum(axis=1)), 1 / cases[patients])
-    return parts.reshape(len(cases), classes * (len(edges) + 1))
+    cases, edges = np.bincount(patients), np.reshape(edges, (len(task.endpoints), -1))
+    parts = np.zeros((len(cases), len(edges), 2, edges.shape[1] + 1))
+    for place, one in enumerate(task.endpoints if len(cases) else ()):
+        bins = (~(one.logits(scores)[:, None] < edges[place])).sum(axis=1)
+        np.add.at(parts, (patients, place, one.answers(labels), bins), 1 / cases[patients])
+    return parts.reshape(len(cases), np.prod(parts.shape[1:])) / stretch(task)
+
+
+def stretch(task: Task) -> float:
+    """Return the factor that turns a sum of the `task`'s `histogram_parts`, and its noise, back into patients."""
+    return len(task.endpoints) ** 0.5
+
+
+def side_by_side(scores: Sequence[Binormal]) -> NoisyHistogram:
+    """Return the bins for held-out `scores` like these, one for each endpoint. Several have no threshold."""
+    several = NoisyHistogram(edges=[edge for each in scores for edge in each.edges(None)], threshold=None)
+    return several if scores[1:] else scores[0].empty_histogram()
 
 
 @dataclass(frozen=True)
@@ -93,6 +108,8 @@ def calibrated(histogram: NoisyHistogram) -> NoisyHistogram:
 
     The training patients' histogram cannot serve: a head can part them twice as far as it parts new ones.
     """
+    if len(histogram.by_endpoint) > 1:
+        return histogram
     scores = Binormal.fit(histogram.counts, histogram.edges, histogram.deviation)
     slope = scores.separation / scores.spread
     fitted = {"slope": slope, "intercept": scores.log_odds - slope * scores.middle}
@@ -101,9 +118,14 @@ def calibrated(histogram: NoisyHistogram) -> NoisyHistogram:
 
 def histogram_for(model: ModelInfo, threshold: float | None) -> NoisyHistogram:
     """Return bins around a finished `model`'s `threshold`, where its calibration and its AUC at home put its scores."""
+    if (
+        not model.task.binary
+    ):  # Its file has no figures of single endpoints, so the classes are taken as equally common.
+        odds = (len(one.members) / (model.task.outputs - len(one.members)) for one in model.task.endpoints)
+        return side_by_side([Binormal(np.log(each), 1.2, 1.2, 0) for each in odds])
     home, slope = model.at_home, model.slope or 1
     auc = (home and (home.auc.value or home.within_site_auc.value)) or _USUAL_AUC
-    log_odds = float(np.log((home.positives + 1) / (home.cases - home.positives + 1))) if home else 0
+    log_odds = float(np.log((home.positives + 1) / (home.cases - home.positives + 1))) if home and home.positives else 0
     separation = float(np.sqrt(2) * ndtri(np.clip(auc, 0.6, 0.99)))
     edges = Binormal((log_odds - (model.intercept or 0)) / slope, separation / slope, separation, 0).edges(threshold)
     return NoisyHistogram(edges=edges, threshold=threshold, slope=model.slope, intercept=model.intercept)

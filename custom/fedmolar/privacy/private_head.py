@@ -14,12 +14,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.fft import dctn, idctn
 from scipy.sparse import csr_array
-from scipy.special import expit
 
 from fedmolar.models.tensor_files import Arrays
 from fedmolar.privacy.accounting import cost_of
-from fedmolar.privacy.bins import FIRST_EDGES, Binormal, histogram_parts
+from fedmolar.privacy.bins import FIRST_EDGES, Binormal, histogram_parts, side_by_side, stretch
 from fedmolar.settings.schema import PrivacySettings
+from fedmolar.training.head import residuals_of, zero_head
+from fedmolar_analysis.evidence.messages import NoisyHistogram
+from fedmolar_analysis.task import TWO_CLASSES, Task
 
 _LENGTHS_SHARE, _MEAN_SHARE, _SCORES_SHARE = 0.025, 0.15, 0.08  # Of a model's cost. The gradients have the rest.
 _LENGTHS = 2.0 ** np.arange(-12, 20, 0.5)  # The middles of a histogram's bins.
@@ -32,24 +34,26 @@ _INTERCEPT, _CLIP, _RATE = 0.3, 0.5, 8.0
 
 @dataclass(frozen=True)
 class Query:
-    """One sum over patients, of a `kind`, whose noise needs this `deviation`."""
+    """One sum over the patients of a `task`, of a `kind`, whose noise needs this `deviation`."""
 
     kind: str  # One of lengths, mean, gradient, scores and held out.
     deviation: float
+    task: Task = TWO_CLASSES
 
     def size(self, features: int) -> int:
         """Return how many values the sum over training patients has, for a head on so many `features`."""
-        return {"lengths": len(_LENGTHS), "scores": 2 * (len(FIRST_EDGES) + 1)}.get(self.kind, features + 1)
+        cells, head = 2 * (len(FIRST_EDGES) + 1) * len(self.task.endpoints), zero_head(features, self.task.outputs)
+        return {"lengths": len(_LENGTHS), "mean": features + 1, "scores": cells}.get(self.kind, head.size)
 
 
-def queries(settings: PrivacySettings) -> list[Query]:
-    """Return all that one fit may ask, in order. Their costs add up to that of the epsilon in `settings`."""
+def queries(settings: PrivacySettings, task: Task = TWO_CLASSES) -> list[Query]:
+    """Return all that a fit for `task` may ask, in order. Their costs add up to that of the epsilon in `settings`."""
     assert settings.epsilon is not None
     scores = [_SCORES_SHARE] if settings.bounded else []
     gradient = (1 - 2 * _LENGTHS_SHARE - _MEAN_SHARE - sum(scores)) / settings.steps
     shares = [("lengths", _LENGTHS_SHARE), ("mean", _MEAN_SHARE), ("lengths", _LENGTHS_SHARE)]
     shares += [("gradient", gradient)] * settings.steps + [("scores", share) for share in scores]
-    return [Query(kind, (cost_of(settings.epsilon, settings.delta) * share) ** -0.5) for kind, share in shares]
+    return [Query(kind, (cost_of(settings.epsilon, settings.delta) * share) ** -0.5, task) for kind, share in shares]
 
 
 def held_out_query(settings: PrivacySettings) -> Query:
@@ -57,9 +61,9 @@ def held_out_query(settings: PrivacySettings) -> Query:
     return Query("held out", cost_of(settings.epsilon, settings.delta) ** -0.5)
 
 
-def expected_shapes(features: int) -> dict[str, tuple[int, ...]]:
-    """Return the shapes of the arrays that come with every query, for a head on so many `features`."""
-    return {"center": (features,), "radius": (), "head": (features + 1,)}
+def expected_shapes(features: int, classes: int = 2) -> dict[str, tuple[int, ...]]:
+    """Return the shapes of the arrays that come with every query, for so many `features` and `classes`."""
+    return {"center": (features,), "radius": (), "head": zero_head(features, classes).shape}
 
 
 @np.errstate(all="ignore")
@@ -68,6 +72,8 @@ def logits_apart(features: np.ndarray, head: np.ndarray) -> np.ndarray:
 
     A matrix product's rounding depends on a row's place, and huge weights would make that the whole logit.
     """
+    if head.ndim == 2:
+        return np.column_stack([logits_apart(features, column) for column in head.T])
     return (features * head[:-1]).sum(axis=1) + head[-1]
 
 
@@ -98,22 +104,33 @@ def patient_parts(
         return np.column_stack([means * np.sqrt(1 - _COUNT**2), np.full(len(cases), _COUNT)])
     logits = logits_apart(features, asked["head"])
     if query.kind == "scores":
-        return histogram_parts(logits, labels, patients, FIRST_EDGES)
-    residuals = (expit(logits) - labels) / _CLIP
-    intercepts = by_patient(residuals, np.full(len(patients), _INTERCEPT))
-    return np.column_stack([by_patient(residuals / asked["radius"], centred), intercepts])
+        return histogram_parts(logits, labels, patients, np.tile(FIRST_EDGES, len(query.task.endpoints)), query.task)
+    scaled = np.column_stack([centred / asked["radius"], np.full(len(patients), _INTERCEPT)])
+    residuals = np.atleast_2d(residuals_of(logits, labels).T) / _CLIP / _spread(query.task)
+    gradients = np.stack([by_patient(own, scaled) for own in residuals], axis=-1)
+    return gradients.reshape(len(cases), query.size(features.shape[1]))
+
+
+def _spread(task: Task) -> float:
+    """A softmax errs in two classes at once. With gradient and step divided by this, it moves as one logit does."""
+    return 1 if task.binary else np.sqrt(2)
 
 
 class PrivateFit(NamedTuple):
-    """A `head` on the raw features, their `center` and, in a bounded study, the `scores` of its training cases."""
+    """A `head` on the raw features, their `center` and, in a bounded study, the bins for its held-out scores."""
 
     head: np.ndarray
     center: np.ndarray
-    scores: Binormal | None
+    histogram: NoisyHistogram | None
 
 
 def fit_private_head(
-    ask: Callable[[Query, Arrays], np.ndarray], settings: PrivacySettings, features: int, noises: float, grid: int = 1
+    ask: Callable[[Query, Arrays], np.ndarray],
+    settings: PrivacySettings,
+    features: int,
+    noises: float,
+    grid: int = 1,
+    task: Task = TWO_CLASSES,
 ) -> PrivateFit:
     """Fit a head. The same sums give the same queries, so a resumed fit is answered from what the sites have stored.
 
@@ -123,13 +140,14 @@ def fit_private_head(
         features: How many the head takes.
         noises: How many times over each sum holds the variance that it needs.
         grid: The features are channels x grid x grid, which helps a bounded study to find their centre.
+        task: The classes.
     """
-    raw_lengths, mean, centred_lengths, *later = queries(settings)
-    center, radius, head = np.zeros(features), 1.0, np.zeros(features + 1)
+    raw_lengths, mean, centred_lengths, *later = queries(settings, task)
+    center, radius, head = np.zeros(features), 1.0, zero_head(features, task.outputs)
 
     def raw(scaled: np.ndarray) -> np.ndarray:
         weights = scaled[:-1] / radius
-        return np.append(weights, _INTERCEPT * scaled[-1] - (weights * center).sum())
+        return np.concatenate([weights, [_INTERCEPT * scaled[-1] - (weights.T * center).sum(axis=-1)]])
 
     def total(query: Query) -> np.ndarray:
         return ask(query, {"center": center, "radius": np.array(radius), "head": raw(head)})
@@ -143,12 +161,13 @@ def fit_private_head(
     radius = _commonest_length(total(centred_lengths), radius / _MOST_SHRINKING, 2 * radius)
     path = []
     for query in later[: settings.steps]:
-        head = head - _RATE * total(query) / patients
+        head = head - _RATE / _spread(task) * total(query).reshape(head.shape) / patients
         path.append(head)
     # Where the features have few directions, steps of this size swing to and fro. The mean of two settles that.
     head, last = np.mean(path[-2:], axis=0), later[-1]
-    scores = Binormal.fit(total(last), FIRST_EDGES, last.deviation * np.sqrt(noises)) if settings.bounded else None
-    return PrivateFit(raw(head), center, scores)
+    counts = np.split(stretch(task) * total(last), len(task.endpoints)) if settings.bounded else []
+    scores = [Binormal.fit(own, FIRST_EDGES, stretch(task) * last.deviation * np.sqrt(noises)) for own in counts]
+    return PrivateFit(raw(head), center, side_by_side(scores) if scores else None)
 
 
 def _commonest_length(histogram: np.ndarray, least: float, most: float) -> float:

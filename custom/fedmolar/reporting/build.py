@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from fedmolar.dental.classes import wording_of
@@ -124,8 +125,9 @@ def study_of(run: RunData) -> Study:
 
 def _noisy_counts(run: RunData) -> pd.DataFrame:
     """All that real sites tell of their cohort in a bounded study."""
-    tested = run.findings.shown.sample("test")
-    sizes = [tested.cases - tested.positives, tested.positives]
+    parts = [part.sample("test") for part in run.findings.shown.endpoints]
+    (shares,) = run.info.task.class_shares(np.array([[part.positives / part.cases] for part in parts]))
+    sizes = (shares.clip(0) * run.findings.shown.sample("test").cases).round().astype(int)
     return pd.DataFrame({"site": POOLED, "fold": 0, "split": "test", "label": range(len(sizes)), "n": sizes})
 
 

@@ -17,7 +17,7 @@ from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.settings.loading import sets_epsilon, variants_of
 from fedmolar.settings.schema import PrivacySettings, Settings
 from fedmolar.strategies import ARMS, CENTRALIZED, LOCAL, model_name
-from fedmolar_analysis.evidence.noisy import NoisyEvidence
+from fedmolar_analysis.evidence.noisy import read_released
 from fedmolar_analysis.evidence.predictions import read_run
 from fedmolar_analysis.evidence.protocol import OperatingPoint, TrainingEvidence
 from fedmolar_analysis.evidence.summaries import SentBySite, parse_shared, read_summaries
@@ -95,7 +95,7 @@ class RunData:
         options = self.info.settings.analysis
         options = options.model_copy(update={"subgroups": tuple(map(column_key, options.subgroups))})
         if self.info.released:
-            return [NoisyEvidence(self.info.released, self.info.settings.seeds[0], options)]
+            return read_released(self.info.released, self.info.task, self.info.settings.seeds[0], options)
         if self.predictions is None:
             return read_summaries(self.shared or {}, options, self.kinds, self.info.task)
         predictions = self.predictions_with([*options.subgroups, "subclass"])

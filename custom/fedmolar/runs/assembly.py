@@ -14,7 +14,7 @@ from fedmolar.progress import counted
 from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.runs.records import Records, Result
 from fedmolar.runs.tables import known_columns, opaque_split_table, predictions_table, training_tables
-from fedmolar_analysis.evidence.noisy import NoisyEvidence
+from fedmolar_analysis.evidence.noisy import read_released
 from fedmolar_analysis.evidence.predictions import read_run
 from fedmolar_analysis.evidence.protocol import TrainingEvidence, out_of_fold_point
 from fedmolar_analysis.evidence.summaries import parse_shared, read_summaries
@@ -56,7 +56,7 @@ def assemble(source: RunFolder, target: RunFolder, info: RunInfo, split: pd.Data
             write_csv(target.path / "predictions.csv", predictions)
             evidence = read_run(predictions, info.task, info.settings.analysis)
     if info.released:
-        evidence = [NoisyEvidence(info.released, info.settings.seeds[0], info.settings.analysis)]
+        evidence = read_released(info.released, info.task, info.settings.seeds[0], info.settings.analysis)
     if info.models:
         _copy_finished_models(records, results, target, info)
     else:

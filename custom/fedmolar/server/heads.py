@@ -190,9 +190,8 @@ class _PrivateHead(_FederatedHead):
             return self._total("noisy", arrays, query.size(features))
 
         with self._batcher.taking_part():
-            head, center, scores = fit_private_head(
-                ask, privacy, features, roster.noises(self.cases), self.settings.model.grid
+            head, center, self.histogram = fit_private_head(
+                ask, privacy, features, roster.noises(self.cases), self.settings.model.grid, roster.progress.info.task
             )
-        self.histogram = scores and scores.empty_histogram()
         self.score_global(head_weights(head, center), list(roster.sites))
         self.announce(f"fitted with epsilon {privacy.epsilon:g}", work=sum(self.cases.values()), rounds=1)

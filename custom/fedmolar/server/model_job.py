@@ -13,7 +13,7 @@ from fedmolar.data.images.appearance import Appearance, pool
 from fedmolar.errors import RunFailed
 from fedmolar.models.model_file import Origin, SiteUse
 from fedmolar.models.tensor_files import Arrays, load_arrays, load_record, prefixed, save_arrays, under
-from fedmolar.privacy.bins import HELD_OUT_BINS, calibrated, histogram_for
+from fedmolar.privacy.bins import HELD_OUT_BINS, calibrated, histogram_for, stretch
 from fedmolar.privacy.fixed_point import CASE_SUMS
 from fedmolar.privacy.private_head import held_out_query
 from fedmolar.protocol.envelopes import Answer, SiteFailure
@@ -177,7 +177,8 @@ class ModelJob(ABC):
 
     def _release(self, empty: NoisyHistogram, answers: Mapping[str, Answer[ScoreReply]]) -> None:
         """Add up the sites' noisy histograms, and record that as the study's result."""
-        roster, total = self.roster, np.zeros(2 * HELD_OUT_BINS)
+        roster, task = self.roster, self.roster.progress.info.task
+        total = np.zeros(2 * HELD_OUT_BINS * len(task.endpoints))
         roster.require_quorum(list(answers))
         secure = SecureSum(len(total), CASE_SUMS) if roster.plan.secure else None
         for site, answer in answers.items():
@@ -185,8 +186,8 @@ class ModelJob(ABC):
                 secure.add(site, answer.arrays)
             else:
                 total += checked(site, answer.arrays, {SUMS: total})[SUMS]
-        counts = (total + (secure.reveal() if secure else 0)).reshape(2, -1).tolist()
-        deviation = held_out_query(self.settings.privacy).deviation * roster.noises(answers) ** 0.5
+        counts = (stretch(task) * (total + (secure.reveal() if secure else 0))).reshape(-1, HELD_OUT_BINS).tolist()
+        deviation = stretch(task) * held_out_query(self.settings.privacy).deviation * roster.noises(answers) ** 0.5
         told = empty.model_copy(update={"counts": counts, "deviation": deviation})
         with roster.progress.updating() as info:
             info.released[self.training.model] = told if roster.plan.models else calibrated(told)
