@@ -8,7 +8,7 @@ from fedmolar.privacy.masks import new_key_pair
 from fedmolar.privacy.signatures import Signer
 from fedmolar.protocol.envelopes import SendableError, SiteFailure
 from fedmolar.protocol.tasks import AcceptRoster, Describe, OfferKey
-from fedmolar.site.keys import SiteKeys
+from fedmolar.site.keys import masker_of
 from support.hospitals import SITES, certificate, key_of, study
 
 FOUR = (*SITES, "site-4")
@@ -75,7 +75,7 @@ def test_keys_do_not_pass_to_other_settings_under_the_same_job_id(hospitals):
     hospitals.jobs -= 1
     hospitals.start_job(study(FOUR, **SECURE))
     with pytest.raises(SendableError, match="agreed on no keys"):
-        SiteKeys(hospitals.federation.clients["site-1"], "site-1").masker()
+        masker_of(hospitals.federation.clients["site-1"], "site-1")
 
 
 @pytest.mark.parametrize("other", [{"train__lr": 1e-9}, {"id": "another"}])
@@ -93,7 +93,9 @@ def test_a_second_roster_is_refused(hospitals):
     assert "second roster" in refusal(hospitals, offers | {"site-2": stale["site-2"]})
 
     hospitals.start_job(study(SITES, **SECURE))
-    assert "this study began with other sites" in refusal(hospitals, hospitals.offers())
+    assert "site-4, whose records of this study are gone, or who did not begin" in refusal(
+        hospitals, hospitals.offers()
+    )
 
 
 @pytest.mark.parametrize(("sites", "settings"), [(SITES[:2], {}), (SITES, {"federation__quorum": 2})])

@@ -10,10 +10,9 @@ from fedmolar.errors import InputError
 from fedmolar.privacy.accounting import epsilon_of
 from fedmolar.protocol.envelopes import SendableError
 from fedmolar.protocol.learners import learner_of
-from fedmolar.protocol.plan import StudyPlan
+from fedmolar.protocol.plan import FinishedModel, StudyPlan
 from fedmolar.reporting.privacy import rounded_up
-from fedmolar.settings.loading import differing_keys, flattened
-from fedmolar.settings.schema import Settings
+from fedmolar.settings.loading import differing_keys, flattened, load_settings
 from fedmolar.site.approvals import Approvals, Proposal
 from fedmolar.site.consent import MOST_EPSILON, check_budget, is_unbounded, unpaid
 from fedmolar.site.context import SiteContext
@@ -29,7 +28,7 @@ _COMPARE = (
 _UNACCOUNTED = "This study is unbounded: it sends answers without noise, so no epsilon limits what they reveal."
 _PAST_THE_LIMIT = f"This study is unbounded: it takes your total epsilon past {MOST_EPSILON}, where noise hides little."
 _WHAT_CAN_BE_LEARNED = (
-    "So assume that the following people can learn the following, even if all of them keep to the protocol.",
+    "Assume that all of what follows can be learned, even if everyone keeps to the protocol.",
     "The coordinator, given an image, can tell from your updates or sums whether it trained here, and its label.",
     "From the updates of a whole network, the coordinator may be able to rebuild parts of training images.",
     "From exact results, the coordinator can tell whether a known image was tested here, and its label.",
@@ -95,33 +94,28 @@ def list_studies(kit: Path) -> Iterator[str]:
 
 
 def _in_words(code: str, proposal: Proposal, context: SiteContext) -> Iterator[str]:
-    plan = proposal.plan
-    yield _printable(f"Study {code}, named {plan.id}, first asked at {proposal.asked}:")
+    plan, keys = proposal.plan, {site: f", with the key {key}" for site, key in proposal.fingerprints.items()}
     facts = [
-        *_sites(proposal),
-        *(_validation(plan) if plan.models else _training(plan)),
+        *(
+            f"{f'This site, {site},' if site == proposal.site else f'Site {site}'} "
+            f"{'trains' if site in plan.roster else 'only tests'}{keys.get(site, '')}."
+            for site in plan.sites
+        ),
+        *(map(_validation, plan.models) if plan.models else _training(plan)),
         *_epsilons(context),
-        f"Settings that differ from the defaults: {_changes(plan.settings) or 'none'}.",
+        _changes(plan),
     ]
+    yield _printable(f"Study {code}, named {plan.id}, first asked at {proposal.asked}:")
     yield from (f"  - {_printable(fact)}" for fact in facts)
     if is_unbounded(context):
         lines = (_PAST_THE_LIMIT if plan.bounded else _UNACCOUNTED, *_WHAT_CAN_BE_LEARNED)
         yield from (f"{number:4}. {line}" for number, line in enumerate(lines, 1))
 
 
-def _sites(proposal: Proposal) -> Iterator[str]:
-    for site in proposal.plan.sites:
-        role = "trains" if site in proposal.plan.roster else "only tests"
-        key = f", with the key {proposal.fingerprints[site]}" if site in proposal.fingerprints else ""
-        yield f"This site, {site}, {role}{key}." if site == proposal.site else f"Site {site} {role}{key}."
-
-
-def _validation(plan: StudyPlan) -> Iterator[str]:
-    yield "Nothing trains. Every case is scored."
-    for model in plan.models:
-        cut_off = model.info.threshold_probability
-        threshold = "no threshold" if cut_off is None else f"its threshold at a probability of {cut_off:.3g}"
-        yield f"The model {model.name} is a {model.design.name} with {threshold}, and weights {model.weights_hash}."
+def _validation(model: FinishedModel) -> str:
+    cut_off = model.info.threshold_probability
+    threshold = "no threshold" if cut_off is None else f"a threshold at a probability of {cut_off:.3g}"
+    return f"It scores every case by {model.name}: a {model.design.name}, {threshold}, weights {model.weights_hash}."
 
 
 def _training(plan: StudyPlan) -> Iterator[str]:
@@ -129,14 +123,14 @@ def _training(plan: StudyPlan) -> Iterator[str]:
     folds = f"{len(split.chosen_folds)} of {split.folds} folds" if split.holds_out else "all cases"
     yield f"It trains on {'one split' if plan.bounded else folds}, with {count(len(settings.seeds), 'seed')}."
     for name, variant in plan.variants.items():
-        what = f"a head on a frozen {variant.model.name}"
-        if learner_of(variant.model).in_rounds:
-            what = f"all of {variant.model.name} for {count(variant.train.rounds, 'round')}"
+        whole = f"all of {variant.model.name} for {count(variant.train.rounds, 'round')}"
+        what = whole if learner_of(variant.model).in_rounds else f"a head on a frozen {variant.model.name}"
         yield f"The variant {name} trains {what}, in the arms {', '.join(variant.arms)}."
-    if plan.secure:
-        yield "It has secure sums: the server sees only the sum of the training sites' updates."
-    else:
-        yield "It has no secure sums: the server sees each site's own update."
+    yield (
+        "It has secure sums: the server sees only the sum of the training sites' updates."
+        if plan.secure
+        else "It has no secure sums: the server sees each site's own update."
+    )
 
 
 def _epsilons(context: SiteContext) -> Iterator[str]:
@@ -155,10 +149,11 @@ def _epsilons(context: SiteContext) -> Iterator[str]:
         yield f"The sites share the noise, so this holds if all of them are real and {helpers} helps the coordinator."
 
 
-def _changes(settings: Settings) -> str:
-    values = dict(flattened(settings))
-    keys = [key for key in differing_keys(settings, Settings()) if not key.startswith("run.")]
-    return ", ".join(f"{key}={json.dumps(values[key], ensure_ascii=False)}" for key in keys)
+def _changes(plan: StudyPlan) -> str:
+    preset, values = "private" if plan.bounded else "paper", dict(flattened(plan.settings))
+    keys = [key for key in differing_keys(plan.settings, load_settings(preset)) if not key.startswith("run.")]
+    changes = ", ".join(f"{key}={json.dumps(values[key], ensure_ascii=False)}" for key in keys)
+    return f"Settings that differ from the preset {preset}: {changes or 'none'}."
 
 
 def _printable(text: str) -> str:

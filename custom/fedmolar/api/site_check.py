@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from fedmolar.api.approval import list_studies, open_site
+from fedmolar.api.forecast import forecast_study
 from fedmolar.data.checks import count_cases
 from fedmolar.deploy.kits import kit_weaknesses, site_name
 from fedmolar.errors import InputError
 from fedmolar.flare.certificates import expiry_warnings
 from fedmolar.protocol.envelopes import SendableError
 from fedmolar.protocol.plan import StudyPlan
+from fedmolar.protocol.protection import LEAST_ROSTER
 from fedmolar.protocol.tasks import Describe
 from fedmolar.reporting.privacy import rounded_up
 from fedmolar.settings.schema import Settings
@@ -22,7 +24,7 @@ from fedmolar.site.description import describe
 from fedmolar.site.folder import move_site_folder
 from fedmolar.site.ledger import Ledger
 from fedmolar.site.policy import SITE_FILE, SitePolicy, default_folder, read_policy
-from fedmolar.site.sharing import PARTS, Gate
+from fedmolar.site.sharing import PARTS
 from fedmolar.training.hardware import choose_hardware
 from fedmolar_analysis.render.wording import count
 
@@ -44,27 +46,24 @@ def check_site(kit: Path, settings: Settings) -> Iterator[str]:
     yield count_cases(context.snapshot.cases, context.snapshot.classes).to_string()
     yield from context.snapshot.notes
     yield from (f"Warning: {warning}" for warning in [*context.snapshot.warnings, *kit_warnings])
-    yield from _what_leaves(Gate(policy, widest, log=None), policy.test_only)
-    appearance = first.pop("appearance", None)
-    yield f"\nWith these settings, the site's first message would be exactly:\n{json.dumps(first)}"
-    if appearance:
-        yield "It would also hold `appearance`, the sums of the training images' traits, which are too many to print."
+    yield f"\nIn a study with these settings, among {LEAST_ROSTER} sites of this size:"
+    yield from forecast_study(settings, [len(context.snapshot.cases)] * LEAST_ROSTER).lines
+    yield from _what_leaves(context)
+    rest = " It would also hold `appearance`, which is too long to print." * bool(first.pop("appearance", None))
+    yield f"\nThe site's first message would be exactly:\n{json.dumps(first)}{rest}"
     yield f"\nEvery message that is sent is added to {Path(policy.folder) / 'sent.jsonl'}."
-    if policy.require_secure_sum:
-        yield "The site trains only in studies with secure sums."
-    yield from spending(policy)
-    if not policy.require_approval:
-        yield f"Unasked, it joins {'even unbounded studies' if policy.allow_unbounded else 'bounded studies'}."
+    yield _terms(policy)
     yield from list_studies(kit)
 
 
-def spending(policy: SitePolicy) -> Iterator[str]:
-    """Yield a line on the epsilon that the site with this `policy` has spent, if it has a ledger or a budget."""
-    ledger = Ledger(policy)
-    if policy.max_epsilon or ledger.charges():
-        allowed = f", and it allows {policy.max_epsilon:g}" if policy.max_epsilon else ""
-        spent = f"an epsilon of {rounded_up(ledger.epsilon())} at delta {policy.delta:g}"
-        yield f"The {count(len(ledger.charges()), 'model')} in {ledger.file} spent {spent}{allowed}."
+def _terms(policy: SitePolicy) -> str:
+    ledger, unasked = Ledger(policy), "even unbounded studies" if policy.allow_unbounded else "bounded studies"
+    return (
+        f"The {count(len(ledger.charges()), 'model')} in its ledger spent an epsilon of {rounded_up(ledger.epsilon())} "
+        f"at delta {policy.delta:g}{f', and it allows {policy.max_epsilon:g}' if policy.max_epsilon else ''}."
+        + " It trains only in studies with secure sums." * policy.require_secure_sum
+        + f" Unasked, it joins {unasked}." * (not policy.require_approval)
+    )
 
 
 def _first_message(context: SiteContext, kit: Path) -> dict[str, Any]:
@@ -80,20 +79,22 @@ def _first_message(context: SiteContext, kit: Path) -> dict[str, Any]:
         ) from error
 
 
-def _what_leaves(gate: Gate, test_only: bool) -> Iterator[str]:
+def _what_leaves(context: SiteContext) -> Iterator[str]:
+    gate, bounded, trains = context.gate, context.plan.bounded, not context.policy.test_only
     leaves = {
-        "The change that this site's training makes to a federated model's weights, each round": not test_only,
-        "For an exact arm: sums over the training cases of their features, losses and gradients": not test_only,
+        "Noisy sums over the training patients, and one noisy histogram of the held-out patients' scores": bounded,
+        "Each round's update of a federated model, or an exact arm's sums, without noise": trains and not bounded,
         "Images, heatmaps, file names, patient ids and the manifest's other columns": False,
         "The weights of models trained on this site's cases alone": gate.shares_models,
         **{part.words: gate.allows(name) for name, part in PARTS.items()},
         "A sign of life every few seconds, with no content": True,
     }
-    yield f"\nAt the level `{gate.level}`, a job can get at most:"
+    yield (
+        "\nThis study is bounded. It can get at most the following, less any count, time or hash of patients:"
+        if bounded
+        else f"\nThis study is unbounded, and can reveal single patients. At the level `{gate.level}`, with "
+        f"min_cases {gate.min_cases}, it can get at most:"
+    )
     yield from (f"  - {words}" for words, does in leaves.items() if does)
-    if gate.min_cases:
-        yield f"Counts and figures for a split with fewer than {gate.min_cases} cases of a class are withheld."
-    if not test_only:
-        yield "Without privacy.epsilon, updates and sums can show whether a patient trained a model."
     yield "\nThese stay here:"
     yield from (f"  - {words}" for words, does in leaves.items() if not does)

@@ -6,7 +6,7 @@ handler. A reply's part is None where the site withholds it.
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar
 
 from pydantic import Field, model_validator
 
@@ -116,8 +116,6 @@ REQUESTS: dict[str, type[Request]] = {}  # By the name of its task. A request ad
 class Request(Message, Generic[ReplyT]):
     """A request names the type of its reply in brackets."""
 
-    when_bounded: ClassVar[bool] = False  # Whether a real site answers it in a bounded study.
-
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if "Request" not in cls.__name__:  # Those are bases, and no tasks.
@@ -142,20 +140,15 @@ class Request(Message, Generic[ReplyT]):
 class OfferKey(Request[KeyReply]):
     """Make a fresh exchange key for secure sums."""
 
-    when_bounded = True
-
 
 class AcceptRoster(Request[Reply]):
     """Check the keys of the whole roster, and mask with them from now on."""
 
-    when_bounded = True
     offers: dict[str, KeyOffer]
 
 
 class Propose(Request[Reply]):
     """Say whether the site's policy lets it take part. A site that refuses this refuses every later request too."""
-
-    when_bounded = True
 
 
 class CheckSize(Request[SizeReply]):
@@ -177,7 +170,6 @@ class SumFigures(Request[MaskedReply]):
 class Describe(Request[DescribeReply]):
     """Say what the site holds, before anything trains."""
 
-    when_bounded = True
     # By real site, the models that it scored in the study's earlier jobs.
     scored: dict[str, list[Training]] = Field(default_factory=dict)
 
@@ -215,7 +207,6 @@ class Validate(ModelRequest[ModelReply]):
 class Score(ModelRequest[ScoreReply]):
     """Score the held-out cases with a final model."""
 
-    when_bounded = True
     weights: Literal["sent", "own"]
     appearance: Appearance | None = None  # For the model file that the site keeps.
     edges: list[float] = Field(default_factory=list)  # In a bounded study, those of the noisy histogram that it gets.
@@ -224,7 +215,6 @@ class Score(ModelRequest[ScoreReply]):
 class Encode(Request[ModelReply]):
     """Compute the features of every case with the encoder that is sent."""
 
-    when_bounded = True
     encoder: str
     architecture: Architecture
     needed_by: list[Training]
@@ -249,7 +239,6 @@ class Question(Message):
 class SumOverCases(Request[SumsReply]):
     """Answer the questions of several fits at once."""
 
-    when_bounded = True
     questions: list[Question]
 
     @property
@@ -277,7 +266,6 @@ class SumPlacements(Request[PlacementsReply]):
 class WriteOwnReport(Request[Reply]):
     """Write the site's own run folder, which stays there."""
 
-    when_bounded = True
     cautions: list[str] = Field(default_factory=list)
 
 

@@ -12,7 +12,6 @@ import shutil
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
@@ -30,7 +29,7 @@ from fedmolar.protocol.envelopes import (
 from fedmolar.protocol.plan import Training
 from fedmolar.protocol.tasks import ModelReply, Reply, WriteOwnReport
 from fedmolar.site.context import Order, SiteContext
-from fedmolar.site.folder import claim_site_folder
+from fedmolar.site.folder import claim_site_folder, timestamp
 from fedmolar.site.owed import admit, check_data, needs_data
 from fedmolar.site.sharing import Outgoing
 from fedmolar.site.tasks import perform
@@ -87,7 +86,7 @@ def answer(
 
 def _turn_to_data(context: SiteContext, envelope: Envelope) -> None:
     """Check the data, take the view that they offer, and drop the training state of finished models."""
-    for site in set(envelope.sites) - {POOLED}:
+    for site in envelope.sites:
         check_data(context, site)
     context.plan = context.plan.in_view(context.snapshot.view)
     for folder in context.state_folder.glob("*"):
@@ -103,7 +102,7 @@ def explain_error(error: Exception, simulated: bool, folder: Path) -> str:
         with suppress(OSError, InputError):  # That the folder cannot be written may be the very error to report.
             claim_site_folder(folder)
             with (folder / "errors.log").open("a", encoding="utf-8") as log:
-                print(datetime.now(UTC).isoformat(timespec="seconds"), file=log)
+                print(timestamp(), file=log)
                 traceback.print_exception(error, file=log)
     return sendable_cause(error, simulated)
 

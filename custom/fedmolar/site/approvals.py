@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -10,6 +9,7 @@ from pydantic import BaseModel
 from fedmolar.data.fingerprint import digest
 from fedmolar.errors import InputError
 from fedmolar.protocol.plan import StudyPlan
+from fedmolar.site.folder import timestamp
 from fedmolar_analysis.files import read_json, write_json
 
 _CODE_DIGITS = 32  # Too many for a coordinator to find two studies with one code.
@@ -46,7 +46,7 @@ class Approvals:
         """Return `proposal` with what has been decided on it. A new one is kept, for `fedmolar site` to show."""
         path = self._file(proposal.code)
         if not path.exists():
-            write_json(path, proposal.model_dump(mode="json") | {"asked": _now()})
+            write_json(path, proposal.model_dump(mode="json") | {"asked": timestamp()})
         return Proposal.model_validate(read_json(path))
 
     def proposals(self) -> dict[str, Proposal]:
@@ -62,13 +62,11 @@ class Approvals:
 
     def decide(self, code: str, approve: bool, unbounded: bool = False) -> Proposal:
         """Approve the proposal with this `code`, even as an `unbounded` study, or withdraw that. Return it."""
-        proposal = self.find(code).model_copy(update={"approved": _now() if approve else "", "unbounded": unbounded})
+        proposal = self.find(code).model_copy(
+            update={"approved": timestamp() if approve else "", "unbounded": unbounded}
+        )
         write_json(self._file(code), proposal.model_dump(mode="json"))
         return proposal
 
     def _file(self, code: str) -> Path:
         return self._folder / f"{code}.json"
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")

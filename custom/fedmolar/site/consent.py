@@ -18,7 +18,7 @@ from fedmolar.protocol.plan import Training
 from fedmolar.protocol.tasks import Propose, Reply
 from fedmolar.site.approvals import Approvals, Proposal
 from fedmolar.site.context import Order, SiteContext
-from fedmolar.site.keys import Keys, SiteKeys
+from fedmolar.site.keys import Keys, agreed_keys
 from fedmolar.site.ledger import Ledger
 from fedmolar.site.sharing import Outgoing
 from fedmolar.strategies import is_exact, strategy_class
@@ -68,7 +68,7 @@ def check_consent(context: SiteContext) -> None:
         return
     if plan.id is None:
         raise SendableError("it refuses a study without an id, which it cannot approve. Use `fedmolar submit`.")
-    keys = SiteKeys(context, context.client).agreed() if plan.secure else Keys()
+    keys = agreed_keys(context, context.client) if plan.secure else Keys()
     asked = Proposal(site=context.client, plan=plan, fingerprints=keys.fingerprints, tokens=keys.tokens)
     decided = Approvals(Path(policy.folder)).decision(asked)
     if not decided.approved or (unbounded and not decided.unbounded):

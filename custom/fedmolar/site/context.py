@@ -53,6 +53,7 @@ class SiteContext:
         update_filter: Applies `privacy.filter`, as `flare.privacy.filtered` does.
         last_cost: Of its last task on a device, which tells its own report what it computed on.
         keys: A real site's exchange keys in this job, which `site.keys` reads and writes.
+        used_masks: What it has masked with them.
     """
 
     client: str
@@ -65,6 +66,7 @@ class SiteContext:
     update_filter: Callable[..., Arrays] | None = None
     last_cost: ComputeCost | None = None
     keys: dict[str, Any] = field(default_factory=dict, repr=False)
+    used_masks: set[str] = field(default_factory=set)
     _kept: dict[Callable[..., Any], Any] = field(default_factory=dict)
 
     @classmethod

@@ -7,6 +7,7 @@ import os
 import re
 import secrets
 import shutil
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
@@ -68,6 +69,11 @@ def claim_site_folder(folder: Path) -> None:
             mark(folder, "site")
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
+
+
+def timestamp() -> str:
+    """Return the present time, as a site's records give it."""
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def pinned(path: Path, value: _Value) -> _Value:

@@ -28,7 +28,7 @@ from fedmolar.site.consent import check_exact_arms
 from fedmolar.site.context import Order, SiteContext
 from fedmolar.site.features import FeatureStore
 from fedmolar.site.head_sums import PooledSums, SiteSums
-from fedmolar.site.masking import MaskedRound
+from fedmolar.site.masking import masked
 from fedmolar.site.noisy_sums import noisy_sum, with_histogram
 from fedmolar.site.results import keep_own_record, score_cases
 from fedmolar.site.sharing import Noise, Outgoing
@@ -122,10 +122,8 @@ def _answer(context: SiteContext, site: str, question: Question, arrays: Arrays)
         raise SendableError(f"it gives {'only noisy' if noisy else 'no such'} sums for this model.")
     if noisy:
         return noisy_sum(context, site, question, arrays)
-    if not context.plan.secure:
-        return {SUMS: _exact_sum(context, site, question, arrays)}, None
-    round = MaskedRound(context, site, question.training, question.step, (question, arrays), counted_by_job=True)
-    return round.masked(_exact_sum(context, site, question, arrays), CASE_SUMS), None
+    sums = _exact_sum(context, site, question, arrays)
+    return masked(context, site, (question, arrays), sums, CASE_SUMS) if context.plan.secure else {SUMS: sums}, None
 
 
 def _exact_sum(context: SiteContext, site: str, question: Question, arrays: Arrays) -> np.ndarray:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from datetime import UTC, datetime
 from pathlib import Path
 
 from filelock import FileLock
@@ -12,6 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 from fedmolar.errors import InputError
 from fedmolar.privacy.accounting import cost_of, epsilon_of
 from fedmolar.settings.schema import PrivacySettings
+from fedmolar.site.folder import timestamp
 from fedmolar.site.policy import SitePolicy
 
 _ROUNDING = 1 + 1e-9  # So that a model of exactly the site's epsilon fits.
@@ -25,11 +25,6 @@ class Charge(BaseModel):
     model: str
     epsilon: float = Field(gt=0)
     delta: float = Field(gt=0)
-
-    @property
-    def cost(self) -> float:
-        """In the unit that adds up."""
-        return cost_of(self.epsilon, self.delta)
 
 
 class Ledger:
@@ -61,12 +56,11 @@ class Ledger:
     def charge(self, study: str, model: str, privacy: PrivacySettings) -> None:
         """Charge the epsilon in `privacy` for a whole `model` of a `study`, under `lock`. It is then on the disk."""
         assert privacy.epsilon is not None
-        time = datetime.now(UTC).isoformat(timespec="seconds")
-        charge = Charge(time=time, study=study, model=model, epsilon=privacy.epsilon, delta=privacy.delta)
+        charge = Charge(time=timestamp(), study=study, model=model, epsilon=privacy.epsilon, delta=privacy.delta)
         with self.file.open("a", encoding="utf-8") as ledger:
             ledger.write(charge.model_dump_json() + "\n")
             ledger.flush()
             os.fsync(ledger.fileno())
 
     def _spent(self) -> float:
-        return sum(charge.cost for charge in self.charges())
+        return sum(cost_of(charge.epsilon, charge.delta) for charge in self.charges())

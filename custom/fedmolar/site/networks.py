@@ -22,7 +22,7 @@ from fedmolar.protocol.messages import EXTRAS, MODEL, ComputeCost, CurvePoint
 from fedmolar.protocol.tasks import ModelReply, Score, ScoreReply, SettleOwnModel, TrainRound, Validate
 from fedmolar.site.compute import Compute
 from fedmolar.site.context import Order
-from fedmolar.site.masking import MaskedRound
+from fedmolar.site.masking import masked
 from fedmolar.site.noisy_sums import with_histogram
 from fedmolar.site.results import DIVERGED, keep_own_record, score_cases
 from fedmolar.site.sharing import Outgoing
@@ -40,11 +40,6 @@ def train_round(order: Order[TrainRound]) -> Outgoing:
     """Train the round that `order` names. If it is federated, return the update: filtered, and masked if need be."""
     work = _Work(order)
     federated = work.strategy.is_federated(work.round)
-    context, request = order.context, order.request
-    secure = federated and context.plan.secure
-    masking = (
-        MaskedRound(context, order.site, request.training, work.round, (request, order.arrays)) if secure else None
-    )
     work.validate_arrival()
     trained = work.strategy.train(work)
     if not federated:
@@ -53,15 +48,15 @@ def train_round(order: Order[TrainRound]) -> Outgoing:
         work.saved.optimizers = {}  # No round will read them, and they are twice the size of the model.
     work.saved.save(work.round)
     update = work.update(trained) if federated else {}
-    if not masking:
+    if not (federated and order.context.plan.secure):
         return keep_own_record(order, Outgoing(work.reply(), update=update, rarest=work.rarest))
     # The server can neither measure a masked update nor weigh it, so the site does both.
     change = under(MODEL, update)
     trainable = (change[name] for name in work.strategy.layout.trainable if name in change)
     norm = math.sqrt(sum(np.square(array, dtype=np.float64).sum() for array in trainable))
     weight = len(work.train_set.labels) if work.settings.federation.weighting == "size" else 1
-    masked = masking.masked(flatten(update) * weight, WEIGHTS)
-    return keep_own_record(order, Outgoing(work.reply(update_norm=norm), masked, masked=True, rarest=work.rarest))
+    hidden = masked(order.context, order.site, (order.request, order.arrays), flatten(update) * weight, WEIGHTS)
+    return keep_own_record(order, Outgoing(work.reply(update_norm=norm), hidden, masked=True, rarest=work.rarest))
 
 
 def validate(order: Order[Validate]) -> Outgoing:

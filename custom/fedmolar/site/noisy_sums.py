@@ -19,7 +19,7 @@ from fedmolar.protocol.plan import Training
 from fedmolar.protocol.tasks import Question, Score, ScoreReply
 from fedmolar.site.context import Order, SiteContext
 from fedmolar.site.features import FeatureStore
-from fedmolar.site.masking import MaskedRound
+from fedmolar.site.masking import masked
 from fedmolar.site.owed import drawn_once
 from fedmolar.site.sharing import Noise, Outgoing
 
@@ -78,6 +78,5 @@ def _answer(
         return with_noise(clipped_sum(parts(rows, data.labels[rows], patients)), noise.deviation)
 
     is_masked = plan.secure and site in plan.roster  # A site that only tests adds all the noise instead.
-    round = MaskedRound(context, site, training, step, asked, counted_by_job=True) if is_masked else None
     values = drawn_once(context, site, training, str(step), asked, draw)
-    return round.masked(values, CASE_SUMS) if round else {SUMS: values}, noise
+    return masked(context, site, asked, values, CASE_SUMS) if is_masked else {SUMS: values}, noise

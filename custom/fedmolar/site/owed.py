@@ -20,15 +20,18 @@ from fedmolar.models.tensor_files import Arrays, load_arrays, load_record, save_
 from fedmolar.protocol import tasks
 from fedmolar.protocol.envelopes import Envelope, SendableError
 from fedmolar.protocol.messages import MODEL, SUMS, Message
-from fedmolar.protocol.plan import FinishedModel, StudyPlan, Training
+from fedmolar.protocol.plan import StudyPlan, Training
 from fedmolar.settings.loading import variants_of
 from fedmolar.site.consent import check_consent, check_study, pay_once
 from fedmolar.site.context import SiteContext
 from fedmolar.site.folder import pinned
-from fedmolar_analysis.files import safe_name
+from fedmolar_analysis.files import read_json, safe_name
 
 CHANGED_REQUEST = "it refuses a changed request for a step that it has answered. Start a new study."
 _KEYS = tasks.OfferKey | tasks.AcceptRoster
+_BOUNDED = (
+    _KEYS | tasks.Propose | tasks.Describe | tasks.Encode | tasks.SumOverCases | tasks.Score | tasks.WriteOwnReport
+)
 # These may change when a study is resumed or extended: which models it trains, how they are reported, and what a
 # real site takes from its own policy.
 _MAY_CHANGE: dict = dict.fromkeys(["arms", "seeds", "variants", "analysis", "run"], True) | {
@@ -53,7 +56,7 @@ def admit(context: SiteContext, envelope: Envelope) -> None:
     if context.simulated or (plan.secure and isinstance(request, _KEYS)):
         return
     check_consent(context)
-    if plan.bounded and not request.when_bounded:
+    if plan.bounded and not isinstance(request, _BOUNDED):
         raise SendableError(f"{request.task} is no task of a bounded study.")
     if needs_data(request):
         _check_turn(context, request)
@@ -72,14 +75,24 @@ def needs_data(request: tasks.Request) -> bool:
 
 def check_data(context: SiteContext, site: str) -> None:
     """Raise SendableError if the cases of `site` are not those that the study of `context` counts on."""
-    plan, data = context.plan, context.data(site)
+    plan = context.plan
     if not context.simulated:
         # Two answers on different data would show, by subtraction, the cases that have come or gone.
-        _pin(context, "data", data.data_hash, "its data have changed since this study began. Start a new one.")
+        refusal = "its data have changed since this study began. Start a new one."
+        _pin(context, "data", context.data(site).data_hash, refusal)
+    if not (plan.secure and site in plan.roster):
+        return
     # A bounded study may not learn that no case trains, and the site's noise still hides the others.
-    trains = not context.policy.test_only and (plan.bounded or all(TRAIN in one for one in data.splits.values()))
-    if plan.secure and site in plan.roster and not trains:
+    if context.policy.test_only or not (plan.bounded or all(TRAIN in s for s in context.data(site).splits.values())):
         raise SendableError("it does not train, so it cannot be part of a secure sum. Name it in federation.test_only.")
+
+
+def earlier_rounds(context: SiteContext, site: str, request: Message) -> list[str]:
+    """Return the hashes of what `site` in `context` was asked in the rounds before `request`, if that is one."""
+    if not isinstance(request, tasks.TrainRound):
+        return []
+    pins = (context.privacy_folder(site) / f"{_round(request, done)}.json" for done in range(request.rounds_done))
+    return [read_json(pin) for pin in pins if pin.exists()]
 
 
 def drawn_once(
@@ -121,23 +134,17 @@ def request_hash(request: Message, arrays: Arrays) -> str:
 
 
 def _check_models(plan: StudyPlan, envelope: Envelope) -> None:
-    request = envelope.request
-    if not plan.planned.issuperset(request.trainings):
-        raise SendableError("the task names no model of this study.")
+    request, architecture = envelope.request, getattr(envelope.request, "architecture", None)
     for training in request.trainings:
-        architecture = getattr(request, "architecture", None)
-        if training in plan.finished:
-            _check_finished(plan.finished[training], envelope)
+        if training not in plan.planned:
+            raise SendableError("the task names no model of this study.")
+        if model := plan.finished.get(training):
+            if not isinstance(request, tasks.Score) or (request.weights, architecture) != ("sent", model.design):
+                raise SendableError("a finished model is only scored, and as the network that the study names.")
+            if arrays_hash(under(MODEL, envelope.arrays)) != model.weights_hash:
+                raise SendableError("the weights that it was sent are not those that the study names.")
         elif architecture and architecture.name != plan.settings_of(training).model.name:
             raise SendableError("the task names another network than the study does.")
-
-
-def _check_finished(model: FinishedModel, envelope: Envelope) -> None:
-    request = envelope.request
-    if not isinstance(request, tasks.Score) or (request.weights, request.architecture) != ("sent", model.design):
-        raise SendableError("a finished model is only scored, and as the network that the study names.")
-    if arrays_hash(under(MODEL, envelope.arrays)) != model.weights_hash:
-        raise SendableError("the weights that it was sent are not those that the study names.")
 
 
 def _check_turn(context: SiteContext, request: tasks.Request) -> None:
@@ -175,12 +182,16 @@ def _choices(context: SiteContext, envelope: Envelope) -> Iterator[tuple[str, An
         case tasks.Describe() | tasks.Encode() | tasks.SumOverCases() | tasks.WriteOwnReport():
             return  # Nothing else in them bears on the answer, or `drawn_once` holds each question to its first form.
         case tasks.TrainRound() | tasks.Validate():
-            step = f"{request.training.key}/{request.task}-{request.rounds_done}"
+            step = _round(request, request.rounds_done)
         case tasks.ModelRequest():
             step = f"{request.training.key}/{request.task}"
         case _:  # About all the models, so a study that grows owes it again.
             step = f"{request.task}-{plan.terms[:32]}"
     yield step, request_hash(request, envelope.arrays), CHANGED_REQUEST
+
+
+def _round(request: tasks.ModelRequest, done: int) -> str:
+    return f"{request.training.key}/{request.task}-{done}"
 
 
 def _pin(context: SiteContext, name: str, value: Any, refusal: str) -> None:

@@ -14,7 +14,7 @@ from fedmolar.protocol.tasks import CheckSize, MaskedReply, Size, SizeReply, Sum
 from fedmolar.runs.records import Records
 from fedmolar.runs.tables import predictions_table, split_table
 from fedmolar.site.context import Order
-from fedmolar.site.keys import SiteKeys
+from fedmolar.site.keys import masker_of
 from fedmolar.site.sharing import Outgoing
 
 
@@ -50,7 +50,7 @@ def sum_figures(order: Order[SumFigures]) -> Outgoing:
 
 
 def _masked(order: Order[SumCounts] | Order[SumFigures], values: np.ndarray) -> Outgoing:
-    context, sites, masker = order.context, order.request.sites, SiteKeys(order.context, order.site).masker()
+    context, sites, masker = order.context, order.request.sites, masker_of(order.context, order.site)
     peers = {site: key for site, key in masker.roster.items() if site in sites}
     if context.gate.pool != sites or order.site not in peers or len(peers) < LEAST_ROSTER:
         raise SendableError(f"it joins one pool, of at least {LEAST_ROSTER} sites, and only before it sends a figure.")
