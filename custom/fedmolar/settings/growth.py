@@ -10,11 +10,19 @@ from fedmolar.settings.schema import Settings
 
 # These change how a run is carried out, and none of its results.
 _FREE = (
-    *("run.processes", "run.resident_mb", "run.cache"),
-    *("federation.timeout", "federation.quorum", "analysis.pictures"),
+    "run.processes",
+    "run.resident_mb",
+    "run.cache",
+    "federation.timeout",
+    "federation.quorum",
+    "analysis.pictures",
     # These say how the data are read. The data's hash tells whether that has changed them.
-    *("data.columns", "data.one_image_per_patient", "data.ids_by_site"),
-    *("view.name", "view.size", "view.centre"),
+    "data.columns",
+    "data.one_image_per_patient",
+    "data.ids_by_site",
+    "view.name",
+    "view.size",
+    "view.centre",
 )
 _LISTS = ("arms", "seeds", "split.fold")
 

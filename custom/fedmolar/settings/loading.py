@@ -6,7 +6,7 @@ import copy
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -24,8 +24,13 @@ DEFAULT_VARIANT = "default"
 # Variants are compared case by case, so they share everything that decides which cases there are.
 _VARIABLE = ("arms", "model", "image", "augment", "train", "federation", "strategy", "privacy")
 _FIXED = (
-    *("federation.test_only", "federation.sharing", "federation.share_local_models"),
-    *("federation.quorum", "federation.timeout", "privacy.secure_sum", "privacy.bounded"),
+    "federation.test_only",
+    "federation.sharing",
+    "federation.share_local_models",
+    "federation.quorum",
+    "federation.timeout",
+    "privacy.secure_sum",
+    "privacy.bounded",
 )
 _SET_BY_VIEW = {"size": "image", "centre": "model"}  # Each key of `view`, and the section that has it too.
 
@@ -53,7 +58,7 @@ def overridden(values: Mapping[str, Any], overrides: Sequence[str] | Mapping[str
         key, equals, text = override.partition("=")
         if not equals or not key.strip():
             raise InputError(f"--set takes KEY=VALUE, such as train.rounds=5, but got {override!r}.")
-        values = _changed(values, {key.strip(): parse_yaml(text, f"--set {key}", kind_of(key.strip(), Settings))})
+        values = _changed(values, {key.strip(): _parse_yaml(text, f"--set {key}", _kind_of(key.strip(), Settings))})
     settings = validated(Settings, values)
     variants_of(settings)
     return settings
@@ -149,7 +154,7 @@ def validated(schema: type[Schema], values: Mapping[str, Any]) -> Schema:
 def read_yaml_mapping(path: Path, schema: type[BaseModel] | None = None) -> dict[str, Any]:
     """Return the keys and values of the YAML file at `path`. What `schema` takes as text stays as it was typed."""
     try:
-        values = parse_yaml(path.read_text(encoding="utf-8-sig"), str(path), schema or Any)
+        values = _parse_yaml(path.read_text(encoding="utf-8-sig"), str(path), schema or Any)
     except (OSError, UnicodeDecodeError) as error:
         raise InputError(f"Cannot read {path} as UTF-8 text: {error}") from error
     if not isinstance(values, dict | None):
@@ -189,7 +194,7 @@ def _explain(schema: type[BaseModel], detail: Mapping[str, Any]) -> str:
     if detail["type"] == "extra_forbidden":
         if isinstance(detail["input"], Mapping) and detail["input"]:
             key += f".{next(iter(detail['input']))}"
-        return f"Unknown setting {key}. {suggest(key, _keys(schema))}"
+        return f"Unknown setting {key}. {suggest(key, dict(flattened(schema.model_construct())))}"
     message = detail["msg"].removeprefix("Value error, ")
     if isinstance(detail["input"], Mapping) or not key:
         return f"Bad setting{f' in {key}' if key else ''}: {message}."
@@ -197,16 +202,8 @@ def _explain(schema: type[BaseModel], detail: Mapping[str, Any]) -> str:
     return f"Bad setting {key}={detail['input']}: {message.replace('tuple', 'list')}.{hint}"
 
 
-def _keys(schema: type[BaseModel], prefix: str = "") -> Iterator[str]:
-    for name, field in schema.model_fields.items():
-        if isinstance(field.default, BaseModel):
-            yield from _keys(type(field.default), f"{prefix}{name}.")
-        else:
-            yield prefix + name
-
-
-def parse_yaml(text: str, source: str, kind: Any) -> Any:
-    """Return the value of the YAML `text`, which is meant for this `kind` of type or schema, and is called `source`."""
+def _parse_yaml(text: str, source: str, kind: Any) -> Any:
+    """The value of the YAML `text`, which is meant for this `kind` of type or schema, and is called `source`."""
     try:
         loader = yaml.SafeLoader(text)
         node = loader.get_single_node()
@@ -215,9 +212,9 @@ def parse_yaml(text: str, source: str, kind: Any) -> Any:
         raise InputError(f"{source} is not valid YAML: {error}") from error
 
 
-def kind_of(key: str, kind: Any) -> Any:
-    """Return the type under a dotted `key` of the schema `kind`, or Any where the schema does not say."""
-    for name in key.split("."):
+def _kind_of(key: str, kind: Any) -> Any:
+    """The type under a dotted `key` of the schema `kind`, or Any where the schema does not say."""
+    for name in [key] if kind is _VARIANTS else str(key).split("."):  # A variant's name may hold dots.
         if kind is _VARIANTS:
             kind = Settings
         elif kind is Settings and name == "variants":
@@ -235,12 +232,11 @@ def _with_text_kept(loader: yaml.SafeLoader, node: yaml.Node, kind: Any) -> yaml
     """Nodes are copied, as an anchor may use one both as a name and as a number."""
     if isinstance(node, yaml.MappingNode) and kind is not Any:
         loader.flatten_mapping(node)
-        pairs = []
-        for key, value in node.value:
-            below = Settings if kind is _VARIANTS else kind_of(str(key.value), kind)
-            pairs.append((_as_text(key), _with_text_kept(loader, value, below)))
+        pairs = [
+            (_as_text(key), _with_text_kept(loader, value, _kind_of(key.value, kind))) for key, value in node.value
+        ]
         return yaml.MappingNode(node.tag, pairs, node.start_mark, node.end_mark)
-    if not _is_text([kind]) or node.tag == _NULL:
+    if not _is_text(kind) or node.tag == _NULL:
         return node
     if isinstance(node, yaml.SequenceNode):
         return yaml.SequenceNode(node.tag, [_as_text(item) for item in node.value], node.start_mark, node.end_mark)
@@ -251,16 +247,9 @@ def _as_text(node: yaml.Node) -> yaml.Node:
     return yaml.ScalarNode(_TEXT, node.value) if isinstance(node, yaml.ScalarNode) else node
 
 
-def _is_text(kinds: Sequence[Any]) -> bool:
-    """Whether these types take only text, or lists of it."""
-    for kind in kinds:
-        origin, parts = get_origin(kind), get_args(kind)
-        if origin is Literal:
-            fits = all(isinstance(part, str) for part in parts)
-        elif origin is not None:
-            fits = _is_text(parts[:1] if origin is Annotated else parts)
-        else:
-            fits = kind in (str, type(None), ...)
-        if not fits:
-            return False
-    return True
+def _is_text(kind: Any) -> bool:
+    """Whether this type takes only text, or lists of it."""
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin is None:
+        return kind in (str, type(None), ...) or isinstance(kind, str)  # A text itself is one of a Literal's.
+    return all(map(_is_text, parts[:1] if origin is Annotated else parts))

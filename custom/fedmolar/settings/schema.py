@@ -49,10 +49,14 @@ class DataSettings(Section):
     )
     ordered: bool = Field(False, description="More than two classes are grades, the mildest first.")
     columns: dict[str, str] = Field({}, description="A column's title by its role, as `--column ROLE=TITLE` gives it.")
-    one_image_per_patient: bool = Field(False, description="Every image is another patient's, so none needs an id.")
+    one_image_per_patient: bool = Field(
+        False, description="Every image without a patient id is another person's. DICOM's Patient ID is then not read."
+    )
     ids_by_site: bool = Field(False, description="Each site numbers its own patients, so one id at two is two people.")
     sites: int | None = Field(None, ge=2, le=MAX_SITES, description="Deal the patients into this many simulated sites.")
-    skew: Literal["none", "label", "size"] = Field("none", description="How the simulated sites differ.")
+    skew: Literal["none", "label", "size"] = Field(
+        "none", description="How simulated sites differ: not at all, in class balance, or in size only."
+    )
     alpha: float = Field(0.5, gt=0, description="Dirichlet concentration of the skew; smaller is more uneven.")
 
     @field_validator("columns", mode="before")
@@ -174,17 +178,20 @@ class AugmentSettings(Section):
 class TrainSettings(Section):
     """How long and how a network trains, in every arm."""
 
-    rounds: int = Field(5, ge=1, le=10_000, description="Federated rounds.")
+    rounds: int = Field(5, ge=1, le=10_000, description="How often the sites' models are combined.")
     local_epochs: int = Field(2, ge=1, le=10_000, description="Epochs a round. Every arm trains rounds x this.")
     epoch_images: int | None = Field(
         None, ge=2, description="Cut each epoch to this many images, for a quick trial. Arms are then not comparable."
     )
-    batch_size: int = Field(32, ge=2, description="Images a step.")
+    batch_size: int = Field(32, ge=2, description="Images in each step of the optimizer.")
     lr: float = Field(1e-4, gt=0, description="AdamW's learning rate.")
     weight_decay: float = Field(1e-5, ge=0, description="AdamW's weight decay.")
-    schedule: Literal["constant", "cosine"] = Field("constant", description="The rate across all rounds.")
+    schedule: Literal["constant", "cosine"] = Field(
+        "constant", description="The learning rate stays, or falls along a cosine across all rounds."
+    )
     balance: Literal["upsample", "weighted_loss", "none"] = Field(
-        "upsample", description="How the training classes are balanced."
+        "upsample",
+        description="Balance the training classes by repeating the rarer ones, by weighting the loss, or not at all.",
     )
     precision: Literal["auto", "fp32", "bf16"] = Field("auto", description="`auto` is bf16 where the hardware has it.")
     final: Literal["last", "best_validation"] = Field(
@@ -244,7 +251,7 @@ class StrategySettings(Section):
         (10.0, 3.0, 1.0, 0.3, 0.1, 0.03),
         min_length=1,
         max_length=20,
-        description="Heads: the L2 penalties to choose from.",
+        description="A head on a frozen encoder: the L2 penalties that validation chooses among.",
     )
     deviation_penalty: float = Field(
         1.0,
@@ -303,11 +310,13 @@ class Settings(Section):
     """All settings of a study."""
 
     arms: tuple[str, ...] = Field(
-        ("local", "centralized", "fedavg"), min_length=1, description="What to train; see the list of methods."
+        ("local", "centralized", "fedavg"),
+        min_length=1,
+        description="What to train: `local` at each site, `centralized` on pooled data, and federated methods.",
     )
     seeds: tuple[Seed, ...] = Field((0,), min_length=1, description="One training of every arm for each seed.")
     variants: dict[str, dict[str, Any]] = Field(
-        {}, description="Named changes to these settings, compared in one study."
+        {}, description="Named changes to these settings, compared in one study, as in `{slow: {train.lr: 1.0e-5}}`."
     )
     model: ModelSettings = ModelSettings()
     image: ImageSettings = ImageSettings()
