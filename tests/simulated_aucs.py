@@ -1,4 +1,4 @@
-"""How often 95% intervals hold a known true AUC. Run this file for the figures in docs/explanation/statistics.md."""
+"""How often 95% intervals hold a known true AUC. Run this file for the figures in docs/results.md."""
 
 from collections import defaultdict
 

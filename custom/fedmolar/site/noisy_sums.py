@@ -28,10 +28,10 @@ def noisy_sum(context: SiteContext, site: str, question: Question, arrays: Array
     """Return the one answer of `site` in `context` to `question` and its `arrays`, and the noise that it holds."""
     training, step = question.training, question.step
     features = context.kept(FeatureStore).read(site, training, question.encoder)
-    series = queries(context.plan.settings_of(training).privacy)
+    series = queries(context.plan.settings_of(training).privacy, context.task)
     # An array of another shape might fit only one number of cases, and so show that number.
     shapes = {name: array.shape for name, array in arrays.items() if array.dtype == np.float64}
-    if step >= len(series) or shapes != expected_shapes(features.shape[1]):
+    if step >= len(series) or shapes != expected_shapes(features.shape[1], context.task.outputs):
         raise SendableError("the task is no step of a differentially private fit.")
 
     def parts(rows: np.ndarray, labels: np.ndarray, patients: np.ndarray) -> np.ndarray:
@@ -45,12 +45,12 @@ def with_histogram(order: Order[Score], outgoing: Outgoing) -> Outgoing:
     context, request, reply, plan = order.context, order.request, outgoing.reply, order.context.plan
     if not (plan.bounded and plan.is_noisy(request.training)):
         return outgoing
-    if len(request.edges) != HELD_OUT_BINS - 1:
+    if len(request.edges) != (HELD_OUT_BINS - 1) * len(context.task.endpoints):
         raise SendableError("the task names no histogram of a bounded study.")
 
     def parts(_: np.ndarray, labels: np.ndarray, patients: np.ndarray) -> np.ndarray:
         assert isinstance(reply, ScoreReply) and reply.scores
-        return histogram_parts(np.array(reply.scores.logit), labels, patients, np.array(request.edges))
+        return histogram_parts(np.array(reply.scores.logit), labels, patients, np.array(request.edges), context.task)
 
     privacy, asked = plan.settings.privacy, (request, order.arrays)
     step, query = len(queries(privacy)), held_out_query(privacy)
