@@ -13,6 +13,8 @@ from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.render.document import ReportTable
 from fedmolar_analysis.render.grid import to_grid
 from fedmolar_analysis.results.findings import Findings
+from fedmolar_analysis.sections.answer import answer_blocks
+from fedmolar_analysis.sections.manuscript import first_steps, result_blocks
 from fedmolar_analysis.task import Task
 
 LEVELS = ("cases", "histograms", "summaries")
@@ -119,6 +121,13 @@ def page_text(*sections):
     text = " ".join(filter(None, texts))
     assert not re.search(r"\b(nan|NaN|None|inf)\b|<NA>", text)
     return text
+
+
+def manuscript_text(findings, failed=()):
+    """The prose on the results and the next steps."""
+    cases = pd.DataFrame(columns=["site", "fold", "split", "label", "n"])
+    steps = first_steps(findings, cases, failed, phantoms=False)
+    return page_text(answer_blocks(findings, failed), result_blocks(findings, failed), steps)
 
 
 def table_named(name, sections):

@@ -62,12 +62,12 @@ def test_what_cannot_be_estimated_is_empty_and_has_a_reason(name):
 
 def test_the_answer_follows_the_data():
     table = predictions_for(cases_at(["a", "b"], 1500))
-    good = text_of(blocks_of(table, margin=0.15)[:4])
-    assert good.count("? Yes.") == 3 and "margin of 0.15" in good
-    bad = text_of(blocks_of(table.assign(logit=table.logit.mask(table.model == "fedavg", -table.logit)))[:4])
+    good = text_of(blocks_of(table, margin=0.15))
+    assert good.count("? Yes.") == 3 and "to exceed −0.15" in good
+    bad = text_of(blocks_of(table.assign(logit=table.logit.mask(table.model == "fedavg", -table.logit))))
     assert bad.count("? No, it is") == 3
-    assert "not shown to beat chance" in bad and "chance" not in good
-    assert "Yes. Centralized minus" in good and "centralized is significantly ahead" in good
+    assert "not shown to beat chance" in bad and "beat chance" not in good
+    assert "the centralized model was significantly ahead" in good
 
 
 @pytest.mark.parametrize("folds", [1, 2])

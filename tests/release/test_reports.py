@@ -10,7 +10,7 @@ from fedmolar_analysis.results.rows import AT_THRESHOLD
 from support.commands import RELEASE_1, RELEASE_2, table
 
 NAMES = ["model", "arm", "variant", "fold", "seed", "site", "split", "test", "first", "second", "question", "rule"]
-NAMES += ["scaling", "risk", "round", "label"]
+NAMES += ["scaling", "risk", "round", "label", "column", "value"]
 AT_A_THRESHOLD = [*AT_THRESHOLD, "worst_site_j", "avoided_per_100", "missed_per_100"]
 
 

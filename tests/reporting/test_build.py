@@ -28,12 +28,13 @@ def copy(run, tmp_path):
 
 
 def visible_text(run):
-    return re.sub(r"<style>.*</style>|<[^>]*>", " ", (run / "report.html").read_text(), flags=re.DOTALL)
+    pages = "".join((run / name).read_text() for name in ("report.html", "supplement.html"))
+    return re.sub(r"<style>.*?</style>|<[^>]*>", " ", pages, flags=re.DOTALL)
 
 
 def test_the_report_is_whole(run):
     text = visible_text(run)
-    assert "No pictures of patients" in text and "Is it non-inferior" in text and "32 × 32 pixels" in text
+    assert "No pictures of patients" in text and "non-inferior to pooling" in text and "32 × 32 pixels" in text
     assert not re.search(r"\b(nan|NaN|None)\b", text)
     figures = {"answer", "roc-pooled", "roc-by-site", "forest-by-site", "model-by-site", "training-curves"}
     figures |= {"j-curves", "calibration", "decision-curve", "gradcam-means"}
@@ -61,19 +62,18 @@ def test_the_model_card_has_the_results_and_the_limits(run):
 def test_the_page_loads_in_a_browser_with_no_error_and_no_request(run):
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 1280, "height": 800})
-        events, address = [], (run / "report.html").as_uri()
+        events, address = [], (run / "supplement.html").as_uri()
         for name in ("console", "pageerror", "dialog", "requestfailed"):
             page.on(name, lambda event: events.append(event))
         page.on("request", lambda request: events.append(request.url))
         page.goto(address)
         assert events == [address]
-        assert page.evaluate("document.images.length > 9 && [...document.images].every(image => image.naturalWidth)")
+        assert page.evaluate("document.images.length > 6 && [...document.images].every(image => image.naturalWidth)")
         assert page.evaluate("document.scripts.length") == 0 and SITES[0] in page.inner_text("#table-counts")
         assert page.evaluate("document.documentElement.scrollWidth") <= 1280
-        assert page.evaluate("document.images[0].getBoundingClientRect().bottom") < 800
         page.set_viewport_size({"width": 390, "height": 800})
         page.click("nav summary")
-        assert page.locator("nav a:visible").count() == page.locator("section").count()
+        assert page.locator("nav a:visible").count() == page.locator("section").count() + 1
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
         page.emulate_media(media="print")
         page.set_viewport_size({"width": 688, "height": 1000})  # A4, less the margins.
@@ -85,7 +85,7 @@ def test_a_rebuild_without_pictures_removes_them_and_changes_no_result(run, copy
     (copy / ".report-files").unlink()
     build_report(copy, pictures=False)
     assert [path.name for path in copy.glob("figures/gradcam*")] == ["gradcam-mine.png"]
-    assert not (copy / "patients").exists() and "gradcam" not in (copy / "report.html").read_text()
+    assert not (copy / "patients").exists() and "gradcam" not in visible_text(copy)
     for name in ("tables/metrics.csv", "tables/comparisons.csv", "model-card.md"):
         assert (copy / name).read_bytes() == (run / name).read_bytes()
 
@@ -93,11 +93,12 @@ def test_a_rebuild_without_pictures_removes_them_and_changes_no_result(run, copy
 def test_test_cases_that_got_no_score_are_reported_as_excluded(tmp_path, undrawn):
     predictions = pd.read_csv(write_run(tmp_path, overrides=["arms=[fedavg]"]) / "predictions.csv")
     predictions.query("site == 'north'").to_csv(tmp_path / "predictions.csv", index=False)
-    assert "20 test cases at south had no scores and were excluded." in build_report(tmp_path).read_text()
+    build_report(tmp_path)
+    assert "20 test cases at south had no scores and were excluded." in visible_text(tmp_path)
 
 
 def first_screen(run):
-    return visible_text(run).partition("There are 120 cases")[0]
+    return visible_text(run).partition("Objective.")[0]
 
 
 def test_the_first_screen_spells_out_cautions_and_divergence(tmp_path, undrawn):
@@ -108,6 +109,7 @@ def test_the_first_screen_spells_out_cautions_and_divergence(tmp_path, undrawn):
     for text in (first_screen(tmp_path), (tmp_path / "model-card.md").read_text()):
         assert cautions[0] in text and "A &lt;second&gt; doubt." in text
         assert "Training diverged for fedavg: the loss reached 1.8e+11" in text
+    assert "Repeat the failed training." in first_screen(tmp_path)
 
 
 def test_an_arm_that_equals_centralized_and_has_no_history_gets_a_plain_report(tmp_path, undrawn):
@@ -116,9 +118,9 @@ def test_an_arm_that_equals_centralized_and_has_no_history_gets_a_plain_report(t
     predictions["logit"] = predictions.groupby("case")["logit"].transform("first") + 1e-5 * (predictions.index % 3)
     predictions.to_csv(tmp_path / "predictions.csv", index=False)
     pd.read_csv(tmp_path / "training/history.csv").head(0).to_csv(tmp_path / "training/history.csv", index=False)
-    page = build_report(tmp_path).read_text()
-    assert "Is it non-inferior to centralized training? The two are the same." in first_screen(tmp_path)
-    assert "for both centralized and exact (federated)" in first_screen(tmp_path)
+    page = build_report(tmp_path).with_name("supplement.html").read_text()
+    assert "non-inferior to pooling the data? The two are the same." in first_screen(tmp_path)
+    assert "for both the federated and the centralized model" in first_screen(tmp_path)
     assert "training-curves" not in page and not re.search(r"\b(nan|NaN|None)\b|diverged", visible_text(tmp_path))
 
 
@@ -160,7 +162,11 @@ def test_a_run_that_shared_only_summaries_has_a_report_and_a_card(tmp_path, undr
     text, card = visible_text(tmp_path), (tmp_path / "model-card.md").read_text()
     assert "The images stayed at their sites" in text and "figures/training-curves.pdf" in text
     assert re.search(r"\| north.* \| local:north \| \d+/\d+ \| 0\.\d{3} \(", card)
-    assert "There are 70 cases at 2 sites" in text and "incomplete: south sent none" in text and "incomplete" in card
+    assert (
+        "The sites reported 70 cases at 2 sites" in text
+        and "incomplete: south sent none" in text
+        and "incomplete" in card
+    )
     assert not re.search(r"CBCT|overlap|\bnan\b", text + card)
 
 

@@ -21,9 +21,9 @@ def methods(*overrides):
         ("train.balance=none", "added copies were augmented", "No augmentation"),
         ("augment.flip_probability=0", "flips", "augmented by rotations"),
         ("federation.weighting=equal", "by their training cases", "weighted equally"),
-        ("split.fold=all", "part 0", "each in turn was"),
+        ("split.fold=all", "with one as", "each in turn as"),
         ("train.final=best_validation", "last weights", "best validation AUC"),
-        ("arms=[fedprox]", "Centralized learning", "(mu = 0.01)"),
+        ("arms=[fedprox]", "Centralized learning", "fedprox had mu = 0.01"),
         ("arms=[local]", "Federated training", "Local learning"),
     ],
 )
@@ -38,7 +38,7 @@ def test_the_paragraph_follows_the_settings(override, before, after):
         ("train.freeze=[conv1, layer1]", "The weights of conv1 and layer1 were not trained."),
         (
             "train.epoch_images=64",
-            "Each site's epoch was cut to 64 random images, so the arms did not see equally many.",
+            "Each site's epoch was cut to 64 random images, so the models did not see equally many.",
         ),
     ],
 )
@@ -56,7 +56,7 @@ def test_a_head_is_described_by_its_fit_and_not_by_the_unused_training_settings(
     settings = load_settings("exact", [])
     text = training_methods(RunInfo(settings=settings), settings)
     assert f"The output of block {settings.model.layer} was averaged into 4 × 4 cells" in text
-    assert "published statistics" in text
+    assert "a frozen DINOv2-small (Oquab et al., 2023) with its published weights" in text
     assert not any(word in text for word in ("AdamW", "upsampled", "round", "ImageNet"))
 
 

@@ -41,7 +41,8 @@ def text_of(name, content):
 
 def shareable_texts(folder):
     files = [
-        *folder.glob("report.*"),
+        *folder.glob("*.html"),
+        *folder.glob("*.docx"),
         *folder.glob("model-card.md"),
         *folder.glob("figures/*"),
         *folder.glob("tables/*"),
@@ -89,12 +90,14 @@ def test_a_runs_files_and_its_printed_page(run):
     texts = shareable_texts(run)
     with chromium() as browser:
         page = browser.new_page()
-        page.goto((run / "report.html").as_uri())
-        texts["printed"] = text_of("printed.pdf", page.pdf())
+        for name in ("report", "supplement"):
+            page.goto((run / f"{name}.html").as_uri())
+            texts[f"printed {name}"] = text_of("printed.pdf", page.pdf())
     assert not leaks(texts | {"cohort.json": (run / "cohort.json").read_text()})
     # The search would have found them: each kind of file gave its text, and the data's own words reached it.
-    assert all("north" in texts[name] for name in ("printed", "report.docx", "model-by-site.pdf", "model-card.md"))
-    assert "The data checks warned of" in texts["report.html"] and MARK in (run / "work/checks.txt").read_text()
+    kinds = ("printed report", "printed supplement", "report.docx", "model-by-site.pdf", "model-card.md")
+    assert all("north" in texts[name] for name in kinds)
+    assert "The data checks warned of" in texts["supplement.html"] and MARK in (run / "work/checks.txt").read_text()
     assert (
         all("east" in texts[name] for name in ("cohort.csv", "subgroups-ward.csv")) and ",age," in texts["cohort.csv"]
     )
@@ -102,10 +105,10 @@ def test_a_runs_files_and_its_printed_page(run):
 
 def test_pictures_of_patients_are_only_on_their_own_page_whose_command_removes_them(run, cli, tmp_path, undrawn):
     assert not list(run.glob("figures/gradcam-examples*")) and (run / "patients/gradcam-examples.pdf").exists()
-    assert 'href="patients/heat-maps.html"' in (run / "report.html").read_text()
+    assert 'href="patients/heat-maps.html"' in (run / "supplement.html").read_text()
     with zipfile.ZipFile(run / "report.docx") as word:
         pictures = {word.read(name) for name in word.namelist() if name.endswith(".png")}
-    assert pictures == {path.read_bytes() for path in run.glob("figures/*.png")}
+    assert len(pictures) == 4 and pictures < {path.read_bytes() for path in run.glob("figures/*.png")}
     copy = shutil.copytree(run, tmp_path / "a run")
     assert cli("report", copy).code == 0
     (command,) = re.findall(r"run: fedmolar (.*)</p>", html.unescape((copy / "patients/heat-maps.html").read_text()))

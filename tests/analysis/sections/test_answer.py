@@ -12,8 +12,8 @@ from fedmolar_analysis.results.hypotheses import hypothesis_rows
 from fedmolar_analysis.results.metrics import rule_rows
 from fedmolar_analysis.results.probabilities import scaled_probabilities
 from fedmolar_analysis.results.ranking import leaderboard
-from fedmolar_analysis.sections import answer
-from site_scores import LEVELS, cohort, findings_of, in_folds, page_text, score
+from fedmolar_analysis.sections import answer, decisions, pooled, statement
+from site_scores import LEVELS, cohort, findings_of, in_folds, manuscript_text, page_text, score
 
 CASES = cohort(sites=3, cases=160, molars=2)
 LOCAL = ("local:site-1", "local:site-2", "local:site-3")
@@ -30,10 +30,6 @@ def find(request):
     return lambda predictions, **options: findings_of(in_folds(predictions, folds), level, **options)
 
 
-def first_screen(findings):
-    return page_text(answer.answer_blocks(findings))
-
-
 def copied(predictions, model, to, change):
     """With one more model, whose logits are another's plus `change` of those rows."""
     rows = predictions[predictions["model"] == model]
@@ -46,16 +42,16 @@ def noise(size):
 
 def test_nothing_is_non_inferior_to_a_model_that_guesses(find):
     findings = find(copied(score(CASES, {"centralized": 0}), "centralized", "fedavg", noise(0.05)))
-    verdict, text = findings.hypotheses.pooling, first_screen(findings)
+    verdict, text = findings.hypotheses.pooling, manuscript_text(findings)
     assert verdict.high < findings.options.margin and verdict.outcome == "inconclusive"
-    assert "Yes" not in text and "centralized is not shown to beat chance" in text
+    assert "Yes" not in text and "one of the two is not shown to beat chance" in text
 
 
 @pytest.mark.parametrize(("federated", "local"), [(0, -2), (2, 0)])
 def test_being_ahead_of_models_that_guess_is_no_yes(find, federated, local):
     findings = find(score(CASES, {"fedavg": federated} | dict.fromkeys(LOCAL, local)))
     assert findings.hypotheses.home.low > 0
-    assert "Yes" not in (text := first_screen(findings)) and "not shown to beat chance" in text
+    assert "Yes" not in (text := manuscript_text(findings)) and "not shown to beat chance" in text
 
 
 def test_sites_may_number_their_patients_alike(find):
@@ -74,7 +70,7 @@ def test_a_test_only_site_does_not_change_the_cases_needed_at_home(find):
     assert alone.cases_needed == pytest.approx(480 * 2.8016**2 / alone.estimate.z**2, abs=1, rel=1e-4)
 
 
-@pytest.mark.parametrize(("lead", "promise"), [(0.03, "show it to be worse"), (-0.03, "decide it")])
+@pytest.mark.parametrize(("lead", "promise"), [(0.03, "show it to be worse"), (-0.03, "settle the comparison")])
 def test_more_cases_may_show_an_arm_to_be_worse(find, lead, promise):
     federated = score(CASES, {"fedavg": 1.5})
     both = copied(federated, "fedavg", "local", lambda rows: lead * rows["label"] + noise(0.3)(rows))
@@ -82,7 +78,7 @@ def test_more_cases_may_show_an_arm_to_be_worse(find, lead, promise):
     both["model"] = both["model"].mask(both["model"] == "local", "local:" + both["site"])
     findings = find(both)
     assert findings.hypotheses.home.outcome == "inconclusive"
-    assert re.search(rf"(about|over) [\d,]+ test cases would {promise}", first_screen(findings))
+    assert re.search(rf"(about|over) [\d,]+ test cases would {promise}", manuscript_text(findings))
 
 
 def test_a_model_whose_best_j_is_zero_has_no_threshold(find):
@@ -151,11 +147,11 @@ def test_across_trainings_summaries_give_the_same_estimate_and_say_that_its_inte
     }
     exact, *others = (findings_of(pd.concat(parts[span]), level) for level in LEVELS)
     known = exact.hypotheses.home.estimate
-    assert "widest" not in first_screen(exact)
+    assert "widest" not in manuscript_text(exact)
     for findings in others:
         bounded = findings.hypotheses.home.estimate
         assert bounded.value == pytest.approx(known.value, abs=1e-12) and bounded.variance > known.variance
-        assert "the interval is the widest that they allow" in first_screen(findings)
+        assert "the interval is the widest that they allow" in manuscript_text(findings)
 
 
 @pytest.mark.parametrize("level", ["cases", "histograms"])
@@ -167,18 +163,54 @@ def test_the_within_site_auc_stands_beside_a_pooled_one_that_the_site_explains(l
     test = predictions.query("split == 'test'")
     site_alone = roc_auc_score(test["label"], test.groupby("site")["label"].transform("mean"))
     within = np.mean([roc_auc_score(rows["label"], rows["logit"]) for _, rows in test.groupby(["site", "fold"])])
-    text = first_screen(findings_of(predictions, level))
+    text = manuscript_text(findings_of(predictions, level))
     assert f"site gives an AUC of {site_alone:.3f}" in text and f"Within a site, the mean AUC was {within:.3f}" in text
     even = score(CASES.assign(label=np.arange(len(CASES)) % 2), {"fedavg": 1})
-    assert "Within a site" not in first_screen(findings_of(in_folds(even, folds), level))
+    assert "Knowing only" not in manuscript_text(findings_of(in_folds(even, folds), level))
 
 
 @pytest.mark.parametrize("difference", [0, 2e-3])
 def test_two_practically_identical_models_are_called_the_same(find, difference):
     predictions = copied(score(CASES, {"centralized": 2, "local": 1}), "centralized", "exact", noise(difference))
     findings = find(predictions, kinds={"exact": "federated"})
-    text = first_screen(findings).partition("Is it non-inferior")[2]
-    assert "the same" in text and not re.search("cannot be tested|Inconclusive|significantly|-0.000|−0.000", text)
+    text = manuscript_text(findings)
+    assert "pooling the data? The two are the same." in text and "Federated = centralized |" in text
+    assert not re.search("cannot be tested|significantly ahead|[-−]0.000", text)
     rows = findings.comparisons.where(first="centralized", second="exact").shown
     assert not rows["significant"].any()
     assert not leaderboard(findings.ranked).query("arm == 'exact'")["significant"].any()
+
+
+@pytest.mark.parametrize(("failed", "unanswered"), [("fedavg", 3), ("local", 2), ("centralized", 1)])
+def test_nothing_is_concluded_from_an_arm_whose_training_failed(failed, unanswered):
+    skills = {"centralized": 2, "fedavg": 2} | dict.fromkeys(LOCAL, 1)
+    findings = findings_of(score(CASES, {arm: skill * (not arm.startswith(failed)) for arm, skill in skills.items()}))
+    text = manuscript_text(findings, {failed})
+    assert text.count("? No answer, since training failed.") == unanswered and "Repeat the failed training." in text
+    assert (
+        "Its training failed." in text
+        and "Try another" not in text
+        and "failed" in answer.conclusion(findings, {failed})
+    )
+
+
+def test_the_limit_on_thresholds_quotes_the_fold_with_the_fewest_cases_of_a_class():
+    predictions = in_folds(score(CASES, {"fedavg": 2}), 3)
+    rare = predictions.query("fold == 1 and split == 'validation' and label == 1").index
+    limits = statement.statistical_limits(findings_of(predictions.drop(rare[7:])))
+    assert "only 7 cases of one class in fold 1." in " ".join(limits)
+
+
+@pytest.mark.parametrize(("shift", "harmed"), [(3, True), (0, False)])
+def test_it_is_said_when_platt_scaling_did_harm(shift, harmed):
+    predictions = score(CASES, {"fedavg": 2}, scale=1 if harmed else 6)
+    predictions["logit"] += shift * (predictions["split"] == "validation")
+    text = page_text(decisions.calibration_blocks(findings_of(predictions)))
+    assert ("made the Brier score worse for fedavg" in text) == harmed
+
+
+@pytest.mark.parametrize(("sites", "warned"), [(3, True), (8, False)])
+def test_wilcoxons_test_is_called_hopeless_only_if_every_row_is(sites, warned):
+    predictions = score(cohort(sites=sites), {"centralized": 2, "local": 1})
+    tied = copied(predictions, "centralized", "fedavg", lambda rows: noise(1)(rows) * (rows["site"] == "site-1"))
+    assert ("too few sites for the Wilcoxon" in page_text(pooled.comparison_blocks(findings_of(tied)))) == warned

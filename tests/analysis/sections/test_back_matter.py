@@ -16,7 +16,10 @@ def test_every_citation_has_its_reference():
     files = [path for folder in FOLDERS for path in (ROOT / folder).glob("*.py") if path.name != "back_matter.py"]
     pattern = r"(?:[Vv]an )?[A-Z]\w+(?: et al\.| and (?:le )?[A-Z]\w+)?, (?:19|20)\d\d[a-z]?"
     cited = {each for path in files for each in re.findall(pattern, path.read_text())}
-    found = {each: reference_blocks([Section("", [Paragraph(each)])], Wording())[0].items for each in cited}
+    found = {
+        each: [work for block in reference_blocks([Section("", [Paragraph(each)])], Wording()) for work in block.items]
+        for each in cited
+    }
     assert len(found) > 30 and [each for each, works in found.items() if len(works) != 1] == []
 
 
@@ -27,10 +30,10 @@ def test_the_checklist_follows_what_this_report_has():
         ReportTable(table, "x", ""),
         ReportTable(table, "calibration", ""),
     ]
-    methods = Section("Methods", [Paragraph("Scaled.", "Statistics.")])
+    methods = Section("Abstract", [Paragraph("Scaled.")])
     rows = checklist_blocks([Section("Results", tables), methods])[1].frame.set_index("topic")
     covered = rows.in_this_report[lambda places: places != ""].to_dict()
-    assert covered == {"Statistical methods": "Methods", "Calibration": "Table 2"}
+    assert covered == {"Title and abstract": "Abstract", "Calibration": "Table 2"}
     assert (rows.for_the_authors[rows.in_this_report == ""] != "").all()
 
 

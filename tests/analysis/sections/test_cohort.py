@@ -1,18 +1,22 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from fedmolar_analysis.render.grid import to_grid
-from fedmolar_analysis.sections.cohort import cohort_blocks, count_cohort
+from fedmolar_analysis.sections.cohort import Cohort, cohort_blocks, count_cohort, first_table
 from fedmolar_analysis.task import Endpoint
-from site_scores import page_text
-from synthetic_run import cases_at
+from site_scores import findings_of, page_text
+from synthetic_run import cases_at, predictions_for
 
 CASES, CLASSES = cases_at(["a", "b"]), Endpoint("healthy", "sick")
+FINDINGS = replace(findings_of(predictions_for(CASES)), endpoint=CLASSES)
 PLACES = np.arange(len(CASES))
 
 
 def blocks(chosen=(), cases=CASES, **columns):
-    return cohort_blocks(count_cohort(cases, pd.DataFrame(columns, cases.index).astype(str), CLASSES, chosen))
+    cohort = count_cohort(cases, pd.DataFrame(columns, cases.index).astype(str), CLASSES, chosen)
+    return [*first_table(FINDINGS, cases.assign(fold=0), cohort, ""), *cohort_blocks(cohort)]
 
 
 def test_numbers_get_quartiles_and_categories_get_counts():
@@ -46,4 +50,15 @@ def test_nothing_that_could_identify_a_patient_is_shown():
 
 def test_a_subgroup_is_described_whatever_its_title_and_one_class_is_no_obstacle():
     found = blocks(["device name"], CASES.assign(label=0), **{"device name": np.where(PLACES % 2, "x", "y")})
-    assert to_grid(found[0]).rows[0] == ["Device name", "x", "60 (50%)", "60 (50%)"]
+    assert to_grid(found[0]).rows[2] == ["Device name", "x", "60 (50%)", "60 (50%)"]
+
+
+def test_at_real_sites_the_first_table_comes_from_the_counts_that_were_sent():
+    counts = pd.DataFrame({"site": ["a", "a", "b"], "fold": 0, "split": "test", "label": [0, 1, 0], "n": [30, 10, 60]})
+    (table,) = first_table(FINDINGS, counts, Cohort(), "Some are missing.")
+    assert to_grid(table).header[2:] == ["All (n = 100)", "healthy (n = 90)", "sick (n = 10)"]
+    assert to_grid(table).rows == [
+        ["Site", "a", "40 (40%)", "30 (33%)", "10 (100%)"],
+        ["", "b", "60 (60%)", "60 (67%)", "0 (0%)"],
+    ]
+    assert "Some are missing." in table.caption

@@ -5,8 +5,17 @@ from scipy.stats import wilcoxon
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
 from fedmolar_analysis.outline import Study, sections_of
-from fedmolar_analysis.sections.answer import answer_blocks
-from site_scores import cohort, findings_from, page_text, score, share, table_named, thresholds_from, without
+from site_scores import (
+    cohort,
+    findings_from,
+    manuscript_text,
+    page_text,
+    score,
+    share,
+    table_named,
+    thresholds_from,
+    without,
+)
 
 CASES = cohort(sites=3)
 PLAIN = score(CASES, {"fedavg": 2.0, "local": 0.5})
@@ -18,12 +27,12 @@ def result_sections(findings):
 
 def report(shared):
     findings = findings_from(shared)
-    answer, *results = result_sections(findings)
-    page_text(answer, *results)
+    results = result_sections(findings)
+    page_text(*results)
     metrics, tests = (table_named(name, results) for name in ("metrics", "comparisons"))
     assert (metrics["note"][metrics[["auc", "auc_low", "threshold", "brier"]].isna().any(axis="columns")] != "").all()
     assert (tests["note"][tests["p"].isna()] != "").all()
-    return page_text(answer), metrics, tests
+    return page_text(*(each for each in results if not each.supplement)), metrics, tests
 
 
 def aucs(predictions, local, split="test"):
@@ -41,7 +50,7 @@ def test_summaries_give_each_sites_metrics_and_no_pooled_auc():
     assert list(rows["auc"][1:]) == pytest.approx(aucs(PLAIN, local=False))
     assert list(rows.loc["all", ["threshold", "tn", "fp", "fn", "tp"]]) == [threshold, *counts]
     assert pd.isna(rows["auc"]["all"])
-    assert "at home? Yes." in text
+    assert "at that site? Yes." in text
     assert "no centralized model" in text
 
 
@@ -66,8 +75,8 @@ def test_a_pooled_auc_says_which_sites_it_lacks():
 def test_shared_local_models_and_a_centralized_arm_are_tested_on_the_pool():
     skills = {"centralized": 2.5, "fedavg": 2.5, "local:site-1": 0.2, "local:site-2": 0.2}
     text, _, tests = report(share(score(cohort(sites=2, cases=200, molars=2), skills)))
-    assert "significantly better than each of the 2" in text
-    assert "non-inferior to centralized training? Yes." in text
+    assert "significantly better than 2 of the 2" in text
+    assert "non-inferior to pooling the data? Yes." in text
     assert tests.query("site == 'all' and test == 'obuchowski'")["p"].notna().sum() == 6
 
 
@@ -103,5 +112,5 @@ def test_the_report_is_whole_with(name):
 
 def test_a_personalised_arm_is_named_as_such():
     shared = share(score(CASES, {"ditto": 2, "local": 1}))
-    text = page_text(answer_blocks(findings_from(shared, {"ditto": "personalised"})))
-    assert "ditto is personalised: each site's cases are scored by its own model." in text
+    text = manuscript_text(findings_from(shared, {"ditto": "personalised"}))
+    assert "It is personalised: each site's cases are scored by its own model." in text
