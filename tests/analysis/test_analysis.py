@@ -87,7 +87,7 @@ def test_scores_that_are_not_probabilities_get_rank_statistics_and_no_calibratio
 
 def test_another_task_is_not_described_in_terms_of_teeth():
     text = text_of(blocks_of(TABLE, ("benign", "malignant")))
-    assert "malignant missed" in text and not re.search("CBCT|overlap|molar", text, re.IGNORECASE)
+    assert "malignant missed" in text and not re.search(r"CBCT|overlap|\bmolar", text, re.IGNORECASE)
 
 
 def test_several_seeds_say_how_they_are_put_together():

@@ -15,7 +15,7 @@ from fedmolar.runs.folder import RunFolder
 from fedmolar.settings.loading import load_settings
 from fedmolar_analysis.render.document import Section
 from fedmolar_analysis.sections.cohort import cohort_blocks
-from fedmolar_analysis.sections.reference_standard import standard_blocks
+from fedmolar_analysis.sections.reference_standard import standard_blocks, task_blocks
 from site_scores import page_text, table_named
 from synthetic_run import write_run
 
@@ -31,7 +31,8 @@ RECORD = {
 
 def reference_standard_of(run):
     study = study_of(run)
-    return Section("", standard_blocks(study.findings, study.wording, study.standards, study.sites))
+    in_methods = task_blocks(study.findings, study.wording, study.standards)
+    return Section("", [*in_methods, *standard_blocks(study.standards, study.sites)])
 
 
 def cohort_of(run):
@@ -69,9 +70,9 @@ def test_a_merges_record_reaches_the_report_without_the_raters_names(tmp_path):
 
 def test_authors_can_describe_the_standard_of_a_finished_run(tmp_path):
     run = run_with(tmp_path)
-    assert "is not recorded" in page_text(reference_standard_of(run))
+    assert "[Authors: state who made the labels" in page_text(reference_standard_of(run))
     (tmp_path / "reference_standard.json").write_text('{"description": "One dentist."}', "utf-8-sig")
-    assert "One dentist." in (text := page_text(reference_standard_of(run))) and "not recorded" not in text
+    assert "One dentist." in (text := page_text(reference_standard_of(run))) and "[Authors" not in text
     for damaged in ("{", "[]", '{"description": 1}'):
         (tmp_path / "reference_standard.json").write_text(damaged)
         with pytest.raises(InputError, match=r"reference_standard\.json cannot be read"):

@@ -181,7 +181,7 @@ def test_every_number_in_the_prose_on_results_is_in_a_file(run):
     values = np.concatenate([values_of(pd.read_csv(path)) for path in files])
     parts = "".join(section(run, title) for title in ("Answer", "Abstract", "Results", "What to do next"))
     prose = plain(" ".join(re.findall(r'<p class="(?:plain|answer)">(.*?)</p>', parts)))
-    prose = re.sub(r"(Table|Figure) S?\d+|within 0\.001|(of the|from|at) 4\b", "", prose)
+    prose = re.sub(r"(Table|Figure) S?\d+|within 0\.001|(4 of the )?\b4 (sites|local models)", "", prose)
     assert len(NUMBER.findall(prose)) > 50 and strays(prose, values) == []
 
 
@@ -193,7 +193,7 @@ def test_a_study_of_networks_has_each_of_the_papers_tables_and_figures_and_the_t
     data = info.settings.data.model_copy(update={"task": "finding <b>roots</b> on OPGs."})
     run.write_info(info.model_copy(update={"settings": info.settings.model_copy(update={"data": data})}))
     page = build_report(run.path).read_text()
-    assert "<h1>Finding &lt;b&gt;roots&lt;/b&gt; on OPGs: federated" in page and "mandibular canal on pan" not in page
+    assert "<h1>Finding &lt;b&gt;roots&lt;/b&gt; on OPGs: federated" in page and "etecting overlap" not in page
     assert "The task was finding <b>roots</b> on OPGs. A case" in plain(section(run.path, "Methods"))
     both = page + (run.path / "supplement.html").read_text()
     tables = ("counts", "by-site-local", "by-site-centralized", "by-site-fedavg", "pooled-test", "delong", "wilcoxon")

@@ -45,10 +45,12 @@ _COMPARED = ("auc", "sensitivity", "specificity")
 # For each verdict: the reply, and what a paper may say of the AUC.
 _VERDICTS = {
     "holds": ("Yes, its AUC holds.", "held on new cases"),
+    "shifted": ("Its AUC holds, but its threshold does not.", "held on new cases"),
     "worse": ("No, it is worse than at home.", "was lower on new cases than in its own study"),
     "inconclusive": ("Inconclusive.", "was neither shown to hold on new cases, nor to be lower"),
     "unknown": ("There is nothing to compare with.", "could not be compared with that of its own study"),
 }
+_LEAST_FALL = 0.05
 _MOST_IN_PROSE = 3
 _MODELS_A_TABLE = 2
 
@@ -63,8 +65,9 @@ class _Outcome(NamedTuple):
 
     @property
     def fallen(self) -> list[str]:
-        """Which of sensitivity and specificity are significantly lower than at home."""
-        return [name for name in _COMPARED[1:] if (self.changes[name].high or 0) < 0]
+        """Which of sensitivity and specificity are lower than at home, significantly and by enough to matter."""
+        changes = {name: self.changes[name] for name in _COMPARED[1:]}
+        return [name for name, each in changes.items() if (each.high or 0) < 0 and (each.value or 0) < -_LEAST_FALL]
 
 
 def _measure(performance: Performance | None, name: str) -> Measure:
@@ -93,7 +96,8 @@ def _outcomes(findings: Findings, at_home: AtHome) -> dict[str, _Outcome]:
             # A model that may only guess has nothing to hold.
             holds = low is not None and low > -findings.options.margin and (_measure(here, "auc").low or 0) > 0.5
             verdict = "unknown" if low is None else "holds" if holds else "worse" if high < 0 else "inconclusive"
-            found[model] = _Outcome(here, at_home[model], changes, verdict)
+            one = _Outcome(here, at_home[model], changes, verdict)
+            found[model] = one._replace(verdict="shifted") if holds and one.fallen else one
     return found
 
 

@@ -5,12 +5,12 @@ import pandas as pd
 
 from fedmolar_analysis.render.grid import to_grid
 from fedmolar_analysis.sections.cohort import Cohort, cohort_blocks, count_cohort, first_table
-from fedmolar_analysis.task import Endpoint
+from fedmolar_analysis.task import Endpoint, Task
 from site_scores import findings_of, page_text
 from synthetic_run import cases_at, predictions_for
 
 CASES, CLASSES = cases_at(["a", "b"]), Endpoint("healthy", "sick")
-FINDINGS = replace(findings_of(predictions_for(CASES)), endpoint=CLASSES)
+FINDINGS = replace(findings_of(predictions_for(CASES)), task=Task(CLASSES.names))
 PLACES = np.arange(len(CASES))
 
 
@@ -43,7 +43,7 @@ def test_nothing_that_could_identify_a_patient_is_shown():
         device=np.where(PLACES < 8, "Secret prototype", "Planmeca"),  # Eight cases, but four patients.
         age=np.where((PLACES < 60) | (PLACES == 119), 900 * (PLACES == 119) + PLACES % 20, ""),
     )
-    text = page_text(found) + "".join(block.frame.to_csv() for block in found[:-1])
+    text = page_text(found) + "".join(block.frame.to_csv(float_format="%.2f") for block in found[:-1])
     assert "Secret" not in text and "7000" not in text and "919" not in text
     assert "surname, who, archive and record" in text and "(rarer values) | 8 (7%)" in text
 

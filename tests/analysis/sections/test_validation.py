@@ -25,7 +25,7 @@ def validated(seed, cases, skill, shift=0.0):
         (2000, 2, 2, 0, "Yes, its AUC holds.", "Test it prospectively."),
         (2000, 1, 2, 0, "No, it is worse than at home.", "Find the cause."),
         (30, 2, 2, 0, "Inconclusive.", "Validate on more cases."),
-        (2000, 2, 2, -1, "its sensitivity fell significantly.", "Choose the threshold again."),
+        (2000, 2, 2, -1, "Its AUC holds, but its threshold does not.", "Choose the threshold again."),
         (2000, 0, 0, 0, "Inconclusive.", "Validate on more cases."),
         (200, 2, None, 0, "There is nothing to compare with.", "Test it prospectively."),
     ],
