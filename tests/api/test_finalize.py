@@ -75,8 +75,10 @@ def test_a_cross_validation_of_heads_ends_with_that_model_and_neither_encodes_ag
 ):
     encoded = []
     monkeypatch.setattr(scoring, "features", lambda *given: encoded.append(len(given[1])) or features(*given))
-    run_in_memory(run := tmp_path / "run", manifest, report=True, analysis__pictures=False, **STUDY)
+    monkeypatch.setattr("fedmolar.reporting.heat_maps.features", scoring.features)
+    run_in_memory(run := tmp_path / "run", manifest, report=True, analysis__pictures=True, **STUDY)
     own, later = fedmolar.open_run(run).model, finalize(run, manifest, tmp_path / "final")
+    assert "cells adds to the linear head" in (run / "supplement.html").read_text()
     assert sum(encoded) == len(pd.read_csv(manifest))
     np.testing.assert_allclose(load_arrays(own)["head.weight"], load_arrays(later)["head.weight"], atol=1e-6)
     first, second = (read_model_info(path).model_dump(exclude={"appearance"}) for path in (own, later))

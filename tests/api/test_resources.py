@@ -72,13 +72,15 @@ def test_old_and_new_cards_never_mix_precisions(monkeypatch, precision, devices)
     assert set(resources.with_resources(settings, 8, 100)[1]) == devices
 
 
-@pytest.mark.parametrize(("limit", "processes"), [("7000000000\n", 2), ("max\n", 4)])
-def test_a_containers_memory_limit_counts(monkeypatch, tmp_path, limit, processes):
+@pytest.mark.parametrize(
+    ("limit", "preset", "processes"), [("7000000000\n", "demo", 2), ("max\n", "demo", 4), ("max\n", "exact", 2)]
+)
+def test_a_containers_memory_limit_and_the_cases_features_count(monkeypatch, tmp_path, limit, preset, processes):
     (tmp_path / "memory.max").write_text(limit)
     monkeypatch.setattr(resources, "_CGROUP_LIMITS", [tmp_path / "memory.max", tmp_path / "absent"])
     monkeypatch.setattr(resources, "cpu_count", lambda **_: 16)
     monkeypatch.setattr(resources.psutil, "virtual_memory", lambda: SimpleNamespace(available=64e9))
-    settings, _ = resources.with_resources(load_settings("demo", ["run.device=cpu", "run.threads=1"]), 8, 100)
+    settings, _ = resources.with_resources(load_settings(preset, ["run.device=cpu", "run.threads=1"]), 8, 20_000)
     assert settings.run.processes == processes
 
 

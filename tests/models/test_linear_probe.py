@@ -23,6 +23,16 @@ def test_features_are_a_blocks_patch_tokens_averaged_into_cells(cache, images):
     assert (features(probe, images[:0]).shape, features(probe, images).dtype) == ((0, 64), np.float32)
 
 
+def test_the_cells_and_the_heat_can_be_held_to_the_centre_of_the_map(cache, images):
+    published, probe = publish(cache, "dinov2"), initial_network(DINO.model_copy(update={"centre": 0.5}), 0, 2)
+    tokens = published(probe.prepare(images), output_hidden_states=True).hidden_states[2][:, 1:].detach().numpy()
+    central = tokens.reshape(4, 8, 8, 16)[:, 2:6, 2:6].reshape(4, 2, 2, 2, 2, 16).mean((2, 4))
+    np.testing.assert_allclose(features(probe, images), central.transpose(0, 3, 1, 2).reshape(4, 64), atol=1e-5)
+    probe.head.weight.data.fill_(1)
+    heat = probe.cell_contributions(probe.prepare(images))
+    assert heat.shape == (4, 2, 8, 8) and heat[..., 2:6, 2:6].count_nonzero() == heat.count_nonzero() > 0
+
+
 def test_only_the_used_layers_and_a_zero_head_travel_whatever_the_seed(cache):
     publish(cache, "dinov2")
     weights, other = (to_arrays(initial_network(DINO, seed, 2).state_dict()) for seed in (0, 1))

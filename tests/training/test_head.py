@@ -51,6 +51,24 @@ def test_a_deviation_is_where_the_gradient_of_its_objective_vanishes(count, widt
     assert paid == pytest.approx(strength / 2 * deviation @ deviation)
 
 
+@pytest.mark.parametrize(
+    ("count", "width", "penalty"), [(60, 400, 1e-4), (500, 30, 1e-3), (200, 200, 100), (9, 2, 1e-6)]
+)
+@pytest.mark.parametrize("separable", [False, True])
+def test_the_gradient_vanishes_at_a_head_that_follows_stronger_penalties(count, width, penalty, separable):
+    features, labels = cases(count, width)
+    features, labels = features.astype(float), (features[:, 0] > 0).astype(int) if separable else labels
+    rows, path = np.arange(count), {}
+    sums = SiteSums(features, labels, rows, rows[:0])
+    fit_head(sums, [1000, 10], path)
+    fitted = fit_head(sums, [penalty], {"memory": path["memory"]})
+    residuals = expit(logits_of(features, fitted.head)) - labels
+    gradient = residuals @ StandardScaler().fit_transform(features) / count + penalty * fitted.head[:-1] * features.std(
+        0
+    )
+    assert max(np.abs(gradient).max(), abs(residuals.mean())) < 1e-7
+
+
 def test_a_multinomial_head_from_sites_sums_is_that_of_scikit_learn_on_the_pooled_cases():
     features, _ = cases(240, 30)
     labels = np.digitize(features[:, 0] + np.random.default_rng(1).normal(size=240), [-1, 0, 1])

@@ -20,6 +20,7 @@ from fedmolar.training.gpus import Gpu
 from fedmolar.training.hardware import find_gpus, has_native_bf16
 
 _PROCESS_BYTES = 3e9  # A site process that trains ResNet-34 at 224 px peaks below this.
+_CELL_BYTES = 2 * 4 * 1024  # A case's features in one cell: up to 1,024 channels in float32, and a copy while summed.
 _MEMORY_BUDGET = 12e9
 _CGROUP_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 _ARMS_AT_ONCE = 3  # Centralized learning is a third of the paper's study and cannot be split.
@@ -48,12 +49,16 @@ def with_resources(
     """
     cores, memory = cpu_count(only_physical_cores=True), _available_memory()
     tasks = _tasks_at_once(settings, sites)
+    probes = {
+        (each.model, each.image) for each in variants_of(settings).values() if not learner_of(each.model).in_rounds
+    }
+    process_bytes = _PROCESS_BYTES + cases * _CELL_BYTES * sum(model.grid**2 for model, _ in probes)
     threads = settings.run.threads or threads or max(1, cores // min(tasks, _ARMS_AT_ONCE))
     if gpus := _of_one_precision(find_gpus(settings.run.device), settings.train.precision):
         places = _places_on(gpus, gpu_bytes(settings, cases))
-        wanted = min(cores, len(places), int(memory // _PROCESS_BYTES))
+        wanted = min(cores, len(places), int(memory // process_bytes))
     else:
-        places, wanted = ["cpu"], min(cores // threads, int(min(memory, _MEMORY_BUDGET) // _PROCESS_BYTES))
+        places, wanted = ["cpu"], min(cores // threads, int(min(memory, _MEMORY_BUDGET) // process_bytes))
     processes = settings.run.processes or max(1, min(wanted, tasks, sites + 1))
     devices = tuple(places[process % len(places)] for process in range(processes))
     for gpu in gpus:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import hashlib
 from functools import partial
 from typing import Self
 
@@ -79,14 +78,17 @@ class LinearProbe(Backbone):
 
     def features(self, inputs: torch.Tensor) -> torch.Tensor:
         """Return (N, channels x grid x grid) for the normalised `inputs` (N, 3, H, W)."""
-        return self._pooled(self._central_map(inputs)[0])
+        return functional.adaptive_avg_pool2d(self._central_map(inputs)[0], self.head.grid).flatten(1).float()
 
     def cell_contributions(self, inputs: torch.Tensor) -> torch.Tensor:
         """Return the exact heat map of `inputs`, which `grad_cam` gives in place of its own estimate."""
-        found, margin = self._central_map(inputs)
-        cells = self.head.contributions(self._pooled(found))
-        if not margin:
+        return self.placed(self.head.contributions(self.features(inputs)), inputs)
+
+    def placed(self, cells: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
+        """Return the head's contributions in `cells` as maps of whole images like `inputs`, with no heat at the rim."""
+        if self._centre == 1:
             return cells
+        found, margin = self._central_map(inputs[:1])
         return functional.pad(functional.interpolate(cells, found.shape[-2:], mode="bilinear"), [margin] * 4)
 
     def _central_map(self, inputs: torch.Tensor) -> tuple[torch.Tensor, int]:
@@ -95,18 +97,6 @@ class LinearProbe(Backbone):
         side = min(found.shape[-2:])
         margin = min(round(side * (1 - self._centre) / 2), (side - 1) // 2)
         return functional.pad(found, [-margin] * 4), margin
-
-    def _pooled(self, found: torch.Tensor) -> torch.Tensor:
-        return functional.adaptive_avg_pool2d(found, self.head.grid).flatten(1).float()
-
-    def fingerprint(self) -> str:
-        """Equal for probes that give the same features, whatever their heads."""
-        digest = hashlib.blake2b(
-            repr((self.encoder, self._layer, self.head.grid, self._centre, self.normalisation)).encode()
-        )
-        for tensor in self.encoder.state_dict().values():
-            digest.update(tensor.cpu().numpy().tobytes())
-        return digest.hexdigest()
 
 
 def _converted(encoder: Backbone, tensors: Tensors) -> Tensors:

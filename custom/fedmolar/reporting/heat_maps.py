@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -14,12 +15,17 @@ from fedmolar.data.images.preprocessing import preprocess
 from fedmolar.data.images.reading import read_image
 from fedmolar.errors import InputError
 from fedmolar.imports import is_import_path
+from fedmolar.models.architecture import Architecture
 from fedmolar.models.backbone import Backbone
 from fedmolar.models.linear_probe import LinearProbe
-from fedmolar.models.model_file import ModelInfo
+from fedmolar.models.model_file import ModelInfo, read_weights
+from fedmolar.models.tensor_files import DamagedFile, load_arrays
 from fedmolar.progress import counted, warn
+from fedmolar.protocol.tasks import encoder_id
 from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.model_files import load_model
+from fedmolar.runs.records import features_file
+from fedmolar.runs.tables import case_place
 from fedmolar.settings.schema import ImageSettings
 from fedmolar.training.hardware import choose_device
 from fedmolar.training.scoring import BATCH_SIZE, features
@@ -125,26 +131,50 @@ class _Images:
         self.side = min(settings.size, _LARGEST_TILE)
         self.boxes = boxes = np.array(self.cases[_BOX].apply(pd.to_numeric, errors="coerce"), float).reshape(-1, 4)
         boxes[~((boxes >= 0) & (boxes <= 1)).all(axis=1) | (boxes[:, 2:] <= boxes[:, :2]).any(axis=1)] = np.nan
-        self._features: dict[str, torch.Tensor] = {}
+        self._run, self._probes = run, dict[str, tuple[LinearProbe, torch.Tensor]]()
         self._randomised: dict[str, Backbone] = {}
 
     def maps(
-        self, network: Backbone, design: str, rows: np.ndarray, units: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The maps of the `units` for the images in `rows`, and the first few again with random weights."""
+        self, path: Path, info: ModelInfo, device: str, rows: np.ndarray, units: np.ndarray
+    ) -> tuple[Backbone, np.ndarray, np.ndarray]:
+        """A file's network, its maps of the `units` for the images in `rows`, and the first few with random weights."""
         few = slice(_RANDOMISED_CASES)
-        if isinstance(network, LinearProbe):
-            if (encoder := network.fingerprint()) not in self._features:
-                self._features[encoder] = torch.from_numpy(features(network, self.pixels))
-            seen, chosen = self._features[encoder][rows].to(network.device), (range(len(rows)), units.tolist())
+        if info.design and info.design.layer is not None:
+            probe, seen = self._probe(path, info, info.design, device)
+            example, chosen = probe.prepare(self.pixels[:1]), (range(len(rows)), units.tolist())
             learned, chance = (
-                as_heat(head.contributions(seen)[chosen], (self.side, self.side))
-                for head in (network.head, network.head.randomised())
+                as_heat(probe.placed(head.contributions(seen[rows]), example)[chosen], (self.side, self.side))
+                for head in (probe.head, probe.head.randomised())
             )
-            return learned, chance[few]
-        if design not in self._randomised:
+            return probe, learned, chance[few]
+        network = load_model(path, info.architecture, device).network
+        if (design := repr(info.design)) not in self._randomised:
             self._randomised[design] = randomised(network)
-        return self._grad_cam(network, rows, units), self._grad_cam(self._randomised[design], rows[few], units[few])
+        chance = self._grad_cam(self._randomised[design], rows[few], units[few])
+        return network, self._grad_cam(network, rows, units), chance
+
+    def _probe(
+        self, path: Path, info: ModelInfo, design: Architecture, device: str
+    ) -> tuple[LinearProbe, torch.Tensor]:
+        """The file's head on its encoder, which is built once, and the images' features: the run's, if it kept them."""
+        weights, run = read_weights(path), self._run.info
+        if (encoder := encoder_id(design, weights)) not in self._probes:
+            probe = cast(LinearProbe, load_model(path, info.architecture, device).network)
+            folder = Path(run.settings.run.cache or self._run.folder.features)
+            try:
+                files = {
+                    site: features_file(folder, encoder, info.image, own.data_hash) for site, own in run.sites.items()
+                }
+                kept = {site: load_arrays(file)["features"] for site, file in files.items()}
+                seen = np.array(
+                    [kept[site][case_place(case)] for site, case in self.cases[["site", "case"]].to_numpy()]
+                )
+            except (OSError, DamagedFile):
+                seen = features(probe, self.pixels)
+            self._probes[encoder] = probe, torch.from_numpy(seen).to(device)
+        head = self._probes[encoder][0].head
+        head.load_state_dict({name: torch.tensor(weights[f"head.{name}"]) for name in head.state_dict()})
+        return self._probes[encoder]
 
     def _grad_cam(self, network: Backbone, rows: np.ndarray, units: np.ndarray) -> np.ndarray:
         batches = (slice(start, start + BATCH_SIZE) for start in range(0, len(rows), BATCH_SIZE))
@@ -164,8 +194,7 @@ def _explain(
     for site, path in own.items():
         scored = (calls >= 0) & (sites == site if site else ~np.isin(sites, list(filter(None, own))))
         if len(rows := np.flatnonzero(scored)):
-            network = load_model(path, files[path].architecture, device).network
-            heat, chance = images.maps(network, repr(files[path].design), rows, calls[rows])
+            network, heat, chance = images.maps(path, files[path], device, rows, calls[rows])
             checked = slice(-(-_RANDOMISED_CASES // len(own)))
             parts.append((rows, heat, rows[checked], heat[checked], chance[checked]))
     if not parts:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import lru_cache
 from typing import Any
 
 import pandas as pd
 
-from fedmolar.models.model_file import ModelInfo, save_model, write_model
+from fedmolar.models.model_file import ModelInfo, encoder_file, save_model, write_model
+from fedmolar.models.tensor_files import save_arrays
 from fedmolar.progress import counted
 from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.runs.records import Records, Result
@@ -87,7 +87,8 @@ def _decision(evidence: TrainingEvidence | None, model: str, bounded: bool) -> d
 def _write_models(
     records: Records, results: Sequence[Result], evidence: Sequence[TrainingEvidence], target: RunFolder, info: RunInfo
 ) -> None:
-    read_encoder = lru_cache(maxsize=1)(records.read_encoder)
+    for encoder in {result.encoder for result in results if result.encoder and records.has_model(result.training)}:
+        save_arrays(encoder_file(target.models, encoder), records.read_encoder(encoder))
     scored = {(each.variant, each.fold, each.seed): each for each in evidence}
     for result in counted("Writing model files", results):
         training = result.training
@@ -114,5 +115,4 @@ def _write_models(
             if result.has_site_models and site is None:
                 note = notes(described.note, _FOR_NEW_SITES)
                 described = described.model_copy(update={"at_home": None, "note": note})
-            encoder = read_encoder(result.encoder) if result.encoder else {}
-            save_model(target.models, encoder | weights, described)
+            save_model(target.models, weights, described, result.encoder)

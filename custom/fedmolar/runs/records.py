@@ -8,7 +8,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from fedmolar.data.fingerprint import digest
 from fedmolar.data.images.appearance import Appearance
+from fedmolar.data.images.preprocessing import PREPROCESSING_VERSION
 from fedmolar.errors import InputError
 from fedmolar.models.architecture import Architecture
 from fedmolar.models.model_file import Origin
@@ -130,6 +132,20 @@ class Records:
     def read_cases(self) -> dict[str, CaseList]:
         """Return the cases that each site has listed."""
         return {site: CaseList.model_validate(own) for site, own in read_json(self.folder / "cases.json").items()}
+
+
+def features_file(folder: Path, encoder: str, image: ImageSettings, data_hash: str, one_by_one: bool = False) -> Path:
+    """Return where `folder` keeps the features of one site's cases.
+
+    Args:
+        folder: A run's `features`, or a cache.
+        encoder: The id of their encoder.
+        image: How the images were prepared.
+        data_hash: The site's.
+        one_by_one: Whether each image was encoded by itself.
+    """
+    manner = ["one image at a time"] * one_by_one
+    return folder / f"{digest([encoder, PREPROCESSING_VERSION, image.model_dump(), data_hash, *manner])}.safetensors"
 
 
 def _read_result(path: Path) -> Result:

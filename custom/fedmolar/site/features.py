@@ -8,15 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from fedmolar.data.fingerprint import digest
-from fedmolar.data.images.preprocessing import PREPROCESSING_VERSION
 from fedmolar.imports import slow_imports
 from fedmolar.models.tensor_files import DamagedFile, load_arrays, save_arrays
 from fedmolar.protocol.envelopes import SendableError
 from fedmolar.protocol.plan import Training
 from fedmolar.protocol.tasks import Encode, ModelReply, encoder_id
 from fedmolar.runs.folder import RunFolder
-from fedmolar.runs.records import Records
+from fedmolar.runs.records import Records, features_file
 from fedmolar.site.context import Order, SiteContext
 from fedmolar.site.sharing import Outgoing
 
@@ -54,15 +52,10 @@ class FeatureStore:
     def file(self, site: str, training: Training, encoder: str) -> Path:
         """Return where they are kept."""
         context = self._context
-        images = [
-            PREPROCESSING_VERSION,
-            context.plan.settings_of(training).image.model_dump(),
-            context.data(site).data_hash,
-        ]
-        manner = ["one image at a time"] if context.hides_training_cases else []
         in_run = context.simulated and not context.policy.cache and context.plan.folder
         folder = RunFolder(Path(in_run)).features if in_run else context.cache_folder
-        return folder / f"{digest([encoder, *images, *manner])}.safetensors"
+        image, data_hash = context.plan.settings_of(training).image, context.data(site).data_hash
+        return features_file(folder, encoder, image, data_hash, one_by_one=context.hides_training_cases)
 
 
 def encode(order: Order[Encode]) -> Outgoing:

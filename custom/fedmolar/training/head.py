@@ -9,12 +9,12 @@ column for each. What sites see acts on the raw features.
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, cg
 from scipy.special import expit, log_softmax, softmax
 
@@ -23,7 +23,9 @@ from fedmolar.models.tensor_files import Arrays
 
 # The largest gradient entry at which L-BFGS stops: enough to rank the penalties, and then for the final head.
 _ROUGH, _FINE = 1e-5, 1e-8
-_MEMORY, _MOST_EVALUATIONS = 30, 2000
+_MEMORY, _MOST_EVALUATIONS = 80, 2000
+_FIRST_STEP, _SUFFICIENT = 0.1, 1e-4  # Its length; the share of its promised gain that a step must bring (Armijo).
+_LAST_DIGITS = 1e-15  # Short of the fine tolerance, a gain may be too small for float64 to show.
 _CONSTANT = 1e-12  # A variance below this share of the mean square is rounding.
 _CHUNK_ROWS = 16
 _SETTLED = 1e-6  # A deviation's last step, in logits. The next would be thousands of times smaller.
@@ -150,7 +152,7 @@ def fit_head(
     solution = zero_head(len(scaling.center), classes)
     for place, penalty in enumerate(penalties):
         if f"solution/{place}" not in path:
-            solution = _minimise(sums, scaling, penalty, solution, _ROUGH)
+            solution = _minimise(sums, scaling, penalty, solution, _ROUGH, path)
             path[f"validation/{place}"] = sums.validation_sums(scaling.raw_head(solution), scaling, penalty)
             path[f"solution/{place}"] = solution
             after_penalty()
@@ -158,24 +160,60 @@ def fit_head(
     losses, cases = np.transpose([path[f"validation/{place}"] for place in range(len(penalties))])
     validated = bool(cases.min() > 0)
     best = int(np.argmin(losses)) if validated else (len(penalties) - 1) // 2
-    solution = _minimise(sums, scaling, penalties[best], path[f"solution/{best}"], _FINE)
+    solution = _minimise(sums, scaling, penalties[best], path[f"solution/{best}"], _FINE, path)
     return FittedHead(scaling.raw_head(solution), scaling, penalties[best], validated)
 
 
-def _minimise(sums: CaseSums, scaling: Scaling, penalty: float, start: np.ndarray, tolerance: float) -> np.ndarray:
-    def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        head = flat.reshape(start.shape)
-        mean = sums.training_sums(scaling.raw_head(head), scaling, penalty) / scaling.cases
-        weights = np.append(head[:-1], 0 * head[-1])
-        gradient = scaling.standardised_gradient(mean[1:].reshape(head.shape)).ravel()
-        return mean[0] + penalty / 2 * (weights @ weights), gradient + penalty * weights
+def _minimise(
+    sums: CaseSums, scaling: Scaling, penalty: float, start: np.ndarray, tolerance: float, path: Arrays
+) -> np.ndarray:
+    """By L-BFGS, whose memory stays in `path`.
 
-    options = {"gtol": tolerance, "ftol": 0, "maxcor": _MEMORY, "maxfun": _MOST_EVALUATIONS}
-    found = minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", options=options)
-    # Short of the fine tolerance, the loss may stop falling because float64 has no more digits.
-    if np.abs(found.jac).max() > _ROUGH:
+    That tells how the loss is curved, which holds for the next penalty too. So this needs half the evaluations of
+    SciPy's, which forgets, and each of them is an exchange with every site.
+    """
+    ridge = penalty * np.append(np.ones_like(start[:-1]), 0 * start[-1])
+
+    def objective(head: np.ndarray) -> tuple[float, np.ndarray]:
+        mean = sums.training_sums(scaling.raw_head(head.reshape(start.shape)), scaling, penalty) / scaling.cases
+        gradient = scaling.standardised_gradient(mean[1:].reshape(start.shape)).ravel()
+        return mean[0] + head @ (ridge * head) / 2, gradient + ridge * head
+
+    memory = deque(((step, change + ridge * step) for step, change in path.get("memory", ())), _MEMORY)
+    head, length = start.ravel(), 1.0
+    loss, gradient = objective(head)
+    for _ in range(_MOST_EVALUATIONS):
+        if np.abs(gradient).max() <= tolerance:
+            break
+        step = length * _direction(gradient, memory)
+        (new_loss, new_gradient), promised = objective(head + step), -gradient @ step
+        if step @ (new_gradient - gradient) > 0:  # The loss is convex, so only rounding can fail this.
+            memory.append((step, new_gradient - gradient))
+        if new_loss <= loss - _SUFFICIENT * promised:
+            head, loss, gradient, length = head + step, new_loss, new_gradient, 1
+        elif promised < _LAST_DIGITS:
+            break
+        else:
+            length /= 2
+    if not np.abs(gradient).max() <= _ROUGH:
         raise RunFailed(f"The head did not converge with the penalty {penalty:g}. Raise strategy.penalties.")
-    return found.x.reshape(start.shape)
+    path["memory"] = np.array([(step, change - ridge * step) for step, change in memory])
+    return head.reshape(start.shape)
+
+
+def _direction(gradient: np.ndarray, memory: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """The two-loop recursion (Nocedal, 1980), over earlier steps and the changes of the gradient along them."""
+    if not memory:
+        return -_FIRST_STEP * gradient / np.linalg.norm(gradient)
+    direction, shares = -gradient, []
+    for step, change in reversed(memory):
+        shares.append(step @ direction / (step @ change))
+        direction -= shares[-1] * change
+    step, change = memory[-1]
+    direction *= step @ change / (change @ change)
+    for step, change in memory:
+        direction += (shares.pop() - change @ direction / (step @ change)) * step
+    return direction
 
 
 class Deviation:
