@@ -104,7 +104,7 @@ def submit(hosts, out, *more, **settings):
 
 def test_the_tutorial_waits_for_approvals_and_gives_everyone_the_model_and_the_result(hosts, cli):
     assert "Connected sites: clinic-a, clinic-b, clinic-c." in hosts.run(STATUS)
-    assert "three sites of this size" in hosts.first_check and "No study is waiting" in hosts.first_check
+    assert "sites of this size" in hosts.first_check and "No study is waiting" in hosts.first_check
     submitting = hosts.begin(SUBMIT)
 
     def code():

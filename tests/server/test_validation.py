@@ -97,14 +97,14 @@ def test_every_level_gives_the_counts_of_predict_and_sends_no_more_than_it_allow
     assert len(found.table("comparisons"))
 
 
-@pytest.mark.parametrize("small", [SITES[1:], SITES])
-def test_a_site_with_too_few_cases_of_a_class_sends_no_counts(hospitals, files, small):
-    for site in small:
-        hospitals.set_policy(site, min_cases=500)
+def test_a_site_with_too_few_cases_of_a_class_sends_no_counts(hospitals, files):
+    hospitals.set_policy("site-2", min_cases=500)
     found = results(hospitals, validation(files), files)
     assert "true_positives" not in json.dumps(sent(hospitals, "site-2"))
     assert found.metrics.query("site == 'site-2'")["note"].str.contains("withheld").tolist() == [True, True]
-    assert "There are no results from" in found.report.read_text()
+    assert "Left out of these results: site-2" in found.report.read_text()
+    hospitals.set_policy("site-1", min_cases=500)
+    assert "can give no result" in conduct(hospitals, validation(files).model_copy(update={"id": "other"}), files)
 
 
 @pytest.mark.parametrize("model", ["fedavg", "fedprox"])

@@ -134,7 +134,7 @@ def test_an_encoder_that_fails_for_some_images_gives_no_sign_of_it(hospitals):
 def test_each_image_is_encoded_alone_even_if_a_plain_study_has_left_its_features(hospitals, monkeypatch):
     batches, features = [], LinearProbe.features
     monkeypatch.setattr(LinearProbe, "features", lambda probe, x: batches.append(len(x)) or features(probe, x))
-    assert hospitals.conduct(study(SITES[:1], id="plain", **FROZEN, arms=["local"])) is None
+    assert hospitals.conduct(study(SITES[:1], id="plain", **FROZEN, arms=["local"], split__fold="none")) is None
     assert max(batches) > 1
     images = sum(batches)
     batches.clear()
@@ -153,7 +153,7 @@ def without_a_training_patient(manifest, plan):
 def test_but_for_its_noisy_sums_a_site_says_the_same_without_a_training_patient(tmp_path, manifests):
     plan = study(**PRIVATE, federation__sharing="histograms"), study(id="cases", **PRIVATE)
     fewer = manifests | {"site-1": without_a_training_patient(manifests["site-1"], plan[0])}
-    both = [Hospitals(tmp_path / name, data, sharing="cases") for name, data in (("a", manifests), ("b", fewer))]
+    both = [Hospitals(tmp_path / name, data, sharing="cases", min_cases=0) for name, data in (("a", manifests), ("b", fewer))]
     for one in plan:
         assert both[0].conduct(one) is None
         both[1].start_job(one)

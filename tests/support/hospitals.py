@@ -90,6 +90,7 @@ class Hospitals:
         with pytest.MonkeyPatch.context() as patch:
             if not reports:
                 patch.setitem(HANDLERS, (WriteOwnReport, None), HANDLERS[Propose, None])
+                patch.setattr("fedmolar.reporting.completion.preview", lambda *_: ("", None))
             return conduct_study(plan, self.run, self.federation, Progress(self.run, info), files)
 
     def connect(self, *_):

@@ -80,8 +80,7 @@ def _conduct(roster: Roster) -> None:
         if not plan.bounded and any(site.sharing != "cases" for site in roster.sites.values()):
             write_json(roster.run.path / "shared.json", _gather_summaries(roster))
         if not progress.info.simulated:
-            progress.say("Each site is writing its own report.")
-            roster.at_once(partial(_ask_for_report, roster), list(roster.sites))
+            _deliver(roster)
     with progress.updating() as info:
         info.seconds["training"] = info.seconds.get("training", 0) + time.monotonic() - started
     write_json(roster.records.completion_mark, {"trainings": roster.finished})
@@ -141,8 +140,12 @@ def _gather_summaries(roster: Roster) -> dict[str, dict[str, Any]]:
     return shared | pooled_summaries(roster, pool)
 
 
-def _ask_for_report(roster: Roster, site: str) -> None:
-    try:
-        roster.ask(WriteOwnReport(cautions=roster.progress.info.cautions), [site])
-    except SiteFailure as failure:
-        roster.report(failure, "It has no report of its own.")
+def _deliver(roster: Roster) -> None:
+    from fedmolar.reporting.completion import preview
+
+    roster.progress.say("Each site is getting the result, and writing its own report.")
+    result, model = preview(roster.run, roster.progress.info)
+    request = WriteOwnReport(result=result, model=model, cautions=roster.progress.info.cautions)
+    for outcome in roster.ask_each(request, list(roster.sites), tolerant=True).values():
+        if isinstance(outcome, SiteFailure):
+            roster.report(outcome, "It has no report of its own.")

@@ -97,7 +97,7 @@ def sum_placements(order: Order[SumPlacements]) -> Outgoing:
 
 
 def write_own_report(order: Order[WriteOwnReport]) -> Outgoing:
-    """Write the run folder of the site of `order`. Its copy of each model is calibrated on the site's own cases."""
+    """Write the run folder of the site of `order`: the study's model and result, and a report on its own cases."""
     from fedmolar.reporting.completion import complete_run
 
     context, site = order.context, order.site
@@ -110,12 +110,14 @@ def write_own_report(order: Order[WriteOwnReport]) -> Outgoing:
     hardware = cost.model_dump(include={"device", "precision", "threads"}) if cost else {}
     info.sites = {site: SiteInfo.of(description).model_copy(update=hardware)}
     info.notes = [f"This is the own report of {site}. It rests on that site's cases alone."]
-    info.models, info.cautions = list(context.plan.models), order.request.cautions
+    told = f"The whole study's result, from the server: {order.request.result} All below is about {site} alone."
+    info.models, info.cautions = list(context.plan.models), [told, *order.request.cautions]
     record_checks(run, info, context.snapshot)
     info.reference_standards = [each.model_copy(update={"sites": ()}) for each in info.reference_standards]
     policy = context.policy
     keep_learning_curve(context, run)
-    complete_run(run, run, info, split_table(context.snapshot), policy.allow_imports, device=policy.device)
+    split = split_table(context.snapshot)
+    complete_run(run, run, info, split, policy.allow_imports, device=policy.device, model=order.request.model)
     return Outgoing(Reply())
 
 
