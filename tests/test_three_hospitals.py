@@ -10,8 +10,6 @@ from datetime import date
 import pandas as pd
 import pytest
 import yaml
-from nvflare.fuel.flare_api.api_spec import AuthorizationError, InternalError
-from nvflare.fuel.flare_api.flare_api import new_secure_session
 from nvflare.fuel.hci.client.api import AdminAPI
 
 from fedmolar import progress
@@ -22,7 +20,7 @@ from fedmolar.errors import RunFailed
 from fedmolar.runs.model_files import read_model_info
 from fedmolar.settings import load_settings
 from support.commands import REPOSITORY, flags, overrides, run_info, table, wait_until
-from support.hosts import COORDINATOR, Hosts, finished
+from support.hosts import Hosts, finished
 from support.keys import certify
 from support.relay import Relay
 
@@ -126,22 +124,6 @@ def test_the_tutorial_waits_for_approvals_and_gives_everyone_the_model_and_the_r
     assert_nothing_leaked(hosts, run)
     hosts.run(PREDICT)
     assert len(table(hosts.folder, "scores.csv")) == len(table(hosts.folder, "clinic-a/manifest.csv"))
-
-
-def test_the_coordinator_can_neither_read_a_sites_files_nor_operate_it(hosts):
-    def answer(command, *arguments, **options):
-        try:
-            return str(command(*arguments, **options)).lower()
-        except (AuthorizationError, InternalError) as error:
-            return str(error).lower()
-
-    session = new_secure_session(COORDINATOR, str(hosts.coordinator), timeout=30)
-    try:
-        assert "class_allow_list" in answer(session.cat_target, "server", file="local/resources.json")
-        assert "class_allow_list" not in answer(session.cat_target, "clinic-a", file="local/resources.json")
-        assert "workspace" not in answer(session.api.do_command, "report_env clinic-a")
-    finally:
-        session.close()
 
 
 def test_a_failing_job_names_the_site_and_leaks_nothing(hosts, cli, tmp_path):

@@ -8,13 +8,13 @@ import pytest
 
 from fedmolar.api.finalize import finalize_study
 from fedmolar.api.forecast import forecast_study
-from fedmolar.reporting.completion import complete_run
-from fedmolar.runs.folder import RunFolder
-from fedmolar.settings import load_settings
 from fedmolar.api.submit import submit_study
 from fedmolar.dental.phantoms import write_cohort
 from fedmolar.errors import InputError, RunFailed
+from fedmolar.reporting.completion import complete_run
+from fedmolar.runs.folder import RunFolder
 from fedmolar.runs.model_files import read_model_info
+from fedmolar.settings import load_settings
 from fedmolar.settings.schema import PhantomSettings
 from support.commands import run_info
 from support.hospitals import Hospitals, study
@@ -107,7 +107,9 @@ def test_resuming_keeps_a_studys_own_settings_and_its_folders_have_its_name(hosp
         (["--cases", "100,many"], "one whole number for each site"),
     ],
 )
-def test_rough_sizes_that_can_give_no_result_are_refused_before_any_site_is_asked(hospitals, cli, tmp_path, more, words):
+def test_rough_sizes_that_can_give_no_result_are_refused_before_any_site_is_asked(
+    hospitals, cli, tmp_path, more, words
+):
     outcome = cli("submit", tmp_path, "--out", tmp_path / "run", *more)
     assert (outcome.code, words in outcome.err, hospitals.jobs, (tmp_path / "run").exists()) == (2, True, 0, False)
 

@@ -153,7 +153,10 @@ def without_a_training_patient(manifest, plan):
 def test_but_for_its_noisy_sums_a_site_says_the_same_without_a_training_patient(tmp_path, manifests):
     plan = study(**PRIVATE, federation__sharing="histograms"), study(id="cases", **PRIVATE)
     fewer = manifests | {"site-1": without_a_training_patient(manifests["site-1"], plan[0])}
-    both = [Hospitals(tmp_path / name, data, sharing="cases", min_cases=0) for name, data in (("a", manifests), ("b", fewer))]
+    both = [
+        Hospitals(tmp_path / name, data, sharing="cases", min_cases=0)
+        for name, data in (("a", manifests), ("b", fewer))
+    ]
     for one in plan:
         assert both[0].conduct(one) is None
         both[1].start_job(one)

@@ -81,7 +81,7 @@ class Hosts:
         file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | changes))
 
     def records(self, name):
-        return self.kits / f"{name}-data"
+        return self.kits / "fedmolar-data" / name
 
 
 def finished(process):

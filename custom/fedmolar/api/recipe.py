@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import uuid
 from collections.abc import Sequence
 from os import fspath
 from pathlib import Path
@@ -13,15 +12,13 @@ import yaml
 from fedmolar.api.arguments import AnyPath, Changes, Paths, as_manifests
 from fedmolar.api.preflight import check_settings, with_absolute_paths
 from fedmolar.api.resources import with_resources
-from fedmolar.api.submit import without_pooling
-from fedmolar.dental.phantoms import cohort_size, site_names, write_cohort
+from fedmolar.api.submit import study_id, without_pooling
+from fedmolar.dental.phantoms import cohort_size, site_names
 from fedmolar.dental.study_data import load_data
-from fedmolar.deploy.loopback import trial_project
+from fedmolar.deploy.loopback import own_policy, trial_project, write_site_data
 from fedmolar.flare.recipe import PlannedRecipe
-from fedmolar.imports import is_import_path
 from fedmolar.progress import showing
 from fedmolar.protocol.plan import StudyPlan
-from fedmolar.runs.tables import known_columns
 from fedmolar.settings import load_settings
 from fedmolar.site.policy import SITE_FILE
 from fedmolar_analysis.files import write_text
@@ -61,7 +58,7 @@ class StudyRecipe(PlannedRecipe):
         """Return the study for sites that each hold only their own data, and so have no centralized arm."""
         with showing():
             settings = without_pooling(self._study.settings)
-        plan = StudyPlan(id=uuid.uuid4().hex, sites=self._study.sites, settings=settings)
+        plan = StudyPlan(id=study_id(self.name), sites=self._study.sites, settings=settings)
         plan.check()
         return plan
 
@@ -72,17 +69,7 @@ class StudyRecipe(PlannedRecipe):
     def write_site_files(self, site: str, folder: Path) -> None:
         """Write the cases and policy of `site` into `folder`. They are the caller's own, so it allows all."""
         settings = self._study.settings
-        if data := self._data:
-            own = known_columns(data.sites[site].cases, settings.analysis)
-            named = own.assign(label=[data.classes[label] for label in own["label"]])
-            write_text(folder / "data" / "manifest.csv", named.to_csv(index=False))
-        else:
-            write_cohort(folder / "data", settings.phantoms, only=[site])
-        names = {name for each in self._study.variants.values() for name in (each.model.name, *each.arms)}
-        policy = settings.run.model_dump(exclude={"processes"}) | {
-            "manifest": "data/manifest.csv",
-            "sharing": "cases",
-            "share_local_models": True,
-            "allow_imports": sorted(filter(is_import_path, names)),
-        }
+        write_site_data(folder / "data", site, self._data or settings.phantoms, settings.analysis.subgroups)
+        allowed = {"sharing": "cases", "share_local_models": True, "require_approval": False, "allow_unbounded": True}
+        policy = own_policy(settings) | allowed | {"manifest": "data/manifest.csv"}
         write_text(folder / SITE_FILE.name, yaml.safe_dump(policy))

@@ -13,8 +13,7 @@ from fedmolar.api.submit import conduct_at_sites
 from fedmolar.data.fingerprint import arrays_hash
 from fedmolar.dental.classes import task_of
 from fedmolar.dental.study_data import load_data
-from fedmolar.deploy.admin import Setback
-from fedmolar.errors import InputError, RunFailed, RunInterrupted
+from fedmolar.errors import InputError, RunInterrupted
 from fedmolar.inference.suitability import refuse_other_recipes, refuse_other_views, validation_cautions
 from fedmolar.models.model_file import read_weights
 from fedmolar.progress import showing, warn
@@ -89,7 +88,7 @@ def validate(
         found = _unfinished(run, list(files.values()), at_sites=kit is not None)
         chosen = _for_models(load_settings(overrides=settings), files, _SETTINGS_AT_SITES if kit else _SETTINGS_HERE)
         info = new_run_info(chosen, simulated=kit is None)
-        info.models, info.deployment = list(files.values()), found and found.deployment
+        info.models, info.deployment = list(files.values()), found.deployment if found else None
         info.allow_training_images = allow_training_images
         by_name = {model.file_name: path for path, model in files.items()}
         try:
@@ -97,9 +96,7 @@ def validate(
                 _validate_here(run, found, info, by_name, as_manifests(manifest), allowed)
             else:
                 conduct_at_sites(as_path(kit), run, found, info, _as_list(sites), by_name)
-        except Setback as setback:  # These two advise --resume, which a validation does not need.
-            raise RunFailed(f"{setback.cause} Repeat the command.") from setback
-        except RunInterrupted:
+        except RunInterrupted:  # That advises --resume, which a validation does not need.
             raise KeyboardInterrupt from None
         results = Results(run.path)
         for caution in results.cautions:

@@ -37,6 +37,7 @@ _COMMAND_SECONDS = 15
 _CLOSING_SECONDS = 45
 _DOWNLOAD_SILENCE_SECONDS = 90  # NVFlare's own 5 s are too few for the first megabyte on a slow link.
 _DOWNLOAD_ATTEMPTS, _LISTED_JOBS = 3, 10
+_REPEAT = "repeat the command, with --resume unless it is a validation"
 _WAITING = (RunStatus.SUBMITTED, RunStatus.APPROVED)
 _UNFINISHED = (*_WAITING, RunStatus.DISPATCHED, RunStatus.RUNNING)
 _REFUSALS = (api_spec.AuthorizationError, api_spec.InvalidJobDefinition, api_spec.JobNotFound)
@@ -54,15 +55,7 @@ logging.getLogger("nvflare.fuel.f3.streaming.byte_receiver").addFilter(
 )
 
 
-class Setback(RunFailed):
-    """A failure that `--resume` gets over. A command that has no such flag reports the `cause` alone."""
-
-    def __init__(self, cause: str, how_to_resume: str) -> None:
-        super().__init__(f"{cause} {how_to_resume}")
-        self.cause = cause
-
-
-class ContactLost(Setback):
+class ContactLost(RunFailed):
     """The server, or the way to it, failed. That says nothing against the job."""
 
 
@@ -144,9 +137,7 @@ class Admin:
         while True:
             state, meta = self._ask(partial(_look_up, job_id=job_id))
             if state is JobState.LOST:
-                raise Setback(
-                    f"The server was restarted, or job {job_id} deleted.", "Repeat the command with --resume to go on."
-                )
+                raise RunFailed(f"The server was restarted, or job {job_id} deleted. To go on, {_REPEAT}.")
             status = RunStatus(meta[JobMetaKey.STATUS])
             if state is JobState.FINISHED:
                 details = [status.value, *meta.get(JobMetaKey.JOB_DEPLOY_DETAIL, [])]
@@ -182,8 +173,8 @@ class Admin:
                 say(f"The download of the results failed ({outcome}). Trying again.")
                 time.sleep(_RETRY_SECONDS)
         raise ContactLost(
-            f"The results of job {job_id} could not be downloaded in {_DOWNLOAD_ATTEMPTS} attempts ({outcome}).",
-            "They stay on the server: repeat the command with --resume to fetch them.",
+            f"The results of job {job_id} could not be downloaded in {_DOWNLOAD_ATTEMPTS} attempts ({outcome}). "
+            f"They stay on the server: to fetch them, {_REPEAT}."
         )
 
     def _ask(self, command: Callable[[Session], _Answer]) -> _Answer:
@@ -202,8 +193,8 @@ class Admin:
                     say(f"No answer from the server. Trying again for {self._patience} s.")
                 elif time.monotonic() - failed_at > self._patience:
                     raise ContactLost(
-                        f"The server gave no answer for {self._patience} s ({_cause(error)}).",
-                        "A job that is running goes on: repeat the command with --resume to follow it again.",
+                        f"The server gave no answer for {self._patience} s ({_cause(error)}). "
+                        f"A job that is running goes on: to follow it again, {_REPEAT}."
                     ) from error
                 time.sleep(_RETRY_SECONDS)
         if failed_at is not None:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 import socket
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
@@ -25,6 +27,7 @@ from fedmolar.site.policy import SITE_FILE
 from fedmolar_analysis.files import safe_name, write_text
 
 _START_SECONDS = 120
+_SITE_COLUMNS = re.compile(r"image|site|patient|split|source|crop_recipe|roi_\w+")
 
 
 class LoopbackFederation:
@@ -120,13 +123,13 @@ def trial_project(sites: list[str], admin: str = "coordinator@example.org") -> d
     return yaml.safe_load(template("project.yml")) | {"participants": participants}
 
 
-def write_site_data(folder: Path, site: str, data: Snapshot | PhantomSettings) -> Path:
-    """Write the manifest of one `site` of `data` into `folder`, and return it. A user's images stay where they are."""
+def write_site_data(folder: Path, site: str, data: Snapshot | PhantomSettings, columns: Sequence[str] = ()) -> Path:
+    """Write the manifest of one `site` of `data` into `folder`, with the user's own `columns`, and return its path."""
     if isinstance(data, PhantomSettings):
         return write_cohort(folder, data, only=[site])
     cases = data.sites[site].cases
     labels = cases["subclass"].where(cases["subclass"] != "", [data.classes[label] for label in cases["label"]])
-    kept = cases.filter(regex=r"^(image|site|patient|split|source|crop_recipe|roi_\w+)$").assign(label=labels)
+    kept = cases[[name for name in cases if _SITE_COLUMNS.fullmatch(name) or name in columns]].assign(label=labels)
     write_text(folder / "manifest.csv", kept.to_csv(index=False))
     return folder / "manifest.csv"
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import shutil
 import tempfile
 import time
-from pathlib import Path
 from collections.abc import Callable, Collection
 from importlib import import_module
+from pathlib import Path
 
 import pandas as pd
 
@@ -87,5 +87,7 @@ def preview(source: RunFolder, info: RunInfo) -> tuple[str, ModelInfo | None]:
         run.write_info(info)
         assemble(source, run, info)
         findings = RunData.read(run).findings
-        words = sentences(aucs_in_prose(findings), calls_in_prose(findings), claims(findings) and conclusion(findings, ()))
+        words = sentences(
+            aucs_in_prose(findings), calls_in_prose(findings), claims(findings) and conclusion(findings, ())
+        )
         return words, None if info.models else write_model_to_use(run)
