@@ -90,7 +90,7 @@ def test_a_site_answers_each_step_once_and_nothing_else(hospitals):
 
 
 def test_a_resumed_fit_costs_nothing_more(hospitals):
-    assert "lost its connection" in hospitals.conduct(study(**SECURE), failing_after(25))
+    assert "lost its connection" in hospitals.conduct(study(**SECURE), failing_after(31))
     assert (noisy_folder(hospitals) / "2.safetensors").exists()
     assert hospitals.conduct(study(**SECURE)) is None
     assert ledger(hospitals) == [MODEL]

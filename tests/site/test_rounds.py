@@ -57,7 +57,7 @@ def test_a_repeated_request_needs_fresh_keys_and_a_changed_one_is_refused(hospit
 def test_a_site_whose_sum_overflowed_answers_no_more(hospitals):
     """Or the server could find the site's own loss for any head, by scaling the head until the site refuses."""
     plan = study(**FROZEN, arms=["exact"], privacy__secure_sum=True)
-    assert "lost its connection" in hospitals.conduct(plan, failing_after(24))
+    assert "lost its connection" in hospitals.conduct(plan, failing_after(30))
     last = Envelope.unpack(hospitals.federation.exchanges("SumOverCases")[-1].sent)
     for scale in (1e30, 1):
         hospitals.start_job(plan)
@@ -93,7 +93,7 @@ def test_no_update_leaves_before_keys_are_agreed(hospitals, train):
 def test_secure_sums_lift_the_refusals_of_the_exact_arms(hospitals):
     for site in SITES:
         hospitals.set_policy(site, min_cases=1000)
-    settings = FROZEN | {"arms": ["exact", "exact_personal"], "strategy__penalties": [10]}
+    settings = FROZEN | {"arms": ["exact", "exact_personal"], "strategy__penalties": [10], "split__fold": "none"}
     assert "refuses the exact arms" in hospitals.conduct(study(id="plain", **settings))
     assert hospitals.conduct(study(**settings, privacy__secure_sum=True)) is None
     assert {array.dtype.name for e in hospitals.federation.log for array in e.answered.arrays.values()} == {"uint64"}

@@ -13,6 +13,7 @@ from pydantic import Field, model_validator
 from fedmolar.data.fingerprint import arrays_hash, digest
 from fedmolar.data.images.appearance import Appearance
 from fedmolar.models.architecture import Architecture
+from fedmolar.models.model_file import ModelInfo
 from fedmolar.models.tensor_files import Arrays
 from fedmolar.protocol.messages import CaseList, ComputeCost, Count, CurvePoint, Description, KeyOffer, Message, Scores
 from fedmolar.protocol.plan import Training
@@ -264,8 +265,10 @@ class SumPlacements(Request[PlacementsReply]):
 
 
 class WriteOwnReport(Request[Reply]):
-    """Write the site's own run folder, which stays there."""
+    """Write the site's own run folder, which stays there, with the study's `result` and its `model` to use."""
 
+    result: str = ""
+    model: ModelInfo | None = None
     cautions: list[str] = Field(default_factory=list)
 
 
