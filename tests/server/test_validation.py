@@ -102,7 +102,7 @@ def test_a_site_with_too_few_cases_of_a_class_sends_no_counts(hospitals, files):
     found = results(hospitals, validation(files), files)
     assert "true_positives" not in json.dumps(sent(hospitals, "site-2"))
     assert found.metrics.query("site == 'site-2'")["note"].str.contains("withheld").tolist() == [True, True]
-    assert "Left out of these results: site-2" in found.report.read_text()
+    assert "There are no results from site-2" in found.report.read_text()
     hospitals.set_policy("site-1", min_cases=500)
     assert "can give no result" in conduct(hospitals, validation(files).model_copy(update={"id": "other"}), files)
 

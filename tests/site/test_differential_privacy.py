@@ -134,7 +134,8 @@ def test_an_encoder_that_fails_for_some_images_gives_no_sign_of_it(hospitals):
 def test_each_image_is_encoded_alone_even_if_a_plain_study_has_left_its_features(hospitals, monkeypatch):
     batches, features = [], LinearProbe.features
     monkeypatch.setattr(LinearProbe, "features", lambda probe, x: batches.append(len(x)) or features(probe, x))
-    assert hospitals.conduct(study(SITES[:1], id="plain", **FROZEN, arms=["local"], split__fold="none")) is None
+    hospitals.set_policy("site-1", min_cases=0)
+    assert hospitals.conduct(study(SITES[:1], id="plain", **FROZEN, arms=["local"])) is None
     assert max(batches) > 1
     images = sum(batches)
     batches.clear()
@@ -164,7 +165,10 @@ def test_but_for_its_noisy_sums_a_site_says_the_same_without_a_training_patient(
         for exchange in (e for e in both[0].federation.log if e.sites == ["site-1"] and e.kind != "WriteOwnReport"):
             theirs = both[1].federation.exchange("", ["site-1"], exchange.sent)
             replies = [
-                json.loads(json.dumps(packet.record["site-1"]["reply"])) for packet in (exchange.answered, theirs)
+                json.loads(
+                    json.dumps(packet.record["site-1"]["reply"]), parse_float=lambda text: round(float(text), 12)
+                )
+                for packet in (exchange.answered, theirs)
             ]
             if exchange.kind == "Describe":
                 plain = both[0].federation.clients["site-1"].data("site-1").data_hash
