@@ -1,5 +1,8 @@
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from threading import Lock
 
 import pytest
 
@@ -52,3 +55,17 @@ def test_a_retired_client_gets_no_task_and_the_last_one_is_never_retired():
     clients.lost["c"] = "died."
     with clients.reserve(names, pytest.fail) as client:
         assert client is None
+
+
+def test_no_client_has_two_tasks_at_once_and_every_task_gets_one():
+    clients, working = Clients(["a", "b"]), {"a": Lock(), "b": Lock()}
+
+    def task(_):
+        with clients.reserve(["a", "b"], lambda: None) as client:
+            assert working[client].acquire(blocking=False)
+            time.sleep(0.001)
+            working[client].release()
+            return client
+
+    with ThreadPoolExecutor(8) as threads:
+        assert set(threads.map(task, range(200))) == {"a", "b"}

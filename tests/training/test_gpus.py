@@ -89,7 +89,7 @@ def test_a_gpu_that_pytorch_does_not_count_is_never_passed_over_quietly(
 
 def test_a_process_that_only_plans_tries_the_cards_in_another(monkeypatch):
     """It would otherwise hold a card in exclusive mode, and no site could open it."""
-    monkeypatch.setattr("fedmolar.training.hardware.candidates", lambda wanted: [0, 1])
+    monkeypatch.setattr("fedmolar.training.hardware.candidates", lambda wanted: ([0, 1], []))
     monkeypatch.setattr("fedmolar.training.hardware.try_gpu", lambda index: os.getpid())
     assert len(processes := find_gpus("auto")) == 2 and os.getpid() not in processes
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 import gc
 import signal
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from subprocess import Popen
 from threading import Condition, Lock
 
@@ -23,8 +25,8 @@ class Clients:
     """The clients with these `names`. Each is given one task at a time, and tasks take their turns as they came."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        self._free = list(names)
-        self._waiting: list[tuple[object, Sequence[str]]] = []
+        self._busy: set[str] = set()
+        self._queues: dict[tuple[str, ...], Lock] = defaultdict(Lock)  # Only a queue's first task looks for a client.
         self._changed = Condition()
         self._heard = dict.fromkeys(names, time.monotonic())
         self.lost: dict[str, str] = {}  # Why each lost client counts as lost.
@@ -55,28 +57,17 @@ class Clients:
     @contextmanager
     def reserve(self, candidates: Sequence[str], check: Callable[[], None]) -> Iterator[str | None]:
         """Hold one of `candidates`, or None if all are lost. `check` is called while waiting, and may raise."""
-        ticket = (object(), candidates)
-        with self._changed:
-            self._waiting.append(ticket)
-            try:
-                while (client := self._available(ticket)) is None and not set(candidates) <= self._gone:
-                    check()
-                    self._changed.wait(_POLL_SECONDS)
-            finally:
-                self._waiting.remove(ticket)
-                self._changed.notify_all()
-            if client:
-                self._free.remove(client)
+        with self._queues[tuple(candidates)], self._changed:
+            while (left := set(candidates) - self._gone) and left <= self._busy:
+                check()
+                self._changed.wait(_POLL_SECONDS)
+            self._busy |= (held := set(sorted(left - self._busy)[:1]))
         try:
-            yield client
+            yield min(held, default=None)
         finally:
             with self._changed:
-                self._free += [client] if client else []
+                self._busy -= held
                 self._changed.notify_all()
-
-    def _available(self, ticket: tuple[object, Sequence[str]]) -> str | None:
-        ahead = {name for _, names in self._waiting[: self._waiting.index(ticket)] for name in names}
-        return next((name for name in self._free if name in ticket[1] and name not in ahead | self._gone), None)
 
 
 class SimulatorProcesses:
@@ -84,22 +75,16 @@ class SimulatorProcesses:
 
     def __init__(self) -> None:
         self._known: dict[str, Popen[bytes]] = {}
-        self._searching = Lock()
 
     def death_of(self, client: str) -> str | None:
         """Return what was seen, if a process of `client` has ended and none runs now."""
-        with self._searching:
-            if client not in self._known or self._known[client].poll() is not None:
-                self._search()
+        if client not in self._known or self._known[client].poll() is not None:
+            # The simulator collects a child's exit status at once, and only its own Popen object keeps it.
+            for process in gc.get_referrers(Popen):
+                command = process.args if type(process) is Popen and getattr(process, "pid", None) else None
+                is_its = isinstance(command, list) and ("--client", client) in pairwise(command)
+                if is_its and (client not in self._known or process.poll() is None):
+                    self._known[client] = process
         if client not in self._known or (status := self._known[client].poll()) is None:
             return None
         return f"lost its process, which {describe_exit(status)}.{_LIKELY_CAUSES.get(-status, '')}"
-
-    def _search(self) -> None:
-        # The simulator collects a child's exit status at once, and only its own Popen object keeps it.
-        for process in gc.get_referrers(Popen):
-            command = process.args if type(process) is Popen and getattr(process, "pid", None) else None
-            if isinstance(command, list) and "--client" in command:
-                client = command[command.index("--client") + 1]
-                if client not in self._known or process.poll() is None:
-                    self._known[client] = process

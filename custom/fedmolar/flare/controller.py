@@ -77,9 +77,7 @@ class StudyController(Controller):
     def control_flow(self, abort_signal: Signal, fl_ctx: FLContext) -> None:
         """Run or resume the study of `fl_ctx`, until it ends or `abort_signal` is set."""
         # NVFlare would abort at the first task that a client does not know, and say no more than that.
-        if any(
-            '"*"' not in file.read_text("utf-8") for file in app_folder(fl_ctx).glob("config/config_fed_client.json")
-        ):
+        if any(b'"*"' not in file.read_bytes() for file in app_folder(fl_ctx).glob("config/config_fed_client.json")):
             self.system_panic("This job folder is of an earlier version. Write it again with `fedmolar jobs`.", fl_ctx)
             return
         job = Job.of(fl_ctx)
@@ -88,8 +86,9 @@ class StudyController(Controller):
         try:
             with FileLock(job.run.work / "server.lock", timeout=_LOCK_SECONDS):
                 failure = self._run(job, abort_signal, fl_ctx)
-                if job.run != job.download:
-                    _copy_for_download(job.run, job.download)
+                if job.run != job.download:  # NVFlare keeps only a job's folder, and checkpoints must outlive it.
+                    left_out = shutil.ignore_patterns("checkpoint.safetensors", "initial", "*.lock", ".*")
+                    shutil.copytree(job.run.path, job.download.path, ignore=left_out, dirs_exist_ok=True)
         except Timeout:
             failure = "Another job is running this study."
         if failure:
@@ -125,9 +124,3 @@ class StudyController(Controller):
         self._federation = FlareFederation(self, plan, job.simulated, fl_ctx, abort_signal, self._progress.say)
         files = {model.file_name: app_folder(fl_ctx) / SERVER_FILES / model.file_name for model in plan.models}
         return conduct_study(plan, run, self._federation, self._progress, files)
-
-
-def _copy_for_download(run: RunFolder, download: RunFolder) -> None:
-    """NVFlare keeps only a job's own folder, while checkpoints must outlive the job."""
-    left_out = shutil.ignore_patterns("checkpoint.safetensors", "initial", "*.lock", ".*")
-    shutil.copytree(run.path, download.path, ignore=left_out, dirs_exist_ok=True)

@@ -77,9 +77,8 @@ class FlareFederation:
     def _tries_again(self, reply: Packet, client: str, retired_before: int) -> bool:
         """A worker that ran out of memory has let go of what it held, and leaves its work to the others."""
         # Under secure sums a site answers a round once, even if nothing came of it.
-        if not self._study.workers or self._study.secure:
-            return False
-        if all(sent.get("error") != OUT_OF_MEMORY for sent in reply.record.values()):
+        others_can = self._study.workers and not self._study.secure
+        if not others_can or all(sent.get("error") != OUT_OF_MEMORY for sent in reply.record.values()):
             return False
         if left := self.clients.retire(client):
             self._say(f"Warning: A site process ran out of memory. Carrying on with {left}.")

@@ -15,13 +15,20 @@ from fedmolar.protocol.plan import SERVER_FILES, STUDY_FILE, StudyPlan
 from fedmolar_analysis.files import write_json, write_text
 
 # By their paths, under which issued kits allow them, and so that a kit can be made without importing them.
-_CONTROLLER = "fedmolar.flare.controller.StudyController"
-_RECEIVER = "fedmolar.flare.tensorboard.RunReceiver"
-_EXECUTOR = "fedmolar.flare.executor.StudyExecutor"
-_LEARNER = "fedmolar.flare.learner.StudyLearner"
-_WRITER = "nvflare.app_opt.tracking.tb.tb_writer.TBWriter"
-_CONVERTER = "nvflare.app_common.widgets.convert_to_fed_event.ConvertToFedEvent"
-CLASSES = (_CONTROLLER, _RECEIVER, _EXECUTOR, _LEARNER, _WRITER, _CONVERTER)
+_AT_SERVER = {
+    "study": "fedmolar.flare.controller.StudyController",
+    "receiver": "fedmolar.flare.tensorboard.RunReceiver",
+}
+_AT_SITES: dict[str, tuple[str, dict[str, object]]] = {
+    "executor": ("fedmolar.flare.executor.StudyExecutor", {"learner_id": "learner", "writer_id": "writer"}),
+    "learner": ("fedmolar.flare.learner.StudyLearner", {}),
+    "writer": ("nvflare.app_opt.tracking.tb.tb_writer.TBWriter", {}),
+    "to_server": (
+        "nvflare.app_common.widgets.convert_to_fed_event.ConvertToFedEvent",
+        {"events_to_convert": ["analytix_log_stats"]},
+    ),
+}
+CLASSES = (*_AT_SERVER.values(), *(path for path, _ in _AT_SITES.values()))
 CUSTOM_README = """NVFlare's simulator refuses installed classes unless a job has this folder. It holds no code.
 A job for real sites must not have it; `fedmolar submit` writes those.
 """
@@ -32,12 +39,10 @@ def new_job(name: str) -> FedJob:
     """Return a job of this `name` with the components that every study has."""
     job = FedJob(name)
     job.set_app_packages(["fedmolar"])  # Installed, and not to be copied into the job.
-    job.to_server(instantiate_class(_CONTROLLER, {}), id="study")
-    job.to_server(instantiate_class(_RECEIVER, {}), id="receiver")
-    job.to_clients(instantiate_class(_EXECUTOR, {"learner_id": "learner", "writer_id": "writer"}))
-    job.to_clients(instantiate_class(_LEARNER, {}), id="learner")
-    job.to_clients(instantiate_class(_WRITER, {}), id="writer")
-    job.to_clients(instantiate_class(_CONVERTER, {"events_to_convert": ["analytix_log_stats"]}), id="to_server")
+    for id, path in _AT_SERVER.items():
+        job.to_server(instantiate_class(path, {}), id=id)
+    for id, (path, arguments) in _AT_SITES.items():
+        job.to_clients(instantiate_class(path, dict(arguments)), id=id)
     return job
 
 

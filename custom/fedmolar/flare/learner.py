@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -49,25 +50,17 @@ class StudyLearner(Learner):
 
     def train(self, data: Shareable, fl_ctx: FLContext, abort_signal: Signal) -> Shareable:
         """Train from the weights in `data`, in the job of `fl_ctx`, unless `abort_signal` stops it."""
-        return (
-            self._stock(fl_ctx, abort_signal).train(data)
-            if _is_stock(data, fl_ctx)
-            else self.answer(data, fl_ctx, abort_signal)
-        )
+        return self._serve(_StockSite.train, data, fl_ctx, abort_signal)
 
     def validate(self, data: Shareable, fl_ctx: FLContext, abort_signal: Signal) -> Shareable:
         """Judge the weights in `data` on held-out cases. The arguments are those of `train`."""
-        return (
-            self._stock(fl_ctx, abort_signal).validate(data)
-            if _is_stock(data, fl_ctx)
-            else self.answer(data, fl_ctx, abort_signal)
-        )
+        return self._serve(_StockSite.validate, data, fl_ctx, abort_signal)
 
     def get_model_for_validation(self, model_name: str, fl_ctx: FLContext) -> Shareable:
         """Return the weights that a simulated site last trained in the job of `fl_ctx`, whatever `model_name` says."""
         if not is_simulated(fl_ctx):
             return make_reply(ReturnCode.TASK_UNSUPPORTED)
-        return DXO(DataKind.WEIGHTS, load_arrays(self._stock(fl_ctx, Signal()).trained_file)).to_shareable()
+        return DXO(DataKind.WEIGHTS, load_arrays(_trained_file(self._site(fl_ctx)))).to_shareable()
 
     def answer(self, data: Shareable, fl_ctx: FLContext, abort_signal: Signal) -> Shareable:
         """Answer any request of our controller. The arguments are those of `train`."""
@@ -77,8 +70,10 @@ class StudyLearner(Learner):
         kind = DataKind.WEIGHT_DIFF if request.record["task"] == TrainRound.__name__ else DataKind.WEIGHTS
         return pack(self._exchange(fl_ctx, abort_signal, request), kind)
 
-    def _stock(self, fl_ctx: FLContext, abort_signal: Signal) -> _StockSite:
-        return _StockSite(self._site(fl_ctx), partial(self._exchange, fl_ctx, abort_signal))
+    def _serve(self, stock: Callable[..., Shareable], data: Shareable, fl_ctx: FLContext, abort: Signal) -> Shareable:
+        if not is_simulated(fl_ctx) or RECORD in from_shareable(data).meta:
+            return self.answer(data, fl_ctx, abort)
+        return stock(_StockSite(self._site(fl_ctx), partial(self._exchange, fl_ctx, abort)), data)
 
     def _site(self, fl_ctx: FLContext) -> SiteContext:
         """It lasts as long as the process does."""
@@ -106,8 +101,9 @@ class StudyLearner(Learner):
         return answer(context, packet, fl_ctx.get_job_id(), log_scalars)
 
 
-def _is_stock(data: Shareable, fl_ctx: FLContext) -> bool:
-    return is_simulated(fl_ctx) and RECORD not in from_shareable(data).meta
+def _trained_file(context: SiteContext) -> Path:
+    """On the disk, since the simulator may give each task a new process."""
+    return context.run_folder(context.client).work / "trained.safetensors"
 
 
 class _StockSite:
@@ -124,27 +120,21 @@ class _StockSite:
         self._settings, run = plan.settings_of(self._training), context.run_folder(context.client)
         write_initial_models(plan, run)
         self._initial = initial_model(run, self._settings.model, self._training.seed)
-        self.trained_file = run.work / "trained.safetensors"
 
     def train(self, data: Shareable) -> Shareable:
         """Return the change to the weights in `data`. If it has none, return weights trained from the study's own."""
-        sent, round, federation = (
-            from_shareable(data),
-            data.get_header(AppConstants.CURRENT_ROUND, 0),
-            self._settings.federation,
-        )
-        mu = self._settings.strategy.mu if self._training.arm == "fedprox" else 0
+        sent, round = from_shareable(data), data.get_header(AppConstants.CURRENT_ROUND, 0)
+        federation, mu = self._settings.federation, self._settings.strategy.mu if self._training.arm == "fedprox" else 0
         if round >= self._settings.train.rounds or (sent.get_meta_prop(AlgorithmConstants.FEDPROX_MU) or mu) != mu:
             raise InputError("The controller's num_rounds and fedprox_mu must be the study's train.rounds and mu.")
         weights, earlier = self._weights(data), round - 1 if round and federation.keep_optimizer else None
         change = under(MODEL, self._ask(TrainRound, weights, rounds_done=round, state_round=earlier).arrays)
-        save_arrays(self.trained_file, trained := moved(weights, change))
+        save_arrays(_trained_file(self._context), trained := moved(weights, change))
         (cases,) = self._context.rows(self._context.client, self._training, TRAIN).values()
         # NVFlare weighs a site by this number.
         meta = {MetaKey.NUM_STEPS_CURRENT_ROUND: len(cases) if federation.weighting == "size" else 1}
-        return (
-            DXO(DataKind.WEIGHT_DIFF, change, meta) if sent.data else DXO(DataKind.WEIGHTS, trained, meta)
-        ).to_shareable()
+        kind, arrays = (DataKind.WEIGHT_DIFF, change) if sent.data else (DataKind.WEIGHTS, trained)
+        return DXO(kind, arrays, meta).to_shareable()
 
     def validate(self, data: Shareable) -> Shareable:
         """Return the validation figures of the weights in `data`. Those before a round go on the site's curve."""
@@ -158,9 +148,6 @@ class _StockSite:
         return {name: np.asarray(one) for name, one in from_shareable(data).data.items()} or self._initial.weights()
 
     def _ask(self, kind: type[TrainRound | Validate], weights: Arrays, **fields: Any) -> Answer[ModelReply]:
-        request, sites = (
-            kind(training=self._training, architecture=self._initial.architecture, **fields),
-            [self._context.client],
-        )
-        reply = self._exchange(Envelope(request, sites, prefixed(MODEL, weights)).pack())
-        return unpack_answers(reply, request, sites)[self._context.client]
+        request = kind(training=self._training, architecture=self._initial.architecture, **fields)
+        reply = self._exchange(Envelope(request, [site := self._context.client], prefixed(MODEL, weights)).pack())
+        return unpack_answers(reply, request, [site])[site]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-import shlex
+import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -13,19 +13,9 @@ from pathlib import Path
 
 from fedmolar.errors import InputError
 
-AWKWARD_CHARACTERS = "a space, a quote, # or \\"
-_SYSTEM_TEMPORARY_FOLDERS = ("/tmp", "/var/tmp")
 # The simulator puts a Unix socket 32 bytes below its TMPDIR, and a socket's path may have 103 at most.
 LONGEST_TMPDIR = 70
 _LINK_BYTES = len("/fedmolar-12345678/link")
-
-
-def is_plain(path: Path | str) -> bool:
-    """Return whether `path` survives being split as a command line."""
-    try:
-        return shlex.split(str(path), comments=True) == [str(path)]
-    except ValueError:  # An unmatched quote.
-        return False
 
 
 @contextmanager
@@ -33,18 +23,19 @@ def plain_alias(folder: Path, longest: float = math.inf) -> Iterator[Path]:
     """Yield `folder` if its path is plain and has at most `longest` bytes, and otherwise a temporary link to it."""
 
     def fits(path: Path | str, more: int = 0) -> bool:
-        return is_plain(path) and len(os.fsencode(path)) + more <= longest
+        return not re.search(r"""[\s'"#\\]""", str(path)) and len(os.fsencode(path)) + more <= longest
 
     if fits(folder):
         yield folder
         return
-    candidates = (tempfile.gettempdir(), *_SYSTEM_TEMPORARY_FOLDERS)
+    candidates = (tempfile.gettempdir(), "/tmp", "/var/tmp")
     parent = next((path for path in candidates if fits(path, _LINK_BYTES) and os.access(path, os.W_OK)), None)
     if parent is None:
-        raise InputError(f"NVFlare cannot work in {folder}. Set TMPDIR to a short path without {AWKWARD_CHARACTERS}.")
+        raise InputError(
+            f"NVFlare cannot work in {folder}. Set TMPDIR to a short path without a space, quote, # or \\."
+        )
     with tempfile.TemporaryDirectory(prefix="fedmolar-", dir=parent) as links:
-        link = Path(links) / "link"
-        link.symlink_to(folder, target_is_directory=True)
+        (link := Path(links, "link")).symlink_to(folder, target_is_directory=True)
         yield link
 
 

@@ -14,7 +14,6 @@ from fedmolar.errors import InputError, is_out_of_memory
 
 _BUILDS = "https://pytorch.org/get-started/locally/"
 _LEAST_DRIVER = {11: 450, 12: 525, 13: 580}  # By CUDA's major version.
-_NVIDIA_SMI_SECONDS = 20
 
 
 class UnusableGpu(InputError):
@@ -30,18 +29,18 @@ class Gpu:
     free_bytes: int
 
 
-def candidates(wanted: str) -> list[int]:
-    """Return the GPUs that `wanted` allows. Raises UnusableGpu if the machine has one that PyTorch misses."""
+def candidates(wanted: str) -> tuple[list[int], list[UnusableGpu]]:
+    """Return the GPUs that `wanted` allows or, if the machine has one that PyTorch misses, the cause of that."""
     if wanted == "cpu":
-        return []
+        return [], []
     with warnings.catch_warnings(action="ignore"):  # `_why_unseen` says it better.
         count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if not count and (cause := _why_unseen()):
-        raise UnusableGpu(cause)
+        return [], [UnusableGpu(cause)]
     indices = [int(wanted.removeprefix("cuda:"))] if ":" in wanted else list(range(count))
     if wanted != "auto" and not (indices and indices[-1] < count):
         raise InputError(f"The device {wanted} was asked for, but PyTorch finds {count} GPUs. Use auto or cpu.")
-    return indices
+    return indices, []
 
 
 def try_gpu(index: int) -> Gpu:
@@ -87,13 +86,12 @@ def _why_unseen() -> str | None:
         return None
     query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
     try:
-        listed = subprocess.run(query, capture_output=True, text=True, errors="replace", timeout=_NVIDIA_SMI_SECONDS)
+        listed = subprocess.run(query, capture_output=True, text=True, errors="replace", timeout=20)
     except OSError:
         return None
     except subprocess.TimeoutExpired:
         return "NVIDIA's driver does not answer. Restart the machine."
-    first = (listed.stdout + listed.stderr).strip().partition("\n")[0]
-    if "mismatch" in first:
+    if "mismatch" in (first := (listed.stdout + listed.stderr).strip().partition("\n")[0]):
         return f"nvidia-smi says: {first}. Restart the machine, to load the driver that is installed."
     name, _, driver = first.rpartition(", ")
     if listed.returncode or not name:

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from joblib.externals.loky import ProcessPoolExecutor
 
@@ -53,15 +54,11 @@ def find_gpus(wanted: str, warn: Warn = progress.warn, only_one_from: int | None
             are tried in another process: this one would keep a card in exclusive mode from the sites.
     """
     gpus: list[Gpu] = []
-    faults: list[UnusableGpu] = []
-    try:
-        indices = candidates(wanted)
-    except UnusableGpu as fault:
-        indices, faults = [], [fault]
+    indices, faults = candidates(wanted)
     with (ProcessPoolExecutor if indices and only_one_from is None else ThreadPoolExecutor)(1) as trials:
-        for turn in range(len(indices)):
+        for index in np.roll(indices, -(only_one_from or 0)).tolist():
             try:
-                gpus.append(trials.submit(try_gpu, indices[(turn + (only_one_from or 0)) % len(indices)]).result())
+                gpus.append(trials.submit(try_gpu, index).result())
             except UnusableGpu as fault:
                 faults.append(fault)
             if gpus and only_one_from is not None:
