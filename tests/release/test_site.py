@@ -52,6 +52,7 @@ def change_policy(hospitals, old, new):
 def test_its_records_move_out_of_the_kit_whole_and_it_keeps_its_key(hospitals, cli, names_its_folder):
     if not names_its_folder:
         change_policy(hospitals, "folder: ../fedmolar-data", "")
+        (hospitals.own_folder("site-1") / "sent.jsonl").unlink()  # A site may let its log go, and keep its ledger.
     kit, old = hospitals.folder / "site-1", hospitals.own_folder("site-1")
     records, startup = files(old), files(kit / "startup")
     write_json(next(old.glob("studies/*/work/job-*")) / "keys" / "site-1.json", {"private": "left by a job"})

@@ -151,6 +151,12 @@ def test_a_site_gives_no_code_for_a_study_in_which_another_stands_in_for_it(hosp
         hospitals.ask("site-1", Propose())
 
 
+@pytest.mark.parametrize("id", [None, ""])
+def test_a_study_without_an_id_cannot_be_approved_since_every_job_would_begin_it_anew(hospitals, id):
+    hospitals.set_policy("site-1", require_approval=True)
+    assert "without an id" in refusal(hospitals, study(id=id, **EXACT))
+
+
 def test_a_secure_study_is_not_even_proposed_before_its_keys_are_known(hospitals):
     hospitals.set_policy("site-1", require_approval=True)
     hospitals.start_job(study(**SECURE))

@@ -60,7 +60,7 @@ def initial_record(record: Record, name: str) -> Record:
 def is_released_site_folder(folder: Path) -> bool:
     """Return whether `folder`, which has no mark, is one in which an earlier version kept a site's records."""
     names = {entry.name for entry in folder.iterdir()}
-    return "sent.jsonl" in names or names <= {"errors.log", "hash.key", "hash.lock"}
+    return bool(names & {"sent.jsonl", "ledger.jsonl"}) or names <= {"errors.log", "hash.key", "hash.lock"}
 
 
 def upgrade_site_records(folder: Path) -> None:

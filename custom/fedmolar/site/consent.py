@@ -66,7 +66,7 @@ def check_consent(context: SiteContext) -> None:
     unbounded = is_unbounded(context)
     if not policy.require_approval and (policy.allow_unbounded or not unbounded):
         return
-    if plan.id is None:
+    if not plan.id:  # Each job would be a study of its own, with the same code.
         raise SendableError("it refuses a study without an id, which it cannot approve. Use `fedmolar submit`.")
     keys = agreed_keys(context, context.client) if plan.secure else Keys()
     asked = Proposal(site=context.client, plan=plan, fingerprints=keys.fingerprints, tokens=keys.tokens)

@@ -32,9 +32,10 @@ _KEYS = tasks.OfferKey | tasks.AcceptRoster
 _BOUNDED = (
     _KEYS | tasks.Propose | tasks.Describe | tasks.Encode | tasks.SumOverCases | tasks.Score | tasks.WriteOwnReport
 )
-# These may change when a study is resumed or extended: which models it trains, how they are reported, and what a
+# These may change when a study is resumed or extended: which models it trains, how it is carried out, and what a
 # real site takes from its own policy.
-_MAY_CHANGE: dict = dict.fromkeys(["arms", "seeds", "variants", "analysis", "run"], True) | {
+_MAY_CHANGE: dict = dict.fromkeys(["arms", "seeds", "variants", "run"], True) | {
+    "analysis": {"pictures"},
     "split": {"fold"},
     "federation": {"timeout", "quorum"},
     "data": {"columns", "one_image_per_patient", "ids_by_site"},

@@ -55,7 +55,7 @@ def read_policy(path: Path) -> SitePolicy:
     kit = path.absolute().parent.parent
     # Records that still lie in the kit must be found, and not begun again.
     folder = policy.folder or (
-        kit / DATA_FOLDER if (kit / DATA_FOLDER / "sent.jsonl").exists() else default_folder(kit)
+        kit / DATA_FOLDER if any((kit / DATA_FOLDER).glob("*.jsonl")) else default_folder(kit)
     )
     paths = {name: getattr(policy, name) for name in ("manifest", "cache")} | {"folder": folder}
     absolute = {name: str((path.parent / Path(text).expanduser()).resolve()) for name, text in paths.items() if text}
