@@ -135,7 +135,11 @@ def test_a_study_may_grow_but_keeps_its_settings_and_sites(hospitals):
     for plan in (study(**EXACT), study(**EXACT, seeds=[0, 1], split__fold="all", federation__quorum=2)):
         hospitals.start_job(plan)
         hospitals.ask("site-1", Describe())
-    for plan in (study(**EXACT, split__seed=1), study(**EXACT, analysis__threshold_data="both"), study(SITES[:2], **EXACT)):
+    for plan in (
+        study(**EXACT, split__seed=1),
+        study(**EXACT, analysis__threshold_data="both"),
+        study(SITES[:2], **EXACT),
+    ):
         hospitals.start_job(plan)
         assert "other settings or sites" in refusal(hospitals, Describe())
 

@@ -26,7 +26,14 @@ from fedmolar.site.ledger import Ledger
 from fedmolar.site.policy import SITE_FILE, SitePolicy, default_folder, read_policy
 from fedmolar.site.sharing import PARTS
 from fedmolar.training.hardware import choose_hardware
-from fedmolar_analysis.render.wording import count
+
+_BOUNDED = """
+This study is bounded. It can get at most:
+  - Noisy sums over the training patients, and one noisy histogram of the held-out patients' scores
+  - The site's certificate and public keys, its class names, the kind of its images and its device's name
+  - Whether and when the site answers, but not why it fails
+
+These stay here: images, patient ids, every exact count and result, and the site's own model."""
 
 
 def check_site(kit: Path, settings: Settings) -> Iterator[str]:
@@ -59,7 +66,7 @@ def check_site(kit: Path, settings: Settings) -> Iterator[str]:
 def _terms(policy: SitePolicy) -> str:
     ledger, unasked = Ledger(policy), "even unbounded studies" if policy.allow_unbounded else "bounded studies"
     return (
-        f"The {count(len(ledger.charges()), 'model')} in its ledger spent an epsilon of {rounded_up(ledger.epsilon())} "
+        f"By its ledger, the site has spent an epsilon of {rounded_up(ledger.epsilon())} "
         f"at delta {policy.delta:g}{f', and it allows {policy.max_epsilon:g}' if policy.max_epsilon else ''}."
         + " It trains only in studies with secure sums." * policy.require_secure_sum
         + f" Unasked, it joins {unasked}." * (not policy.require_approval)
@@ -80,20 +87,20 @@ def _first_message(context: SiteContext, kit: Path) -> dict[str, Any]:
 
 
 def _what_leaves(context: SiteContext) -> Iterator[str]:
-    gate, bounded, trains = context.gate, context.plan.bounded, not context.policy.test_only
+    gate = context.gate
+    if context.plan.bounded:
+        yield _BOUNDED
+        return
     leaves = {
-        "Noisy sums over the training patients, and one noisy histogram of the held-out patients' scores": bounded,
-        "Each round's update of a federated model, or an exact arm's sums, without noise": trains and not bounded,
+        "Each round's update of a federated model, or an exact arm's sums": not context.policy.test_only,
         "Images, heatmaps, file names, patient ids and the manifest's other columns": False,
         "The weights of models trained on this site's cases alone": gate.shares_models,
         **{part.words: gate.allows(name) for name, part in PARTS.items()},
         "A sign of life every few seconds, with no content": True,
     }
     yield (
-        "\nThis study is bounded. It can get at most the following, less any count, time or hash of patients:"
-        if bounded
-        else f"\nThis study is unbounded, and can reveal single patients. At the level `{gate.level}`, with "
-        f"min_cases {gate.min_cases}, it can get at most:"
+        f"\nThis study is unbounded, and can reveal single patients. At the level `{gate.level}`, with min_cases "
+        f"{gate.min_cases}, it can get at most:"
     )
     yield from (f"  - {words}" for words, does in leaves.items() if does)
     yield "\nThese stay here:"
