@@ -113,3 +113,14 @@ def test_its_records_give_what_it_sent_then(upgraded):
     groups = hospitals.ask("site-1", Summarize()).reply.parts()["summaries"]["groups"]
     for now, earlier in zip(groups, then["summaries"]["groups"], strict=True):
         assert all(now.get(name) == earlier.get(name) for name in ("split", "withheld", "auc", "true_positives"))
+
+
+def test_the_site_command_says_what_each_kind_of_study_could_show_and_get(upgraded, cli):
+    kit = upgraded.folder / "site-1"
+    log = (upgraded.own_folder("site-1") / "sent.jsonl").read_text()
+    bounded, paper = cli("site", kit).out, cli("site", kit, "--config", "paper").out
+    assert "This study is bounded" in bounded and "at epsilon 4" in bounded
+    assert '"training_cases": {"0": null}, "data_hash": ""' in bounded
+    leaves, _, stays = paper.partition("These stay here")
+    assert "is unbounded" in leaves and "confusion counts" in leaves and "A histogram of each" in stays
+    assert (upgraded.own_folder("site-1") / "sent.jsonl").read_text() == log

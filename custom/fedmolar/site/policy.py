@@ -54,9 +54,7 @@ def read_policy(path: Path) -> SitePolicy:
         raise InputError(f"{path}: set `manifest` to the site's manifest file.")
     kit = path.absolute().parent.parent
     # Records that still lie in the kit must be found, and not begun again.
-    folder = policy.folder or (
-        kit / DATA_FOLDER if any((kit / DATA_FOLDER).glob("*.jsonl")) else default_folder(kit)
-    )
+    folder = policy.folder or (kit / DATA_FOLDER if any((kit / DATA_FOLDER).glob("*.jsonl")) else default_folder(kit))
     paths = {name: getattr(policy, name) for name in ("manifest", "cache")} | {"folder": folder}
     absolute = {name: str((path.parent / Path(text).expanduser()).resolve()) for name, text in paths.items() if text}
     return policy.model_copy(update=absolute)
