@@ -1,12 +1,13 @@
 """The Learner under NVFlare's own controllers, and its refusal to serve them at a real site."""
 
 import json
+import os
 
 import numpy as np
 import pandas as pd
 import pytest
 from nvflare.apis.dxo import DXO, DataKind
-from nvflare.apis.fl_constant import ReturnCode
+from nvflare.apis.fl_constant import FLContextKey, ReservedKey, ReturnCode
 from nvflare.apis.fl_context import FLContext
 from nvflare.apis.signal import Signal
 from nvflare.app_common.decomposers import common_decomposers, numpy_decomposers
@@ -14,13 +15,14 @@ from nvflare.fuel.utils import fobs
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from fedmolar.dental.phantoms import write_cohort
+from fedmolar.errors import InputError
 from fedmolar.flare.learner import StudyLearner
 from fedmolar.flare.wire import pack
 from fedmolar.models.tensor_files import load_arrays
 from fedmolar.protocol.envelopes import Envelope
-from fedmolar.protocol.tasks import Describe
+from fedmolar.protocol.tasks import Describe, Propose
 from fedmolar.settings.schema import PhantomSettings
-from support.commands import Command, flags, table
+from support.commands import REPOSITORY, Command, flags, table
 from support.memory import TINY_NETWORK, run_in_memory
 
 SITES = {"site-1": 150, "site-2": 50, "site-3": 90}  # With their cases.
@@ -77,3 +79,40 @@ def test_at_a_real_site_it_answers_no_other_executor(data):
     replies = [method(data, real, Signal()) for method in (learner.train, learner.validate, learner.answer)]
     replies.append(learner.get_model_for_validation("best_model", real))
     assert {reply.get_return_code() for reply in replies} == {ReturnCode.TASK_UNSUPPORTED}
+
+
+def simulated_site(monkeypatch, folder, **changes):
+    """The context of a client of the committed FedAvg job, with these `changes` to its settings."""
+    plan = json.loads((REPOSITORY / "jobs/fedavg/app/config/study.json").read_text())
+    (folder / "config").mkdir()
+    (folder / "config/study.json").write_text(
+        json.dumps(plan | {"workers": [], "settings": plan["settings"] | changes})
+    )
+    monkeypatch.setattr("fedmolar.flare.learner.workspace", lambda _: folder)
+    fl_ctx = FLContext()
+    for key, value in {FLContextKey.SIMULATE_MODE: True, FLContextKey.APP_ROOT: folder}.items():
+        fl_ctx.set_prop(key, value, sticky=False)
+    fl_ctx.set_prop(ReservedKey.IDENTITY_NAME, "site-1", sticky=False)
+    return fl_ctx
+
+
+@pytest.mark.parametrize(
+    ("changes", "meta", "words"),
+    [
+        ({"arms": ["fedyogi"]}, {}, "fedavg or fedprox"),
+        ({"privacy.secure_sum": True}, {}, "no secure sums"),
+        ({}, {"fedprox_mu": 0.1}, "fedprox_mu"),
+    ],
+)
+def test_what_a_stock_controller_would_get_wrong_is_refused(monkeypatch, tmp_path, changes, meta, words):
+    fl_ctx = simulated_site(monkeypatch, tmp_path, **changes)
+    with pytest.raises(InputError, match=words):
+        StudyLearner().train(DXO(DataKind.WEIGHTS, {}, meta).to_shareable(), fl_ctx, Signal())
+
+
+@pytest.mark.parametrize(("device", "visible"), [("cpu", ""), ("auto", "0")])
+def test_a_site_that_is_to_use_its_cpu_sees_no_gpu(monkeypatch, tmp_path, device, visible):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    fl_ctx = simulated_site(monkeypatch, tmp_path, **{"run.device": device})
+    StudyLearner().answer(pack(Envelope(Propose(), ["site-1"]).pack()), fl_ctx, Signal())
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == visible
