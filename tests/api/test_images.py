@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fedmolar.errors import RunFailed
+from fedmolar.errors import InputError, RunFailed
 from fedmolar.runs.model_files import read_model_info
 from image_forms import picture
-from support.commands import run_info
 from support.memory import run_in_memory
 
-QUICK = {"arms": ["centralized"], "train__rounds": 1}
+QUICK = {"arms": ["centralized"], "train__rounds": 1, "image__scaling": "robust"}
 
 
 @pytest.fixture
@@ -28,13 +27,11 @@ def marked(tmp_path):
     return tmp_path / "manifest.csv"
 
 
-@pytest.mark.parametrize(("scaling", "warned"), [("full_range", True), ("robust", False)])
-def test_check_and_run_warn_of_a_marker_and_the_model_records_its_scaling(cli, marked, tmp_path, scaling, warned):
-    assert ("extreme pixels" in cli("check", marked, "--set", f"image.scaling={scaling}").out) == warned
-    run_in_memory(tmp_path / "run", marked, image__scaling=scaling, **QUICK)
-    assert any("extreme pixels" in warning for warning in run_info(tmp_path / "run")["warnings"]) == warned
-    (model,) = (tmp_path / "run/models").iterdir()
-    assert read_model_info(model).image.scaling == scaling
+def test_a_marker_is_refused_unless_scaling_is_robust_which_the_model_records(marked, tmp_path):
+    with pytest.raises(InputError, match="extreme pixels"):
+        run_in_memory(tmp_path / "run", marked, **QUICK | {"image__scaling": "full_range"})
+    run_in_memory(tmp_path / "run", marked, **QUICK)
+    assert read_model_info(tmp_path / "run/model.safetensors").image.scaling == "robust"
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")

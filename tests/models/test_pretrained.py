@@ -96,7 +96,7 @@ def test_the_recorded_revision_is_read_after_the_repository_has_moved_on(cache):
         pin_weights(settings, pin)
 
 
-def test_an_mnasnet_is_saved_in_format_2_and_loads_as_a_model_and_as_a_start(tmp_path):
+def test_an_mnasnet_is_saved_in_todays_format_and_loads_as_a_model_and_as_a_start(tmp_path):
     weights = to_arrays(build_network(Architecture(name="mnasnet1_0"), 2).state_dict())
     path = save_model(
         tmp_path,
@@ -110,7 +110,7 @@ def test_an_mnasnet_is_saved_in_format_2_and_loads_as_a_model_and_as_a_start(tmp
         ),
     )
     model, settings = load_model(path), ModelSettings(name="mnasnet1_0", weights=str(path))
-    assert model.info.format == 2 and model.info.versions["timm"] == version("timm")
+    assert model.info.format == 3 and model.info.versions["timm"] == version("timm")
     for network in (model.network, initial_network(settings, 0, 2)):
         np.testing.assert_equal(to_arrays(network.state_dict()), weights)
     path.write_bytes(path.read_bytes()[:-16_384] + bytes(16_384))

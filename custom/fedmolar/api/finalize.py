@@ -25,7 +25,7 @@ from fedmolar_analysis.folders import holding, refuse_taken
 from fedmolar_analysis.results.ranking import Entry
 
 _FINAL = "final"  # The mark of the folder.
-_CACHE, CARD_FILE = "cache", "model-card.md"
+_CACHE = "cache"
 
 
 def finalize_study(

@@ -97,15 +97,15 @@ def finalize(
     columns: Columns = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the unfinished work in --out.")] = False,
 ) -> None:
-    """After cross-validation, train the one model to use on all the data."""
+    """After cross-validation, train an arm on all the data. For heads without an epsilon, `run` has done so."""
     reading = with_columns(overrides, columns)
     with slow_imports():
-        from fedmolar.api.finalize import CARD_FILE, finalize_study
+        from fedmolar.api.finalize import finalize_study
 
     model = finalize_study(
         run, manifests or [], out, kit=kit, arm=arm, variant=variant, overrides=reading, resume=resume
     )
-    say(f"Model: {model}\nCard: {model.with_name(CARD_FILE)}")
+    say(f"Model: {model}\nCard: {model.with_name('model-card.md')}")
 
 
 def validate(
@@ -259,6 +259,8 @@ def _show_results(path: Path) -> None:
     from fedmolar.runs.folder import RunFolder
 
     folder = RunFolder(path)
+    if folder.model_file.exists():
+        say(f"The model to use: {folder.model_file}")
     if not folder.read_info().settings.split.holds_out:
         say(f"No case was held out, so there is no report. Models: {folder.models}")
         return

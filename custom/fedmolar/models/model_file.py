@@ -13,7 +13,6 @@ from pydantic import BaseModel, ConfigDict, Field, field_serializer
 
 from fedmolar.data.images.appearance import Appearance
 from fedmolar.errors import InputError
-from fedmolar.imports import is_import_path
 from fedmolar.models.architecture import Architecture
 from fedmolar.models.tensor_files import Arrays, DamagedFile, load_arrays, load_record, save_arrays
 from fedmolar.settings.schema import WIDE, ImageSettings
@@ -22,8 +21,6 @@ from fedmolar_analysis.results.records import Performance
 from fedmolar_analysis.task import Task
 
 if TYPE_CHECKING:
-    import torch
-
     from fedmolar.models.backbone import Backbone
 
 FORMAT = 3
@@ -202,49 +199,3 @@ def read_record(path: Path) -> dict[str, Any]:
     if record["format"] not in range(1, FORMAT + 1):
         raise InputError(f"{path} has model format {record['format']}. Upgrade fedmolar to open it.")
     return record
-
-
-def parse_record(path: Path, record: Mapping[str, Any]) -> ModelInfo:
-    """Check a `record` of today's format, which came from `path`."""
-    try:
-        return ModelInfo.model_validate(record)
-    except ValueError as error:
-        raise InputError(f"{path} has a damaged description: {error}") from error
-
-
-def trained_model(
-    path: Path,
-    weights: Mapping[str, np.ndarray],
-    info: ModelInfo,
-    allow_import: str | None = None,
-    device: torch.device | str = "cpu",
-) -> TrainedModel:
-    """Build a model file's network.
-
-    Args:
-        path: The file, for messages.
-        weights: All its weights.
-        info: Its description.
-        allow_import: A file must not choose code to run, so a network given by import path must be repeated here.
-        device: Where to put the network.
-
-    Returns:
-        The model, ready to score.
-    """
-    # Imported here because the server reads descriptions of models, and needs no torch.
-    import torch
-
-    from fedmolar.models.networks import build_network
-    from fedmolar.models.weights import load_weights
-
-    design = info.design or Architecture(name=info.architecture)
-    if is_import_path(design.name) and design.name != allow_import:
-        raise InputError(f"{path} needs the code {design.name}. If you trust it, name it with --allow-import.")
-    network = build_network(design, info.task.outputs)
-    try:
-        load_weights(network, weights)
-    except (RuntimeError, TypeError) as error:
-        versions = ", ".join(f"{library} {number}" for library, number in info.versions.items())
-        advice = f" It was saved under {versions}: install those." if versions else ""
-        raise InputError(f"The weights in {path} do not fit its architecture, {design.name}.{advice}") from error
-    return TrainedModel(network.to(memory_format=torch.channels_last).to(device).eval(), info)

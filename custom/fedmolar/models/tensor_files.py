@@ -6,7 +6,7 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -42,7 +42,7 @@ def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], record: Any = None
         partial.touch()
         usual_mode = partial.stat().st_mode  # safetensors ignores the umask, and makes files for their owner alone.
         try:
-            save_file(contiguous, partial, metadata={_RECORD: text, _CHECKSUM: _checksum(text, contiguous.items())})
+            save_file(contiguous, partial, metadata={_RECORD: text, _CHECKSUM: _checksum(text, contiguous)})
         except SafetensorError as error:  # It wraps the system's error, such as a full disk, in words.
             if not (found := re.search(r"os error (\d+)", str(error))):
                 raise
@@ -54,16 +54,19 @@ def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], record: Any = None
 def load_arrays(path: Path) -> Arrays:
     """Return the arrays in the file at `path`. Raises DamagedFile unless it is whole."""
     with _opened(path) as file:
-        arrays = dict(_tensors(file))
-        _verify(path, file.metadata() or {}, arrays.items())
-        return arrays
+        arrays, metadata = {name: file.get_tensor(name) for name in sorted(file.keys())}, file.metadata() or {}
+    # Other programs' files have no checksum.
+    if _CHECKSUM in metadata and metadata[_CHECKSUM] != _checksum(metadata.get(_RECORD, ""), arrays):
+        raise DamagedFile(path, "is damaged: its content does not match its checksum")
+    return arrays
 
 
-def load_record(path: Path) -> Any:
-    """Return the record in the file at `path`, or None if it has none. Raises DamagedFile unless it is whole."""
+def load_record(path: Path, verify: bool = True) -> Any:
+    """Return the record in the file at `path`, or None. To `verify` it, which raises DamagedFile, all of it is read."""
     with _opened(path) as file:
         metadata = file.metadata() or {}
-        _verify(path, metadata, _tensors(file))
+        if verify and _CHECKSUM in metadata:
+            load_arrays(path)
         return json.loads(metadata.get(_RECORD, "null"))
 
 
@@ -84,21 +87,10 @@ def _opened(path: Path) -> Iterator[Any]:
         raise DamagedFile(path, f"is not a whole safetensors file ({error})") from error
 
 
-def _tensors(file: Any) -> Iterator[tuple[str, np.ndarray]]:
-    for name in sorted(file.keys()):
-        yield name, file.get_tensor(name)
-
-
-def _verify(path: Path, metadata: Mapping[str, str], tensors: Iterable[tuple[str, np.ndarray]]) -> None:
-    """Other programs' files have no checksum."""
-    if _CHECKSUM in metadata and metadata[_CHECKSUM] != _checksum(metadata.get(_RECORD, ""), tensors):
-        raise DamagedFile(path, "is damaged: its content does not match its checksum")
-
-
-def _checksum(record: str, tensors: Iterable[tuple[str, np.ndarray]]) -> str:
+def _checksum(record: str, arrays: Arrays) -> str:
     """Against accidents only: whoever can change the file can change this too. A CRC keeps up with the disk."""
     total = zlib.crc32(record.encode())
-    for name, array in tensors:
+    for name, array in arrays.items():
         total = zlib.crc32(f"{name} {array.dtype.name} {array.shape}".encode(), total)
         total = zlib.crc32(array.reshape(-1).view(np.uint8).data, total)
     return f"{total:08x}"

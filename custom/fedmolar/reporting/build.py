@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from fedmolar.dental.classes import wording_of
-from fedmolar.errors import InputError
 from fedmolar.models.model_file import ModelInfo
 from fedmolar.progress import phase
 from fedmolar.reporting import context, validation
@@ -23,7 +21,7 @@ from fedmolar.reporting.methods import design_of, further_methods, methods_of
 from fedmolar.reporting.model_card import model_card
 from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.folder import RunFolder
-from fedmolar.runs.model_files import read_model_info
+from fedmolar.runs.model_files import model_files
 from fedmolar.runs.tables import LEARNING_CURVE
 from fedmolar_analysis.files import write_text
 from fedmolar_analysis.options import AnalysisOptions
@@ -76,7 +74,7 @@ def build_report(
             path.unlink()
     report = write_report(sections, run, *_titles(study, data.info.started))
     if not data.info.models and not changed_questions(data.declared.analysis, data.info.settings.analysis):
-        write_text(run / "model-card.md", model_card(data, study, sections, files))
+        write_text(data.folder.card_file, model_card(data, study, sections, files))
     return report
 
 
@@ -140,12 +138,8 @@ def _model_files(run: RunData) -> Mapping[Path, ModelInfo]:
             )
             for model in run.info.models
         }
-    files = {}
-    for path in sorted(run.folder.models.glob("[!.]*.safetensors")):
-        # A damaged or foreign file costs only its own heat maps, and that section names the models that have none.
-        with suppress(InputError):
-            files[path] = read_model_info(path)
-    return files
+    # A damaged or foreign file costs only its own heat maps, and that section names the models that have none.
+    return model_files(run.folder)
 
 
 def _titles(study: Study, started: str) -> tuple[str, str]:

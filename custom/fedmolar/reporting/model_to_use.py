@@ -47,12 +47,10 @@ def write_model_to_use(run: RunFolder, train: Train | None = None) -> ModelInfo 
     planned = sorted(plan.trainings(plan.sites), key=lambda training: training.arm == CENTRALIZED)
     planned = [one for one in planned if one.kind in ("federated", "centralized") and one.variant not in plan.left_out]
     leading = [one for entry in entries for one in planned if (one.model, one.variant) == (entry.arm, entry.variant)]
-    files = model_files(run)
     for training in [*leading, *planned]:
-        for path, model in files.items():
-            if path.name == model.file_name and training.columns.items() <= model.model_dump().items():
-                copy_model(path, run.model_file)
-                return model
+        if (path := run.models / f"{training.key}.safetensors").exists():
+            copy_model(path, run.model_file)
+            return read_model_info(path)
     return None
 
 

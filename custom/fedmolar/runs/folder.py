@@ -127,75 +127,40 @@ class RunInfo(BaseModel):
         return task_of(self.classes, self.settings.data.ordered)
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class RunFolder:
-    """The folder at `path`, of a study or a validation."""
+    """The folder at `path`, of a study or a validation.
+
+    Attributes:
+        info_file: `run.json`.
+        validation_file: What a validation tells other programs of itself.
+        model_file: The one model to use, which stands alone.
+        card_file: The model card.
+        models: The folder of every model's file.
+        tensorboard: The folder of the TensorBoard runs.
+        cohort_file: The manifest of the phantoms that a run without data draws.
+        work: The folder of checkpoints and logs, and of all that names the data's files.
+        site_work: Where the simulated sites keep the snapshot of the data, their images and their state.
+        features: Where they keep a frozen encoder's features. These outlast the run, so that it can grow.
+        progress_file: The lines that the running study says, as JSON.
+        manifests_file: The paths of the manifests, from which a later report can take a subgroup.
+    """
 
     path: Path
 
-    @property
-    def info_file(self) -> Path:
-        """`run.json`."""
-        return self.path / "run.json"
-
-    @property
-    def validation_file(self) -> Path:
-        """What a validation tells other programs of itself."""
-        return self.path / "validation.json"
-
-    @property
-    def record_file(self) -> Path:
-        return self.validation_file if self.validation_file.exists() else self.info_file
-
-    @property
-    def models(self) -> Path:
-        """The folder of the model files."""
-        return self.path / "models"
-
-    @property
-    def model_file(self) -> Path:
-        """The one model to use, which stands alone."""
-        return self.path / "model.safetensors"
-
-    @property
-    def card_file(self) -> Path:
-        """The model card."""
-        return self.path / "model-card.md"
-
-    @property
-    def features(self) -> Path:
-        """Where simulated sites keep a frozen encoder's features. They outlast the run, so that it can grow."""
-        return self.work / "features"
-
-    @property
-    def tensorboard(self) -> Path:
-        """The folder of the TensorBoard runs."""
-        return self.path / "tensorboard"
-
-    @property
-    def work(self) -> Path:
-        """The folder of checkpoints and logs, and of all that names the data's files."""
-        return self.path / "work"
-
-    @property
-    def site_work(self) -> Path:
-        """Where the simulated sites keep the snapshot of the data, their caches and their state."""
-        return self.work / "sites"
-
-    @property
-    def progress_file(self) -> Path:
-        """The lines that the running study says, as JSON."""
-        return self.work / "progress.jsonl"
-
-    @property
-    def manifests_file(self) -> Path:
-        """The paths of the manifests, from which a later report can take a subgroup."""
-        return self.work / "manifests.json"
-
-    @property
-    def cohort_file(self) -> Path:
-        """The manifest of the phantoms that a run without data draws."""
-        return self.path / "cohort" / "manifest.csv"
+    def __post_init__(self) -> None:
+        self.info_file = self.path / "run.json"
+        self.validation_file = self.path / "validation.json"
+        self.model_file = self.path / "model.safetensors"
+        self.card_file = self.path / "model-card.md"
+        self.models = self.path / "models"
+        self.tensorboard = self.path / "tensorboard"
+        self.cohort_file = self.path / "cohort" / "manifest.csv"
+        self.work = self.path / "work"
+        self.site_work = self.work / "sites"
+        self.features = self.work / "features"
+        self.progress_file = self.work / "progress.jsonl"
+        self.manifests_file = self.work / "manifests.json"
 
     @property
     def is_complete(self) -> bool:

@@ -7,16 +7,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from pydantic import ValidationError
+
 from fedmolar.data.fingerprint import file_hash
 from fedmolar.errors import InputError
+from fedmolar.imports import is_import_path
+from fedmolar.models.architecture import Architecture
 from fedmolar.models.model_file import (
     ModelInfo,
     Origin,
     TrainedModel,
-    parse_record,
     read_record,
     read_weights,
-    trained_model,
 )
 from fedmolar.models.tensor_files import load_record
 from fedmolar.protocol.plan import FinishedModel
@@ -35,16 +37,36 @@ if TYPE_CHECKING:
 
 def read_model_info(path: Path) -> ModelInfo:
     """Return the description in the model file at `path`, in today's format, or raise InputError."""
-    return parse_record(path, model_record(path, read_record(path)))
+    record = read_record(path)
+    try:
+        return ModelInfo.model_validate(model_record(path, record))
+    except ValidationError as error:
+        raise InputError(f"{path} has a damaged description: {error}") from error
 
 
 def load_model(path: Path, allow_import: str | None = None, device: torch.device | str = "cpu") -> TrainedModel:
-    """Return the model in the file at `path`, on `device`.
+    """Return the model in the file at `path`, on `device` and ready to score.
 
     A file must not choose code to run, so a network given by import path loads only if `allow_import` repeats it.
     """
-    info = read_model_info(path)  # First, since it gives the better errors.
-    return trained_model(path, read_weights(path), info, allow_import, device)
+    # Imported here because the server reads descriptions of models, and needs no torch.
+    import torch
+
+    from fedmolar.models.networks import build_network
+    from fedmolar.models.weights import load_weights
+
+    info, weights = read_model_info(path), read_weights(path)
+    design = info.design or Architecture(name=info.architecture)
+    if is_import_path(design.name) and design.name != allow_import:
+        raise InputError(f"{path} needs the code {design.name}. If you trust it, name it with --allow-import.")
+    network = build_network(design, info.task.outputs)
+    try:
+        load_weights(network, weights)
+    except (RuntimeError, TypeError) as error:
+        versions = ", ".join(f"{library} {number}" for library, number in info.versions.items())
+        advice = f" It was saved under {versions}: install those." if versions else ""
+        raise InputError(f"The weights in {path} do not fit its architecture, {design.name}.{advice}") from error
+    return TrainedModel(network.to(memory_format=torch.channels_last).to(device).eval(), info)
 
 
 def model_files(run: RunFolder) -> dict[Path, ModelInfo]:

@@ -51,19 +51,18 @@ class Progress:
 
     def warn(self, text: str, detail: str = "") -> None:
         """Record an incident for the report, once. Its `detail` is only shown, so it alone may name a file."""
-        with self.updating() as info:
-            if text in info.incidents:
-                return
-            info.incidents.append(text)
-        self.say(f"Warning: {text} {detail}".strip())
+        self._warn_once(self.info.incidents, text, detail)
 
     def caution(self, text: str) -> None:
         """Warn of a doubt about the results themselves, which the report's first screen spells out."""
-        with self.updating() as info:
-            if text in info.cautions:
+        self._warn_once(self.info.cautions, text)
+
+    def _warn_once(self, known: list[str], text: str, detail: str = "") -> None:
+        with self.updating():
+            if text in known:
                 return
-            info.cautions.append(text)
-        self.say(f"Warning: {text}")
+            known.append(text)
+        self.say(f"Warning: {text} {detail}".strip())
 
     def note_cost(self, site: str, cost: ComputeCost) -> None:
         """Record the hardware of `site`, and any trouble with it, from the `cost` of one of its answers."""

@@ -49,7 +49,7 @@ def initial_of(training: Training, roster: Roster) -> InitialModel:
 def initial_model(run: RunFolder, settings: ModelSettings, seed: int) -> InitialModel:
     """Return the model of these `settings` and this `seed` that `write_initial_models` has left in `run`."""
     path = _file(run, settings, seed)
-    record = initial_record(load_record(path), settings.name)
+    record = initial_record(load_record(path, verify=False), settings.name)  # That function has verified it.
     return InitialModel(
         path,
         Architecture.model_validate(record["architecture"]),

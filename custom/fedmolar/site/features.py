@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from fedmolar.runs.folder import RunFolder
 from fedmolar.runs.records import Records, features_file
 from fedmolar.site.context import Order, SiteContext
 from fedmolar.site.sharing import Outgoing
+
+if TYPE_CHECKING:
+    from fedmolar.models.linear_probe import LinearProbe
 
 # Sums are taken in float64. Held as that, features that fit the processor's cache are summed twice as fast. Larger ones
 # gain nothing from it, and stay in float32.
@@ -72,7 +76,7 @@ def encode(order: Order[Encode]) -> Outgoing:
         Records(context.run_folder(site)).write_encoder(request.encoder, order.arrays)  # For its own model files.
     for training in request.trainings:
         if not store.has(site, training, request.encoder):
-            network = compute.hashed_network(request.architecture, order.arrays)
+            network = cast("LinearProbe", compute.hashed_network(request.architecture, order.arrays))
             images = compute.images(site, context.plan.settings_of(training).image)
             # An image's place in a batch can change its features' last bits, and an encoder can be made to enlarge
             # them. One patient more would then change the features of all.

@@ -31,13 +31,12 @@ class ServerOptimizer(Strategy):
 class AdaptiveOptimizer(ServerOptimizer):
     """m = beta1 * m + (1 - beta1) * change, and the step is lr * m / (sqrt(v) + tau), with v starting at tau^2."""
 
-    @property
-    def _beta1(self) -> float:
-        return self.settings.strategy.beta1
+    has_momentum = True
 
     def _step(self, name: str, change: np.ndarray, state: Arrays) -> np.ndarray:
         settings = self.settings.strategy
-        first = self._beta1 * state.get(f"m/{name}", 0) + (1 - self._beta1) * change
+        beta1 = settings.beta1 if self.has_momentum else 0
+        first = beta1 * state.get(f"m/{name}", 0) + (1 - beta1) * change
         second = self._second_moment(state.get(f"v/{name}", np.full_like(change, settings.tau**2)), change**2)
         state[f"m/{name}"], state[f"v/{name}"] = first, second
         return settings.adaptive_lr * first / (np.sqrt(second) + settings.tau)
@@ -78,10 +77,7 @@ class FedAdagrad(AdaptiveOptimizer):
     """FedAdagrad (Reddi et al., 2021): v = v + change^2, with no momentum."""
 
     description = "FedAdagrad applies the sites' mean update with Adagrad at the server."
-
-    @property
-    def _beta1(self) -> float:
-        return 0.0
+    has_momentum = False
 
     def _second_moment(self, previous: np.ndarray, squared: np.ndarray) -> np.ndarray:
         return previous + squared
