@@ -24,10 +24,21 @@ if TYPE_CHECKING:
     from fedmolar_analysis.stats.verdicts import superiority as superiority
 
 _MODULES = {
-    **dict.fromkeys(("auc", "auc_difference", "wilcoxon_test", "weighted_kappa", "net_benefit"), "stats.arrays"),
-    **dict.fromkeys(("choose_threshold", "threshold_metrics", "fit_platt", "calibration_metrics"), "stats.arrays"),
-    **dict.fromkeys(("superiority", "non_inferiority"), "stats.verdicts"),
-    **{"analyze": "analysis", "AnalysisOptions": "options", "InputError": "errors", "grad_cam": "gradcam"},
+    "analyze": "analysis",
+    "InputError": "errors",
+    "grad_cam": "gradcam",
+    "AnalysisOptions": "options",
+    "auc": "stats.arrays",
+    "auc_difference": "stats.arrays",
+    "calibration_metrics": "stats.arrays",
+    "choose_threshold": "stats.arrays",
+    "fit_platt": "stats.arrays",
+    "net_benefit": "stats.arrays",
+    "threshold_metrics": "stats.arrays",
+    "weighted_kappa": "stats.arrays",
+    "wilcoxon_test": "stats.arrays",
+    "non_inferiority": "stats.verdicts",
+    "superiority": "stats.verdicts",
 }
 __all__ = sorted(_MODULES)
 

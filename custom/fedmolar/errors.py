@@ -4,8 +4,13 @@ from fedmolar_analysis.errors import InputError, suggest
 
 __all__ = ["InputError", "JobAborted", "RunFailed", "RunInterrupted", "is_out_of_memory", "suggest"]
 _OUT_OF_MEMORY = (
-    *("DefaultCPUAllocator: ", "std::bad_alloc", "Insufficient memory", "_STATUS_ALLOC_FAILED", "_ALLOCATION_FAILED"),
-    *("CUDA error: out of memory", "CUDA driver error: out of memory"),
+    "DefaultCPUAllocator: ",
+    "std::bad_alloc",
+    "Insufficient memory",
+    "_STATUS_ALLOC_FAILED",
+    "_ALLOCATION_FAILED",
+    "CUDA error: out of memory",
+    "CUDA driver error: out of memory",
 )
 
 

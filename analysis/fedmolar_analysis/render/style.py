@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 PAGE_WIDTH = 7.2  # Inches: two columns of a journal.
-INK, MUTED, FAINT = "#1a1a1a", "#666666", "#d9d9d9"
+INK, MUTED = "#1a1a1a", "#666666"
 GUIDE: dict[str, Any] = {"color": MUTED, "linewidth": 0.7, "linestyle": ":", "zorder": 1}
 _RESERVED = {"local": ("#009E73", "^", "-"), "centralized": ("#0072B2", "s", "-")}
 # Okabe and Ito's and Paul Tol's colours. No 18 stay apart for every reader, so markers and dashes differ too.

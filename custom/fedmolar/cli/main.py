@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from fedmolar import __version__
-from fedmolar.cli import export, from_tables, keys, predict, preparing, site, studies
+from fedmolar.cli import from_tables, models, preparing, real_sites, studies
 from fedmolar.errors import InputError, RunFailed, RunInterrupted, is_out_of_memory
 from fedmolar.progress import showing
 
@@ -26,8 +26,8 @@ _GROUPS: dict[str, list[Any]] = {
         preparing.check,
     ],
     "Studying": [studies.demo, studies.run, studies.report, studies.finalize, from_tables.analyze, studies.jobs],
-    "Using a model": [predict.predict, studies.validate, export.export],
-    "Real sites": [studies.poc, keys.provision, keys.keys, site.site, studies.submit, studies.status],
+    "Using a model": [models.predict, studies.validate, models.export],
+    "Real sites": [studies.poc, real_sites.provision, real_sites.keys, real_sites.site, studies.submit, studies.status],
 }
 
 

@@ -24,9 +24,14 @@ from nvflare.utils.job_launcher_utils import get_client_job_args, get_server_job
 
 # No shell, deleting, restarting, logs or facts of the machine.
 _NEEDED_TOPICS = {
-    *(TrainingTopic.CHECK_STATUS, TrainingTopic.CHECK_RESOURCE, TrainingTopic.CANCEL_RESOURCE),
-    *(TrainingTopic.DEPLOY, TrainingTopic.START_JOB, TrainingTopic.NOTIFY_JOB_STATUS),
-    *(TrainingTopic.ABORT, TrainingTopic.ABORT_TASK),
+    TrainingTopic.CHECK_STATUS,
+    TrainingTopic.CHECK_RESOURCE,
+    TrainingTopic.CANCEL_RESOURCE,
+    TrainingTopic.DEPLOY,
+    TrainingTopic.START_JOB,
+    TrainingTopic.NOTIFY_JOB_STATUS,
+    TrainingTopic.ABORT,
+    TrainingTopic.ABORT_TASK,
 }
 _UUID = re.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 

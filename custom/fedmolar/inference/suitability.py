@@ -22,6 +22,7 @@ def refuse_other_views(models: Sequence[FinishedModel], view: str) -> None:
 
 
 def refuse_other_recipes(models: Sequence[FinishedModel], recipes: Collection[str | None], whose: str) -> None:
+    """Raise InputError if one of the `models` learnt from crops of another recipe than `recipes`, which are `whose`."""
     for model in models:
         if (own := model.info.crop_recipe) and (others := sorted(set(filter(None, recipes)) - {own})):
             raise InputError(

@@ -16,8 +16,24 @@ from fedmolar.settings.schema import ModelSettings
 
 # Families that transformers builds from plain numbers. Others wrap timm, nest configurations or fetch compiled kernels.
 MODEL_TYPES = (
-    *("beit", "bit", "convnext", "convnextv2", "deit", "dinov2", "dinov2_with_registers", "focalnet", "ijepa"),
-    *("mobilenet_v1", "mobilenet_v2", "poolformer", "regnet", "resnet", "swin", "swinv2", "vit", "vit_msn"),
+    "beit",
+    "bit",
+    "convnext",
+    "convnextv2",
+    "deit",
+    "dinov2",
+    "dinov2_with_registers",
+    "focalnet",
+    "ijepa",
+    "mobilenet_v1",
+    "mobilenet_v2",
+    "poolformer",
+    "regnet",
+    "resnet",
+    "swin",
+    "swinv2",
+    "vit",
+    "vit_msn",
 )
 INCEPTIONS = ("googlenet", "inception_v3")  # torchvision's networks with auxiliary heads.
 _CHOOSES_CODE = re.compile(r"auto_map|custom_pipelines|implementation|quantization|kernel_config|use_kernels")

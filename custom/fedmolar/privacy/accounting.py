@@ -11,12 +11,14 @@ from functools import cache
 
 @cache
 def cost_of(epsilon: float, delta: float) -> float:
+    """Return the greatest cost that is (`epsilon`, `delta`)-private."""
     from dp_accounting import gaussian_mechanism  # Imported here because most studies never need it.
 
     return float(gaussian_mechanism.get_sigma_gaussian(epsilon, delta)) ** -2
 
 
 def epsilon_of(cost: float, delta: float) -> float:
+    """Return the least epsilon that a total `cost` has at this `delta`."""
     from dp_accounting import gaussian_mechanism
 
     return float(gaussian_mechanism.get_epsilon_gaussian(cost**-0.5, delta)) if cost else 0.0

@@ -18,6 +18,8 @@ class OutOfRange(ValueError):
 
 @dataclass(frozen=True)
 class FixedPoint:
+    """A form of numbers: how many 64-bit words each takes, and where the point lies."""
+
     words: int  # 1 or 2.
     fraction_bits: int  # Of the top word.
 
@@ -26,6 +28,7 @@ class FixedPoint:
         return 2.0 ** (62 - self.fraction_bits) / parties
 
     def encode(self, values: np.ndarray, parties: int) -> np.ndarray:
+        """Return `values` as integers. Raises OutOfRange if a sum over so many `parties` could wrap around."""
         if not (np.abs(values) < self.limit(parties)).all():
             raise OutOfRange
         scaled = values * np.float64(2**self.fraction_bits)
@@ -37,6 +40,7 @@ class FixedPoint:
         return np.stack([low << (64 - _LOW_BITS), top - (low < 0)]).view(np.uint64)
 
     def decode(self, integers: np.ndarray) -> np.ndarray:
+        """Return the real numbers that `integers`, or a sum of them, stand for."""
         signed = integers.view(np.int64)
         if self.words == 1:
             return signed[0] / 2.0**self.fraction_bits

@@ -39,6 +39,8 @@ def new_key_pair() -> tuple[str, str]:
 
 @dataclass(frozen=True)
 class Masker:
+    """One site's keys, with which it masks what it sends."""
+
     site: str
     private_key: str
     roster: Mapping[str, str]  # Each site's public key, this one's included.
@@ -72,6 +74,7 @@ class MaskedSum:
         self._total, self._messages = np.zeros((form.words, size + 1), np.uint64), 0
 
     def add(self, pieces: Mapping[str, np.ndarray]) -> None:
+        """Add one site's masked `pieces`. Raises BadMessage if they have another shape or type."""
         expected = {name: (np.dtype(np.uint64), self._total[:, place].shape) for name, place in self._places.items()}
         found = {name: np.asarray(piece) for name, piece in pieces.items()}
         if {name: (piece.dtype, piece.shape) for name, piece in found.items()} != expected:
@@ -81,6 +84,7 @@ class MaskedSum:
         self._messages += 1
 
     def reveal(self) -> np.ndarray:
+        """Return the sum of the sites' values. Raises MasksRemain unless the masks have cancelled."""
         values = self._form.decode(self._total)
         if values[-1] != self._messages:
             raise MasksRemain
@@ -88,10 +92,12 @@ class MaskedSum:
 
 
 def flatten(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Return the values of all `arrays` in one row, in the order of their names."""
     return np.concatenate([arrays[name].ravel() for name in sorted(arrays)], dtype=np.float64)
 
 
 def unflatten(values: np.ndarray, like: Mapping[str, np.ndarray]) -> Arrays:
+    """Undo `flatten`: return `values` in the names and shapes of the arrays in `like`."""
     names = sorted(like)
     parts = np.split(values, np.cumsum([like[name].size for name in names])[:-1])
     return {name: part.reshape(like[name].shape) for name, part in zip(names, parts, strict=True)}

@@ -25,11 +25,14 @@ class NotSigned(ValueError):
 
 @dataclass(frozen=True)
 class Signer:
+    """A site's private key, and the certificate that says whose it is."""
+
     key: rsa.RSAPrivateKey
     certificate: str  # As PEM.
 
     @classmethod
     def of(cls, key: bytes, certificate: str) -> Signer:
+        """Return the signer of a kit's `key` and `certificate`, both as PEM."""
         return cls(cast(rsa.RSAPrivateKey, load_pem_private_key(key, password=None)), certificate)
 
     @classmethod
@@ -41,6 +44,7 @@ class Signer:
         return cls(key, builder.sign(key, SHA256()).public_bytes(Encoding.PEM).decode())
 
     def sign(self, statement: str) -> str:
+        """Return the signature of `statement`, in hexadecimal."""
         return self.key.sign(statement.encode(), _PADDING, SHA256()).hex()
 
 

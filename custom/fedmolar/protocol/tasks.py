@@ -19,8 +19,6 @@ from fedmolar.protocol.messages import CaseList, ComputeCost, Count, CurvePoint,
 from fedmolar.protocol.plan import Training
 from fedmolar_analysis.evidence.messages import PlacementSums, PooledHistograms, SiteHistograms, SiteSummaries
 
-TASK_NAMES = ("*",)
-
 
 class Reply(Message):
     """By itself, it says only that the task is done."""

@@ -7,6 +7,7 @@ import logging
 import warnings
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pydicom
@@ -110,16 +111,15 @@ def _complete_description(dataset: Dataset) -> None:
     interpretation = code(dataset, "PhotometricInterpretation")
     if interpretation not in _ONE_SAMPLE + _THREE_SAMPLES:
         raise Refusal("its DICOM field Photometric Interpretation names no grey or colour that can be shown")
-    dataset.update(
-        {
-            "PhotometricInterpretation": interpretation,
-            "NumberOfFrames": 1,
-            "SamplesPerPixel": dataset.get("SamplesPerPixel") or (1 if interpretation in _ONE_SAMPLE else 3),
-            "BitsStored": min(dataset.get("BitsStored") or dataset.BitsAllocated, dataset.BitsAllocated),
-            "PixelRepresentation": dataset.get("PixelRepresentation") or 0,
-            "PlanarConfiguration": dataset.get("PlanarConfiguration") or 0,
-        }
-    )
+    description: dict[Any, Any] = {
+        "PhotometricInterpretation": interpretation,
+        "NumberOfFrames": 1,
+        "SamplesPerPixel": dataset.get("SamplesPerPixel") or (1 if interpretation in _ONE_SAMPLE else 3),
+        "BitsStored": min(dataset.get("BitsStored") or dataset.BitsAllocated, dataset.BitsAllocated),
+        "PixelRepresentation": dataset.get("PixelRepresentation") or 0,
+        "PlanarConfiguration": dataset.get("PlanarConfiguration") or 0,
+    }
+    dataset.update(description)
 
 
 def _decode(dataset: Dataset, field: str) -> tuple[np.ndarray, bool]:

@@ -14,8 +14,22 @@ from fedmolar.data.images.picture import DICOM_START_BYTES, Picture, Refusal, bl
 from fedmolar.errors import InputError
 
 IMAGE_SUFFIXES = {
-    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".bmp", ".jp2", ".j2k", ".webp", ".gif"),
-    *(".pgm", ".ppm", ".dcm", ".dicom"),
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".jpe",
+    ".jfif",
+    ".tif",
+    ".tiff",
+    ".bmp",
+    ".jp2",
+    ".j2k",
+    ".webp",
+    ".gif",
+    ".pgm",
+    ".ppm",
+    ".dcm",
+    ".dicom",
 }
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 # What turns up under an image's name, by its first bytes.

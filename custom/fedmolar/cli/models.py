@@ -1,7 +1,7 @@
-"""`fedmolar predict`."""
+"""The commands that take one model file: `predict` and `export`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -69,3 +69,22 @@ def predict(
         typer.echo(f"Error: {image}: {note}.", err=True)
     if unread:
         raise typer.Exit(2)
+
+
+def export(
+    model: ModelFile,
+    out: Annotated[Path, typer.Option(help="A .onnx or .safetensors file, or a new folder for a bundle.")],
+    format: Annotated[
+        Literal["bundle"] | None, typer.Option(help="Write a MONAI bundle. Unset, --out's suffix decides.")
+    ] = None,
+    allow_import: AllowImport = None,
+    force: Force = False,
+) -> None:
+    """Write a model with its preprocessing and threshold: as ONNX, to stand alone, or as a MONAI bundle."""
+    with slow_imports():
+        from fedmolar.api import model as api
+
+    if format == "bundle":
+        api.export_bundle(model, out, allow_import=allow_import)
+    else:
+        api.export(model, out, allow_import=allow_import, force=force)
