@@ -77,10 +77,9 @@ def test_the_head_and_its_penalty_are_those_of_scikit_learn(study, cases):
     features, labels = StandardScaler().fit(features[train]).transform(features), split["positive"].to_numpy()
     penalties = run_info(study[0])["settings"]["strategy"]["penalties"]
     heads = {penalty: scikit_head(features[train], labels[train], penalty) for penalty in penalties}
-    losses = {each: log_loss(labels[validation], heads[each].predict_proba(features[validation])) for each in heads}
-    best = min(losses, key=losses.get)
-    logged = [figures["validation_loss"] for run, figures, _ in study[1].scalars if run == "exact/all"]
-    assert logged == pytest.approx(list(losses.values()), abs=0.02)  # A site with too few of a class gives none.
+    best = min(
+        heads, key=lambda penalty: log_loss(labels[validation], heads[penalty].predict_proba(features[validation]))
+    )
     assert penalty_of(study[0], "exact") == best
     expected = pd.Series(heads[best].decision_function(features), split.index)
     found = logits(study[0], "exact")

@@ -22,7 +22,6 @@ from fedmolar.server.model_job import ModelJob, run_jobs
 from fedmolar.server.roster import Roster
 from fedmolar.server.updates import SecureSum, checked
 from fedmolar.training.head import FittedHead, Scaling, fit_head, head_weights, zero_head
-from fedmolar_analysis.roles import POOLED
 
 _FITS_TOGETHER = 32  # Each has a thread, and a part in every message.
 
@@ -171,11 +170,8 @@ class _ExactHead(_FederatedHead):
 
     def _save_penalty(self) -> None:
         self.save_round(self.saved)
-        step, run = self.result.rounds_done, self.roster.plan.tensorboard_run(self.training, POOLED)
-        loss, cases = self.saved[f"validation/{step - 1}"]
-        if cases:
-            self.roster.federation.log_scalars(run, {"validation_loss": float(loss / cases)}, step)
-        self.announce(f"penalty {step}/{len(self.settings.strategy.penalties)}", work=sum(self.cases.values()))
+        step = f"penalty {self.result.rounds_done}/{len(self.settings.strategy.penalties)}"
+        self.announce(step, work=sum(self.cases.values()))
 
     def _arrays(self, head: np.ndarray, scaling: Scaling) -> Arrays:
         """A deviation is penalised on the standardised scale, so only then do sites need to know that scale."""
