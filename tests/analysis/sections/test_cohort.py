@@ -15,7 +15,7 @@ PLACES = np.arange(len(CASES))
 
 
 def blocks(chosen=(), cases=CASES, **columns):
-    cohort = count_cohort(cases, pd.DataFrame(columns, cases.index).astype(str), CLASSES, chosen)
+    cohort = count_cohort(cases, pd.DataFrame(columns, cases.index).astype(str), CLASSES.names, chosen)
     return [*first_table(FINDINGS, cases.assign(fold=0), cohort, ""), *cohort_blocks(cohort)]
 
 
