@@ -133,11 +133,6 @@ class Study:
         return None if self.findings.shown.frozen else self.findings
 
     @property
-    def training_methods(self) -> str:
-        """All the methods on data and training, in one paragraph."""
-        return " ".join([*self.methods.values(), self.further_methods or ""])
-
-    @property
     def described(self) -> Cohort:
         """The `cohort`, which may be empty."""
         return self.cohort or Cohort()
@@ -157,6 +152,7 @@ class _Part:
         self._make, self._needs = make, needs
 
     def of(self, study: Study) -> Sequence[Block]:
+        """Return this part's blocks on a `study`."""
         evidence = [getattr(study, name) for name in self._needs]
         return [] if any(each is None for each in evidence) else self._make(*evidence)
 

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
@@ -25,74 +23,74 @@ PANELS = {
 # Paul Tol's muted scheme. These lines are sites of one arm, so they do not take the arms' colours.
 _COLOURS = ("#332288", "#CC6677", "#44AA99", "#999933", "#882255", "#88CCEE", "#117733", "#DDCC77")
 _MARKERS = "os^Dv<>P"
+_UNNAMED: dict[str, Any] = {"color": "#b5b5b5", "linewidth": 0.7, "marker": ".", "markersize": 2, "zorder": 1}
 _MOST_MARKED_ROUNDS = 20
 _MEASURES = dict(list(PANELS.items())[:3])
+_Lines = list[tuple[pd.Series, dict[str, Any]]]
 
 
 @styled
 def training_curves(history: pd.DataFrame, rows: Mapping[str, Sequence[str]], palette: Palette) -> Figure:
-    """Return a figure of `history`, which has the column `arm`, on shared axes.
+    """Return a figure of `history`, which has the column `arm`, on shared axes and in the arms' `palette`.
 
     `rows` names the arms in each row of panels. A row of one arm also shows its sites.
     """
-    crowded = [arm for arms in rows.values() if len(arms) > 1 for arm in arms]
-    figure = new_figure(0.6 + 1.4 * len(rows) + 0.2 * -(-len(crowded) // 5))
-    grid = figure.subplots(len(rows), len(_MEASURES), squeeze=False)
     highest_loss = history[["train_loss", "validation_loss"]].replace(float("inf"), 0).fillna(0).to_numpy().max()
-    for panels, (name, arms) in zip(grid, rows.items(), strict=True):
-        for axes, measure in zip(panels, _MEASURES, strict=True):
-            for arm in arms:
-                _draw(axes, history[history["arm"] == arm], measure, arm, palette, with_sites=len(arms) == 1)
-            axes.set(xlim=(0.7, history["epoch"].max() + 0.3))
-            axes.set(ylim=(0, 1.02 if measure == "validation_accuracy" else 1.05 * highest_loss or 1))
-            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
-            axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5]))
-            axes.grid(axis="y")
-        panels[0].set_ylabel(shorten(name, 18), fontsize=9.5)
-    for top, bottom, title in zip(grid[0], grid[-1], _MEASURES.values(), strict=True):
-        top.set_title(title)
-        bottom.set_xlabel("Epoch")
-    if crowded:
+    panels = [
+        (
+            [line for arm in arms for line in _arm_lines(history, measure, arm, palette, with_sites=len(arms) == 1)],
+            {
+                "title": "" if row else title,
+                "ylabel": "" if column else shorten(name, 18),
+                "ylim": (0, 1.02 if measure == "validation_accuracy" else 1.05 * highest_loss or 1),
+            },
+        )
+        for row, (name, arms) in enumerate(rows.items())
+        for column, (measure, title) in enumerate(_MEASURES.items())
+    ]
+    figure = _three_a_row(panels, "Epoch")
+    if crowded := [arm for arms in rows.values() if len(arms) > 1 for arm in arms]:
         palette.legend(figure, crowded)
     return figure
 
 
-def _draw(axes: Axes, history: pd.DataFrame, measure: str, arm: str, palette: Palette, with_sites: bool) -> None:
-    curves = history.dropna(subset=measure).pivot_table(measure, "epoch", "site")
-    if curves.empty:
-        return
-    colour, marker = palette.colour(arm), "o" if len(curves) <= 15 else ""
-    if with_sites and curves.shape[1] > 1:
-        for _, curve in curves.items():
-            axes.plot(curve.dropna(), color=colour, linewidth=0.6, alpha=0.4, marker="." if len(curves) == 1 else "")
-    axes.plot(curves.mean(axis=1), color=colour, linestyle=palette.dash(arm), marker=marker, markersize=2.5)
+def _arm_lines(history: pd.DataFrame, measure: str, arm: str, palette: Palette, with_sites: bool) -> _Lines:
+    curves = history[history["arm"] == arm].dropna(subset=measure).pivot_table(measure, "epoch", "site")
+    thin = {"color": palette.colour(arm), "linewidth": 0.6, "alpha": 0.4, "marker": "." if len(curves) == 1 else ""}
+    thick = {"color": palette.colour(arm), "linestyle": palette.dash(arm), "marker": "." if len(curves) <= 15 else ""}
+    return [*((curve.dropna(), thin) for _, curve in curves.items() if with_sites), (curves.mean(axis=1), thick)]
 
 
 @styled
 def signals_figure(signals: pd.DataFrame, flagged: Sequence[str]) -> Figure:
     """Return a figure of one training's `signals` by round. Past eight sites, only the `flagged` are told apart."""
-    sites = list(dict.fromkeys(signals["site"]))
-    named = sites if len(sites) <= len(_COLOURS) else [site for site in sites if site in flagged][: len(_COLOURS)]
-    rounds = np.arange(signals["round"].min(), signals["round"].max() + 1)
-    other: dict[str, Any] = {"color": "#b5b5b5", "linewidth": 0.7, "marker": ".", "markersize": 2, "zorder": 1}
-    looks = {site: _look(place, site in flagged, len(rounds)) for place, site in enumerate(named)}
-    figure = new_figure(4.4)
-    for axes, (signal, title) in zip(figure.subplots(2, 3, sharex=True).flat, PANELS.items(), strict=True):
-        values = signals.pivot(index="round", columns="site", values=signal).reindex(rounds)
-        for site in sites:
-            axes.plot(rounds, values[site], **looks.get(site, other))
-        if values.isna().all(axis=None):
-            axes.text(0.5, 0.5, "not available", ha="center", transform=axes.transAxes)
-            axes.set_yticks([])
-        axes.set(title=title, xlim=(rounds[0] - 0.3, rounds[-1] + 0.3))
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-        axes.grid(axis="y")
-    for axes in figure.axes[3:]:
-        axes.set_xlabel("Round")
+    sites = {site: rows.set_index("round").sort_index() for site, rows in signals.groupby("site", sort=False)}
+    named = [site for site in sites if len(sites) <= len(_COLOURS) or site in flagged][: len(_COLOURS)]
+    looks = {site: _look(place, site in flagged, signals["round"].nunique()) for place, site in enumerate(named)}
+    panels = [
+        (
+            [(rows[signal].astype(float), looks.get(site, _UNNAMED)) for site, rows in sites.items()],
+            {"title": title} if signals[signal].notna().any() else {"title": f"{title}: none", "yticks": []},
+        )
+        for signal, title in PANELS.items()
+    ]
     labels = {f"{shorten(site, 16)}{' (flagged)' if site in flagged else ''}": look for site, look in looks.items()}
     if len(named) < len(sites):
-        labels[f"{len(sites) - len(named)} {'other ' if named else ''}sites"] = other
+        labels[f"{len(sites) - len(named)} {'other ' if named else ''}sites"] = _UNNAMED
+    figure = _three_a_row(panels, "Round")
     Palette([]).legend(figure, [], extra={label: Line2D([], [], **look) for label, look in labels.items()})
+    return figure
+
+
+def _three_a_row(panels: Sequence[tuple[_Lines, Mapping[str, Any]]], step: str) -> Figure:
+    """Each panel is its lines, and the properties of its axes."""
+    figure = new_figure(0.9 + 0.5 * len(panels))
+    for axes, (lines, properties) in zip(figure.subplots(len(panels) // 3, 3, sharex=True).flat, panels, strict=True):
+        for values, look in lines:
+            axes.plot(values, **look)
+        axes.set(xlabel=step if axes.get_subplotspec().is_last_row() else "", **properties)
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+        axes.grid(axis="y")
     return figure
 
 

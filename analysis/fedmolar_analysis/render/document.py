@@ -116,13 +116,11 @@ def numbered(sections: Sequence[Section]) -> dict[ReportTable | Figure, str]:
 
 def cross_referenced(sections: Sequence[Section]) -> list[Section]:
     """Return `sections` with the numbers of what each paragraph would have its reader `see`."""
-    numbers = numbered(sections)
+    labels = {block.name: label for block, label in numbered(sections).items()}
 
     def cited(block: Block) -> Block:
-        names = block.see if isinstance(block, Paragraph) else ()
-        labels = ", ".join(label for name in names for each, label in numbers.items() if each.name == name)
-        if labels and isinstance(block, Paragraph):
-            return replace(block, text=f"{block.text.removesuffix('.')} ({labels}).")
+        if isinstance(block, Paragraph) and (found := [labels[name] for name in block.see if name in labels]):
+            return replace(block, text=f"{block.text.removesuffix('.')} ({', '.join(found)}).")
         return block
 
     return [replace(section, blocks=list(map(cited, section.blocks))) for section in sections]

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from itertools import count, product
 from string import ascii_lowercase
 
+import jinja2
+
 from fedmolar_analysis.render.document import ReportTable
 from fedmolar_analysis.render.wording import cell, sentence
 
@@ -33,6 +35,9 @@ _LATEX = {
     "≤": r"$\leq$",
     "–": "--",
 }
+# Braces and percent signs are LaTeX's own, so the template's marks differ from the usual ones.
+_TEX = jinja2.Environment("<%", "%>", "<<", ">>", trim_blocks=True, loader=jinja2.PackageLoader(__package__, "."))
+_TEX.filters["tex"] = lambda text: text.translate(str.maketrans(_LATEX))
 
 
 @dataclass(frozen=True)
@@ -72,63 +77,21 @@ def _footnotes(row_notes: list[str]) -> tuple[list[str], list[tuple[str, str]]]:
     return [",".join(sorted(filter(None, map(marks.get, row)))) for row in rows], sorted(notes)
 
 
-def _escape_latex(text: str) -> str:
-    return text.translate(str.maketrans(_LATEX))
-
-
 def to_latex(table: ReportTable) -> str:
     """Return `table` for booktabs, shrunk to the line if need be. A float cannot break, so a long one is in parts."""
-
-    def line(texts: list[str], mark: str = "") -> str:
-        cells = [_escape_latex(text) for text in texts]
-        if mark:
-            cells[0] += rf"\textsuperscript{{{mark}}}"
-        return " & ".join(cells) + r" \\"
-
-    grid, caption, name = to_grid(table), table.caption, table.name
-    wrapped = [any(len(row[place]) > _WRAP for row in grid.rows) for place in range(len(grid.header))]
-    columns = "".join(
-        "r" if numeric else "p{22em}" if wraps else "l" for numeric, wraps in zip(grid.numeric, wrapped, strict=True)
+    grid = to_grid(table)
+    heights = [math.ceil(max(map(len, row)) / _WRAP) for row in grid.rows]
+    columns = [
+        "r" if numeric else "p{22em}" if any(len(row[place]) > _WRAP for row in grid.rows) else "l"
+        for place, numeric in enumerate(grid.numeric)
+    ]
+    return _TEX.get_template("table.tex.j2").render(
+        table=table,
+        grid=grid,
+        columns=columns,
+        rows=zip(grid.rows, grid.marks, strict=True),
+        rows_a_page=max(1, _LINES_A_PAGE * len(heights) // max(sum(heights), 1)),
     )
-    lines, parts = [r"% Needs \usepackage{adjustbox,booktabs}"], _page_long_parts(grid)
-    for part in parts:
-        first, last = part is parts[0], part is parts[-1]
-        notes = grid.notes if last else []
-        lines += [
-            r"\begin{table}" if len(parts) == 1 else r"\begin{table}[p]",
-            r"\centering",
-            rf"\caption{{{_escape_latex(caption)}}}\label{{tab:{name}}}\smallskip"
-            if first
-            else rf"\tablename~\ref{{tab:{name}}}, continued.\par\medskip",
-            r"\begin{adjustbox}{max width=\linewidth}",
-            rf"\begin{{tabular}}{{{columns}}}",
-            r"\toprule",
-            line(grid.header),
-            r"\midrule",
-            *(line(grid.rows[place], grid.marks[place]) for place in part),
-            r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{adjustbox}",
-            *([r"\par\smallskip\raggedright\footnotesize"] if notes else []),
-            *(rf"\textsuperscript{{{mark}}}{_escape_latex(note)}\par" for mark, note in notes),
-            r"\end{table}",
-            *([r"\clearpage"] * (not last)),  # LaTeX can hold back only so many floats.
-        ]
-    return "\n".join(lines) + "\n"
-
-
-def _page_long_parts(grid: Grid) -> list[list[int]]:
-    """The places of the rows on each page."""
-    parts: list[list[int]] = [[]]
-    used = 0
-    for place, row in enumerate(grid.rows):
-        height = max(1, math.ceil(max(map(len, row)) / _WRAP))
-        if parts[-1] and used + height > _LINES_A_PAGE:
-            parts.append([])
-            used = 0
-        parts[-1].append(place)
-        used += height
-    return parts
 
 
 def escape_markdown(text: str) -> str:

@@ -1,4 +1,4 @@
-"""The report as a Word file, to copy from into a manuscript. It has the page's table and figure numbers."""
+"""The manuscript as a Word file, to write on in. It has the page's table and figure numbers."""
 
 from __future__ import annotations
 
@@ -13,8 +13,7 @@ from docx.enum.style import WD_STYLE_TYPE
 from docx.enum.text import WD_ALIGN_PARAGRAPH
 from docx.oxml import OxmlElement
 from docx.oxml.ns import qn
-from docx.shared import Emu, Inches, Mm, Pt, RGBColor
-from docx.text import paragraph as word
+from docx.shared import Inches, Mm, Pt, RGBColor
 
 from fedmolar_analysis.render.document import (
     Bullets,
@@ -41,7 +40,8 @@ _STYLES = {
     "Heading 1": (14, 16, 4),
     "Heading 2": (11.5, 10, 3),
     "Caption": (9, 10, 4),
-    "Note": (8, 2, 2),
+    "Table Caption": (9, 10, 4),
+    "Note": (8, 2, 6),
 }
 
 
@@ -67,9 +67,7 @@ def to_word(sections: Sequence[Section], images: Mapping[Figure, bytes], title: 
                 case PatientPage() | ReportTable(display="file"):
                     _add(document, block.caption, "Note", block.file)
                 case ReportTable():
-                    _add(
-                        document, block.caption, "Caption", f"{numbers[block]}."
-                    ).paragraph_format.keep_with_next = True
+                    _add(document, block.caption, "Table Caption", f"{numbers[block]}.")
                     _add_table(document, to_grid(block), block.file)
     saved = io.BytesIO()
     document.save(saved)
@@ -85,6 +83,7 @@ def _blank(title: str) -> Document:
     page.left_margin = page.right_margin = page.top_margin = page.bottom_margin = _MARGIN
     page.footer.paragraphs[0]._p.append(OxmlElement("w:fldSimple", {qn("w:instr"): "PAGE"}))
     styles.add_style("Note", WD_STYLE_TYPE.PARAGRAPH)
+    styles.add_style("Table Caption", WD_STYLE_TYPE.PARAGRAPH).paragraph_format.keep_with_next = True
     for name, (size, before, after) in _STYLES.items():
         font, spacing = styles[name].font, styles[name].paragraph_format
         font.name, font.size, font.color.rgb = "Calibri", Pt(size), RGBColor(0, 0, 0)
@@ -97,12 +96,11 @@ def _plain(text: str) -> str:
     return _NOT_IN_XML.sub("\ufffd", text)
 
 
-def _add(document: Document, text: str, style: str, lead: str = "") -> word.Paragraph:
+def _add(document: Document, text: str, style: str, lead: str = "") -> None:
     paragraph = document.add_paragraph(style=style)
     if lead:
         paragraph.add_run(f"{_plain(lead)} ").bold = True
     paragraph.add_run(_plain(text))
-    return paragraph
 
 
 def _add_picture(document: Document, block: Figure, png: bytes) -> None:
@@ -119,9 +117,6 @@ def _add_table(document: Document, grid: Grid, file: str) -> None:
         _add(document, f"Its {len(grid.rows):,} rows are in {file}.", "Note")
         return
     table = document.add_table(0, len(grid.header), "Table Grid")
-    table.autofit = False
-    for column, width in zip(table.columns, _widths(grid), strict=True):
-        column.width = width
     for texts, mark in zip([grid.header, *grid.rows], ["", *grid.marks], strict=True):
         paragraphs = [cell.paragraphs[0] for cell in table.add_row().cells]
         for paragraph, text, numeric in zip(paragraphs, texts, grid.numeric, strict=True):
@@ -136,15 +131,3 @@ def _add_table(document: Document, grid: Grid, file: str) -> None:
     table.rows[0]._tr.get_or_add_trPr().append(OxmlElement("w:tblHeader"))  # Repeats it on every page.
     for mark, note in grid.notes or [("", "")]:  # Word joins two tables with no paragraph between them.
         _add(document, note, "Note", mark)
-
-
-def _widths(grid: Grid) -> list[Emu]:
-    """Each column's share of the line: room for its longest word, and for half of its longest cell."""
-    needs = [
-        4
-        + max(
-            *(min(len(each), 22) for each in " ".join([header, *cells]).split(" ")), *(len(c[:70]) // 2 for c in cells)
-        )
-        for header, *cells in zip(grid.header, *grid.rows or [grid.header], strict=True)
-    ]
-    return [Emu(_TEXT_WIDTH * need // sum(needs)) for need in needs]

@@ -11,7 +11,7 @@ from fedmolar_analysis.options import THRESHOLD_DATA
 from fedmolar_analysis.plots.probabilities import decision_curves, j_curves, reliability
 from fedmolar_analysis.render.document import Block, Figure, Paragraph
 from fedmolar_analysis.render.style import Palette
-from fedmolar_analysis.render.wording import Wording, listing, number, percent
+from fedmolar_analysis.render.wording import Wording, capital, listing, number, percent
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.metrics import FIXED_RULE, rule_rows
 from fedmolar_analysis.results.probabilities import (
@@ -27,6 +27,7 @@ from fedmolar_analysis.sections.pooled import threshold_scale
 from fedmolar_analysis.stats.thresholds import ACROSS_SITES
 
 _TABLED_RISKS = (0.1, 0.2, 0.3, 0.5)
+_AVOIDED = "The referrals avoided are all cases not referred, so they include those missed."
 
 
 def _drawn(findings: Findings, models: Iterable[str]) -> list[str]:
@@ -40,18 +41,13 @@ def _tabled(findings: Findings, models: Iterable[str]) -> list[str]:
 
 
 def _consequences(findings: Findings, wording: Wording) -> tuple[str, str]:
-    avoided = f"{wording.follow_up} referrals avoided" if wording.follow_up else "Referrals avoided"
+    avoided = capital(f"{wording.follow_up} referrals avoided".strip())
     return avoided, wording.missed or f"Cases of {findings.endpoint.positive} missed"
 
 
 def _per_100_columns(findings: Findings, wording: Wording, rows: pd.DataFrame) -> dict[str, list[str]]:
     names = zip(_consequences(findings, wording), ("avoided_per_100", "missed_per_100"), strict=True)
     return {f"{heading} per 100": text_column(rows, name, "{:.1f}".format) for heading, name in names}
-
-
-def _about_per_100(findings: Findings) -> str:
-    positive = findings.endpoint.positive
-    return f"The referrals avoided are all cases not referred, so they include the {positive} cases missed."
 
 
 def threshold_blocks(findings: Findings, wording: Wording) -> list[Block]:
@@ -80,7 +76,7 @@ def threshold_blocks(findings: Findings, wording: Wording) -> list[Block]:
 
     caption = (
         f"Each rule's threshold, chosen on {THRESHOLD_DATA[options.threshold_data]} data and applied to the pooled "
-        f"test set. A case at or above the threshold is referred. {_about_per_100(findings)} The CSV file has every "
+        f"test set. A case at or above the threshold is referred. {_AVOIDED} The CSV file has every "
         f"model. {threshold_scale(findings)}"
     )
     tables = tabled(findings.result(rule_rows), "thresholds", caption, columns)
@@ -96,9 +92,7 @@ def _j_curves(findings: Findings) -> list[Block]:
     chosen = {rule: training.threshold(model, rule).value for rule in ACROSS_SITES}
     places, label = counts.candidates, "Threshold (score)"
     if training.scale != "rank":
-        fitted = training.platt(model)[training.fold].slope is not None
-        places = training.calibrated(model, training.fold, places)
-        label = "Threshold (calibrated probability)" if fitted else "Threshold (probability)"
+        places, label = training.calibrated(model, training.fold, places), "Threshold (the model file's probability)"
     figure = j_curves(counts, chosen, Palette(roles.models).colour(model), places, label)
     where, data = f" in {training.name}" if findings.best else "", THRESHOLD_DATA[findings.options.threshold_data]
     caption = (
@@ -171,19 +165,14 @@ def decision_blocks(findings: Findings, wording: Wording) -> list[Block]:
         f"Suppose that a case is referred{wording.follow_up and f' for {wording.follow_up}'} when its "
         "probability reaches a chosen risk. A model is useful at that risk if its net benefit is above those of "
         "referring all and referring none. The figures hold at this test set's prevalence, "
-        f"{percent(sample.positives / sample.cases)}."
+        f"{percent(sample.positives / sample.cases)}. Probabilities are Platt-scaled, for each model and fold in which "
+        "that scaling could be fitted."
     )
-    if (curves["scaling"] == "platt").any():
-        raw, platt = curves["model"][curves["scaling"] == "raw"].unique(), findings.shown.platt
-        text += f" Probabilities are Platt-scaled{f', except those of {listing(raw)}' if len(raw) else ''}."
-        fits = (fit for model in _drawn(findings, set(curves["model"]) - {*raw}) for fit in platt(model).values())
-        if any(fit.slope is None for fit in fits):
-            text += " A fold in which that scaling could not be fitted keeps its own."
     figure = decision_curves(curves, Palette(findings.shown.roles.models), *_consequences(findings, wording))
     caption = (
         "Net benefit on the pooled test set (left), and what the same risks do to 100 cases, against referring all "
         "(right). The dotted line is referral at random."
     )
-    about_table = f"The decision curve at four risks. {_about_per_100(findings)} The CSV file has every model and risk."
+    about_table = f"The decision curve at four risks. {_AVOIDED} The CSV file has every model and risk."
     tables = tabled(result, "decision-curve", about_table, columns)
     return [Paragraph(text), Figure(figure, "decision-curve", caption), *tables]

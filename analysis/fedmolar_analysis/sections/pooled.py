@@ -9,7 +9,7 @@ import pandas as pd
 
 from fedmolar_analysis.evidence.protocol import Evidence
 from fedmolar_analysis.options import THRESHOLD_DATA
-from fedmolar_analysis.plots.roc_curves import pooled_roc
+from fedmolar_analysis.plots.roc_curves import roc_figure
 from fedmolar_analysis.render.document import Block, Figure, Paragraph
 from fedmolar_analysis.render.style import Palette
 from fedmolar_analysis.render.wording import (
@@ -86,7 +86,7 @@ def roc_blocks(findings: Findings) -> list[Figure]:
         len(drawn) > _MOST_DRAWN and f"Only the first {_MOST_DRAWN} models are drawn.",
     )
     palette = Palette(evidence.roles.models, names)
-    return [Figure(pooled_roc(sample, drawn[:_MOST_DRAWN], palette), "roc-pooled", caption)] if drawn else []
+    return [Figure(roc_figure({"": (sample, drawn[:_MOST_DRAWN])}, palette), "roc-pooled", caption)] if drawn else []
 
 
 def _predictive_values(findings: Findings) -> list[Block]:

@@ -14,7 +14,7 @@ from fedmolar_analysis.files import safe_name
 from fedmolar_analysis.options import THRESHOLD_DATA
 from fedmolar_analysis.plots.forests import Panel, forest
 from fedmolar_analysis.plots.matrix import matrix_figure
-from fedmolar_analysis.plots.roc_curves import site_rocs
+from fedmolar_analysis.plots.roc_curves import roc_figure
 from fedmolar_analysis.render.document import Block, Display, Figure, Heading, Paragraph, ReportTable
 from fedmolar_analysis.render.style import Palette, pages
 from fedmolar_analysis.render.wording import applicable, number, sentences
@@ -164,7 +164,8 @@ def site_threshold_blocks(findings: Findings) -> list[Block]:
     )
     drawn = [row for row in first.rows[evidence] if row["arm"] in evidence.roles.featured]
     for suffix, part in pages(sites[:_MOST_ROC_PANELS], 16):
-        blocks.append(Figure(site_rocs(evidence, split, part, drawn), f"roc-by-site{suffix}", caption))
+        panels = {site: (evidence.sample(split, site), [row for row in drawn if row["site"] == site]) for site in part}
+        blocks.append(Figure(roc_figure(panels, Palette(evidence.roles.models)), f"roc-by-site{suffix}", caption))
     caption = "Every arm at each site's own threshold, on validation and on test data."
     columns = partial(performance_columns, Arm="arm", Data="split", Site="site")
     return [*blocks, *tabled(result, "site-thresholds", caption, columns, "file")]

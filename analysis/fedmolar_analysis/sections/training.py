@@ -8,7 +8,7 @@ import pandas as pd
 
 from fedmolar_analysis.plots.matrix import similarity_figure
 from fedmolar_analysis.plots.training import PANELS, signals_figure, training_curves
-from fedmolar_analysis.render.document import Block, Bullets, Figure, Paragraph, ReportTable
+from fedmolar_analysis.render.document import Block, Figure, Paragraph, ReportTable
 from fedmolar_analysis.render.style import Palette, arm_of
 from fedmolar_analysis.render.wording import listing, number, sentences
 from fedmolar_analysis.results.findings import Findings
@@ -54,25 +54,24 @@ def monitoring_blocks(signals: pd.DataFrame, similarity: pd.DataFrame) -> list[B
     shown = min(trainings, key=_priority)
     name = _training_name(*shown) if len(trainings) > 1 else shown[0]
     flags, summaries = flag_sites(signals), site_summaries(signals)
-    blocks = [*_flag_blocks(flags, signals["site"].nunique()), *_absence_blocks(signals)]
-    blocks.append(
-        Figure(
-            signals_figure(_of(signals, shown), [flag.site for flag in flags]),
-            "monitoring-signals",
-            f"What the server saw of each site in {name}. Validation figures are taken after each aggregation, "
-            "accuracy at a probability of 0.5. Loss and accuracy also depend on a site's share of positive cases, "
-            "and the update norm on its number of cases.",
-        )
+    caption = (
+        f"What the server saw of each site in {name}. Validation figures are taken after each aggregation, "
+        "accuracy at a probability of 0.5. Loss and accuracy also depend on a site's share of positive cases, "
+        "and the update norm on its number of cases."
     )
+    figure = signals_figure(_of(signals, shown), [flag.site for flag in flags])
+    blocks = [*_flag_blocks(flags, signals), Figure(figure, "monitoring-signals", caption)]
     if len(similarity) and len(pairs := _of(similarity, shown).dropna(subset="cosine")):
         caption = (
             f"Cosine between the updates of each pair of sites in {name}. Below zero, they pull against each other."
         )
         blocks.append(Figure(similarity_figure(pairs), "monitoring-similarity", caption))
     caption = f"Each site's signals in {name}: mean (standard deviation) across rounds."
-    blocks.append(ReportTable(summaries, "monitoring-sites", caption, _readable(_of(summaries, shown)), "folded"))
-    blocks.append(ReportTable(signals, "monitoring-rounds", "Each site's signals in every round.", display="file"))
-    return blocks
+    return [
+        *blocks,
+        ReportTable(summaries, "monitoring-sites", caption, _readable(_of(summaries, shown)), "folded"),
+        ReportTable(signals, "monitoring-rounds", "Each site's signals in every round.", display="file"),
+    ]
 
 
 def _priority(training: tuple[str, str, int, int]) -> tuple[object, ...]:
@@ -84,28 +83,19 @@ def _of(table: pd.DataFrame, training: tuple[str, str, int, int]) -> pd.DataFram
     return table[(table[TRAINING] == pd.Series(training, index=TRAINING)).all(axis="columns")]
 
 
-def _flag_blocks(flags: list[Flag], sites: int) -> list[Block]:
+def _flag_blocks(flags: list[Flag], signals: pd.DataFrame) -> list[Block]:
+    absent = absences(signals).rename(columns={"note": "cause"})
     text = sentences(
-        flags and "A flag is a reason to ask the site, not proof of a fault. It changed no training.",
-        not flags and "No site was flagged. Monitoring sees gross faults only, and may miss a subtle one.",
-        sites < MIN_SITES
+        "A flag is a reason to ask the site, not proof of a fault. It changed no training."
+        if flags
+        else "No site was flagged. Monitoring sees gross faults only, and may miss a subtle one.",
+        signals["site"].nunique() < MIN_SITES
         and f"With fewer than {MIN_SITES} sites there is no usual range to compare a site with, so the only check was "
         "whether the federated model does clearly worse than chance at one site while it works at the others.",
+        absent.empty and "Every site that was asked for an update sent one, and none was rejected.",
     )
-    return [*(Paragraph(_flag_sentence(flag), "Unusual site.", "warning") for flag in flags), Paragraph(text)]
-
-
-def _absence_blocks(signals: pd.DataFrame) -> list[Block]:
-    absent = absences(signals)
-    if absent.empty:
-        return [Paragraph("Every site that was asked for an update sent one, and none was rejected.")]
-    return [
-        Paragraph("Some rounds went ahead without a site.", kind="warning"),
-        Bullets(list(_absence_sentences(signals))),
-        ReportTable(
-            absent.rename(columns={"note": "cause"}), "absences", "Missing and rejected updates.", display="folded"
-        ),
-    ]
+    table = [ReportTable(absent, "absences", "Missing and rejected updates.", display="folded")] if len(absent) else []
+    return [*(Paragraph(alert, kind="warning") for alert in alerts(signals)), Paragraph(text), *table]
 
 
 def _readable(summaries: pd.DataFrame) -> pd.DataFrame:

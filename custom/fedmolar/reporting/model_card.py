@@ -60,7 +60,7 @@ def model_card(run: RunData, study: Study, sections: Sequence[Section], files: M
             *(block.text for block in data if isinstance(block, Paragraph)),
             *([tables["counts"]] if "counts" in tables else []),
         ],
-        "Arms and training": [study.training_methods or ""],
+        "Arms and training": [training_methods(run.info, run.settings)],
         "Test results": [
             scope_sentences(run.findings) or f"For {run.findings.example.name}.",
             *(tested or ["There is no pooled test set."]),
