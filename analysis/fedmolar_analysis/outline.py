@@ -186,10 +186,11 @@ _MANUSCRIPT = {
     "Limitations": [_Part(statement.limitation_blocks, "findings", "wording", "limits")],
     "What to do next": [
         _Part(manuscript.first_steps, "trained", "cases", "failed", "phantoms"),
+        _Part(validation.next_steps, "findings", "at_home"),
+        _Part(lambda _: [manuscript.VALIDATE], "trained"),
         _Part(labels.learning_step, "learning_curve"),
         _Part(labels.review_step, "trained", "phantoms"),
-        _Part(validation.next_steps, "findings", "at_home"),
-        _Part(manuscript.last_steps, "findings"),
+        _Part(lambda: [manuscript.COMPLETE]),
     ],
 }
 _SUPPLEMENT = {
@@ -251,9 +252,9 @@ def sections_of(study: Study) -> list[Section]:
 
 
 def _with_limit_and_step(first: Section, *others: Section) -> Section:
-    """A reader who stops at the answer must have the first limitation and the first step, above any figure."""
+    """A reader who stops at the answer must have the first limitation and the first steps, above any figure."""
     named = {section.title: [section] for section in others}
     limits, steps = blocks_in(named["Limitations"], Bullets)[0].items, blocks_in(named["What to do next"], Paragraph)
     added = [Paragraph(limit, "Main limit.", "answer") for limit in limits[:1]]
-    added.append(Paragraph(f"{steps[0].lead} {steps[0].text}", "Next step.", "answer"))
+    added.append(Paragraph(" ".join(f"{step.lead} {step.text}" for step in steps[:-1][:2]), "What next.", "answer"))
     return replace(first, blocks=sorted([*first.blocks, *added], key=lambda block: isinstance(block, Figure)))

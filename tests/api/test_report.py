@@ -30,7 +30,7 @@ def test_a_new_question_is_marked_and_alters_neither_the_run_nor_its_models(cli,
     questions = ("analysis.subgroups=[Subclass]", "analysis.threshold_rule=sensitivity", "analysis.sensitivity=1")
     assert cli("report", run, "--no-pictures", *(f"--set={question}" for question in questions)).code == 0
     page = (run / "report.html").read_text()
-    assert "Chosen after the results were seen: analysis.threshold_rule = sensitivity (declared: youden)" in page
+    assert "Chosen after the results were seen: the threshold&#39;s rule, sensitivity (declared: youden)" in page
     validation = table(run, "tables/metrics.csv").query("split == 'validation' and site == 'all' and model == 'fedavg'")
     assert validation["sensitivity"].tolist() == [1]
     assert contents(run, "run.json", "models/*", "model-card.md") == before

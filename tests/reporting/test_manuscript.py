@@ -80,7 +80,7 @@ def test_the_answer_has_the_result_its_main_limit_and_the_next_step(run):
     assert text.startswith(f"On 760 test cases from 4 sites, the AUC was {mean:.3f} (")
     assert "at that site? Yes." in text and "pooling the data? The two are the same." in text
     assert "Main limit. The test cases come from the sites that trained" in text
-    assert "Next step. Validate at a new site." in text
+    assert "What next. Validate at a new site." in text
 
 
 def test_two_equal_models_are_printed_once_under_both_names(run):
@@ -181,18 +181,18 @@ def test_every_number_in_the_prose_on_results_is_in_a_file(run):
     values = np.concatenate([values_of(pd.read_csv(path)) for path in files])
     parts = "".join(section(run, title) for title in ("Answer", "Abstract", "Results", "What to do next"))
     prose = plain(" ".join(re.findall(r'<p class="(?:plain|answer)">(.*?)</p>', parts)))
-    prose = re.sub(r"(Table|Figure) S?\d+|within 0\.001|(4 of the )?\b4 (sites|local models)", "", prose)
+    prose = re.sub(
+        r"(Table|Figure) S?\d+|within 0\.001|of 100 patients|(4 of the )?\b4 (sites|local models)", "", prose
+    )
     assert len(NUMBER.findall(prose)) > 50 and strays(prose, values) == []
 
 
 def test_a_study_of_networks_has_each_of_the_papers_tables_and_figures_and_the_task_in_the_users_words(
-    tmp_path, undrawn
+    cli, tmp_path, undrawn
 ):
     run = RunFolder(shutil.copytree(RELEASE_2 / "networks", tmp_path / "run"))
-    info = run.read_info()
-    data = info.settings.data.model_copy(update={"task": "finding <b>roots</b> on OPGs."})
-    run.write_info(info.model_copy(update={"settings": info.settings.model_copy(update={"data": data})}))
-    page = build_report(run.path).read_text()
+    assert cli("report", run.path, "--set", "data.task=finding <b>roots</b> on OPGs.").code == 0
+    page = (run.path / "report.html").read_text()
     assert "<h1>Finding &lt;b&gt;roots&lt;/b&gt; on OPGs: federated" in page and "etecting overlap" not in page
     assert "The task was finding <b>roots</b> on OPGs. A case" in plain(section(run.path, "Methods"))
     both = page + (run.path / "supplement.html").read_text()

@@ -30,6 +30,15 @@ from fedmolar_analysis.stats.estimates import Estimate
 # From this AUC of the site alone, the pooled AUC is no longer given by itself.
 _TELLING_SITES = 0.55
 _PROPORTIONS = [f"{name}{end}" for name in ("sensitivity", "specificity") for end in ("", "_low", "_high")]
+VALIDATE = Paragraph(
+    "Test the model, with its threshold fixed, on patients of a clinic that took no part (fedmolar validate).",
+    "Validate at a new site.",
+)
+COMPLETE = Paragraph(
+    "Add the introduction, the ethics approval, eligibility and the imaging devices, and check the references.",
+    "Complete this draft.",
+    see=("checklist",),
+)
 
 
 def task_in_prose(findings: Findings, wording: Wording) -> str:
@@ -243,20 +252,6 @@ def first_steps(findings: Findings, cases: pd.DataFrame, failed: Collection[str]
         and "This one fell behind, and a larger test set is unlikely to change that.",
     }
     return [Paragraph(text, lead) for lead, text in steps.items() if text and isinstance(text, str)]
-
-
-def last_steps(findings: Findings) -> list[Paragraph]:
-    """Return what every study like that of `findings` still needs."""
-    validate = (
-        "Test the model, with its threshold fixed, on patients of a clinic that took no part (fedmolar validate)."
-    )
-    complete = (
-        "Add the introduction, the ethics approval, eligibility and the imaging devices, and check the references."
-    )
-    return [
-        *[Paragraph(validate, "Validate at a new site.")] * (not findings.shown.frozen),
-        Paragraph(complete, "Complete this draft.", see=("checklist",)),
-    ]
 
 
 def name_blocks(findings: Findings) -> list[Paragraph]:

@@ -39,7 +39,7 @@ def report_analysis(
     """
     settings = load_settings("paper", overrides)
     for key in differing_keys(load_settings("paper"), settings):
-        if not key.startswith("analysis.") and key not in ("data.classes", "data.columns"):
+        if not key.startswith("analysis.") and key not in ("data.classes", "data.columns", "data.task"):
             raise InputError(f"{key} has no effect on an analysis. Set only data.classes and analysis.* here.")
     options = settings.analysis.model_copy(update={"subgroups": tuple(map(column_key, settings.analysis.subgroups))})
     refuse_taken(out)
@@ -62,7 +62,7 @@ def report_analysis(
             centralized,
             task,
             kinds,
-            wording=wording_of(task),
+            wording=wording_of(task, settings.data.task),
             cautions=cautions,
             provenance=provenance,
         )

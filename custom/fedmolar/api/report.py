@@ -58,7 +58,7 @@ def rebuild_report(
         folder: A finished run, a simulator workspace, a downloaded job, or the folder above one of these two.
         pictures: Overrides `analysis.pictures`.
         allow_imports: Code of the user's own that Grad-CAM may import.
-        overrides: Texts of `--set`, which change `analysis` settings for this report alone.
+        overrides: Texts of `--set`, which change `analysis` settings or `data.task` for this report alone.
         manifests: Where a new subgroup is read from. Without any, those that the run was made from.
     """
     run = RunFolder(folder.resolve())
@@ -74,7 +74,7 @@ def rebuild_report(
     asked = _new_questions(found.settings, overrides)
     columns = _later_columns(run, asked, found.settings, manifests)
     with owning(run, found, private=False):  # Its owner may have opened it to colleagues.
-        build_report(run.path, pictures, allow_imports=allow_imports, questions=asked.analysis, later_columns=columns)
+        build_report(run.path, pictures, allow_imports=allow_imports, asked=asked, later_columns=columns)
     return run
 
 
@@ -112,8 +112,10 @@ def _first_report(source: RunFolder, run: RunFolder, pictures: bool | None, over
 
 def _new_questions(declared: Settings, overrides: Sequence[str]) -> Settings:
     asked = overridden(declared.model_dump(mode="json"), overrides)
-    if others := [key for key in differing_keys(declared, asked) if not key.startswith(("analysis.", *DATA_READING))]:
-        raise InputError(f"{others[0]} would need new training. A report can change only analysis.* settings.")
+    if others := [
+        key for key in differing_keys(declared, asked) if not key.startswith(("analysis.", "data.task", *DATA_READING))
+    ]:
+        raise InputError(f"{others[0]} would need new training. A report can change only analysis.* and data.task.")
     if declared.analysis.threshold_data == "validation" != asked.analysis.threshold_data:
         raise InputError("This run did not score its training cases, so analysis.threshold_data must stay validation.")
     return asked

@@ -31,6 +31,8 @@ from fedmolar_analysis.roles import LOCAL
 _MOST_MODELS = 10
 # The rule and its sensitivity are for the recalibrated copy. All else about a model is in its file.
 _SETTINGS = (
+    "data.task",
+    "analysis.margin",
     "analysis.subgroups",
     "analysis.pictures",
     "analysis.threshold_rule",

@@ -23,8 +23,8 @@ from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.folder import RunFolder
 from fedmolar.runs.model_files import model_files
 from fedmolar.runs.tables import LEARNING_CURVE
+from fedmolar.settings.schema import Settings
 from fedmolar_analysis.files import write_text
-from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.outline import Study, sections_of
 from fedmolar_analysis.render.style import arm_of
 from fedmolar_analysis.render.wording import applicable, capital, count, listing, sentences
@@ -47,7 +47,7 @@ def build_report(
     *,
     allow_imports: Collection[str] = (),
     device: str | None = None,
-    questions: AnalysisOptions | None = None,
+    asked: Settings | None = None,
     later_columns: pd.DataFrame | None = None,
 ) -> Path:
     """Write a run's or a validation's tables, figures, report and Word file, and a run's model card.
@@ -57,17 +57,18 @@ def build_report(
         pictures: Whether to make heat maps, in place of `analysis.pictures`.
         allow_imports: The networks, given by import path, that may load.
         device: Where to make heat maps. By default the run's own choice, if this machine has it.
-        questions: They replace the run's `analysis` settings.
+        asked: Its `analysis` settings and `data.task` replace the run's own.
         later_columns: A row for each `case`, with the subgroups among them that split.csv lacks.
 
     Returns:
         The path of report.html.
     """
-    data = RunData.read(RunFolder(run), questions, later_columns)
+    data = RunData.read(RunFolder(run), asked and asked.analysis, later_columns)
     files, maps = _model_files(data), HeatMaps({}, "Pictures were switched off.")
     if data.info.settings.analysis.pictures if pictures is None else pictures:
         maps = heat_maps_of(data, files, allow_imports, device)
-    sections = sections_of(study := replace(study_of(data), heat_maps=maps))
+    wording = wording_of(data.info.task, (asked or data.info.settings).data.task)
+    sections = sections_of(study := replace(study_of(data), heat_maps=maps, wording=wording))
     # By name as well as by the writer's list, since a copied folder may have lost that hidden file.
     for path in (*run.glob("figures/*"), *run.glob("patients/*")):
         if _PICTURES.fullmatch(path.name):
@@ -86,7 +87,7 @@ def study_of(run: RunData) -> Study:
         run.findings,
         _noisy_counts(run) if info.released and run.split is None else run.cases,
         lacking=context.lacking_counts(run),
-        wording=wording_of(info.task, info.settings.data.task),
+        wording=wording_of(info.task),
         cautions=_first_screen(run, alerts(signals)),
         sites=list(info.sites),
         cohort=cohort,

@@ -64,7 +64,7 @@ def _later_additions(info: RunInfo) -> Iterator[str]:
 def changed_questions(declared: AnalysisOptions, asked: AnalysisOptions) -> str:
     """Return a sentence on how the analysis that is `asked` for differs from the `declared` one, or ""."""
     changes = [
-        f"{_QUESTIONS.get(name, name)} {_shown(value)} (declared: {_shown(getattr(declared, name))})"
+        f"{_QUESTIONS.get(name, name)}, {_shown(value)} (declared: {_shown(getattr(declared, name))})"
         for name, value in asked.model_dump(exclude={"pictures"}).items()
         if value != getattr(declared, name)
     ]

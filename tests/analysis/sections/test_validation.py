@@ -35,7 +35,7 @@ def test_the_verdict_and_the_next_step(cases, skill, at_home, shift, reply, step
     home = None if at_home is None else performance_of(validated(2, 2000, at_home)[0].shown, "model")
     sections = sections_of(Study(findings, scores, at_home={"model": home}))
     text, here = page_text(sections[0]), table_named("beside-home", sections).iloc[0]
-    assert text.startswith("Does the model do as well") and reply in text and f"Next step. {step}" in text
+    assert text.startswith("Does the model do as well") and reply in text and f"What next. {step}" in text
     assert home is None or here["auc_change"] == pytest.approx(
         auc(scores["label"], scores["logit"]).value - home.auc.value
     )
