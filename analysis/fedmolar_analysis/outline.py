@@ -189,7 +189,7 @@ _MANUSCRIPT = {
         _Part(validation.next_steps, "findings", "at_home"),
         _Part(lambda _: [manuscript.VALIDATE], "trained"),
         _Part(labels.learning_step, "learning_curve"),
-        _Part(labels.review_step, "trained", "phantoms"),
+        _Part(lambda findings, phantoms, _: labels.review_step(findings, phantoms), "trained", "phantoms", "history"),
         _Part(lambda: [manuscript.COMPLETE]),
     ],
 }

@@ -30,7 +30,7 @@ def test_four_columns_are_enough(cli, tmp_path):
         "--set",
         "analysis.margin=0.2",
     )
-    assert outcome.code == 0 and "non-inferior to centralized" in outcome.out and "margin of 0.2" in outcome.out
+    assert outcome.code == 0 and "non-inferior to pooling" in outcome.out and "margin of 0.2" in outcome.out
     metrics, comparisons = (pd.read_csv(tmp_path / f"out/tables/{name}.csv") for name in ("metrics", "comparisons"))
     assert set(METRICS.split()) <= set(metrics) and set(COMPARISONS.split()) <= set(comparisons)
     assert list(metrics.site) == ["all", "all"]
