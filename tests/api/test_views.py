@@ -15,6 +15,7 @@ from fedmolar.runs.model_files import read_model_info
 from fedmolar.settings import load_settings
 from fedmolar.settings.schema import PhantomSettings
 from support.commands import table
+from support.hospitals import SITES, Hospitals, study
 from support.memory import FROZEN, run_in_memory
 
 STUDY = FROZEN | {"arms": ["exact"], "strategy__penalties": [0.1], "view": {"name": "roots", "size": 48, "centre": 0.6}}
@@ -97,3 +98,24 @@ def test_views_are_never_mixed(studies, tmp_path):
     cases.assign(image_roots=[cases["image"][0], *cases["image_roots"][1:]]).to_csv(studies / "mixed.csv", index=False)
     with pytest.raises(InputError, match="row 2: the image is not marked as the view roots"):
         run_in_memory(tmp_path, studies / "mixed.csv", **STUDY)
+
+
+@pytest.mark.parametrize(
+    "privacy", [{"secure_sum": True}, {"bounded": True, "epsilon": 4, "secure_sum": True}], ids=["plain", "bounded"]
+)
+def test_real_sites_each_find_their_view_and_must_agree(tmp_path, privacy):
+    manifests = {
+        site: write_cohort(tmp_path / "data" / site, PhantomSettings(sites=3, scale=0.1), [site]) for site in SITES
+    }
+    hospitals = Hospitals(tmp_path, manifests)
+
+    def conduct(name, without_roots):
+        for site in without_roots:
+            pd.read_csv(manifests[site], dtype=str).drop(columns="image_roots").to_csv(manifests[site], index=False)
+        failure = hospitals.conduct(study(id=name, **STUDY, privacy=privacy))
+        sizes = {np.load(path).shape[-1] for path in hospitals.own_folder(SITES[0]).rglob("*.npy")}
+        return failure or (hospitals.run.read_info().view, sizes)
+
+    assert conduct("roots", []) == ("roots", {48})
+    assert "site-1: wide, site-2: roots" in conduct("mixed", SITES[:1])
+    assert conduct("wide", SITES[1:]) == ("wide", {48, 32})

@@ -35,16 +35,17 @@ def predict(cli, clinic, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("recipe", ["authors", "paper"])
+@pytest.mark.parametrize("recipe", ["authors", "paper", "roots"])
 def test_each_molar_scores_as_its_crop_by_the_models_recipe(predict, cli, clinic, model_file, tmp_path, recipe):
-    model = model_file(crop_recipe=recipe)
+    model = model_file(view=recipe) if recipe == "roots" else model_file(crop_recipe=recipe)
     outcome, table = predict(model, clinic / "new/images", "--gradcam", tmp_path / "heat")
     molars = [(Path(image).stem, tooth) for image, tooth in zip(table["image"], table["tooth"], strict=True)]
     assert (outcome.code, molars) == (0, sorted(drawn_boxes(clinic / "new")))
     assert sorted(table["gradcam"]) == sorted(map(str, tmp_path.glob("heat/*.png")))
     locator, cut = clinic / "locator.safetensors", tmp_path / "cut"
-    cli("crop", clinic / "new/images", "--locator", locator, "--recipe", recipe, "--out", cut)
-    cli("predict", model, cut / "crops", "--out", tmp_path / "crops.csv")
+    cli("crop", clinic / "new/images", "--locator", locator, "--recipe", recipe.replace("roots", "paper"), "--out", cut)
+    assert table["decision"].notna().any()
+    cli("predict", model, cut / ("roots" if recipe == "roots" else "crops"), "--out", tmp_path / "crops.csv")
     np.testing.assert_allclose(table["logit"], pd.read_csv(tmp_path / "crops.csv")["logit"], atol=1e-4)
 
 

@@ -141,7 +141,7 @@ def _earlier_study(run: RunFolder, info: RunInfo, settings: Settings, sites: Seq
             f"This study's sites are {', '.join(info.deployment.sites)}, and no site can be added. Start a new study."
         )
     finished = before_abandoned_growth(info, settings)
-    if not finished or conflicts(finished.settings, settings) or additions(finished.settings, settings):
+    if not finished or conflicts(finished.settings, settings, info.view) or additions(finished.settings, settings):
         return info
     with owning(run, info):
         if _job_file(run).exists():  # It may be running, or its results may be half written.
