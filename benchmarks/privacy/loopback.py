@@ -1,15 +1,13 @@
-"""Privacy in a real federation of three sites on this machine, with phantoms.
+"""Secure sums in a real federation of three sites on this machine, with phantoms.
 
-    python benchmarks/privacy/loopback.py OUT [--repeats N] [--only STEP]
+    python benchmarks/privacy/loopback.py OUT [--repeats N] [--only ARM]
 
-First the sites refuse a study, each for another reason, and then join one that they have approved. Then `exact` and one
-round of FedAvg on a ResNet-34 run with secure sums and in the clear. The results go to OUT/results.json.
+`exact` and one round of FedAvg on a ResNet-34 run with secure sums and in the clear. See OUT/results.json.
 """
 
 import argparse
 import json
 import os
-import re
 import shutil
 import time
 from contextlib import suppress
@@ -20,18 +18,15 @@ import psutil
 
 from fedmolar.api.submit import submit_study
 from fedmolar.deploy.loopback import LoopbackFederation
-from fedmolar.errors import RunFailed
 from fedmolar.models.tensor_files import load_arrays, under
 from fedmolar.privacy.fixed_point import CASE_SUMS, WEIGHTS
 from fedmolar.privacy.masks import flatten
-from fedmolar.runs.folder import DATA_FOLDER
 from fedmolar.settings import load_settings
 from fedmolar.settings.schema import PhantomSettings
-from fedmolar.site.approvals import Approvals
 from fedmolar_analysis.folders import refuse_taken
 
 SECURE = "privacy.secure_sum=true"
-QUICK = ["model.name=small_resnet", "model.layer=4", "model.weights=none", "split.fold=none"]
+UNATTENDED = {"threads": 1, "device": "cpu", "require_approval": False, "allow_unbounded": True}
 ONE_ROUND = ["train.rounds=1", "train.local_epochs=1", "model.weights=none"]
 # By arm: its preset, its settings, and how its updates are masked.
 STUDIES = {"exact": ("exact", [], CASE_SUMS), "fedavg": ("paper", ONE_ROUND, WEIGHTS)}
@@ -41,32 +36,7 @@ def submit(federation, name, arm, *changes):
     config, own, _ = STUDIES[arm]
     settings = load_settings(config, [f"arms=[{arm}]", "analysis.pictures=false", *own, *changes])
     out = federation.folder / name
-    return submit_study(federation.kits.admins[0], out, settings, [], out.exists(), lambda _: None)
-
-
-def refusal(*study):
-    try:
-        submit(*study)
-    except RunFailed as failure:
-        return str(failure)
-    raise SystemExit("No site refused the study.")
-
-
-def policies(federation):
-    sites = federation.kits.sites
-    for kit, policy in zip(
-        sites, [{"require_approval": True}, {"require_secure_sum": True}, {"max_epsilon": 4}], strict=True
-    ):
-        federation.change_policy(kit, **policy)
-    told = refusal(federation, "refused", "exact", "privacy.epsilon=8")
-    study = federation, "approved", "exact", "privacy.epsilon=4", SECURE, *QUICK
-    (code,) = re.findall("the study ([0-9a-f]{32})", refusal(*study))
-    Approvals(sites[0] / DATA_FOLDER).decide(code, True)
-    run = submit(*study)
-    ledgers = [(kit / DATA_FOLDER / "ledger.jsonl").read_text().splitlines() for kit in sites]
-    for kit in sites:
-        federation.change_policy(kit, require_approval=False, require_secure_sum=False, max_epsilon=None)
-    return {"told": told, "approved": run.read_info().status, "charges": [len(ledger) for ledger in ledgers]}
+    return submit_study(federation.kits.admins[0], out, settings, resume=out.exists())
 
 
 def cpu_seconds():
@@ -126,9 +96,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("out", type=Path)
     parser.add_argument("--repeats", type=int, default=1)
-    parser.add_argument("--only", choices=["policies", *STUDIES])
+    parser.add_argument("--only", choices=STUDIES)
     arguments = parser.parse_args()
-    steps = [arguments.only] if arguments.only else ["policies", *STUDIES]
+    steps = [arguments.only] if arguments.only else list(STUDIES)
     out, results = arguments.out.resolve(), {}
     refuse_taken(out)
     out.mkdir(parents=True, exist_ok=True)
@@ -146,10 +116,8 @@ def main():
         print(name, json.dumps(result), flush=True)
         (out / "results.json").write_text(json.dumps(results, indent=2))
 
-    with LoopbackFederation(out, PhantomSettings(sites=3, scale=0.3), {"threads": 1, "device": "cpu"}) as federation:
+    with LoopbackFederation(out, PhantomSettings(sites=3, scale=0.3), UNATTENDED) as federation:
         federation.start()
-        if "policies" in steps:
-            keep("policies", policies(federation))
         if "exact" in steps:  # So that no timed study has to download the encoder or compute the features.
             submit(federation, "features", "exact", "arms=[local]", "strategy.penalties=[10]", "split.fold=none")
         for repeat in range(arguments.repeats):

@@ -2,7 +2,9 @@
 
 import json
 import math
+import runpy
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -117,6 +119,14 @@ def test_that_comparison_finds_a_part_that_gets_out(finished, tmp_path, manifest
     leaky = sharing.PARTS["counts"]._replace(even_under=sharing.PARTS["cost"].even_under)
     monkeypatch.setitem(sharing.PARTS, "counts", leaky)
     assert unaccounted(sent(approved(tmp_path, manifests, study(**BOUNDED)))) != unaccounted(sent(finished))
+
+
+def test_the_audit_finds_a_planted_patient_within_the_epsilon_but_not_with_less_noise(tmp_path):
+    audit = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "privacy" / "audit.py"))
+    found = audit["planted"](tmp_path, trials=1000, steps=1)
+    assert found["all else is the same"].all() and found["sums moved"].tolist() == [5, 1]
+    np.testing.assert_allclose(found[["least move", "largest move"]], 1, atol=1e-3)
+    assert (found["proven epsilon"] < 4).all() and (found["with a tenth of the noise"] > 4).all()
 
 
 def true_histogram(hospitals, sites, edges):
