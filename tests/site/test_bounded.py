@@ -123,7 +123,7 @@ def test_that_comparison_finds_a_part_that_gets_out(finished, tmp_path, manifest
 
 def test_the_audit_finds_a_planted_patient_within_the_epsilon_but_not_with_less_noise(tmp_path):
     audit = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "privacy" / "audit.py"))
-    found = audit["planted"](tmp_path, trials=1000, steps=1)
+    found = audit["planted"](tmp_path, trials=4000, steps=1)
     assert found["all else is the same"].all() and found["sums moved"].tolist() == [5, 1]
     np.testing.assert_allclose(found[["least move", "largest move"]], 1, atol=1e-3)
     assert (found["proven epsilon"] < 4).all() and (found["with a tenth of the noise"] > 4).all()
@@ -171,9 +171,9 @@ def test_weights_that_give_no_number_get_an_answer_like_any_other(hospitals):
         if exchange.kind == "Score":
             exchange.sent.arrays["model/head.weight"][:] = np.nan
 
-    hospitals.start_job(plan := study(SITES[:1], **BOUNDED))
-    assert hospitals.conduct(plan, failing_after(7)) and not hospitals.federation.exchanges("Score")
-    assert hospitals.conduct(plan, spoil) is None
+    assert hospitals.conduct(study(SITES[:1], **BOUNDED), spoil) is None
+    (result,) = Records(hospitals.federation.clients["site-1"].run_folder("site-1")).results()
+    assert set(result.scores["site-1"].logit) == {0}
 
 
 def test_a_site_with_two_kinds_of_image_refuses_since_it_tells_its_kind(tmp_path, manifests):

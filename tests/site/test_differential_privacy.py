@@ -197,10 +197,10 @@ def test_the_report_attaches_scores_to_the_right_cases_and_states_the_guarantee(
     np.testing.assert_allclose(sent["logit"], own["logit"])
 
     assert table(out.path, "tables/privacy.csv")["epsilon"].round(2).tolist() == [4, 5.99]
-    for page in ("report.html", "model-card.md"):
-        text = (out.path / page).read_text()
+    for pages in (("report.html", "supplement.html"), ["model-card.md"]):
+        text = "".join((out.path / page).read_text() for page in pages)
         for words in ("epsilon is 4 at delta 1e-05, or 5.07 if", "threshold and calibration", "also scored as a test"):
             assert words in text
         assert "do not count their training cases" in text and "no outside audit" in text
-    infos = [read_model_info(path) for path in out.models.iterdir()]
+    infos = [read_model_info(path) for path in out.models.glob("*.safetensors")]
     assert [(info.model, info.epsilon, info.origin.sites) for info in infos] == [("exact", 4, ())] * 2

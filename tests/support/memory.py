@@ -44,7 +44,7 @@ class Exchange:
 
 @dataclass
 class MemoryFederation:
-    """`before` sees each exchange first, and may raise to play a fault."""
+    """`before` sees each exchange first, and may change it, or raise to play a fault."""
 
     before: object = None
     clients: dict = field(default_factory=dict)  # SiteContext by site; under None, one that stands in for all.
@@ -61,7 +61,7 @@ class MemoryFederation:
             if self.before:
                 self.before(exchange)
             context = self.clients.get(sites[0]) or self.clients[None]
-            exchange.answered = over_the_wire(answer(context, over_the_wire(packet), "job", self.log_scalars))
+            exchange.answered = over_the_wire(answer(context, over_the_wire(exchange.sent), "job", self.log_scalars))
             self.log.append(exchange)
             return exchange.answered
 

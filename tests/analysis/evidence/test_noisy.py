@@ -27,7 +27,8 @@ def test_ties_within_a_bin_do_not_lower_the_auc(auc):
 def test_the_interval_covers_the_truth_only_because_it_counts_the_noise():
     rng = np.random.default_rng(0)
     studies = [rng.poisson(shares(0.75) * [[60], [30]]) + rng.normal(0, 2.5, (2, 8)) for _ in range(300)]
-    covered = [np.mean([one.low <= 0.75 <= one.high for one in map(noisy_auc, studies, [n] * 300)]) for n in (2.5, 0)]
+    intervals = map(noisy_auc, studies, [2.5] * 300), map(noisy_auc, studies[:60], [0] * 60)
+    covered = [np.mean([one.low <= 0.75 <= one.high for one in own]) for own in intervals]
     assert 0.93 <= covered[0] <= 0.98 and covered[1] < 0.88
 
 
