@@ -43,7 +43,8 @@ def main() -> None:
     counts = confusion_matrix(labels, called).ravel().tolist()
     found = {"predict": dict(zip(COUNTS, counts, strict=True)) | {"auc": roc_auc_score(labels, scores["logit"])}}
     here = fedmolar.validate(model, out / "new.csv", out / "here")
-    with LoopbackFederation(out / "federation", PhantomSettings(sites=1, scale=0.1), {"threads": 1}) as federation:
+    policy = {"threads": 1, "require_approval": False, "allow_unbounded": True}
+    with LoopbackFederation(out / "federation", PhantomSettings(sites=1, scale=0.1), policy) as federation:
         federation.change_policy(federation.kits.sites[0], manifest=str(out / "new.csv"))
         federation.start()
         there = fedmolar.validate(model, out=out / "there", kit=federation.kits.admins[0], settings=NO_PICTURES)
