@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
@@ -10,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from scipy.stats import rankdata
+from scipy.stats import ConstantInputWarning, pearsonr, rankdata
 from torch import nn
 
 from fedmolar_analysis.errors import InputError
@@ -141,7 +142,5 @@ def heat_in_boxes(maps: np.ndarray, boxes: np.ndarray) -> np.ndarray:
 
 def rank_correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return Spearman's correlation of each map in `first` with its fellow in `second`. NaN where either is flat."""
-    ranks = [rankdata(maps.reshape(len(maps), -1), axis=1) for maps in (first, second)]
-    one, other = (values - values.mean(axis=1, keepdims=True) for values in ranks)
-    scale = np.sqrt((one**2).sum(axis=1) * (other**2).sum(axis=1))
-    return (one * other).sum(axis=1) / np.where(scale > 0, scale, np.nan)
+    with warnings.catch_warnings(action="ignore", category=ConstantInputWarning):
+        return pearsonr(*(rankdata(maps.reshape(len(maps), -1), axis=1) for maps in (first, second)), axis=1).statistic

@@ -32,5 +32,5 @@ def test_no_file_is_lost(cli, model_file, tmp_path):
     out.write_text("mine")
     assert "add --force" in cli("export", model, "--out", out).err
     assert out.read_text() == "mine"
-    assert "must name a .onnx file" in cli("export", model, "--out", model, "--force").err
+    assert "must name a .onnx file" in cli("export", model, "--out", model.with_suffix(".txt"), "--force").err
     assert "Cannot write" in cli("export", model, "--out", out / "below.onnx").err

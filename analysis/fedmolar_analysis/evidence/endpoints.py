@@ -109,6 +109,3 @@ class _Endpoints(TrainingEvidence):
         given = super().with_operating_points(points)
         given.parts = {one: part.with_operating_points(points) for one, part in self.parts.items()}
         return given
-
-    def operating_point(self, model: str) -> OperatingPoint:
-        return OperatingPoint(None, None, None)

@@ -150,16 +150,13 @@ def _as_text(column: pd.Series) -> np.ndarray:
 
 
 def _read_numbers(table: pd.DataFrame, units: str) -> None:
-    numbers = {
-        name: pd.to_numeric(table[name], errors="coerce").astype(float) for name in (units, "label", "fold", "seed")
-    }
+    numbers = table[[units, "label", "fold", "seed"]].apply(pd.to_numeric, errors="coerce").astype(float)
     _refuse(table, table[units].isna(), units, "is missing. Every model must score every case")
     _refuse(table, ~np.isfinite(numbers[units]), units, "is {}. It must be a finite number")
     _refuse(table, ~numbers["label"].isin([0, 1]), "label", "is {}. It must be 0 or 1")
     for name in ("fold", "seed"):
         _refuse(table, ~(numbers[name].abs() < 2**53) | (numbers[name] % 1 != 0), name, "is {}, not a whole number")
-    for name, values in numbers.items():
-        table[name] = values if name == units else values.astype(int)
+    table[list(numbers)] = numbers.astype(dict.fromkeys(["label", "fold", "seed"], int))
 
 
 def _refuse(table: pd.DataFrame, bad: pd.Series, column: str, problem: str) -> None:

@@ -33,9 +33,9 @@ class OperatingPoint:
         note: Why any of them is None.
     """
 
-    threshold: float | None
-    slope: float | None
-    intercept: float | None
+    threshold: float | None = None
+    slope: float | None = None
+    intercept: float | None = None
     note: str = ""
 
     @classmethod
@@ -204,11 +204,10 @@ def out_of_fold_point(trainings: Sequence[TrainingEvidence], model: str, sites: 
         model: Whose scores to take.
         sites: Whose cases to take. With none, all are taken.
     """
-    if (first := trainings[0]).parts:
-        return first.operating_point(model)
+    first = trainings[0]
     cases = join([each.sample("test", site) for each in first_seeds(trainings) for site in sites or [POOLED]])
     threshold = first._choose(cases.threshold_counts(model), first.options.threshold_rule, "test")
-    return OperatingPoint.of(threshold, cases.platt(model, first.scale))
+    return OperatingPoint.of(threshold, cases.platt(model, first.scale)) if cases.binary else OperatingPoint()
 
 
 def over_sites(by_site: Mapping[str, Estimate]) -> Estimate:

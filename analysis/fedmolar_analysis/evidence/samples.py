@@ -79,7 +79,14 @@ class Sample:
 
     def contrast(self, weights: Mapping[str, float], clustered: bool = True) -> Estimate:
         """Return the sum of AUCs under `weights` by model. Its variance is by patient, unless not `clustered`."""
-        return Estimate.missing("there are no results for these cases")
+        if not weights.keys() <= set(self.ranked):
+            return Estimate.missing(NOT_SCORED if self.cases else "there are no results for these cases")
+        aucs = self.aucs(clustered and self.patients_repeat, paired=len(weights) > 1)
+        return aucs.contrast([weights.get(model, 0) for model in self.ranked])
+
+    def aucs(self, clustered: bool, paired: bool) -> Aucs:
+        """Return those of the `ranked` models, by patient if `clustered`. Only a `paired` use needs covariances."""
+        raise NotImplementedError
 
     def confusion(self, model: str, threshold: Threshold) -> Confusion:
         """Count the calls of a `model` of `models`, at a `threshold` that the same evidence gave."""
@@ -216,15 +223,12 @@ class CaseSample(Sample):
         """Count each case at its own fold's `threshold`."""
         return Confusion.at(self.labels, self.scores[model], self.each_case(threshold.by_fold))
 
-    def contrast(self, weights: Mapping[str, float], clustered: bool = True) -> Estimate:
-        """Sum AUCs under `weights`. The covariance of all models is computed once."""
-        if not weights.keys() <= set(self.models):
-            return Estimate.missing(NOT_SCORED)
-        clustered = clustered and self.patients_repeat
+    def aucs(self, clustered: bool, paired: bool) -> Aucs:
+        """Compute the covariance of all models once, `clustered` or not, whether or not it is for a `paired` use."""
         if clustered not in self._aucs:
             scores = np.column_stack([self.scores[model] for model in self.models])
             self._aucs[clustered] = estimate_aucs(self.labels, scores, self.patients if clustered else None)
-        return self._aucs[clustered].contrast([weights.get(model, 0) for model in self.models])
+        return self._aucs[clustered]
 
     def threshold_counts(self, model: str) -> ThresholdCounts | None:
         """Take each of the `model`'s scores as a candidate."""

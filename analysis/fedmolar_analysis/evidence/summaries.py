@@ -13,7 +13,7 @@ from fedmolar_analysis.evidence.endpoints import over_endpoints
 from fedmolar_analysis.evidence.histograms import Pool, poolable
 from fedmolar_analysis.evidence.messages import CANDIDATES, Key, PlacementSums, SiteHistograms, SiteSummaries, Summary
 from fedmolar_analysis.evidence.protocol import HELD_OUT, TrainingEvidence
-from fedmolar_analysis.evidence.samples import NOT_SCORED, Sample, Threshold
+from fedmolar_analysis.evidence.samples import Sample, Threshold
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.roles import DEFAULT, POOLED, Roles, natural_key, training_order
 from fedmolar_analysis.stats.estimates import Estimate
@@ -113,14 +113,13 @@ class _SiteSample(_SentSample):
         super().__init__([part])
         self._sent, self.ranked, self.ranked_sites = part.summary, part.summary.models, 1
 
-    def contrast(self, weights: Mapping[str, float], clustered: bool = True) -> Estimate:
-        if not weights.keys() <= set(self.ranked):
-            return Estimate.missing(NOT_SCORED)
-        sent, by_patient = self._sent, clustered and self.patients_repeat
-        covariance = sent.clustered_covariance if by_patient else sent.covariance
-        counts = sent.patients if by_patient and sent.patients else sent
+    def aucs(self, clustered: bool, paired: bool) -> Aucs:
+        sent = self._sent
+        covariance, counts = (
+            (sent.clustered_covariance, sent.patients or sent) if clustered else (sent.covariance, sent)
+        )
         values, matrix = (None if each is None else np.array(each) for each in (sent.auc, covariance))
-        return Aucs(values, matrix, np.array(counts.sizes)).contrast([weights.get(model, 0) for model in self.ranked])
+        return Aucs(values, matrix, np.array(counts.sizes))
 
 
 class _PooledSample(_SentSample):
@@ -136,13 +135,13 @@ class _PooledSample(_SentSample):
                 self.reasons += (f"the AUC covers only the {self.ranked_cases:,} cases at sites that sent histograms",)
 
     def contrast(self, weights: Mapping[str, float], clustered: bool = True) -> Estimate:
-        if (pool := self._pool) is None:
+        if self._pool is None:
             return Estimate.missing("a pooled AUC needs histograms of both classes, which the sites did not send")
-        if not weights.keys() <= set(self.ranked):
-            return Estimate.missing(NOT_SCORED)
-        unclustered = pool.single if len(weights) == 1 else pool.paired
-        aucs = pool.clustered if clustered and self.patients_repeat else unclustered
-        return aucs.contrast([weights.get(model, 0) for model in self.ranked])
+        return super().contrast(weights, clustered)
+
+    def aucs(self, clustered: bool, paired: bool) -> Aucs:
+        assert self._pool
+        return self._pool.clustered if clustered else self._pool.paired if paired else self._pool.single
 
     def roc(self, model: str) -> tuple[np.ndarray, np.ndarray] | None:
         return self._pool.histograms.roc(model) if self._pool and model in self.ranked else None

@@ -111,8 +111,7 @@ def pooled_auc(evidence: Evidence, arm: str) -> Estimate:
 def prevalence_auc(evidence: Evidence) -> float | None:
     """Return the pooled test AUC of a score that knows only each site's share of positive cases in the `evidence`."""
     sites = [sample for _, sample in evidence.by_site("test") if sample.binary]
-    sizes = [size for site in sites for size in (site.cases - site.positives, site.positives)]
-    labels = np.repeat(np.arange(len(sizes)) % 2, sizes) if sites else np.array([], int)
+    labels = np.array([case < site.positives for site in sites for case in range(site.cases)], int)
     shares = np.array([site.positives / site.cases for site in sites for _ in range(site.cases)])
     return estimate_aucs(labels, shares[:, None]).auc(0).value
 
@@ -171,8 +170,9 @@ def performance_of(evidence: Evidence, model: str, site: str = POOLED) -> Perfor
         found["brier"] = Measure(value=calibration.brier)
         found["calibration_slope"] = _measure(calibration.slope)
         found["calibration_intercept"] = _measure(calibration.intercept)
-    roc = roc_counts(sample, model)
-    return Performance(cases=sample.cases, positives=cells["positives"], sites=len(by_site), roc=roc, **found)
+    return Performance(
+        cases=sample.cases, positives=cells["positives"], sites=len(by_site), roc=roc_counts(sample, model), **found
+    )
 
 
 def _measure(estimate: Estimate) -> Measure:

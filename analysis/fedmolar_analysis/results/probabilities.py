@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import expit
 
 from fedmolar_analysis.evidence.protocol import Evidence
 from fedmolar_analysis.evidence.samples import CaseSample
 from fedmolar_analysis.results.rows import Row, estimate_cells
-from fedmolar_analysis.stats.calibration import assess_calibration, logits_of, net_benefit_at, probabilities_of
+from fedmolar_analysis.stats.calibration import assess_calibration, net_benefit_at, probabilities_of
 from fedmolar_analysis.stats.roc import counts_at
 
 _RISKS = np.arange(1, 81) / 100
@@ -34,10 +33,8 @@ def scaled_probabilities(evidence: Evidence) -> dict[str, dict[str, np.ndarray]]
 
 def after_platt(evidence: Evidence, cases: CaseSample, model: str) -> np.ndarray:
     """Return the `model`'s probabilities for `cases` of the `evidence`, each as the file of its own fold gives it."""
-    fits = evidence.platt(model)
-    slopes = cases.each_case({fold: fit.slope or 1 for fold, fit in fits.items()})
-    intercepts = cases.each_case({fold: fit.intercept or 0 for fold, fit in fits.items()})
-    return expit(slopes * logits_of(cases.scores[model], evidence.scale) + intercepts)
+    by_fold = {fold: evidence.calibrated(model, fold, cases.scores[model]) for fold in evidence.platt(model)}
+    return np.select([cases.table["fold"].to_numpy() == fold for fold in by_fold], list(by_fold.values()))
 
 
 def calibration_rows(evidence: Evidence) -> Iterator[Row]:

@@ -167,11 +167,8 @@ def leaderboard(ranked: Sequence[Entry], models: pd.DataFrame | None = None) -> 
 
 def holm(p_values: Sequence[float]) -> np.ndarray:
     """Adjust `p_values` by Holm's method. NaN stands for a test that could not be made, and is not counted."""
-    p = np.asarray(p_values, dtype=float)
-    order = np.argsort(p)[: np.isfinite(p).sum()]
-    adjusted = np.full(len(p), np.nan)
-    adjusted[order] = np.minimum(1, np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)))
-    return adjusted
+    rising = pd.Series(np.asarray(p_values, dtype=float)).sort_values()
+    return (rising * (rising.count() - np.arange(len(rising)))).cummax().clip(upper=1).sort_index().to_numpy()
 
 
 def _row(entry: Entry, ranked: Sequence[Entry]) -> Row:

@@ -39,7 +39,7 @@ def histogram_parts(
     parts = np.zeros((len(cases), len(edges), 2, edges.shape[1] + 1))
     for place, one in enumerate(task.endpoints if len(cases) else ()):
         bins = (~(one.logits(scores)[:, None] < edges[place])).sum(axis=1)
-        np.add.at(parts, (patients, place, one.answers(labels), bins), 1 / cases[patients])
+        np.add.at(parts[:, place], (patients, one.answers(labels), bins), 1 / cases[patients])
     return parts.reshape(len(cases), np.prod(parts.shape[1:])) / stretch(task)
 
 
