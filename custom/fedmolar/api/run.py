@@ -97,7 +97,7 @@ def simulate_study(
         raise InputError(f"{run.path} holds a validation or a study at real sites, which `fedmolar run` cannot resume.")
     known = None
     if manifests or found:
-        known = load_data(manifests or [run.cohort_file], settings, earlier=found and kept_snapshot(run))
+        known = load_data(manifests or [run.cohort_file], settings, earlier=kept_snapshot(run) if found else None)
     if found and known and known.data_hash != found.data_hash:
         raise InputError(
             "Cannot resume with changed data: images, labels, sites or patients differ. Start a new run or, if it "
