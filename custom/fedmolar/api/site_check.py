@@ -81,7 +81,7 @@ def _first_message(context: SiteContext, kit: Path) -> dict[str, Any]:
         raise InputError(f"Site {context.client} cannot train: {refusal}") from None
     except InputError as error:
         raise InputError(
-            f"{error}\nA site gives `--column` as `columns: {{ROLE: TITLE}}`, and data.one_image_per_patient as "
+            f"{error}\nIf you need `--column`, write `columns: {{ROLE: TITLE}}`, or for one image a patient "
             f"`one_image_per_patient: true`, in {kit / SITE_FILE}."
         ) from error
 
