@@ -14,7 +14,7 @@ from fedmolar.data.images.reading import read_image
 from fedmolar.data.manifest import read_manifests
 from fedmolar.dental.classes import OVERLAP, task_of
 from fedmolar.dental.formats import FORMATS
-from fedmolar.settings.schema import Settings
+from fedmolar.settings.schema import DataSettings, Settings
 from image_forms import FORMS, dicom, picture, save_dicom
 
 INPUTS = Path(__file__).parents[1] / "fixtures/inputs"
@@ -415,7 +415,18 @@ def test_a_label_sheet_from_r_keeps_each_radiographs_molars_together(crop, writt
     rows = ["0,38,0,NA", "0,48,1,NA", "1,38,0,NA", "1,48,NA,NA", "2,38,1,P", "2,48,0,NA", "3,38,0,P"]
     outcome = crop(files, labels="\n".join([f"radiograph,tooth,label,{title}", *rows]))
     assert written("manifest.csv")["patient"].tolist() == ["0", "0", "1", "P", "P", "P"]
-    assert "count as a patient each: 2" in outcome.out
+    assert "with no known patient: 2" in outcome.out
+
+
+def test_a_study_takes_a_radiographs_name_for_its_patient_only_if_told_to(crop, tmp_path):
+    assert crop(LAYOUTS["labelme"], labels="radiograph,tooth,label\n7,38,1\n7,48,2A").code == 0
+    path = tmp_path / "out/manifest.csv"
+    (error,) = read_manifests([path], OVERLAP, DataSettings()).errors
+    assert "data.one_image_per_patient" in error
+    told = read_manifests([path], OVERLAP, DataSettings(one_image_per_patient=True))
+    assert not told.errors and told.cases["patient"].tolist() == ["7", "7"]
+    pd.read_csv(path, dtype=str).assign(patient="P1").to_csv(path, index=False)
+    assert not read_manifests([path], OVERLAP, DataSettings()).errors
 
 
 @pytest.fixture
@@ -551,5 +562,7 @@ def test_the_command_offers_every_format():
 def test_ones_own_classes_are_read_back_as_the_sheet_gave_them(crop, tmp_path, classes, expected):
     labels = f"radiograph,tooth,label\n7,38,{classes[-1]}\n7,48,{classes[-2]}\n"
     crop(LAYOUTS["labelme"], "--classes", *classes, labels=labels)
-    manifest = read_manifests([tmp_path / "out/manifest.csv"], task_of(tuple(classes)), Settings().data)
+    manifest = read_manifests(
+        [tmp_path / "out/manifest.csv"], task_of(tuple(classes)), DataSettings(one_image_per_patient=True)
+    )
     assert (manifest.cases["label"].tolist(), manifest.errors) == (expected, [])

@@ -15,6 +15,7 @@ from fedmolar.data.images.flaws import is_crushed
 from fedmolar.data.images.picture import Picture
 from fedmolar.data.images.raster import write_png
 from fedmolar.data.images.reading import UnreadableImage
+from fedmolar.data.manifest import ASSUMED_PATIENT
 from fedmolar.data.tables.cells import says_unknown
 from fedmolar.dental.annotations import Finding, summarise
 from fedmolar.dental.classes import task_of
@@ -197,6 +198,8 @@ def _manifest_row(radiograph: Radiograph, molar: Crop, patient: str, recipe: str
     }
     row |= sheet.cells.get((radiograph.name, molar.tooth), {})
     row |= {"patient": patient} | sheet.owners.get(radiograph.original, {}) | {"crop_recipe": recipe}
+    if patient == radiograph.original and "patient" not in sheet.owners.get(patient, {}):
+        row[ASSUMED_PATIENT] = patient
     row[f"image_{ROOTS}"] = f"{ROOTS}/{file}"
     height, width = molar.pixels.shape
     roi = molar.tooth_box.scaled(1 / width, 1 / height).within(1, 1)

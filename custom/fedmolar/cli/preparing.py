@@ -54,6 +54,7 @@ def crop(
 ) -> None:
     """Cut the lower third molars from whole radiographs, and write their manifest."""
     from fedmolar.api.crop import crop
+    from fedmolar.data.manifest import ASSUMED_PATIENT
     from fedmolar.dental.annotations import summarise
 
     cropped = crop(
@@ -72,8 +73,11 @@ def crop(
     rows, manifest = cropped.rows, out / "manifest.csv"
     sources, patients = (len({row[column] for row in rows}) for column in ("radiograph", "patient"))
     lines = [f"Molars cut: {len(rows)}, from radiographs: {sources}, of patients: {patients}."]
-    if unnamed := {row["radiograph"] for row in rows if row["patient"] == row["radiograph"]}:
-        lines.append(f"Radiographs that count as a patient each: {len(unnamed)}. If anybody has two, set `patient`.")
+    if unnamed := {row["patient"] for row in rows if ASSUMED_PATIENT in row}:
+        lines.append(
+            f"Radiographs with no known patient: {len(unnamed)}. Before a study, correct `patient` in the manifest "
+            "or, if nobody has two radiographs, add --set data.one_image_per_patient=true."
+        )
     for title, findings in (("Skipped", cropped.skipped), ("Worth a look", cropped.doubts)):
         lines += [f"{title} (all are in {out / 'skipped.csv'}):", *summarise(findings)] if findings else []
     first, *others = cropped.contact_sheets

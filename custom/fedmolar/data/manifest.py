@@ -22,6 +22,8 @@ from fedmolar.errors import InputError
 from fedmolar.settings.schema import WIDE, DataSettings
 from fedmolar_analysis.task import Task
 
+# Where `crop` knew no patient, it names one after the picture's file, and repeats that name in this column.
+ASSUMED_PATIENT = "assumed_patient"
 _OPTIONAL = ("site", "patient", "split", "subclass")
 # Columns of the run folder's tables. A user's column of such a name is kept as manifest_NAME.
 _RESERVED = ("case", "fold", "model", "variant", "seed", "logit", "score", "subclass")
@@ -155,6 +157,12 @@ def _patients(table: InputTable, paths: pd.Series, prefix: str, settings: DataSe
             patients[(patients == "") & (paths != "")],
             "no patient is named, here or in a DICOM header, so one person's images could be both trained and tested "
             f"on. {remedy}. If nobody has two images, add --set data.one_image_per_patient=true",
+        )
+        assumed = table.cells.get(ASSUMED_PATIENT, pd.Series("", patients.index))
+        table.flag(
+            assumed[assumed.ne("") & assumed.eq(table.cells.get("patient"))],
+            "patient {} is only a picture's file name, so one person's pictures could be both trained and tested on. "
+            "Correct the patient column. If nobody has two pictures, add --set data.one_image_per_patient=true",
         )
     patients = with_copies_joined(table, patients, files)
     # Named after its image, a row's own patient does not depend on the order of the rows.

@@ -33,7 +33,7 @@ def write_radiographs(folder: Path, settings: PhantomSettings) -> Path:
             write_json(folder / "annotations" / f"{patient}.json", _labelme(patient, outlines))
             rows += [
                 {"radiograph": patient, "tooth": molar.tooth, "label": molar.label, "site": site}
-                | {"age_group": molar.age_group, "source": "phantom"}
+                | {"patient": patient, "age_group": molar.age_group, "source": "phantom"}
                 for molar in molars
             ]
     write_csv(folder / "labels.csv", pd.DataFrame(rows))
