@@ -186,7 +186,7 @@ _MANUSCRIPT = {
     "Limitations": [_Part(statement.limitation_blocks, "findings", "wording", "limits")],
     "What to do next": [
         _Part(manuscript.first_steps, "trained", "cases", "failed", "phantoms"),
-        _Part(validation.next_steps, "findings", "at_home"),
+        _Part(validation.next_steps, "findings", "at_home", "phantoms"),
         _Part(lambda _: [manuscript.VALIDATE], "trained"),
         _Part(labels.learning_step, "learning_curve"),
         _Part(lambda findings, phantoms, _: labels.review_step(findings, phantoms), "trained", "phantoms", "history"),
@@ -256,5 +256,9 @@ def _with_limit_and_step(first: Section, *others: Section) -> Section:
     named = {section.title: [section] for section in others}
     limits, steps = blocks_in(named["Limitations"], Bullets)[0].items, blocks_in(named["What to do next"], Paragraph)
     added = [Paragraph(limit, "Main limit.", "answer") for limit in limits[:1]]
-    added.append(Paragraph(" ".join(f"{step.lead} {step.text}" for step in steps[:-1][:2]), "What next.", "answer"))
+    added.append(
+        Paragraph(
+            " ".join([steps[0].lead, steps[0].text, *(step.lead for step in steps[1:-1][:1])]), "What next.", "answer"
+        )
+    )
     return replace(first, blocks=sorted([*first.blocks, *added], key=lambda block: isinstance(block, Figure)))

@@ -19,7 +19,7 @@ class Box(NamedTuple):
 
     title: str
     lines: Sequence[str]
-    column: int
+    column: float
     row: int
     after: str = ""
     aside: bool = False

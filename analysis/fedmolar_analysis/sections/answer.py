@@ -23,7 +23,7 @@ from fedmolar_analysis.render.wording import (
 )
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.metrics import pooled_auc
-from fedmolar_analysis.roles import LOCAL, POOLED
+from fedmolar_analysis.roles import COMBINED, LOCAL, POOLED
 from fedmolar_analysis.stats.estimates import Estimate
 from fedmolar_analysis.stats.verdicts import Verdict
 
@@ -135,7 +135,7 @@ def names_of(findings: Findings) -> dict[str, str]:
 def the_model(findings: Findings, arm: str, both: bool = False) -> str:
     """Return an `arm` of `findings` as a noun, such as "the federated model", or `both` it and one that it equals."""
     name, twin, _ = names_of(findings).get(arm, arm).partition(" = ")
-    if arm in findings.shown.roles.other:
+    if arm in findings.shown.roles.other and arm != COMBINED:
         return "the model" if len(findings.shown.roles.models) == 1 else f"the model {arm}"
     return f"both the {name} and the centralized model" if twin and both else f"the {name} model"
 
@@ -158,11 +158,12 @@ def aucs_in_prose(findings: Findings, most: int = _MOST_NAMED) -> str:
         arm_aucs(findings),
     )
     cases = f"about {sample.cases:,} held-out patients" if sample.noisy else count(sample.cases, "test case")
-    cases += f" from {count(len(sites), 'site')}" * bool(sites)
+    cases += f" from {count(len(sites), 'site')}" * (len(sites) > 1)
     if not (aucs := dict(list((pooled or within).items())[:most])):
         return f"There is no AUC on the {cases}: {sample.auc(*findings.shown.roles.models[:1] or ['']).note}."
     nouns = {arm: the_model(findings, arm, both=True) for arm in aucs}
-    nouns[LOCAL] = "the average local model" if pooled else "the sites' own models"
+    if len(findings.shown.roles.local) > 1:
+        nouns[LOCAL] = "the average local model" if pooled else "the sites' own models"
     weak = [nouns[arm] for arm, auc in aucs.items() if auc.low is not None and auc.low <= 0.5]
     return sentences(
         f"On {cases}, the {'mean ' * (not (pooled and sample.binary))}AUC{' within a site' * (not pooled)} was "
@@ -177,7 +178,7 @@ def aucs_in_prose(findings: Findings, most: int = _MOST_NAMED) -> str:
 
 def calls_in_prose(findings: Findings, model: str | None = None) -> str:
     """Return a sentence on the cases that a `model` of `findings`, or else the leading one, calls rightly, or ""."""
-    model = model or findings.shown.roles.primary or findings.shown.roles.centralized
+    model = model or findings.shown.roles.leader
     rows = findings.metrics.where(split="test", site=POOLED, model=model).rows[findings.shown]
     if not model or not rows or (cells := rows[0]).get("tp") is None:
         return ""
@@ -203,20 +204,22 @@ def answer_blocks(findings: Findings, failed: Collection[str] = ()) -> list[Bloc
     overview = sentences(
         roles.primary in failed and "The federated training failed, so its figures say nothing about the method.",
         aucs_in_prose(findings, 1 if made else _MOST_NAMED),
-        calls_in_prose(findings),
+        roles.primary not in failed and calls_in_prose(findings),
         withheld
         and f"Left out of these results: {listing(withheld)}, with {listing(dict.fromkeys(withheld.values()))}.",
     )
     return [
         Paragraph(overview, kind="answer"),
-        *(map(_reply, made) if roles.primary else _plain_comparisons(findings)),
+        *([_reply(each, findings.options.margin) for each in made] if roles.primary else _plain_comparisons(findings)),
         *_figure(findings, made),
     ]
 
 
-def _reply(claim: Claim) -> Paragraph:
+def _reply(claim: Claim, margin: float) -> Paragraph:
+    against = f", against a margin of {margin:g}" if claim.rival == POOLING else ""
     text = sentences(
-        claim.outcome not in ("same", "failed") and f"Difference in AUC: {in_prose(claim.difference, signed=True)}.",
+        claim.outcome not in ("same", "failed")
+        and f"Difference in AUC: {in_prose(claim.difference, signed=True)}{against}.",
         claim.rival == HOME and claim.outcome != "failed" and claim.tally,
     )
     return Paragraph(text, f"{_QUESTIONS[claim.rival][0]} {_OUTCOMES[claim.outcome][0]}", "answer")
@@ -228,7 +231,15 @@ def conclusion(findings: Findings, failed: Collection[str]) -> str:
     if primary in failed:
         return "The federated training failed, so nothing can be concluded about it."
     if not made or not primary:
-        return "These results do not compare federated with local or centralized training."
+        pooled, within = arm_aucs(findings)
+        return sentences(
+            *(
+                f"{capital(the_model(findings, arm))} {'did' if (auc.low or 0) > 0.5 else 'was not shown to do'} "
+                "better than chance."
+                for arm, auc in list((pooled or within).items())[:_MOST_NAMED]
+            ),
+            primary and "These results do not show whether local or centralized training would do better.",
+        )
     by_outcome = groupby(made, key=lambda claim: _OUTCOMES[claim.outcome][1])
     clauses = (f"{verb} {listing(claim.against for claim in own)}" for verb, own in by_outcome)
     return f"{capital(the_model(findings, primary))} {'. It '.join(clauses)}."
@@ -247,7 +258,11 @@ def _figure(findings: Findings, made: list[Claim]) -> Iterator[Figure]:
         {names[arm]: {arm: auc} for arm, auc in aucs.items()},
         ticks={LOCAL: [auc.value for auc in local]},
     )
-    gaps = {claim.rival: {evidence.roles.primary or "": claim.difference} for claim in made if claim.outcome != "same"}
+    gaps = {
+        claim.rival: {evidence.roles.primary or "": claim.difference}
+        for claim in made
+        if claim.outcome not in ("same", "failed")
+    }
     right = Panel("Federated minus each, in AUC", gaps, True, {POOLING: -findings.options.margin})
     caption = sentences(
         "Test AUCs with 95% confidence intervals; 0.5 is guessing and 1 is perfect.",
@@ -255,7 +270,7 @@ def _figure(findings: Findings, made: list[Claim]) -> Iterator[Figure]:
         gaps and "On the right, values above zero favour federated training.",
         POOLING in gaps and "The dashed line is the margin of non-inferiority.",
     )
-    if aucs:
+    if len(aucs) > 1 or gaps:
         yield Figure(forest(Palette(evidence.roles.models), left, right), "answer", caption)
 
 

@@ -166,8 +166,8 @@ def _flow_boxes(
     if tested.noisy and not named:
         return [
             Box(_STUDY, ["not counted, for privacy"], 1, 2),
-            Box(_SPLITS["train"], ["not reported"], 0, 3, _STUDY),
-            Box(_SPLITS["test"], noisy, 2, 3, _STUDY),
+            Box(_SPLITS["train"], ["not reported"], 0.5, 3, _STUDY),
+            Box(_SPLITS["test"], noisy, 1.5, 3, _STUDY),
         ]
     folds = [rows for _, rows in cases.groupby("fold")]
 
@@ -188,12 +188,13 @@ def _flow_boxes(
     where = [f"at {count(len(sites), 'site')}"] if sites else []
     boxes.append(Box(_STUDY, [*lines([everyone]), *where], 1, 2, _READ))
     splits, last = [split for split in _SPLITS if cases["split"].eq(split).any()], boxes[-1]
-    for column, split in enumerate(splits, int(len(splits) < 3)) if splits != ["test"] else ():
-        boxes.append(Box(_SPLITS[split], lines([fold[fold["split"] == split] for fold in folds]), column, 3, _STUDY))
+    for place, split in enumerate(splits) if splits != ["test"] else ():
+        parts, column = [fold[fold["split"] == split] for fold in folds], place + (3 - len(splits)) / 2
+        boxes.append(Box(_SPLITS[split], lines(parts), column, 3, _STUDY))
         last = boxes[-1] if split == "test" else last
     if (lost := _size(distinct(cases[cases["split"] == "test"])) - tested.cases) > 0 and not tested.noisy:
         why = "with no scores" if tested.per_case else "whose results were not shared"
-        boxes.append(Box("Not analysed", [count(lost, "case"), why], 1 if last.column == 2 else 2, 4, last.title, True))
+        boxes.append(Box("Not analysed", [count(lost, "case"), why], last.column - 1, 4, last.title, True))
     repeats = ", some more than once" if tested.counted_twice else ""
     over = [f"over {len(folds)} folds{repeats}"] if len(folds) > 1 else []
     analysed = [count(tested.cases, "case"), *over, *[f"{tested.positives:,} {positive}"] * bool(positive)]

@@ -105,7 +105,9 @@ def result_blocks(findings: Findings, failed: Collection[str] = ()) -> list[Bloc
         *(
             _in_prose(claim, "It" if place else capital(answer.the_model(findings, roles.primary or "")))
             for place, claim in enumerate(made)
+            if roles.primary not in failed
         ),
+        roles.primary in failed and "None can be made, since the federated training failed.",
         not roles.primary and "No model is known to be federated, so federated training was not tested.",
         roles.primary and absent and f"There was no {' or '.join(absent)} model to compare it with.",
         roles.local
@@ -118,7 +120,8 @@ def result_blocks(findings: Findings, failed: Collection[str] = ()) -> list[Bloc
     return [
         Paragraph(discrimination, "Discrimination.", see=("results", "roc-pooled")),
         *_table(findings, made, failed),
-        Paragraph(comparisons, "Comparisons.", see=("answer", "forest-by-site") * bool(made)),
+        *[Paragraph(comparisons, "Comparisons.", see=("answer", "forest-by-site"))]
+        * (not evidence.sample("test").noisy),
     ]
 
 
@@ -166,7 +169,7 @@ def _rows(findings: Findings, made: list[Claim], failed: Collection[str]) -> Ite
     evidence, names, (pooled, within) = findings.shown, answer.names_of(findings), answer.arm_aucs(findings)
     tested, gaps = findings.metrics.where(split="test", site=POOLED), {each.rival: each.difference for each in made}
     for arm in (arm for arm in names if arm in pooled | within):
-        for name in (HOME, AWAY) if arm == LOCAL else [names[arm]]:
+        for name in [names[arm]] if arm != LOCAL else [HOME, AWAY] if len(evidence.sites) != 1 else [HOME]:
             overall = pooled.get(arm) if name != HOME else None
             at_sites = within.get(arm) if name != AWAY and (len(evidence.sites) > 1 or not overall) else None
             cells = next(iter(tested.where(model=arm).rows[evidence]), {})
@@ -181,7 +184,7 @@ def _rows(findings: Findings, made: list[Claim], failed: Collection[str]) -> Ite
                     "site_alone_auc": prevalence_auc(evidence),
                     "note": (
                         "its training failed" * (arm in failed),
-                        "the mean over the sites' models" * (arm == LOCAL),
+                        "the mean over the sites' models" * (arm == LOCAL and len(evidence.roles.local) > 1),
                     ),
                 }
 
@@ -230,18 +233,20 @@ def first_steps(findings: Findings, cases: pd.DataFrame, failed: Collection[str]
     more = (
         everyone > tested
         and "case" in cases
-        and not findings.shown.sample("test").noisy
+        and "validation" in findings.shown.splits
         and not findings.shown.frozen
         and f"Cross-validation would test all {everyone:,}."
     )
     steps = {
         "Repeat the failed training.": failed and "A lower learning rate is the usual remedy.",
         "Use real images.": phantoms and "Run the same study on labelled images of patients.",
+        "Add patients.": findings.shown.sample("test").noisy
+        and "The noise does not grow with their number, so more at each hospital help both the model and its test.",
         "Test on more cases.": (
             sentences(f"If the observed differences are true, {listing(unsettled)} (80% power).", more)
             if unsettled
             else (leader.low or 0) <= 0.5
-            and not failed
+            and not (failed or findings.shown.sample("test").noisy)
             and sentences("These do not show that a model beats chance; check the labels too.", more)
         ),
         "Try another federated method.": any(

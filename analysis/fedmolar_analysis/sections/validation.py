@@ -136,17 +136,18 @@ def conclusion(findings: Findings, at_home: AtHome) -> str:
     )
 
 
-def next_steps(findings: Findings, at_home: AtHome) -> list[Paragraph]:
-    """Return what to do about the `findings` of a validation, beside the figures `at_home`."""
+def next_steps(findings: Findings, at_home: AtHome, phantoms: bool) -> list[Paragraph]:
+    """Return what to do about the `findings` of a validation, beside the figures `at_home`, or on `phantoms`."""
     outcomes = _outcomes(findings, at_home).values()
     verdicts = {one.verdict for one in outcomes}
     steps = {
+        "Use real images.": phantoms and "Validate on labelled images of patients.",
         "Find the cause.": "worse" in verdicts
         and "Compare the images, crops and labelling with the model's own study, then train again with this site.",
         "Validate on more cases.": "inconclusive" in verdicts and "These are too few to tell whether the AUC holds.",
         "Choose the threshold again.": any(one.fallen for one in outcomes)
         and "Refit it on these cases, and test it on others.",
-        "Test it prospectively.": not verdicts & {"worse", "inconclusive"}
+        "Test it prospectively.": not (phantoms or verdicts & {"worse", "inconclusive"})
         and "Compare the model with clinicians on consecutive patients.",
     }
     return [Paragraph(text, lead) for lead, text in steps.items() if text]
@@ -195,7 +196,7 @@ def _changes_in_prose(findings: Findings, model: str, outcome: _Outcome) -> str:
 def method_blocks(findings: Findings, models: pd.DataFrame) -> list[Paragraph]:
     """Return the methods of the validation with these `findings`, of the `models` that have a row each."""
     described = (
-        f"{capital(the_model(findings, row.model))} was built on {row.network}"
+        f"{capital(the_model(findings, row.model))} used the network {row.network}"
         + f", trained at {row.trained_at}" * bool(row.trained_at)
         + "."
         for row in models[:_MOST_IN_PROSE].itertuples()

@@ -20,7 +20,7 @@ from fedmolar.reporting.heat_maps import heat_maps_of
 from fedmolar.reporting.methods import design_of, further_methods, methods_of
 from fedmolar.reporting.model_card import model_card
 from fedmolar.reporting.run_data import RunData
-from fedmolar.runs.folder import RunFolder
+from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.runs.model_files import model_files
 from fedmolar.runs.tables import LEARNING_CURVE
 from fedmolar.settings.schema import Settings
@@ -73,7 +73,7 @@ def build_report(
     for path in (*run.glob("figures/*"), *run.glob("patients/*")):
         if _PICTURES.fullmatch(path.name):
             path.unlink()
-    report = write_report(sections, run, *_titles(study, data.info.started))
+    report = write_report(sections, run, *_titles(study, data.info))
     if not data.info.models and not changed_questions(data.declared.analysis, data.info.settings.analysis):
         write_text(data.folder.card_file, model_card(data, study, sections, files))
     return report
@@ -143,13 +143,14 @@ def _model_files(run: RunData) -> Mapping[Path, ModelInfo]:
     return model_files(run.folder)
 
 
-def _titles(study: Study, started: str) -> tuple[str, str]:
+def _titles(study: Study, info: RunInfo) -> tuple[str, str]:
     kinds = kinds_of_training(study.findings) or ["federated"]
     design = (
         f"{listing(kinds)} training{' compared' * (len(kinds) > 1)}" if study.trained else "a validation on new cases"
     )
-    subtitle = " · ".join(filter(None, ["Draft manuscript", started[:10], "No pictures of patients"]))
-    return f"{capital(task_in_prose(study.findings, study.wording))}: {design}", subtitle
+    private = ", under differential privacy" if info.released else ""
+    subtitle = " · ".join(filter(None, ["Draft manuscript", info.started[:10], "No pictures of patients"]))
+    return f"{capital(task_in_prose(study.findings, study.wording))}: {design}{private}", subtitle
 
 
 def _first_screen(run: RunData, flagged: list[str]) -> list[str]:

@@ -93,6 +93,10 @@ def methods_of(info: RunInfo, settings: Settings) -> dict[str, str]:
         "Model.": sentences(_images(info, settings), _training(settings) if in_rounds else _head(settings)),
         "Training.": sentences(
             *arms,
+            settings.privacy.bounded
+            and not info.released
+            and LOCAL in settings.arms
+            and "This hospital's own head had no noise. The combined model takes the mean of the two heads' logits.",
             in_rounds and _federation(settings),
             *privacy_methods(info),
             {"fedmolar", "nvflare"} <= info.versions.keys()
