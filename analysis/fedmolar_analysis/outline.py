@@ -33,7 +33,6 @@ from fedmolar_analysis.roles import Roles
 from fedmolar_analysis.sections import (
     answer,
     back_matter,
-    checklist,
     cohort,
     data,
     decisions,
@@ -245,7 +244,7 @@ def sections_of(study: Study) -> list[Section]:
     )
     main[0], rest = _with_limit_and_step(*main), [section for section in rest if section.blocks]
     rest.append(Section("Terms", back_matter.term_blocks([*main, *rest], study.wording), True))
-    rest.append(Section("Draft checklist", checklist.checklist_blocks([*main, *rest]), True))
+    rest.append(Section("Draft checklist", back_matter.checklist_blocks([*main, *rest]), True))
     for page in (main, rest):
         page.append(Section("References", back_matter.reference_blocks(page, study.wording), page is rest))
     return cross_referenced([section for section in (*main, *rest) if section.blocks])

@@ -52,6 +52,12 @@ def test_variants_are_described_by_what_they_change():
     assert "The variant fast instead had train.lr = 0.01." in text and "variant plain" not in text
 
 
+def test_a_view_is_described_and_is_no_variant():
+    settings = load_settings("exact")
+    text = training_methods(RunInfo(settings=settings, view="roots"), variants_of(settings, "roots")["default"])
+    assert "window on the roots" in text and "168 × 168" in text and "variant" not in text
+
+
 def test_a_head_is_described_by_its_fit_and_not_by_the_unused_training_settings():
     settings = load_settings("exact", [])
     text = training_methods(RunInfo(settings=settings), settings)

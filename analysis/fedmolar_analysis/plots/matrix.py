@@ -41,16 +41,13 @@ def matrix_figure(table: pd.DataFrame, label: str, floor: float, outlined: Itera
 def similarity_figure(similarity: pd.DataFrame) -> Figure:
     """Return a figure of the cosine between each two sites' updates, from one training's rows of `similarity`."""
     sites = sorted({*similarity["first"], *similarity["second"]}, key=natural_key)
-    mirrored = similarity.rename(columns={"first": "second", "second": "first"})
-    both = pd.concat([similarity, mirrored]).drop_duplicates(["round", "first", "second"])
-    pairs = both[both["first"] != both["second"]].groupby(["first", "second"])["cosine"]
-    mean, spread = (each.unstack().reindex(index=sites, columns=sites) for each in (pairs.mean(), pairs.std()))
-    figure = new_figure(2.4 if len(sites) < 4 else 3.2)
-    left, *right = figure.subplots(1, 2 if spread.notna().any(axis=None) else 1, squeeze=False)[0]
-    reach = max(np.nanmax(mean.abs()), 0.01)
+    both = pd.concat([similarity, similarity.rename(columns={"first": "second", "second": "first"})])
+    pairs = both.drop_duplicates(["round", "first", "second"]).query("first != second").groupby(["first", "second"])
+    mean, spread = (pairs["cosine"].agg(how).unstack().reindex(index=sites, columns=sites) for how in ("mean", "std"))
+    figure, reach = new_figure(2.4 if len(sites) < 4 else 3.2), mean.abs().fillna(0.01).max(axis=None)
+    left, right = figure.subplots(1, 2)
     _draw(left, mean, "Mean cosine over rounds", "RdBu", (-reach, reach), most_numbered=8)
-    for axes in right:
-        _draw(axes, spread, "SD across rounds", "Purples", (0, max(np.nanmax(spread), 0.01)), most_numbered=8)
+    _draw(right, spread, "SD across rounds", "Purples", (0, spread.fillna(0.01).max(axis=None)), most_numbered=8)
     return figure
 
 

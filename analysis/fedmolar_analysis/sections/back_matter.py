@@ -1,9 +1,12 @@
-"""What a reader looks up: terms, explained for a clinician, and references. Each is listed if the report uses it."""
+"""What a reader looks up: the terms and references that a report uses, and a draft checklist for its authors."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
 
 from fedmolar_analysis.render.document import (
     Block,
@@ -14,7 +17,7 @@ from fedmolar_analysis.render.document import (
     blocks_in,
     numbered,
 )
-from fedmolar_analysis.render.wording import Wording
+from fedmolar_analysis.render.wording import Wording, capital, sentences
 
 # One work a line.
 _WORKS = """
@@ -158,6 +161,98 @@ _TERMS = {
         "from a risk of 10% is to accept nine needless referrals for one that was needed.",
     ),
 }
+
+
+_CLAIM, _TRIPOD, _BOTH = "CLAIM", "TRIPOD+AI", "Both"
+_TRAINING = "Methods"
+# Each topic's name and guideline, the sections, tables and figures that speak to it, and what its authors must add.
+_TOPICS: tuple[tuple[Any, ...], ...] = (
+    ("Title and abstract", _BOTH, ("Abstract",), "The background, the patients and the setting."),
+    ("Background and intended use", _BOTH, (), "Who would use the model, on whom, and at which step of care."),
+    ("Aims and hypotheses", _BOTH, ("hypotheses",), "The aims, when they were fixed, and why this margin, if any."),
+    ("Design, setting and dates", _BOTH, (), "Whether images were gathered for this study, and where and when."),
+    ("Eligibility", _BOTH, (), "Who was included or excluded, how they were sampled, and any earlier treatment."),
+    ("Acquisition of images", _CLAIM, (), "Devices, exposure settings and resolution at each site."),
+    ("De-identification", _CLAIM, (), "How identifying details were taken from the images and tables."),
+    ("Preparation of images", _BOTH, (_TRAINING, "models"), "How crops were placed, and any earlier processing."),
+    ("Missing data and exclusions", _BOTH, ("flow",), "Cases lost before the data reached this tool, and why."),
+    (
+        "Reference standard",
+        _BOTH,
+        ("Methods", "Reference standard"),
+        "Why this standard; the raters' experience, instructions and blinding; how disagreements were settled.",
+    ),
+    ("Agreement between and within raters", _CLAIM, ("rater-agreement",)),
+    ("Partition of the data", _BOTH, (_TRAINING, "split-counts"), "Why these proportions."),
+    ("Size of the study", _BOTH, ("counts",), "How the size was decided, before any result was seen."),
+    ("Model and initial weights", _BOTH, (_TRAINING, "models"), "Why this model, and what it was pretrained on."),
+    ("Training and class imbalance", _BOTH, (_TRAINING, "training-curves", "settings"), "Any settings tried earlier."),
+    ("Choice of the final model", _BOTH, (_TRAINING, "leaderboard"), "Which model file is put forward for use."),
+    ("Output and threshold", _TRIPOD, ("thresholds", "models"), "Why this trade of missed cases for false alarms."),
+    (
+        "Statistical methods",
+        _BOTH,
+        (
+            "Methods",
+            "Further methods",
+        ),
+    ),
+    ("Software", _CLAIM, (_TRAINING, "Provenance")),
+    ("Flow of cases", _BOTH, ("flow", "counts"), "The steps before the first box."),
+    (
+        "Characteristics of the patients",
+        _BOTH,
+        ("cohort", "cohort-by-site", "cohort-by-split"),
+        "Age, sex and clinical findings, unless a table has them.",
+    ),
+    ("Discrimination, with uncertainty", _BOTH, ("results", "pooled-test", "roc-pooled", "auc-summary")),
+    ("Accuracy at a threshold", _CLAIM, ("pooled-test", "pooled-counts", "predictive-values")),
+    ("Calibration", _TRIPOD, ("calibration",)),
+    ("Clinical usefulness", _TRIPOD, ("decision-curve",), "The range of risks at which clinicians would act."),
+    ("Differences between sites", _TRIPOD, ("forest-by-site", "sites-test")),
+    ("Subgroups and fairness", _TRIPOD, ("Subgroups",), "Which groups could be served worse, and what was done."),
+    ("Robustness", _CLAIM, ("out-of-fold", "variants"), "Any test with other devices or poorer images."),
+    (
+        "External testing",
+        _BOTH,
+        ("beside-home", "site-left-out-mean"),
+        "Whether any test site is independent of the training sites; if none is, why.",
+    ),
+    ("Updating of the model", _TRIPOD, ("recalibrated",), "Whether the model was changed after it was tested."),
+    ("Explanation of the model", _CLAIM, ("gradcam-means", "gradcam-checks"), "A clinician's reading of any maps."),
+    ("Analysis of errors", _CLAIM, ("predictive-values", "Heat maps"), "What the wrong calls have in common."),
+    ("Limitations", _BOTH, ("Limitations", "Further limits"), "Those of the sampling, the images and the raters."),
+    ("Meaning for practice", _BOTH, ("What to do next",), "Comparison with other studies; what use would demand."),
+    ("Ethics and consent", _TRIPOD, (), "The approving board, and the patients' consent or its waiver."),
+    ("Involvement of patients and the public", _TRIPOD, (), "How they took part, or that they did not."),
+    ("Protocol and registration", _BOTH, (), "Where each can be found, or that there is none."),
+    ("Access to data, code and models", _BOTH, (), "What is shared, where, and on what terms."),
+    ("Funding and competing interests", _BOTH, (), "The funders, their role, and every author's interests."),
+)
+_INTRODUCTION = (
+    "These topics follow CLAIM (Tejani et al., 2024) and TRIPOD+AI (Collins et al., 2024), reworded and regrouped. "
+    "The list shows where to look. It is neither guideline's own form, and makes no claim that the study meets "
+    "them: fill in the form that your journal asks for."
+)
+
+
+def checklist_blocks(sections: Sequence[Section]) -> list[Block]:
+    """Return where `sections` speak to each topic of the reporting guidelines."""
+    found = [
+        *((section.title, section.title) for section in sections),
+        *((block.name, label) for block, label in numbered(sections).items()),
+    ]
+    rows = []
+    for topic, guideline, names, *for_authors in _TOPICS:
+        places = ", ".join(dict.fromkeys(place for name in names for key, place in found if key == name))
+        open_work = sentences(names and not places and "Report it, or say why it does not apply.", *for_authors)
+        rows.append((topic, guideline, places, open_work))
+    table = pd.DataFrame(rows, columns=["topic", "guideline", "in_this_report", "for_the_authors"])
+    shown = table.replace({"in_this_report": {"": "Not covered"}}).rename(
+        columns=lambda name: capital(name).replace("_", " ")
+    )
+    caption = "Where this report speaks to each topic, and what only the authors can add."
+    return [Paragraph(_INTRODUCTION), ReportTable(table, "checklist", caption, shown)]
 
 
 def term_blocks(sections: Sequence[Section], wording: Wording) -> list[Paragraph]:

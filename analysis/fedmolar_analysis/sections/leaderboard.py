@@ -53,19 +53,16 @@ def leaderboard_blocks(findings: Findings) -> list[Block]:
         table["seconds"].count()
         and "Megabytes and seconds are for one fold and seed. Megabytes count what is exchanged in training, not the "
         "images that centralized training must gather.",
+        len(table) > 1
+        and table["folds"].max() > 1
+        and "One fold's validation cases are another fold's test cases, so the test AUC of the row ranked first is a "
+        "little optimistic, and more so the more rows there are.",
     )
     # Footnote marks go on the first cell, where one after a rank would read as a power.
     shown = readable(table)
     shown.insert(0, "Arm", shown.pop("Arm"))
-    blocks: list[Block] = [ReportTable(table, "leaderboard", caption, shown)]
-    blocks += [_ranking(findings, suffix, part) for suffix, part in pages(ranked, _ROWS_A_PAGE) if findings.best]
-    if len(table) > 1 and table["folds"].max() > 1:
-        text = (
-            "One fold's validation cases are another fold's test cases, so the test AUC of the row ranked first is "
-            "a little optimistic, and more so the more rows there are."
-        )
-        blocks.append(Paragraph(text, kind="note"))
-    return [*blocks, *_within_sites(findings.entries)]
+    figures = [_ranking(findings, suffix, part) for suffix, part in pages(ranked, _ROWS_A_PAGE) if findings.best]
+    return [ReportTable(table, "leaderboard", caption, shown), *figures, *_within_sites(findings.entries)]
 
 
 def _ranking(findings: Findings, suffix: str, entries: Sequence[Entry]) -> Figure:
@@ -102,28 +99,23 @@ def fold_blocks(findings: Findings) -> list[Block]:
     if all(len(entry.trainings) == 1 for entry in ranked):
         return []
     table, each = to_frame(experiments.out_of_fold_rows(ranked)), to_frame(experiments.fold_rows(ranked))
+    pooled, seeds = table["folds"].max() > 1 and table["pooled_out_of_fold_auc"].count(), table["seeds"].max() > 1
+    spread = {"Seed SD": "seed_sd", "Lowest seed": "lowest_seed_auc", "Highest seed": "highest_seed_auc"}
     shown = {
         "Folds": table["folds"],
         "Seeds": table["seeds"],
         "Mean of fold AUCs (95% CI)": interval_column(table, "mean_fold_auc"),
+        "Pooled out-of-fold AUC (95% CI)": interval_column(table, "pooled_out_of_fold_auc") if pooled else "",
+        **{heading: table[column] for heading, column in spread.items() if seeds},
     }
-    caption = (
+    caption = sentences(
         "Test AUC over all folds and seeds. Each case counts once, however many seeds scored it. The intervals "
-        "describe the sampling of cases for these trained models."
+        "describe the sampling of cases for these trained models.",
+        pooled
+        and "The pooled out-of-fold AUC ranks all folds' cases together, so it falls when the folds' models score on "
+        "different scales.",
+        seeds and "The last three columns show how much training again changes the mean of fold AUCs.",
     )
-    if table["folds"].max() > 1 and table["pooled_out_of_fold_auc"].notna().any():
-        shown["Pooled out-of-fold AUC (95% CI)"] = interval_column(table, "pooled_out_of_fold_auc")
-        caption += (
-            " The pooled out-of-fold AUC ranks all folds' cases together, so it falls when the folds' models score "
-            "on different scales."
-        )
-    if table["seeds"].max() > 1:
-        shown |= {
-            "Seed SD": table["seed_sd"],
-            "Lowest seed": table["lowest_seed_auc"],
-            "Highest seed": table["highest_seed_auc"],
-        }
-        caption += " The last three columns show how much training again changes the mean of fold AUCs."
     apart = {
         "Fold": each["fold"],
         "Seed": each["seed"],

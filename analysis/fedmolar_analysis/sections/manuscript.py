@@ -107,7 +107,7 @@ def result_blocks(findings: Findings, failed: Collection[str] = ()) -> list[Bloc
             for place, claim in enumerate(made)
             if roles.primary not in failed
         ),
-        roles.primary in failed and "None can be made, since the federated training failed.",
+        roles.primary in failed and "The federated training failed, so nothing can be compared with it.",
         not roles.primary and "No model is known to be federated, so federated training was not tested.",
         roles.primary and absent and f"There was no {' or '.join(absent)} model to compare it with.",
         roles.local

@@ -60,17 +60,13 @@ def pooled_blocks(findings: Findings) -> list[Block]:
         and "The AUC comes from histograms, and binning can have moved it by at most the bound.",
     )
     name = "pooled-test" if sample.ranked_cases else "pooled-counts"
-    blocks: list[Block] = [*tabled(result, name, caption, lambda rows: performance_columns(rows, Model="model"))]
-    blocks += _predictive_values(findings)
-    blocks += tabled(
-        findings.metrics,
-        "metrics",
-        "Every model at every site." if evidence.frozen else "Every model at every site, on validation and test data.",
-        partial(performance_columns, Model="model", Data="split", Site="site"),
-        "file",
-        metrics.COLUMNS,
-    )
-    return blocks
+    everywhere = f"Every model at every site{'' if evidence.frozen else ', on validation and test data'}."
+    columns = partial(performance_columns, Model="model", Data="split", Site="site")
+    return [
+        *tabled(result, name, caption, partial(performance_columns, Model="model")),
+        *_predictive_values(findings),
+        *tabled(findings.metrics, "metrics", everywhere, columns, "file", metrics.COLUMNS),
+    ]
 
 
 def roc_blocks(findings: Findings) -> list[Figure]:
@@ -140,18 +136,22 @@ def scope_blocks(findings: Findings) -> list[Block]:
 
 def comparison_blocks(findings: Findings) -> list[Block]:
     """Return the tests of the hypothesis in `findings`, and every paired test."""
-    every, blocks = findings.comparisons, [*_hypotheses(findings), *_delong(findings), *_wilcoxon(findings)]
-    if len(every.where(test=comparisons.WITHIN_SITE).every):
-        overall = every.where(lambda row, _: row["difference"] is not None, site=POOLED)
-        caption = (
-            "Every test over all sites. The within-site test takes the mean of the sites' differences. α is "
-            "Bonferroni's within each family; federated against local within sites is uncorrected."
-        )
-        blocks += tabled(overall, "tests", caption, _test_columns, "folded")
+    every = findings.comparisons
+    within = len(every.where(test=comparisons.WITHIN_SITE).every) > 0
+    overall = every.where(lambda row, _: within and row["difference"] is not None, site=POOLED)
     by_site = every.where(lambda row, _: row["site"] != POOLED)
-    blocks += tabled(by_site, "tests-by-site", "Paired tests on each site's own test cases.", _test_columns, "folded")
-    blocks += tabled(every, "comparisons", "Every paired test.", _test_columns, "file", comparisons.COLUMNS)
-    return blocks
+    caption = (
+        "Every test over all sites. The within-site test takes the mean of the sites' differences. α is "
+        "Bonferroni's within each family; federated against local within sites is uncorrected."
+    )
+    return [
+        *_hypotheses(findings),
+        *_delong(findings),
+        *_wilcoxon(findings),
+        *tabled(overall, "tests", caption, _test_columns, "folded"),
+        *tabled(by_site, "tests-by-site", "Paired tests on each site's own test cases.", _test_columns, "folded"),
+        *tabled(every, "comparisons", "Every paired test.", _test_columns, "file", comparisons.COLUMNS),
+    ]
 
 
 def _comparison_columns(rows: pd.DataFrame, between: Mapping[str, object]) -> dict[str, object]:

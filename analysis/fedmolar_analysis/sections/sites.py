@@ -194,20 +194,16 @@ def subgroup_blocks(findings: Findings) -> list[Block]:
 
     blocks: list[Block] = []
     for column in dict.fromkeys(findings.options.subgroups):
-        problem, tables = subgroup_problem(findings.example, column), []
-        if not problem:
-            caption = (
-                f"Test metrics by {column}, at each model's one threshold. A group of fewer than {FEWEST_PATIENTS} "
-                "patients is left out. The CSV file has every model."
-            )
-            result = findings.result(partial(_large_subgroup_rows, column=column))
-            tables = tabled(result, f"subgroups-{safe_name(column)}", caption, columns)
-        problem = (
-            problem or f"There are no results by {column}: no model scored a whole group of {FEWEST_PATIENTS} patients."
+        problem = subgroup_problem(findings.example, column)
+        caption = (
+            f"Test metrics by {column}, at each model's one threshold. They are descriptive: no test is made, and the "
+            f"intervals are not corrected. A group of fewer than {FEWEST_PATIENTS} patients is left out. The CSV file "
+            "has every model."
         )
-        blocks += tables or [Paragraph(problem, kind="warning")]
-    if blocks:
-        blocks.insert(0, Paragraph("These are descriptive: no test is made, and the intervals are not corrected."))
+        name, rows_of = f"subgroups-{safe_name(column)}", partial(_large_subgroup_rows, column=column)
+        none = f"There are no results by {column}: no model scored a whole group of {FEWEST_PATIENTS} patients."
+        tables = [] if problem else tabled(findings.result(rows_of), name, caption, columns)
+        blocks += tables or [Paragraph(problem or none, kind="warning")]
     return blocks
 
 

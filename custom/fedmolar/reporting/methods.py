@@ -272,7 +272,7 @@ def _federation(settings: Settings) -> str:
 
 
 def _variants(info: RunInfo, shown: Settings) -> Iterator[str]:
-    for name, variant in variants_of(info.settings).items():
+    for name, variant in variants_of(info.settings, info.view).items():
         values = dict(flattened(variant))
         if changes := [f"{key} = {without_paths(key, values[key])}" for key in differing_keys(shown, variant)]:
             yield f"The variant {name} instead had {listing(changes, len(changes))}."

@@ -5,8 +5,7 @@ import pandas as pd
 
 from fedmolar_analysis.render.document import Paragraph, ReportTable, Section
 from fedmolar_analysis.render.wording import Wording
-from fedmolar_analysis.sections.back_matter import reference_blocks, term_blocks
-from fedmolar_analysis.sections.checklist import checklist_blocks
+from fedmolar_analysis.sections.back_matter import checklist_blocks, reference_blocks, term_blocks
 
 ROOT = Path(__file__).parents[3]
 FOLDERS = ("custom/fedmolar/reporting", "analysis/fedmolar_analysis/sections")

@@ -17,7 +17,7 @@ def flow(cases, predictions, level="cases", standards=()):
 
 def test_each_case_counts_once_over_the_folds():
     boxes, sick = flow(pd.concat(FOLDS), PREDICTIONS), f"{CASES.label.sum()} sick"
-    assert boxes["In the study"] == ["240 cases", "from 120 patients", "at 2 sites", sick]
+    assert boxes["In the study"] == ["240 cases", "from 120 patients", sick, "at 2 sites"]
     assert boxes["Testing"][:2] == ["80 cases a fold", "from 40 patients"]
     assert boxes["Analysed"] == ["240 cases", "over 3 folds", sick] and "Not analysed" not in boxes
 
