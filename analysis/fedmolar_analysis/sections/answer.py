@@ -87,7 +87,7 @@ def claims(findings: Findings, failed: Collection[str] = ()) -> list[Claim]:
     if (found := findings.hypotheses) is None:
         return []
     # A mean can hide sites at which the arm is behind, so they are counted.
-    ahead = [gap > 0 for each in found.home_by_site.values() if (gap := each.estimate.value) is not None]
+    ahead = [lead > 0 for each in found.home_by_site.values() if (lead := each.estimate.value) is not None]
     better, worse = (sum(each.outcome == wanted for each in found.away.values()) for wanted in ("better", "worse"))
     tallies = {
         HOME: f"It was ahead at {sum(ahead) or 'none'} of the {len(ahead)} sites." * (len(ahead) > 1),
@@ -270,7 +270,7 @@ def _figure(findings: Findings, made: list[Claim]) -> Iterator[Figure]:
         gaps and "On the right, values above zero favour federated training.",
         POOLING in gaps and "The dashed line is the margin of non-inferiority.",
     )
-    if len(aucs) > 1 or gaps:
+    if len(aucs) > 1 or (aucs and gaps):
         yield Figure(forest(Palette(evidence.roles.models), left, right), "answer", caption)
 
 

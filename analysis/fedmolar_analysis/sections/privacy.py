@@ -65,7 +65,7 @@ def choice_blocks(findings: Findings) -> list[Block]:
     if COMBINED not in sample.models or not evidence.roles.local:
         return []
     models = {arm: evidence.roles.model_at(arm, evidence.sites[0]) for arm in _HEADS}
-    gaps = {pair: sample.difference(*map(models.__getitem__, pair)) for pair in permutations(_HEADS, 2)}
+    gaps = {(one, other): sample.difference(models[one], models[other]) for one, other in permutations(_HEADS, 2)}
     beaten = {second for (_, second), gap in gaps.items() if (gap.z or 0) > 0 and (gap.p or 0) < ALPHA / 3}
     left = [_HEADS[arm] for arm in _HEADS if arm not in beaten]
     aucs = {arm: sample.auc(model) for arm, model in models.items()}

@@ -63,7 +63,7 @@ def build_report(
     Returns:
         The path of report.html.
     """
-    data = RunData.read(RunFolder(run), asked and asked.analysis, later_columns)
+    data = RunData.read(RunFolder(run), asked.analysis if asked else None, later_columns)
     files, maps = _model_files(data), HeatMaps({}, "Pictures were switched off.")
     if data.info.settings.analysis.pictures if pictures is None else pictures:
         maps = heat_maps_of(data, files, allow_imports, device)
