@@ -13,6 +13,7 @@ DOCS = Path(__file__).parent.parent / "docs"
 # Later settings win, so these shrink the tutorial's own.
 SHORTER = {
     "phantoms --out clinic": ["--set", "phantoms.sites=2", "--set", "phantoms.scale=0.1"],
+    "phantoms --out data": ["--set", "phantoms.sites=2", "--set", "phantoms.scale=0.15"],
     "run": ["--set", "train.rounds=1", "--set", "train.local_epochs=1"],
 }
 
@@ -21,16 +22,31 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.nvflare
-def test_the_tutorial_ends_in_predictions_that_match_its_run(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    learn_briefly(monkeypatch)
-    for line in "".join(blocks("tutorials/radiographs-to-prediction.md", "sh")).splitlines():
+def follow(cli, page):
+    for line in "".join(blocks(page, "sh")).splitlines():
         if line.startswith("fedmolar merge-labels "):  # What the reader does in a browser.
             send_back(Path("labelling"), "me", lambda number, _: "2A" if number <= 3 else None, Path("answers/me.json"))
         shorter = [word for start, words in SHORTER.items() if line.startswith(f"fedmolar {start} ") for word in words]
         outcome = cli(*shlex.split(line.removeprefix("fedmolar ")), *shorter)
         assert outcome.code == 0, f"{line}\n{outcome.text}"
+
+
+@pytest.mark.nvflare
+def test_the_first_study_gives_the_files_that_it_names(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    follow(cli, "tutorials/first-study.md")
+    for name in ("report.html", "report.docx", "supplement.html", "model-card.md"):
+        assert Path("study", name).is_file()
+    scores = pd.read_csv("scores.csv")
+    assert len(scores) == len(pd.read_csv("new/manifest.csv"))
+    assert scores["probability"].between(0, 1).all()
+
+
+@pytest.mark.nvflare
+def test_bare_radiographs_end_in_predictions_that_match_their_run(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    learn_briefly(monkeypatch)
+    follow(cli, "tutorials/radiographs-to-prediction.md")
 
     assert pd.read_csv("labelled/manifest.csv")["label"].tolist() == ["overlap"] * 3
     scores, drawn = pd.read_csv("scores.csv"), pd.read_csv("new/labels.csv")
@@ -42,7 +58,7 @@ def test_the_tutorial_ends_in_predictions_that_match_its_run(cli, tmp_path, monk
 
     run = pd.read_csv("study/predictions.csv").query("model == 'fedavg'")
     run = run.merge(pd.read_csv("study/split.csv")[["case", "image"]], on="case")
-    again = cli("predict", "study/models/fedavg-default-fold0-seed0.safetensors", *run["image"], "--out", "again.csv")
+    again = cli("predict", "study/model.safetensors", *run["image"], "--out", "again.csv")
     assert "trained on phantoms" in again.err
     np.testing.assert_allclose(pd.read_csv("again.csv")["logit"], run["logit"], atol=1e-5)
 
