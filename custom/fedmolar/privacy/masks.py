@@ -17,6 +17,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algori
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
+from fedmolar.errors import RunFailed
 from fedmolar.models.tensor_files import Arrays
 from fedmolar.privacy.fixed_point import FixedPoint, add, subtract
 
@@ -27,7 +28,7 @@ class BadMessage(ValueError):
     """A site's masked values are not of the expected number or type."""
 
 
-class MasksRemain(ValueError):
+class MasksRemain(RunFailed):
     """The sum lacks a site, or the sites bound their masks to different things."""
 
 
@@ -87,7 +88,9 @@ class MaskedSum:
         """Return the sum of the sites' values. Raises MasksRemain unless the masks have cancelled."""
         values = self._form.decode(self._total)
         if values[-1] != self._messages:
-            raise MasksRemain
+            raise MasksRemain(
+                "The masks of a secure sum did not cancel, so the sites were not all asked the same. Start a new study."
+            )
         return values[:-1]
 
 

@@ -54,6 +54,7 @@ def model_card(run: RunData, study: Study, sections: Sequence[Section], files: M
     to_use: list[_Part] = ["The folder has no model.safetensors, which only an arm with one model for all sites gives."]
     with suppress(InputError):
         to_use = _model_to_use(run.info, read_model_info(run.folder.model_file))
+    chosen = "Test cases set the calibration." if run.info.settings.privacy.bounded else "No test data chose them."
     parts: dict[str, list[_Part]] = {
         "The model to use": to_use,
         "Data": [
@@ -67,7 +68,7 @@ def model_card(run: RunData, study: Study, sections: Sequence[Section], files: M
             "The report, beside this card, has the full results.",
         ],
         "Files, thresholds and calibration": [
-            _files(files, "No test data chose them. Check threshold and calibration again at a new site.")
+            _files(files, f"{chosen} Check threshold and calibration again at a new site.")
         ],
     }
     return _card(run.info, run.cautions, parts, _limits(run))

@@ -10,17 +10,15 @@ from itertools import count
 import numpy as np
 
 from fedmolar.models.tensor_files import Arrays
-from fedmolar.privacy.fixed_point import CASE_SUMS
 from fedmolar.privacy.private_head import Query, fit_private_head
 from fedmolar.protocol.envelopes import Answer, SiteFailure
-from fedmolar.protocol.messages import SUMS
 from fedmolar.protocol.plan import Training
 from fedmolar.protocol.tasks import Encode, FitOwnHead, HeadReply, Question
 from fedmolar.server.batching import Batcher
 from fedmolar.server.initial import InitialModel, initial_of
 from fedmolar.server.model_job import ModelJob, run_jobs
 from fedmolar.server.roster import Roster
-from fedmolar.server.updates import SecureSum, checked
+from fedmolar.server.updates import Total
 from fedmolar.training.head import FittedHead, Scaling, fit_head, head_weights, zero_head
 
 _FITS_TOGETHER = 32  # Each has a thread, and a part in every message.
@@ -106,9 +104,8 @@ class _FederatedHead(ModelJob):
 
     def _total(self, wanted: str, arrays: Arrays, size: int, penalty: float = 0) -> np.ndarray:
         """The sum over all sites of the `size` values that site/heads.py gives for `wanted`."""
-        sites, total = sorted(self.cases), np.zeros(size)
+        sites, total = sorted(self.cases), Total(self.roster.plan, size)
         about = {"training": self.training, "encoder": self.initial.encoder, "sites": sites, "step": next(self._steps)}
-        secure = SecureSum(size, CASE_SUMS) if self.roster.plan.secure else None
         failures = {}
         for site, answer in self._batcher.ask(Question(**about, wanted=wanted, penalty=penalty), arrays).items():
             try:
@@ -116,10 +113,7 @@ class _FederatedHead(ModelJob):
                     raise answer
                 self.result.seconds += answer.reply.seconds
                 self.result.megabytes += sum(one.nbytes for one in [*arrays.values(), *answer.arrays.values()]) / 1e6
-                if secure:
-                    secure.add(site, answer.arrays)
-                else:
-                    total += checked(site, answer.arrays, {SUMS: total})[SUMS]
+                total.add(site, answer.arrays)
             except SiteFailure as failure:
                 if not self.roster.quorum:
                     raise
@@ -128,7 +122,7 @@ class _FederatedHead(ModelJob):
             self.go_on_without(failures, len(sites), "The fit")
             self.cases = {site: cases for site, cases in self.cases.items() if site not in failures}
             raise _SiteLost
-        return secure.reveal() if secure else total
+        return total.reveal()
 
 
 class _ExactHead(_FederatedHead):

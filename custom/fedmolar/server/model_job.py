@@ -7,23 +7,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from threading import Lock
 
-import numpy as np
-
 from fedmolar.data.images.appearance import Appearance, pool
 from fedmolar.errors import RunFailed
 from fedmolar.models.model_file import Origin, SiteUse
 from fedmolar.models.tensor_files import Arrays, load_arrays, load_record, prefixed, save_arrays, under
 from fedmolar.privacy.bins import HELD_OUT_BINS, calibrated, histogram_for, stretch
-from fedmolar.privacy.fixed_point import CASE_SUMS
 from fedmolar.privacy.private_head import held_out_query
 from fedmolar.protocol.envelopes import Answer, SiteFailure
-from fedmolar.protocol.messages import MODEL, SUMS
+from fedmolar.protocol.messages import MODEL
 from fedmolar.protocol.plan import Training
 from fedmolar.protocol.tasks import ModelReply, Score, ScoreReply
 from fedmolar.runs.records import Result
 from fedmolar.server.initial import initial_of
 from fedmolar.server.roster import Roster
-from fedmolar.server.updates import SecureSum, checked
+from fedmolar.server.updates import Total, checked
 from fedmolar.settings.loading import sets_epsilon
 from fedmolar_analysis.evidence.messages import NoisyHistogram
 from fedmolar_analysis.roles import POOLED
@@ -178,15 +175,11 @@ class ModelJob(ABC):
     def _release(self, empty: NoisyHistogram, answers: Mapping[str, Answer[ScoreReply]]) -> None:
         """Add up the sites' noisy histograms, and record that as the study's result."""
         roster, task = self.roster, self.roster.progress.info.task
-        total = np.zeros(2 * HELD_OUT_BINS * len(task.endpoints))
+        total = Total(roster.plan, 2 * HELD_OUT_BINS * len(task.endpoints))
         roster.require_quorum(list(answers))
-        secure = SecureSum(len(total), CASE_SUMS) if roster.plan.secure else None
         for site, answer in answers.items():
-            if secure and site in roster.plan.roster:
-                secure.add(site, answer.arrays)
-            else:
-                total += checked(site, answer.arrays, {SUMS: total})[SUMS]
-        counts = (stretch(task) * (total + (secure.reveal() if secure else 0))).reshape(-1, HELD_OUT_BINS).tolist()
+            total.add(site, answer.arrays)
+        counts = (stretch(task) * total.reveal()).reshape(-1, HELD_OUT_BINS).tolist()
         deviation = stretch(task) * held_out_query(self.settings.privacy).deviation * roster.noises(answers) ** 0.5
         told = empty.model_copy(update={"counts": counts, "deviation": deviation})
         with roster.progress.updating() as info:

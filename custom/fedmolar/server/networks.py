@@ -19,7 +19,7 @@ from fedmolar.seeds import generator
 from fedmolar.server.model_job import ModelJob, run_jobs
 from fedmolar.server.roster import Roster
 from fedmolar.server.signals import latest_signals, record_signals
-from fedmolar.server.updates import BadWeights, SecureSum, checked, validated_weights, with_valid_variances
+from fedmolar.server.updates import BadWeights, Total, checked, validated_weights, with_valid_variances
 from fedmolar.strategies import Update, strategy_class
 from fedmolar.training.final_model import final_weights, kept_after_round
 from fedmolar_analysis.roles import POOLED
@@ -159,7 +159,7 @@ class _Rounds(ModelJob):
         """All sites train, and the rule gets one update: their weighted mean."""
         sites, extras = sorted(self.cases), self._strategy.broadcast(self._weights, self._state)
         expected = self._expected_update(extras)
-        total = SecureSum(sum(array.size for array in expected.values()), WEIGHTS)
+        total = Total(self.roster.plan, sum(array.size for array in expected.values()), WEIGHTS)
 
         def train(site: str) -> float | None:
             sent = self._weights_for(site) | prefixed(EXTRAS, extras)

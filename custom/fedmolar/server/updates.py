@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from fedmolar.errors import RunFailed
 from fedmolar.models.arithmetic import Layout, like
 from fedmolar.models.tensor_files import Arrays
-from fedmolar.privacy.fixed_point import FixedPoint
-from fedmolar.privacy.masks import BadMessage, MaskedSum, MasksRemain
+from fedmolar.privacy.fixed_point import CASE_SUMS, FixedPoint
+from fedmolar.privacy.masks import BadMessage, MaskedSum
 from fedmolar.protocol.envelopes import SiteFailure
+from fedmolar.protocol.messages import SUMS
+from fedmolar.protocol.plan import StudyPlan
 
 
 class BadWeights(ValueError):
@@ -49,25 +50,24 @@ def with_valid_variances(weights: Arrays, layout: Layout) -> Arrays:
     return weights | {name: np.maximum(weights[name], 0) for name in layout.variances}
 
 
-class SecureSum:
-    """One sum of `size` masked values in this `form`, to which the threads of all sites add."""
+class Total:
+    """One sum of `size` values over the sites of `plan`. Under secure sums, its roster masks them in this `form`."""
 
-    def __init__(self, size: int, form: FixedPoint) -> None:
-        self._sum, self._lock = MaskedSum(size, form), Lock()
+    def __init__(self, plan: StudyPlan, size: int, form: FixedPoint = CASE_SUMS) -> None:
+        self._masking, self._lock = plan.roster if plan.secure else [], Lock()
+        self._masked, self._plain = MaskedSum(size, form), np.zeros(size)
 
-    def add(self, site: str, masked: Arrays) -> None:
-        """Add the `masked` values that `site` sent."""
+    def add(self, site: str, arrays: Arrays) -> None:
+        """Add the `arrays` that `site` sent. The threads of several sites may do so at once."""
         try:
             with self._lock:
-                self._sum.add(masked)
+                if site in self._masking:
+                    self._masked.add(arrays)
+                else:
+                    self._plain += checked(site, arrays, {SUMS: self._plain})[SUMS]
         except BadMessage:
             raise SiteFailure([site], "sent masked values of the wrong number or type.", "rejected") from None
 
     def reveal(self) -> np.ndarray:
         """Return the sum, once every site has added to it."""
-        try:
-            return self._sum.reveal()
-        except MasksRemain:
-            raise RunFailed(
-                "The masks of a secure sum did not cancel, so the sites were not all asked the same. Start a new study."
-            ) from None
+        return self._plain + self._masked.reveal()
