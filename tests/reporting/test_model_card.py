@@ -14,3 +14,4 @@ def test_a_final_card_names_the_sites_that_trained_its_model_and_not_its_folder(
     )
     card = final_model_card(run, run.findings.ranked[0], info)
     assert "trained on every case of north, and on none of south." in card and "Hansen" not in card
+    assert "whether that image trained it" in card.partition("## What a model file can reveal")[2]
