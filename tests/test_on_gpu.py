@@ -43,7 +43,7 @@ def test_a_run_predict_and_validate_give_the_scores_and_maps_of_the_cpu(gpu, cli
     out, maps = tmp_path / "scores.csv", tmp_path / "maps"
     assert cli("predict", model, *images[:8], "--out", out, "--gradcam", maps, "--device", gpu).code == 0
     assert_close(pd.read_csv(out)["logit"], expected[:8])
-    assert len(list(maps.iterdir())) == 8
+    assert len(list(maps.glob("*.png"))) == 8
 
     done = fedmolar.validate(model, run / "cohort/manifest.csv", tmp_path / "checked", settings={"run.device": gpu})
     assert_close(done.predictions.set_index("case")["logit"][expected.index], expected)
