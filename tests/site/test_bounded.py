@@ -26,6 +26,7 @@ from fedmolar.runs.records import Records
 from fedmolar.settings import load_settings
 from fedmolar.site import sharing
 from support.commands import table
+from support.figures import leave_undrawn
 from support.finished import finished_model
 from support.hospitals import SITES, Hospitals, study
 from support.memory import FROZEN, failing_after, run_in_memory
@@ -86,7 +87,9 @@ def other_patients(manifests):
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory, manifests):
-    return approved(tmp_path_factory.mktemp("bounded"), manifests, study(**BOUNDED), reports=True)
+    with pytest.MonkeyPatch.context() as patch:
+        leave_undrawn(patch)
+        return approved(tmp_path_factory.mktemp("bounded"), manifests, study(**BOUNDED), reports=True)
 
 
 def test_each_sites_log_gives_its_epsilon_and_its_sums_hold_that_noise(finished):
@@ -103,7 +106,7 @@ def test_each_sites_log_gives_its_epsilon_and_its_sums_hold_that_noise(finished)
     assert not finished.federation.scalars
 
 
-def test_all_else_that_a_site_sends_is_the_same_for_other_patients(finished, tmp_path, other_patients):
+def test_all_else_that_a_site_sends_is_the_same_for_other_patients(finished, tmp_path, other_patients, undrawn):
     other = approved(tmp_path, other_patients, study(**BOUNDED), reports=True)
     assert unaccounted(sent(other)) == unaccounted(sent(finished))
     # The log is all that travelled.
@@ -194,6 +197,7 @@ def test_the_coordinator_gets_an_auc_a_threshold_and_a_model(finished, tmp_path)
     page = (tmp_path / "report.html").read_text()
     assert "at most one helps the coordinator" in page and "answered only at the hospitals" in page
     assert not (tmp_path / "predictions.csv").exists()
+    assert table(tmp_path, "tables/thresholds.csv").dropna(subset="tp")["rule"].tolist() == ["youden"]
 
 
 def test_a_hospital_compares_three_heads_at_home(finished):

@@ -85,7 +85,7 @@ def rule_rows(evidence: Evidence) -> Iterator[Row]:
         # With one site's data, the sites' J-curves are Youden's one curve.
         rules = RULES if len(evidence.sites) > 1 and home_of(model) is None else ("youden", "sensitivity")
         thresholds = {rule: evidence.threshold(model, rule) for rule in rules}
-        if evidence.scale != "rank":
+        if evidence.scale != "rank" and not sample.noisy:  # Its bins have no edge there.
             half = 0.0 if evidence.scale == "logit" else 0.5
             thresholds[FIXED_RULE] = Threshold(dict.fromkeys(evidence.platt(model), half))
         for rule, threshold in thresholds.items():

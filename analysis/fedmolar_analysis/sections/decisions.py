@@ -74,8 +74,9 @@ def threshold_blocks(findings: Findings, wording: Wording) -> list[Block]:
             "note": rows["note"],
         }
 
+    data = THRESHOLD_DATA["train" if findings.shown.sample("test").noisy else options.threshold_data]
     caption = (
-        f"Each rule's threshold, chosen on {THRESHOLD_DATA[options.threshold_data]} data and applied to the pooled "
+        f"Each rule's threshold, chosen on {data} data and applied to the pooled "
         f"test set. A case at or above the threshold is referred. {_AVOIDED} The CSV file has every "
         f"model. {threshold_scale(findings)}"
     )
