@@ -53,7 +53,7 @@ def roc_figure(panels: Mapping[str, tuple[Sample, Sequence[Row]]], palette: Pale
         axes.set(title=shorten(title, 18), xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), ylabel="Sensitivity" * (left < 1))
         axes.set_xlabel("1 − specificity", labelpad=1)
         axes.locator_params(nbins=6 if large else 3, steps=[1, 2, 5])
-        for order, row in enumerate(rows):
+        for order, row in enumerate(sorted(rows, key=lambda row: row["tp"] is None)):
             # At its own site a local model is one line, not one of a crowd.
             _curve(axes, sample, row, palette, {} if large else {"alpha": 1})
             x, y = (3.75, 0.35) if large else (left - 0.15, top + 1.6)
