@@ -76,7 +76,7 @@ def roc_blocks(findings: Findings) -> list[Figure]:
     drawn = [row for row in rows if row["model"] in sample.ranked and row["model"] in names and sample.binary]
     caption = sentences(
         "ROC curves and AUCs on the pooled test set.",
-        findings.best and "Each curve is a mean over trainings.",
+        findings.best and "Each curve is a mean over trainings, so its marker can lie off it.",
         "Markers and counts are at each model's threshold: true and false negatives (TN, FN) and positives (TP, FP).",
         sample.noisy and "Counts are of patients, and noisy.",
         len(drawn) > _MOST_DRAWN and f"Only the first {_MOST_DRAWN} models are drawn.",

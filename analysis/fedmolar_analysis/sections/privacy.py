@@ -48,7 +48,8 @@ def _histogram_table(endpoint: Endpoint, histogram: NoisyHistogram, name: str) -
     shown = pd.DataFrame({"Predicted risk": [f"{low:.2f} to {high:.2f}" for low, high in pairwise(risks)]})
     shown[list(endpoint.names)] = table[["negatives", "positives"]].map("{:.1f}".format)
     patients = table["negatives"] + table["positives"]
-    shown["Observed risk"] = (table["positives"] / patients).clip(0, 1).where(patients > 4 * histogram.deviation)
+    observed = (table["positives"] / patients).clip(0, 1).where(patients > 4 * histogram.deviation)
+    shown["Observed risk"] = table["observed_risk"] = observed
     caption = (
         f"All that the sites told of their held-out patients. Each count has noise with a standard deviation of "
         f"{histogram.deviation:.2f}, so it can be negative. A bin that is mostly noise has no observed risk."
