@@ -35,7 +35,7 @@ def test_doubtful_labels_are_read_again_blind_and_the_next_report_says_so(cli, t
     answers = send_back(packs, "A", lambda *_: "3C", tmp_path / "answers.json")
     assert cli("merge-labels", packs, answers, "--out", tmp_path / "merged").code == 0
     merged = pd.read_csv(tmp_path / "merged/manifest.csv")
-    assert list(merged.subclass[:12]) == ["3C"] * 12
+    assert list(merged.subclass[:12]) == ["3C"] * 12 and merged[["age_group", "image_roots"]].notna().all(axis=None)
     assert list(merged.label[12:]) == list(doubtful.label[doubtful.reread.isna()])
 
     run_in_memory(tmp_path / "again", tmp_path / "merged/manifest.csv", report=True, **HEAD | {"split__fold": 0})

@@ -76,9 +76,10 @@ def endpoint_blocks(findings: Findings) -> list[Block]:
     curves = {one.positive: curve for one, part in evidence.parts.items() if (curve := part.sample("test").roc(model))}
     figure = endpoints_figure(curves, confusion[confusion["model"] == model]) if curves else None
     caption = f"For {subject}: each endpoint's ROC curve and, where known, the test cases by label and likeliest class."
+    about = f"Each endpoint for {subject}, with 95% intervals. A site's mean AUC leaves out those too rare there."
     return [
         Paragraph(text, "Each class.", see=("endpoints", "confusion")),
-        ReportTable(table, "endpoints", f"Each endpoint for {subject}, with 95% intervals.", pd.DataFrame(shown)),
+        ReportTable(table, "endpoints", about, pd.DataFrame(shown)),
         *([Figure(figure, "confusion", caption)] if figure else []),
     ]
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 import shlex
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
 from fedmolar.data.cases import REREAD
 from fedmolar.dental.classes import OVERLAP
+from fedmolar.dental.study_data import read_data
 from fedmolar.errors import InputError
 from fedmolar.progress import say
 from fedmolar.reporting.run_data import RunData
@@ -18,7 +20,7 @@ from fedmolar.runs.provenance import kept_snapshot
 from fedmolar.runs.tables import case_ids
 from fedmolar.seeds import derive_seed
 from fedmolar.settings.schema import WIDE
-from fedmolar_analysis.files import write_csv
+from fedmolar_analysis.files import read_json, write_csv
 from fedmolar_analysis.folders import holding, refuse_taken
 from fedmolar_analysis.results.labels import classified
 
@@ -65,8 +67,14 @@ def _cases(run: RunData) -> pd.DataFrame:
             "reviews its own folder, studies/ID; in a simulation, run with federation.sharing=cases."
         )
     cases = run.split.drop_duplicates("case").drop(columns=["split", "fold"])
-    if kept := kept_snapshot(run.folder):
-        cases = kept.cases.assign(case=case_ids(kept.cases))
+    known = kept_snapshot(run.folder)
+    with suppress(InputError, OSError):  # A run keeps only its own columns. The manifest has all, if it is unchanged.
+        now = read_data(
+            [*map(Path, read_json(run.folder.manifests_file))] or [run.folder.cohort_file], run.info.settings
+        )
+        known = now if now.data_hash == run.info.data_hash else known
+    if known:
+        cases = known.cases.assign(case=case_ids(known.cases))
     cases = cases.drop(columns=["likeliest", "doubt"], errors="ignore")
     if f"image_{WIDE}" in cases:  # The wide view is the one to show a person.
         cases = cases.rename(columns={"image": f"image_{run.info.view}", f"image_{WIDE}": "image"}).drop(
