@@ -257,10 +257,13 @@ def _new_folder(kind: str) -> Path:
 def _show_results(path: Path) -> None:
     from fedmolar.reporting.headline import closing_table
     from fedmolar.runs.folder import RunFolder
+    from fedmolar.runs.model_files import read_model_info
 
     folder = RunFolder(path)
     if folder.model_file.exists():
-        say(f"The model to use: {folder.model_file}")
+        cut_off = read_model_info(folder.model_file).threshold_probability
+        threshold = "no threshold" if cut_off is None else f"its threshold at a probability of {cut_off:.3g}"
+        say(f"The model to use, with {threshold}: {folder.model_file}")
     if not folder.read_info().settings.split.holds_out:
         say(f"No case was held out, so there is no report. Models: {folder.models}")
         return

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import logging
 import math
 import socket
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, auto
@@ -240,9 +241,10 @@ def _log_in(user: str, kit: Path, host: str, port: int) -> Session:
         raise api_spec.NoConnection(
             f"nothing answers at {host}:{port}: {error}. Start the server, or open that port in its firewall"
         ) from error
-    session = new_secure_session(
-        user, str(kit), timeout=_LOGIN_SECONDS, command_timeout=_COMMAND_SECONDS, auto_login_max_tries=3
-    )
+    with redirect_stdout(io.StringIO()):  # NVFlare prints a greeting.
+        session = new_secure_session(
+            user, str(kit), timeout=_LOGIN_SECONDS, command_timeout=_COMMAND_SECONDS, auto_login_max_tries=3
+        )
     session.api.file_download_progress_timeout = _DOWNLOAD_SILENCE_SECONDS
     return session
 

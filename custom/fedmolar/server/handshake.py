@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Mapping
 
@@ -72,8 +73,8 @@ def _await_approvals(roster: Roster) -> None:
         if not waiting or ending.keys() - waiting.keys() or waited >= plan.approval_seconds:
             break
         # Sites that were asked the same give the same code, so there is one hint unless something is wrong.
-        hints = " ".join(dict.fromkeys(cause.partition(f"{AWAITS_APPROVAL}. ")[2] for cause in waiting.values()))
-        if (news := f"Waiting for {', '.join(waiting)} to approve. {hints}") != shown:
+        hints = " or ".join(dict.fromkeys(re.findall("`.*?`", " ".join(waiting.values()))))
+        if (news := f"Waiting for {', '.join(waiting)} to approve, with {hints}.") != shown:
             roster.progress.say(shown := news)
         time.sleep(min(1 + waited / 60, _LONGEST_PAUSE))
     if ending:

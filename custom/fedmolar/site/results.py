@@ -110,7 +110,7 @@ def write_own_report(order: Order[WriteOwnReport]) -> Outgoing:
     hardware = cost.model_dump(include={"device", "precision", "threads"}) if cost else {}
     info.sites = {site: SiteInfo.of(description).model_copy(update=hardware)}
     info.notes = [f"This is the own report of {site}. It rests on that site's cases alone."]
-    told = f"The whole study's result, from the server: {order.request.result} All below is about {site} alone."
+    told = f"The whole study's result, from the server: {order.request.result} Other results are {site}'s own."
     info.models, info.cautions = list(context.plan.models), [told, *order.request.cautions]
     record_checks(run, info, context.snapshot)
     info.reference_standards = [each.model_copy(update={"sites": ()}) for each in info.reference_standards]
