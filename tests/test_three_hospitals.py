@@ -31,7 +31,6 @@ LAST_SITES = ["clinic-b", "clinic-c", "clinic-d"]  # Once one has left and one h
 UNATTENDED = {
     "require_approval": False,
     "allow_unbounded": True,
-    "min_cases": 2,
     "allow_imports": ["support.own_code:Raises", "support.own_code:Waits"],
 }
 PAGE = (REPOSITORY / "docs" / "tutorials" / "three-hospitals.md").read_text(encoding="utf-8")
@@ -70,8 +69,9 @@ def hosts(tmp_path_factory, project):
         hosts.first_check = hosts.run(JOIN)
         for manifest in folder.glob("clinic-?/manifest.csv"):
             cases = pd.read_csv(manifest, dtype=str)
-            images = (manifest.parent / "site-1").rename(manifest.parent / MARKER).name
-            named = {name: cases[name].str.replace("site-1", images) for name in cases.filter(like="image")}
+            for images in list(manifest.parent.rglob("site-1")):
+                images.rename(images.with_name(MARKER))
+            named = {name: cases[name].str.replace("site-1", MARKER) for name in cases.filter(like="image")}
             cases.assign(**named, patient=MARKER + cases["patient"]).to_csv(manifest, index=False)
         hosts.await_sites(*CLINICS)
         yield hosts
@@ -126,12 +126,11 @@ def test_the_tutorial_waits_for_approvals_and_gives_everyone_the_model_and_the_r
     assert len(table(hosts.folder, "scores.csv")) == len(table(hosts.folder, "clinic-a/manifest.csv"))
 
 
-def test_a_failing_job_names_the_site_and_leaks_nothing(hosts, cli, tmp_path):
+def test_small_sites_form_a_pool_and_a_failing_job_names_the_site_and_leaks_nothing(hosts, cli, tmp_path):
     for clinic in CLINICS:
         hosts.set_policy(clinic, **UNATTENDED)
-    hosts.set_policy("clinic-b", **UNATTENDED, share_local_models=True)
-    outcome = cli(*submit(hosts, tmp_path, "--site", "clinic-b", arms=["support.own_code:Raises"]))
-    hosts.set_policy("clinic-b", share_local_models=False)
+    outcome = cli(*submit(hosts, tmp_path, arms=["support.own_code:Raises"]))
+    assert "clinic-a, clinic-b, clinic-c report as one" in outcome.out, outcome.text
     assert (outcome.code, "Site clinic-b failed: OSError" in outcome.err) == (1, True), outcome.text
     assert run_info(tmp_path)["status"] == "failed"
     assert MARKER in (hosts.records("clinic-b") / "errors.log").read_text()
