@@ -37,7 +37,7 @@ def sent_by(hospitals, site):
     return [json.loads(line)["sent"] for line in (hospitals.own_folder(site) / "sent.jsonl").read_text().splitlines()]
 
 
-def test_small_sites_count_in_one_auc_and_none_of_them_sends_a_figure_to_subtract(hospitals, tmp_path, undrawn):
+def test_small_sites_count_in_one_auc_and_none_of_them_sends_a_figure_to_subtract(hospitals, cli, tmp_path, undrawn):
     hospitals.set_policy("site-2", allow_imports=[TINY_NETWORK], sharing="cases")  # It would gladly send all.
     run = submit_study(tmp_path, tmp_path / "run", study(**NETWORK).settings, SITES)
     aucs, pairs = {"fedavg": [], "local": []}, []
@@ -64,6 +64,16 @@ def test_small_sites_count_in_one_auc_and_none_of_them_sends_a_figure_to_subtrac
     assert "site-1, site-2, site-3 report as one" in (run.path / "report.html").read_text()
     with pytest.raises(SiteFailure):
         hospitals.ask("site-2", Summarize())
+
+    # As a run folder may be whose sites withheld everything.
+    (sent,) = run.read_shared().values()
+    keys = ("variant", "fold", "seed", "split")
+    sent["summaries"]["groups"] = [
+        {key: one[key] for key in keys} | {"withheld": "few"} for one in sent["summaries"]["groups"]
+    ]
+    (run.path / "shared.json").write_text(json.dumps({"site-1": sent}))
+    outcome = cli("report", run.path)
+    assert (outcome.code, "no test result" in outcome.err) == (1, True), outcome.text
 
 
 def test_a_large_site_that_the_pool_does_not_need_keeps_its_own_figures(hospitals):
