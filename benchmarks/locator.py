@@ -25,9 +25,10 @@ from fedmolar.data.images.preprocessing import preprocess
 from fedmolar.data.images.reading import read_image
 from fedmolar.dental.cutting import cut_molar
 from fedmolar.dental.locator.examples import Example, count_molars, read_examples
-from fedmolar.dental.locator.fitting import HIT, TrainingSet, tally
+from fedmolar.dental.locator.fitting import TrainingSet, tally
 from fedmolar.dental.locator.model import Locator
 from fedmolar.dental.locator.network import Head, locator_hardware, new_encoder
+from fedmolar.dental.shapes import SAME_TOOTH
 from fedmolar.dental.study_data import read_data
 from fedmolar.models.tensor_files import load_arrays, load_record, save_arrays
 from fedmolar.models.weights import initial_network, load_weights, to_arrays
@@ -125,7 +126,8 @@ def report(title, sides):
     print(
         f"  {title}: recall {counts.hits / counts.marked:.3f}, "
         f"precision {counts.hits / counts.found:.3f} {tuple(counts)}, "
-        f"mean IoU of hits {overlaps[overlaps >= HIT].mean():.2f}, misplaced {np.sum(overlaps < HIT)}; doubtful: "
+        f"mean IoU of hits {overlaps[overlaps >= SAME_TOOTH].mean():.2f}, "
+        f"misplaced {np.sum(overlaps < SAME_TOOTH)}; doubtful: "
         f"{doubtful} of {len(sides)} sides, {sum(bool(find.doubt) for find in wrong)} of {len(wrong)} wrong ones",
         flush=True,
     )

@@ -144,6 +144,15 @@ def test_an_interrupted_finalize_resumes_and_a_finished_one_says_so(study, manif
     assert card.read_text() == "edited"
 
 
+def test_resuming_leaves_a_folder_that_is_not_finalizes_as_it_is(study, manifest, tmp_path):
+    (tmp_path / "cache").mkdir()
+    for name in ("cache/notes.txt", "model-card.md"):
+        (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match="already holds other files"):
+        finalize(study, manifest, tmp_path, resume=True)
+    assert [path.read_text() for path in tmp_path.rglob("*") if path.is_file()] == ["mine", "mine"]
+
+
 def test_replaced_initial_weights_are_refused_by_finalize_and_by_an_extension(manifest, tmp_path):
     for seed in (0, 1):
         save_arrays(tmp_path / f"{seed}.safetensors", load_arrays(finished_model(tmp_path / "made", manifest, seed)))

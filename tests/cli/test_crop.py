@@ -532,6 +532,14 @@ def test_dicoms_patient_id_keeps_a_patients_radiographs_together(crop, written, 
     assert others == ["P", "P", "e", "f"]
 
 
+def test_an_anonymisers_one_id_for_all_does_not_make_them_one_patient(crop, written, tmp_path):
+    (tmp_path / "in").mkdir()
+    for name in "ab":
+        save_dicom(tmp_path / f"in/{name}.dcm", dicom(RADIOGRAPH, PatientID="000000"))
+    crop({f"{name}.json": labelme(("38", LEFT)) for name in "ab"})
+    assert written("manifest.csv")[["patient", "assumed_patient"]].to_numpy().tolist() == [["a", "a"], ["b", "b"]]
+
+
 def test_one_boxes_table_elsewhere_is_read_in_place_of_the_folders_own(cli, written, tmp_path):
     (tmp_path / "merged.csv").write_text("image,tooth,x0,y0,x1,y1\nclean.png,48,109,117,143,168\n")
     cli("crop", INPUTS / "bordered/radiographs", "--boxes", tmp_path / "merged.csv", "--out", tmp_path / "out")

@@ -1,6 +1,8 @@
+import pandas as pd
 import pytest
 
 from fedmolar.data.manifest import read_images, read_manifests
+from fedmolar.data.tables.patients import with_dicom_ids
 from fedmolar.dental.classes import OVERLAP
 from fedmolar.errors import InputError
 from fedmolar.settings.schema import DataSettings
@@ -55,9 +57,26 @@ def test_several_manifests_are_several_sites_each_with_its_own_scheme(write, nam
         read(first, first)
 
 
-def test_manifests_called_train_and_test_are_no_sites(write):
-    with pytest.raises(InputError, match="a site called test, and be split at random"):
-        read(*(write(f"image,label,patient\n{name},0,{name}\n", f"{name}.csv") for name in ("train", "test")))
+@pytest.mark.parametrize("names", [("train", "test"), ("opg_train", "opg_test"), ("train/cases", "val/cases")])
+@pytest.mark.parametrize("fourth", ["site", "device"])
+def test_manifests_that_are_named_after_splits_are_not_split_at_random_unasked(write, names, fourth):
+    paths = [write(f"image,label,patient,{fourth}\n{n},0,{n},x\n", f"{name}.csv") for n, name in enumerate(names)]
+    with pytest.raises(InputError, match="by its name a part of your own split"):
+        read(*paths)
+    assert len(read(*paths, columns={"split": ""}).cases) == 2
+
+
+def test_a_manifest_that_is_all_for_testing_may_say_so_under_any_title(write):
+    paths = [write(f"image,label,patient,set\nx{use},0,x{use},{use}\n", f"{len(use)}.csv") for use in ("train", "test")]
+    with pytest.raises(InputError, match="add --column split=set"):
+        read(*paths)
+    assert read(*paths, columns={"split": "set"}).cases["split"].tolist() == ["train", "test"]
+
+
+@pytest.mark.parametrize("values", [("test", ""), ("Training", "holdout"), ("development", "test")])
+def test_a_column_in_which_one_of_a_few_values_names_a_split_is_refused(write, values):
+    with pytest.raises(InputError, match="add --column split=usage"):
+        read(write("image,label,patient,usage\na,0,1,{}\nb,1,2,{}\n".format(*values)))
 
 
 @pytest.mark.parametrize("code", ["", "NA", "#NULL!", "-99", "?", "Anonymous", "(blank)", "k.A.", "Unknown patient"])
@@ -96,6 +115,11 @@ def test_dicom_names_the_patients_that_the_manifest_does_not(write):
     assert patients.factorize()[0].tolist() == [0, 0, 1, 1, 2] and patients[1] == "Ada"
     assert not patients.str.contains("PH0").any()
     assert read_images(path)[2].tolist() == patients.tolist()
+
+
+def test_a_patient_id_that_two_devices_spell_differently_is_one_patient():
+    patients = with_dicom_ids(pd.Series([""] * 5), pd.Series(["0042", "42", "P-7", "p7", "unknown"]))
+    assert patients.factorize()[0].tolist() == [0, 0, 1, 1, 2] and patients[4] == ""
 
 
 def test_one_patient_id_in_every_file_names_nobody(write):

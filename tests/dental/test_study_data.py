@@ -7,7 +7,7 @@ from PIL import Image
 
 from fedmolar.data.fingerprint import file_hash
 from fedmolar.dental.phantoms import write_cohort
-from fedmolar.dental.study_data import check_data, hash_data, load_data
+from fedmolar.dental.study_data import check_data, load_data, read_data
 from fedmolar.errors import InputError
 from fedmolar.settings import load_settings
 from fedmolar.settings.growth import conflicts
@@ -109,6 +109,14 @@ def test_every_problem_is_listed_with_its_rows(tmp_path):
         "cannot read 8 of the 8 images",
     ):
         assert problem in str(refusal.value)
+
+
+def test_one_id_in_two_spellings_cannot_pass_from_one_manifest_to_the_other(tmp_path):
+    for name, patient in (("train", "007"), ("test", "7")):
+        rows = f"{name}1,0,a,{patient},{name}\n{name}2,1,a,{name},{name}\n"
+        (tmp_path / f"{name}.csv").write_text(f"image,label,site,patient,split\n{rows}")
+    with pytest.raises(InputError, match=r"train.csv, row 2 and .*test.csv, row 2: these manifests spell"):
+        read_data([tmp_path / "train.csv", tmp_path / "test.csv"], demo())
 
 
 def move(rows, site="c", **columns):
@@ -219,7 +227,7 @@ def test_resuming_hashes_the_images_and_decodes_none(tmp_path, monkeypatch):
     earlier = load_data(paths, settings)
     monkeypatch.delattr("fedmolar.data.image_checks.read_picture")
     again = load_data(paths, settings, earlier=earlier)
-    assert again.data_hash == earlier.data_hash == hash_data(paths, settings)
+    assert again.data_hash == earlier.data_hash == read_data(paths, settings).data_hash
     assert again.appearances == earlier.appearances != {}
     next(paths[0].rglob("*.png")).write_bytes(b"other")
     assert load_data(paths, settings, earlier=earlier).data_hash != earlier.data_hash
@@ -227,7 +235,7 @@ def test_resuming_hashes_the_images_and_decodes_none(tmp_path, monkeypatch):
 
 def test_a_run_that_was_begun_without_patients_resumes_once_the_user_vouches_for_them():
     """The hash is what version 0.2.0 recorded for this manifest."""
-    assert hash_data([INPUTS / "no-patient-column/manifest.csv"], demo(ALONE)) == (
+    assert read_data([INPUTS / "no-patient-column/manifest.csv"], demo(ALONE)).data_hash == (
         "c7135e442c6f18a815483e3a07c628d4d2c8a36dc7b06e03df081d0526bae60f"
     )
     assert conflicts(demo(), demo(ALONE, "data.columns.site=''", "data.ids_by_site=true")) == []

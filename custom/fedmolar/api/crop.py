@@ -9,14 +9,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from fedmolar.data.fingerprint import pseudonym
 from fedmolar.data.images.borders import without_border
 from fedmolar.data.images.flaws import is_crushed
 from fedmolar.data.images.picture import Picture
 from fedmolar.data.images.raster import write_png
 from fedmolar.data.images.reading import UnreadableImage
 from fedmolar.data.manifest import ASSUMED_PATIENT
-from fedmolar.data.tables.cells import says_unknown
+from fedmolar.data.tables.patients import with_dicom_ids
 from fedmolar.dental.annotations import Finding, summarise
 from fedmolar.dental.classes import task_of
 from fedmolar.dental.collection import Radiograph, doubts_about_copies, find_radiographs
@@ -140,7 +139,7 @@ def _write_crops(
     contact_sheet: ContactSheet,
     cropped: Cropped,
 ) -> None:
-    named: dict[str, str] = {}  # The labels' name for a DICOM patient holds for their other radiographs too.
+    ids: dict[str, str] = {}  # DICOM's Patient ID, by `Radiograph.original`.
     for radiograph in counted("Cutting radiographs", radiographs):
         try:
             picture = radiograph.read()
@@ -152,13 +151,9 @@ def _write_crops(
         molars.doubts += [Finding(str(radiograph.path), doubt) for doubt in picture.doubts]
         turn = picture.turn, *picture.pixels.shape[::-1]
         cropped.boxes[radiograph.path] = {tooth: box.as_stored(*turn) for tooth, box in molars.boxes.items()}
-        patient = radiograph.original
-        if picture.patient_id and not says_unknown(picture.patient_id):
-            patient = pseudonym(picture.patient_id)
-            if name := sheet.owners.get(radiograph.original, {}).get("patient"):
-                named.setdefault(patient, name)
+        ids[radiograph.original] = picture.patient_id
         for molar in _usable_crops(radiograph, picture, molars, recipe, sheet):
-            row = _manifest_row(radiograph, molar, patient, recipe, sheet) | molars.cells.get(molar.tooth, {})
+            row = _manifest_row(radiograph, molar, recipe, sheet) | molars.cells.get(molar.tooth, {})
             write_png(out / row["image"], molar.pixels, view_of(recipe))
             roots = cut_molar(picture.pixels, molars.boxes[molar.tooth], molar.tooth, ROOTS)
             write_png(out / row[f"image_{ROOTS}"], roots.pixels, ROOTS)
@@ -167,7 +162,10 @@ def _write_crops(
             cropped.rows.append(row)
         cropped.skipped += molars.skipped
         cropped.doubts += molars.doubts
-    cropped.rows = [row | {"patient": named.get(row["patient"], row["patient"])} for row in cropped.rows]
+    named = {original: sheet.owners.get(original, {}).get("patient", "") for original in ids}
+    patients = with_dicom_ids(pd.Series(named, dtype=object), pd.Series(ids, dtype=object))
+    for row in cropped.rows:
+        row |= {"patient": known} if (known := patients[row["patient"]]) else {ASSUMED_PATIENT: row["patient"]}
     cropped.contact_sheets = contact_sheet.finish()
 
 
@@ -187,7 +185,7 @@ def _usable_crops(
     return crops
 
 
-def _manifest_row(radiograph: Radiograph, molar: Crop, patient: str, recipe: str, sheet: LabelSheet) -> dict[str, str]:
+def _manifest_row(radiograph: Radiograph, molar: Crop, recipe: str, sheet: LabelSheet) -> dict[str, str]:
     file = f"{safe_name(radiograph.name)}_{molar.tooth}.png"
     row = {
         "image": f"crops/{file}",
@@ -197,9 +195,8 @@ def _manifest_row(radiograph: Radiograph, molar: Crop, patient: str, recipe: str
         "radiograph": radiograph.name,
     }
     row |= sheet.cells.get((radiograph.name, molar.tooth), {})
-    row |= {"patient": patient} | sheet.owners.get(radiograph.original, {}) | {"crop_recipe": recipe}
-    if patient == radiograph.original and "patient" not in sheet.owners.get(patient, {}):
-        row[ASSUMED_PATIENT] = patient
+    # The radiograph stands in for its patient until every header has been read.
+    row |= sheet.owners.get(radiograph.original, {}) | {"patient": radiograph.original, "crop_recipe": recipe}
     row[f"image_{ROOTS}"] = f"{ROOTS}/{file}"
     height, width = molar.pixels.shape
     roi = molar.tooth_box.scaled(1 / width, 1 / height).within(1, 1)

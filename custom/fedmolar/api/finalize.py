@@ -10,7 +10,7 @@ from pathlib import Path
 from fedmolar.api.arguments import DATA_READING
 from fedmolar.api.run import simulate_study
 from fedmolar.api.submit import submit_study
-from fedmolar.dental.study_data import hash_data
+from fedmolar.dental.study_data import read_data
 from fedmolar.errors import InputError, RunFailed, suggest
 from fedmolar.protocol.learners import learner_of
 from fedmolar.reporting.model_card import final_model_card
@@ -118,7 +118,7 @@ def _trainer(
         raise InputError("Give --kit and no manifest for a study that ran at real sites, and only for such a study.")
     if not (manifests or kit or study.folder.cohort_file.exists()):
         raise InputError("Name the manifest that the run was made from, after the run's folder.")
-    if manifests and hash_data(manifests, settings) != info.data_hash:
+    if manifests and read_data(manifests, settings).data_hash != info.data_hash:
         raise InputError(changed)
     pin = info.initial_weights.get(entry.variant)
     has_features = features.exists() and not learner_of(settings.model).in_rounds

@@ -48,6 +48,13 @@ def check_patients(manifest: Manifest, ids_by_site: bool) -> None:
             rows.index, f"patient {patient} is in {' and '.join(rows['split'].unique())}. Choose one split."
         )
     person = map_texts(cases["patient"], loose_name)
+    # Within one manifest, an id's spellings are joined already.
+    spelt = cases.assign(file=pd.Series([path for path, _ in manifest.origins])).groupby(["site", person])
+    manifest.refuse(
+        cases.index[spelt[["patient", "file"]].transform("nunique").gt(1).all(axis=1)],
+        "these manifests spell a patient's id in two ways, so one person could be both trained and tested on. "
+        "Spell each id one way.",
+    )
     if not ids_by_site and (shared := cases[cases.groupby(person)["site"].transform("nunique") > 1]).size:
         first = shared[person[shared.index] == person[shared.index[0]]]
         manifest.refuse(

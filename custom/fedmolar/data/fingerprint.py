@@ -39,8 +39,3 @@ def site_hash(cases: pd.DataFrame, image_hashes: Sequence[str]) -> str:
 def study_hash(site_hashes: Mapping[str, str]) -> str:
     """Return one hash of all the `site_hashes`."""
     return digest(dict(site_hashes))
-
-
-def pseudonym(patient_id: str) -> str:
-    """Return the name under which the patient with this DICOM `patient_id` appears in a study's tables."""
-    return f"dicom-{digest(patient_id)[:16]}"

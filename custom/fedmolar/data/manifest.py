@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -9,12 +10,11 @@ import pandas as pd
 
 from fedmolar.data.cases import COLUMNS, Manifest
 from fedmolar.data.class_folders import read_class_folders
-from fedmolar.data.fingerprint import pseudonym
 from fedmolar.data.image_paths import image_paths
 from fedmolar.data.reference_standard import read_standard
-from fedmolar.data.tables.cells import identifier, map_texts, says_unknown, split_of
+from fedmolar.data.tables.cells import identifier, map_texts, split_of
 from fedmolar.data.tables.labels import read_labels
-from fedmolar.data.tables.patients import named_patients, with_copies_joined
+from fedmolar.data.tables.patients import named_patients, with_copies_joined, with_dicom_ids
 from fedmolar.data.tables.roles import column_key, may_have_role
 from fedmolar.data.tables.sheets import MAX_MANIFEST_ROWS
 from fedmolar.data.tables.table import InputTable, read_table
@@ -60,6 +60,8 @@ def read_manifests(
             for role in _OPTIONAL:
                 table.find(role)
             table.refuse_open("split")
+            if len(paths) > 1 and not any(table.cells.get("split", ())):
+                _refuse_split_by_file(table, site)
             if not (settings.sites or any(may_have_role(name, "site") for name in subgroups)):
                 table.refuse_open("site")
             cases = _read_cases(table, task, site)
@@ -122,21 +124,25 @@ def _default_sites(paths: Sequence[Path]) -> list[str]:
     return [f"{path.parent.name}-{path.name}" for path in whole]
 
 
+def _refuse_split_by_file(table: InputTable, name: str) -> None:
+    """One of several manifests may be a whole split, and say so only by its `name` or in a column of one value."""
+    table.refuse_open("split", [column for column, text in table.cells.iloc[0].items() if split_of(text)])
+    if any(map(split_of, re.findall("[A-Za-z]+", name))) and "split" not in table.columns:
+        raise InputError(
+            f"{table.path} is by its name a part of your own split, but would be split at random. To keep yours, give "
+            "each manifest the columns site and split. If the name means no split, add --column split="
+        )
+
+
 def _read_cases(table: InputTable, task: Task, default_site: str) -> pd.DataFrame:
     cells, labels = table.cells, read_labels(table, task)
     for role in cells.columns.intersection(["label", "site"]):
         table.flag(cells[role][cells[role] == ""], f"{role} is empty. Fill it in, or remove the row.")
     table.errors += labels.problems
-    table.notes += filter(None, [labels.reading])
     cases = pd.DataFrame({"image": image_paths(table), "label": labels.values})
     cases["site"] = map_texts(cells["site"], identifier) if "site" in cells else default_site
     splits = map_texts(typed := cells.get("split", pd.Series("", cells.index)), split_of)
     table.flag(typed[splits.isna()], "unknown split {}. Use train, validation, test or nothing.")
-    if "site" not in cells and split_of(default_site) and splits.eq("").all():
-        raise InputError(
-            f"{table.path} would be a site called {default_site}, and be split at random like any other. "
-            "To keep your own split, give each manifest the columns site and split."
-        )
     for name in cells.columns.intersection(_RESERVED):
         if name != "subclass" or (cells[name].ne("").any() and labels.subclasses.eq("").all()):
             table.rename(name, f"manifest_{name}")
@@ -187,13 +193,7 @@ def _with_dicom_ids(table: InputTable, patients: pd.Series, paths: pd.Series) ->
         return patients
     from fedmolar.data.images.dicom import dicom_patient_id  # Slow to import, and most manifests name every patient.
 
-    ids = map_texts(paths, lambda path: dicom_patient_id(Path(path)))
-    ids = ids[~ids.map(says_unknown).astype(bool)].map(pseudonym)
-    if len(ids) > 1 and ids.nunique() == 1:  # What an anonymiser writes into every file.
-        return patients
-    # A row without a patient joins one that has the same Patient ID and a name.
-    named = patients[patients != ""].groupby(ids).first()
-    found = ids.map(lambda known: named.get(known, known))[patients == ""]
-    if found.size:
-        table.notes.append(f"For {len(found):,} of the images, the patient is taken from DICOM's Patient ID.")
-    return found.reindex(patients.index).fillna(patients)
+    found = with_dicom_ids(patients, map_texts(paths, lambda path: dicom_patient_id(Path(path))))
+    if taken := found.ne(patients).sum():
+        table.notes.append(f"For {taken:,} of the images, the patient is taken from DICOM's Patient ID.")
+    return found

@@ -131,7 +131,6 @@ def _manifest_cells(table: InputTable, task: Task) -> tuple[pd.DataFrame, list[s
     if labels.subclasses.ne("").any():
         cells["subclass"] = labels.subclasses.reindex(cells.index, fill_value="")
     advice = ["`crop` takes your own classes as --classes A B, and leaves out a molar marked unreadable."]
-    table.notes += filter(None, [labels.reading])
     return cells, labels.problems + advice if labels.problems else []
 
 

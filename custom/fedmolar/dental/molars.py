@@ -51,7 +51,8 @@ def numbering_advice(radiographs: list[Radiograph], numbering: str) -> list[str]
 
 def find_molars(radiograph: Radiograph, numbering: str, picture: Picture) -> Molars:
     """Return the molars that are marked on `radiograph` in this `numbering`, as boxes on its `picture`."""
-    file, (width, height), extent = str(radiograph.path), picture.stored_size, Box(*picture_extent(picture.pixels))
+    file, extent = str(radiograph.path), Box(*picture_extent(picture.pixels))
+    width, height = picture.pixels.shape if picture.turn > 4 else picture.pixels.shape[::-1]  # As it is stored.
     marked: dict[int, list[Box]] = {}  # In the pixels of the turned picture without its border.
     for annotation in radiograph.annotations:
         # Nothing says whether such an image was resized, trimmed or replaced, so its boxes are never fitted to it.

@@ -21,6 +21,7 @@ from fedmolar.data.images.reading import UnreadableImage, as_text, looks_uncropp
 from fedmolar.dental.classes import OVERLAP
 from fedmolar.dental.cutting import RECIPES, ROOTS, cut_molar, view_of
 from fedmolar.dental.flaws import has_lettering, is_negative_crop, symmetry
+from fedmolar.dental.formats.boxes import EDGES
 from fedmolar.dental.locator.model import NONE_FOUND, Find, load_locator
 from fedmolar.dental.locator.views import whole
 from fedmolar.errors import InputError
@@ -31,7 +32,6 @@ from fedmolar_analysis.plots.heatmaps import heat_layer
 Row = dict[str, Any]
 Score = Callable[[Picture, str], Row]  # From a crop, and a name for files about it, to its row of the table.
 
-_EDGES = ("x0", "y0", "x1", "y1")
 _LEAST_WIDTH, _LEAST_SYMMETRY = 400, 0.3  # Pixels; the correlation of a picture with its mirror image.
 _USUAL_RECIPE = "authors"
 _GUESS = (
@@ -93,7 +93,7 @@ class RadiographPredictor:
     @staticmethod
     def columns(of_scores: dict[str, Any]) -> dict[str, Any]:
         """Return the columns of a molar's row with their types, around those `of_scores`."""
-        return {"tooth": "Int64", **of_scores, "locator_confidence": float, **dict.fromkeys(_EDGES, "Int64")}
+        return {"tooth": "Int64", **of_scores, "locator_confidence": float, **dict.fromkeys(EDGES, "Int64")}
 
     def rows(self, path: Path, name: str, score: Score, pages: Path | None, cautions: Sequence[str]) -> list[Row]:
         """Return a row for each molar of a radiograph or, if it gives none, one row that says why.
@@ -126,7 +126,7 @@ class RadiographPredictor:
         crop = cut_molar(radiograph.pixels, find.box, find.tooth, self._recipe)
         row = score(replace(radiograph, pixels=crop.pixels, view=view_of(self._recipe)), f"{name}_{find.tooth}")
         row |= {"tooth": find.tooth, "locator_confidence": find.confidence}
-        row |= zip(_EDGES, find.box.as_stored(radiograph.turn, *radiograph.pixels.shape[::-1]), strict=True)
+        row |= zip(EDGES, find.box.as_stored(radiograph.turn, *radiograph.pixels.shape[::-1]), strict=True)
         return row | {"notes": list(filter(None, [find.doubt, *row["notes"]]))}
 
 

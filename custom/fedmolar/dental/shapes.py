@@ -15,6 +15,7 @@ from PIL import Image
 from fedmolar.data.images.picture import MAX_PIXELS
 
 ROI_COLUMNS = ("roi_left", "roi_top", "roi_right", "roi_bottom")  # A manifest's box, in fractions of its image.
+SAME_TOOTH = 0.5  # The intersection over union from which two boxes mean one tooth.
 _PNG_START = b"\x89PNG"
 
 

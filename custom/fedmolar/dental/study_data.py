@@ -72,11 +72,6 @@ def read_data(paths: Sequence[Path], settings: Settings, *, site: str | None = N
     return Snapshot.of(manifest)
 
 
-def hash_data(paths: Sequence[Path], settings: Settings) -> str:
-    """Return the `data_hash` of the manifests at `paths` under these `settings`, without decoding an image."""
-    return read_data(paths, settings).data_hash
-
-
 def check_data(paths: Sequence[Path], settings: Settings, *, site: str | None = None, trains: bool = True) -> Manifest:
     """Make the checks of `load_data` with these arguments, and return the cases with their problems."""
     manifest = _checked_tables(paths, settings, site, trains)

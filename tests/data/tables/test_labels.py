@@ -37,7 +37,6 @@ def labels(tmp_path):
 def test_each_scheme(labels, cells, classes, values, subclasses):
     read = labels(cells, classes)
     assert (read.values.tolist(), read.subclasses.tolist(), read.problems) == (values, subclasses, [])
-    assert "Labels are read as" in read.reading
 
 
 @pytest.mark.parametrize(
@@ -62,8 +61,10 @@ def test_a_subclass_column_counts_only_if_it_agrees(labels):
     assert labels(["0;2A", "1;1"], header="label;subclass").subclasses.tolist() == ["", ""]
 
 
-def test_the_reading_gives_each_spelling_its_class(labels):
-    assert "as 1 = no-overlap; 2a, 3 C = overlap." in labels(["1", "2a", "3 C"]).reading
+def test_the_reading_gives_each_spelling_its_class(tmp_path):
+    (tmp_path / "t.csv").write_text("image,label\na,1\nb,2a\nc,3 C\n")
+    read_labels(table := read_table(tmp_path / "t.csv", ["label"]), task_of(None))
+    assert "as 1 = no-overlap; 2a, 3 C = overlap." in table.notes[-1]
 
 
 def test_two_classes_must_differ(labels):

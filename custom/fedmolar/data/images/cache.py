@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import errno
-import io
 import math
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -65,14 +63,11 @@ def cached_images(
 
 def _write(path: Path, shape: tuple[int, int, int], images: Iterable[np.ndarray]) -> None:
     """By plain writes: through a memory map, a full disk would kill the process with SIGBUS."""
-    header = io.BytesIO()
-    np.lib.format.write_array_header_1_0(header, {"descr": "|u1", "fortran_order": False, "shape": shape})
-    checksum = 0
     with atomic(path) as partial, partial.open("wb") as file:
-        for block in chain([header.getvalue()], (image.tobytes() for image in images)):
-            file.write(block)
-            checksum = zlib.crc32(block, checksum)
-        file.write(checksum.to_bytes(_CHECKSUM_BYTES))
+        np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
+        file.writelines(image.tobytes() for image in images)
+        file.flush()
+        file.write(zlib.crc32(np.memmap(partial, mode="r").data).to_bytes(_CHECKSUM_BYTES))
 
 
 def _is_whole(path: Path) -> bool:

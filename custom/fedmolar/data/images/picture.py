@@ -38,12 +38,6 @@ class Picture:
     view: str = WIDE
     sha256: str = ""
 
-    @property
-    def stored_size(self) -> tuple[int, int]:
-        """The width and height before `turn`."""
-        height, width = self.pixels.shape
-        return (height, width) if self.turn > 4 else (width, height)
-
 
 class Refusal(Exception):
     """Why a file gives no picture. It quotes no text of the file, which may name the patient."""

@@ -56,14 +56,7 @@ class UnreadableImage(InputError):
 
 
 class ChangedImage(InputError):
-    """The file at `path` no longer has the hash that it was checked with."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        self.path = path
-
-    def __str__(self) -> str:
-        return f"{self.path} has changed since it was checked. Put the old file back, or start a new run."
+    """A file no longer has the hash that it was checked with."""
 
 
 def read_image(path: Path, sha256: str | None = None) -> np.ndarray:
@@ -75,7 +68,7 @@ def read_picture(path: Path, sha256: str | None = None) -> Picture:
     """Return the picture at `path`, or raise UnreadableImage. With `sha256`, other bytes raise ChangedImage."""
     content = _content(path)
     if sha256 is not None and hashlib.sha256(content).hexdigest() != sha256:
-        raise ChangedImage(path)
+        raise ChangedImage(f"{path} has changed since it was checked. Put the old file back, or start a new run.")
     return decode_picture(content, path)
 
 

@@ -28,18 +28,16 @@ class Labels:
     Attributes:
         values: Each row's label, or UNKNOWN where the cell is empty or among the problems.
         subclasses: Each row's finer class, or "".
-        reading: A sentence that says what each spelling was read as.
         problems: What must be mended.
     """
 
     values: pd.Series
     subclasses: pd.Series
-    reading: str
     problems: list[str]
 
 
 def read_labels(table: InputTable, task: Task) -> Labels:
-    """Read the `label` column of `table` for this `task`. Whether an empty cell is a problem is the caller's to say."""
+    """Read the `label` column of `table` for this `task`, and note how. The caller judges any empty cell."""
     refuse_like_classes(task.classes)
     typed = table.cells["label"]
     finest = table.cells.get("subclass", typed)
@@ -70,8 +68,8 @@ def read_labels(table: InputTable, task: Task) -> Labels:
         f"{', '.join(typed[keys.eq(key).idxmax()] for key in found)} = {name}" for name, found in spelt.items() if found
     ]
     positive = f" The positive class is {task.classes[-1]}." if task.binary else ""
-    reading = f"Labels are read as {'; '.join(read)}.{positive}" if read else ""
-    return Labels(keys.map(meanings).fillna(UNKNOWN).astype(int), subclasses, reading, problems)
+    table.notes += [f"Labels are read as {'; '.join(read)}.{positive}"] if read else []
+    return Labels(keys.map(meanings).fillna(UNKNOWN).astype(int), subclasses, problems)
 
 
 def is_label(text: str, task: Task) -> bool:

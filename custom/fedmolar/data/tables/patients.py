@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import re
-
 import pandas as pd
 
 from fedmolar.data.file_names import shared_sources
+from fedmolar.data.fingerprint import digest
 from fedmolar.data.tables.cells import identifier, loose_name, map_texts, says_unknown
 from fedmolar.data.tables.table import InputTable
 
@@ -18,7 +17,8 @@ def named_patients(table: InputTable) -> pd.Series:
     people after all, keeping them together costs nothing.
     """
     typed = table.cells["patient"] if table.find("patient") else pd.Series("", table.cells.index, dtype=object)
-    ids = map_texts(typed, lambda text: "" if _is_no_id(identifier(text)) else identifier(text))
+    ids = map_texts(typed, identifier)
+    ids = ids.mask(map_texts(ids, says_unknown) | ids.str.fullmatch("-(1|9+)"), "")
     names = pd.DataFrame({"site": table.cells.get("site", ""), "id": ids})
     distinct = names.drop_duplicates().sort_values("id")
     table.refuse(
@@ -30,6 +30,19 @@ def named_patients(table: InputTable) -> pd.Series:
         problem = f"{ids[respelt[0]]!r} is read as patient {usual[respelt[0]]!r}, from which it hardly differs."
         table.warn(respelt, "patient ids that are spelt in two ways", problem)
     return names.merge(distinct.assign(usual=usual), how="left")["usual"].set_axis(ids.index)
+
+
+def with_dicom_ids(patients: pd.Series, ids: pd.Series) -> pd.Series:
+    """Return the `patients` of some pictures, with a pseudonym of its Patient ID in `ids` for each that is "".
+
+    Devices spell one id differently, so its spelling does not count. A picture takes the name that another with the
+    same id has.
+    """
+    ids = ids[~ids.map(says_unknown).astype(bool)].map(lambda known: f"dicom-{digest(loose_name(known))[:16]}")
+    if len(ids) > 1 and ids.nunique() == 1:  # What an anonymiser writes into every file.
+        return patients
+    named = patients[patients != ""].groupby(ids).first()
+    return patients.where(patients != "", ids.map(lambda known: named.get(known, known))).fillna("")
 
 
 def with_copies_joined(table: InputTable, patients: pd.Series, files: pd.Series) -> pd.Series:
@@ -51,7 +64,3 @@ def with_copies_joined(table: InputTable, patients: pd.Series, files: pd.Series)
         "Give a picture's copies one patient.",
     )
     return joined
-
-
-def _is_no_id(text: str) -> bool:
-    return says_unknown(text) or re.fullmatch("-(1|9+)", text) is not None

@@ -97,7 +97,6 @@ def _label_columns(table: InputTable, task: Task) -> dict[str, pd.Series]:
     if labels.problems:
         raise InputError("\n".join(labels.problems))
     table.refuse(cells["label"][labels.values == UNKNOWN], "label is empty. Fill it in, or remove the case everywhere.")
-    table.notes.append(labels.reading)
     others = [name for name in cells if name != "label" and has_role(name, "label") and cells[name].nunique() == 2]
     rivals = [name for name in others if cells.groupby("label")[name].nunique().max() > 1]
     if rivals and "label" not in table.columns:

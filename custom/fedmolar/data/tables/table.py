@@ -26,7 +26,7 @@ _SUMMARY = re.compile(
     r"|totaal|totale|somme|suma|mittelwert|moyenne|variance|(cohen.?s |weighted )?kappa|(% |percent )?agreement|auc"
     r"|sd|std(ev)?|(std\.?|standard) dev(iation|\.)?|(25|50|75)%)(:.*| ?\(n ?=.*)?|\(\d+ rows?( affected)?\)"
 )
-_LISTED_ROWS = 10
+_LISTED_ROWS, _TEXTS_TO_JUDGE = 10, 10_000
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _FLAGS = dict.fromkeys(("1", "true", "yes", "y", "x", "selected"), True) | dict.fromkeys(
     ("0", "false", "no", "n", "not selected"), False
@@ -235,8 +235,7 @@ class InputTable:
         return [
             name
             for name, cells in self.cells.items()
-            if (may_have_role(name, role) and cells.nunique() > 1)
-            or (role == "split" and len(set(map(split_of, cells.iloc[:10_000].unique())) - {"", None}) > 1)
+            if (may_have_role(name, role) and cells.nunique() > 1) or (role == "split" and _names_splits(cells))
         ]
 
     def leave_out(self, rows: pd.Index, why: str) -> None:
@@ -296,6 +295,12 @@ def name_rows(rows: Iterable[int | str]) -> str:
     noun = "file" if names and isinstance(names[0], str) else "row"
     more = f" and {len(names) - _LISTED_ROWS:,} more" if len(names) > _LISTED_ROWS else ""
     return f"{noun}{'s' if len(names) > 1 else ''} {', '.join(map(str, names[:_LISTED_ROWS]))}{more}"
+
+
+def _names_splits(cells: pd.Series) -> bool:
+    """Two of the texts do or, as with `train` and `holdout`, one of a few."""
+    texts = cells.unique()
+    return len(set(filter(None, map(split_of, texts[:_TEXTS_TO_JUDGE])))) > (0 if 1 < len(texts) <= 3 else 1)
 
 
 def _is_word(text: str) -> bool:

@@ -14,8 +14,8 @@ from fedmolar.dental.annotations import Annotation, Finding, Shape, lower_third_
 from fedmolar.dental.shapes import Box
 from fedmolar.errors import InputError
 
-_EDGES = ("x0", "y0", "x1", "y1")
-COLUMNS = ("image", "tooth", *_EDGES)
+EDGES = ("x0", "y0", "x1", "y1")
+COLUMNS = ("image", "tooth", *EDGES)
 
 
 def read_files(files: list[Path]) -> tuple[list[Annotation], list[Finding]]:
@@ -38,7 +38,7 @@ def boxes_table(radiographs: Mapping[str, Mapping[int, Box]]) -> pd.DataFrame:
 def read_boxes(path: Path) -> list[Annotation]:
     """Return an annotation for each image in the boxes table at `path`, or raise InputError for unclear rows."""
     table = read_table(path, COLUMNS, MAX_MANIFEST_ROWS)
-    edges = pd.concat([table.numbers(column) for column in _EDGES], axis=1)
+    edges = pd.concat([table.numbers(column) for column in EDGES], axis=1)
     teeth = table.cells["tooth"].map(identifier)
     _refuse_unclear_rows(table, teeth, edges)
     shapes: dict[str, list[Shape]] = {image: [] for image in table.cells["image"]}

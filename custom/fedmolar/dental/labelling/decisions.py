@@ -11,9 +11,8 @@ import numpy as np
 
 from fedmolar.dental.labelling.key import UNREADABLE, Answer, Key
 from fedmolar.dental.labelling.returns import Work
-from fedmolar.dental.shapes import Box
+from fedmolar.dental.shapes import SAME_TOOTH, Box
 
-SAME_TOOTH = 0.5  # The least intersection over union of two boxes that agree.
 ONE_RATER, AGREEMENT, MAJORITY, SETTLED = DECIDED = ("one rater", "agreement", "majority", "settled")
 DISPUTED, UNANSWERED = "disputed", "unanswered"
 

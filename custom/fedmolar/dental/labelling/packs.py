@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 import secrets
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
 import numpy as np
+import pandas as pd
 
 from fedmolar.dental.labelling.key import Key, Pack
 from fedmolar.dental.labelling.pictures import copy_pictures
@@ -73,10 +74,7 @@ def deal(patients: Sequence[str], raters: int, calibration: int, rng: np.random.
 
     `patients` has each case's patient, whose cases stay together.
     """
-    by_patient = defaultdict(list)
-    for case, patient in enumerate(patients):
-        by_patient[patient].append(case)
-    groups = list(by_patient.values())
+    groups = pd.Series(range(len(patients))).groupby(np.array(patients), sort=False).agg(list).tolist()
     shared: list[int] = []
     rest = []
     for group in (groups[place] for place in rng.permutation(len(groups))):

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from fedmolar.dental.labelling.decisions import DECIDED, DISPUTED, SAME_TOOTH, SETTLED, UNANSWERED, Decision, agree
+from fedmolar.dental.labelling.decisions import DECIDED, DISPUTED, SETTLED, UNANSWERED, Decision, agree
 from fedmolar.dental.labelling.key import UNREADABLE, Answer, Key
 from fedmolar.dental.labelling.returns import Work
+from fedmolar.dental.shapes import SAME_TOOTH
 from fedmolar_analysis.render.wording import count, listing
 from fedmolar_analysis.stats.kappa import quadratic_kappa
 

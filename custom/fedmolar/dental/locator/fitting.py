@@ -14,11 +14,10 @@ from fedmolar.dental.locator.examples import Example
 from fedmolar.dental.locator.model import Find, Locator, find_in_views
 from fedmolar.dental.locator.network import Encoder, Head
 from fedmolar.dental.locator.views import TEETH, View, plain_view, varied_view
-from fedmolar.dental.shapes import Box
+from fedmolar.dental.shapes import SAME_TOOTH, Box
 from fedmolar.progress import counted
 from fedmolar.seeds import derive_seed, generator
 
-HIT = 0.5  # The least intersection over union with the marked box.
 _COMPRESSION_SAMPLE = 64  # Radiographs.
 _TRIAL_EVERY = 5  # One patient in so many is held out of the trial's training.
 _NO_MOLAR = Box(math.nan, math.nan, math.nan, math.nan)
@@ -41,7 +40,7 @@ def tally(sides: Iterable[tuple[Find, Box | None]]) -> Tally:
     return Tally(
         marked=sum(marked is not None for _, marked in sides),
         found=sum(find.found for find, _ in sides),
-        hits=sum(find.found and marked is not None and find.box.iou(marked) >= HIT for find, marked in sides),
+        hits=sum(find.found and marked is not None and find.box.iou(marked) >= SAME_TOOTH for find, marked in sides),
     )
 
 

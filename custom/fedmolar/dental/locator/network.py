@@ -13,6 +13,7 @@ from torch.nn import functional
 from torchvision.ops import box_iou, generalized_box_iou_loss
 
 from fedmolar.dental.locator.views import CELL, COLUMNS, ROWS, View
+from fedmolar.dental.shapes import SAME_TOOTH
 from fedmolar.models.architecture import Architecture, resolve_architecture
 from fedmolar.models.backbone import Backbone
 from fedmolar.models.linear_probe import LinearProbe
@@ -33,7 +34,6 @@ _DILATIONS = ((1, 1), (1, 2), (2, 4), (1, 1))  # Wide enough to count the molars
 _USUAL_SIZE = (0.15, 0.22)  # A tooth's width and height, in fractions of a view.
 _SPREAD = 0.18  # Of a tooth's sides: how far from its centre cells are taught to answer for it.
 _BOX_WEIGHT = 4.0
-_SAME_TOOTH = 0.5  # The intersection over union from which two boxes mean one tooth.
 
 
 class Encoder:
@@ -140,7 +140,7 @@ class Head(nn.Module):
 def best_box(log_probabilities: torch.Tensor, boxes: torch.Tensor) -> tuple[torch.Tensor, float]:
     """Return the box that the likeliest of one view's cells agree on, and their summed probability."""
     probabilities = log_probabilities[:-1].exp()
-    votes = (box_iou(boxes, boxes) >= _SAME_TOOTH) * probabilities
+    votes = (box_iou(boxes, boxes) >= SAME_TOOTH) * probabilities
     winners = votes[votes.sum(1).argmax()]
     return winners @ boxes / winners.sum().clamp(min=1e-30), float(winners.sum())
 
