@@ -8,7 +8,8 @@ from pkgutil import resolve_name
 import pytest
 
 from fedmolar.deploy.kits import kit_weaknesses, site_name
-from fedmolar.flare.certificates import Credentials, key_fingerprint, read_certificate
+from fedmolar.flare.certificates import Credentials, read_certificate
+from fedmolar.privacy.signatures import key_fingerprint
 from support.commands import RELEASE_2
 from support.keys import certify
 

@@ -10,10 +10,11 @@ import fedmolar
 from fedmolar.api.validate import read_models
 from fedmolar.dental.phantoms import write_cohort
 from fedmolar.models.architecture import Architecture
+from fedmolar.models.model_file import Origin, SiteUse
 from fedmolar.models.tensor_files import load_arrays, prefixed
 from fedmolar.protocol.envelopes import SiteFailure
 from fedmolar.protocol.plan import StudyPlan
-from fedmolar.protocol.tasks import Propose, Score, TrainRound
+from fedmolar.protocol.tasks import Describe, Propose, Score, TrainRound
 from fedmolar.reporting.completion import complete_run
 from fedmolar.runs.folder import RunFolder
 from fedmolar.settings import load_settings
@@ -154,3 +155,19 @@ def test_a_site_validates_only_the_models_that_it_has_approved(hospitals, files,
     assert all(model.weights_hash in shown for model in plan.models)
     assert conduct(hospitals, plan, files) is None
     assert code(validation(files, {"threshold": 0.5})) != approved
+
+
+def test_a_site_refuses_a_model_that_names_the_plain_hash_of_its_data_unless_that_would_be_a_leak(hospitals, files):
+    """A simulation's model does so, and one of 0.2.0. The server knows only the site's keyed hash."""
+    hospitals.start_job(validation(files, {}))
+    own = hospitals.federation.clients["site-1"].data("site-1").data_hash
+    origin = Origin(sites=[SiteUse(data_hash=own, site="site-1", seed=0, folds=10, fold=0)])
+    plan = validation(files, {"origin": origin})
+    assert "was trained or tuned on cases of site-1" in refusal(hospitals, plan, Describe())
+    bounded = validation(files, {"origin": origin}, privacy={"bounded": True, "epsilon": 4})
+    for changes in (
+        {"allow_training_images": True},
+        {"id": "2", "settings": bounded.settings, "models": plan.models[:1]},
+    ):
+        hospitals.start_job(StudyPlan.model_validate(plan.model_dump() | changes))
+        assert hospitals.ask("site-1", Describe()).reply.description.data_hash != own

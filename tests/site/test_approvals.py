@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from fedmolar.protocol.envelopes import AWAITS_APPROVAL, SendableError, SiteFailure
-from fedmolar.protocol.tasks import Describe, Propose
+from fedmolar.protocol.tasks import AcceptRoster, Describe, Propose
 from fedmolar.site.owed import drawn_once
 from fedmolar.site.policy import SITE_FILE
 from support.hospitals import SITES, study
@@ -32,7 +32,8 @@ def sent(hospitals, site):
 def refusal(hospitals, plan, request=None):
     hospitals.start_job(plan)
     if plan.secure:
-        hospitals.agree_on_keys()
+        offers = {site: offer for site, offer in hospitals.offers().items() if site in plan.roster}
+        hospitals.ask("site-1", AcceptRoster(offers=offers))
     try:
         hospitals.ask("site-1", request or Propose())
     except SiteFailure as failure:
@@ -142,6 +143,20 @@ def test_an_approval_is_for_one_study_with_those_settings_sites_keys_and_records
     for name in SITES:
         shutil.rmtree(hospitals.own_folder(name) / "studies")
     assert AWAITS_APPROVAL in refusal(hospitals, study(**SECURE))
+
+
+@pytest.mark.parametrize(
+    "more", [{"sites": SITES[:2]}, {"sites": (*SITES, "site-4"), "federation__test_only": SITES[:1]}]
+)
+def test_an_approval_ends_with_the_records_of_a_site_that_is_on_no_roster(hospitals, more):
+    """It would otherwise draw its noise afresh, and the study would cost its epsilon again."""
+    hospitals.set_policy("site-1", require_approval=True)
+    plan = study(**BOUNDED, **more, privacy__secure_sum=True)
+    refusal(hospitals, plan)
+    hospitals.approve("site-1")
+    assert refusal(hospitals, plan) is None
+    shutil.rmtree(hospitals.own_folder("site-1") / "studies" / "study" / "work")
+    assert AWAITS_APPROVAL in refusal(hospitals, plan)
 
 
 def test_a_site_gives_no_code_for_a_study_in_which_another_stands_in_for_it(hospitals):

@@ -179,9 +179,22 @@ def test_weights_that_give_no_number_get_an_answer_like_any_other(hospitals):
     assert set(result.scores["site-1"].logit) == {0}
 
 
+def test_a_head_that_would_add_up_all_held_out_cases_is_refused(hospitals):
+    """In three dimensions it would put every patient into a bin that any one of them could choose."""
+
+    def widen(exchange):
+        if exchange.kind == "Score":
+            arrays, site = exchange.sent.arrays, hospitals.federation.clients["site-1"].data("site-1")
+            shape = (arrays["model/head.weight"].size, np.sum(site.splits[0] == "test"), 1)
+            arrays["model/head.weight"], arrays["model/head.bias"] = np.ones(shape), np.zeros(shape).T
+
+    assert "is not told why" in hospitals.conduct(study(SITES[:1], **BOUNDED), widen)
+    assert "does not fit the study's features" in hospitals.last_error("site-1")
+
+
 def test_a_site_with_two_kinds_of_image_refuses_since_it_tells_its_kind(tmp_path, manifests):
     cases = pd.read_csv(manifests["site-1"], dtype=str)
-    cases.loc[0, "source"] = ""
+    cases["source"] = ["", *["Phantom"] * (len(cases) - 1)]
     cases.to_csv(mixed := manifests["site-1"].with_name("mixed.csv"), index=False)
     hospitals = Hospitals(tmp_path, {"site-1": mixed})
     assert "is not told why" in hospitals.conduct(study(SITES[:1], **BOUNDED))

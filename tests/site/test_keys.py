@@ -3,10 +3,12 @@ import shutil
 from datetime import UTC, datetime
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from nvflare.lighter.utils import serialize_pri_key
 
 from fedmolar.privacy.masks import new_key_pair
-from fedmolar.privacy.signatures import Signer
-from fedmolar.protocol.envelopes import SendableError, SiteFailure
+from fedmolar.privacy.signatures import sign
+from fedmolar.protocol.envelopes import AWAITS_APPROVAL, SendableError, SiteFailure
 from fedmolar.protocol.tasks import AcceptRoster, Describe, OfferKey
 from fedmolar.site.keys import masker_of
 from support.hospitals import SITES, certificate, key_of, study
@@ -22,13 +24,17 @@ def refusal(hospitals, offers):
     return str(failure.value)
 
 
+def statement(plan, site, offer):
+    return json.dumps(["fedmolar exchange key", plan.id, plan.terms, site, offer.key, offer.token]).encode()
+
+
 def test_a_key_that_its_site_did_not_sign_is_refused(hospitals):
     hospitals.start_job(study(**SECURE))
     offers = hospitals.offers()
     for change, cause in [
         ({"signature": ""}, "is not signed"),
         ({"key": new_key_pair()[1]}, "is not signed"),
-        ({"token": "0" * 32}, "is not signed"),
+        ({"token": "0" * 64}, "is not signed"),
         ({"certificate": "none"}, "has no certificate of this federation"),
         ({"certificate": certificate("site-2", root="site-2").decode()}, "has no certificate of this federation"),
         ({"certificate": certificate("site-2", **LONG_AGO).decode()}, "has a certificate that is out of date"),
@@ -42,12 +48,35 @@ def test_a_key_that_its_site_did_not_sign_is_refused(hospitals):
 def test_a_site_refuses_its_own_key_under_a_certificate_that_is_not_its_own(hospitals):
     """The holder of the root could otherwise show all sites the same false fingerprints."""
     hospitals.start_job(plan := study(**SECURE))
-    offers, forger = hospitals.offers(), Signer(key_of("forger"), certificate("site-1", key="forger").decode())
-    own = offers["site-1"]
-    signature = forger.sign(json.dumps(["fedmolar exchange key", plan.id, plan.terms, "site-1", own.key, own.token]))
-    offers["site-1"] = own.model_copy(update={"signature": signature, "certificate": forger.certificate})
+    offers = hospitals.offers()
+    signature = sign(statement(plan, "site-1", offers["site-1"]), serialize_pri_key(key_of("forger")))
+    forged = {"signature": signature, "certificate": certificate("site-1", key="forger").decode()}
+    offers["site-1"] = offers["site-1"].model_copy(update=forged)
     hospitals.ask("site-2", AcceptRoster(offers=offers))
     assert "without the key that it has just made" in refusal(hospitals, offers)
+
+
+def test_a_coordinator_who_kept_a_kits_key_cannot_swap_an_exchange_key_under_the_same_code(hospitals):
+    """With its peers' exchange keys swapped, a site's masks would come off, and leave only its share of the noise."""
+
+    def code_at(site, offers):
+        hospitals.set_policy(site, require_approval=True)
+        hospitals.start_job(plan)
+        hospitals.ask(site, AcceptRoster(offers=offers | {site: hospitals.ask(site, OfferKey()).reply.offer}))
+        with pytest.raises(SiteFailure, match=AWAITS_APPROVAL) as told:
+            hospitals.ask(site, Describe())
+        return told.value.cause
+
+    hospitals.start_job(plan := study(**SECURE))
+    offers, kits_key = hospitals.offers(), (hospitals.folder / "site-2/startup/client.key").read_bytes()
+    swapped, sealer = offers["site-2"].model_copy(update={"key": new_key_pair()[1]}), Ed25519PrivateKey.generate()
+    swapped.signature = sign(statement(plan, "site-2", swapped), kits_key)
+    assert "is not sealed with that site's own key" in refusal(hospitals, offers | {"site-2": swapped})
+
+    swapped.token = sealer.public_key().public_bytes_raw().hex()
+    forged = statement(plan, "site-2", swapped)
+    swapped.seal, swapped.signature = sealer.sign(forged).hex(), sign(forged, kits_key)
+    assert code_at("site-1", offers | {"site-2": swapped}) != code_at("site-2", offers) == code_at("site-3", offers)
 
 
 def test_a_study_does_not_go_on_with_a_site_that_has_forgotten_it(hospitals):

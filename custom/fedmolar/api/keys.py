@@ -19,12 +19,12 @@ from fedmolar.flare.certificates import (
     SERVER,
     SITE,
     Credentials,
-    key_fingerprint,
     parse_fingerprint,
     read_certificate,
     root_fingerprint,
     subject,
 )
+from fedmolar.privacy.signatures import key_fingerprint
 from fedmolar.settings.loading import read_yaml_mapping
 from fedmolar_analysis.files import write_json
 from fedmolar_analysis.folders import holding, mark

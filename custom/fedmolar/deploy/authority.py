@@ -24,12 +24,12 @@ from fedmolar.flare.certificates import (
     SERVER,
     SITE,
     Credentials,
-    key_fingerprint,
     parse_fingerprint,
     read_certificate,
     root_fingerprint,
     subject,
 )
+from fedmolar.privacy.signatures import key_fingerprint
 from fedmolar.processes import describe_exit
 from fedmolar.settings.schema import MAX_SITES
 from fedmolar_analysis.files import atomic, read_json, write_json

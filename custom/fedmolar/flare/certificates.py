@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from cryptography import x509
-from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from cryptography.x509.oid import NameOID
 from nvflare.tool.cert.fingerprint import cert_fingerprint_sha256, normalize_sha256_fingerprint
 
@@ -51,12 +49,6 @@ def read_certificate(path: Path) -> x509.Certificate:
 def subject(certificate: x509.Certificate, field: x509.ObjectIdentifier = NameOID.COMMON_NAME) -> str:
     """Return one `field` of the name in `certificate`; empty if it has none."""
     return next((str(attribute.value) for attribute in certificate.subject.get_attributes_for_oid(field)), "")
-
-
-def key_fingerprint(holder: x509.Certificate | x509.CertificateSigningRequest) -> str:
-    """Return the fingerprint of the public key of `holder`, which a request and its certificate share."""
-    public_key = holder.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
-    return normalize_sha256_fingerprint(hashlib.sha256(public_key).hexdigest())
 
 
 def root_fingerprint(path: Path) -> str:

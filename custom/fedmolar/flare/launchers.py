@@ -1,16 +1,19 @@
 """The two components of ours that every kit names: the launchers of a job's process.
 
 They quote paths, so that a kit works under a folder with a space. A site's also takes away NVFlare's handlers of
-whatever a job does not need. The kit's `authorization.json` cannot, as NVFlare consults it only if the server asks.
+whatever a job does not need, and any job that brings code. The kit's `authorization.json` cannot: NVFlare consults it
+only if the server asks, and only once a job is unpacked, which stays ready to start if the server makes that step fail.
 """
 
 from __future__ import annotations
 
+import io
 import re
 import shlex
 import sys
 from collections.abc import Sequence
 from typing import Any
+from zipfile import ZipFile
 
 from nvflare.apis.fl_constant import FLContextKey
 from nvflare.apis.fl_context import FLContext
@@ -20,6 +23,7 @@ from nvflare.private.admin_defs import Message, error_reply
 from nvflare.private.defs import RequestHeader, TrainingTopic
 from nvflare.private.fed.client.admin import RequestProcessor
 from nvflare.private.fed.client.client_req_processors import ClientRequestProcessors
+from nvflare.private.fed.utils.app_authz import AppAuthzService
 from nvflare.utils.job_launcher_utils import get_client_job_args, get_server_job_args
 
 # No shell, deleting, restarting, logs or facts of the machine.
@@ -34,6 +38,10 @@ _NEEDED_TOPICS = {
     TrainingTopic.ABORT_TASK,
 }
 _UUID = re.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+# All that a site's app holds: three files of settings, and NVFlare's signatures.
+_OF_A_JOB = re.compile(
+    r"(config/)?(\.__nvfl_(sig\.json|submitter\.crt))?|config/(config_fed_(client|server)|study)\.json"
+)
 
 
 class ServerLauncher(ProcessJobLauncher):
@@ -59,7 +67,7 @@ class SiteLauncher(ProcessJobLauncher):
 
 
 class _ForJobsOnly(RequestProcessor):
-    """Holds a `handler` to real job ids. Deploying empties the kit's folder of that name, which might be `startup`."""
+    """Holds a `handler` to fedmolar's jobs. Deploying empties the kit's folder that an id names, even `startup`."""
 
     def __init__(self, handler: RequestProcessor) -> None:
         self._handler = handler
@@ -68,11 +76,15 @@ class _ForJobsOnly(RequestProcessor):
         return self._handler.get_topics()
 
     def process(self, req: Message, app_ctx: Any) -> Message:
-        job = req.get_header(RequestHeader.JOB_ID)
-        named = [job, (req.get_header(RequestHeader.JOB_META) or {}).get("job_id", job)]
-        if all(one is None or (one == job and _UUID.fullmatch(one)) for one in named):
-            return self._handler.process(req, app_ctx)
-        return error_reply("a job's id must be a UUID")
+        job, meta = req.get_header(RequestHeader.JOB_ID), req.get_header(RequestHeader.JOB_META) or {}
+        if not all(one is None or (one == job and _UUID.fullmatch(one)) for one in (job, meta.get("job_id", job))):
+            return error_reply("a job's id must be a UUID")
+        if req.topic == TrainingTopic.DEPLOY and (
+            not all(map(_OF_A_JOB.fullmatch, ZipFile(io.BytesIO(req.body)).namelist()))
+            or AppAuthzService.derive_local_app_info({}, meta, app_ctx.get_client_name())  # It asks for a container.
+        ):
+            return error_reply("a job may bring only fedmolar's settings, and no code")
+        return self._handler.process(req, app_ctx)
 
 
 def _command(names: Sequence[str], fl_ctx: FLContext) -> str:

@@ -1,17 +1,20 @@
-"""A site signs its exchange key with its kit's key, so that the server cannot put one of its own in that place."""
+"""A site signs its exchange key twice, so that the server cannot put one of its own in that place.
+
+Its kit's key shows that it belongs to the federation. But the coordinator issues the certificates, and has seen the key
+of any kit that they made. So the site also *seals* it, with a key that it draws for the study and that never leaves.
+That key's public half is the site's *token*, which the hospitals compare as part of their approval code.
+"""
 
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from functools import cache
+from datetime import UTC, datetime
 from typing import cast
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
-from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat, load_pem_private_key
 from cryptography.x509.oid import NameOID
@@ -23,62 +26,46 @@ class NotSigned(ValueError):
     """Its text completes "the key of that site ..."."""
 
 
-@dataclass(frozen=True)
-class Signer:
-    """A site's private key, and the certificate that says whose it is."""
-
-    key: rsa.RSAPrivateKey
-    certificate: str  # As PEM.
-
-    @classmethod
-    def of(cls, key: bytes, certificate: str) -> Signer:
-        """Return the signer of a kit's `key` and `certificate`, both as PEM."""
-        return cls(cast(rsa.RSAPrivateKey, load_pem_private_key(key, password=None)), certificate)
-
-    @classmethod
-    def throwaway(cls, site: str) -> Signer:
-        """For the simulator, which has no kits. The certificate vouches for itself."""
-        key, now, day = _throwaway_key(), datetime.now(UTC), timedelta(days=1)
-        name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, _short(site))])
-        builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-        return cls(key, builder.sign(key, SHA256()).public_bytes(Encoding.PEM).decode())
-
-    def sign(self, statement: str) -> str:
-        """Return the signature of `statement`, in hexadecimal."""
-        return self.key.sign(statement.encode(), _PADDING, SHA256()).hex()
+def sign(statement: bytes, key: bytes) -> str:
+    """Return the signature of `statement`, in hexadecimal, by a kit's `key` in PEM."""
+    return cast(rsa.RSAPrivateKey, load_pem_private_key(key, password=None)).sign(statement, _PADDING, SHA256()).hex()
 
 
-def verify(statement: str, signature: str, certificate: str, site: str, root: str | None) -> str:
-    """Check that `site` signed, and return its key's fingerprint. Without a `root`, a throwaway certificate will do."""
+def verify(statement: bytes, signature: str, certificate: str, site: str, root: bytes) -> str:
+    """Check that `site` signed, and return its key's fingerprint.
+
+    Args:
+        statement: What was signed.
+        signature: As `sign` gave it.
+        certificate: The signer's, in PEM.
+        site: Whose it must be.
+        root: The certificate that must have issued it, in PEM.
+    """
     try:
         holder = x509.load_pem_x509_certificate(certificate.encode())
-        holder.verify_directly_issued_by(holder if root is None else x509.load_pem_x509_certificate(root.encode()))
+        holder.verify_directly_issued_by(x509.load_pem_x509_certificate(root))
     except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):
         raise NotSigned("has no certificate of this federation") from None
-    names = [name.value for name in holder.subject.get_attributes_for_oid(NameOID.COMMON_NAME)]
-    if names != [_short(site) if root is None else site]:
+    if [name.value for name in holder.subject.get_attributes_for_oid(NameOID.COMMON_NAME)] != [site]:
         raise NotSigned("has another participant's certificate")
     if not holder.not_valid_before_utc <= datetime.now(UTC) <= holder.not_valid_after_utc:
         raise NotSigned("has a certificate that is out of date")
-    key = cast(rsa.RSAPublicKey, holder.public_key())
     try:
-        key.verify(bytes.fromhex(signature), statement.encode(), _PADDING, SHA256())
+        cast(rsa.RSAPublicKey, holder.public_key()).verify(bytes.fromhex(signature), statement, _PADDING, SHA256())
     except (ValueError, TypeError, AttributeError, InvalidSignature):
         raise NotSigned("is not signed for this study, with these settings and sites") from None
-    return fingerprint(key)
+    return key_fingerprint(holder)
 
 
-def fingerprint(key: CertificatePublicKeyTypes) -> str:
-    """In NVFlare's notation."""
-    encoded = key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
+def verify_seal(statement: bytes, seal: str, token: str) -> None:
+    """Check that the `seal` on `statement` was made with the key whose public half is `token`."""
+    try:
+        Ed25519PublicKey.from_public_bytes(bytes.fromhex(token)).verify(bytes.fromhex(seal), statement)
+    except (ValueError, InvalidSignature):
+        raise NotSigned("is not sealed with that site's own key for this study") from None
+
+
+def key_fingerprint(holder: x509.Certificate | x509.CertificateSigningRequest) -> str:
+    """Return in NVFlare's spelling that of the key of `holder`, which a request and its certificate share."""
+    encoded = holder.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
     return f"SHA256:{hashlib.sha256(encoded).digest().hex(':').upper()}"
-
-
-def _short(site: str) -> str:
-    """A simulated site may have any name, but a certificate's holds 64 bytes."""
-    return hashlib.sha256(site.encode()).hexdigest()
-
-
-@cache
-def _throwaway_key() -> rsa.RSAPrivateKey:
-    return rsa.generate_private_key(public_exponent=65537, key_size=2048)

@@ -36,12 +36,13 @@ class Description(Message):
 
 
 class KeyOffer(Message):
-    """A site's public exchange key for one job, signed with its kit's key."""
+    """A site's public exchange key for one job, sealed and signed as `privacy.signatures` explains."""
 
     key: str = Field(pattern="^[0-9a-f]{64}$")
-    token: str = Field(pattern="^[0-9a-f]{32}$")  # Random, and the same for as long as the site remembers the study.
-    signature: str
-    certificate: str
+    token: str = Field(pattern="^[0-9a-f]{64}$")  # The same for as long as the site remembers the study.
+    seal: str
+    signature: str = ""  # A simulated site has no kit, and so lacks these two.
+    certificate: str = ""
 
 
 class Count(Message):

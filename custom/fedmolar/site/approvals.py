@@ -22,6 +22,7 @@ class Proposal(BaseModel):
     plan: StudyPlan
     fingerprints: dict[str, str]  # Of each key on the roster of secure sums.
     tokens: dict[str, str]  # With which those sites remember the study.
+    own_token: str = ""  # With which this one does, also where it is on no roster.
     asked: str = ""
     approved: str = ""
     unbounded: bool = False  # Whether the approval holds for an unbounded study too.
@@ -30,8 +31,8 @@ class Proposal(BaseModel):
     def code(self) -> str:
         """Equal at all sites that were asked the same.
 
-        A study's id is part of it, so one approval is for one study. So are the tokens, or it could be run again once
-        the sites had deleted their records of it.
+        A study's id is part of it, so one approval is for one study. So are the tokens, which
+        vouch for the keys of secure sums.
         """
         return digest([[self.plan.id, self.tokens], self.plan.terms, self.fingerprints])[:_CODE_DIGITS]
 
@@ -43,9 +44,12 @@ class Approvals:
         self._folder = site_folder / "approvals"
 
     def decision(self, proposal: Proposal) -> Proposal:
-        """Return `proposal` with what has been decided on it. A new one is kept, for `fedmolar site` to show."""
+        """Return `proposal` with what has been decided on it. A new one is kept, for `fedmolar site` to show.
+
+        It is new again if the site has deleted its records of the study, and so would answer all of it afresh.
+        """
         path = self._file(proposal.code)
-        if not path.exists():
+        if not path.exists() or read_json(path).get("own_token") != proposal.own_token:
             write_json(path, proposal.model_dump(mode="json") | {"asked": timestamp()})
         return Proposal.model_validate(read_json(path))
 

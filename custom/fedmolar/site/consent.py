@@ -18,7 +18,7 @@ from fedmolar.protocol.plan import Training
 from fedmolar.protocol.tasks import Propose, Reply
 from fedmolar.site.approvals import Approvals, Proposal
 from fedmolar.site.context import Order, SiteContext
-from fedmolar.site.keys import Keys, agreed_keys
+from fedmolar.site.keys import Keys, agreed_keys, own_token
 from fedmolar.site.ledger import Ledger
 from fedmolar.site.sharing import Outgoing
 from fedmolar.strategies import is_exact, strategy_class
@@ -69,7 +69,13 @@ def check_consent(context: SiteContext) -> None:
     if not plan.id:  # Each job would be a study of its own, with the same code.
         raise SendableError("it refuses a study without an id, which it cannot approve. Use `fedmolar submit`.")
     keys = agreed_keys(context, context.client) if plan.secure else Keys()
-    asked = Proposal(site=context.client, plan=plan, fingerprints=keys.fingerprints, tokens=keys.tokens)
+    asked = Proposal(
+        site=context.client,
+        plan=plan,
+        fingerprints=keys.fingerprints,
+        tokens=keys.tokens,
+        own_token=own_token(context, context.client),
+    )
     decided = Approvals(Path(policy.folder)).decision(asked)
     if not decided.approved or (unbounded and not decided.unbounded):
         flag = " --unbounded" if unbounded else ""

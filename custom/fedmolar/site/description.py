@@ -9,10 +9,12 @@ from fedmolar.data.cases import REREAD
 from fedmolar.data.snapshot import Snapshot
 from fedmolar.data.splits import TRAIN
 from fedmolar.dental.cutting import RECIPES
+from fedmolar.errors import InputError
 from fedmolar.inference.suitability import refuse_other_recipes
 from fedmolar.protocol.envelopes import SendableError
 from fedmolar.protocol.messages import CaseList, Count, Description
 from fedmolar.protocol.tasks import Describe, DescribeReply
+from fedmolar.runs.model_files import refuse_training_images
 from fedmolar.runs.records import Records
 from fedmolar.site.consent import check_exact_arms
 from fedmolar.site.context import Order, SiteContext
@@ -75,14 +77,20 @@ def _refuse_if_unfit(order: Order[Describe], description: Description) -> None:
     context, site = order.context, order.site
     check_exact_arms(context, site)
     # So the kind of its images, which it tells, is the same with and without any one patient.
-    kinds = context.data(site).cases.reindex(columns=["crop_recipe", "source"])
-    is_mixed = kinds["crop_recipe"].nunique() > 1 or kinds["source"].eq("phantom").nunique() > 1
+    kinds = context.data(site).cases.reindex(columns=["crop_recipe", "source"], fill_value="")
+    is_mixed = kinds["crop_recipe"].nunique() > 1 or kinds["source"].str.lower().eq("phantom").nunique() > 1
     if is_mixed and context.plan.bounded and not context.simulated:
         raise SendableError("a bounded study takes one crop recipe, and no phantoms among real images.")
     if 1 in description.training_cases.values():
         raise SendableError("it has one training case, and BatchNorm needs two. Let it take part for testing only.")
     if not description.crop_recipe:  # The server checks one that it is told.
         refuse_other_recipes(context.plan.models, set(context.data(site).cases.get("crop_recipe", ())), "its images")
+    # The server cannot see this by a keyed hash. Under an epsilon, a refusal would let it test a guess of all the data.
+    if not (context.simulated or context.plan.private or context.plan.allow_training_images):
+        try:
+            refuse_training_images(context.plan.models, {site: context.data(site).data_hash})
+        except InputError as error:
+            raise SendableError(str(error)) from None
     # Without the scores of a study's earlier jobs, the site's summaries would leave those models out unnoticed.
     results = map(Records(context.run_folder(site)).read_result, order.request.scored.get(site, ()))
     if not all(result and result.scores for result in results):

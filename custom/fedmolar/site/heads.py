@@ -34,7 +34,7 @@ from fedmolar.site.results import keep_own_record, score_cases
 from fedmolar.site.sharing import Noise, Outgoing
 from fedmolar.site.state import SiteState
 from fedmolar.strategies import is_exact
-from fedmolar.training.head import Scaling, fit_head, head_vector, head_weights, logits_of
+from fedmolar.training.head import Scaling, fit_head, head_vector, head_weights, logits_of, zero_head
 from fedmolar_analysis.roles import POOLED
 
 # The noiseless sums that a question may want. Each takes the cases, the arrays that were sent, and the penalty.
@@ -93,10 +93,13 @@ def score(order: Order[Score]) -> Outgoing:
     started, context, request, site = time.perf_counter(), order.context, order.request, order.site
     weights = under(MODEL, order.arrays) if request.weights == "sent" else SiteState.of(order).load_own_model()
     features = context.kept(FeatureStore).read(site, request.training, request.encoder)
+    # A head of another shape could add up the features of all cases, or fit only one number of them.
+    if (head := head_vector(weights)).shape != zero_head(features.shape[1], context.task.outputs).shape:
+        raise SendableError("the head that it was sent does not fit the study's features and classes.")
 
     def logits(*splits: str) -> np.ndarray:
         rows = context.rows(site, request.training, *splits)[site]
-        return (logits_apart if context.plan.bounded else logits_of)(features[rows], head_vector(weights))
+        return (logits_apart if context.plan.bounded else logits_of)(features[rows], head)
 
     scores = score_cases(order, weights, logits)
     reply = ScoreReply(cost=ComputeCost(seconds=time.perf_counter() - started), scores=scores)

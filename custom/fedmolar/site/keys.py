@@ -8,10 +8,11 @@ from __future__ import annotations
 import json
 import secrets
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import BaseModel
 
 from fedmolar.privacy.masks import Masker, new_key_pair
-from fedmolar.privacy.signatures import NotSigned, Signer, verify
+from fedmolar.privacy.signatures import NotSigned, sign, verify, verify_seal
 from fedmolar.protocol.envelopes import SendableError
 from fedmolar.protocol.messages import KeyOffer
 from fedmolar.protocol.tasks import AcceptRoster, KeyReply, OfferKey, Reply
@@ -31,18 +32,20 @@ class Keys(BaseModel):
     tokens: dict[str, str] = {}
 
 
+def own_token(context: SiteContext, site: str) -> str:
+    """Return the token of `site` in the study of `context`. It is another once the site has deleted its records."""
+    return _sealing_key(context, site).public_key().public_bytes_raw().hex()
+
+
 def offer_key(order: Order[OfferKey]) -> Outgoing:
-    """Make a fresh exchange key for the site of `order`, and return its public half, signed with the kit's key."""
+    """Make a fresh exchange key for the site of `order`, and return its public half, sealed and signed."""
     context, site, kit = order.context, order.site, order.context.kit
-    private, public = new_key_pair()
-    token = pinned(context.privacy_folder(site) / "token.json", secrets.token_hex(16))
-    signer = (
-        Signer.of((kit / "startup/client.key").read_bytes(), (kit / "startup/client.crt").read_text(encoding="utf-8"))
-        if kit
-        else Signer.throwaway(site)
-    )
-    signature = signer.sign(_statement(context, site, public, token))
-    offer = KeyOffer(key=public, token=token, signature=signature, certificate=signer.certificate)
+    (private, public), token = new_key_pair(), own_token(context, site)
+    statement = _statement(context, site, public, token)
+    offer = KeyOffer(key=public, token=token, seal=_sealing_key(context, site).sign(statement).hex())
+    if kit:
+        offer.signature = sign(statement, (kit / "startup/client.key").read_bytes())
+        offer.certificate = (kit / "startup/client.crt").read_text(encoding="utf-8")
     _keep(context, site, Keys(private=private, offer=offer))
     return Outgoing(KeyReply(offer=offer))
 
@@ -62,7 +65,7 @@ def accept_roster(order: Order[AcceptRoster]) -> Outgoing:
     keys.roster, keys.tokens = roster, {name: offer.token for name, offer in offers.items()}
     # A peer that has forgotten the study would draw its share of the noise again, while this site gave its stored
     # answers. The server could then average that share away.
-    first = pinned(context.privacy_folder(site) / "roster.json", keys.tokens)
+    first = pinned(context.privacy_folder(site) / "tokens.json", keys.tokens)
     if others := sorted({name for name, _ in first.items() ^ keys.tokens.items()}):
         raise SendableError(
             f"it refuses to go on with {', '.join(others)}, whose records of this study are gone, or who did not begin "
@@ -86,17 +89,27 @@ def masker_of(context: SiteContext, site: str) -> Masker:
     return Masker(site, keys.private, keys.roster)
 
 
-def _statement(context: SiteContext, site: str, key: str, token: str) -> str:
+def _sealing_key(context: SiteContext, site: str) -> Ed25519PrivateKey:
+    """It only signs, so it can stay on the disk: it unmasks nothing that was recorded."""
+    secret = pinned(context.privacy_folder(site) / "seal.json", secrets.token_hex(32))
+    return Ed25519PrivateKey.from_private_bytes(bytes.fromhex(secret))
+
+
+def _statement(context: SiteContext, site: str, key: str, token: str) -> bytes:
     """Sites that were given different settings make different statements, and so reject each other's keys."""
-    return json.dumps(["fedmolar exchange key", context.plan.id, context.plan.terms, site, key, token])
+    return json.dumps(["fedmolar exchange key", context.plan.id, context.plan.terms, site, key, token]).encode()
 
 
 def _fingerprint(context: SiteContext, site: str, offer: KeyOffer) -> str:
-    root = (context.kit / "startup/rootCA.pem").read_text(encoding="utf-8") if context.kit else None
+    statement, fingerprint = _statement(context, site, offer.key, offer.token), ""
     try:
-        return verify(_statement(context, site, offer.key, offer.token), offer.signature, offer.certificate, site, root)
+        if context.kit:
+            root = (context.kit / "startup/rootCA.pem").read_bytes()
+            fingerprint = verify(statement, offer.signature, offer.certificate, site, root)
+        verify_seal(statement, offer.seal, offer.token)
     except NotSigned as problem:
         raise SendableError(f"it refuses the key of {site}, which {problem}.") from None
+    return fingerprint
 
 
 def _kept(context: SiteContext, site: str) -> Keys:

@@ -42,7 +42,7 @@ class Part(NamedTuple):
 # A part that is not listed here never leaves.
 PARTS = {
     "offer": Part(
-        "summaries", _ALL, "Under secure sums, the site's certificate, a signed public key and a random token"
+        "summaries", _ALL, "Under secure sums, the site's certificate and public keys that it has made for the study"
     ),
     "update_norm": Part("summaries", (_SECURE,), "Under secure sums, the length of each update"),
     "description": Part(
