@@ -70,6 +70,14 @@ def test_under_an_epsilon_no_rows_patient_depends_on_another_row(tmp_path, ids):
         context.data("north")
 
 
+def test_under_an_epsilon_no_label_is_read_by_a_scheme_that_one_more_patient_would_change(tmp_path):
+    """These are all overlaps. With one more row labelled 2A, they would all be read as class 1, which is none."""
+    context, manifest = real_site(tmp_path, "privacy.epsilon=4"), tmp_path / "data" / "manifest.csv"
+    pd.read_csv(manifest, dtype=str).assign(label="1", subclass="2A").to_csv(manifest, index=False)
+    with pytest.raises(InputError, match="needs another numbered label"):
+        context.data("north")
+
+
 def test_under_an_epsilon_removing_a_patient_moves_no_other(tmp_path):
     context, manifest = real_site(tmp_path, "privacy.epsilon=4"), tmp_path / "data" / "manifest.csv"
     cases = pd.read_csv(manifest, dtype=str)

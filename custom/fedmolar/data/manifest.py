@@ -12,7 +12,7 @@ from fedmolar.data.cases import COLUMNS, Manifest
 from fedmolar.data.class_folders import read_class_folders
 from fedmolar.data.image_paths import image_paths
 from fedmolar.data.reference_standard import read_standard
-from fedmolar.data.tables.cells import identifier, map_texts, split_of
+from fedmolar.data.tables.cells import category_key, identifier, map_texts, split_of
 from fedmolar.data.tables.labels import read_labels
 from fedmolar.data.tables.patients import named_patients, with_copies_joined, with_dicom_ids
 from fedmolar.data.tables.roles import column_key, may_have_role
@@ -45,7 +45,7 @@ def read_manifests(
         settings: How the columns and the patients are found.
         subgroups: Columns that the analysis uses. They are named as they are spelt here.
         view: Where a table has the column `image_VIEW`, its files stand in for those of `image`.
-        literal_patients: Refuse rows whose patient is not simply what their own cell says.
+        literal_patients: Refuse rows whose patient or label is not simply what their own cell says.
 
     Returns:
         The cases, with every problem of the tables among its `errors`.
@@ -73,7 +73,7 @@ def read_manifests(
             prefix = f"{site}/" if len(paths) > 1 else ""
             cases["patient"] = _patients(table, cases["image"], prefix, settings)
             if literal_patients:
-                _refuse_inferred_patients(table, cases["patient"], prefix, settings)
+                _refuse_inferred(table, task, cases["patient"], prefix, settings)
             # Simulated sites are dealt from all the cases, so a record is then about no site in particular.
             sites = () if settings.sites else cases["site"].unique()
             manifest.standards += filter(None, [read_standard(path if path.is_dir() else path.parent, table, sites)])
@@ -175,8 +175,12 @@ def _patients(table: InputTable, paths: pd.Series, prefix: str, settings: DataSe
     return patients.where(patients != "", prefix + files)
 
 
-def _refuse_inferred_patients(table: InputTable, patients: pd.Series, prefix: str, settings: DataSettings) -> None:
-    """An epsilon bounds what one patient changes. If ids were inferred from other rows, one could move many others."""
+def _refuse_inferred(table: InputTable, task: Task, patients: pd.Series, prefix: str, settings: DataSettings) -> None:
+    """An epsilon bounds what one patient changes. If ids or labels rested on other rows, one could move many others."""
+    labels = map_texts(table.cells["label"], category_key)
+    if "1" in task.subclasses and set(labels[labels.str.match(r"\d")]) == {"1"}:
+        problem = "under privacy.epsilon, label {} needs another numbered label to show its scheme. Write it in words."
+        table.refuse(table.cells["label"][labels == "1"], problem)
     typed = map_texts(table.cells.get("patient", pd.Series("", patients.index)), identifier)
     own = typed.mask(
         typed.eq("") & settings.one_image_per_patient, prefix + table.cells["image"].str.replace("\\", "/")
