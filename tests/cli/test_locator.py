@@ -164,6 +164,16 @@ def test_bad_input_is_refused_before_any_download(cli, clinic, tmp_path, argumen
     assert (outcome.code, advice in outcome.err) == (2, True)
 
 
+def test_a_locator_is_not_learned_from_jaws_that_all_have_both_molars(cli, clinic, tmp_path):
+    folder = shutil.copytree(clinic / "known", tmp_path / "in")
+    for path in (folder / "annotations").iterdir():
+        if len(json.loads(path.read_text())["shapes"]) < 2:
+            path.unlink()
+    out = tmp_path / "locator.safetensors"
+    ended = cli("locator", folder, "--format", "labelme", "--encoder", "untrained", "--out", out)
+    assert ended.code == 2 and "Add radiographs without them" in ended.err and not out.exists()
+
+
 def test_a_folder_in_another_numbering_is_not_learned_as_having_no_molars(cli, clinic, tmp_path):
     other = shutil.copytree(clinic / "new", tmp_path / "other")
     for path in (other / "annotations").iterdir():

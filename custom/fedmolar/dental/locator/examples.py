@@ -20,7 +20,7 @@ from fedmolar.dental.locator.views import TEETH, WINDOW, shrink, whole
 from fedmolar.dental.molars import find_molars, numbering_advice
 from fedmolar.dental.shapes import Box
 from fedmolar.errors import InputError
-from fedmolar.progress import counted, warn
+from fedmolar.progress import counted
 
 _LEAST_MOLARS, _MAX_RADIOGRAPHS = 10, 5_000
 
@@ -82,9 +82,9 @@ def read_examples(
     if (molars := count_molars(list(examples.values()))) < _LEAST_MOLARS:
         lines = [f"A locator needs at least {_LEAST_MOLARS} marked lower third molars, and {molars} are usable."]
         raise InputError("\n".join([*lines, *summarise(skipped)]))
-    if len(TEETH) * len(examples) - molars < _LEAST_MOLARS:
-        warn(
-            "Hardly any side lacks its third molar, so the locator will take second molars for third ones. "
+    if len(TEETH) * len(examples) - molars < min(_LEAST_MOLARS, len(examples) / 10):
+        raise InputError(
+            "Hardly any side lacks its third molar, so the locator would take second molars for third ones. "
             "Add radiographs without them."
         )
     return list(examples.values()), skipped
