@@ -143,7 +143,7 @@ def test_a_resumed_run_decodes_no_image_again_and_deletes_only_its_own_work(mani
     run_in_memory(run, manifest, resume=True, **settings | {"arms": ["exact", "local"]})
     assert mine.exists()
 
-    first, *_ = sorted(manifest.parent.rglob("*.png"))
+    first, *_ = sorted(manifest.parent.glob("site-1/*.png"))
     first.write_bytes(first.read_bytes() + b"\0")
     monkeypatch.undo()
     with pytest.raises(InputError, match="changed data"):
