@@ -45,7 +45,8 @@ def test_a_run_predict_and_validate_give_the_scores_and_maps_of_the_cpu(gpu, cli
     assert_close(pd.read_csv(out)["logit"], expected[:8])
     assert len(list(maps.glob("*.png"))) == 8
 
-    done = fedmolar.validate(model, run / "cohort/manifest.csv", tmp_path / "checked", settings={"run.device": gpu})
+    how = {"settings": {"run.device": gpu}, "allow_training_images": True}
+    done = fedmolar.validate(model, run / "cohort/manifest.csv", tmp_path / "checked", **how)
     assert_close(done.predictions.set_index("case")["logit"][expected.index], expected)
     assert len(done.table("gradcam-checks"))
 
