@@ -155,7 +155,7 @@ def test_cases_from_a_models_own_study_are_refused_unless_allowed(cli, run, mani
     model, cohort = run / "models" / "fedavg-default-fold0-seed0.safetensors", run / "cohort" / "manifest.csv"
     fresh = validate(model, manifest, tmp_path / "fresh")
     assert not [text for text in fresh.cautions if ("these" in text and "Platt" not in text) or "cases of" in text]
-    assert "None of these image files was at a training site" in fresh.report.read_text()
+    assert "None of these image files was at a training site" in fresh.report.with_name("supplement.html").read_text()
     home = fresh.table("beside-home").set_index("cases")["auc"]["at home"]
     assert home == pytest.approx(read_model_info(model).at_home.auc.value)
 

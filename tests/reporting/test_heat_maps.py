@@ -73,7 +73,7 @@ def test_a_frozen_encoders_head_is_explained_by_its_own_cells(run):
 
 def test_the_given_device_is_used_and_its_failure_costs_only_the_pictures(run, undrawn):
     # PyTorch's meta device holds no data, so a network that was really moved there can give no map.
-    page = build_report(run, device="meta").read_text()
+    page = build_report(run, device="meta").with_name("supplement.html").read_text()
     assert "Making them failed on the device meta" in page
     assert (run / "tables/metrics.csv").exists() and (run / "model-card.md").exists()
 

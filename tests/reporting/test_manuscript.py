@@ -79,7 +79,7 @@ def test_the_answer_has_the_result_its_main_limit_and_the_next_step(run):
     text = plain(section(run, "Answer"))
     assert text.startswith(f"On 760 test cases from 4 sites, the AUC was {mean:.3f} (")
     assert "at that site? Yes." in text and "pooling the data? The two are the same." in text
-    assert "Main limit. The test cases come from the sites that trained" in text
+    assert "Main limit. This is internal validation" in text
     assert "What next. Validate at a new site." in text
 
 

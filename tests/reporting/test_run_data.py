@@ -49,7 +49,7 @@ def test_a_site_that_never_trains_is_not_reported_as_internal(tmp_path, record, 
         for name in ("predictions.csv", "split.csv"):
             (tmp_path / name).unlink()
     text = " ".join(limits(read(tmp_path)))
-    assert "No model was trained at south, so the results there are external" in text
+    assert "Only the results at south, where nothing was trained, are external" in text
     assert "This is internal validation" not in text
 
 

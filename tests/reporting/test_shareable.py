@@ -108,7 +108,7 @@ def test_pictures_of_patients_are_only_on_their_own_page_whose_command_removes_t
     assert 'href="patients/heat-maps.html"' in (run / "supplement.html").read_text()
     with zipfile.ZipFile(run / "report.docx") as word:
         pictures = {word.read(name) for name in word.namelist() if name.endswith(".png")}
-    assert len(pictures) == 4 and pictures < {path.read_bytes() for path in run.glob("figures/*.png")}
+    assert len(pictures) == 3 and pictures < {path.read_bytes() for path in run.glob("figures/*.png")}
     copy = shutil.copytree(run, tmp_path / "a run")
     assert cli("report", copy).code == 0
     (command,) = re.findall(r"run: fedmolar (.*)</p>", html.unescape((copy / "patients/heat-maps.html").read_text()))

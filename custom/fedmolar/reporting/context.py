@@ -111,7 +111,8 @@ def main_limits(run: RunData) -> list[str]:
         and "Noise for privacy lowers the model's AUC, and blurs every test figure. It weighs most in a small study.",
         settings.data.sites and "The sites were dealt from one dataset, so they differ less than real clinics do.",
         not (test_only or settings.split.leave_site_out)
-        and "The test cases come from the sites that trained the models, so results at a new clinic may be worse.",
+        and "This is internal validation: the test cases come from the sites that trained the models, so results at a "
+        "new clinic may be worse.",
         test_only
         and f"Only the results at {listing(sorted(test_only))}, where nothing was trained, are external validation.",
         settings.split.leave_site_out
