@@ -49,9 +49,13 @@ def stretch(task: Task) -> float:
 
 
 def side_by_side(scores: Sequence[Binormal]) -> NoisyHistogram:
-    """Return the bins for held-out `scores` like these, one for each endpoint. Several have no threshold."""
-    several = NoisyHistogram(edges=[edge for each in scores for edge in each.edges(None)], threshold=None)
-    return several if scores[1:] else scores[0].empty_histogram()
+    """Return the bins for held-out `scores` like these, one for each endpoint.
+
+    A single one gets the threshold with the best Youden's J. It is rounded as logits are, so that a case exactly on it
+    is called as `fedmolar predict` calls it.
+    """
+    threshold = None if scores[1:] else float(np.float32(scores[0].middle))
+    return NoisyHistogram(edges=[edge for each in scores for edge in each.edges(threshold)], threshold=threshold)
 
 
 @dataclass(frozen=True)
@@ -95,12 +99,6 @@ class Binormal:
         if threshold is not None:
             edges[np.abs(edges - threshold).argmin()] = threshold
         return edges.tolist()
-
-    def empty_histogram(self) -> NoisyHistogram:
-        """Return the bins for held-out scores like these, around the threshold with the best Youden's J."""
-        # Rounded as logits are, so that a case exactly on it is called as `fedmolar predict` calls it.
-        threshold = float(np.float32(self.middle))
-        return NoisyHistogram(edges=self.edges(threshold), threshold=threshold)
 
 
 def calibrated(histogram: NoisyHistogram) -> NoisyHistogram:

@@ -16,12 +16,10 @@ class Learner:
     """A kind of learner.
 
     Attributes:
-        name: `network` or `head`.
         in_rounds: Whether the backbone trains, as `train` says. Otherwise a penalty is chosen on frozen features.
         refusal: Completes "ARM ..." for an arm that it does not take.
     """
 
-    name: str
     in_rounds: bool
     refusal: str
 
@@ -31,13 +29,11 @@ class Learner:
 
 
 NETWORK = Learner(
-    "network",
     in_rounds=True,
     refusal="fits a head on a frozen encoder, but this backbone would be trained. Use --config exact, or set "
     "model.layer to the layer whose features the head takes. To train the backbone, use fedavg.",
 )
 HEAD = Learner(
-    "head",
     in_rounds=False,
     refusal="trains a whole network, but model.layer freezes this one. Use the arm exact, or give this arm a variant "
     "of its own with model.layer=null.",

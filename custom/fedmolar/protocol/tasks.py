@@ -69,12 +69,6 @@ class HeadReply(ModelReply):
     penalty: float
 
 
-class SumsReply(Reply):
-    """The sums are its arrays, named by each question's place in the request."""
-
-    seconds: float
-
-
 class SummariesReply(Reply):
     """What stands in for the scores of single cases."""
 
@@ -235,8 +229,8 @@ class Question(Message):
     step: int = Field(0, ge=0)  # Counts the questions of one fit.
 
 
-class SumOverCases(Request[SumsReply]):
-    """Answer the questions of several fits at once."""
+class SumOverCases(Request[ModelReply]):
+    """Answer the questions of several fits at once. The sums come as arrays, named by each question's place."""
 
     questions: list[Question]
 

@@ -10,10 +10,11 @@ from threading import Lock
 
 from fedmolar.models.tensor_files import Arrays, prefixed, under
 from fedmolar.protocol.envelopes import Answer, SiteFailure
-from fedmolar.protocol.tasks import Question, SumOverCases, SumsReply
+from fedmolar.protocol.messages import ComputeCost
+from fedmolar.protocol.tasks import ModelReply, Question, SumOverCases
 from fedmolar.server.roster import Roster
 
-Outcomes = dict[str, Answer[SumsReply] | SiteFailure]
+Outcomes = dict[str, Answer[ModelReply] | SiteFailure]
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,9 @@ class Batcher:
         ]
 
 
-def _own_part(answer: Answer[SumsReply] | SiteFailure, place: int, questions: int) -> Answer[SumsReply] | SiteFailure:
+def _own_part(answer: Answer[ModelReply] | SiteFailure, place: int, questions: int) -> Answer[ModelReply] | SiteFailure:
     if isinstance(answer, SiteFailure):
         return answer
-    return Answer(SumsReply(seconds=answer.reply.seconds / questions), under(str(place), answer.arrays))
+    return Answer(
+        ModelReply(cost=ComputeCost(seconds=answer.reply.cost.seconds / questions)), under(str(place), answer.arrays)
+    )

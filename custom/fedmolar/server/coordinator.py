@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from types import ModuleType
+from typing import Any
 
 from fedmolar.errors import InputError, JobAborted, RunFailed
 from fedmolar.models.tensor_files import DamagedFile, load_arrays, load_record
@@ -24,18 +25,8 @@ from fedmolar.server.roster import Roster
 from fedmolar_analysis.evidence.messages import PooledHistograms
 from fedmolar_analysis.files import write_json
 
-
-class ServerLearner(Protocol):
-    """The server's half of one kind of learner."""
-
-    def effort(self, training: Training, roster: Roster) -> tuple[int, int]:
-        """Return the steps in which `training` is saved, and the cases that each of them goes through."""
-
-    def train(self, trainings: Sequence[Training], roster: Roster) -> None:
-        """Train and score `trainings`, each from its checkpoint if it has one, and write their results."""
-
-
-_LEARNERS: dict[Learner, ServerLearner] = {HEAD: heads, NETWORK: networks}
+# The server's half of each kind of learner. It has the functions `effort` and `train`.
+_LEARNERS: dict[Learner, ModuleType] = {HEAD: heads, NETWORK: networks}
 
 
 def conduct_study(
@@ -145,6 +136,4 @@ def _deliver(roster: Roster) -> None:
     roster.progress.say("Each site is getting the result, and writing its own report.")
     result, model = preview(roster.run, roster.progress.info)
     request = WriteOwnReport(result=result, model=model, cautions=roster.progress.info.cautions)
-    for outcome in roster.ask_each(request, list(roster.sites), tolerant=True).values():
-        if isinstance(outcome, SiteFailure):
-            roster.report(outcome, "It has no report of its own.")
+    roster.ask_all(request, list(roster.sites), "It has no report of its own.", tolerant=True)

@@ -77,16 +77,12 @@ def _fit_at(job: ModelJob, site: str, penalty: float | None = None, shared: Arra
     return answer
 
 
-def _classes(job: ModelJob) -> int:
-    return len(job.roster.progress.info.classes)
-
-
 class _OwnHead(ModelJob):
     """A local or centralized head, which one site fits by itself."""
 
     def train_and_score(self) -> None:
         features = self.initial.features
-        like = head_weights(zero_head(features, _classes(self)), np.zeros(features))
+        like = head_weights(zero_head(features, self.task.outputs), np.zeros(features))
         self.score_own_models(partial(_fit_at, self), like)
         self.announce(f"site {self.training.home}", work=sum(self.cases.values()), rounds=1)
 
@@ -111,7 +107,7 @@ class _FederatedHead(ModelJob):
             try:
                 if isinstance(answer, SiteFailure):
                     raise answer
-                self.result.seconds += answer.reply.seconds
+                self.result.seconds += answer.reply.cost.seconds
                 self.result.megabytes += sum(one.nbytes for one in [*arrays.values(), *answer.arrays.values()]) / 1e6
                 total.add(site, answer.arrays)
             except SiteFailure as failure:
@@ -160,7 +156,9 @@ class _ExactHead(_FederatedHead):
                 self.count_rounds(-self.result.rounds_done)
                 self.saved, self.result.rounds_done, self.result.summed_sites = {}, 0, sorted(self.cases)
             with suppress(_SiteLost):
-                return fit_head(self, self.settings.strategy.penalties, self.saved, self._save_penalty, _classes(self))
+                return fit_head(
+                    self, self.settings.strategy.penalties, self.saved, self._save_penalty, self.task.outputs
+                )
 
     def _save_penalty(self) -> None:
         self.save_round(self.saved)
@@ -185,7 +183,7 @@ class _PrivateHead(_FederatedHead):
 
         with self._batcher.taking_part():
             head, center, self.histogram = fit_private_head(
-                ask, privacy, features, roster.noises(self.cases), self.settings.model.grid, roster.progress.info.task
+                ask, privacy, features, roster.noises(self.cases), self.settings.model.grid, self.task
             )
         self.score_global(head_weights(head, center), list(roster.sites))
         self.announce(f"fitted with epsilon {privacy.epsilon:g}", work=sum(self.cases.values()), rounds=1)

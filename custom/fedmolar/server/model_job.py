@@ -37,7 +37,7 @@ class ModelJob(ABC):
     """
 
     def __init__(self, training: Training, roster: Roster) -> None:
-        self.training, self.roster, self.lock = training, roster, Lock()
+        self.training, self.roster, self.task, self.lock = training, roster, roster.progress.info.task, Lock()
         self.settings, self.cases = roster.plan.settings_of(training), roster.training_cases(training)
         self.initial, self._checkpoint = initial_of(training, roster), roster.records.checkpoint(training)
         self.result = Result.begin(training, self.settings)
@@ -174,7 +174,7 @@ class ModelJob(ABC):
 
     def _release(self, empty: NoisyHistogram, answers: Mapping[str, Answer[ScoreReply]]) -> None:
         """Add up the sites' noisy histograms, and record that as the study's result."""
-        roster, task = self.roster, self.roster.progress.info.task
+        roster, task = self.roster, self.task
         total = Total(roster.plan, 2 * HELD_OUT_BINS * len(task.endpoints))
         roster.require_quorum(list(answers))
         for site, answer in answers.items():

@@ -108,10 +108,15 @@ class Roster:
         return {site: one for answers in self.at_once(ask, self.groups(sites)) for site, one in answers.items()}
 
     def ask_all(
-        self, request: Request[ReplyT], sites: Sequence[str], consequence: str = "", arrays: Arrays | None = None
+        self,
+        request: Request[ReplyT],
+        sites: Sequence[str],
+        consequence: str = "",
+        arrays: Arrays | None = None,
+        tolerant: bool = False,
     ) -> dict[str, Answer[ReplyT]]:
         """As `ask_each`, but a site that fails is left out, with a warning that ends in `consequence`."""
-        outcomes = self.ask_each(request, sites, arrays)
+        outcomes = self.ask_each(request, sites, arrays, tolerant)
         for outcome in outcomes.values():
             if isinstance(outcome, SiteFailure):
                 self.report(outcome, consequence)

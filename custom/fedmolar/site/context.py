@@ -10,7 +10,7 @@ import hmac
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -31,7 +31,7 @@ from fedmolar.runs.upgrade import TOLD_HASH
 from fedmolar.settings.schema import Settings
 from fedmolar.site.folder import open_site_folder, site_secret
 from fedmolar.site.policy import SITE_FILE, SitePolicy, read_policy
-from fedmolar.site.redaction import Redaction
+from fedmolar.site.redaction import redact
 from fedmolar.site.sharing import Gate, Outgoing
 from fedmolar_analysis.files import read_json, safe_name
 from fedmolar_analysis.roles import POOLED
@@ -116,7 +116,7 @@ class SiteContext:
     def gate(self) -> Gate:
         """The way out for all that this client sends."""
         folder, plan = Path(self.policy.folder), self.plan
-        redaction = Redaction(lambda: self.data(self.client)) if self.hides_training_cases else None
+        redaction = partial(redact, data=lambda: self.data(self.client)) if self.hides_training_cases else None
         log, bounded = (None, False) if self.simulated else (folder / "sent.jsonl", plan.bounded)
         return Gate(self.policy, plan.settings.federation, log, plan.secure, plan.private, redaction, bounded)
 

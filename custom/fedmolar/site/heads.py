@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fedmolar.data.splits import TRAIN, VALIDATION
-from fedmolar.models.tensor_files import Arrays, prefixed, under
+from fedmolar.models.tensor_files import Arrays, load_arrays, prefixed, save_arrays, under
 from fedmolar.privacy.fixed_point import CASE_SUMS
 from fedmolar.privacy.private_head import logits_apart
 from fedmolar.protocol.envelopes import SendableError
@@ -22,7 +22,6 @@ from fedmolar.protocol.tasks import (
     Score,
     ScoreReply,
     SumOverCases,
-    SumsReply,
 )
 from fedmolar.site.consent import check_exact_arms
 from fedmolar.site.context import Order, SiteContext
@@ -64,7 +63,8 @@ def sum_over_cases(order: Order[SumOverCases]) -> Outgoing:
             if question.wanted == "validation" and not context.plan.secure:  # Or the curve would undo the mask.
                 penalties = context.plan.settings_of(question.training).strategy.penalties
                 _stream_loss(order, question.training, sum(one > question.penalty for one in penalties), *arrays[SUMS])
-    return Outgoing(SumsReply(seconds=time.perf_counter() - started), sums, masked=context.plan.secure, noise=noises)
+    reply = ModelReply(cost=ComputeCost(seconds=time.perf_counter() - started))
+    return Outgoing(reply, sums, masked=context.plan.secure, noise=noises)
 
 
 def fit_own_head(order: Order[FitOwnHead]) -> Outgoing:
@@ -83,7 +83,7 @@ def fit_own_head(order: Order[FitOwnHead]) -> Outgoing:
         center, penalty = order.arrays["center"], request.penalty
         head = by_site[0].own_head(order.arrays["head"], _scaling(order.arrays), penalty)
     weights = head_weights(head, center)
-    SiteState.of(order).save_own_model(weights)
+    save_arrays(SiteState.of(order).own_model, weights)
     reply = HeadReply(cost=ComputeCost(seconds=time.perf_counter() - started), penalty=penalty)
     return keep_own_record(order, Outgoing(reply, own_model=prefixed(MODEL, weights)))
 
@@ -91,7 +91,7 @@ def fit_own_head(order: Order[FitOwnHead]) -> Outgoing:
 def score(order: Order[Score]) -> Outgoing:
     """Score the site's held-out cases with the head that `order` brings, or with its own."""
     started, context, request, site = time.perf_counter(), order.context, order.request, order.site
-    weights = under(MODEL, order.arrays) if request.weights == "sent" else SiteState.of(order).load_own_model()
+    weights = under(MODEL, order.arrays) if request.weights == "sent" else load_arrays(SiteState.of(order).own_model)
     features = context.kept(FeatureStore).read(site, request.training, request.encoder)
     # A head of another shape could add up the features of all cases, or fit only one number of them.
     if (head := head_vector(weights)).shape != zero_head(features.shape[1], context.task.outputs).shape:
@@ -125,15 +125,11 @@ def _answer(context: SiteContext, site: str, question: Question, arrays: Arrays)
         raise SendableError(f"it gives {'only noisy' if noisy else 'no such'} sums for this model.")
     if noisy:
         return noisy_sum(context, site, question, arrays)
-    sums = _exact_sum(context, site, question, arrays)
-    return masked(context, site, (question, arrays), sums, CASE_SUMS) if context.plan.secure else {SUMS: sums}, None
-
-
-def _exact_sum(context: SiteContext, site: str, question: Question, arrays: Arrays) -> np.ndarray:
     known = context.kept(_running_fits).setdefault(question.training, {})
     if (site, question.encoder) not in known:
         known[site, question.encoder] = _cases(context, site, question.training, question.encoder)
-    return _EXACT_SUMS[question.wanted](known[site, question.encoder], arrays, question.penalty)
+    sums = _EXACT_SUMS[question.wanted](known[site, question.encoder], arrays, question.penalty)
+    return masked(context, site, (question, arrays), sums, CASE_SUMS) if context.plan.secure else {SUMS: sums}, None
 
 
 def _cases(context: SiteContext, site: str, training: Training, encoder: str) -> SiteSums:

@@ -12,11 +12,11 @@ from fedmolar.runs.tables import LEARNING_CURVE
 from fedmolar.seeds import derive_seed
 from fedmolar.site.context import SiteContext
 from fedmolar.site.features import FeatureStore
+from fedmolar.site.head_sums import SiteSums
+from fedmolar.training.head import fit_head, logits_of
 from fedmolar_analysis.files import write_csv
-from fedmolar_analysis.task import Task
 
 _SHARES = (1 / 8, 1 / 4, 1 / 2, 1)
-_UNSEEN = -30  # The log-probability of a class that no training case has.
 
 
 def keep_learning_curve(context: SiteContext, run: RunFolder) -> None:
@@ -54,33 +54,16 @@ def _refitted(context: SiteContext, head: Result) -> pd.DataFrame:
         derive_seed(training.seed, training.fold, *patient)
         for patient in zip(trained["site"], trained["patient"], strict=True)
     ]
-    places = np.unique(draws, return_inverse=True)[
-        1
-    ]  # The patients in a random order, so that each share holds the last.
+    # The patients in a random order, so that each share holds the last.
+    places = np.unique(draws, return_inverse=True)[1]
     tested = tested[["site", "patient", "label"]].assign(case=tested.index, fold=training.fold)
     tables = []
     for share in _SHARES:
         patients = max(1, round(share * (places.max() + 1)))
-        rows = trained.index[places < patients]
+        rows = trained.index[places < patients].to_numpy()
         # The penalty is set against a mean loss. Held fixed against the sum, it weighs more on fewer cases.
-        scores = _scores(
-            features[rows],
-            trained["label"][rows],
-            features[tested.index],
-            len(trained) * (head.penalty or 0),
-            context.task,
-        )
+        penalty = (head.penalty or 0) * len(trained) / len(rows)
+        sums = SiteSums(features, cases["label"].to_numpy(), rows, rows[:0])
+        scores = logits_of(features[tested.index], fit_head(sums, [penalty], {}, classes=context.task.outputs).head)
         tables.append(context.task.with_scores(tested, scores).assign(model=str(share), trained_on=patients))
     return pd.concat(tables)
-
-
-def _scores(features: np.ndarray, labels: pd.Series, tested: np.ndarray, strength: float, task: Task) -> np.ndarray:
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-
-    logits = np.full((len(tested), task.outputs), float(_UNSEEN))
-    if labels.nunique() > 1:
-        fit = make_pipeline(StandardScaler(copy=False), LogisticRegression(C=1 / strength, max_iter=1000))
-        logits[:, np.unique(labels)] = np.log(fit.fit(features, labels).predict_proba(tested) + np.exp(_UNSEEN))
-    return logits[:, 1] - logits[:, 0] if task.binary else logits

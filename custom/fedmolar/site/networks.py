@@ -13,7 +13,7 @@ import torch
 
 from fedmolar.data.splits import TRAIN, VALIDATION
 from fedmolar.models.arithmetic import difference
-from fedmolar.models.tensor_files import Arrays, prefixed, under
+from fedmolar.models.tensor_files import Arrays, load_arrays, prefixed, save_arrays, under
 from fedmolar.models.weights import layout_of, load_weights, to_arrays
 from fedmolar.privacy.fixed_point import WEIGHTS
 from fedmolar.privacy.masks import flatten
@@ -72,14 +72,14 @@ def settle_own_model(order: Order[SettleOwnModel]) -> Outgoing:
     work = _Work(order)
     work.validate_arrival()
     own = final_weights(work.saved.kept, work.strategy.site_model(work.received, work.state))
-    work.saved.save_own_model(own)
+    save_arrays(work.saved.own_model, own)
     return keep_own_record(order, Outgoing(work.reply(), own_model=prefixed(MODEL, own), rarest=work.rarest))
 
 
 def score(order: Order[Score]) -> Outgoing:
     """Score the site's held-out cases with the network that `order` brings, or with its own."""
     work, context, request = _Work(order), order.context, order.request
-    weights = work.received if request.weights == "sent" else work.saved.load_own_model()
+    weights = work.received if request.weights == "sent" else load_arrays(work.saved.own_model)
     if request.training.kind == "finished":
         work.compute.hashed_network(request.architecture, weights)
     elif request.validate_first:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -11,43 +10,35 @@ import pandas as pd
 from fedmolar.data.snapshot import SiteData
 from fedmolar.data.splits import TRAIN
 from fedmolar.protocol.messages import CaseList
-from fedmolar.protocol.tasks import DescribeReply, ModelReply, Reply, ScoreReply, SumsReply
+from fedmolar.protocol.tasks import DescribeReply, ModelReply, Reply, ScoreReply
 
 
-class Redaction:
-    """For the site whose cases `data` returns."""
+def redact(reply: Reply, data: Callable[[], SiteData]) -> None:
+    """Redact a `reply` of the site whose cases `data` returns.
 
-    def __init__(self, data: Callable[[], SiteData]) -> None:
-        self._data = data
+    Its parts are replaced and none is changed, since the site's own records hold them too.
+    """
+    if isinstance(reply, DescribeReply):
+        hidden = {"training_cases": dict.fromkeys(reply.description.training_cases), "fixed_split": False}
+        reply.description = reply.description.model_copy(update=hidden)
+        reply.counts = [count for count in reply.counts if count.split != TRAIN]
+        reply.cases = reply.cases and _cases(reply.cases, _held_out(data()))
+    if isinstance(reply, ScoreReply) and reply.scores:
+        places = np.searchsorted(_held_out(data()), reply.scores.case).tolist()
+        reply.scores = reply.scores.model_copy(update={"case": places})
+    if isinstance(reply, ModelReply):  # The time that a task takes tells the number of its cases.
+        reply.cost = reply.cost.model_copy(update={"seconds": 0.0, "training_seconds": 0.0, "images": 0})
 
-    def apply(self, reply: Reply) -> None:
-        """Redact `reply`. Its parts are replaced and none is changed, since the site's own records hold them too."""
-        if isinstance(reply, DescribeReply):
-            hidden = {"training_cases": dict.fromkeys(reply.description.training_cases), "fixed_split": False}
-            reply.description = reply.description.model_copy(update=hidden)
-            reply.counts = [count for count in reply.counts if count.split != TRAIN]
-            reply.cases = reply.cases and self._cases(reply.cases)
-        if isinstance(reply, ScoreReply) and reply.scores:
-            places = np.searchsorted(self._held_out, reply.scores.case).tolist()
-            reply.scores = reply.scores.model_copy(update={"case": places})
-        # The time that a sum takes tells the number of its cases.
-        if isinstance(reply, ModelReply):
-            reply.cost = reply.cost.model_copy(update={"seconds": 0.0, "training_seconds": 0.0, "images": 0})
-        if isinstance(reply, SumsReply):
-            reply.seconds = 0.0
 
-    @cached_property
-    def _held_out(self) -> np.ndarray:
-        """The cases that some fold scores. They are numbered afresh, since gaps would count the others."""
-        return np.flatnonzero(np.any([splits != TRAIN for splits in self._data().splits.values()], axis=0))
+def _held_out(data: SiteData) -> np.ndarray:
+    """The cases that some fold scores. They are numbered afresh, since gaps would count the others."""
+    return np.flatnonzero(np.any([splits != TRAIN for splits in data.splits.values()], axis=0))
 
-    def _cases(self, cases: CaseList) -> CaseList:
-        def held_out(values: list) -> list:
-            return [values[row] for row in self._held_out]
 
-        return CaseList(
-            patient=pd.factorize(np.array(held_out(cases.patient)))[0].tolist(),
-            label=held_out(cases.label),
-            subclass=held_out(cases.subclass),
-            split={fold: held_out(splits) for fold, splits in cases.split.items()},
-        )
+def _cases(cases: CaseList, rows: np.ndarray) -> CaseList:
+    return CaseList(
+        patient=pd.factorize(np.take(cases.patient, rows))[0].tolist(),
+        label=np.take(cases.label, rows).tolist(),
+        subclass=np.take(cases.subclass, rows).tolist(),
+        split={fold: np.take(splits, rows).tolist() for fold, splits in cases.split.items()},
+    )

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple, get_args
 
@@ -15,8 +14,8 @@ from fedmolar.protocol.envelopes import Answer
 from fedmolar.protocol.messages import CurvePoint
 from fedmolar.protocol.tasks import DescribeReply, ModelReply, Reply
 from fedmolar.settings.schema import FederationSettings, SharingLevel
+from fedmolar.site.folder import timestamp
 from fedmolar.site.policy import SitePolicy
-from fedmolar.site.redaction import Redaction
 
 _LEVELS: tuple[SharingLevel, ...] = get_args(SharingLevel)
 _SECURE, _EPSILON, _BOUNDED = "secure sums", "epsilon", "bounded"
@@ -29,7 +28,7 @@ class Part(NamedTuple):
     Attributes:
         level: The least sharing level that lets it out.
         even_under: The protections under which it still leaves. Under secure sums, a sum over training cases must
-            travel masked, as an update. Under an epsilon, `Redaction` takes the training cases out of what leaves.
+            travel masked, as an update. Under an epsilon, `redact` takes the training cases out of what leaves.
             In a bounded study a part leaves only if, after that, it depends on no patient.
         words: What it is, for the site's own people.
     """
@@ -61,7 +60,6 @@ PARTS = {
         _ALL,
         "The device's model name and whether its GPU works, precision, threads, images trained on and seconds spent",
     ),
-    "seconds": Part("summaries", _ALL, "The time spent on each sum of an exact arm"),
     "penalty": Part("summaries", _BOTH, "The penalty that a head of the site's own was fitted with"),
     "error": Part("summaries", _ALL, "After an error, its kind; the full text stays in the site's errors.log"),
     "summaries": Part(
@@ -132,7 +130,7 @@ class Gate:
         log: Path | None,
         secure: bool = False,
         private: bool = False,
-        redaction: Redaction | None = None,
+        redaction: Callable[[Reply], None] | None = None,
         bounded: bool = False,
     ) -> None:
         self._protections = {name for name, is_on in zip(_ALL, (secure, private, bounded), strict=True) if is_on}
@@ -166,7 +164,7 @@ class Gate:
                 # After upsampling, the number of images would give the withheld class counts away.
                 reply.cost = reply.cost.model_copy(update={"images": 0})
         if self._redaction:
-            self._redaction.apply(reply)
+            self._redaction(reply)
         applied = {_SECURE: outgoing.masked, _EPSILON: outgoing.noise, _BOUNDED: outgoing.noise}
         update = outgoing.update if all(applied[protection] for protection in self._protections) else {}
         arrays = update | (outgoing.own_model if self.shares_models or pooled else {})
@@ -193,7 +191,7 @@ class Gate:
     def _record(self, heading: Mapping[str, object], sent: Mapping[str, object], arrays: Arrays) -> None:
         if self.log is None:
             return
-        entry = {"time": datetime.now(UTC).isoformat(timespec="seconds"), **heading, "sent": sent}
+        entry = {"time": timestamp(), **heading, "sent": sent}
         if arrays:
             size = sum(array.nbytes for array in arrays.values())
             entry["weights"] = {"arrays": len(arrays), "bytes": size, "sha256": arrays_hash(arrays)}

@@ -10,8 +10,6 @@ from fedmolar.protocol.envelopes import SendableError
 from fedmolar.site.context import Order
 from fedmolar_analysis.files import safe_name
 
-_OWN_MODEL = "final.safetensors"
-
 
 @dataclass
 class SiteState:
@@ -49,13 +47,10 @@ class SiteState:
         parts = prefixed("strategy", self.strategy) | prefixed("optimizers", self.optimizers)
         save_arrays(self._file(round), parts | prefixed("kept", self.kept))
 
-    def save_own_model(self, weights: Arrays) -> None:
-        """Keep the final `weights` of the site's own model."""
-        save_arrays(self.folder / _OWN_MODEL, weights)
-
-    def load_own_model(self) -> Arrays:
-        """Return the final weights of the site's own model."""
-        return load_arrays(self.folder / _OWN_MODEL)
+    @property
+    def own_model(self) -> Path:
+        """The file with the final weights of the site's own model."""
+        return self.folder / "final.safetensors"
 
     def _file(self, round: int | None) -> Path:
         return self.folder / f"round-{round}.safetensors"
