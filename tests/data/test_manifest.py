@@ -3,7 +3,7 @@ import pytest
 
 from fedmolar.data.manifest import read_images, read_manifests
 from fedmolar.data.tables.patients import with_dicom_ids
-from fedmolar.dental.classes import OVERLAP
+from fedmolar.dental.classes import OVERLAP, task_of
 from fedmolar.errors import InputError
 from fedmolar.settings.schema import DataSettings
 from references import FIXTURES
@@ -26,6 +26,12 @@ def read(*paths, subgroups=(), **settings):
     manifest = read_manifests(paths, OVERLAP, DataSettings(**settings), subgroups)
     manifest.raise_errors()
     return manifest
+
+
+def test_a_row_without_the_subclass_that_gives_its_grade_is_refused(write):
+    path = write("image,label,subclass,patient\na.png,0,1,a\nb.png,1,2A,b\nc.png,1,,c\n")
+    (error,) = read_manifests([path], task_of(("1", "2", "3")), DataSettings()).errors
+    assert "row 4: unknown label '1 without a subclass'" in error
 
 
 def test_a_spreadsheet_becomes_cases(write, tmp_path):

@@ -46,7 +46,8 @@ def read_labels(table: InputTable, task: Task) -> Labels:
         and finest.isin(task.subclasses).any()
         and not typed.isin([*task.classes, *task.subclasses]).all()
     ):
-        typed = finest  # `crop` and `merge-labels` write the finer classes beside the two that they merge into.
+        # `crop` and `merge-labels` write the finer classes beside the two that they merge into, which give no grade.
+        typed = finest.mask(finest.eq("") & typed.ne(""), typed + " without a subclass")
     keys, finer = map_texts(typed, category_key), {category_key(name): label for name, label in task.subclasses.items()}
     subclasses = _given_subclasses(table, keys, task)
     meanings, problems = _scheme(table, keys, task, has_subclasses=subclasses.ne("").any())
