@@ -46,7 +46,7 @@ def changed(manifest, folder, change):
 
 def test_a_replaced_image_stops_a_validation_which_one_command_at_a_time_can_repeat(manifest, tmp_path, monkeypatch):
     data = shutil.copytree(manifest.parent, tmp_path / "data")
-    first, second, *_ = sorted(data.rglob("*.png"))
+    first, second, *_ = sorted(data.glob("site-*/*.png"))
     model, before = finished_model(tmp_path, manifest), first.read_bytes()
     with monkeypatch.context() as patch:
         patch.setattr(workflow, "discard_work", lambda _: shutil.copy(second, first))
@@ -194,7 +194,7 @@ def test_one_class_and_no_threshold_leave_cells_empty(manifest, tmp_path):
     ("model", "columns", "more", "words"),
     [
         ({"crop_recipe": "paper"}, {"crop_recipe": "authors"}, [], "--recipe paper"),
-        ({"classes": ("healthy", "glaucoma")}, {}, [], "allows healthy and glaucoma"),
+        ({"classes": ("healthy", "glaucoma")}, {}, [], "Use 0/1, healthy/glaucoma"),
         ({}, {}, ["--set", "data.classes=[a,b]"], "only on its own task"),
         ({}, {}, ["--set", "image.size=64"], "image.size has no part"),
         ({}, {}, ["--set", "analysis.subgroups=[sex]"], "no column of the manifest"),
