@@ -38,12 +38,12 @@ def trial(out: Path, seed: int, faulty: bool) -> list[dict[str, object]]:
     manifest = write_faulty_cohort(folder / "cohort", settings.phantoms, flip, invert)
     run = run_study([manifest], folder / "run", settings, resume=True, show=lambda event: None)
     flags = flag_sites(round_signals(run.read_table("training/history.csv"), run.read_table("training/updates.csv")))
-    print(folder.name, f"flipped: {flip}, inverted: {invert}", *flags, sep="\n  ")
+    print(folder.name, f"flipped: {flip}, inverted: {invert}", *flags.items(), sep="\n  ")
     sound = "sound, beside faulty sites" if faulty else "sound, in the control"
     return [
         {
             "site is": {flip: "flipped labels", invert: "inverted images"}.get(site, sound),
-            "flagged": site in {flag.site for flag in flags},
+            "flagged": site in flags,
         }
         for site in sites
     ]

@@ -144,92 +144,90 @@ class Study:
         return answer.conclusion(self.findings, self.failed)
 
 
-class _Part:
+def _part(make: Callable[..., Sequence[Block]], *needs: str) -> Callable[[Study], Sequence[Block]]:
     """Some blocks of a section. `make` is given the evidence that `needs` names, and is not called if any is None."""
 
-    def __init__(self, make: Callable[..., Sequence[Block]], *needs: str) -> None:
-        self._make, self._needs = make, needs
+    def blocks_of(study: Study) -> Sequence[Block]:
+        evidence = [getattr(study, name) for name in needs]
+        return [] if any(each is None for each in evidence) else make(*evidence)
 
-    def of(self, study: Study) -> Sequence[Block]:
-        """Return this part's blocks on a `study`."""
-        evidence = [getattr(study, name) for name in self._needs]
-        return [] if any(each is None for each in evidence) else self._make(*evidence)
+    return blocks_of
 
 
 _MANUSCRIPT = {
     "Answer": [
-        _Part(lambda cautions: [Paragraph(text, kind="warning") for text in cautions], "cautions"),
-        _Part(privacy.choice_blocks, "trained"),
-        _Part(answer.answer_blocks, "trained", "failed"),
-        _Part(privacy.local_question_blocks, "trained", "histogram"),
-        _Part(validation.verdict_blocks, "findings", "at_home"),
+        _part(lambda cautions: [Paragraph(text, kind="warning") for text in cautions], "cautions"),
+        _part(privacy.choice_blocks, "trained"),
+        _part(answer.answer_blocks, "trained", "failed"),
+        _part(privacy.local_question_blocks, "trained", "histogram"),
+        _part(validation.verdict_blocks, "findings", "at_home"),
     ],
-    "Abstract": [_Part(manuscript.abstract_blocks, "findings", "wording", "cases", "design", "conclusion")],
+    "Abstract": [_part(manuscript.abstract_blocks, "findings", "wording", "cases", "design", "conclusion")],
     "Methods": [
-        _Part(reference_standard.task_blocks, "findings", "wording", "standards"),
-        _Part(lambda methods: [Paragraph(text, lead) for lead, text in methods.items()], "methods"),
-        _Part(validation.method_blocks, "findings", "models"),
-        _Part(statement.statistics_blocks, "findings"),
+        _part(reference_standard.task_blocks, "findings", "wording", "standards"),
+        _part(lambda methods: [Paragraph(text, lead) for lead, text in methods.items()], "methods"),
+        _part(validation.method_blocks, "findings", "models"),
+        _part(statement.statistics_blocks, "findings"),
     ],
     "Results": [
-        _Part(data.flow_blocks, "findings", "cases", "standards", "lacking"),
-        _Part(cohort.first_table, "findings", "cases", "described", "lacking"),
-        _Part(manuscript.result_blocks, "trained", "failed"),
-        _Part(validation.result_blocks, "findings", "at_home"),
-        _Part(privacy.cost_blocks, "trained", "unsent"),
-        _Part(pooled.roc_blocks, "findings"),
-        _Part(labels.endpoint_blocks, "findings"),
-        _Part(partial(sites.forest_blocks, in_manuscript=True), "findings"),
-        _Part(labels.triage_blocks, "trained", "wording"),
+        _part(data.flow_blocks, "findings", "cases", "standards", "lacking"),
+        _part(cohort.first_table, "findings", "cases", "described", "lacking"),
+        _part(manuscript.result_blocks, "trained", "failed"),
+        _part(validation.result_blocks, "findings", "at_home"),
+        _part(privacy.cost_blocks, "trained", "unsent"),
+        _part(pooled.roc_blocks, "findings"),
+        _part(labels.endpoint_blocks, "findings"),
+        _part(partial(sites.forest_blocks, in_manuscript=True), "findings"),
+        _part(labels.triage_blocks, "trained", "wording"),
     ],
-    "Limitations": [_Part(statement.limitation_blocks, "findings", "wording", "limits")],
+    "Limitations": [_part(statement.limitation_blocks, "findings", "wording", "limits")],
     "What to do next": [
-        _Part(manuscript.first_steps, "trained", "cases", "failed", "phantoms"),
-        _Part(validation.next_steps, "findings", "at_home", "phantoms"),
-        _Part(lambda _: [manuscript.VALIDATE], "trained"),
-        _Part(labels.learning_step, "learning_curve"),
-        _Part(lambda findings, phantoms, _: labels.review_step(findings, phantoms), "trained", "phantoms", "history"),
-        _Part(lambda: [manuscript.COMPLETE]),
+        _part(manuscript.first_steps, "trained", "cases", "failed", "phantoms"),
+        _part(validation.next_steps, "findings", "at_home", "phantoms"),
+        _part(lambda _: [manuscript.VALIDATE], "trained"),
+        _part(labels.learning_step, "learning_curve"),
+        _part(lambda findings, phantoms, _: labels.review_step(findings, phantoms), "trained", "phantoms", "history"),
+        _part(lambda: [manuscript.COMPLETE]),
     ],
 }
 _SUPPLEMENT = {
     "Further methods": [
-        _Part(lambda text: [Paragraph(text, "Data and training.")], "further_methods"),
-        _Part(statement.further_statistics_blocks, "findings"),
-        _Part(manuscript.name_blocks, "findings"),
-        _Part(pooled.scope_blocks, "trained"),
+        _part(lambda text: [Paragraph(text, "Data and training.")], "further_methods"),
+        _part(statement.further_statistics_blocks, "findings"),
+        _part(manuscript.name_blocks, "findings"),
+        _part(pooled.scope_blocks, "trained"),
     ],
-    "Further limits": [_Part(statement.further_limit_blocks, "findings", "further_limits")],
-    "Models": [_Part(validation.model_blocks, "models")],
+    "Further limits": [_part(statement.further_limit_blocks, "findings", "further_limits")],
+    "Models": [_part(validation.model_blocks, "models")],
     "Data": [
-        _Part(data.counts_blocks, "findings", "cases", "wording", "lacking"),
-        _Part(cohort.cohort_blocks, "cohort"),
-        _Part(data.exclusion_blocks, "findings", "cases", "warnings", "notes"),
+        _part(data.counts_blocks, "findings", "cases", "wording", "lacking"),
+        _part(cohort.cohort_blocks, "cohort"),
+        _part(data.exclusion_blocks, "findings", "cases", "warnings", "notes"),
     ],
-    "Reference standard": [_Part(reference_standard.standard_blocks, "standards", "sites")],
-    "What the sites shared": [_Part(sites.sharing_blocks, "findings", "shared")],
-    "Leaderboard": [_Part(leaderboard.leaderboard_blocks, "trained")],
-    "Folds and seeds": [_Part(leaderboard.fold_blocks, "trained")],
-    "At a site that never trained": [_Part(leaderboard.left_out_blocks, "trained")],
-    "The cost of privacy filters": [_Part(leaderboard.privacy_cost_blocks, "trained")],
-    "Pooled test set": [_Part(pooled.pooled_blocks, "findings")],
-    "Each endpoint": [_Part(labels.endpoint_metric_blocks, "findings")],
-    "Statistical tests": [_Part(pooled.comparison_blocks, "findings")],
-    "Site by site": [_Part(sites.site_blocks, "findings"), _Part(sites.site_threshold_blocks, "trained")],
-    "Subgroups": [_Part(sites.subgroup_blocks, "findings")],
-    "Thresholds": [_Part(decisions.threshold_blocks, "trained", "wording")],
-    "Calibration": [_Part(decisions.calibration_blocks, "findings")],
-    "Decision curve": [_Part(decisions.decision_blocks, "findings", "wording")],
+    "Reference standard": [_part(reference_standard.standard_blocks, "standards", "sites")],
+    "What the sites shared": [_part(sites.sharing_blocks, "findings", "shared")],
+    "Leaderboard": [_part(leaderboard.leaderboard_blocks, "trained")],
+    "Folds and seeds": [_part(leaderboard.fold_blocks, "trained")],
+    "At a site that never trained": [_part(leaderboard.left_out_blocks, "trained")],
+    "The cost of privacy filters": [_part(leaderboard.privacy_cost_blocks, "trained")],
+    "Pooled test set": [_part(pooled.pooled_blocks, "findings")],
+    "Each endpoint": [_part(labels.endpoint_metric_blocks, "findings")],
+    "Statistical tests": [_part(pooled.comparison_blocks, "findings")],
+    "Site by site": [_part(sites.site_blocks, "findings"), _part(sites.site_threshold_blocks, "trained")],
+    "Subgroups": [_part(sites.subgroup_blocks, "findings")],
+    "Thresholds": [_part(decisions.threshold_blocks, "trained", "wording")],
+    "Calibration": [_part(decisions.calibration_blocks, "findings")],
+    "Decision curve": [_part(decisions.decision_blocks, "findings", "wording")],
     "Differential privacy": [
-        _Part(lambda table: [table], "guarantees"),
-        _Part(privacy.histogram_blocks, "findings", "histogram"),
+        _part(lambda table: [table], "guarantees"),
+        _part(privacy.histogram_blocks, "findings", "histogram"),
     ],
-    "Would more labels help?": [_Part(labels.learning_blocks, "learning_curve")],
-    "Training": [_Part(training.training_blocks, "trained", "history", "roles")],
-    "Monitoring": [_Part(training.monitoring_blocks, "signals", "similarity")],
-    "Heat maps": [_Part(heat_maps.heat_map_blocks, "heat_maps")],
-    "A recalibrated copy": [_Part(validation.recalibration_blocks, "findings", "copies")],
-    "Provenance": [_Part(lambda lines: [Bullets(lines)], "provenance"), _Part(lambda table: [table], "settings")],
+    "Would more labels help?": [_part(labels.learning_blocks, "learning_curve")],
+    "Training": [_part(training.training_blocks, "trained", "history", "roles")],
+    "Monitoring": [_part(training.monitoring_blocks, "signals", "similarity")],
+    "Heat maps": [_part(heat_maps.heat_map_blocks, "heat_maps")],
+    "A recalibrated copy": [_part(validation.recalibration_blocks, "findings", "copies")],
+    "Provenance": [_part(lambda lines: [Bullets(lines)], "provenance"), _part(lambda table: [table], "settings")],
 }
 
 
@@ -237,7 +235,7 @@ def sections_of(study: Study) -> list[Section]:
     """Return the manuscript's and then the supplement's sections, as far as the `study` has evidence for them."""
     main, rest = (
         [
-            Section(title, [block for part in parts for block in part.of(study)], outline is _SUPPLEMENT)
+            Section(title, [block for part in parts for block in part(study)], outline is _SUPPLEMENT)
             for title, parts in outline.items()
         ]
         for outline in (_MANUSCRIPT, _SUPPLEMENT)
@@ -254,10 +252,9 @@ def _with_limit_and_step(first: Section, *others: Section) -> Section:
     """A reader who stops at the answer must have the first limitation and the first steps, above any figure."""
     named = {section.title: [section] for section in others}
     limits, steps = blocks_in(named["Limitations"], Bullets)[0].items, blocks_in(named["What to do next"], Paragraph)
-    added = [Paragraph(limit, "Main limit.", "answer") for limit in limits[:1]]
-    added.append(
-        Paragraph(
-            " ".join([steps[0].lead, steps[0].text, *(step.lead for step in steps[1:-1][:1])]), "What next.", "answer"
-        )
-    )
+    what_next = " ".join([steps[0].lead, steps[0].text, *(step.lead for step in steps[1:-1][:1])])
+    added = [
+        *(Paragraph(limit, "Main limit.", "answer") for limit in limits[:1]),
+        Paragraph(what_next, "What next.", "answer"),
+    ]
     return replace(first, blocks=sorted([*first.blocks, *added], key=lambda block: isinstance(block, Figure)))

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from fedmolar_analysis.evidence.out_of_fold import over_shared_cases
-from fedmolar_analysis.evidence.protocol import OperatingPoint, TrainingEvidence
+from fedmolar_analysis.evidence.protocol import TrainingEvidence
 from fedmolar_analysis.evidence.samples import Sample, Term, join
 from fedmolar_analysis.roles import POOLED, natural_key
 from fedmolar_analysis.stats.estimates import Estimate, mean_of_independent
@@ -104,8 +103,3 @@ class _Endpoints(TrainingEvidence):
     def withheld(self, split: str) -> Mapping[str, str]:
         first, *others = (part.withheld(split) for part in self.parts.values())
         return {site: reason for site, reason in first.items() if all(site in other for other in others)}
-
-    def with_operating_points(self, points: Mapping[str, OperatingPoint]) -> Self:
-        given = super().with_operating_points(points)
-        given.parts = {one: part.with_operating_points(points) for one, part in self.parts.items()}
-        return given

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from fedmolar_analysis.evidence.messages import BINS, Histogram, Key, Placements, SiteHistograms
+from fedmolar_analysis.grouping import grouped
 from fedmolar_analysis.stats.roc import Aucs
 
 CLASSES = ("negatives", "positives")
@@ -91,26 +92,21 @@ class Histograms:
 
 def poolable(by_site: Mapping[str, SiteHistograms]) -> dict[Key, dict[str, Histograms]]:
     """Return the histograms in `by_site` that were not withheld, of the models that all of those sites scored."""
-    sent: dict[Key, dict[str, Histograms]] = {}
-    for site in sorted(by_site):
-        for key, group in by_site[site].sent.items():
-            sent.setdefault(key, {})[site] = Histograms.read(group)
-    result = {}
-    for key, parts in sorted(sent.items()):
-        if common := sorted(set.intersection(*(set(part.models) for part in parts.values()))):
-            result[key] = {site: part.only(common) for site, part in parts.items()}
-    return result
+    sent = grouped((key, (site, group)) for site in sorted(by_site) for key, group in by_site[site].sent.items())
+    found = {}
+    for key in sorted(sent):
+        if common := sorted(set.intersection(*(set(group.models) for _, group in sent[key]))):
+            found[key] = {site: Histograms.read(group).only(common) for site, group in sent[key]}
+    return found
 
 
-def add_up(parts: Iterable[Histograms]) -> Histograms:
+def add_up(parts: Collection[Histograms]) -> Histograms:
     """Return the sum of `parts`, which have the same models."""
-    listed = list(parts)
-    return Histograms(listed[0].models, np.sum([part.counts for part in listed], axis=0))
+    return Histograms(next(iter(parts)).models, np.sum([part.counts for part in parts], axis=0))
 
 
-@dataclass(frozen=True)
 class Pool:
-    """The pooled test set from both rounds.
+    """The pooled test set from both rounds: the sites' histograms, `parts`, of both classes, and their `sums`.
 
     Attributes:
         sites: Those that sent histograms.
@@ -120,18 +116,10 @@ class Pool:
         clustered: Likewise with Obuchowski's.
     """
 
-    sites: list[str]
-    histograms: Histograms
-    single: Aucs
-    paired: Aucs
-    clustered: Aucs
-
-    @classmethod
-    def of(cls, parts: Mapping[str, Histograms], sums: Mapping[str, Placements]) -> Self | None:
-        """Pool the sites' histograms, `parts`, and their placement `sums`. None where the pool has one class."""
-        total, sites = add_up(parts.values()), list(parts)
-        if not (cases := total.class_sizes).all():
-            return None
+    def __init__(self, parts: Mapping[str, Histograms], sums: Mapping[str, Placements]) -> None:
+        self.sites = sites = list(parts)
+        self.histograms = total = add_up(parts.values())
+        cases = total.class_sizes
 
         def independent(products: np.ndarray) -> Aucs:
             return Aucs.from_products(total.auc, (products, np.zeros_like(products[0])), cases, cases, cases.sum())
@@ -139,14 +127,15 @@ class Pool:
         def added(field: str) -> np.ndarray:
             return np.sum([[getattr(getattr(sums[site], name), field) for name in CLASSES] for site in sites], axis=0)
 
-        single = independent(np.array([np.diag(row) for row in (total.counts * total.centred**2).sum(axis=2)]))
+        self.single = independent(np.array([np.diag(row) for row in (total.counts * total.centred**2).sum(axis=2)]))
         if lacking := [site for site in sites if site not in sums or not _answers(sums[site], parts[site], total)]:
-            lost = Aucs(total.auc, reason=f"no matching placement sums from {', '.join(lacking)}, so there is no test")
-            return cls(sites, total, single, lost, lost)
-        products = added("patient_products"), np.sum([sums[site].between_classes for site in sites], axis=0)
-        everyone = sum(sums[site].patients for site in sites)
-        clustered = Aucs.from_products(total.auc, products, cases, added("patients"), everyone)
-        return cls(sites, total, single, independent(added("products")), clustered)
+            reason = f"no matching placement sums from {', '.join(lacking)}, so there is no test"
+            self.paired = self.clustered = Aucs(total.auc, reason=reason)
+        else:
+            products = added("patient_products"), np.sum([sums[site].between_classes for site in sites], axis=0)
+            everyone = sum(sums[site].patients for site in sites)
+            self.paired = independent(added("products"))
+            self.clustered = Aucs.from_products(total.auc, products, cases, added("patients"), everyone)
 
 
 def _answers(sums: Placements, own: Histograms, pooled: Histograms) -> bool:

@@ -203,17 +203,15 @@ class _Message(_Strict, Generic[Sent]):
         return {group.key: group for group in self.groups if not isinstance(group, Withheld)}
 
 
-class _Grid(_Strict):
+class SiteSummaries(_Message[Summary]):
+    """What a site sends at the sharing level `summaries` and above."""
+
     thresholds: list[float]
 
     @model_validator(mode="after")
     def _fixed(self) -> Self:
         _require(tuple(self.thresholds) == CANDIDATES, "the thresholds are not the fixed candidates")
         return self
-
-
-class SiteSummaries(_Message[Summary], _Grid):
-    """What a site sends at the sharing level `summaries` and above."""
 
 
 class SiteHistograms(_Message[Histogram]):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
@@ -16,7 +17,7 @@ from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.roles import DEFAULT, POOLED, Roles
 from fedmolar_analysis.stats.calibration import Platt
 from fedmolar_analysis.stats.estimates import Estimate, Z
-from fedmolar_analysis.stats.thresholds import Confusion, ThresholdCounts
+from fedmolar_analysis.stats.thresholds import ThresholdCounts, confusion_of
 from fedmolar_analysis.task import Task
 
 _SEPARATIONS = np.linspace(-6, 6, 241)  # Between the two classes' mean scores, in standard deviations.
@@ -76,15 +77,12 @@ class _NoisySample(Sample):
         self.cases = self.ranked_cases = int(sizes.sum())
         self.positives, self._sizes = int(sizes[1, 0]), sizes.astype(int)
 
-    def joined(self, others: object) -> _NoisySample:
-        return self
-
     def contrast(self, weights: Mapping[str, float], clustered: bool = True) -> Estimate:
         return self._auc if weights == {self.models[0]: 1} else Estimate.missing(NOT_SCORED)
 
-    def confusion(self, model: str, threshold: Threshold) -> Confusion:
+    def confusion(self, model: str, threshold: Threshold) -> dict[str, Any]:
         false, true = self._called[:, self._edge_of(threshold)].tolist()
-        return Confusion(true, false, self.cases - self.positives - false, self.positives - true)
+        return confusion_of(true, false, self.positives, self.cases - self.positives)
 
     def noise(self, threshold: Threshold) -> dict[str, float]:
         below = (self._edge_of(threshold) + 1) * self._deviation**2
@@ -110,10 +108,13 @@ class _NoisyEvidence(TrainingEvidence):
     scale = "logit"
 
     def __init__(self, model: str, histogram: NoisyHistogram, seed: int, options: AnalysisOptions) -> None:
-        self._histogram = histogram
         super().__init__(DEFAULT, 0, seed, Roles(federated=(model,)), options)
         self.sites, self.splits, self.method, self.limits = [], ["test"], _METHOD, list(_LIMITS)
-        self._sample = _NoisySample(model, self._histogram)
+        self._sample, self._threshold = _NoisySample(model, histogram), histogram.threshold
+        unfitted = "no Platt scaling, which on these noisy counts would reverse the ranking"
+        self._platts[model] = (
+            Platt(note=unfitted) if histogram.slope is None else Platt(histogram.slope, histogram.intercept)
+        )
 
     def sample(self, split: str, site: str = POOLED) -> Sample:
         """Return the held-out patients, for the test `split` and no one `site`. Of all others nothing is known."""
@@ -121,14 +122,9 @@ class _NoisyEvidence(TrainingEvidence):
 
     def threshold(self, model: str, rule: str | None = None, site: str | None = None) -> Threshold:
         """Return the `model`'s own threshold. No other `rule`, and no `site`, has one that the bins could test."""
-        if self._histogram.threshold is None or site or rule not in (None, "youden"):
+        if self._threshold is None or site or rule not in (None, "youden"):
             return Threshold(note="a bounded study has only the model's own threshold")
-        return Threshold({self.fold: self._histogram.threshold})
-
-    def platt(self, model: str) -> Mapping[int, Platt]:
-        """Return the `model`'s calibration."""
-        slope, note = self._histogram.slope, "no Platt scaling, which on these noisy counts would reverse the ranking"
-        return {self.fold: Platt(note=note) if slope is None else Platt(slope, self._histogram.intercept)}
+        return Threshold({self.fold: self._threshold})
 
 
 def read_released(

@@ -10,17 +10,19 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fedmolar_analysis.evidence.protocol import HELD_OUT, Evidence, TrainingEvidence, first_seeds
 from fedmolar_analysis.evidence.samples import NOT_SCORED, CaseSample, Sample, Term, Threshold, join
+from fedmolar_analysis.grouping import grouped
 from fedmolar_analysis.roles import POOLED, Roles, natural_key
 from fedmolar_analysis.stats.calibration import Platt
 from fedmolar_analysis.stats.estimates import Estimate, Reason, mean_of_independent, notes
 from fedmolar_analysis.stats.roc import mean_curve
-from fedmolar_analysis.stats.thresholds import Confusion, ThresholdCounts
+from fedmolar_analysis.stats.thresholds import ThresholdCounts
 
 
 def over_folds(terms: Sequence[Term], clustered: bool = True) -> Estimate:
@@ -30,9 +32,7 @@ def over_folds(terms: Sequence[Term], clustered: bool = True) -> Estimate:
         terms: The AUCs of all folds, with weights that add up alike in each.
         clustered: Whether the variance is by patient.
     """
-    folds: dict[int, list[Term]] = {}
-    for term in sorted(terms, key=lambda term: term.fold):
-        folds.setdefault(term.fold, []).append(term)
+    folds = grouped((term.fold, term) for term in sorted(terms, key=lambda term: term.fold))
     each = [(own, own[0].sample.joint(own, clustered)) for own in folds.values()]
     # A fold that lacks a model would weigh the others differently.
     weights = [np.array([term.weight for term in own]) for own in folds.values()]
@@ -130,7 +130,7 @@ class _FoldsSample(Sample):
             terms += [Term(each.fold, each.seed, own[each], model, weight / seeds[each.fold]) for each in own]
         return over_folds(terms, clustered)
 
-    def confusion(self, model: str, threshold: Threshold) -> Confusion:
+    def confusion(self, model: str, threshold: Threshold) -> dict[str, Any]:
         return self._once(self._of[model]).confusion(model, threshold)
 
     def threshold_counts(self, model: str) -> ThresholdCounts | None:
@@ -145,11 +145,12 @@ class _FoldsSample(Sample):
         return max((bound for bound in bounds if bound is not None), default=None)
 
     def groups(self, column: str) -> Mapping[str, Sample]:
-        groups: dict[str, dict[TrainingEvidence, Sample]] = {}
-        for training, part in self._parts.items():
-            for group, sample in part.groups(column).items():
-                groups.setdefault(group, {})[training] = sample
-        return {group: _FoldsSample(groups[group], self._sources) for group in sorted(groups, key=natural_key)}
+        groups = grouped(
+            (name, (training, sample))
+            for training, part in self._parts.items()
+            for name, sample in part.groups(column).items()
+        )
+        return {name: _FoldsSample(dict(groups[name]), self._sources) for name in sorted(groups, key=natural_key)}
 
 
 class OutOfFold(Evidence):
@@ -188,12 +189,14 @@ class OutOfFold(Evidence):
 
     def withheld(self, split: str) -> Mapping[str, str]:
         """Return the sites that kept a `split` back, with their reasons and in how many folds."""
-        reasons: dict[str, dict[int, str]] = {}
-        for training in self._trainings:
-            for site, reason in training.withheld(split).items():
-                reasons.setdefault(site, {})[training.fold] = reason
-        folds, sites = len(first_seeds(self._trainings)), sorted(reasons, key=natural_key)
-        return {site: f"{notes(*reasons[site].values())} in {len(reasons[site])} of {folds} folds" for site in sites}
+        found = grouped(
+            (site, (each.fold, why)) for each in self._trainings for site, why in each.withheld(split).items()
+        )
+        reasons, folds = (
+            {site: dict(found[site]) for site in sorted(found, key=natural_key)},
+            len(first_seeds(self._trainings)),
+        )
+        return {site: f"{notes(*own.values())} in {len(own)} of {folds} folds" for site, own in reasons.items()}
 
     def threshold(self, model: str, rule: str | None = None, site: str | None = None) -> Threshold:
         """Return the `model`'s threshold in every fold, or none if a fold has none."""

@@ -117,12 +117,15 @@ class Evidence(Protocol):
         self, first: str, second: str, split: str = "test", clustered: bool = True
     ) -> dict[str, Estimate]:
         """Return the arm `first` minus `second` on a `split`, by site, where both were scored."""
-        found = {}
-        for site, sample in self.by_site(split):
-            one, other = (self.roles.model_at(arm, site) for arm in (first, second))
-            if one in sample.models and other in sample.models:
-                found[site] = sample.difference(one, other, clustered)
-        return found
+        pairs = (
+            (site, sample, self.roles.model_at(first, site), self.roles.model_at(second, site))
+            for site, sample in self.by_site(split)
+        )
+        return {
+            site: sample.difference(one, other, clustered)
+            for site, sample, one, other in pairs
+            if one in sample.models and other in sample.models
+        }
 
 
 class TrainingEvidence(Evidence):
@@ -142,12 +145,17 @@ class TrainingEvidence(Evidence):
         """Return the same evidence about finished models, which keep their `points` and are each other's peers."""
         given = copy.copy(self)
         given.frozen, given.roles = True, Roles(other=tuple(points), most_featured=len(points))
-        given._platts, given._given = {}, {}
-        for model, point in points.items():
-            fit = Platt(point.slope, point.intercept)
-            given._platts[model] = Platt(note="the model has no calibration") if fit.slope is None else fit
-            known = {} if point.threshold is None else {self.fold: point.threshold}
-            given._given[model] = Threshold(known, "" if known else "the model has no threshold")
+        given.parts = {one: part.with_operating_points(points) for one, part in self.parts.items()}
+        given._platts = {
+            model: Platt(own.slope, own.intercept, "the model has no calibration" if own.slope is None else "")
+            for model, own in points.items()
+        }
+        given._given = {
+            model: Threshold(note="the model has no threshold")
+            if own.threshold is None
+            else Threshold({self.fold: own.threshold})
+            for model, own in points.items()
+        }
         return given
 
     def folds_of(self, model: str) -> list[TrainingEvidence]:
@@ -183,10 +191,10 @@ class TrainingEvidence(Evidence):
         """`data` says in a word which cases were counted."""
         if counts is None:
             return Threshold(note=f"no {data} cases to choose a threshold on")
-        choice = counts.choose(rule, self.options.sensitivity)
-        if choice.threshold is None or choice.at_chance:
-            return Threshold(note=f"no threshold, since on the {data} cases {choice.problem}")
-        return Threshold({self.fold: choice.threshold})
+        threshold, problem = counts.choose(rule, self.options.sensitivity)
+        if threshold is None or problem:
+            return Threshold(note=f"no threshold, since on the {data} cases {problem}")
+        return Threshold({self.fold: threshold})
 
 
 def first_seeds(trainings: Sequence[TrainingEvidence]) -> list[TrainingEvidence]:

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from fedmolar_analysis.grouping import grouped
 from fedmolar_analysis.roles import LOCAL, home_of, natural_key
 from fedmolar_analysis.stats.calibration import Platt, Scale, logits_of, platt_scaling
 from fedmolar_analysis.stats.estimates import Estimate, Reason
 from fedmolar_analysis.stats.roc import Aucs, estimate_aucs, patients_by_class, placements, roc_curve
-from fedmolar_analysis.stats.thresholds import Confusion, ThresholdCounts
+from fedmolar_analysis.stats.thresholds import ThresholdCounts, confusion_of_calls
 from fedmolar_analysis.task import CLASS
 
 NOT_SCORED = "a model was not scored on all of these cases"
@@ -88,8 +89,8 @@ class Sample:
         """Return those of the `ranked` models, by patient if `clustered`. Only a `paired` use needs covariances."""
         raise NotImplementedError
 
-    def confusion(self, model: str, threshold: Threshold) -> Confusion:
-        """Count the calls of a `model` of `models`, at a `threshold` that the same evidence gave."""
+    def confusion(self, model: str, threshold: Threshold) -> dict[str, Any]:
+        """Return the counts and metrics of a `model` of `models`, at a `threshold` that the same evidence gave."""
         raise NotImplementedError
 
     def noise(self, threshold: Threshold) -> dict[str, float]:
@@ -132,10 +133,8 @@ class Sample:
 
         With no covariance between the samples, their standard errors add: no correlation gives a larger one.
         """
-        weights: dict[Sample, dict[str, float]] = {}
-        for term in terms:
-            weights.setdefault(term.sample, {})[term.model] = term.weight
-        parts = [sample.contrast(own, clustered) for sample, own in weights.items()]
+        weights = grouped((term.sample, (term.model, term.weight)) for term in terms)
+        parts = [sample.contrast(dict(own), clustered) for sample, own in weights.items()]
         values = [part.value for part in parts if part.value is not None]
         if len(parts) == 1 or len(values) < len(parts):
             return min(parts, key=lambda part: part.value is not None)
@@ -210,18 +209,13 @@ class CaseSample(Sample):
         joined = CaseSample(table, {model: np.concatenate([part.scores[model] for part in parts]) for model in models})
         return joined.only(~joined.ids.duplicated())
 
-    def each_case(self, by_fold: Mapping[int, float]) -> np.ndarray:
-        """Return, for each case, the value that `by_fold` has for its fold."""
-        folds, places = np.unique(self.table["fold"].to_numpy(), return_inverse=True)
-        return np.array([by_fold[fold] for fold in folds], float)[places]
-
     def called(self, model: str, threshold: Threshold) -> np.ndarray:
         """Say of each case whether the `model` calls it positive, at its own fold's `threshold`."""
-        return self.scores[model] >= self.each_case(threshold.by_fold)
+        return self.scores[model] >= pd.Series(threshold.by_fold, dtype=float).loc[self.table["fold"]].to_numpy()
 
-    def confusion(self, model: str, threshold: Threshold) -> Confusion:
+    def confusion(self, model: str, threshold: Threshold) -> dict[str, Any]:
         """Count each case at its own fold's `threshold`."""
-        return Confusion.at(self.labels, self.scores[model], self.each_case(threshold.by_fold))
+        return confusion_of_calls(self.labels, self.called(model, threshold))
 
     def aucs(self, clustered: bool, paired: bool) -> Aucs:
         """Compute the covariance of all models once, `clustered` or not, whether or not it is for a `paired` use."""
@@ -260,9 +254,7 @@ class CaseSample(Sample):
         if all(term.sample is self and term.model in self.models for term in terms):
             return super().joint(terms, clustered)
         columns = [term.sample._by_case(term.model) for term in terms if isinstance(term.sample, CaseSample)]
-        sides: dict[bool, list[pd.Index]] = {}
-        for term, column in zip(terms, columns, strict=True):
-            sides.setdefault(term.weight > 0, []).append(column.index)
+        sides = grouped((term.weight > 0, column.index) for term, column in zip(terms, columns, strict=True))
         ids, *others = (reduce(pd.Index.intersection, seeds) for seeds in sides.values())
         if any(len(ids.symmetric_difference(other)) for other in others):
             return Estimate.missing(Reason.UNPAIRED)

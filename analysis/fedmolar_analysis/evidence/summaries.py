@@ -10,7 +10,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from fedmolar_analysis.errors import InputError
 from fedmolar_analysis.evidence.endpoints import over_endpoints
-from fedmolar_analysis.evidence.histograms import Pool, poolable
+from fedmolar_analysis.evidence.histograms import Pool, add_up, poolable
 from fedmolar_analysis.evidence.messages import CANDIDATES, Key, PlacementSums, SiteHistograms, SiteSummaries, Summary
 from fedmolar_analysis.evidence.protocol import HELD_OUT, TrainingEvidence
 from fedmolar_analysis.evidence.samples import Sample, Threshold
@@ -18,7 +18,7 @@ from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.roles import DEFAULT, POOLED, Roles, natural_key, training_order
 from fedmolar_analysis.stats.estimates import Estimate
 from fedmolar_analysis.stats.roc import Aucs
-from fedmolar_analysis.stats.thresholds import Confusion, ThresholdCounts
+from fedmolar_analysis.stats.thresholds import ThresholdCounts, confusion_of
 from fedmolar_analysis.task import TWO_CLASSES, Task
 
 _METHOD = (
@@ -88,10 +88,10 @@ class _SentSample(Sample):
     def joined(self, others: Sequence[_SentSample]) -> _SentSample:
         return _SentSample([part for sample in (self, *others) for part in sample._parts])
 
-    def confusion(self, model: str, threshold: Threshold) -> Confusion:
+    def confusion(self, model: str, threshold: Threshold) -> dict[str, Any]:
         calls = [part.summary.calls_at(model, threshold.by_fold[part.summary.fold]) for part in self._parts]
         true, false = map(sum, zip(*calls, strict=True))
-        return Confusion(true, false, self.cases - self.positives - false, self.positives - true)
+        return confusion_of(true, false, self.positives, self.cases - self.positives)
 
     def threshold_counts(self, model: str) -> ThresholdCounts | None:
         by_site: dict[str, np.ndarray] = {}
@@ -223,8 +223,8 @@ def read_summaries(
 
     def read(test: Key) -> TrainingEvidence:
         answered = {site: own[test] for site, own in sums.items() if test in own}
-        pool = Pool.of(histograms[test], answered) if test in histograms else None
-        return _Summaries(test, sent, pool, kinds or {}, options)
+        both_classes = test in histograms and add_up(histograms[test].values()).class_sizes.all()
+        return _Summaries(test, sent, Pool(histograms[test], answered) if both_classes else None, kinds or {}, options)
 
     places = range(len(task.endpoints))
     return over_endpoints(task, [[read(Key(*key, "test", place)) for key in trainings] for place in places])

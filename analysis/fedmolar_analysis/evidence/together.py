@@ -15,6 +15,7 @@ import pandas as pd
 
 from fedmolar_analysis.evidence.histograms import CLASSES
 from fedmolar_analysis.evidence.messages import CANDIDATES, Key
+from fedmolar_analysis.grouping import grouped
 from fedmolar_analysis.stats.roc import counts_at, patients_by_class, placements
 from fedmolar_analysis.task import Task
 
@@ -24,10 +25,10 @@ _COUNTS = 6  # The cases, patients and retested cases of each class.
 
 def layout_of(models: Iterable[Mapping[str, Any]], task: Task) -> Layout:
     """Return the held-out groups of a `task`'s `models`, each given by its model, variant, fold and seed."""
-    layout: dict[Key, list[str]] = {}
-    for one, split, endpoint in product(models, ("validation", "test"), range(len(task.endpoints))):
-        layout.setdefault(Key(one["variant"], one["fold"], one["seed"], split, endpoint), []).append(one["model"])
-    return layout
+    groups = product(models, ("validation", "test"), range(len(task.endpoints)))
+    return grouped(
+        (Key(one["variant"], one["fold"], one["seed"], split, place), one["model"]) for one, split, place in groups
+    )
 
 
 def sums_of(predictions: Sequence[pd.DataFrame], layout: Layout) -> np.ndarray:

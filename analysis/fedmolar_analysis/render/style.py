@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import wraps
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 import matplotlib
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -66,29 +64,19 @@ _RC: dict[Any, Any] = {
     "figure.facecolor": "white",
     "pdf.fonttype": 42,  # Journals refuse Type 3 fonts.
 }
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
+_Item = TypeVar("_Item")
 
 
-def styled(draw: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Return `draw` running under the report's style, in which text is never parsed as mathematics."""
-
-    @wraps(draw)
-    def in_style(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
-        with matplotlib.rc_context(_RC):
-            return draw(*args, **kwargs)
-
-    return in_style
+# Runs a function that draws under the report's style, in which text is never parsed as mathematics.
+styled = matplotlib.rc_context(_RC)
 
 
 def new_figure(height: float, width: float = PAGE_WIDTH, constrained: bool = True) -> Figure:
     """Return a figure of this `height` and `width` in inches. A `constrained` one is laid out when it is saved."""
-    figure = Figure(figsize=(width, height), layout="constrained" if constrained else None)
-    FigureCanvasAgg(figure)
-    return figure
+    return Figure(figsize=(width, height), layout="constrained" if constrained else None)
 
 
-def pages(items: Sequence[_Result], size: int) -> list[tuple[str, Sequence[_Result]]]:
+def pages(items: Sequence[_Item], size: int) -> list[tuple[str, Sequence[_Item]]]:
     """Return `items` in parts of `size` that each fit a printed page, with the suffix of each part's file name."""
     parts = [items[start : start + size] for start in range(0, len(items), size)]
     return [(f"-{place + 1}" if place else "", part) for place, part in enumerate(parts)]

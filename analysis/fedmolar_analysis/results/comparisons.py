@@ -12,9 +12,27 @@ from fedmolar_analysis.roles import LOCAL, POOLED, Roles, home_of
 from fedmolar_analysis.stats.estimates import ALPHA, Estimate
 from fedmolar_analysis.stats.wilcoxon import shapiro_wilk, signed_rank
 
-_NAMING = ("first", "second", *KEY, "split", "site", "test")
-_TESTING = ("difference", "low", "high", "statistic", "p", "alpha", "significant", "family")
-COLUMNS = (*_NAMING, *_TESTING, "sites", "shapiro_w", "shapiro_p", "hopeless", "note")
+COLUMNS = (
+    "first",
+    "second",
+    *KEY,
+    "split",
+    "site",
+    "test",
+    "difference",
+    "low",
+    "high",
+    "statistic",
+    "p",
+    "alpha",
+    "significant",
+    "family",
+    "sites",
+    "shapiro_w",
+    "shapiro_p",
+    "hopeless",
+    "note",
+)
 _PRIMARY, _ACROSS_SITES, OTHER_PAIRS, WITHIN_SITE = "primary", "arms across sites", "other pairs", "within_site"
 _HOPELESS = "too few sites for any result to be significant"
 
@@ -86,7 +104,7 @@ def _wilcoxon_rows(evidence: Evidence) -> Iterator[Row]:
         for pair, family in families.items():
             by_site = evidence.site_differences(*pair, split, clustered=False)
             differences = [each.value for each in by_site.values() if each.value is not None]
-            test, normality = signed_rank(differences), shapiro_wilk(differences)
+            test, (shapiro_w, shapiro_p, untested) = signed_rank(differences), shapiro_wilk(differences)
             row = _row(pair, POOLED, "wilcoxon", Estimate(test.estimate), family, sizes[family])
             hopeless = test.smallest_p is not None and test.smallest_p >= row["alpha"]
             why = f"with {test.n} where the arms differ, p can be no less than {test.smallest_p or 1:.3g}"
@@ -97,8 +115,8 @@ def _wilcoxon_rows(evidence: Evidence) -> Iterator[Row]:
                 "statistic": test.statistic,
                 "p": test.p,
                 "sites": len(differences),
-                "shapiro_w": normality.statistic,
-                "shapiro_p": normality.p,
+                "shapiro_w": shapiro_w,
+                "shapiro_p": shapiro_p,
                 "hopeless": hopeless,
-                "note": (*([_HOPELESS, why] if hopeless else []), test.note, normality.note),
+                "note": (*([_HOPELESS, why] if hopeless else []), test.note, untested),
             }

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean, stdev
-from typing import NamedTuple
 
 from fedmolar_analysis.evidence.out_of_fold import over_folds, share_cases
 from fedmolar_analysis.evidence.protocol import over_sites
-from fedmolar_analysis.evidence.samples import NEEDS_CASES, Term, join
+from fedmolar_analysis.evidence.samples import NEEDS_CASES, join
+from fedmolar_analysis.grouping import grouped
 from fedmolar_analysis.results.ranking import Entry, from_centralized
 from fedmolar_analysis.results.rows import Row, difference_cells, estimate_cells
 from fedmolar_analysis.roles import DEFAULT, FEDERATED_KINDS, POOLED, natural_key
@@ -57,11 +57,8 @@ def _pooled_out_of_fold(entry: Entry) -> Estimate:
     """One AUC over every fold's cases together. It also suffers when the folds' models score on different scales."""
     if not entry.pools:
         return Estimate.missing(f"pooling folds {NEEDS_CASES}")
-    columns: dict[tuple[int, str], list[Term]] = {}
-    for term in entry.terms():
-        columns.setdefault((term.seed, term.model), []).append(term)
     joined = []
-    for folds in columns.values():
+    for folds in grouped(((term.seed, term.model), term) for term in entry.terms()).values():
         if share_cases(samples := [term.sample for term in folds]):
             return Estimate.missing("some cases are in more than one fold, so there is no pooled AUC")
         if len(folds) < entry.folds:
@@ -96,46 +93,31 @@ def _values(estimates: Iterable[Estimate]) -> list[float]:
     return [estimate.value for estimate in estimates if estimate.value is not None]
 
 
-class LeftOut(NamedTuple):
-    """An arm's result at a site that never trained. `difference` is from the centralized model that lacked it too."""
-
-    cases: int
-    auc: Estimate
-    difference: Estimate = Estimate(None)
-
-
-LeftOutResults = dict[tuple[str, str], dict[str, LeftOut]]
-
-
-def left_out_results(entries: Sequence[Entry]) -> LeftOutResults:
-    """Return the `entries`' results by variant and arm, then by the site left out. The last, `all`, is their mean."""
-    results: LeftOutResults = {}
-    for entry in sorted(entries, key=lambda each: (each.variant, each.arm, natural_key(str(each.left_out)))):
-        if (site := entry.left_out) is not None:
-            found = LeftOut(0, Estimate.missing("this arm scored no case at the site"))
-            if entry.terms(site):
-                found = LeftOut(entry.cases(site), entry.auc(site), from_centralized(entry, entries, site)[1])
-            results.setdefault((entry.variant, entry.arm), {})[site] = found
-    for by_site in results.values():
-        cases, aucs, differences = zip(*by_site.values(), strict=True)
-        difference = mean_over_sites(differences) if _values(differences) else Estimate(None)
-        by_site[POOLED] = LeftOut(sum(cases), mean_over_sites(aucs), difference)
-    return results
-
-
-def left_out_rows(results: LeftOutResults) -> Iterator[Row]:
-    """Yield a row for each variant, arm and site of the `results`."""
-    for (variant, arm), by_site in results.items():
-        for site, (cases, auc, difference) in by_site.items():
+def left_out_rows(entries: Sequence[Entry]) -> Iterator[Row]:
+    """Yield the `entries`' results by variant and arm, then by the site left out. The last, `all`, is their mean."""
+    ordered = sorted(entries, key=lambda each: (each.variant, each.arm, natural_key(str(each.left_out))))
+    for (variant, arm), own in grouped(((each.variant, each.arm), each) for each in ordered if each.left_out).items():
+        results = {each.left_out: _where_left_out(each, entries) for each in own}
+        cases, aucs, differences = zip(*results.values(), strict=True)
+        mean_difference = mean_over_sites(differences) if _values(differences) else Estimate(None)
+        results[POOLED] = sum(cases), mean_over_sites(aucs), mean_difference
+        for site, (size, auc, difference) in results.items():
             yield {
                 "variant": variant,
                 "arm": arm,
                 "site": site,
-                "n": cases,
+                "n": size,
                 **estimate_cells("auc", auc),
                 **difference_cells(difference),
                 "note": (*auc.remarks, *difference.remarks),
             }
+
+
+def _where_left_out(entry: Entry, entries: Sequence[Entry]) -> tuple[int, Estimate, Estimate]:
+    """The cases and the AUC at that site, and the difference from the centralized model that lacked it too."""
+    if not entry.terms(site := str(entry.left_out)):
+        return 0, Estimate.missing("this arm scored no case at the site"), Estimate(None)
+    return entry.cases(site), entry.auc(site), from_centralized(entry, entries, site)[1]
 
 
 def privacy_rows(ranked: Sequence[Entry], filters: Mapping[str, str]) -> Iterator[Row]:
@@ -148,9 +130,10 @@ def privacy_rows(ranked: Sequence[Entry], filters: Mapping[str, str]) -> Iterato
         if entry.variant in filtered and entry.kind in FEDERATED_KINDS:
             plain = [other for other in ranked if other.arm == entry.arm and other.variant not in filtered]
             reference = min(plain, key=lambda other: other.variant != DEFAULT, default=None)
-            auc, difference = entry.auc(), Estimate.missing("no variant ran this arm without a filter")
-            if reference is not None:
-                difference = entry.minus(reference)
+            auc = entry.auc()
+            difference = (
+                entry.minus(reference) if reference else Estimate.missing("no variant ran this arm without a filter")
+            )
             yield {
                 "variant": entry.variant,
                 "arm": entry.arm,

@@ -10,6 +10,7 @@ import pandas as pd
 
 from fedmolar_analysis.evidence.out_of_fold import OutOfFold
 from fedmolar_analysis.evidence.protocol import Evidence, TrainingEvidence
+from fedmolar_analysis.grouping import grouped
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.results.comparisons import comparison_rows
 from fedmolar_analysis.results.hypotheses import Hypotheses, judge
@@ -17,7 +18,6 @@ from fedmolar_analysis.results.metrics import metric_rows
 from fedmolar_analysis.results.ranking import Entry, counterpart, rank_entries
 from fedmolar_analysis.results.rows import Row, to_frame
 from fedmolar_analysis.roles import FEDERATED_KINDS, LOCAL, Roles, home_of
-from fedmolar_analysis.stats.estimates import Reason
 from fedmolar_analysis.task import Endpoint, Task
 
 
@@ -44,14 +44,6 @@ class Result:
         """Return the rows that have these `values`, and that `keep` accepts with their evidence."""
         kept = {
             evidence: [row for row in own if values.items() <= row.items() and (keep is None or keep(row, evidence))]
-            for evidence, own in self.rows.items()
-        }
-        return Result(kept, self.subject)
-
-    def without(self, reason: Reason) -> Result:
-        """Return the same rows, with that `reason` left out of their notes."""
-        kept = {
-            evidence: [row | {"note": tuple(part for part in row["note"] if part is not reason)} for row in own]
             for evidence, own in self.rows.items()
         }
         return Result(kept, self.subject)
@@ -121,11 +113,12 @@ class Findings:
         """The one training, or else the best-ranked variant over all its folds and seeds."""
         if not self.lineup:
             return self.trainings[0]
-        sources: dict[str, list[TrainingEvidence]] = {}
-        for entry in self.lineup:
-            for training in entry.trainings:
-                for model in training.roles.local.values() if entry.arm == LOCAL else [entry.arm]:
-                    sources.setdefault(model, []).append(training)
+        sources = grouped(
+            (model, training)
+            for entry in self.lineup
+            for training in entry.trainings
+            for model in (training.roles.local.values() if entry.arm == LOCAL else [entry.arm])
+        )
         kinds = {entry.arm: entry.kind for entry in self.lineup}
         roles = Roles.of(sources, {model: kinds[model] for model in sources if home_of(model) is None})
         return OutOfFold(roles, sources)

@@ -19,11 +19,16 @@ from fedmolar_analysis.stats.estimates import Estimate, Reason
 from fedmolar_analysis.stats.roc import estimate_aucs
 from fedmolar_analysis.stats.thresholds import RULES
 
-_NAMING = ("model", *KEY, "split", "site")
-_RANKING = ("n", "positives", "auc", "auc_low", "auc_high")
 COLUMNS = (
-    *_NAMING,
-    *_RANKING,
+    "model",
+    *KEY,
+    "split",
+    "site",
+    "n",
+    "positives",
+    "auc",
+    "auc_low",
+    "auc_high",
     *AT_THRESHOLD,
     "brier",
     "ece",
@@ -89,12 +94,15 @@ def rule_rows(evidence: Evidence) -> Iterator[Row]:
             half = 0.0 if evidence.scale == "logit" else 0.5
             thresholds[FIXED_RULE] = Threshold(dict.fromkeys(evidence.platt(model), half))
         for rule, threshold in thresholds.items():
-            cells = performance_cells(evidence, sample, model, threshold)
-            row = {"model": model, **evidence.key, "rule": rule}
-            row |= {name: value for name, value in cells.items() if not name.startswith("auc")}
-            row |= dict.fromkeys(["worst_site_j", "avoided_per_100", "missed_per_100"])
+            row = {
+                "model": model,
+                **evidence.key,
+                "rule": rule,
+                **performance_cells(evidence, sample, model, threshold, with_auc=False),
+                **dict.fromkeys(["worst_site_j", "avoided_per_100", "missed_per_100"]),
+            }
             if row["tp"] is not None:
-                js = (own.confusion(model, threshold).metrics()["youden_j"] for _, own in evidence.by_site("test"))
+                js = (own.confusion(model, threshold)["youden_j"] for _, own in evidence.by_site("test"))
                 row["worst_site_j"] = min((j for j in js if j is not None), default=None)
                 row["avoided_per_100"] = 100 * (row["tn"] + row["fn"]) / sample.cases
                 row["missed_per_100"] = 100 * row["fn"] / sample.cases
@@ -160,20 +168,21 @@ def performance_of(evidence: Evidence, model: str, site: str = POOLED) -> Perfor
         for name in ("sensitivity", "specificity")
     }
     if len(by_site) == 1:  # One site's summary has its AUC, even where nothing can be pooled.
-        found["auc"] = _measure(*by_site.values())
+        found["auc"] = measure_of(*by_site.values())
     else:
-        found["within_site_auc"] = _measure(over_sites(by_site))
+        found["within_site_auc"] = measure_of(over_sites(by_site))
         if sample.ranked_cases == sample.cases:
-            found["auc"] = _measure(sample.auc(model))
+            found["auc"] = measure_of(sample.auc(model))
     if cases := sample.per_case:
         calibration = assess_calibration(cases.labels, after_platt(evidence, cases, model), cases.patients)
         found["brier"] = Measure(value=calibration.brier)
-        found["calibration_slope"] = _measure(calibration.slope)
-        found["calibration_intercept"] = _measure(calibration.intercept)
+        found["calibration_slope"] = measure_of(calibration.slope)
+        found["calibration_intercept"] = measure_of(calibration.intercept)
     return Performance(
         cases=sample.cases, positives=cells["positives"], sites=len(by_site), roc=roc_counts(sample, model), **found
     )
 
 
-def _measure(estimate: Estimate) -> Measure:
+def measure_of(estimate: Estimate) -> Measure:
+    """Return what a file stores of an `estimate`."""
     return Measure(value=estimate.value, low=estimate.low, high=estimate.high)

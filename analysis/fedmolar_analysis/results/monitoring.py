@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 from scipy.stats import median_abs_deviation
 
+from fedmolar_analysis.grouping import grouped
 from fedmolar_analysis.roles import natural_key
 
 TRAINING = ["model", "variant", "fold", "seed"]
@@ -19,22 +18,10 @@ SIGNALS = ["train_loss", "first_epoch_loss", *VALIDATION, *UPDATE]
 MIN_SITES = 4
 _OUTLYING = 3.5  # Robust standard deviations: Iglewicz and Hoaglin's cut-off.
 _REVERSED_AUC, _WORKING_AUC = 0.35, 0.6
-
-
-class Deviation(NamedTuple):
-    """A signal in which a site stands apart: its own value, and the median of the other sites."""
-
-    signal: str
-    own: float
-    others: float
-
-
-@dataclass(frozen=True)
-class Flag:
-    """A site that stands apart, and in what."""
-
-    site: str
-    deviations: list[Deviation]
+# The signals that can flag a site, and how many sites each needs.
+_CHECKED = {"validation_auc": 2} | dict.fromkeys(
+    ["cosine_to_others", "first_epoch_loss", "input_shift", "update_norm"], MIN_SITES
+)
 
 
 def round_signals(history: pd.DataFrame | None, updates: pd.DataFrame | None) -> pd.DataFrame:
@@ -49,9 +36,11 @@ def round_signals(history: pd.DataFrame | None, updates: pd.DataFrame | None) ->
     table = updates
     if history is not None and not history.empty:
         federated = history.merge(updates[TRAINING].drop_duplicates()).sort_values("epoch")
-        rounds = federated.groupby(keys)
-        curves = rounds[VALIDATION].last()
-        curves = curves.assign(train_loss=rounds["train_loss"].mean(), first_epoch_loss=rounds["train_loss"].first())
+        curves = federated.groupby(keys).agg(
+            train_loss=("train_loss", "mean"),
+            first_epoch_loss=("train_loss", "first"),
+            **{name: (name, "last") for name in VALIDATION},
+        )
         table = updates.merge(curves.reset_index(), how="outer", on=keys)
     table = table.reindex(columns=columns)
     numbers = table[["weight", *SIGNALS]].astype(float)
@@ -74,18 +63,18 @@ def absences(signals: pd.DataFrame) -> pd.DataFrame:
     return signals.loc[signals["status"].isin(["missing", "rejected"]), [*TRAINING, "site", "round", "status", "note"]]
 
 
-def flag_sites(signals: pd.DataFrame) -> list[Flag]:
+def flag_sites(signals: pd.DataFrame) -> dict[str, list[tuple[str, float, float]]]:
     """Return the sites that stand apart in the `signals` of `round_signals`.
+
+    Each has the signals in which it does, with its own value and the median of the other sites.
 
     With several federated arms, folds or seeds, a site is judged by its median over them, so that a large study
     raises no more false alarms than a small one.
     """
     scores = pd.DataFrame(_scores(signals), columns=["site", "signal", "severity", "own", "others"]).dropna()
-    found: dict[str, list[Deviation]] = {}
-    for (site, signal), typical in scores.groupby(["site", "signal"], sort=False).median().iterrows():
-        if typical["severity"] > 1:
-            found.setdefault(site, []).append(Deviation(signal, typical["own"], typical["others"]))
-    return [Flag(site, found[site]) for site in sorted(found, key=natural_key)]
+    apart = scores.groupby(["site", "signal"], sort=False).median().query("severity > 1")
+    found = grouped((site, (signal, row["own"], row["others"])) for (site, signal), row in apart.iterrows())
+    return {site: found[site] for site in sorted(found, key=natural_key)}
 
 
 def _scores(signals: pd.DataFrame) -> Iterator[tuple[str, str, float, float, float]]:
@@ -93,11 +82,11 @@ def _scores(signals: pd.DataFrame) -> Iterator[tuple[str, str, float, float, flo
         # The later half of the rounds, when there is a shared model to disagree with.
         late = training[training["round"] > training["round"].max() // 2]
         means = late.groupby("site")[["weight", *SIGNALS]].mean()
-        for signal, (severity, least_sites) in _CHECKS.items():
+        for signal, least_sites in _CHECKED.items():
             known = means.dropna(subset=signal)
             for site, own in known.iterrows() if len(known) >= least_sites else ():
                 others = known.drop(index=site)
-                yield site, signal, severity(own, others), own[signal], others[signal].median()
+                yield site, signal, _severity(signal, own, others), own[signal], others[signal].median()
 
 
 def robust_distance(own: float, others: pd.Series, least_gap: float) -> float:
@@ -106,39 +95,19 @@ def robust_distance(own: float, others: pd.Series, least_gap: float) -> float:
     return float((own - others.median()) / max(usual, least_gap))
 
 
-def _reversed_ranking(own: pd.Series, others: pd.DataFrame) -> float:
-    works_elsewhere = others["validation_auc"].median() >= _WORKING_AUC
-    return (0.5 - own["validation_auc"]) / (0.5 - _REVERSED_AUC) if works_elsewhere else np.nan
-
-
-def _contrary_updates(own: pd.Series, others: pd.DataFrame) -> float:
-    usual = others["cosine_to_others"]
-    return robust_distance(-own["cosine_to_others"], -usual, max(abs(usual.median()) / 2, 0.02))
-
-
-def _poor_fit(own: pd.Series, others: pd.DataFrame) -> float:
-    usual = others["first_epoch_loss"]
-    return robust_distance(own["first_epoch_loss"], usual, max(usual.median() / 4, 0.1))
-
-
-def _large_updates(own: pd.Series, others: pd.DataFrame) -> float:
-    """The norm grows at most in proportion to a site's cases, so it must stand out both as it is and for each case."""
+def _severity(signal: str, own: pd.Series, others: pd.DataFrame) -> float:
+    """How far a site is towards a flag, which it gets above 1, given its `own` signals and those of the `others`."""
+    value, usual = own[signal], others[signal]
+    match signal:
+        case "validation_auc":  # A model that works elsewhere ranks this site's cases in reverse.
+            return (0.5 - value) / (0.5 - _REVERSED_AUC) if usual.median() >= _WORKING_AUC else np.nan
+        case "cosine_to_others":  # Its updates run against the others'.
+            return robust_distance(-value, -usual, max(abs(usual.median()) / 2, 0.02))
+        case "first_epoch_loss":  # The shared model fits its data poorly.
+            return robust_distance(value, usual, max(usual.median() / 4, 0.1))
+        case "input_shift":  # Its images are of another kind.
+            return robust_distance(value, usual, max(2 * usual.median(), 0.25))
+    # An update's norm grows at most in proportion to a site's cases, so it must stand out as it is and for each case.
     with np.errstate(all="ignore"):
-        per_weight = [np.log(rows["update_norm"] / rows["weight"]) for rows in (own, others)]
-        plain = [np.log(rows["update_norm"]) for rows in (own, others)]
-        return float(np.min([robust_distance(mine, theirs, np.log(3)) for mine, theirs in (per_weight, plain)]))
-
-
-def _other_images(own: pd.Series, others: pd.DataFrame) -> float:
-    usual = others["input_shift"]
-    return robust_distance(own["input_shift"], usual, max(2 * usual.median(), 0.25))
-
-
-# By signal: how far a site is towards a flag, given its signals and the others', and the sites that this needs.
-_CHECKS: dict[str, tuple[Callable[[pd.Series, pd.DataFrame], float], int]] = {
-    "validation_auc": (_reversed_ranking, 2),
-    "cosine_to_others": (_contrary_updates, MIN_SITES),
-    "first_epoch_loss": (_poor_fit, MIN_SITES),
-    "input_shift": (_other_images, MIN_SITES),
-    "update_norm": (_large_updates, MIN_SITES),
-}
+        norms = [(value / own["weight"], usual / others["weight"]), (value, usual)]
+        return float(np.min([robust_distance(np.log(mine), np.log(theirs), np.log(3)) for mine, theirs in norms]))

@@ -14,15 +14,37 @@ import pandas as pd
 from fedmolar_analysis.evidence.out_of_fold import over_folds
 from fedmolar_analysis.evidence.protocol import TrainingEvidence, first_seeds, over_sites
 from fedmolar_analysis.evidence.samples import Term, join
+from fedmolar_analysis.grouping import grouped
 from fedmolar_analysis.results.metrics import worst_site_cells
 from fedmolar_analysis.results.rows import Row, difference_cells, estimate_cells, to_frame
 from fedmolar_analysis.roles import DEFAULT, LOCAL, POOLED, home_of, natural_key, split_variant
 from fedmolar_analysis.stats.estimates import ALPHA, Estimate, Reason
 
-_NAMING = ("rank", "variant", "arm", "kind", "personalised", "folds", "seeds")
-_AUCS = ("validation_auc", "auc", "auc_low", "auc_high")
-_TESTING = ("centralized_variant", "difference", "low", "high", "p", "p_holm", "significant")
-_COLUMNS = (*_NAMING, *_AUCS, *_TESTING, "worst_site", "worst_site_auc", "megabytes", "seconds", "note")
+_COLUMNS = (
+    "rank",
+    "variant",
+    "arm",
+    "kind",
+    "personalised",
+    "folds",
+    "seeds",
+    "validation_auc",
+    "auc",
+    "auc_low",
+    "auc_high",
+    "centralized_variant",
+    "difference",
+    "low",
+    "high",
+    "p",
+    "p_holm",
+    "significant",
+    "worst_site",
+    "worst_site_auc",
+    "megabytes",
+    "seconds",
+    "note",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,12 +153,9 @@ class Entry:
 
 def rank_entries(trainings: Iterable[TrainingEvidence], origins: Mapping[str, tuple[str, str | None]]) -> list[Entry]:
     """Return the entries of `trainings` in order of validation AUC, best first. `origins` are as in `Findings`."""
-    grouped: dict[tuple[str, str], list[TrainingEvidence]] = {}
-    for training in trainings:
-        for arm in training.roles.arms:
-            grouped.setdefault((training.variant, arm), []).append(training)
+    by_arm = grouped(((training.variant, arm), training) for training in trainings for arm in training.roles.arms)
     entries = [
-        Entry(*origins.get(variant) or split_variant(variant), arm, own) for (variant, arm), own in grouped.items()
+        Entry(*origins.get(variant) or split_variant(variant), arm, own) for (variant, arm), own in by_arm.items()
     ]
     # The sort is stable, so equal or missing validation AUCs keep an order that owes nothing to test data.
     return sorted(entries, key=lambda entry: (entry.validation.value is None, -round(entry.validation.value or 0, 12)))

@@ -11,15 +11,16 @@ import pandas as pd
 
 from fedmolar_analysis.evidence.protocol import Evidence
 from fedmolar_analysis.evidence.samples import Sample, Threshold
+from fedmolar_analysis.results.records import Measure
 from fedmolar_analysis.stats.estimates import Estimate, notes
-from fedmolar_analysis.stats.thresholds import Confusion, proportion_interval, wilson_interval
+from fedmolar_analysis.stats.thresholds import confusion_of, proportion_interval, wilson_interval
 
 Row = dict[str, Any]
 _COUNTS = ("n", "positives", "tp", "fp", "tn", "fn", "sites", "cases_needed")
 AT_THRESHOLD = (
     "threshold",
     "threshold_probability",
-    *Confusion(0, 0, 0, 0).metrics(),
+    *confusion_of(0, 0, 0, 0),
     *(f"{name}{end}" for name in ("sensitivity", "specificity") for end in ("_low", "_high")),
     *(f"{name}{end}" for name in ("ppv", "npv") for end in ("", "_low", "_high")),
     "threshold_calibrated",
@@ -43,9 +44,9 @@ def to_frame(rows: Iterable[Row]) -> pd.DataFrame:
     return frame.astype({name: "Int64" for name in _COUNTS if name in frame})
 
 
-def estimate_cells(name: str, estimate: Estimate) -> Row:
+def estimate_cells(name: str, estimate: Estimate | Measure) -> Row:
     """Return an `estimate` as the cells `name`, `name`_low and `name`_high."""
-    return dict(zip((name, f"{name}_low", f"{name}_high"), (estimate.value, *estimate.interval()), strict=True))
+    return {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
 
 
 def difference_cells(difference: Estimate) -> Row:
@@ -53,7 +54,9 @@ def difference_cells(difference: Estimate) -> Row:
     return {"difference": difference.value, "low": difference.low, "high": difference.high}
 
 
-def performance_cells(evidence: Evidence, sample: Sample, model: str, threshold: Threshold, remark: str = "") -> Row:
+def performance_cells(
+    evidence: Evidence, sample: Sample, model: str, threshold: Threshold, remark: str = "", with_auc: bool = True
+) -> Row:
     """Return the counts of cases, the AUC by patient, and the cells `AT_THRESHOLD`, which are empty without one.
 
     Args:
@@ -62,13 +65,14 @@ def performance_cells(evidence: Evidence, sample: Sample, model: str, threshold:
         model: One of the sample's `models`.
         threshold: At which to count.
         remark: For the note, if there is a threshold.
+        with_auc: False for a table of thresholds, down which the AUC would only repeat.
     """
     auc = sample.auc(model)
-    cells = {"n": sample.cases, "positives": sample.positives if sample.binary else None, **estimate_cells("auc", auc)}
-    cells |= dict.fromkeys(AT_THRESHOLD)
+    cells = {"n": sample.cases, "positives": sample.positives if sample.binary else None}
+    cells |= (estimate_cells("auc", auc) if with_auc else {}) | dict.fromkeys(AT_THRESHOLD)
     if not threshold.by_fold or sample.counted_twice:
         return cells | {"note": (*auc.remarks, *sample.reasons, (threshold.note or _TWICE) * sample.binary)}
-    cells |= {"threshold": threshold.value, **sample.confusion(model, threshold).metrics()}
+    cells |= {"threshold": threshold.value, **sample.confusion(model, threshold)}
     cells |= {} if evidence.scale == "rank" else _calibrated_cells(evidence, model, threshold)
     proportions, reasons = _proportion_cells(sample, model, threshold, cells)
     return cells | proportions | {"note": (*auc.remarks, *sample.reasons, remark, *reasons)}
@@ -88,13 +92,12 @@ def _proportion_cells(sample: Sample, model: str, threshold: Threshold, counts: 
         if not (size := counts[right] + counts[wrong]):
             reasons.append(undefined)
             continue
-        share, limits = counts[right] / size, (f"{name}_low", f"{name}_high")
-        cells[name] = share
+        share, noise = counts[right] / size, sample.noise(threshold)
         if cases and cases.patients is not None:
             kinds = np.array(["tn", "fp", "fn", "tp"])[2 * cases.labels + cases.called(model, threshold)]
             rows = (kinds == right) | (kinds == wrong)
-            cells.update(zip(limits, proportion_interval(kinds[rows] == right, cases.patients[rows]), strict=True))
+            limits = proportion_interval(kinds[rows] == right, cases.patients[rows])
         else:
-            noise, size = sample.noise(threshold), size * (sample.independent_share or 1)
-            cells.update(zip(limits, wilson_interval(share, size, (noise[right], noise[wrong])), strict=True))
+            limits = wilson_interval(share, size * (sample.independent_share or 1), (noise[right], noise[wrong]))
+        cells |= estimate_cells(name, Estimate(share, limits=limits))
     return cells, reasons

@@ -53,9 +53,9 @@ def triage_rows(evidence: Evidence) -> Iterator[Row]:
         model for model in evidence.roles.shared if model in sample.models and sample.binary and not sample.noisy
     ):
         for target in _TARGETS:
-            cells = performance_cells(evidence, sample, model, threshold := _threshold(evidence, model, target))
+            threshold = _threshold(evidence, model, target)
             row = {"model": model, **evidence.key, "target": target}
-            row |= {name: value for name, value in cells.items() if not name.startswith("auc")}
+            row |= performance_cells(evidence, sample, model, threshold, with_auc=False)
             if row["tp"] is not None:
                 row["cases_cleared_per_100"] = 100 * (row["tn"] + row["fn"]) / sample.cases
                 row |= _patient_cells(cases, cases.called(model, threshold)) if (cases := sample.per_case) else {}

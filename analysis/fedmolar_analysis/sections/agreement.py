@@ -9,8 +9,8 @@ import pandas as pd
 
 from fedmolar_analysis.plots.matrix import matrix_figure
 from fedmolar_analysis.render.document import Block, Figure, Paragraph, ReportTable, Section
-from fedmolar_analysis.render.wording import count, listing, number, with_interval
-from fedmolar_analysis.stats.kappa import pairwise_kappas
+from fedmolar_analysis.render.wording import applicable, count, listing, number, sentences, with_interval
+from fedmolar_analysis.stats.kappa import quadratic_kappa, rated_pairs
 
 
 def agreement_sections(
@@ -24,10 +24,14 @@ def agreement_sections(
         reading: Sentences on how the ratings were read, for the methods.
         ordered: Whether the categories are grades, so that kappa is weighted.
     """
-    pairs, kind = pairwise_kappas(ratings, len(categories), ordered), "quadratic-weighted" if ordered else "unweighted"
-    matrix = pd.DataFrame(np.nan, ratings.columns, ratings.columns)
-    for pair in pairs.itertuples():
-        matrix.loc[pair.first, pair.second] = matrix.loc[pair.second, pair.first] = pair.kappa
+    kind = "quadratic-weighted" if ordered else "unweighted"
+    matrix, rows = pd.DataFrame(np.nan, ratings.columns, ratings.columns), []
+    for first, second, one, other in rated_pairs(ratings):
+        kappa = quadratic_kappa(one, other, len(categories), ordered)
+        matrix.loc[first, second] = matrix.loc[second, first] = kappa.value
+        rows.append((first, second, kappa.value, kappa.low, kappa.high, len(one), kappa.note))
+    pairs = pd.DataFrame(rows, columns=["first", "second", "kappa", "low", "high", "n", "note"])
+    pairs = pairs.astype(dict.fromkeys(["kappa", "low", "high"], float))
     raters = pd.DataFrame({"rater": ratings.columns, "images": (ratings >= 0).sum(), "mean_kappa": matrix.mean()})
     raters["note"] = np.where(raters["mean_kappa"].isna(), "no pair with this rater has a kappa", "")
     shown = {
@@ -62,12 +66,11 @@ def _answer(pairs: pd.DataFrame, means: pd.Series, images: int, kind: str) -> li
     kappas, start = pairs["kappa"].dropna(), f"{count(len(means), 'rater')} rated {count(images, 'image')}."
     if kappas.empty:
         return [Paragraph(f"{start} No pair has a kappa: {pairs['note'].iloc[0]}.", kind="answer")]
-    text = (
+    missing, lowest = len(pairs) - len(kappas), means.index[np.isclose(means, means.min())]
+    overall = sentences(
         f"{start} Over {count(len(kappas), 'pair')}, {kind} kappa has a mean of {number(kappas.mean())}, "
-        f"a median of {number(kappas.median())} and a range of {number(kappas.min())} to {number(kappas.max())}."
+        f"a median of {number(kappas.median())} and a range of {number(kappas.min())} to {number(kappas.max())}.",
+        missing and f"There is no kappa for {count(missing, 'other pair')}.",
     )
-    if missing := len(pairs) - len(kappas):
-        text += f" There is no kappa for {count(missing, 'other pair')}."
-    lowest = means.index[np.isclose(means, means.min())]
     least = f"Agrees least with the others: {listing(lowest)}, with a mean kappa of {number(means.min())}."
-    return [Paragraph(each, kind="answer") for each in [text, least][: 1 + (len(lowest) < means.count())]]
+    return [Paragraph(text, kind="answer") for text in applicable(overall, len(lowest) < means.count() and least)]

@@ -164,7 +164,6 @@ _TERMS = {
 
 
 _CLAIM, _TRIPOD, _BOTH = "CLAIM", "TRIPOD+AI", "Both"
-_TRAINING = "Methods"
 # Each topic's name and guideline, the sections, tables and figures that speak to it, and what its authors must add.
 _TOPICS: tuple[tuple[Any, ...], ...] = (
     ("Title and abstract", _BOTH, ("Abstract",), "The background, the patients and the setting."),
@@ -174,7 +173,7 @@ _TOPICS: tuple[tuple[Any, ...], ...] = (
     ("Eligibility", _BOTH, (), "Who was included or excluded, how they were sampled, and any earlier treatment."),
     ("Acquisition of images", _CLAIM, (), "Devices, exposure settings and resolution at each site."),
     ("De-identification", _CLAIM, (), "How identifying details were taken from the images and tables."),
-    ("Preparation of images", _BOTH, (_TRAINING, "models"), "How crops were placed, and any earlier processing."),
+    ("Preparation of images", _BOTH, ("Methods", "models"), "How crops were placed, and any earlier processing."),
     ("Missing data and exclusions", _BOTH, ("flow",), "Cases lost before the data reached this tool, and why."),
     (
         "Reference standard",
@@ -183,11 +182,11 @@ _TOPICS: tuple[tuple[Any, ...], ...] = (
         "Why this standard; the raters' experience, instructions and blinding; how disagreements were settled.",
     ),
     ("Agreement between and within raters", _CLAIM, ("rater-agreement",)),
-    ("Partition of the data", _BOTH, (_TRAINING, "split-counts"), "Why these proportions."),
+    ("Partition of the data", _BOTH, ("Methods", "split-counts"), "Why these proportions."),
     ("Size of the study", _BOTH, ("counts",), "How the size was decided, before any result was seen."),
-    ("Model and initial weights", _BOTH, (_TRAINING, "models"), "Why this model, and what it was pretrained on."),
-    ("Training and class imbalance", _BOTH, (_TRAINING, "training-curves", "settings"), "Any settings tried earlier."),
-    ("Choice of the final model", _BOTH, (_TRAINING, "leaderboard"), "Which model file is put forward for use."),
+    ("Model and initial weights", _BOTH, ("Methods", "models"), "Why this model, and what it was pretrained on."),
+    ("Training and class imbalance", _BOTH, ("Methods", "training-curves", "settings"), "Any settings tried earlier."),
+    ("Choice of the final model", _BOTH, ("Methods", "leaderboard"), "Which model file is put forward for use."),
     ("Output and threshold", _TRIPOD, ("thresholds", "models"), "Why this trade of missed cases for false alarms."),
     (
         "Statistical methods",
@@ -197,7 +196,7 @@ _TOPICS: tuple[tuple[Any, ...], ...] = (
             "Further methods",
         ),
     ),
-    ("Software", _CLAIM, (_TRAINING, "Provenance")),
+    ("Software", _CLAIM, ("Methods", "Provenance")),
     ("Flow of cases", _BOTH, ("flow", "counts"), "The steps before the first box."),
     (
         "Characteristics of the patients",

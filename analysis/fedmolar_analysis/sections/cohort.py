@@ -11,6 +11,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from fedmolar_analysis.evidence.predictions import SPLITS
+from fedmolar_analysis.grouping import grouped
 from fedmolar_analysis.render.document import Block, Display, Paragraph, ReportTable
 from fedmolar_analysis.render.wording import capital, listing, percent, sentences
 from fedmolar_analysis.results.findings import Findings
@@ -163,9 +164,7 @@ def _rows(name: str, values: pd.Series, patients: pd.Series, has_missing: bool) 
 
 
 def _table(by: str, rows: list[Row], remark: str = "") -> ReportTable:
-    groups: dict[str, list[Row]] = {}
-    for row in rows:
-        groups.setdefault(row[by], []).append(row)
+    groups = grouped((row[by], row) for row in rows)
     names = [capital(row["column"]).replace("_", " ") for row in groups["All"]]
     shown = pd.DataFrame(
         {

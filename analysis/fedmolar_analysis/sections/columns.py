@@ -122,4 +122,10 @@ def performance_columns(table: pd.DataFrame, **leading: str) -> dict[str, object
 
 def shown_metrics(findings: Findings) -> Result:
     """Return the metrics of `findings` for tables that show no calibration, and so need no note on its absence."""
-    return findings.metrics.without(Reason.NO_CALIBRATION)
+    rows = {
+        evidence: [
+            row | {"note": tuple(part for part in row["note"] if part is not Reason.NO_CALIBRATION)} for row in own
+        ]
+        for evidence, own in findings.metrics.rows.items()
+    }
+    return Result(rows, findings.shown)

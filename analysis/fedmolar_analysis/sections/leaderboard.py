@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from fedmolar_analysis.grouping import grouped
 from fedmolar_analysis.plots.forests import Panel, forest
 from fedmolar_analysis.render.document import Block, Figure, Paragraph, ReportTable
 from fedmolar_analysis.render.style import Palette, pages
@@ -13,7 +14,8 @@ from fedmolar_analysis.render.wording import count, number, p_value, sentences
 from fedmolar_analysis.results import experiments
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.ranking import Entry, from_centralized, leaderboard
-from fedmolar_analysis.results.rows import to_frame
+from fedmolar_analysis.results.records import Measure
+from fedmolar_analysis.results.rows import Row, to_frame
 from fedmolar_analysis.roles import DEFAULT, LOCAL, POOLED
 from fedmolar_analysis.sections.columns import LONG_TABLE, interval_column
 
@@ -82,15 +84,19 @@ def _within_sites(entries: Sequence[Entry]) -> list[Block]:
     if not any(entry.sites for entry in entries):
         return []
     table = to_frame(experiments.variant_rows(entries))
-    names = {"runs": "Runs", "validation_auc": "Validation AUC", "auc": "Test AUC"}
-    names |= {"lowest_auc": "Lowest run", "highest_auc": "Highest run"}
-    shown = _named(table, {heading: table[column] for column, heading in names.items()})
+    shown = {
+        "Runs": table["runs"],
+        "Validation AUC": table["validation_auc"],
+        "Test AUC": table["auc"],
+        "Lowest run": table["lowest_auc"],
+        "Highest run": table["highest_auc"],
+    }
     caption = sentences(
         "Mean AUC within sites, averaged over folds and seeds.",
         any(entry.arm == LOCAL for entry in entries) and "Here local is each site's own model, at home.",
         any(entry.left_out for entry in entries) and "A site that was left out is scored alone.",
     )
-    return [ReportTable(table, "variants", caption, shown, "folded")]
+    return [ReportTable(table, "variants", caption, _named(table, shown), "folded")]
 
 
 def fold_blocks(findings: Findings) -> list[Block]:
@@ -130,9 +136,9 @@ def fold_blocks(findings: Findings) -> list[Block]:
 
 def left_out_blocks(findings: Findings) -> list[Block]:
     """Return the results of `findings` at each site that was left out of training."""
-    if not (found := experiments.left_out_results(findings.entries)):
+    if not (rows := list(experiments.left_out_rows(findings.entries))):
         return []
-    table = to_frame(experiments.left_out_rows(found))
+    table = to_frame(rows)
     means, sites = table[table["site"] == POOLED], table[table["site"] != POOLED]
     columns = {"AUC (95% CI)": "auc", "Minus centralized (95% CI)": "difference"}
     shown = [
@@ -150,30 +156,29 @@ def left_out_blocks(findings: Findings) -> list[Block]:
     by_site = "Each arm at each site that it never trained on."
     return [
         ReportTable(means, "site-left-out-mean", caption, shown[0]),
-        *_left_out_figures(findings, found),
+        *_left_out_figures(findings, rows),
         ReportTable(sites, "site-left-out", by_site, shown[1], "open" if len(sites) <= LONG_TABLE else "folded"),
     ]
 
 
-def _left_out_figures(findings: Findings, found: experiments.LeftOutResults) -> list[Block]:
+def _left_out_figures(findings: Findings, rows: Sequence[Row]) -> list[Block]:
     """The variant and federated arm that lead the ranking, beside that variant's centralized and local arms."""
-    order = [(entry.variant, entry.arm) for entry in findings.ranked]
-    order = [key for key in (*order, *found) if key in found]
+    found = grouped(((row["variant"], row["arm"]), row) for row in rows)
+    order = [key for key in (*((entry.variant, entry.arm) for entry in findings.ranked), *found) if key in found]
     variant, lead = min(order, key=lambda key: key[1] in (LOCAL, "centralized"))
-    arms = [arm for arm in dict.fromkeys(["centralized", lead, LOCAL]) if (variant, arm) in found]
+    aucs = grouped(
+        (row["site"], (arm, Measure(value=row["auc"], low=row["auc_low"], high=row["auc_high"])))
+        for arm in dict.fromkeys(["centralized", lead, LOCAL])
+        for row in found.get((variant, arm), ())
+    )
     where = "" if variant == DEFAULT else f" of variant {variant}"
     caption = f"AUC at each site that was left out{where}, with 95% intervals."
     palette = Palette(entry.arm for entry in findings.entries)
-    rows = [
-        (
-            "Mean over sites" if site == POOLED else site,
-            {arm: own[site].auc for arm in arms if site in (own := found[variant, arm])},
-        )
-        for site in found[variant, lead]
-    ]
+    sites = [row["site"] for row in found[variant, lead]]
+    lines = [("Mean over sites" if site == POOLED else site, dict(aucs[site])) for site in sites]
     return [
         Figure(forest(palette, Panel("AUC", dict(part))), f"site-left-out{suffix}", caption)
-        for suffix, part in pages(rows, _ROWS_A_PAGE)
+        for suffix, part in pages(lines, _ROWS_A_PAGE)
     ]
 
 

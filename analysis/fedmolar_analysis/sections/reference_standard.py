@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import combinations
 
 import pandas as pd
 
 from fedmolar_analysis.render.document import Block, Paragraph, ReportTable
 from fedmolar_analysis.render.wording import Wording, listing, percent, sentences
 from fedmolar_analysis.results.findings import Findings
-from fedmolar_analysis.results.records import Agreement, Measure, ReferenceStandard
+from fedmolar_analysis.results.metrics import measure_of
+from fedmolar_analysis.results.records import Agreement, ReferenceStandard
+from fedmolar_analysis.results.rows import estimate_cells
 from fedmolar_analysis.sections.columns import interval_column
 from fedmolar_analysis.sections.manuscript import task_in_prose
-from fedmolar_analysis.stats.kappa import quadratic_kappa
+from fedmolar_analysis.stats.kappa import quadratic_kappa, rated_pairs
 
 _UNRECORDED = "[Authors: state who made the labels, and how.]"
 _EDITED = "The manifest was changed after that, so its labels may no longer be those that the raters gave."
@@ -40,7 +41,7 @@ def standard_blocks(standards: Sequence[ReferenceStandard], sites: Sequence[str]
     rows = []
     for standard in standards:
         where = listing(standard.sites) if standard.sites and set(standard.sites) != set(sites) else ""
-        if text := " ".join(filter(None, [standard.description, _EDITED * standard.edited])):
+        if text := sentences(standard.description, standard.edited and _EDITED):
             blocks.append(Paragraph(text, f"At {where}:" if where else ""))
         rows += [{"sites": where, **_cells(agreement)} for agreement in standard.agreements]
     described = [standard for standard in standards if standard.description]
@@ -53,25 +54,27 @@ def standard_blocks(standards: Sequence[ReferenceStandard], sites: Sequence[str]
 def agreement_of_raters(labels: pd.DataFrame) -> ReferenceStandard:
     """Return the agreement in `labels`, which has a column for each rater: a label, or -1 for no reading."""
     found = []
-    for (first, one), (second, other) in combinations(enumerate(labels.to_numpy().T, 1), 2):
-        if (both := (one >= 0) & (other >= 0)).any():
-            kappa = quadratic_kappa(one[both], other[both], labels.max(axis=None) + 2, ordered=False)
+    for first, second, one, other in rated_pairs(labels.set_axis(range(1, labels.shape[1] + 1), axis="columns")):
+        if len(one):
+            kappa = quadratic_kappa(one, other, labels.max(axis=None) + 2, ordered=False)
             found.append(
                 Agreement(
                     readings=f"Raters {first} and {second}",
-                    cases=int(both.sum()),
-                    same_label=int((one == other)[both].sum()),
-                    label_kappa=Measure(value=kappa.value, low=kappa.low, high=kappa.high),
+                    cases=len(one),
+                    same_label=int((one == other).sum()),
+                    label_kappa=measure_of(kappa),
                 )
             )
     return ReferenceStandard(agreements=tuple(found))
 
 
 def _cells(agreement: Agreement) -> dict[str, object]:
-    cells = agreement.model_dump(include={"readings", "cases", "same_label"})
-    for name, kappa in (("label_kappa", agreement.label_kappa), ("class_kappa", agreement.class_kappa)):
-        cells |= {name: kappa.value, f"{name}_low": kappa.low, f"{name}_high": kappa.high}
-    return cells | {"note": "only one label was given, so there is no κ" if cells["label_kappa"] is None else ""}
+    return {
+        **agreement.model_dump(include={"readings", "cases", "same_label"}),
+        **estimate_cells("label_kappa", agreement.label_kappa),
+        **estimate_cells("class_kappa", agreement.class_kappa),
+        "note": "only one label was given, so there is no κ" if agreement.label_kappa.value is None else "",
+    }
 
 
 def _table(table: pd.DataFrame) -> ReportTable:
@@ -85,10 +88,9 @@ def _table(table: pd.DataFrame) -> ReportTable:
         "Weighted κ of the class": interval_column(table, "class_kappa", 2),
         "note": table["note"],
     }
-    caption = (
+    caption = sentences(
         "Agreement between readings, before any disagreement was settled. κ (Cohen, 1960) is 0 for agreement by chance "
-        "and 1 for full agreement. Its 95% intervals (Fleiss et al., 1969) treat cases as independent."
+        "and 1 for full agreement. Its 95% intervals (Fleiss et al., 1969) treat cases as independent.",
+        table["class_kappa"].count() and "The κ of the class has quadratic weights.",
     )
-    if table["class_kappa"].notna().any():
-        caption += " The κ of the class has quadratic weights."
     return ReportTable(table, "rater-agreement", caption, pd.DataFrame(shown))

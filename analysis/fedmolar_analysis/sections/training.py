@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import starmap
 
 import pandas as pd
 
@@ -12,7 +13,7 @@ from fedmolar_analysis.render.document import Block, Figure, Paragraph, ReportTa
 from fedmolar_analysis.render.style import Palette, arm_of
 from fedmolar_analysis.render.wording import listing, number, sentences
 from fedmolar_analysis.results.findings import Findings
-from fedmolar_analysis.results.monitoring import MIN_SITES, TRAINING, Flag, absences, flag_sites, site_summaries
+from fedmolar_analysis.results.monitoring import MIN_SITES, TRAINING, absences, flag_sites, site_summaries
 from fedmolar_analysis.roles import LOCAL, Roles, training_order
 
 _DEVIATIONS = {
@@ -43,7 +44,7 @@ def training_blocks(findings: Findings, history: pd.DataFrame, roles: Roles) -> 
 
 def alerts(signals: pd.DataFrame) -> list[str]:
     """Return a sentence for each site that the rounds' `signals` flag, and for each that a round went without."""
-    return [*map(_flag_sentence, flag_sites(signals)), *_absence_sentences(signals)]
+    return [*starmap(_flag_sentence, flag_sites(signals).items()), *_absence_sentences(signals)]
 
 
 def monitoring_blocks(signals: pd.DataFrame, similarity: pd.DataFrame) -> list[Block]:
@@ -53,14 +54,14 @@ def monitoring_blocks(signals: pd.DataFrame, similarity: pd.DataFrame) -> list[B
     trainings = list(signals[TRAINING].drop_duplicates().itertuples(index=False, name=None))
     shown = min(trainings, key=_priority)
     name = _training_name(*shown) if len(trainings) > 1 else shown[0]
-    flags, summaries = flag_sites(signals), site_summaries(signals)
+    flagged, summaries = list(flag_sites(signals)), site_summaries(signals)
     caption = (
         f"What the server saw of each site in {name}. Validation figures are taken after each aggregation, "
         "accuracy at a probability of 0.5. Loss and accuracy also depend on a site's share of positive cases, "
         "and the update norm on its number of cases."
     )
-    figure = signals_figure(_of(signals, shown), [flag.site for flag in flags])
-    blocks = [*_flag_blocks(flags, signals), Figure(figure, "monitoring-signals", caption)]
+    figure = signals_figure(_of(signals, shown), flagged)
+    blocks = [*_flag_blocks(flagged, signals), Figure(figure, "monitoring-signals", caption)]
     if len(similarity) and len(pairs := _of(similarity, shown).dropna(subset="cosine")):
         caption = (
             f"Cosine between the updates of each pair of sites in {name}. Below zero, they pull against each other."
@@ -83,11 +84,11 @@ def _of(table: pd.DataFrame, training: tuple[str, str, int, int]) -> pd.DataFram
     return table[(table[TRAINING] == pd.Series(training, index=TRAINING)).all(axis="columns")]
 
 
-def _flag_blocks(flags: list[Flag], signals: pd.DataFrame) -> list[Block]:
+def _flag_blocks(flagged: list[str], signals: pd.DataFrame) -> list[Block]:
     absent = absences(signals).rename(columns={"note": "cause"})
     text = sentences(
         "A flag is a reason to ask the site, not proof of a fault. It changed no training."
-        if flags
+        if flagged
         else "No site was flagged. Monitoring sees gross faults only, and may miss a subtle one.",
         signals["site"].nunique() < MIN_SITES
         and f"With fewer than {MIN_SITES} sites there is no usual range to compare a site with, so the only check was "
@@ -106,12 +107,11 @@ def _readable(summaries: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def _flag_sentence(flag: Flag) -> str:
+def _flag_sentence(site: str, deviations: list[tuple[str, float, float]]) -> str:
     found = (
-        f"{_DEVIATIONS[each.signal]} ({number(each.own, 2)} against {number(each.others, 2)})"
-        for each in flag.deviations
+        f"{_DEVIATIONS[signal]} ({number(own, 2)} against {number(others, 2)})" for signal, own, others in deviations
     )
-    return f"{flag.site} stands apart from the median of the other sites: {listing(found)}."
+    return f"{site} stands apart from the median of the other sites: {listing(found)}."
 
 
 def _absence_sentences(signals: pd.DataFrame) -> Iterator[str]:

@@ -25,7 +25,7 @@ from fedmolar_analysis.render.wording import (
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.metrics import performance_of
 from fedmolar_analysis.results.records import Measure, Performance
-from fedmolar_analysis.results.rows import Row, performance_cells, to_frame
+from fedmolar_analysis.results.rows import Row, estimate_cells, performance_cells, to_frame
 from fedmolar_analysis.sections.answer import aucs_in_prose, calls_in_prose, the_model
 from fedmolar_analysis.sections.columns import text_column, threshold_columns
 
@@ -157,13 +157,8 @@ def result_blocks(findings: Findings, at_home: AtHome) -> list[Block]:
     """Return each model's results in `findings` beside its figures `at_home`, in prose and in one table."""
     outcomes, rows = _outcomes(findings, at_home), []
     for model, one in outcomes.items():
-        changes = {
-            f"{name}_change{end}": value
-            for name, each in one.changes.items()
-            for end, value in zip(("", "_low", "_high"), dict(each).values(), strict=True)
-        }
-        rows.append({"model": model, "cases": "here", **_cells(one.here), **changes, "verdict": one.verdict})
-        rows += [{"model": model, "cases": "at home", **_cells(one.home)}] if one.home else []
+        rows.append({"model": model, "cases": "here", **_cells(one.here, one.changes), "verdict": one.verdict})
+        rows += [{"model": model, "cases": "at home", **_cells(one.home, {})}] if one.home else []
     text = sentences(
         aucs_in_prose(findings),
         *(
@@ -211,11 +206,12 @@ def method_blocks(findings: Findings, models: pd.DataFrame) -> list[Paragraph]:
     return [Paragraph(text, "Validation.", see=("models",))]
 
 
-def _cells(performance: Performance) -> Row:
+def _cells(performance: Performance, changes: Mapping[str, Measure]) -> Row:
     cells: Row = {"n": performance.cases, "positives": performance.positives, "sites": performance.sites}
     for name in _MEASURES:
-        measure = getattr(performance, name)
-        cells |= {name: measure.value, f"{name}_low": measure.low, f"{name}_high": measure.high}
+        cells |= estimate_cells(name, getattr(performance, name))
+    for name, each in changes.items():
+        cells |= estimate_cells(f"{name}_change", each)
     return cells
 
 

@@ -14,7 +14,7 @@ from fedmolar_analysis.stats.calibration import Calibration, Platt, assess_calib
 from fedmolar_analysis.stats.estimates import Estimate
 from fedmolar_analysis.stats.kappa import quadratic_kappa
 from fedmolar_analysis.stats.roc import counts_at, estimate_aucs
-from fedmolar_analysis.stats.thresholds import Confusion, ThresholdCounts
+from fedmolar_analysis.stats.thresholds import ThresholdCounts, confusion_of_calls
 from fedmolar_analysis.stats.wilcoxon import SignedRank, signed_rank
 
 
@@ -77,13 +77,13 @@ def choose_threshold(
     if not 0 < sensitivity <= 1:
         raise InputError(f"sensitivity must be above 0 and at most 1, but is {sensitivity}.")
     counts = ThresholdCounts.of(truth, _numbers(scores, "scores", truth), _ids(sites, "sites", truth))
-    return counts.choose(rule, sensitivity).threshold
+    return counts.choose(rule, sensitivity)[0]
 
 
 def threshold_metrics(labels: ArrayLike, scores: ArrayLike, threshold: float) -> dict[str, float | None]:
     """Return the confusion counts and their metrics, where `scores` from `threshold` up predict `labels` of 1."""
     truth = _labels(labels)
-    return Confusion.at(truth, _numbers(scores, "scores", truth), _numbers([threshold], "threshold")[0]).metrics()
+    return confusion_of_calls(truth, _numbers(scores, "scores", truth) >= _numbers([threshold], "threshold"))
 
 
 def fit_platt(labels: ArrayLike, logits: ArrayLike) -> Platt:

@@ -18,13 +18,9 @@ Scale = Literal["logit", "score", "rank"]
 _CLIP = 1e-7
 
 
-def _to_logits(probabilities: np.ndarray) -> np.ndarray:
-    return logit(np.clip(probabilities, _CLIP, 1 - _CLIP))
-
-
 def logits_of(scores: np.ndarray, scale: Scale) -> np.ndarray:
     """Return `scores` of that `scale` as logits."""
-    return scores if scale == "logit" else _to_logits(scores)
+    return scores if scale == "logit" else logit(np.clip(scores, _CLIP, 1 - _CLIP))
 
 
 def probabilities_of(scores: np.ndarray, scale: Scale) -> np.ndarray:
@@ -96,7 +92,7 @@ def assess_calibration(
     labels: np.ndarray, probabilities: np.ndarray, patients: np.ndarray | None = None
 ) -> Calibration:
     """Measure how well `probabilities` fit 0/1 `labels`. With `patients`, the variances are clustered."""
-    logits = _to_logits(probabilities)
+    logits = logits_of(probabilities, "score")
     slope = intercept = Estimate.missing("only one class, so there is no calibration slope or intercept")
     if 0 < np.count_nonzero(labels) < len(labels):
         shift = brentq(lambda shift: np.mean(expit(logits + shift) - labels), -50, 50)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,16 +33,11 @@ def quadratic_kappa(first: np.ndarray, second: np.ndarray, categories: int, orde
     return Estimate(float(kappa), float(variance), bounds=(-1.0, 1.0))
 
 
-def pairwise_kappas(ratings: pd.DataFrame, categories: int, ordered: bool = True) -> pd.DataFrame:
-    """Return a row with the kappa of each pair of raters, on the images that both rated, weighted if `ordered`.
+def rated_pairs(ratings: pd.DataFrame) -> Iterator[tuple[Any, Any, np.ndarray, np.ndarray]]:
+    """Yield each two raters, and then the ratings of either on the images that both rated.
 
-    `ratings` has a column for each rater, numbered from 0 to `categories` - 1, with -1 for no rating.
+    `ratings` has a column for each rater, of categories numbered from 0, with -1 for no rating.
     """
-    rows = []
     for first, second in combinations(ratings, 2):
-        one, other = ratings[first].to_numpy(), ratings[second].to_numpy()
-        both = (one >= 0) & (other >= 0)
-        kappa = quadratic_kappa(one[both], other[both], categories, ordered)
-        rows.append((first, second, kappa.value, kappa.low, kappa.high, int(both.sum()), kappa.note))
-    table = pd.DataFrame(rows, columns=["first", "second", "kappa", "low", "high", "n", "note"])
-    return table.astype(dict.fromkeys(["kappa", "low", "high"], float))
+        both = ratings[(ratings[first] >= 0) & (ratings[second] >= 0)]
+        yield first, second, both[first].to_numpy(), both[second].to_numpy()

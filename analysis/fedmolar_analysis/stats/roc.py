@@ -9,8 +9,6 @@ import numpy as np
 
 from fedmolar_analysis.stats.estimates import Estimate, Reason
 
-TOO_FEW = "a class has fewer than two cases or patients, so there is no interval"
-
 
 def placements(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Return, for each case, the share of the other class that its score is ranked correctly against.
@@ -66,7 +64,7 @@ class Aucs:
     values: np.ndarray | None
     covariance: np.ndarray | None = None
     patients: np.ndarray | None = None
-    reason: str = TOO_FEW
+    reason: str = "a class has fewer than two cases or patients, so there is no interval"
 
     @classmethod
     def from_products(

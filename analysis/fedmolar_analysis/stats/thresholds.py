@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,14 +15,6 @@ from fedmolar_analysis.stats.roc import counts_at
 
 ACROSS_SITES: dict[str, Callable[..., np.ndarray]] = {"mean_j": np.mean, "median_j": np.median, "worst_j": np.min}
 RULES = ("youden", "sensitivity", *ACROSS_SITES)
-
-
-class Choice(NamedTuple):
-    """`at_chance` marks a best J of at most 0. `problem` says that, or why there is no threshold."""
-
-    threshold: float | None
-    problem: str = ""
-    at_chance: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,12 +41,15 @@ class ThresholdCounts:
         both = (self.positives > 0) & (self.negatives > 0)
         return self.true[both] / self.positives[both, None] - self.false[both] / self.negatives[both, None]
 
-    def choose(self, rule: str, sensitivity: float) -> Choice:
+    def choose(self, rule: str, sensitivity: float) -> tuple[float | None, str]:
         """Choose a threshold. Ties go to the most sensitive.
 
         Args:
             rule: One of `RULES`. `youden` and `sensitivity` add the sites up, and the others combine their J.
             sensitivity: What the rule of that name must reach.
+
+        Returns:
+            The threshold or None, and any problem: why there is none, or that it does no better than chance.
         """
         if rule not in RULES:
             raise InputError(f"There is no threshold rule {rule}. {suggest(rule, RULES)}")
@@ -64,59 +59,52 @@ class ThresholdCounts:
         if rule == "sensitivity" and counts.positives[0]:
             # Rounding keeps 0.7 x 10, which is a hair over 7 in floating point, at 7.
             reaching = self.candidates[counts.true[0] >= max(1, round(sensitivity * int(counts.positives[0]), 9))]
-            return Choice(float(reaching[-1])) if len(reaching) else Choice(None, "none reaches the sensitivity")
+            return (float(reaching[-1]), "") if len(reaching) else (None, "none reaches the sensitivity")
         if not len(curves := counts.j_curves):
-            return Choice(None, "a class is missing")
+            return None, "a class is missing"
         j = ACROSS_SITES.get(rule, np.mean)(curves, axis=0)
         best = float(self.candidates[np.argmax(j >= j.max() - 1e-13)])
-        return Choice(best) if j.max() > 1e-13 else Choice(best, "none does better than chance", at_chance=True)
+        return best, "" if j.max() > 1e-13 else "none does better than chance"
 
 
-@dataclass(frozen=True)
-class Confusion:
-    """The true and false positives and negatives at a threshold."""
+def confusion_of(tp: int, fp: int, positives: int, negatives: int) -> dict[str, Any]:
+    """Return the confusion counts and the paper's metrics, by name. One whose denominator is zero is None.
 
-    tp: int
-    fp: int
-    tn: int
-    fn: int
+    `tp` of the `positives` and `fp` of the `negatives` were called positive.
+    """
+    tn, fn = negatives - fp, positives - tp
+    sensitivity, specificity = _ratio(tp, positives), _ratio(tn, negatives)
+    both = None if sensitivity is None or specificity is None else sensitivity + specificity
+    return {
+        "tp": tp,
+        "fp": fp,
+        "tn": tn,
+        "fn": fn,
+        "accuracy": _ratio(tp + tn, positives + negatives),
+        "sensitivity": sensitivity,
+        "specificity": specificity,
+        "precision": _ratio(tp, tp + fp),
+        "f1": _ratio(2 * tp, 2 * tp + fp + fn),
+        "balanced_accuracy": None if both is None else both / 2,
+        "youden_j": None if both is None else both - 1,
+    }
 
-    @classmethod
-    def at(cls, labels: np.ndarray, scores: np.ndarray, threshold: float | np.ndarray) -> Confusion:
-        """Count the calls on `scores` against 0/1 `labels`, at one `threshold` or at one for each case."""
-        tn, fp, fn, tp = np.bincount(2 * labels + (scores >= threshold), minlength=4).tolist()
-        return cls(tp, fp, tn, fn)
 
-    def metrics(self) -> dict[str, float | None]:
-        """Return the counts and the paper's metrics, by name. One whose denominator is zero is None."""
-        tp, fp, tn, fn = self.tp, self.fp, self.tn, self.fn
-        sensitivity, specificity = _ratio(tp, tp + fn), _ratio(tn, tn + fp)
-        both = None if sensitivity is None or specificity is None else sensitivity + specificity
-        return {
-            **vars(self),
-            "accuracy": _ratio(tp + tn, tp + fp + tn + fn),
-            "sensitivity": sensitivity,
-            "specificity": specificity,
-            "precision": _ratio(tp, tp + fp),
-            "f1": _ratio(2 * tp, 2 * tp + fp + fn),
-            "balanced_accuracy": None if both is None else both / 2,
-            "youden_j": None if both is None else both - 1,
-        }
+def confusion_of_calls(labels: np.ndarray, called: np.ndarray) -> dict[str, Any]:
+    """As `confusion_of`, for 0/1 `labels` and the mask of the cases that were `called` positive."""
+    tn, fp, fn, tp = np.bincount(2 * labels + called, minlength=4).tolist()
+    return confusion_of(tp, fp, tp + fn, tn + fp)
 
 
 def _ratio(part: int, whole: int) -> float | None:
     return part / whole if whole else None
 
 
-def proportion_interval(
-    hits: np.ndarray, patients: np.ndarray | None = None
-) -> tuple[float, float] | tuple[None, None]:
-    """Return Wilson's 95% limits for the share of `hits`.
+def proportion_interval(hits: np.ndarray, patients: np.ndarray | None = None) -> tuple[float, float]:
+    """Return Wilson's 95% limits for the share of `hits` among one case or more.
 
     With `patients`, they are on the effective size (Rao and Scott, 1992).
     """
-    if not len(hits):
-        return None, None
     share, size = float(np.mean(hits)), float(len(hits))
     if patients is not None:
         residuals = np.bincount(np.unique(patients, return_inverse=True)[1], hits - share)

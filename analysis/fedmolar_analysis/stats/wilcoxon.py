@@ -70,21 +70,12 @@ def _hodges_lehmann(differences: np.ndarray) -> tuple[float, float | None, float
     return estimate, float(walsh_averages[outside - 1]), float(walsh_averages[-outside])
 
 
-@dataclass(frozen=True)
-class Normality:
-    """Shapiro and Wilk's W and its p-value, or a `note` that says why there are none."""
-
-    statistic: float | None = None
-    p: float | None = None
-    note: str = ""
-
-
-def shapiro_wilk(differences: ArrayLike) -> Normality:
-    """Test whether `differences` are normally distributed."""
+def shapiro_wilk(differences: ArrayLike) -> tuple[float | None, float | None, str]:
+    """Test whether `differences` are normally distributed. Return W and its p-value, or why there are none."""
     values = np.round(np.asarray(differences, dtype=float), _DECIMALS)
     if len(values) < 3:
-        return Normality(note="Shapiro-Wilk needs three sites")
+        return None, None, "Shapiro-Wilk needs three sites"
     if np.ptp(values) == 0:
-        return Normality(note="Shapiro-Wilk needs differences that vary")
+        return None, None, "Shapiro-Wilk needs differences that vary"
     result = stats.shapiro(values)
-    return Normality(float(result.statistic), float(result.pvalue))
+    return float(result.statistic), float(result.pvalue), ""

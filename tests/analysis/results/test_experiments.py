@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 
 from fedmolar_analysis.evidence.out_of_fold import over_folds
 from fedmolar_analysis.evidence.samples import CaseSample, Term
-from fedmolar_analysis.results.experiments import left_out_results, left_out_rows, out_of_fold_rows, privacy_rows
+from fedmolar_analysis.results.experiments import left_out_rows, out_of_fold_rows, privacy_rows
 from fedmolar_analysis.roles import split_variant
 from fedmolar_analysis.stats.estimates import notes
 from site_scores import LEVELS, cohort, findings_of, folded, score, without
@@ -74,8 +74,8 @@ def test_a_site_lost_under_one_seed_is_dropped_from_all_and_noted():
 def test_a_site_left_out_is_scored_on_its_own_cases_alone(level):
     skills = {"centralized": 2, "fedavg": 1}
     runs = {site: score(without(CASES, site), skills, f"without:{site}") for site in ("site-1", "site-2")}
-    results = left_out_results(findings_of(pd.concat(runs.values()), level).entries)
-    rows = pd.DataFrame(left_out_rows(results)).set_index(["arm", "site"])
+    entries = findings_of(pd.concat(runs.values()), level).entries
+    rows = pd.DataFrame(left_out_rows(entries)).set_index(["arm", "site"])
     expected = {
         arm: [auc_of(run[(run["site"] == site) & (run["model"] == arm)]) for site, run in runs.items()]
         for arm in skills

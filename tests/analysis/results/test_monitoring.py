@@ -7,7 +7,7 @@ from training_signals import change, federation
 
 
 def flagged(history, updates):
-    return [flag.site for flag in flag_sites(round_signals(history, updates))]
+    return list(flag_sites(round_signals(history, updates)))
 
 
 def test_robust_distance_by_eye():
@@ -26,10 +26,10 @@ def test_two_odd_sites_do_not_hide_each_other():
     history, updates, _ = federation()
     change(updates, "site-2", cosine_to_others=-0.2)
     change(history, "site-7", train_loss=0.9)
-    second, seventh = flag_sites(round_signals(history, updates))
-    assert (second.site, seventh.site) == ("site-2", "site-7")
-    assert second.deviations == [("cosine_to_others", pytest.approx(-0.2), pytest.approx(0.3, abs=0.005))]
-    assert seventh.deviations == [("first_epoch_loss", pytest.approx(0.9), pytest.approx(0.45, abs=0.05))]
+    flags = flag_sites(round_signals(history, updates))
+    assert list(flags) == ["site-2", "site-7"]
+    assert flags["site-2"] == [("cosine_to_others", pytest.approx(-0.2), pytest.approx(0.3, abs=0.005))]
+    assert flags["site-7"] == [("first_epoch_loss", pytest.approx(0.9), pytest.approx(0.45, abs=0.05))]
 
 
 def test_low_prevalence_is_no_fault():

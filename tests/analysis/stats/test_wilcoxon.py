@@ -23,11 +23,11 @@ def test_exact_p_values_match_r(name):
 @pytest.mark.parametrize("name", EXPECTED["shapiro"])
 def test_shapiro_wilk_matches_r(name):
     values = PAIRED["shapiro"].get(name) or np.subtract(PAIRED["wilcoxon"][name]["x"], PAIRED["wilcoxon"][name]["y"])
-    expected, found = EXPECTED["shapiro"][name], shapiro_wilk(values)
+    expected, (w, p, note) = EXPECTED["shapiro"][name], shapiro_wilk(values)
     if expected["p"] == "NA":
-        assert found.p is None and found.note
+        assert p is None and note
     else:
-        assert (found.statistic, found.p) == pytest.approx((expected["w"], expected["p"]), abs=1e-6)
+        assert (w, p) == pytest.approx((expected["w"], expected["p"]), abs=1e-6)
 
 
 def test_the_papers_table_6_follows_from_its_tables_2_to_4():
