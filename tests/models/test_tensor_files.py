@@ -33,7 +33,7 @@ def test_no_changed_byte_and_no_cut_gives_other_content(path, load):
         path.write_bytes(whole[:place])
         with pytest.raises(DamagedFile) as caught:
             load(path)
-        assert caught.value.path == path
+        assert str(path) in str(caught.value)
         path.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
         try:
             found = load(path)

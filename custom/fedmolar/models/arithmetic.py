@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,11 +43,6 @@ def weighted_mean(states: Sequence[Mapping[str, np.ndarray]], weights: Sequence[
             total += state[name] * np.float64(weight)
         mean[name] = like(reference, total / sum(weights))
     return mean
-
-
-def across_sites(states: Sequence[Mapping[str, np.ndarray]], rule: Callable[[np.ndarray], np.ndarray]) -> Arrays:
-    """Apply `rule` to each entry of `states`, stacked with the sites along the first axis."""
-    return {name: like(first, rule(np.stack([state[name] for state in states]))) for name, first in states[0].items()}
 
 
 def moved(weights: Mapping[str, np.ndarray], change: Mapping[str, np.ndarray]) -> Arrays:

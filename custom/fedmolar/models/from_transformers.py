@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -41,7 +40,14 @@ def build(architecture: Architecture, outputs: int) -> Backbone:
 
 def _converted(classifier: Any, config: Any, tensors: Tensors) -> Tensors:
     """By transformers' own conversion of checkpoints, without the weights that it makes up."""
-    with _quiet():
+    from transformers.utils import logging
+
+    with ExitStack() as restore:  # Without a progress bar, and without a table that warns of the new head.
+        restore.callback(logging.set_verbosity, logging.get_verbosity())
+        if logging.is_progress_bar_enabled():
+            restore.callback(logging.enable_progress_bar)
+        logging.set_verbosity_error()
+        logging.disable_progress_bar()
         network, report = classifier.from_pretrained(
             None,
             config=config,
@@ -69,19 +75,3 @@ def _classifier(architecture: Architecture) -> tuple[Any, Any]:
     # Swin's fused attention cannot be exported to ONNX.
     config = family(**values, attn_implementation="eager" if family.model_type == "swin" else None)
     return classifier[0] if isinstance(classifier, tuple) else classifier, config
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Without a progress bar, and without a table that warns of the new head."""
-    from transformers.utils import logging
-
-    level, had_bar = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
-        if had_bar:
-            logging.enable_progress_bar()

@@ -102,14 +102,14 @@ class ModelInfo(BaseModel):
     @property
     def cautions(self) -> list[str]:
         """What a user must know before trusting the model's scores."""
-        found = []
-        if self.phantoms:
-            found.append("This model was trained on phantoms, so its scores say nothing about a patient.")
-        if self.slope is None or self.intercept is None:
-            found.append("This model has no calibration, so its probability is the network's own and may be far off.")
-        if self.threshold is None and self.task.binary:
-            found.append("This model has no threshold, so it makes no decision.")
-        return found + ([f"The model file says: {self.note}"] if self.note else [])
+        uncalibrated = "This model has no calibration, so its probability is the network's own and may be far off."
+        applies = {
+            "This model was trained on phantoms, so its scores say nothing about a patient.": self.phantoms,
+            uncalibrated: self.slope is None or self.intercept is None,
+            "This model has no threshold, so it makes no decision.": self.threshold is None and self.task.binary,
+            f"The model file says: {self.note}": self.note,
+        }
+        return [text for text in applies if applies[text]]
 
     @property
     def file_name(self) -> str:
@@ -185,15 +185,15 @@ def copy_model(source: Path, target: Path) -> None:
 
 def read_record(path: Path) -> dict[str, Any]:
     """Return the description in the model file at `path`, as it was stored. Raises InputError for any other file."""
+    if not path.is_file():
+        folder = "it is a folder. Name a run's model.safetensors, or a file in its models/"
+        raise InputError(f"Cannot read the model {path}: {folder if path.is_dir() else 'there is no such file'}.")
     try:
         record = load_record(path)
     except DamagedFile as error:
-        raise DamagedFile(path, f"{error.problem}. Copy it again from models/") from error
+        raise DamagedFile(f"{error} Copy it again from models/.") from error
     except OSError as error:
-        cause = error if path.is_file() else "there is no such file"
-        if path.is_dir():
-            cause = "it is a folder. Name a run's model.safetensors, or a file in its models/"
-        raise InputError(f"Cannot read the model {path}: {cause}.") from error
+        raise InputError(f"Cannot read the model {path}: {error}.") from error
     if not isinstance(record, dict) or "format" not in record:
         raise InputError(f"{path} holds weights but is not a fedmolar model. Use a file from a run's models/ folder.")
     if record["format"] not in range(1, FORMAT + 1):

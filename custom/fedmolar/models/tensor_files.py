@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 import zlib
 from collections.abc import Iterator, Mapping
@@ -13,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from fedmolar.errors import InputError
 from fedmolar_analysis.files import atomic
@@ -26,29 +25,22 @@ _LENGTH_BYTES = 8  # A safetensors file begins with the length of its JSON heade
 class DamagedFile(InputError):
     """A file that was cut short, or whose content no longer matches its checksum."""
 
-    def __init__(self, path: Path, problem: str) -> None:
-        super().__init__(path, problem)
-        self.path, self.problem = path, problem
-
-    def __str__(self) -> str:
-        return f"{self.path} {self.problem}."
-
 
 def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], record: Any = None) -> None:
     """Write `arrays` and a JSON `record` to `path`, the same bytes for the same content. A full disk is an OSError."""
     contiguous = {name: np.asarray(arrays[name], order="C") for name in sorted(arrays)}
     text = json.dumps(record)
-    with atomic(path) as partial:
-        partial.touch()
-        usual_mode = partial.stat().st_mode  # safetensors ignores the umask, and makes files for their owner alone.
-        try:
-            save_file(contiguous, partial, metadata={_RECORD: text, _CHECKSUM: _checksum(text, contiguous)})
-        except SafetensorError as error:  # It wraps the system's error, such as a full disk, in words.
-            if not (found := re.search(r"os error (\d+)", str(error))):
-                raise
-            raise OSError(int(found[1]), os.strerror(int(found[1])), str(path)) from error
-        partial.chmod(usual_mode)
-        _sort_metadata(partial)
+    # Not by its `save_file`, which ignores the umask and puts the system's errors into words.
+    content = memoryview(save(contiguous, metadata={_RECORD: text, _CHECKSUM: _checksum(text, contiguous)}))
+    length = int.from_bytes(content[:_LENGTH_BYTES], "little")
+    header = json.loads(bytes(content[_LENGTH_BYTES : _LENGTH_BYTES + length]))
+    header["__metadata__"] = dict(sorted(header["__metadata__"].items()))  # They come in a random order.
+    ordered = json.dumps(header, separators=(",", ":"), ensure_ascii=False).encode().ljust(length)
+    try:
+        with atomic(path) as partial, partial.open("wb") as file:
+            file.writelines([content[:_LENGTH_BYTES], ordered, content[_LENGTH_BYTES + length :]])
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
 
 
 def load_arrays(path: Path) -> Arrays:
@@ -57,7 +49,7 @@ def load_arrays(path: Path) -> Arrays:
         arrays, metadata = {name: file.get_tensor(name) for name in sorted(file.keys())}, file.metadata() or {}
     # Other programs' files have no checksum.
     if _CHECKSUM in metadata and metadata[_CHECKSUM] != _checksum(metadata.get(_RECORD, ""), arrays):
-        raise DamagedFile(path, "is damaged: its content does not match its checksum")
+        raise DamagedFile(f"{path} is damaged: its content does not match its checksum.")
     return arrays
 
 
@@ -84,7 +76,7 @@ def _opened(path: Path) -> Iterator[Any]:
         with safe_open(path, framework="numpy") as file:
             yield file
     except (SafetensorError, json.JSONDecodeError) as error:
-        raise DamagedFile(path, f"is not a whole safetensors file ({error})") from error
+        raise DamagedFile(f"{path} is not a whole safetensors file ({error}).") from error
 
 
 def _checksum(record: str, arrays: Arrays) -> str:
@@ -94,16 +86,6 @@ def _checksum(record: str, arrays: Arrays) -> str:
         total = zlib.crc32(f"{name} {array.dtype.name} {array.shape}".encode(), total)
         total = zlib.crc32(array.reshape(-1).view(np.uint8).data, total)
     return f"{total:08x}"
-
-
-def _sort_metadata(path: Path) -> None:
-    """safetensors writes the metadata's keys in a random order."""
-    with path.open("rb+") as file:
-        length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
-        header = json.loads(file.read(length))
-        header["__metadata__"] = dict(sorted(header["__metadata__"].items()))
-        file.seek(_LENGTH_BYTES)
-        file.write(json.dumps(header, separators=(",", ":"), ensure_ascii=False).encode().ljust(length))
 
 
 def prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:

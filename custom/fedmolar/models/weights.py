@@ -100,8 +100,7 @@ def initial_network(settings: ModelSettings, seed: int, outputs: int = CLASSES, 
     pretrained, wanted = read_pretrained(settings, pin), network.state_dict()
     if settings.weights == "imagenet" or not pretrained.keys() <= names:
         pretrained = network.convert(pretrained)
-    fitting = {name: pretrained[name] for name in wanted if name in pretrained}
-    fitting = {name: tensor for name, tensor in fitting.items() if tensor.shape == wanted[name].shape}
+    fitting = {name: one for name, one in pretrained.items() if name in wanted and one.shape == wanted[name].shape}
     lacking = [name for name in wanted if name not in fitting and not _is_optional(name, wanted[name], outputs)]
     surplus = [name for name in pretrained if name not in names]
     if lacking or surplus:

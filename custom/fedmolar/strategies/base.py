@@ -1,4 +1,4 @@
-"""What a strategy is given, the verbs it may change, and the two rules that change none."""
+"""What a strategy is given, the verbs it may change, and the plainest rules."""
 
 from __future__ import annotations
 
@@ -132,6 +132,16 @@ class Cyclic(Strategy):
 
     description = "Cyclic training passes one model from site to site, in a new order each round."
     sequential = True
+
+
+class Personalised(Strategy):
+    """A rule under which each site keeps weights of its own in its state: some entries of the model, or all."""
+
+    personalised = True
+
+    def site_model(self, received: Arrays, state: Arrays) -> Arrays:
+        """Return the `received` model with the site's own weights from `state`, once it has any."""
+        return received | state
 
 
 def mean_change(updates: Sequence[Update]) -> Arrays:

@@ -3,14 +3,13 @@
 import math
 
 from fedmolar.models.tensor_files import Arrays
-from fedmolar.strategies.base import SiteRound, Strategy
+from fedmolar.strategies.base import Personalised, SiteRound, Strategy
 
 
-class FedBN(Strategy):
+class FedBN(Personalised):
     """FedBN (Li et al., 2021): BatchNorm layers, statistics and affine weights alike, never leave the site."""
 
     description = "FedBN averages all weights except the BatchNorm layers, which each site keeps for itself."
-    personalised = True
     needs_every_site = True
 
     def kept_at_site(self) -> tuple[str, ...]:
@@ -22,10 +21,6 @@ class FedBN(Strategy):
         trained = site.fit(self.site_model(site.received, site.state))
         site.state.update({name: trained[name] for name in self.layout.batchnorm})
         return trained
-
-    def site_model(self, received: Arrays, state: Arrays) -> Arrays:
-        """Return the `received` model with the BatchNorm layers in `state`."""
-        return received | state
 
 
 class FixBN(Strategy):

@@ -3,14 +3,13 @@
 from fedmolar.errors import InputError
 from fedmolar.models.tensor_files import Arrays
 from fedmolar.settings.schema import Settings
-from fedmolar.strategies.base import SiteRound, Strategy
+from fedmolar.strategies.base import Personalised, SiteRound
 
 
-class FineTune(Strategy):
+class FineTune(Personalised):
     """FedAvg, then each site trains alone. The rounds alone come out of the same budget."""
 
     description = "Fine-tuning runs FedAvg, then each site trains its own copy alone for the last rounds."
-    personalised = True
 
     @classmethod
     def refuse_settings(cls, settings: Settings) -> None:
@@ -29,10 +28,6 @@ class FineTune(Strategy):
         if not self.is_federated(site.round):
             site.state.update(trained)
         return trained
-
-    def site_model(self, received: Arrays, state: Arrays) -> Arrays:
-        """Return the own model in `state`, or the `received` one before there is any."""
-        return state or received
 
 
 class Alone(FineTune):

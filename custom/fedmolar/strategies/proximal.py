@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from fedmolar.models.tensor_files import Arrays
-from fedmolar.strategies.base import SiteRound, Strategy
+from fedmolar.strategies.base import Personalised, SiteRound, Strategy
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -30,21 +30,16 @@ class FedProx(Strategy):
         return site.fit(site.received, penalty=penalty)
 
 
-class Ditto(Strategy):
+class Ditto(Personalised):
     """Ditto (Li et al., 2021): beside FedAvg, each site trains its own v on loss(v) + lambda / 2 * |v - w_global|^2.
 
     Each of the two models gets the study's number of passes, so this arm computes twice as much as the others.
     """
 
     description = "Ditto trains a model of each site's own that is pulled towards the FedAvg model, at twice the work."
-    personalised = True
 
     def train(self, site: SiteRound) -> Arrays:
         """Train the own model of the `site`, then its copy of the global one, which is returned."""
         pull = partial(proximal_term, anchor=site.tensors(site.received), mu=self.settings.strategy.ditto_lambda)
         site.state.update(site.fit(self.site_model(site.received, site.state), penalty=pull, optimizer="personal"))
         return site.fit(site.received)
-
-    def site_model(self, received: Arrays, state: Arrays) -> Arrays:
-        """Return the own model in `state`, or the `received` one before there is any."""
-        return state or received

@@ -1,11 +1,11 @@
 """Robust means of each weight. Sites count equally, since a bad site could claim any size."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
-from fedmolar.models.arithmetic import across_sites, moved
+from fedmolar.models.arithmetic import like, moved
 from fedmolar.models.tensor_files import Arrays
 from fedmolar.strategies.base import Strategy, Update
 
@@ -17,8 +17,7 @@ class Median(Strategy):
 
     def aggregate(self, weights: Arrays, updates: Sequence[Update], state: Arrays) -> Arrays:
         """Move `weights` by the median of the `updates`."""
-        changes = [update.change for update in updates]
-        return moved(weights, across_sites(changes, lambda values: np.median(values, axis=0)))
+        return moved(weights, _across_sites(updates, np.median))
 
 
 class TrimmedMean(Strategy):
@@ -35,5 +34,11 @@ class TrimmedMean(Strategy):
         """Move `weights` by the trimmed mean of the `updates`."""
         from scipy.stats import trim_mean  # A second to import, which no other arm should pay.
 
-        rule = partial(trim_mean, proportiontocut=self.settings.strategy.trim, axis=0)
-        return moved(weights, across_sites([update.change for update in updates], rule))
+        return moved(weights, _across_sites(updates, partial(trim_mean, proportiontocut=self.settings.strategy.trim)))
+
+
+def _across_sites(updates: Sequence[Update], mean: Callable[..., np.ndarray]) -> Arrays:
+    return {
+        name: like(first, mean(np.stack([update.change[name] for update in updates]), axis=0))
+        for name, first in updates[0].change.items()
+    }

@@ -28,9 +28,23 @@ class ServerOptimizer(Strategy):
         raise NotImplementedError
 
 
-class AdaptiveOptimizer(ServerOptimizer):
-    """m = beta1 * m + (1 - beta1) * change, and the step is lr * m / (sqrt(v) + tau), with v starting at tau^2."""
+class FedAvgM(ServerOptimizer):
+    """FedAvgM (Hsu et al., 2019): v = momentum * v + change, and the step is lr * v."""
 
+    description = "FedAvgM applies the sites' mean update with momentum at the server."
+
+    def _step(self, name: str, change: np.ndarray, state: Arrays) -> np.ndarray:
+        state[name] = self.settings.strategy.momentum * state.get(name, 0) + change
+        return self.settings.strategy.momentum_lr * state[name]
+
+
+class FedAdam(ServerOptimizer):
+    """FedAdam (Reddi et al., 2021): m = beta1 * m + (1 - beta1) * change, and the step is lr * m / (sqrt(v) + tau).
+
+    v = beta2 * v + (1 - beta2) * change^2, from tau^2, with no bias correction. The rules below change v.
+    """
+
+    description = "FedAdam applies the sites' mean update with Adam at the server."
     has_momentum = True
 
     def _step(self, name: str, change: np.ndarray, state: Arrays) -> np.ndarray:
@@ -42,29 +56,10 @@ class AdaptiveOptimizer(ServerOptimizer):
         return settings.adaptive_lr * first / (np.sqrt(second) + settings.tau)
 
     def _second_moment(self, previous: np.ndarray, squared: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
-
-
-class FedAvgM(ServerOptimizer):
-    """FedAvgM (Hsu et al., 2019): v = momentum * v + change, and the step is lr * v."""
-
-    description = "FedAvgM applies the sites' mean update with momentum at the server."
-
-    def _step(self, name: str, change: np.ndarray, state: Arrays) -> np.ndarray:
-        state[name] = self.settings.strategy.momentum * state.get(name, 0) + change
-        return self.settings.strategy.momentum_lr * state[name]
-
-
-class FedAdam(AdaptiveOptimizer):
-    """FedAdam (Reddi et al., 2021): v = beta2 * v + (1 - beta2) * change^2, with no bias correction."""
-
-    description = "FedAdam applies the sites' mean update with Adam at the server."
-
-    def _second_moment(self, previous: np.ndarray, squared: np.ndarray) -> np.ndarray:
         return previous + (1 - self.settings.strategy.beta2) * (squared - previous)
 
 
-class FedYogi(AdaptiveOptimizer):
+class FedYogi(FedAdam):
     """FedYogi (Reddi et al., 2021): v = v - (1 - beta2) * change^2 * sign(v - change^2)."""
 
     description = "FedYogi applies the sites' mean update with Yogi at the server."
@@ -73,7 +68,7 @@ class FedYogi(AdaptiveOptimizer):
         return previous - (1 - self.settings.strategy.beta2) * squared * np.sign(previous - squared)
 
 
-class FedAdagrad(AdaptiveOptimizer):
+class FedAdagrad(FedAdam):
     """FedAdagrad (Reddi et al., 2021): v = v + change^2, with no momentum."""
 
     description = "FedAdagrad applies the sites' mean update with Adagrad at the server."
