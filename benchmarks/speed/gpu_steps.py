@@ -48,7 +48,7 @@ def train(settings: Settings, hardware: Hardware, examples: Examples) -> tuple[B
     for epoch in range(2):
         trainer = Trainer(network, hardware, settings.train, settings.augment, graphs)
         trainer.train_epoch(examples, 0, "site", epoch, 0, lambda: None)
-    graphed = trainer.graph is not None and trainer.graph.captured
+    graphed = trainer.graph is not None and trainer.graph.replay is not None
     return network, weights_of(network) - before, trainer.images_seen / trainer.seconds, graphed
 
 
