@@ -183,5 +183,8 @@ def _files(files: Mapping[Path, ModelInfo], advice: str) -> _Part:
     caption = (
         "A case is called positive when its probability, as fedmolar predict gives it, reaches the threshold. That "
         "probability is sigmoid(slope × logit + intercept), or sigmoid(logit) where there is no slope. " + advice
+        if all(info.task.binary for info in files.values())
+        else "The decision is the likeliest class. The probabilities are the softmax of the logits, uncalibrated, so "
+        "check them at a new site with fedmolar validate."
     )
     return ReportTable(pd.DataFrame(rows), "files", caption) if rows else "This folder holds no model files."
