@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
+import select
 import signal
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Self
 
 import psutil
 
@@ -28,7 +27,7 @@ def describe_exit(returncode: int) -> str:
     return f"was ended by {names.get(-returncode, f'signal {-returncode}')}"
 
 
-class Supervised:
+class Supervised(AbstractContextManager["Supervised"]):
     """Runs a command under a keeper process, which ends the command's whole family when our pipe to it closes.
 
     Args:
@@ -68,7 +67,7 @@ class Supervised:
         with suppress(subprocess.TimeoutExpired):
             self._keeper.wait(seconds)
 
-    def stop(self) -> None:
+    def __exit__(self, *_: object) -> None:
         """End the command and every process that it started."""
         self._family.refresh()
         assert self._keeper.stdin is not None
@@ -77,12 +76,6 @@ class Supervised:
         self._family.kill()  # In case the keeper itself was killed.
         self._keeper.kill()
         self._keeper.wait()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
 
 
 class _Family:
@@ -114,15 +107,10 @@ class _Family:
 
 
 def _keep(command: Sequence[str]) -> int:
-    family, orphaned = _Family(os.getpid()), threading.Event()
+    family = _Family(os.getpid())
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
-
-    def await_end_of_input() -> None:
-        os.read(0, 1)
-        orphaned.set()
-
-    threading.Thread(target=await_end_of_input, daemon=True).start()
-    while child.poll() is None and not orphaned.wait(_WATCH_SECONDS):
+    # Nothing is ever written to the pipe, so it becomes readable only by closing.
+    while child.poll() is None and not any(select.select([sys.stdin], [], [], _WATCH_SECONDS)):
         family.watch()
     family.kill()
     status = child.wait()

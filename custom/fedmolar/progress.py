@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -35,10 +35,6 @@ class Phase:
     done: int = 0
     share: float | None = None  # In place of counted steps, from `say`.
     started: float = field(default_factory=time.monotonic)
-
-    def advance(self, steps: int = 1) -> None:
-        """Count `steps` more as done. Any thread may call this."""
-        self.done += steps
 
     def __str__(self) -> str:
         return f"{self.title}: {self.done:,} of {self.total:,}" if self.total else self.title
@@ -69,16 +65,11 @@ def phase(title: str, total: int = 0) -> Iterator[Phase]:
 
     Args:
         title: What is being done, such as "Reading images".
-        total: How many steps it has, if the block calls `advance` on the Phase that is yielded.
+        total: How many steps it has, if the block counts them in `done` of the Phase that is yielded.
     """
     begun, display = Phase(title, total), _DISPLAY.get()
-    if display:
-        display.open(begun)
-    try:
+    with display.during(begun) if display else nullcontext():
         yield begun
-    finally:
-        if display:
-            display.close(begun)
 
 
 def counted(title: str, items: Collection[_Item]) -> Iterator[_Item]:
@@ -86,7 +77,7 @@ def counted(title: str, items: Collection[_Item]) -> Iterator[_Item]:
     with phase(title, len(items)) as loop:
         for item in items:
             yield item
-            loop.advance()
+            loop.done += 1
 
 
 @contextmanager
@@ -99,19 +90,15 @@ def showing(wanted: bool = True) -> Iterator[None]:
         yield
         return
     display, ended = _Display(wanted), threading.Event()
-
-    def keep_refreshing() -> None:
-        while wanted and not ended.wait(_LOOK_SECONDS):
-            display.refresh()
-
-    thread, token = threading.Thread(target=keep_refreshing, name="fedmolar-display"), _DISPLAY.set(display)
+    thread = threading.Thread(target=display.keep_refreshing, args=(ended,), name="fedmolar-display")
+    token = _DISPLAY.set(display)
     thread.start()
     try:
         yield
     finally:
         ended.set()
         thread.join()
-        display.stop_bar()
+        display.bar.stop()
         _DISPLAY.reset(token)
 
 
@@ -128,9 +115,11 @@ class _Display:
             TimeElapsedColumn(),
             TextColumn("{task.description}", markup=False),
         )
-        self._bar = Progress(*columns, console=self._console, transient=True, auto_refresh=False)
+        self.bar = Progress(
+            *columns, console=self._console, transient=True, auto_refresh=False, disable=not self._has_bar
+        )
         # A task cannot lose its total again, so phases that do not count have a row of their own, which pulses.
-        self._filling, self._pulsing = (self._bar.add_task("", total=total, visible=False) for total in (1, None))
+        self._filling, self._pulsing = (self.bar.add_task("", total=total, visible=False) for total in (1, None))
         self._phases: list[Phase] = []
         self._last_line = time.monotonic()
 
@@ -141,31 +130,29 @@ class _Display:
         else:
             self._console.print(text if done is None else f"[{done:4.0%}] {text}")
 
-    def open(self, phase: Phase) -> None:
+    @contextmanager
+    def during(self, phase: Phase) -> Iterator[None]:
         self._phases.append(phase)
-        if self._has_bar:
-            self._bar.start()
+        self.bar.start()
+        try:
+            yield
+        finally:
+            self._phases.remove(phase)
+            if not self._phases:
+                self.bar.stop()
 
-    def close(self, phase: Phase) -> None:
-        self._phases.remove(phase)
-        if not self._phases:
-            self.stop_bar()
-
-    def stop_bar(self) -> None:
-        if self._has_bar:
-            self._bar.stop()
-
-    def refresh(self) -> None:
-        for phase in self._phases[-1:]:
-            (self._draw if self._has_bar else self._break_silence)(phase)
+    def keep_refreshing(self, ended: threading.Event) -> None:
+        while not (self._console.quiet or ended.wait(_LOOK_SECONDS)):
+            for phase in self._phases[-1:]:
+                (self._draw if self._has_bar else self._break_silence)(phase)
 
     def _draw(self, phase: Phase) -> None:
         share = phase.done / phase.total if phase.total else phase.share
         # At a full bar, rich would stop the clock for good.
-        self._bar.update(
+        self.bar.update(
             self._filling, completed=min(share or 0, 0.999), description=str(phase), visible=share is not None
         )
-        self._bar.update(self._pulsing, description=str(phase), visible=share is None, refresh=True)
+        self.bar.update(self._pulsing, description=str(phase), visible=share is None, refresh=True)
 
     def _break_silence(self, phase: Phase) -> None:
         now = time.monotonic()

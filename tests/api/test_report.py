@@ -81,7 +81,7 @@ def test_a_folder_that_is_no_run_is_left_alone(cli, tmp_path):
 def test_a_jobs_report_goes_into_its_workspace_and_overwrites_nothing(cli, tmp_path, monkeypatch):
     workspace = tmp_path / "simulator_workspace"
     monkeypatch.setattr("fedmolar.api.run.write_results", lambda *_: None)
-    monkeypatch.setattr("fedmolar.api.run.discard_work", lambda _: None)
+    monkeypatch.setattr("fedmolar.runs.ownership.discard_work", lambda _: None)
     run_in_memory(workspace / "server/simulate_job/fedmolar-results", arms=["fedavg"], train__rounds=1)
     for folder in (tmp_path, workspace):
         (folder / "predictions.csv").write_text("mine")

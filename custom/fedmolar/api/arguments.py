@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from fedmolar.errors import InputError
 
 AnyPath = str | PathLike[str]
 Paths = AnyPath | Iterable[AnyPath]
-# By key, dotted or nested; or as the `KEY=VALUE` texts that --set takes.
-Changes = Mapping[str, Any] | Sequence[str] | None
 # The settings that say how a manifest is read, which a command may need although a finished run fixes all others.
 DATA_READING = ("data.columns", "data.one_image_per_patient", "data.ids_by_site")
 

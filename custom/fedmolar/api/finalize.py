@@ -18,7 +18,7 @@ from fedmolar.reporting.model_to_use import Train, shared_entries, write_final_m
 from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.folder import ALL_DATA, RunFolder
 from fedmolar.runs.upgrade import mark_if_ours
-from fedmolar.settings.loading import DEFAULT_VARIANT, differing_keys, overridden
+from fedmolar.settings.loading import DEFAULT_VARIANT, amended
 from fedmolar.settings.schema import Settings
 from fedmolar_analysis.files import write_text
 from fedmolar_analysis.folders import holding, refuse_taken
@@ -55,9 +55,7 @@ def finalize_study(
     _refuse_if_taken(final, resume)
     study = _cross_validated(folder)
     entry = _chosen(study, arm, variant)
-    settings = overridden(study.variants[entry.variant].model_dump(mode="json"), overrides)
-    if others := [key for key in differing_keys(study.variants[entry.variant], settings) if key not in DATA_READING]:
-        raise InputError(f"{others[0]} is the study's. finalize can change only {', '.join(DATA_READING)}.")
+    settings = amended(study.variants[entry.variant], overrides, DATA_READING, "is the study's")
     if settings.train.final == "best_validation" and learner_of(settings.model).in_rounds:
         raise InputError("train.final=best_validation needs validation cases, and a model of all the data has none.")
     train = _trainer(study, entry, settings, manifests, kit, final.path)
@@ -128,7 +126,7 @@ def _trainer(
 
     def train(name: str, settings: Settings) -> RunFolder:
         if not (kit or settings.run.cache):
-            settings = overridden(settings.model_dump(mode="json"), {"run.cache": cache})
+            settings = amended(settings, {"run.cache": cache})
         run = conduct(out / name, settings, resume=True, pins={DEFAULT_VARIANT: pin} if pin else None)
         if run.read_info().data_hash != info.data_hash:
             raise RunFailed(changed)

@@ -14,7 +14,7 @@ from fedmolar.data.tables.table import InputTable
 from fedmolar.dental.classes import GRADES, task_of, wording_of
 from fedmolar.errors import InputError
 from fedmolar.progress import phase
-from fedmolar.settings.loading import differing_keys, load_settings
+from fedmolar.settings.loading import amended, load_settings
 from fedmolar_analysis.analysis import analysis_sections, write_analysis
 from fedmolar_analysis.folders import holding, refuse_taken
 from fedmolar_analysis.render.document import Bullets, Paragraph, Section
@@ -37,10 +37,8 @@ def report_analysis(
         centralized: The model that was trained on pooled data.
         overrides: `KEY=VALUE` for `data.classes`, `data.columns` and the settings under `analysis`.
     """
-    settings = load_settings("paper", overrides)
-    for key in differing_keys(load_settings("paper"), settings):
-        if not key.startswith("analysis.") and key not in ("data.classes", "data.columns", "data.task"):
-            raise InputError(f"{key} has no effect on an analysis. Set only data.classes and analysis.* here.")
+    only = ("analysis.*", "data.classes", "data.columns", "data.task")
+    settings = amended(load_settings(), overrides, only, "has no effect on an analysis")
     options = settings.analysis.model_copy(update={"subgroups": tuple(map(column_key, settings.analysis.subgroups))})
     refuse_taken(out)
     if len(paths) == 1 and not (paths[0] / "run.json").exists():

@@ -19,19 +19,28 @@ from fedmolar.runs.progress import Progress
 from fedmolar.runs.provenance import new_run_info
 from fedmolar.runs.tables import split_table
 from fedmolar.server.coordinator import conduct_study
-from fedmolar.settings.loading import overridden
+from fedmolar.settings.loading import amended
 from fedmolar.settings.schema import Settings
 from fedmolar.site.answering import answer
 from fedmolar.site.context import SiteContext
 
 
-def conduct_here(plan: StudyPlan, run: RunFolder, files: Mapping[str, Path]) -> None:
-    """Conduct `plan`, with the `files` of any finished models by their `file_name`, or raise RunFailed.
+def conduct_here(run: RunFolder, snapshot: Snapshot, files: Mapping[str, Path]) -> None:
+    """Conduct the study of a `run` folder that has its `run.json` and the `snapshot`, or raise RunFailed.
 
-    The `run` folder must have its `run.json` and its snapshot, and the plan one worker.
+    `files` are those of any finished models, by their `file_name`.
     """
-    federation = _OneClient(SiteContext.open(plan.workers[0], plan, run.path, "here", simulated=True))
-    if failure := conduct_study(plan, run, federation, Progress(run, run.read_info()), files):
+    info = run.read_info()
+    plan = StudyPlan(
+        settings=info.settings,
+        sites=tuple(snapshot.sites),
+        workers=("here",),
+        folder=str(run.path),
+        view=snapshot.view,
+        models=info.models,
+    )
+    federation = _OneClient(SiteContext.open("here", plan, run.path, "here", simulated=True))
+    if failure := conduct_study(plan, run, federation, Progress(run, info), files):
         raise RunFailed(failure)
 
 
@@ -48,7 +57,7 @@ def refit_here(study: RunFolder, snapshot: Snapshot, name: str, settings: Settin
         The new run, assembled, and without a report.
     """
     run, split = RunFolder(study.work / "final" / name), settings.split
-    settings = overridden(settings.model_dump(mode="json"), {"run.cache": settings.run.cache or str(study.features)})
+    settings = amended(settings, {"run.cache": settings.run.cache or str(study.features)})
     if not split.holds_out:
         everyone = assign_splits(snapshot.cases, split, split.folds, settings.federation.test_only).tolist()
         # The first fold's training images stand for all, which would have to be decoded again.
@@ -58,9 +67,8 @@ def refit_here(study: RunFolder, snapshot: Snapshot, name: str, settings: Settin
     shutil.copytree(study.work / "initial", run.work / "initial")
     snapshot.write(run.site_work / SNAPSHOT_FILE)
     run.write_info(new_run_info(settings, simulated=True))
-    where = {"workers": ("here",), "folder": str(run.path), "view": snapshot.view}
     with showing(wanted=False):
-        conduct_here(StudyPlan(settings=settings, sites=tuple(snapshot.sites), **where), run, {})
+        conduct_here(run, snapshot, {})
         assemble(run, run, run.read_info(), split_table(snapshot))
     return run
 

@@ -33,9 +33,10 @@ def rehearse(manifests: Sequence[Path], out: Path, settings: Settings, sharing: 
         from fedmolar.api.approval import decide_on_study
         from fedmolar.api.forecast import announce
         from fedmolar.api.preflight import check_settings, with_absolute_paths
-        from fedmolar.api.submit import submit_study, without_pooling
+        from fedmolar.api.submit import submit_study
         from fedmolar.dental.study_data import load_data
         from fedmolar.deploy.loopback import LoopbackFederation, own_policy
+        from fedmolar.protocol.plan import without_pooling
 
     def approve(kits: Sequence[Path]) -> None:
         for kit in kits:

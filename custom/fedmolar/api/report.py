@@ -11,6 +11,7 @@ from fedmolar.api.arguments import DATA_READING
 from fedmolar.data.tables.roles import column_key
 from fedmolar.dental.study_data import read_data
 from fedmolar.errors import InputError, JobAborted, RunFailed
+from fedmolar.progress import phase
 from fedmolar.reporting.build import build_report
 from fedmolar.reporting.completion import complete_run
 from fedmolar.runs.folder import JOB_RESULTS, RunFolder
@@ -18,7 +19,7 @@ from fedmolar.runs.ownership import RUN, owning, refuse_if_taken
 from fedmolar.runs.records import Records
 from fedmolar.runs.tables import split_table
 from fedmolar.settings import Settings
-from fedmolar.settings.loading import differing_keys, overridden
+from fedmolar.settings.loading import amended
 from fedmolar_analysis.files import read_json
 from fedmolar_analysis.folders import mark, marked_as
 
@@ -45,6 +46,7 @@ _OUTPUTS = (
 )
 
 
+@phase("Reading the run")
 def rebuild_report(
     folder: Path,
     pictures: bool | None = None,
@@ -71,7 +73,9 @@ def rebuild_report(
             return _first_report(source, run, pictures, overrides)
     if (found := refuse_if_taken(run, resume=True) if run.info_file.exists() else None) is None:
         raise InputError(f"{folder} holds a validation that kept no models. Repeat `fedmolar validate` with --set.")
-    asked = _new_questions(found.settings, overrides)
+    asked = amended(found.settings, overrides, ("analysis.*", "data.task", *DATA_READING), "would need new training")
+    if found.settings.analysis.threshold_data == "validation" != asked.analysis.threshold_data:
+        raise InputError("This run did not score its training cases, so analysis.threshold_data must stay validation.")
     columns = _later_columns(run, asked, found.settings, manifests)
     with owning(run, found, private=False):  # Its owner may have opened it to colleagues.
         build_report(run.path, pictures, allow_imports=allow_imports, asked=asked, later_columns=columns)
@@ -108,17 +112,6 @@ def _first_report(source: RunFolder, run: RunFolder, pictures: bool | None, over
     with owning(run, refuse_if_taken(run, resume=True)):
         complete_run(source, run, source.read_info(), pictures=pictures)
     return run
-
-
-def _new_questions(declared: Settings, overrides: Sequence[str]) -> Settings:
-    asked = overridden(declared.model_dump(mode="json"), overrides)
-    if others := [
-        key for key in differing_keys(declared, asked) if not key.startswith(("analysis.", "data.task", *DATA_READING))
-    ]:
-        raise InputError(f"{others[0]} would need new training. A report can change only analysis.* and data.task.")
-    if declared.analysis.threshold_data == "validation" != asked.analysis.threshold_data:
-        raise InputError("This run did not score its training cases, so analysis.threshold_data must stay validation.")
-    return asked
 
 
 def _later_columns(run: RunFolder, asked: Settings, declared: Settings, given: Sequence[Path]) -> pd.DataFrame | None:

@@ -10,9 +10,13 @@ import psutil
 import torch
 from joblib import cpu_count
 
-from fedmolar.api.preflight import tried_network
+from fedmolar.api.preflight import tried_network, with_absolute_paths
+from fedmolar.data.snapshot import Snapshot
+from fedmolar.dental.cutting import view_of
+from fedmolar.dental.phantoms import cohort_size, site_names
 from fedmolar.progress import say
 from fedmolar.protocol.learners import learner_of
+from fedmolar.protocol.plan import StudyPlan
 from fedmolar.settings.loading import variants_of
 from fedmolar.settings.schema import Settings
 from fedmolar.strategies import CENTRALIZED, strategy_class
@@ -28,6 +32,27 @@ _ARMS_AT_ONCE = 3  # Centralized learning is a third of the paper's study and ca
 _CUDA_BYTES = 1e9  # The context, kernels and workspaces, and a batch to score.
 _COPIES_OF_WEIGHTS = 6  # Themselves, gradients, AdamW's two moments, and two for a strategy.
 _BACKWARD_FACTOR = 1.5  # Of what the forward pass keeps.
+
+
+def plan_simulation(
+    settings: Settings, snapshot: Snapshot | None, folder: str = "", threads: int | None = None
+) -> StudyPlan:
+    """Return the checked plan of a simulation on this machine.
+
+    Args:
+        settings: The study's.
+        snapshot: Its data, or None for phantoms that are yet to be drawn.
+        folder: The run folder, if it has one.
+        threads: Those of the run that this one resumes.
+    """
+    sites = tuple(snapshot.sites if snapshot else site_names(settings.phantoms))
+    cases = len(snapshot.cases) if snapshot else cohort_size(settings.phantoms)
+    settings, devices = with_resources(with_absolute_paths(settings), len(sites), cases, threads=threads)
+    workers = tuple(f"worker-{number + 1}" for number in range(settings.run.processes or 1))
+    view = snapshot.view if snapshot else view_of(settings.view.name)
+    plan = StudyPlan(settings=settings, sites=sites, workers=workers, devices=devices, folder=folder, view=view)
+    plan.check()
+    return plan
 
 
 def with_resources(

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import shutil
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from functools import partial
 from os import fspath
 from pathlib import Path
 
-from fedmolar.api.arguments import AnyPath, Changes, Paths, as_manifests, as_path
+from fedmolar.api.arguments import AnyPath, Paths, as_manifests, as_path
 from fedmolar.api.in_process import refit_here
-from fedmolar.api.preflight import check_settings, with_absolute_paths
-from fedmolar.api.resources import with_resources
+from fedmolar.api.preflight import check_settings
+from fedmolar.api.resources import plan_simulation
 from fedmolar.api.results import Results
 from fedmolar.data.snapshot import Snapshot
-from fedmolar.dental.cutting import view_of
-from fedmolar.dental.phantoms import cohort_size, site_names, write_cohort
+from fedmolar.dental.phantoms import write_cohort
 from fedmolar.dental.study_data import load_data
 from fedmolar.errors import InputError
 from fedmolar.flare.simulator import simulate
@@ -26,9 +24,9 @@ from fedmolar.progress import say, showing
 from fedmolar.protocol.overlap import check_overlap
 from fedmolar.protocol.plan import StudyPlan
 from fedmolar.reporting.completion import complete_run, import_reporting
-from fedmolar.runs.folder import RunFolder, RunInfo
+from fedmolar.runs.folder import RunFolder
 from fedmolar.runs.model_files import origin_of_weights
-from fedmolar.runs.ownership import discard_work, owning, recording_failure, refuse_if_taken
+from fedmolar.runs.ownership import conducting, owning, refuse_if_taken
 from fedmolar.runs.provenance import (
     before_abandoned_growth,
     has_nothing_to_do,
@@ -43,6 +41,7 @@ from fedmolar.runs.upgrade import rename_saved_tensors
 from fedmolar.server.initial import write_initial_models
 from fedmolar.settings import Settings, load_settings
 from fedmolar.settings.growth import additions
+from fedmolar.settings.loading import Changes
 from fedmolar.site.context import SiteContext
 from fedmolar.site.description import description_of
 from fedmolar.site.learning_curve import keep_learning_curve
@@ -103,7 +102,7 @@ def simulate_study(
             "Cannot resume with changed data: images, labels, sites or patients differ. Start a new run or, if it "
             "began with no patients named, add --column patient= --set data.one_image_per_patient=true."
         )
-    plan = _plan(run, settings, known, threads=found.settings.run.threads if found else None)
+    plan = plan_simulation(settings, known, str(run.path), threads=found.settings.run.threads if found else None)
     earlier = found and (before_abandoned_growth(found, plan.settings) or found)
     info = resumed_run_info(earlier, plan.settings) if earlier else new_run_info(plan.settings, simulated=True)
     if found and has_nothing_to_do(found, plan.settings):
@@ -123,20 +122,11 @@ def simulate_study(
         rename_saved_tensors(run.work, info.task.outputs)
         write_initial_models(plan, run)
         info.seconds["checks"] = time.monotonic() - started
-        with conducting(run, info, manifests, snapshot), simulate(plan, run, meanwhile=import_reporting):
+        record_data(run, info, manifests, snapshot)
+        with conducting(run, info), simulate(plan, run, meanwhile=import_reporting):
             keep_learning_curve(SiteContext.open(plan.workers[0], plan, run.path, "", simulated=True), run)
             write_results(run, snapshot, [variant.model.name for variant in plan.variants.values()])
     return run
-
-
-@contextmanager
-def conducting(run: RunFolder, info: RunInfo, manifests: Sequence[Path], snapshot: Snapshot) -> Iterator[None]:
-    """Surround a job on this machine: record `info` and the `snapshot` of `manifests` first, and tidy `run` after."""
-    record_data(run, info, manifests, snapshot)
-    run.write_info(info)
-    with recording_failure(run):
-        yield
-    discard_work(run)
 
 
 def write_results(run: RunFolder, snapshot: Snapshot, allow_imports: Sequence[str]) -> None:
@@ -144,17 +134,6 @@ def write_results(run: RunFolder, snapshot: Snapshot, allow_imports: Sequence[st
     say("Writing the models and the report.")
     info, train = run.read_info(), partial(refit_here, run, snapshot)
     complete_run(run, run, info, split_table(snapshot), allow_imports, device=info.settings.run.device, train=train)
-
-
-def _plan(run: RunFolder, settings: Settings, snapshot: Snapshot | None, threads: int | None) -> StudyPlan:
-    sites = tuple(snapshot.sites if snapshot else site_names(settings.phantoms))
-    cases = len(snapshot.cases) if snapshot else cohort_size(settings.phantoms)
-    settings, devices = with_resources(with_absolute_paths(settings), len(sites), cases, threads=threads)
-    workers = tuple(f"worker-{number + 1}" for number in range(settings.run.processes or 1))
-    view = snapshot.view if snapshot else view_of(settings.view.name)
-    plan = StudyPlan(settings=settings, sites=sites, workers=workers, devices=devices, folder=str(run.path), view=view)
-    plan.check()
-    return plan
 
 
 def _refuse_known_overlap(plan: StudyPlan, snapshot: Snapshot) -> None:

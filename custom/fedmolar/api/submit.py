@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import re
-import secrets
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date
 from pathlib import Path
 
 from fedmolar.api.preflight import check_settings
@@ -16,19 +13,17 @@ from fedmolar.deploy.admin import Admin, ContactLost, JobState, connect
 from fedmolar.errors import InputError, JobAborted, RunFailed
 from fedmolar.models.hub import Pin
 from fedmolar.progress import say, warn
-from fedmolar.protocol.plan import StudyPlan, testing_only
+from fedmolar.protocol.plan import StudyPlan, study_id, testing_only, without_pooling
 from fedmolar.reporting.completion import complete_run
 from fedmolar.runs.folder import Deployment, RunFolder, RunInfo
-from fedmolar.runs.ownership import discard_work, owning, recording_failure, refuse_if_taken
+from fedmolar.runs.ownership import conducting, discard_work, owning, refuse_if_taken
 from fedmolar.runs.provenance import before_abandoned_growth, has_nothing_to_do, new_run_info, resumed_run_info
 from fedmolar.settings.growth import additions, conflicts
 from fedmolar.settings.schema import Settings
-from fedmolar.strategies import CENTRALIZED
 from fedmolar_analysis.files import read_json, write_json
 
 _TAKEOVERS = 3
 _APPROVAL_SECONDS = 14 * 24 * 3600
-_NAME_LETTERS = 28  # With the date and the random part, a study's id is then a folder's name as it stands.
 
 
 class _JobCrashed(RunFailed):
@@ -100,8 +95,8 @@ def conduct_at_sites(
         deployment = info.deployment = info.deployment or Deployment(id=study_id(name or run.path.name), sites=chosen)
         if sites and chosen != sorted(deployment.sites):
             warn(f"A study keeps its sites, so it goes on with {', '.join(deployment.sites)}.")
-        for site in deployment.sites if info.models else ():
-            info.settings = testing_only(info.settings, site)
+        if info.models:
+            info.settings = testing_only(info.settings, *deployment.sites)
         study = StudyPlan(
             id=deployment.id,
             sites=deployment.sites,
@@ -116,20 +111,11 @@ def conduct_at_sites(
             jobs.check_sites()
         study.check()
         study.check_protection(real_sites=True)
-        with owning(run, found):
-            run.write_info(info)
-            with recording_failure(run):
-                source = jobs.results(unseen)
-                say("Writing the models and the report.")
-                known_here = {key: getattr(info, key) for key in ("deployment", "stages", "allow_training_images")}
-                complete_run(source, run, source.read_info().model_copy(update=known_here))
-            discard_work(run)
-
-
-def study_id(name: str) -> str:
-    """Return the id of a new study: its `name`, the date, and a random part. Each site names its folder by it."""
-    words = "-".join(re.findall("[a-z0-9]+", name.lower()))[:_NAME_LETTERS].strip("-")
-    return f"{words or 'study'}-{date.today()}-{secrets.token_hex(4)}"
+        with owning(run, found), conducting(run, info):
+            source = jobs.results(unseen)
+            say("Writing the models and the report.")
+            known_here = {key: getattr(info, key) for key in ("deployment", "stages", "allow_training_images")}
+            complete_run(source, run, source.read_info().model_copy(update=known_here))
 
 
 def _earlier_study(run: RunFolder, info: RunInfo, settings: Settings, sites: Sequence[str]) -> RunInfo:
@@ -150,16 +136,6 @@ def _earlier_study(run: RunFolder, info: RunInfo, settings: Settings, sites: Seq
         discard_work(run)
     say("The additions that did not finish are given up.")
     return run.read_info()
-
-
-def without_pooling(settings: Settings) -> Settings:
-    """Return `settings` without the centralized arm, which real sites cannot have, and say so."""
-    arms = tuple(arm for arm in settings.arms if arm != CENTRALIZED)
-    if not arms:
-        raise InputError("Real sites cannot pool their images, so centralized cannot be the only arm.")
-    if arms != settings.arms:
-        say("Real sites cannot pool their images, so there is no centralized arm.")
-    return settings.model_copy(update={"arms": arms})
 
 
 def _job_file(run: RunFolder) -> Path:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from fedmolar.api.arguments import DATA_READING, AnyPath, Changes, Paths, as_manifests, as_path, as_paths
+from fedmolar.api.arguments import DATA_READING, AnyPath, Paths, as_manifests, as_path, as_paths
 from fedmolar.api.in_process import conduct_here
 from fedmolar.api.results import Results
-from fedmolar.api.run import conducting, write_results
+from fedmolar.api.run import write_results
 from fedmolar.api.submit import conduct_at_sites
 from fedmolar.data.fingerprint import arrays_hash
 from fedmolar.dental.classes import task_of
@@ -17,13 +17,13 @@ from fedmolar.errors import InputError, RunInterrupted
 from fedmolar.inference.suitability import refuse_other_recipes, refuse_other_views, validation_cautions
 from fedmolar.models.model_file import read_weights
 from fedmolar.progress import showing, warn
-from fedmolar.protocol.plan import FinishedModel, StudyPlan, testing_only
+from fedmolar.protocol.plan import FinishedModel, testing_only
 from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.runs.model_files import load_model, read_model_info, refuse_training_images, reuse_of_images
-from fedmolar.runs.ownership import discard_work, owning, refuse_if_taken
-from fedmolar.runs.provenance import new_run_info
+from fedmolar.runs.ownership import conducting, discard_work, owning, refuse_if_taken
+from fedmolar.runs.provenance import new_run_info, record_data
 from fedmolar.settings import Settings, load_settings
-from fedmolar.settings.loading import differing_keys
+from fedmolar.settings.loading import Changes, amended
 from fedmolar.settings.schema import ViewSettings
 from fedmolar_analysis.render.wording import listing
 from fedmolar_analysis.roles import LOCAL
@@ -88,8 +88,9 @@ def validate(
     with showing(progress):
         files = read_models(as_paths(models), allowed)
         found = _unfinished(run, list(files.values()), at_sites=kit is not None)
-        chosen = _for_models(load_settings(overrides=settings), files, _SETTINGS_AT_SITES if kit else _SETTINGS_HERE)
-        info = new_run_info(chosen, simulated=kit is None)
+        only = _SETTINGS_AT_SITES if kit else _SETTINGS_HERE
+        chosen = amended(load_settings(), settings, only, "has no part in this validation")
+        info = new_run_info(_for_models(chosen, list(files.values())), simulated=kit is None)
         info.models, info.deployment = list(files.values()), found.deployment if found else None
         info.allow_training_images = allow_training_images
         by_name = {model.file_name: path for path, model in files.items()}
@@ -136,13 +137,11 @@ def _unfinished(run: RunFolder, models: Sequence[FinishedModel], at_sites: bool)
     return found
 
 
-def _for_models(settings: Settings, files: Mapping[Path, FinishedModel], allowed: Sequence[str]) -> Settings:
+def _for_models(settings: Settings, models: Sequence[FinishedModel]) -> Settings:
     """The settings with the models' classes, and their view and way of preparing images."""
-    if others := [key for key in differing_keys(settings, load_settings()) if key not in allowed]:
-        raise InputError(f"{others[0]} has no part in this validation. It takes {', '.join(allowed)}.")
-    first = next(iter(files.values()))
+    first = models[0]
     classes = settings.data.classes or first.info.classes
-    for model in files.values():
+    for model in models:
         if model.info.classes != classes:
             whose = "data.classes names" if settings.data.classes else f"{first.name} has"
             raise InputError(
@@ -151,7 +150,7 @@ def _for_models(settings: Settings, files: Mapping[Path, FinishedModel], allowed
             )
     own = {"classes": None if classes == task_of(None).classes else classes, "ordered": first.info.ordered}
     data = settings.data.model_copy(update=own)
-    refuse_other_views(list(files.values()), first.info.view)
+    refuse_other_views(models, first.info.view)
     # A validation trains nothing, so an epsilon can only be meant for the patients that it scores.
     privacy = settings.privacy.model_copy(update={"bounded": settings.privacy.epsilon is not None})
     return settings.model_copy(
@@ -168,8 +167,7 @@ def _validate_here(
     allow_imports: Sequence[str],
 ) -> None:
     snapshot = load_data(manifests, info.settings, trains=False)
-    for site in snapshot.sites:
-        info.settings = testing_only(info.settings, site)
+    info.settings = testing_only(info.settings, *snapshot.sites)
     recipes = set(snapshot.cases.get("crop_recipe", [""]))
     refuse_other_views(info.models, snapshot.view)
     refuse_other_recipes(info.models, recipes, "these images")
@@ -182,13 +180,11 @@ def _validate_here(
         info.notes.append("None of these image files was at a training site of a model's own study.")
     if not snapshot.cases["split"].isin(["", "test"]).all():
         info.notes.append("The split column was not used: every case was scored, also those marked for training.")
-    plan = StudyPlan(
-        settings=info.settings, sites=tuple(snapshot.sites), workers=("here",), folder=str(run.path), models=info.models
-    )
     with owning(run, found):
         discard_work(run)  # An unfinished validation may have had other cases.
-        with conducting(run, info, manifests, snapshot):
-            conduct_here(plan, run, files)
+        record_data(run, info, manifests, snapshot)
+        with conducting(run, info):
+            conduct_here(run, snapshot, files)
             write_results(run, snapshot, allow_imports)
 
 

@@ -14,7 +14,7 @@ from rich.table import Column, Table
 from fedmolar.cli.options import Columns, Config, Manifests, Overrides, Resume, with_columns
 from fedmolar.errors import InputError, RunFailed
 from fedmolar.imports import slow_imports
-from fedmolar.progress import phase, say
+from fedmolar.progress import say
 
 _POC_COHORT = ["phantoms.sites=3", "phantoms.scale=1"]
 _CoordinatorKit = Annotated[Path, typer.Argument(help="The coordinator's startup kit.")]
@@ -79,9 +79,7 @@ def report(
     with slow_imports():
         from fedmolar.api.report import rebuild_report
 
-    with phase("Reading the run"):
-        folder = rebuild_report(run, pictures, allow_import or [], overrides or [], manifest or [])
-    _show_results(folder.path)
+    _show_results(rebuild_report(run, pictures, allow_import or [], overrides or [], manifest or []).path)
 
 
 def finalize(
@@ -191,11 +189,11 @@ def submit(
 ) -> None:
     """Run a study at the real sites of a running federation once they approve it, and write its report."""
     from fedmolar.runs.folder import RunFolder
-    from fedmolar.settings.loading import load_settings, overridden
+    from fedmolar.settings.loading import amended, load_settings
 
     resumed = resume and RunFolder(out).info_file.exists()
     if resumed and config is None:
-        settings = overridden(RunFolder(out).read_info().settings.model_dump(mode="json"), overrides or [])
+        settings = amended(RunFolder(out).read_info().settings, overrides)
     else:
         settings = load_settings(config or "private", overrides)
     if cases is None and not resumed and sys.stdin.isatty():

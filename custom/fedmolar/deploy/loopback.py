@@ -10,7 +10,7 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import yaml
 
@@ -30,7 +30,7 @@ _START_SECONDS = 120
 _SITE_COLUMNS = re.compile(r"image|site|patient|split|source|crop_recipe|roi_\w+")
 
 
-class LoopbackFederation:
+class LoopbackFederation(ExitStack):
     """The server and each site as separate processes with mutual TLS. Leaving its context stops them.
 
     Args:
@@ -40,6 +40,7 @@ class LoopbackFederation:
     """
 
     def __init__(self, folder: Path, data: Snapshot | PhantomSettings, policy: dict[str, Any]) -> None:
+        super().__init__()
         sites = list(data.sites) if isinstance(data, Snapshot) else site_names(data)
         self.folder, project = folder.resolve(), trial_project([safe_name(site) for site in sites])
         self._port, self.kits = project["participants"][0]["fed_learn_port"], provision(project, self.folder / "kits")
@@ -54,7 +55,7 @@ class LoopbackFederation:
         write_text(kit / SITE_FILE, yaml.safe_dump(policy | changes, sort_keys=False))
 
     def start(self) -> None:
-        """Start whichever participants are not running, and wait until all sites are connected."""
+        """Start the server and the sites, and wait until all sites are connected."""
         deadline = time.monotonic() + _START_SECONDS
         self._launch(self.kits.server, "server")
         while not _accepts_connections(self._port):
@@ -65,29 +66,13 @@ class LoopbackFederation:
             while len(admin.connected_sites()) < len(self.kits.sites):
                 self._pause(deadline)
 
-    def stop(self, *kits: Path) -> None:
-        """Kill the participants with these `kits`, or all."""
-        with ExitStack() as stopping:
-            for kit in kits or list(self._processes):
-                stopping.callback(self._processes.pop(kit).stop)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
-
     def _launch(self, kit: Path, role: str, *variables: str) -> None:
         """What the kit's own start script runs, without its loop that restarts a stopped process."""
-        if kit in self._processes:
-            return
         command = [sys.executable, "-m", f"nvflare.private.fed.app.{role}.{role}_train", "-m", str(kit)]
         command += ["-s", f"fed_{role}.json", "--set", "secure_train=true", "config_folder=config", "org=poc"]
-        home = self.folder / "home"
+        home, log = self.folder / "home", self.folder / f"{kit.name}.log"
         home.mkdir(exist_ok=True)
-        self._processes[kit] = Supervised(
-            [*command, *variables], self.folder / f"{kit.name}.log", kit, _environment(home)
-        )
+        self._processes[kit] = self.enter_context(Supervised([*command, *variables], log, kit, _environment(home)))
 
     def _pause(self, deadline: float) -> None:
         for kit, process in self._processes.items():

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
+import secrets
 from collections.abc import Collection, Sequence
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,6 +19,7 @@ from fedmolar.models.architecture import Architecture
 from fedmolar.models.hub import Pin
 from fedmolar.models.model_file import ModelInfo
 from fedmolar.privacy.accounting import cost_of
+from fedmolar.progress import say
 from fedmolar.protocol.learners import NETWORK, Learner, learner_of
 from fedmolar.protocol.protection import LEAST_ROSTER, check_bounded, check_epsilon, check_secure_sums
 from fedmolar.settings.loading import DEFAULT_VARIANT, extended, validated, variants_of
@@ -27,6 +31,7 @@ from fedmolar_analysis.roles import POOLED, variant_without
 STUDY_FILE = "study.json"
 SERVER_FILES = Path("config") / "models"  # In the server's app: the files of the finished models.
 _FINISHED = "finished/"  # With its name after it, the arm of a model that a study only scores.
+_NAME_LETTERS = 28  # With the date and the random part, a study's id is then a folder's name as it stands.
 
 
 class Training(BaseModel):
@@ -325,7 +330,23 @@ def refuse_arms_that_need_every_site(arms: Sequence[str]) -> None:
             )
 
 
-def testing_only(settings: Settings, site: str) -> Settings:
-    """Return `settings` with `site` among the sites that never train."""
-    federation = settings.federation.model_copy(update={"test_only": (*settings.federation.test_only, site)})
+def testing_only(settings: Settings, *sites: str) -> Settings:
+    """Return `settings` with `sites` among those that never train."""
+    federation = settings.federation.model_copy(update={"test_only": (*settings.federation.test_only, *sites)})
     return settings.model_copy(update={"federation": federation})
+
+
+def study_id(name: str) -> str:
+    """Return the id of a new study: its `name`, the date, and a random part. Each site names its folder by it."""
+    words = "-".join(re.findall("[a-z0-9]+", name.lower()))[:_NAME_LETTERS].strip("-")
+    return f"{words or 'study'}-{date.today()}-{secrets.token_hex(4)}"
+
+
+def without_pooling(settings: Settings) -> Settings:
+    """Return `settings` without the centralized arm, which real sites cannot have, and say so."""
+    arms = tuple(arm for arm in settings.arms if arm != CENTRALIZED)
+    if not arms:
+        raise InputError("Real sites cannot pool their images, so centralized cannot be the only arm.")
+    if arms != settings.arms:
+        say("Real sites cannot pool their images, so there is no centralized arm.")
+    return settings.model_copy(update={"arms": arms})

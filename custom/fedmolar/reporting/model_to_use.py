@@ -14,7 +14,7 @@ from fedmolar.protocol.plan import StudyPlan
 from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.folder import ALL_DATA, ONE_PENALTY, RunFolder
 from fedmolar.runs.model_files import model_files, read_model_info
-from fedmolar.settings.loading import overridden, sets_epsilon
+from fedmolar.settings.loading import amended, sets_epsilon
 from fedmolar.settings.schema import Settings
 from fedmolar.strategies import CENTRALIZED, LOCAL, model_name
 from fedmolar_analysis.evidence.out_of_fold import OutOfFold
@@ -80,7 +80,7 @@ def write_final_model(study: RunData, entry: Entry, settings: Settings, train: T
         "analysis.pictures": False,
         "strategy.penalties": [statistics.median_high(penalties)] if penalties else settings.strategy.penalties,
     }
-    settings, scored = overridden(settings.model_dump(mode="json"), changes), entry
+    settings, scored = amended(settings, changes), entry
     if len(set(penalties)) > 1:
         say("The folds chose different penalties, so their scores differ in scale. Fitting them with one.")
         scored = RunData.read(train(ONE_PENALTY, settings)).findings.ranked[0]
@@ -88,7 +88,7 @@ def write_final_model(study: RunData, entry: Entry, settings: Settings, train: T
     point = out_of_fold_point(scored.trainings, entry.arm, sites)
 
     say(f"Training {entry.name} on all the data.")
-    everything = overridden(settings.model_dump(mode="json"), {"split.fold": "none"})
+    everything = amended(settings, {"split.fold": "none"})
     (trained,) = model_files(train(ALL_DATA, everything))
     folds = OutOfFold(Roles.of([entry.arm], {}), {entry.arm: scored.trainings})
     known = {"variant": entry.variant, "at_home": performance_of(folds, entry.arm)}

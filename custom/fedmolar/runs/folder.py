@@ -24,7 +24,6 @@ from fedmolar_analysis.task import Task
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT = RUN_FORMAT
 JOB_RESULTS = "fedmolar-results"  # An unfinished run folder inside an NVFlare job's own folder.
 # In a startup kit. The kit is on NVFlare's import path, where a folder named `fedmolar` would hide this package.
 DATA_FOLDER = "fedmolar-data"

@@ -45,8 +45,12 @@ def owning(run: RunFolder, found: RunInfo | None, private: bool = True) -> Itera
 
 
 @contextmanager
-def recording_failure(run: RunFolder) -> Iterator[None]:
-    """Write whatever ends the block early into the `run.json` of `run`. Ctrl-C becomes RunInterrupted."""
+def conducting(run: RunFolder, info: RunInfo) -> Iterator[None]:
+    """Surround the job of a `run` that is held: write `info` first, and discard the work once all is done.
+
+    Whatever ends the block early is written into `run.json`. Ctrl-C becomes RunInterrupted.
+    """
+    run.write_info(info)
     try:
         yield
     except BaseException as error:
@@ -58,6 +62,7 @@ def recording_failure(run: RunFolder) -> Iterator[None]:
         if interrupted:
             raise RunInterrupted("Resume the run to go on from its last finished round.") from None
         raise
+    discard_work(run)
 
 
 def discard_work(run: RunFolder) -> None:

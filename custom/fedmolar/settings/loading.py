@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args, get_origin
@@ -34,27 +35,43 @@ _FIXED = (
 )
 _SET_BY_VIEW = {"size": "image", "centre": "model"}  # Each key of `view`, and the section that has it too.
 
+# By key, dotted or nested; or as the `KEY=VALUE` texts that --set takes.
+Changes = Mapping[str, Any] | Sequence[str] | None
 Schema = TypeVar("Schema", bound=BaseModel)
 _TEXT, _NULL = "tag:yaml.org,2002:str", "tag:yaml.org,2002:null"
 _VARIANTS = dict[str, Settings]
 
 
-def load_settings(config: str | Path = "paper", overrides: Sequence[str] | Mapping[str, Any] | None = None) -> Settings:
+def load_settings(config: str | Path = "paper", overrides: Changes = None) -> Settings:
     """Return a study's settings.
 
     Args:
         config: A preset's name, or a YAML file, which may extend a preset.
         overrides: Changes to it, as `KEY=VALUE` texts or as a mapping with dotted or nested keys.
     """
-    values = _read_config(str(config))
-    return overridden(values, [overrides] if isinstance(overrides, str) else overrides or ())
+    return _overridden(_read_config(str(config)), overrides)
 
 
-def overridden(values: Mapping[str, Any], overrides: Sequence[str] | Mapping[str, Any]) -> Settings:
-    """Return the settings with these `values`, after the `overrides`: `KEY=VALUE` texts, or a mapping."""
+def amended(settings: Settings, overrides: Changes, only: Sequence[str] = ("*",), otherwise: str = "") -> Settings:
+    """Return `settings` with changes.
+
+    Args:
+        settings: Those to start from.
+        overrides: As for `load_settings`.
+        only: The keys that may change, in which `*` stands for anything.
+        otherwise: Why no other key may, in words that follow its name.
+    """
+    changed = _overridden(settings.model_dump(mode="json"), overrides)
+    for key in differing_keys(settings, changed):
+        if not any(fnmatchcase(key, pattern) for pattern in only):
+            raise InputError(f"{key} {otherwise}. Set only {', '.join(only)}.")
+    return changed
+
+
+def _overridden(values: Mapping[str, Any], overrides: Changes) -> Settings:
     if isinstance(overrides, Mapping):
         values, overrides = _changed(values, to_jsonable_python(dict(overrides), fallback=_as_plain)), ()
-    for override in overrides:
+    for override in [overrides] if isinstance(overrides, str) else overrides or ():
         key, equals, text = override.partition("=")
         if not equals or not key.strip():
             raise InputError(f"--set takes KEY=VALUE, such as train.rounds=5, but got {override!r}.")

@@ -1,14 +1,12 @@
-"""The job of `jobs.py` as an NVFlare Recipe, and what `SimEnv` and `PocEnv` each need to run it."""
+"""A study's job as an NVFlare Recipe, and what `SimEnv` and `PocEnv` each need to run it."""
 
 from __future__ import annotations
 
 import shutil
 import tempfile
 import weakref
-from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import yaml
 from nvflare.lighter.ctx import ProvisionContext
@@ -17,9 +15,13 @@ from nvflare.lighter.spec import Builder
 from nvflare.recipe import PocEnv, SimEnv
 from nvflare.recipe.spec import ExecEnv, Recipe
 
+from fedmolar.data.snapshot import Snapshot
+from fedmolar.deploy.loopback import own_policy, trial_project, write_site_data
 from fedmolar.errors import InputError
 from fedmolar.flare import jobs
-from fedmolar.protocol.plan import STUDY_FILE, StudyPlan
+from fedmolar.progress import showing
+from fedmolar.protocol.plan import STUDY_FILE, StudyPlan, study_id, without_pooling
+from fedmolar.site.policy import SITE_FILE
 from fedmolar_analysis.files import safe_name, write_json, write_text
 
 _BARE_SIMULATOR_CLIENTS = ("site-1", "site-2")  # What `nvflare simulator` starts for a job that names none.
@@ -27,9 +29,16 @@ _OUR_PROJECT = "fedmolar_project"
 
 
 class PlannedRecipe(Recipe):
-    """A subclass says what the study is, and this fits it to the environment that it is run in."""
+    """Fits a study to the environment that it is run in.
 
-    def __init__(self, name: str) -> None:
+    Args:
+        name: The job's.
+        study: Its settings, sites and manifests.
+        data: The cases of those manifests, or None for phantoms.
+    """
+
+    def __init__(self, name: str, study: StudyPlan, data: Snapshot | None) -> None:
+        self._study, self._data = study, data
         # FedJob takes files by their paths, and reads them only when the job is run or exported.
         self._files = Path(tempfile.mkdtemp(prefix="fedmolar-"))
         weakref.finalize(self, shutil.rmtree, self._files, ignore_errors=True)
@@ -39,31 +48,18 @@ class PlannedRecipe(Recipe):
             add_file(str(self._files / STUDY_FILE), app_folder_type="config")
             add_file(str(self._files / "README"))
         super().__init__(job)
-        self._use(self.simulated_plan(_BARE_SIMULATOR_CLIENTS), simulated=True)
-
-    @abstractmethod
-    def simulated_plan(self, clients: Sequence[str]) -> StudyPlan:
-        """Return the study for these `clients`, each of which stands in for any site."""
-
-    @abstractmethod
-    def provisioned_plan(self) -> StudyPlan:
-        """Return the study for sites that each hold only their own data."""
-
-    @abstractmethod
-    def write_site_files(self, site: str, folder: Path) -> None:
-        """Write what belongs in the `local` `folder` of the kit of `site`: its policy and its data."""
-
-    @abstractmethod
-    def project(self, sites: Sequence[str], admin: str) -> dict[str, Any]:
-        """Return the project from which `PocEnv` provisions these `sites` and this `admin`."""
+        self._use(study.model_copy(update={"workers": _BARE_SIMULATOR_CLIENTS}), simulated=True)
 
     def process_env(self, env: ExecEnv) -> None:
         """Fit the job to `env`. NVFlare calls this before it runs or exports a recipe."""
         if isinstance(env, SimEnv):
             clients = env.clients or [f"site-{number + 1}" for number in range(env.num_clients)]
-            self._use(self.simulated_plan(clients), simulated=True)
+            self._use(self._study.model_copy(update={"workers": tuple(clients)}), simulated=True)
         elif isinstance(env, PocEnv):
-            plan = self.provisioned_plan()
+            with showing():
+                settings = without_pooling(self._study.settings)
+            plan = StudyPlan(id=study_id(self.name), sites=self._study.sites, settings=settings)
+            plan.check()
             self._give_project(env, plan.sites)
             self._use(plan, simulated=False)
         else:
@@ -85,9 +81,14 @@ class PlannedRecipe(Recipe):
             )
         folder = self._files / "sites"
         shutil.rmtree(folder, ignore_errors=True)
+        settings = self._study.settings
+        # The data are the caller's own, so the sites allow all.
+        allowed = {"sharing": "cases", "share_local_models": True, "require_approval": False, "allow_unbounded": True}
+        policy = own_policy(settings) | allowed | {"manifest": "data/manifest.csv"}
         for site in sites:
-            self.write_site_files(site, folder / site)
-        project = self.project(sites, env.username)
+            write_site_data(folder / site / "data", site, self._data or settings.phantoms, settings.analysis.subgroups)
+            write_text(folder / site / SITE_FILE.name, yaml.safe_dump(policy))
+        project = trial_project(list(sites), env.username)
         project["builders"].append({"path": f"{__name__}.{SiteFiles.__name__}", "args": {"folder": str(folder)}})
         write_text(self._files / "project.yml", yaml.safe_dump(project))
         env.project_conf_path = env.extra[_OUR_PROJECT] = str(self._files / "project.yml")
