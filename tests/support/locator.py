@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from fedmolar.api.locator import train_locator
+from fedmolar.cli.preparing import locator
 from fedmolar.dental.locator.model import Find
 from fedmolar.dental.phantoms.radiographs import write_radiographs
 from fedmolar.dental.shapes import Box, box_around
@@ -31,9 +31,7 @@ def phantom_clinic():
     write_radiographs(folder / "new", PhantomSettings(sites=1, scale=0.015, seed=1))
     with pytest.MonkeyPatch.context() as patch:
         learn_briefly(patch)
-        train_locator(
-            [folder / "known"], folder / "locator.safetensors", annotation_format="labelme", encoder="untrained"
-        )
+        locator([folder / "known"], folder / "locator.safetensors", annotation_format="labelme", encoder="untrained")
     return folder
 
 

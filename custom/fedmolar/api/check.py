@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -15,30 +14,18 @@ from fedmolar.data.checks import count_cases
 from fedmolar.data.splits import TEST
 from fedmolar.dental.study_data import check_data
 from fedmolar.errors import InputError
-from fedmolar.progress import phase
+from fedmolar.progress import phase, say
 from fedmolar.settings.schema import Settings
 
 _WITHIN_PATIENT = 0.5
 
 
-@dataclass(frozen=True)
-class Check:
-    """What the checks found.
-
-    Attributes:
-        manifest: The cases, with the notes, warnings and errors.
-        counts: Patients, images and each class's cases, by site.
-        power: What the test set can show, in words; empty if there is none, or there are errors.
-    """
-
-    manifest: Manifest
-    counts: pd.DataFrame
-    power: str
-
-
 @phase("Checking")
-def check_study(paths: Sequence[Path], settings: Settings) -> Check:
-    """Check the manifests at `paths` and the `settings` as a run would, short of fetching weights."""
+def check_study(paths: Sequence[Path], settings: Settings) -> Manifest:
+    """Check the manifests at `paths` and the `settings` as a run would, short of fetching weights.
+
+    Says all that it finds but the errors, and returns the cases with their findings.
+    """
     manifest = check_data(paths, settings)
     if not manifest.cases.empty:
         # Torch takes seconds to load, which a mistyped file name must not wait for.
@@ -51,7 +38,12 @@ def check_study(paths: Sequence[Path], settings: Settings) -> Check:
         except InputError as error:
             manifest.errors.append(str(error))
     power = _power(manifest, settings) if settings.split.holds_out and not manifest.errors else ""
-    return Check(manifest, count_cases(manifest.cases, manifest.task.classes), power)
+    counts = count_cases(manifest.cases, manifest.task.classes)
+    totalled = pd.concat([counts, counts.sum().to_frame("total").T]).rename_axis(index=None, columns="site")
+    warnings = "\n".join(f"Warning: {warning}" for warning in manifest.warnings)
+    parts = ["\n".join(manifest.notes), "" if counts.empty else totalled.to_string(), power, warnings]
+    say("\n\n".join(filter(None, parts)))
+    return manifest
 
 
 def _power(manifest: Manifest, settings: Settings) -> str:

@@ -13,7 +13,7 @@ from fedmolar.data.tables.roles import column_key
 from fedmolar.data.tables.table import InputTable
 from fedmolar.dental.classes import GRADES, task_of, wording_of
 from fedmolar.errors import InputError
-from fedmolar.progress import phase
+from fedmolar.progress import phase, say
 from fedmolar.settings.loading import amended, load_settings
 from fedmolar_analysis.analysis import analysis_sections, write_analysis
 from fedmolar_analysis.folders import holding, refuse_taken
@@ -27,8 +27,8 @@ _BUILT_WITH = f"Report built with: fedmolar {__version__}"
 @phase("Writing the report")
 def report_analysis(
     paths: Sequence[Path], out: Path, federated: Sequence[str], centralized: str | None, overrides: Sequence[str]
-) -> list[str]:
-    """Compare models from their predictions, and return the lines to print.
+) -> None:
+    """Compare models from their predictions, and say what was found.
 
     Args:
         paths: One table of predictions, or finished runs that share their test cases.
@@ -68,7 +68,7 @@ def report_analysis(
         raise InputError(f"{', '.join(map(str, paths))}: {error}") from error
     with holding(out, "analysis"):
         report = write_analysis(sections, out)
-    return [*remarks, *_sentences(sections[0]), f"Report: {report}"]
+    _sum_up(remarks, sections[0], report)
 
 
 def report_agreement(
@@ -78,8 +78,8 @@ def report_agreement(
     missing: Sequence[str],
     raters: Sequence[str],
     columns: Mapping[str, str] | None = None,
-) -> list[str]:
-    """Measure how well raters agree, and return the lines to print.
+) -> None:
+    """Measure how well raters agree, and say what was found.
 
     Args:
         path: A table of ratings.
@@ -95,12 +95,13 @@ def report_agreement(
     provenance = Section("Provenance", [Bullets(_provenance(ratings.source))])
     with holding(out, "agreement"):
         report = write_report([*sections, provenance], out, "Agreement between raters")
-    return [*ratings.source.notes, *_sentences(sections[0]), f"Report: {report}"]
+    _sum_up(ratings.source.notes, sections[0], report)
 
 
 def _provenance(source: InputTable) -> list[str]:
     return [f"Input: a table with SHA-256 {source.sha256}", _BUILT_WITH]
 
 
-def _sentences(answer: Section) -> list[str]:
-    return [f"{block.lead} {block.text}".strip() for block in answer.blocks if isinstance(block, Paragraph)]
+def _sum_up(remarks: Sequence[str], answer: Section, report: Path) -> None:
+    sentences = [f"{block.lead} {block.text}".strip() for block in answer.blocks if isinstance(block, Paragraph)]
+    say("\n".join([*remarks, *sentences, f"Report: {report}"]))

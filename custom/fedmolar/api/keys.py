@@ -1,4 +1,4 @@
-"""`fedmolar provision` and `fedmolar keys`: making kits, and adding, renewing and removing their owners."""
+"""`fedmolar keys request` and `install`: a participant's own key, and the certificate for it."""
 
 from __future__ import annotations
 
@@ -11,9 +11,8 @@ from typing import Any
 
 from cryptography import x509
 
-from fedmolar.deploy.admin import connect
 from fedmolar.deploy.authority import check_site_names, run_nvflare
-from fedmolar.deploy.kits import Kits, is_signed, provision, set_up_site
+from fedmolar.deploy.kits import is_signed, set_up_site
 from fedmolar.errors import InputError
 from fedmolar.flare.certificates import (
     SERVER,
@@ -25,17 +24,10 @@ from fedmolar.flare.certificates import (
     subject,
 )
 from fedmolar.privacy.signatures import key_fingerprint
-from fedmolar.settings.loading import read_yaml_mapping
 from fedmolar_analysis.files import write_json
 from fedmolar_analysis.folders import holding, mark
 
 _PENDING = "request"  # The folder in a kit that holds the new key until its certificate is installed.
-_PATIENCE_SECONDS = 30
-
-
-def provision_kits(project: Path, out: Path, authority: Path | None) -> Kits:
-    """Make the kits of the `project` file in `out`, and keep the root key in `authority` if that is given."""
-    return provision(read_yaml_mapping(project), out, authority)
 
 
 def request_certificate(kit: Path, name: str | None, project: str | None) -> tuple[Path, str]:
@@ -92,21 +84,6 @@ def install_certificate(kit: Path, answer: Path, fingerprint: str | None) -> boo
                 part.replace(kit / part.name)
         shutil.rmtree(kit / _PENDING)
     return renewal
-
-
-def remove_site(kit: Path, site: str) -> list[str]:
-    """Have the server of the coordinator's `kit` turn `site` away. Returns the sites that were connected before."""
-    with connect(kit, _PATIENCE_SECONDS) as admin:
-        connected = admin.connected_sites()
-        admin.bar(site)
-    return connected
-
-
-def readmit_site(kit: Path, site: str) -> None:
-    """Have the server of the coordinator's `kit` let a removed `site` in again."""
-    with connect(kit, _PATIENCE_SECONDS) as admin:
-        if not admin.unbar(site):
-            raise InputError(f"No site named {site} has been removed.")
 
 
 def _is_kit(folder: Path) -> bool:

@@ -116,11 +116,17 @@ def predict(
     return list(zip(table["image"][failed], table["note"][failed], strict=True))
 
 
-def export(model: Path, out: Path, *, allow_import: str | None = None, force: bool = False) -> None:
+def export(model: Path, out: Path, *, bundle: bool, allow_import: str | None, force: bool) -> None:
     """Write a `model` file, opened with `allow_import`, as the file `out`, which only `force` replaces.
 
-    By its suffix, `out` is ONNX, or a model file that holds its own encoder.
+    By its suffix, `out` is ONNX, or a model file that holds its own encoder. For a MONAI `bundle`, it is a new or
+    empty folder.
     """
+    if bundle:
+        trained = _load(model, allow_import, "cpu", warn)
+        with holding(out, "bundle"):
+            write_bundle(trained, out)
+        return say(f"Wrote {out}. Its docs/README.md says how to run it.")
     if out.suffix.lower() not in (".onnx", ".safetensors"):
         raise InputError(f"--out must name a .onnx file or a .safetensors file, but is {out}.")
     refuse_taken_file(out, None, force)
@@ -134,14 +140,6 @@ def export(model: Path, out: Path, *, allow_import: str | None = None, force: bo
         export_onnx(trained, out)
     size, outputs = trained.info.image.size, trained.info.task.outputs
     say(f"Wrote {out}: input `image` (batch, 3, {size}, {size}), output `logits` (batch, {outputs}).")
-
-
-def export_bundle(model: Path, out: Path, *, allow_import: str | None = None) -> None:
-    """Write a `model` file, opened with `allow_import`, as a MONAI bundle in the new or empty folder `out`."""
-    trained = _load(model, allow_import, "cpu", warn)
-    with holding(out, "bundle"):
-        write_bundle(trained, out)
-    say(f"Wrote {out}. Its docs/README.md says how to run it.")
 
 
 def _load(path: Path, allow_import: str | None, device: str, caution: Callable[[str], None]) -> TrainedModel:

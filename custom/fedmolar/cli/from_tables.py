@@ -34,8 +34,7 @@ def analyze(
     with slow_imports():
         from fedmolar.api.from_tables import report_analysis
 
-    lines = report_analysis(predictions, out, federated or (), centralized, with_columns(overrides, columns))
-    typer.echo("\n".join(lines))
+    report_analysis(predictions, out, federated or (), centralized, with_columns(overrides, columns))
 
 
 def agreement(
@@ -60,8 +59,7 @@ def agreement(
     """Measure how well raters agree: quadratic-weighted kappa for each pair."""
     from fedmolar.api.from_tables import report_agreement
 
-    choices = _items(categories), _items(missing), _items(raters), titles_of(columns)
-    typer.echo("\n".join(report_agreement(ratings, out, *choices)))
+    report_agreement(ratings, out, _items(categories), _items(missing), _items(raters), titles_of(columns))
 
 
 def _items(option: str | None) -> list[str]:

@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from fedmolar import __version__
-from fedmolar.cli import from_tables, models, preparing, real_sites, studies
+from fedmolar.cli import from_tables, labelling, models, preparing, real_sites, studies
 from fedmolar.errors import InputError, RunFailed, RunInterrupted, is_out_of_memory
 from fedmolar.progress import showing
 
@@ -18,9 +18,9 @@ _GROUPS: dict[str, list[Any]] = {
     "Preparing data": [
         preparing.crop,
         preparing.locator,
-        preparing.label,
-        preparing.merge_labels,
-        preparing.review,
+        labelling.label,
+        labelling.merge_labels,
+        labelling.review,
         from_tables.agreement,
         preparing.phantoms,
         preparing.check,

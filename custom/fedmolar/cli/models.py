@@ -84,7 +84,4 @@ def export(
     with slow_imports():
         from fedmolar.api import model as api
 
-    if format == "bundle":
-        api.export_bundle(model, out, allow_import=allow_import)
-    else:
-        api.export(model, out, allow_import=allow_import, force=force)
+    api.export(model, out, bundle=format == "bundle", allow_import=allow_import, force=force)

@@ -29,6 +29,11 @@ Columns = Annotated[
     ),
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace --out if it exists.")]
+Classes = Annotated[
+    tuple[str, str] | None,
+    typer.Option(metavar="A B [C...]", help="Your own labels, if not the paper's; of two, the negative first."),
+]
+MoreClasses = Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")]
 
 
 def titles_of(columns: list[str] | None) -> dict[str, str]:
@@ -45,3 +50,10 @@ def with_columns(overrides: list[str] | None, columns: list[str] | None) -> list
         *(overrides or ()),
         *(f"data.columns.{role}={json.dumps(title, ensure_ascii=False)}" for role, title in titles),
     ]
+
+
+def all_classes(first: tuple[str, str] | None, more: list[str] | None) -> tuple[str, ...]:
+    """Return the `first` two classes and any `more`, which arrive as arguments: an option takes a fixed number."""
+    if more and not first:
+        raise InputError(f"Name one manifest or folder. {more[0]} is a second.")
+    return *(first or ()), *(more or ())

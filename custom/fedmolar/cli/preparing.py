@@ -7,8 +7,21 @@ from typing import Annotated
 
 import typer
 
-from fedmolar.cli.options import Columns, Config, Device, Force, Manifests, Overrides, titles_of, with_columns
+from fedmolar.cli.options import (
+    Classes,
+    Columns,
+    Config,
+    Device,
+    Force,
+    Manifests,
+    MoreClasses,
+    Overrides,
+    all_classes,
+    titles_of,
+    with_columns,
+)
 from fedmolar.errors import InputError
+from fedmolar.progress import phase, say
 
 Format = StrEnum("Format", "labelme coco yolo voc cvat via labelstudio supervisely dentex tufts boxes")
 Recipe = StrEnum("Recipe", ["authors", "paper", "roots"])
@@ -21,11 +34,6 @@ OtherNumbering = Annotated[
     Numbering | None, typer.Option(case_sensitive=False, help="Tooth numbering, if not the format's usual one.")
 ]
 EncoderName = StrEnum("EncoderName", ["dinov2", "untrained"])
-Classes = Annotated[
-    tuple[str, str] | None,
-    typer.Option(metavar="A B [C...]", help="Your own labels, if not the paper's; of two, the negative first."),
-]
-MoreClasses = Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")]
 
 
 def crop(
@@ -66,7 +74,7 @@ def crop(
         labels=labels,
         recipe=str(recipe),
         numbering=numbering,
-        classes=_all_classes(classes, more_classes) or None,
+        classes=all_classes(classes, more_classes) or None,
         columns=titles_of(columns),
         device=device,
     )
@@ -95,6 +103,7 @@ def crop(
     typer.echo("\n".join(lines))
 
 
+@phase("Learning")
 def locator(
     folders: Annotated[
         list[Path], typer.Argument(metavar="FOLDER...", help="Each holds radiographs and their annotations.")
@@ -112,112 +121,33 @@ def locator(
     force: Force = False,
 ) -> None:
     """Learn to find the lower third molars, for `crop --locator` and `predict --locator`."""
-    from fedmolar.api.locator import train_locator
+    from fedmolar.dental.annotations import summarise
+    from fedmolar.dental.locator.examples import count_molars, read_examples
+    from fedmolar.dental.locator.fitting import TrainingSet
+    from fedmolar.dental.locator.model import save_locator
+    from fedmolar.dental.locator.network import locator_hardware, new_encoder
+    from fedmolar.training.hardware import configure_process
+    from fedmolar_analysis.folders import refuse_taken_file
 
-    train_locator(
-        folders,
-        out,
-        annotation_format=annotation_format,
-        boxes=boxes,
-        numbering=numbering,
-        encoder=encoder,
-        device=device,
-        seed=seed,
-        force=force,
+    if (annotation_format not in (None, "boxes") or len(folders) > 1) if boxes else not annotation_format:
+        raise InputError("Give either --format, or --boxes with one folder.")
+    refuse_taken_file(out, None, force)
+    hardware = locator_hardware(device)
+    examples, skipped = read_examples(folders, annotation_format or "boxes", numbering, boxes)
+    if skipped:
+        say("\n".join(["Skipped:", *summarise(skipped)]))
+    say(f"Learning from {count_molars(examples)} molars in {len(examples)} radiographs, on {hardware.name}.")
+    configure_process(hardware.device, threads=None)
+    training_set = TrainingSet(examples, new_encoder(encoder, hardware, seed), seed)
+    trial = training_set.trial()
+    say(
+        f"In a trial with a fifth of the radiographs held out, it found {trial.hits} of their {trial.marked} molars, "
+        f"and drew {trial.found - trial.hits} wrong boxes. Now learning from all."
     )
-    typer.echo(f"Wrote {out}.")
-
-
-def label(
-    source: Annotated[
-        Path, typer.Argument(help="A manifest of crops, or what `crop` or `review` wrote. With --boxes, radiographs.")
-    ],
-    raters: Annotated[str, typer.Option(metavar="A,B,...", help="Who labels. Each gets a pack.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
-    radiographs: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="The radiographs that were cut, to show where each crop lies.")
-    ] = None,
-    classes: Classes = None,
-    more_classes: MoreClasses = None,
-    ordered: Annotated[bool, typer.Option("--ordered", help="The --classes are grades, the mildest first.")] = False,
-    boxes: Annotated[
-        bool, typer.Option("--boxes", help="Draw boxes around the lower third molars on whole radiographs.")
-    ] = False,
-    correct: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="As --boxes, starting from those in this boxes.csv.")
-    ] = None,
-    calibration: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="How many all raters share. Unset: 50 crops, 10 radiographs.")
-    ] = None,
-    repeats: Annotated[
-        int | None,
-        typer.Option(min=0, max=50, metavar="PERCENT", help="How many a rater sees twice. Unset: 10, or 0 for boxes."),
-    ] = None,
-    seed: Annotated[int, typer.Option(help="Decides who gets which, and in what order.")] = 0,
-    keep_burned_in: Annotated[
-        bool, typer.Option("--keep-burned-in", help="Also pack DICOM files marked as showing identifying text.")
-    ] = False,
-    columns: Columns = None,
-) -> None:
-    """Write a pack for each dentist: a page that opens in a browser, to label crops or draw boxes."""
-    from fedmolar.api import label as api
-
-    boxes = boxes or correct is not None
-    usual_calibration, usual_repeats = (10, 0) if boxes else (50, 10)
-    dealing = api.Dealing(
-        [name.strip() for name in raters.split(",")],
-        usual_calibration if calibration is None else calibration,
-        usual_repeats if repeats is None else repeats,
-        seed,
-    )
-    api.label(
-        source,
-        out,
-        dealing,
-        radiographs=radiographs,
-        classes=_all_classes(classes, more_classes),
-        ordered=ordered,
-        columns=titles_of(columns),
-        boxes=boxes,
-        to_correct=correct,
-        keep_burned_in=keep_burned_in,
-    )
-
-
-def _all_classes(first: tuple[str, str] | None, more: list[str] | None) -> tuple[str, ...]:
-    """An option takes a fixed number of values, so the third class and those after it arrive as arguments."""
-    if more and not first:
-        raise InputError(f"Name one manifest or folder. {more[0]} is a second.")
-    return *(first or ()), *(more or ())
-
-
-def review(
-    run: Annotated[Path, typer.Argument(help="A finished run, or a hospital's own folder of a study.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder, for doubtful.csv.")],
-    top: Annotated[
-        int | None,
-        typer.Option(min=1, metavar="N", help="How many to read again, among as many others. Unset: a tenth."),
-    ] = None,
-) -> None:
-    """Rank a run's cases by how firmly their held-out score contradicts their label, for `label` to pack."""
-    from fedmolar.api import review as api
-
-    api.review(run, out, top)
-
-
-def merge_labels(
-    labelling: Annotated[Path, typer.Argument(help="The folder that `fedmolar label` wrote.")],
-    answers: Annotated[list[Path], typer.Argument(help="The files that came back, or folders of them.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
-    majority: Annotated[
-        bool, typer.Option("--majority", help="Where raters disagree, take what more than half of them say.")
-    ] = False,
-    settler: Annotated[str | None, typer.Option(metavar="NAME", help="Who has the newest settling pack.")] = None,
-) -> None:
-    """Merge the dentists' answers into a manifest or a boxes table, with a report of their agreement."""
-    from fedmolar.api import label as api
-
-    api.merge_labels(labelling, answers, out, majority, settler)
+    learned = training_set.locator()
+    refuse_taken_file(out, None, force)  # Another command may have written it in these minutes.
+    save_locator(out, learned)
+    say(f"Wrote {out}.")
 
 
 def phantoms(
@@ -247,22 +177,10 @@ def check(manifests: Manifests, config: Config = "paper", overrides: Overrides =
     from fedmolar.settings.loading import load_settings
     from fedmolar_analysis.render.wording import count
 
-    found = check_study(manifests, load_settings(config, with_columns(overrides, columns)))
-    manifest, counts = found.manifest, found.counts
-    rows = [["site", *counts.columns], *counts.itertuples(), ("total", *counts.sum())]
-    table = "" if counts.empty else _aligned([list(map(str, row)) for row in rows])
-    warnings = "\n".join(f"Warning: {warning}" for warning in manifest.warnings)
-    typer.echo("\n\n".join(filter(None, ["\n".join(manifest.notes), table, found.power, warnings])))
+    manifest = check_study(manifests, load_settings(config, with_columns(overrides, columns)))
     for error in manifest.errors:
         typer.echo(f"Error: {error}", err=True)
     verdict = "Mend the errors before a run." if manifest.errors else "The data can be run."
     typer.echo(f"{count(len(manifest.errors), 'error')}, {count(len(manifest.warnings), 'warning')}. {verdict}")
     if manifest.errors:
         raise typer.Exit(2)
-
-
-def _aligned(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join([site.ljust(widths[0]), *map(str.rjust, numbers, widths[1:])]) for site, *numbers in rows
-    )

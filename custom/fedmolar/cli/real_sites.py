@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from fedmolar.cli.options import Config, Overrides
+from fedmolar.errors import InputError
 
 keys = typer.Typer(
     no_args_is_help=True, help="Add a site that makes its own key, renew a certificate, or remove a site."
@@ -22,9 +23,10 @@ def provision(
     ] = None,
 ) -> None:
     """Make the startup kits of a real federation, ready for fedmolar's jobs."""
-    from fedmolar.api.keys import provision_kits
+    from fedmolar.deploy import kits
+    from fedmolar.settings.loading import read_yaml_mapping
 
-    made = provision_kits(project, out, authority)
+    made = kits.provision(read_yaml_mapping(project), out, authority)
     for role, folders in (("Server", [made.server]), ("Site", made.sites), ("Coordinator", made.admins)):
         for folder in folders:
             typer.echo(f"{role}: {folder}")
@@ -102,12 +104,17 @@ def remove(
     undo: Annotated[bool, typer.Option("--undo", help="Let a removed site connect again.")] = False,
 ) -> None:
     """As the coordinator, have the running server turn a site away from now on."""
-    from fedmolar.api.keys import readmit_site, remove_site
+    from fedmolar.deploy.admin import connect
 
+    with connect(kit) as admin:
+        connected = admin.connected_sites()
+        if not undo:
+            admin.bar(site)
+        elif not admin.unbar(site):
+            raise InputError(f"No site named {site} has been removed.")
     if undo:
-        readmit_site(kit, site)
         typer.echo(f"{site} can connect again, once it is started.")
-    elif site in (connected := remove_site(kit, site)):
+    elif site in connected:
         typer.echo(f"{site} is disconnected, and the server will turn it away.")
     else:  # The server bars any name it is given, so a misspelt one must not pass for a success.
         typer.echo(

@@ -216,9 +216,19 @@ def status(
     abort: Annotated[bool, typer.Option("--abort", help="End that job, or the only one that is running.")] = False,
 ) -> None:
     """As the coordinator, see the connected sites, the newest jobs and the approvals that they wait for."""
-    from fedmolar.api.status import show_status
+    from fedmolar.deploy.admin import JobState, connect
 
-    show_status(kit, job, abort)
+    with connect(kit) as admin:
+        say(f"Connected sites: {', '.join(admin.connected_sites()) or 'none'}.")
+        listed = admin.jobs(job)
+        say("\n".join(f"{name}  {line}" for name, (_, line) in listed.items()) or "There are no jobs.")
+        if not abort:
+            return
+        if len(active := [name for name, (state, _) in listed.items() if state is JobState.ACTIVE]) != 1:
+            raise InputError(f"--abort ends one job, but {len(active)} are unfinished. Name one by its id, after KIT.")
+        if not admin.abort(active[0]):
+            raise RunFailed(f"The server did not abort job {active[0]}.")
+    say(f"Aborted job {active[0]}. `fedmolar submit --resume` goes on with its study.")
 
 
 def poc(

@@ -184,7 +184,6 @@ class Admin:
             try:
                 self._session = self._session or self._log_in()
                 answer = command(self._session)
-                break
             except _REFUSALS as error:
                 raise RunFailed(f"NVFlare's server refused ({_cause(error)}).") from error
             except _FLARE_ERRORS as error:
@@ -198,9 +197,10 @@ class Admin:
                         f"A job that is running goes on: to follow it again, {_REPEAT}."
                     ) from error
                 time.sleep(_RETRY_SECONDS)
-        if failed_at is not None:
-            say("The server answers again.")
-        return answer
+            else:
+                if failed_at is not None:
+                    say("The server answers again.")
+                return answer
 
     def _describe(self, job_id: str) -> tuple[JobState, str]:
         state, meta = self._ask(partial(_look_up, job_id=job_id))

@@ -42,8 +42,11 @@ class Progress:
             if work and not self._first_work:
                 self._first_work = (time.monotonic(), self._work_done)  # The first task also pays for start-up.
             done = min(self._work_done / self._work_total, 1) if self._work_total else 0
-            step = {"text": text + self._time_left(), "done": done} if work else {"text": text, "done": None}
-            event: dict[str, Any] = {"number": len(self.events)} | step
+            event: dict[str, Any] = {
+                "number": len(self.events),
+                "text": text + self._time_left() if work else text,
+                "done": done if work else None,
+            }
             self.events.append(event)
             with self._run.progress_file.open("a", encoding="utf-8") as lines:
                 lines.write(json.dumps(event) + "\n")

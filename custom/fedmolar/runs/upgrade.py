@@ -27,6 +27,7 @@ from fedmolar_analysis.folders import mark, marked_as
 Record = dict[str, Any]
 RUN_FORMAT = 2
 TOLD_HASH = "told.json"  # In a study that knows a site by the plain hash of its data, and so must go on with that.
+_OF_FINALIZE = ("all-data", "one-penalty", "cache", "model-card.md", "model.safetensors")
 _NOTES_WITHOUT_DATA = ("This is the own report of", "None of these image files was")
 
 
@@ -80,9 +81,7 @@ def mark_if_ours(folder: Path) -> None:
         return
     if _is_run(folder):
         mark(folder, "run")
-    elif (
-        (parts := list(folder.iterdir())) and all(_is_of_finalize(part) for part in parts) and any(map(_is_run, parts))
-    ):
+    elif all(part.name in _OF_FINALIZE for part in folder.iterdir()) and any(map(_is_run, folder.iterdir())):
         mark(folder, "final")
 
 
@@ -113,10 +112,6 @@ def _is_run(folder: Path) -> bool:
         record = read_json(folder / "run.json")
         return "fedmolar" in record["versions"] and "settings" in record
     return False
-
-
-def _is_of_finalize(part: Path) -> bool:
-    return part.name in ("all-data", "one-penalty", "cache", "model-card.md", "model.safetensors")
 
 
 def _with_design(model: Record) -> Record:
