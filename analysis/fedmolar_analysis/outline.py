@@ -162,7 +162,7 @@ _MANUSCRIPT = {
         _part(privacy.local_question_blocks, "trained", "histogram"),
         _part(validation.verdict_blocks, "findings", "at_home"),
     ],
-    "Abstract": [_part(manuscript.abstract_blocks, "findings", "wording", "cases", "design", "conclusion")],
+    "Abstract": [_part(manuscript.abstract_blocks, "findings", "wording", "cases", "design", "conclusion", "failed")],
     "Methods": [
         _part(reference_standard.task_blocks, "findings", "wording", "standards"),
         _part(lambda methods: [Paragraph(text, lead) for lead, text in methods.items()], "methods"),
@@ -185,8 +185,8 @@ _MANUSCRIPT = {
         _part(manuscript.first_steps, "trained", "cases", "failed", "phantoms"),
         _part(validation.next_steps, "findings", "at_home", "phantoms"),
         _part(lambda _: [manuscript.VALIDATE], "trained"),
-        _part(labels.learning_step, "learning_curve"),
-        _part(lambda findings, phantoms, _: labels.review_step(findings, phantoms), "trained", "phantoms", "history"),
+        _part(labels.learning_step, "learning_curve", "findings"),
+        _part(lambda _, *evidence: labels.review_step(*evidence), "history", "trained", "phantoms", "failed"),
         _part(lambda: [manuscript.COMPLETE]),
     ],
 }
@@ -222,7 +222,7 @@ _SUPPLEMENT = {
         _part(lambda table: [table], "guarantees"),
         _part(privacy.histogram_blocks, "findings", "histogram"),
     ],
-    "Would more labels help?": [_part(labels.learning_blocks, "learning_curve")],
+    "Would more labels help?": [_part(labels.learning_blocks, "learning_curve", "findings")],
     "Training": [_part(training.training_blocks, "trained", "history", "roles")],
     "Monitoring": [_part(training.monitoring_blocks, "signals", "similarity")],
     "Heat maps": [_part(heat_maps.heat_map_blocks, "heat_maps")],

@@ -39,5 +39,6 @@ def test_doubtful_labels_are_read_again_blind_and_the_next_report_says_so(cli, t
     assert list(merged.label[12:]) == list(doubtful.label[doubtful.reread.isna()])
 
     run_in_memory(tmp_path / "again", tmp_path / "merged/manifest.csv", report=True, **HEAD | {"split__fold": 0})
-    assert "result is optimistic" in (tmp_path / "again/report.html").read_text()
+    first, _, limits = (tmp_path / "again/report.html").read_text().partition("<h2>Limitations")
+    assert "result is optimistic" in first and "result is optimistic" in limits
     assert "result is optimistic" not in (run / "report.html").read_text()

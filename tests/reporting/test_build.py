@@ -110,6 +110,8 @@ def test_the_first_screen_spells_out_cautions_and_divergence(tmp_path, undrawn):
         assert cautions[0] in text and "A &lt;second&gt; doubt." in text
         assert "Training diverged for fedavg: the loss reached 1.8e+11" in text
     assert "Repeat the failed training." in first_screen(tmp_path)
+    abstract = visible_text(tmp_path).partition("Objective.")[2].partition("Conclusions.")[0]
+    assert "Training failed for the federated model." in abstract and "At its threshold" not in abstract
 
 
 def test_an_arm_that_equals_centralized_and_has_no_history_gets_a_plain_report(tmp_path, undrawn):

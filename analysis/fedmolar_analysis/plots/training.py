@@ -35,7 +35,8 @@ def training_curves(history: pd.DataFrame, rows: Mapping[str, Sequence[str]], pa
 
     `rows` names the arms in each row of panels. A row of one arm also shows its sites.
     """
-    highest_loss = history[["train_loss", "validation_loss"]].replace(float("inf"), 0).fillna(0).to_numpy().max()
+    # Guessing gives 0.69. An arm that diverged runs off its panels, rather than flatten the others' curves.
+    highest_loss = history[["train_loss", "validation_loss"]].where(lambda loss: loss < 10, 0).to_numpy().max()
     panels = [
         (
             [line for arm in arms for line in _arm_lines(history, measure, arm, palette, with_sites=len(arms) == 1)],

@@ -238,7 +238,9 @@ def conclusion(findings: Findings, failed: Collection[str]) -> str:
                 "better than chance."
                 for arm, auc in list((pooled or within).items())[:_MOST_NAMED]
             ),
-            primary and "These results do not show whether local or centralized training would do better.",
+            primary
+            and ("What the sites sent does" if findings.shown.sample("test").noisy else "These results do")
+            + " not show whether local or centralized training would do better.",
         )
     by_outcome = groupby(made, key=lambda claim: _OUTCOMES[claim.outcome][1])
     clauses = (f"{verb} {listing(claim.against for claim in own)}" for verb, own in by_outcome)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 
 import pandas as pd
@@ -16,10 +16,12 @@ from fedmolar_analysis.results.labels import confusion_matrices, endpoint_rows, 
 from fedmolar_analysis.results.metrics import metric_rows
 from fedmolar_analysis.results.rows import Row, to_frame
 from fedmolar_analysis.results.triage import triage_rows
+from fedmolar_analysis.roles import COMBINED
 from fedmolar_analysis.sections.answer import the_model
 from fedmolar_analysis.sections.columns import interval_column, performance_columns, tabled, text_column
 
-_LEVEL = 0.01  # A curve has levelled off if a doubling gains less than this, even at its upper limit.
+# A curve has levelled off if a doubling's whole interval lies in here. A steeper fall comes from the random draw.
+_LEVEL = pd.Interval(-0.02, 0.01)
 
 
 def triage_blocks(findings: Findings, wording: Wording, evidence: Evidence | None = None) -> list[Block]:
@@ -36,7 +38,7 @@ def triage_blocks(findings: Findings, wording: Wording, evidence: Evidence | Non
         "Sensitivity": interval_column(rows, "sensitivity", 2),
         f"{capital(who)} cleared per 100": text_column(rows, f"{who}_cleared_per_100", "{:.0f}".format),
         missed: [f"{row.fn} of {row.positives}" for row in rows.itertuples()],
-        "By class": [
+        "Missed, by class": [
             ", ".join(f"{name}: {row[f'missed_of_{name}']:.0f}/{row[f'cases_of_{name}']:.0f}" for name in finer)
             for _, row in rows.iterrows()
         ],
@@ -111,19 +113,20 @@ def endpoint_metric_blocks(findings: Findings) -> list[Block]:
     ]
 
 
-def learning_blocks(curve: pd.DataFrame) -> list[Block]:
-    """Return the learning `curve`, which is learning-curve.csv, and whether it is still rising."""
+def learning_blocks(curve: pd.DataFrame, findings: Findings) -> list[Block]:
+    """Return the learning `curve` that goes with `findings`, as in learning-curve.csv, and whether it still rises."""
     shown = {
         "Training patients": curve["patients"],
         "AUC": interval_column(curve, "auc"),
         "Gain": interval_column(curve, "gain"),
     }
     text = (
-        "One head on the pooled training cases was fitted again on a random half, quarter and eighth of each fold's "
-        "patients, and scored on the same test cases. The intervals leave out the chance in that draw."
+        "One head was fitted on all the training cases that this machine holds, and again on a random half, quarter "
+        "and eighth of each fold's patients. Each was scored on the same test cases. The intervals leave out the "
+        "chance in that draw."
     )
     return [
-        Paragraph(sentences(text, learning_step(curve)[0].text)),
+        Paragraph(sentences(text, learning_step(curve, findings)[0].text)),
         Figure(learning_figure(curve), "learning-curve", "The test AUC by the number of training patients."),
         ReportTable(
             curve,
@@ -134,28 +137,30 @@ def learning_blocks(curve: pd.DataFrame) -> list[Block]:
     ]
 
 
-def learning_step(curve: pd.DataFrame) -> list[Paragraph]:
-    """Return what the last doubling of the patients in the learning `curve` says of labelling more."""
+def learning_step(curve: pd.DataFrame, findings: Findings) -> list[Paragraph]:
+    """Return what the last doubling of the patients in the learning `curve` of `findings` says of labelling more."""
     gain, low, high = curve[["gain", "gain_low", "gain_high"]].iloc[-1].astype(float)
+    private = findings.shown.sample("test").noisy or COMBINED in findings.shown.roles.models
     lead, verdict = (
-        ("Label more cases.", "is still rising")
+        ("Label more cases.", "The {} is still rising")
         if low > 0
-        else ("More labels may help.", "may still be rising")
-        if not high < _LEVEL
-        else ("More labels will help little.", "has levelled off")
+        else ("More labels will help little.", "The {} has levelled off")
+        if low in _LEVEL and high in _LEVEL
+        else ("More labels may help.", "These cases cannot tell whether the {} is still rising")
     )
     change = with_interval(gain, low, high, signed=True).replace("(", "(95% CI ")
-    text = f"The learning curve {verdict}" + f": the last doubling of patients changed the AUC by {change}" * bool(
-        change
+    text = sentences(
+        verdict.format("learning curve of a head without noise" if private else "learning curve") + ".",
+        change and f"The last doubling of patients changed the AUC by {change}.",
     )
-    return [Paragraph(f"{text}.", lead, see=("learning-curve",))]
+    return [Paragraph(text, lead, see=("learning-curve",))]
 
 
-def review_step(findings: Findings, phantoms: bool) -> list[Paragraph]:
-    """Return the advice to check the labels, where `findings` have single cases that are no `phantoms`."""
+def review_step(findings: Findings, phantoms: bool, failed: Collection[str]) -> list[Paragraph]:
+    """Return the advice to check the labels, where `findings` have single cases, no `phantoms` and nothing `failed`."""
     text = "Have those that the model contradicts most firmly read again, blind (fedmolar review)."
     return (
         [Paragraph(text, "Check the labels.")]
-        if findings.shown.endpoints[0].sample("test").per_case and not phantoms
+        if findings.shown.endpoints[0].sample("test").per_case and not (phantoms or failed)
         else []
     )

@@ -54,7 +54,7 @@ def kinds_of_training(findings: Findings) -> list[str]:
 
 
 def abstract_blocks(
-    findings: Findings, wording: Wording, cases: pd.DataFrame, design: str, conclusion: str
+    findings: Findings, wording: Wording, cases: pd.DataFrame, design: str, conclusion: str, failed: Collection[str]
 ) -> list[Paragraph]:
     """Return the structured abstract, or nothing for a study without results.
 
@@ -64,6 +64,7 @@ def abstract_blocks(
         cases: As for `counts_blocks`.
         design: A sentence or two on what was trained and tested.
         conclusion: Another on what follows.
+        failed: The arms whose training failed.
     """
     if not findings.shown.sample("test").cases:
         return []
@@ -79,7 +80,11 @@ def abstract_blocks(
         "Objective.": f"To {'validate' if findings.shown.frozen else 'compare' if kinds[1:] else 'evaluate'} {subject} "
         f"for one task: {task_in_prose(findings, wording)}.",
         "Methods.": sentences(cases_in_prose(findings, cases), design),
-        "Results.": sentences(answer.aucs_in_prose(findings), answer.calls_in_prose(findings)),
+        "Results.": sentences(
+            failed and f"Training failed for {listing(answer.the_model(findings, arm) for arm in sorted(failed))}.",
+            answer.aucs_in_prose(findings),
+            findings.shown.roles.leader not in failed and answer.calls_in_prose(findings),
+        ),
         "Conclusions.": conclusion,
     }
     return [Paragraph(text, lead) for lead, text in parts.items() if text]

@@ -27,8 +27,9 @@ _WORDING = Wording(
     ),
     terms={"CBCT": "Cone-beam computed tomography."},
     works=(
-        "Rubak J, et al. Deep learning-based assessment of the relation between the third molar and mandibular canal "
-        "on panoramic radiographs using local, centralized, and federated learning. arXiv:2603.11850. 2026.",
+        "Rubak JAB, Haghighat S, Jain S, et al. Deep learning-based assessment of the relation between the third molar "
+        "and mandibular canal on panoramic radiographs using local, centralized, and federated learning. "
+        "arXiv:2603.11850. 2026.",
     ),
 )
 

@@ -14,6 +14,10 @@ from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.render.wording import listing
 from fedmolar_analysis.roles import DEFAULT
 
+REVIEWED = (
+    "Some labels were read again because a model contradicted them. Wrong labels that it agreed with stayed, "
+    "so this test result is optimistic. Confirm it on cases that were not reviewed."
+)
 # A model that guesses has a loss of 0.69. One that overfits may reach 5, and an early spike may pass.
 _LAST_LOSS, _ANY_LOSS = 20, 1e4
 _QUESTIONS = {

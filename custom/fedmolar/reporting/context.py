@@ -8,7 +8,7 @@ import pandas as pd
 
 from fedmolar import __version__
 from fedmolar.protocol.learners import learner_of
-from fedmolar.reporting.cautions import diverged
+from fedmolar.reporting.cautions import REVIEWED, diverged
 from fedmolar.reporting.methods import without_paths
 from fedmolar.reporting.privacy import guarantees, privacy_limits, rounded_up, withholds_training_cases
 from fedmolar.reporting.run_data import RunData
@@ -103,7 +103,7 @@ def main_limits(run: RunData) -> list[str]:
     """Return the limits of a `run` that its manuscript must state, the weightiest first."""
     info, settings, test_only = run.info, run.info.settings, run.test_only
     if info.models:
-        return applicable(info.phantoms and PHANTOMS, *_OF_A_VALIDATION)
+        return applicable(info.phantoms and PHANTOMS, *_OF_A_VALIDATION, REVIEWED in info.cautions and REVIEWED)
     return applicable(
         diverged(run.history, run.shown["variant"]) and "Some training failed, so the comparison is incomplete.",
         info.phantoms and PHANTOMS,
@@ -117,6 +117,7 @@ def main_limits(run: RunData) -> list[str]:
         and f"Only the results at {listing(sorted(test_only))}, where nothing was trained, are external validation.",
         settings.split.leave_site_out
         and "These results are from sites that trained the models. The supplement has those with each site left out.",
+        REVIEWED in info.cautions and REVIEWED,
         info.simulated and "The federation was simulated on one machine, so no data had to stay at a site.",
         *list(privacy_limits(info))[:1],
     )
