@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from fedmolar.errors import InputError as InputError
     from fedmolar.errors import RunFailed as RunFailed
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _MODULES = {
     "run_study": "api.run",
