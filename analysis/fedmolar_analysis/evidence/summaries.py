@@ -29,6 +29,7 @@ _POOL_METHOD = (
     " Pooled ROC curves and AUCs came from per-class histograms of the test logits on fixed bins, and their "
     "covariance from sums of placement values that the sites computed against the pooled histograms."
 )
+_OWN_METHOD = " Each site also counted its cases at each model's own threshold."
 _LIMITS = (
     "The server saw only what the sites reported, and cannot check their labels, splits or figures.",
     "Calibration, decision curves, subgroups and Grad-CAM need per-case data, which stayed at the sites.",
@@ -178,11 +179,9 @@ class _Summaries(TrainingEvidence):
         for split in {part.summary.split for part in parts}:
             own = [part for part in parts if part.summary.split == split]
             self._samples[split, POOLED] = _PooledSample(own, self.withheld(split), pool if split == "test" else None)
-        self.method, self.limits = _METHOD + (_POOL_METHOD if pool else ""), list(_LIMITS)
-        if any(part.summary.at_own_threshold for part in parts):
-            self.method += " Each site also counted its cases at each model's own threshold."
-        else:
-            self.limits.append(_COARSE)
+        finished = any(part.summary.at_own_threshold for part in parts)
+        self.method = _METHOD + (_POOL_METHOD if pool else "") + (_OWN_METHOD if finished else "")
+        self.limits = [*_LIMITS, *([] if finished else [_COARSE])]
         if closed := [site for site, own in sent.items() if own.histograms is None]:
             self.limits.append(f"There are no histograms from {', '.join(closed)}, so no pooled AUC covers them.")
 

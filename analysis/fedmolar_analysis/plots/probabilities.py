@@ -42,8 +42,13 @@ def reliability(sample: CaseSample, probabilities: Mapping[str, Mapping[str, np.
                 patients = [None if sample.patients is None else sample.patients[mask] for mask in masks]
                 limits = np.array([*map(proportion_interval, (sample.labels[mask] for mask in masks), patients)])
                 axes.vlines(predicted, *limits.T, palette.colour(model), linewidth=0.7, zorder=3)
-        axes.set(title=titles[scaling], xlabel="Predicted probability", ylabel="Observed share positive")
-        axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+        axes.set(
+            title=titles[scaling],
+            xlabel="Predicted probability",
+            ylabel="Observed share positive",
+            xlim=(-0.02, 1.02),
+            ylim=(-0.02, 1.02),
+        )
     palette.legend(figure, probabilities)
     return figure
 
@@ -60,8 +65,13 @@ def decision_curves(curves: pd.DataFrame, palette: Palette, avoided: str, missed
             trade.plot(rows["avoided_per_100"], rows["missed_per_100"], **look)
     positives = max(curves["missed_per_100"].max(), 1)
     trade.plot([0, 100], [0, positives], **GUIDE)
-    benefit.set(title="Decision curve", xlabel="Risk at which a case is referred", ylabel="Net benefit")
-    benefit.set(xlim=(0, curves["risk"].max()), ylim=(-0.002 * positives, 0.0108 * positives))
+    benefit.set(
+        title="Decision curve",
+        xlabel="Risk at which a case is referred",
+        ylabel="Net benefit",
+        xlim=(0, curves["risk"].max()),
+        ylim=(-0.002 * positives, 0.0108 * positives),
+    )
     trade.set(title="Per 100 cases", xlabel=avoided, ylabel=shorten(missed, 40), xlim=(0, 100))
     policies = {name.strip("()"): Line2D([], [], **look) for name, look in _POLICIES.items()}
     palette.legend(figure, [model for model in curves["model"].unique() if model not in _POLICIES], extra=policies)

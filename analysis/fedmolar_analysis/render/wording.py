@@ -111,6 +111,11 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def heading_of(column: str) -> str:
+    """Return the name of a file's `column` as a table's heading."""
+    return capital(column).replace("_", " ")
+
+
 def sentence(note: str) -> str:
     """Return a `note` with a capital and a full stop."""
     return capital(note).rstrip(".") + "."

@@ -55,10 +55,12 @@ def write_report(sections: Sequence[Section], folder: Path, title: str, subtitle
     tables, private = blocks_in(sections, ReportTable), blocks_in(sections, PatientPage)
     figures = {figure: f"figures/{figure.name}" for figure in blocks_in(sections, Figure)}
     figures |= {figure: f"patients/{figure.name}" for page in private for figure in blocks_in([page.section], Figure)}
-    files = [f"tables/{table.name}.{suffix}" for table in tables for suffix in ("csv", "tex")]
-    files += [table.file for table in tables if table.overall is not None]
-    files += [f"{stem}.{suffix}" for stem in figures.values() for suffix in ("png", "pdf")]
-    files += [page.file for page in private]
+    files = [
+        *(f"tables/{table.name}.{suffix}" for table in tables for suffix in ("csv", "tex")),
+        *(table.file for table in tables if table.overall is not None),
+        *(f"{stem}.{suffix}" for stem in figures.values() for suffix in ("png", "pdf")),
+        *(page.file for page in private),
+    ]
     last_word = _replace_ledger(folder, files)
 
     for table in tables:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
@@ -74,13 +75,12 @@ def _optimism(evidence: Evidence, split: str) -> str:
 
 def site_threshold_rows(evidence: Evidence) -> Iterator[Row]:
     """Yield the paper's Tables 2 to 4 from the `evidence`: each arm at each site, at that site's Youden's J."""
-    for split in evidence.splits:
-        for arm in evidence.roles.arms:
-            for site, sample in evidence.by_site(split):
-                if (model := evidence.roles.model_at(arm, site)) in sample.models:
-                    threshold = evidence.threshold(model, "youden", site)
-                    cells = performance_cells(evidence, sample, model, threshold, _optimism(evidence, split))
-                    yield {"arm": arm, "model": model, **evidence.key, "split": split, "site": site, **cells}
+    for split, arm in product(evidence.splits, evidence.roles.arms):
+        for site, sample in evidence.by_site(split):
+            if (model := evidence.roles.model_at(arm, site)) in sample.models:
+                threshold = evidence.threshold(model, "youden", site)
+                cells = performance_cells(evidence, sample, model, threshold, _optimism(evidence, split))
+                yield {"arm": arm, "model": model, **evidence.key, "split": split, "site": site, **cells}
 
 
 def rule_rows(evidence: Evidence) -> Iterator[Row]:
@@ -103,9 +103,11 @@ def rule_rows(evidence: Evidence) -> Iterator[Row]:
             }
             if row["tp"] is not None:
                 js = (own.confusion(model, threshold)["youden_j"] for _, own in evidence.by_site("test"))
-                row["worst_site_j"] = min((j for j in js if j is not None), default=None)
-                row["avoided_per_100"] = 100 * (row["tn"] + row["fn"]) / sample.cases
-                row["missed_per_100"] = 100 * row["fn"] / sample.cases
+                row |= {
+                    "worst_site_j": min((j for j in js if j is not None), default=None),
+                    "avoided_per_100": 100 * (row["tn"] + row["fn"]) / sample.cases,
+                    "missed_per_100": 100 * row["fn"] / sample.cases,
+                }
             yield row
 
 
@@ -148,10 +150,15 @@ def worst_site_cells(by_site: dict[str, Estimate]) -> Row:
     return {"worst_site": worst, "worst_site_auc": known.get(worst or "")}
 
 
-def subgroup_rows(evidence: Evidence, column: str) -> Iterator[Row]:
-    """Yield the `evidence`'s test metrics for each value of a `column`, at each model's own threshold."""
+def subgroup_rows(evidence: Evidence, column: str, fewest: int) -> Iterator[Row]:
+    """Yield the `evidence`'s test metrics for each value of a `column`, at each model's own threshold.
+
+    A group needs the `fewest` patients. A smaller one's name may be a patient's own, and its results are little else.
+    """
+    cases = evidence.endpoints[0].sample("test").per_case
+    patients = cases.table.groupby(column)["_patient"].nunique() if cases and column in cases.table else {}
     for group, sample in evidence.sample("test").groups(column).items():
-        for model in _models(evidence, sample):
+        for model in _models(evidence, sample) if patients.get(group, 0) >= fewest else ():
             cells = performance_cells(evidence, sample, model, evidence.threshold(model))
             yield {"model": model, **evidence.key, "column": column, "group": group or "(empty)", **cells}
 
@@ -175,9 +182,11 @@ def performance_of(evidence: Evidence, model: str, site: str = POOLED) -> Perfor
             found["auc"] = measure_of(sample.auc(model))
     if cases := sample.per_case:
         calibration = assess_calibration(cases.labels, after_platt(evidence, cases, model), cases.patients)
-        found["brier"] = Measure(value=calibration.brier)
-        found["calibration_slope"] = measure_of(calibration.slope)
-        found["calibration_intercept"] = measure_of(calibration.intercept)
+        found |= {
+            "brier": Measure(value=calibration.brier),
+            "calibration_slope": measure_of(calibration.slope),
+            "calibration_intercept": measure_of(calibration.intercept),
+        }
     return Performance(
         cases=sample.cases, positives=cells["positives"], sites=len(by_site), roc=roc_counts(sample, model), **found
     )

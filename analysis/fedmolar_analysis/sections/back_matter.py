@@ -17,7 +17,7 @@ from fedmolar_analysis.render.document import (
     blocks_in,
     numbered,
 )
-from fedmolar_analysis.render.wording import Wording, capital, sentences
+from fedmolar_analysis.render.wording import Wording, heading_of, sentences
 
 # One work a line.
 _WORKS = """
@@ -247,9 +247,7 @@ def checklist_blocks(sections: Sequence[Section]) -> list[Block]:
         open_work = sentences(names and not places and "Report it, or say why it does not apply.", *for_authors)
         rows.append((topic, guideline, places, open_work))
     table = pd.DataFrame(rows, columns=["topic", "guideline", "in_this_report", "for_the_authors"])
-    shown = table.replace({"in_this_report": {"": "Not covered"}}).rename(
-        columns=lambda name: capital(name).replace("_", " ")
-    )
+    shown = table.replace({"in_this_report": {"": "Not covered"}}).rename(columns=heading_of)
     caption = "Where this report speaks to each topic, and what only the authors can add."
     return [Paragraph(_INTRODUCTION), ReportTable(table, "checklist", caption, shown)]
 

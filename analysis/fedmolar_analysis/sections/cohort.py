@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from fedmolar_analysis.evidence.predictions import SPLITS
 from fedmolar_analysis.grouping import grouped
 from fedmolar_analysis.render.document import Block, Display, Paragraph, ReportTable
-from fedmolar_analysis.render.wording import capital, listing, percent, sentences
+from fedmolar_analysis.render.wording import heading_of, listing, percent, sentences
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.rows import Row
 from fedmolar_analysis.roles import natural_key
@@ -165,7 +165,7 @@ def _rows(name: str, values: pd.Series, patients: pd.Series, has_missing: bool) 
 
 def _table(by: str, rows: list[Row], remark: str = "") -> ReportTable:
     groups = grouped((row[by], row) for row in rows)
-    names = [capital(row["column"]).replace("_", " ") for row in groups["All"]]
+    names = [heading_of(row["column"]) for row in groups["All"]]
     shown = pd.DataFrame(
         {
             "Characteristic": ["" if name == above else name for above, name in pairwise(["", *names])],

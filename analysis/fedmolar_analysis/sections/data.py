@@ -12,7 +12,7 @@ from fedmolar_analysis.evidence.protocol import Sample
 from fedmolar_analysis.plots.flow import Box, flow_diagram
 from fedmolar_analysis.render.document import Block, Bullets, Figure, Heading, Paragraph, ReportTable
 from fedmolar_analysis.render.style import shorten
-from fedmolar_analysis.render.wording import Wording, capital, count, listing, percent, sentences
+from fedmolar_analysis.render.wording import Wording, count, heading_of, listing, percent, sentences
 from fedmolar_analysis.results.findings import Findings
 from fedmolar_analysis.results.records import ReferenceStandard
 from fedmolar_analysis.roles import POOLED, natural_key
@@ -45,14 +45,14 @@ def counts_blocks(findings: Findings, cases: pd.DataFrame, wording: Wording, lac
         for column, name in zip(_columns(task), task.classes, strict=True)
     }
     shown = counts.assign(**counts.filter(["percent_positive"]).map(lambda value: percent(value / 100, 1)))
-    shown = shown.rename(columns=lambda name: headings.get(name) or _heading(name))
+    shown = shown.rename(columns=lambda name: headings.get(name) or heading_of(name))
     caption = sentences("Cases by site and class.", cases["subclass"].any() and wording.subclasses)
     which = folds > 1 and f"That is the split of fold {cases['fold'].iloc[0]}, one of {folds}."
     about_splits = sentences("Cases by site and split.", which)
     return [
         Paragraph(sentences(cases_in_prose(findings, cases), _splits_in_prose(cases), which, lacking)),
         ReportTable(counts, "counts", caption, shown),
-        ReportTable(splits, "split-counts", about_splits, splits.rename(columns=_heading), "folded"),
+        ReportTable(splits, "split-counts", about_splits, splits.rename(columns=heading_of), "folded"),
     ]
 
 
@@ -65,10 +65,6 @@ def one_fold(findings: Findings, cases: pd.DataFrame) -> pd.DataFrame:
 
 def _completed(cases: pd.DataFrame) -> pd.DataFrame:
     return cases.assign(n=cases.get("n", 1), patient=cases.get("patient", ""), subclass=cases.get("subclass", ""))
-
-
-def _heading(name: str) -> str:
-    return capital(name).replace("_", " ")
 
 
 def _size(cases: pd.DataFrame, label: int | None = None) -> int:

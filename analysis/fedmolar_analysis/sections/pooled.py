@@ -37,6 +37,11 @@ from fedmolar_analysis.sections.statement import threshold_rule
 
 _MOST_DRAWN = 20
 _TESTS = {"delong": "DeLong", "obuchowski": "Obuchowski", "within_site": "within-site", "wilcoxon": "Wilcoxon"}
+_TOO_FEW_SITES = Paragraph(
+    "It could not be significant even if every site favoured the same arm, so it says nothing either way.",
+    "There are too few sites for the Wilcoxon test.",
+    "warning",
+)
 
 
 def pooled_blocks(findings: Findings) -> list[Block]:
@@ -195,9 +200,11 @@ def _delong(findings: Findings) -> list[Block]:
         shown = _comparison_columns(rows, {"z": text_column(rows, "statistic", lambda z: number(z, 2))})
         if len(clustered):
             limits = clustered[["low", "high"]].map(partial(number, signed=True)).to_numpy()
-            shown["Clustered 95% CI"] = [low and f"{low} to {high}" for low, high in limits]
-            shown["Clustered p"] = text_column(clustered, "p", p_value)
-            shown["Significant, clustered"] = list(clustered["significant"])
+            shown |= {
+                "Clustered 95% CI": [low and f"{low} to {high}" for low, high in limits],
+                "Clustered p": text_column(clustered, "p", p_value),
+                "Significant, clustered": list(clustered["significant"]),
+            }
         return shown
 
     pooled = findings.comparisons.where(
@@ -227,10 +234,5 @@ def _wilcoxon(findings: Findings) -> list[Block]:
         "and Bonferroni's α. The difference is that at a typical site (Hodges and Lehmann, 1963), and W+ the sum of "
         "the ranks that favour the first arm. Shapiro–Wilk tests whether the differences are normally distributed."
     )
-    blocks: list[Block] = [*tabled(result, "wilcoxon", caption, columns)]
-    if (tested := [row for row in result.rows[findings.shown] if row["p"] is not None]) and all(
-        row["hopeless"] for row in tested
-    ):
-        text = "It could not be significant even if every site favoured the same arm, so it says nothing either way."
-        blocks.append(Paragraph(text, "There are too few sites for the Wilcoxon test.", "warning"))
-    return blocks
+    hopeless = [row["hopeless"] for row in result.rows[findings.shown] if row["p"] is not None]
+    return [*tabled(result, "wilcoxon", caption, columns), *([_TOO_FEW_SITES] if hopeless and all(hopeless) else [])]

@@ -43,18 +43,30 @@ def histogram_blocks(findings: Findings, histogram: NoisyHistogram) -> list[Repo
 def _histogram_table(endpoint: Endpoint, histogram: NoisyHistogram, name: str) -> ReportTable:
     (negatives, positives), edges = np.array(histogram.counts), np.array([-np.inf, *histogram.edges, np.inf])
     risks = expit((histogram.slope or 1) * edges + (histogram.intercept or 0))
-    table = pd.DataFrame({"logit_from": edges[:-1], "logit_to": edges[1:], "negatives": negatives})
-    table = table.assign(positives=positives, noise=histogram.deviation, risk_from=risks[:-1], risk_to=risks[1:])
-    shown = pd.DataFrame({"Predicted risk": [f"{low:.2f} to {high:.2f}" for low, high in pairwise(risks)]})
-    shown[list(endpoint.names)] = table[["negatives", "positives"]].map("{:.1f}".format)
-    patients = table["negatives"] + table["positives"]
-    observed = (table["positives"] / patients).clip(0, 1).where(patients > 4 * histogram.deviation)
-    shown["Observed risk"] = table["observed_risk"] = observed
+    patients = pd.Series(negatives + positives)
+    table = pd.DataFrame(
+        {
+            "logit_from": edges[:-1],
+            "logit_to": edges[1:],
+            "negatives": negatives,
+            "positives": positives,
+            "noise": histogram.deviation,
+            "risk_from": risks[:-1],
+            "risk_to": risks[1:],
+            "observed_risk": (positives / patients).clip(0, 1).where(patients > 4 * histogram.deviation),
+        }
+    )
+    shown = {
+        "Predicted risk": [f"{low:.2f} to {high:.2f}" for low, high in pairwise(risks)],
+        endpoint.negative: table["negatives"].map("{:.1f}".format),
+        endpoint.positive: table["positives"].map("{:.1f}".format),
+        "Observed risk": table["observed_risk"],
+    }
     caption = (
         f"All that the sites told of their held-out patients. Each count has noise with a standard deviation of "
         f"{histogram.deviation:.2f}, so it can be negative. A bin that is mostly noise has no observed risk."
     )
-    return ReportTable(table, name, caption, shown)
+    return ReportTable(table, name, caption, pd.DataFrame(shown))
 
 
 def choice_blocks(findings: Findings) -> list[Block]:
@@ -103,8 +115,11 @@ def cost_blocks(findings: Findings, predictions: pd.DataFrame) -> list[Block]:
         for arm, name in (names | {COMBINED: "Own and shared combined"}).items()
         if arm in exact.roles.arms
     )
-    shown = {"Head": table["name"], "AUC, pooled": interval_column(table, "auc")}
-    shown["AUC, mean within sites"] = interval_column(table, "mean_within_site_auc")
+    shown = {
+        "Head": table["name"],
+        "AUC, pooled": interval_column(table, "auc"),
+        "AUC, mean within sites": interval_column(table, "mean_within_site_auc"),
+    }
     text = (
         "Only a simulation can score the same held-out cases exactly. The private head's AUC was then "
         f"{in_prose(exact.sample('test').auc(_SHARED))}, and that of a head fitted without noise exceeded it by "

@@ -200,15 +200,8 @@ def subgroup_blocks(findings: Findings) -> list[Block]:
             f"intervals are not corrected. A group of fewer than {FEWEST_PATIENTS} patients is left out. The CSV file "
             "has every model."
         )
-        name, rows_of = f"subgroups-{safe_name(column)}", partial(_large_subgroup_rows, column=column)
+        name, rows_of = f"subgroups-{safe_name(column)}", partial(subgroup_rows, column=column, fewest=FEWEST_PATIENTS)
         none = f"There are no results by {column}: no model scored a whole group of {FEWEST_PATIENTS} patients."
         tables = [] if problem else tabled(findings.result(rows_of), name, caption, columns)
         blocks += tables or [Paragraph(problem or none, kind="warning")]
     return blocks
-
-
-def _large_subgroup_rows(evidence: Evidence, column: str) -> list[Row]:
-    """A smaller group's name may be a patient's own, and its results are little else."""
-    groups = cases.groups(column) if (cases := evidence.sample("test").per_case) else {}
-    large = {name or "(empty)" for name, own in groups.items() if own.table["_patient"].nunique() >= FEWEST_PATIENTS}
-    return [row for row in subgroup_rows(evidence, column) if row["group"] in large]

@@ -14,6 +14,7 @@ from fedmolar_analysis.render.document import Block, Figure, Paragraph, ReportTa
 from fedmolar_analysis.render.style import Palette
 from fedmolar_analysis.render.wording import (
     capital,
+    heading_of,
     in_prose,
     listing,
     number,
@@ -238,8 +239,7 @@ def _shown(rows: list[Row]) -> pd.DataFrame:
 
 def model_blocks(models: pd.DataFrame) -> list[Block]:
     """Return the table of `models`, which has a row on each one's file."""
-    shown = models.drop(columns=["threshold_probability", "weights_sha256"])
-    shown = shown.rename(columns=lambda name: name.replace("_", " ").capitalize())
+    shown = models.drop(columns=["threshold_probability", "weights_sha256"]).rename(columns=heading_of)
     shown["Threshold"] = text_column(models, "threshold_probability", probability_text)
     caption = "What each model's file says of it. A case is called positive when its probability reaches the threshold."
     return [ReportTable(models, "models", caption, shown)]
@@ -247,19 +247,25 @@ def model_blocks(models: pd.DataFrame) -> list[Block]:
 
 def recalibration_blocks(findings: Findings, copies: Mapping[str, tuple[str, OperatingPoint]]) -> list[Block]:
     """Return what the `copies`, each a model's file and new operating point, do on the cases of `findings`."""
-    blocks: list[Block] = []
-    if lacking := [model for model in findings.shown.roles.models if model not in copies]:
-        blocks.append(Paragraph(f"There is none of {listing(lacking)}, which could not be calibrated on these cases."))
+    lacking = listing(model for model in findings.shown.roles.models if model not in copies)
+    blocks = (
+        [Paragraph(f"There is none of {lacking}, which could not be calibrated on these cases.")] if lacking else []
+    )
     if not copies:
-        return blocks
+        return [*blocks]
     refitted = findings.example.with_operating_points({model: point for model, (_, point) in copies.items()})
     table = to_frame(
         {"model": model, "file": file, "platt_slope": point.slope, "platt_intercept": point.intercept}
-        | performance_cells(refitted, refitted.sample("test"), model, refitted.threshold(model))
+        | performance_cells(refitted, refitted.sample("test"), model, refitted.threshold(model), with_auc=False)
         for model, (file, point) in copies.items()
-    ).drop(columns=["auc", "auc_low", "auc_high"])
-    shown = {"Model": table["model"], "File": table["file"], **threshold_columns(table), "note": table["note"]}
-    shown["J"] = text_column(table, "youden_j", lambda value: number(value, 2))
+    )
+    shown = {
+        "Model": table["model"],
+        "File": table["file"],
+        **threshold_columns(table),
+        "J": text_column(table, "youden_j", lambda value: number(value, 2)),
+        "note": table["note"],
+    }
     text = (
         "A copy has the same network, and so the same AUC, with its calibration and threshold fitted again on these "
         "cases. The figures below come from the very cases that it was fitted on, so they are too good, and are no "

@@ -74,14 +74,14 @@ def _describes(title: str) -> bool:
 
 def _raters_labels(cases: pd.DataFrame, task: Task) -> pd.DataFrame:
     """The columns that hold one rater's labels each, as 0 and 1, with -1 for no reading."""
-    columns = {}
-    for name in filter(names_a_rater, cases):
-        texts = map_texts(cases[name], lambda text: "" if says_unknown(text) and not is_label(text, task) else text)
-        if texts.any() and all(is_label(text, task) for text in set(texts) - {""}):
-            columns[name] = texts
+    readings = (
+        map_texts(cases[name], lambda text: "" if says_unknown(text) and not is_label(text, task) else text)
+        for name in filter(names_a_rater, cases)
+    )
+    columns = [own for own in readings if own.any() and all(is_label(text, task) for text in set(own) - {""})]
     if not columns:
         return pd.DataFrame()
     # Read together, since "1" means opposite things in two schemes and one rater's column may not show which.
-    stacked = pd.concat(columns.values(), ignore_index=True).to_frame("label")
+    stacked = pd.concat(columns, ignore_index=True).to_frame("label")
     labels = read_labels(InputTable(Path("split.csv"), stacked, {}), task)
     return pd.DataFrame() if labels.problems else pd.DataFrame(labels.values.to_numpy().reshape(len(columns), -1).T)

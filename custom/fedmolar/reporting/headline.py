@@ -25,10 +25,10 @@ def closing_table(run: RunFolder) -> tuple[str, pd.DataFrame]:
     pooled = test[(test["site"] == POOLED) & test["auc"].notna()]
     rows = pd.concat([pooled, test[~test["model"].isin(pooled["model"])]])
     keys = ["model", *(key for key in ("variant", "fold", "seed", "site") if rows[key].nunique() > 1)]
-    columns = {key.capitalize(): [str(value) for value in rows[key]] for key in keys}
-    columns |= {
+    columns = {
+        **{key.capitalize(): [str(value) for value in rows[key]] for key in keys},
         "Patients, with noise" if run.read_info().released else "Cases": [number(n, 0) for n in rows["n"]],
         "AUC (95% CI)": interval_column(rows, "auc"),
+        **{name.capitalize(): [number(value) for value in rows[name]] for name in ("sensitivity", "specificity")},
     }
-    columns |= {name.capitalize(): [number(value) for value in rows[name]] for name in ("sensitivity", "specificity")}
     return f"Test results{data}", pd.DataFrame(columns)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
@@ -123,10 +124,8 @@ class _Images:
         )
         images = {}
         for place, name in counted("Reading images for heat maps", list(cases["image"].fillna("").items())):
-            try:
+            with suppress(InputError):
                 images[place] = preprocess(read_image(run.folder.path / name), settings)
-            except InputError:
-                continue
         self.cases, self.pixels = cases.loc[list(images)], np.array(list(images.values()))
         self.side = min(settings.size, _LARGEST_TILE)
         self.boxes = boxes = np.array(self.cases[_BOX].apply(pd.to_numeric, errors="coerce"), float).reshape(-1, 4)

@@ -98,7 +98,7 @@ def methods_of(info: RunInfo, settings: Settings) -> dict[str, str]:
             and LOCAL in settings.arms
             and "This hospital's own head had no noise. The combined model takes the mean of the two heads' logits.",
             in_rounds and _federation(settings),
-            *privacy_methods(info),
+            privacy_methods(info),
             {"fedmolar", "nvflare"} <= info.versions.keys()
             and "The study ran in fedmolar {fedmolar} on NVFlare {nvflare} (Roth et al., 2022).".format(
                 **info.versions

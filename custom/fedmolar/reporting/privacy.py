@@ -12,6 +12,7 @@ from fedmolar.runs.folder import RunInfo
 from fedmolar.settings.loading import sets_epsilon, variants_of
 from fedmolar.settings.schema import PrivacySettings
 from fedmolar.strategies import ARMS, CENTRALIZED
+from fedmolar_analysis.render.wording import applicable, sentences
 
 _BOUNDED = (
     "If the listed hospitals are real and at most one helps the coordinator, all that this study sends, apart from "
@@ -27,6 +28,14 @@ class _Guarantee(NamedTuple):
     epsilon: float
     delta: float
     epsilon_against_one_site: float | None  # Where sites share the noise.
+
+    @property
+    def sentence(self) -> str:
+        """The guarantee in words."""
+        covers = f"all {self.models} such models of {self.covers} together" if self.models > 1 else self.covers
+        against = self.epsilon_against_one_site
+        colluding = f", or {rounded_up(against)} if one site colludes with the server" if against else ""
+        return f"For {covers}, epsilon is {rounded_up(self.epsilon)} at delta {self.delta:g}{colluding}."
 
 
 def guarantees(info: RunInfo) -> list[_Guarantee]:
@@ -87,19 +96,18 @@ def privacy_notes(info: RunInfo) -> Iterator[str]:
         yield "For privacy, a site's own model stays at that site, and is scored only there."
 
 
-def privacy_methods(info: RunInfo) -> Iterator[str]:
-    """Yield sentences for the methods, on the protections of the run that `info` describes."""
-    privacy = info.settings.privacy
-    if privacy.bounded and info.released:
-        yield "Held-out patients gave only one noisy histogram of their scores. Every interval includes its noise."
-    if _has_secure_sums(info):
-        yield "Secure aggregation (Bonawitz et al., 2017) let the server learn only the sum of the sites' updates."
-
-
-def _has_secure_sums(info: RunInfo) -> bool:
-    """A bounded study does without them where too few sites train."""
+def privacy_methods(info: RunInfo) -> str:
+    """Return the methods' sentences on the protections of the run that `info` describes."""
     privacy, sites = info.settings.privacy, sum(site.trains for site in info.sites.values())
-    return privacy.secure_sum and not (privacy.bounded and sites < LEAST_ROSTER)
+    too_few_to_mask = privacy.bounded and sites < LEAST_ROSTER
+    return sentences(
+        privacy.bounded
+        and info.released
+        and "Held-out patients gave only one noisy histogram of their scores. Every interval includes its noise.",
+        privacy.secure_sum
+        and not too_few_to_mask
+        and "Secure aggregation (Bonawitz et al., 2017) let the server learn only the sum of the sites' updates.",
+    )
 
 
 def private_fit(privacy: PrivacySettings) -> str:
@@ -115,45 +123,30 @@ def private_fit(privacy: PrivacySettings) -> str:
     )
 
 
-def privacy_limits(info: RunInfo) -> Iterator[str]:
-    """Yield what is protected in the run that `info` describes, and what is not."""
-    secure, private = info.settings.privacy.secure_sum, sets_epsilon(info.settings)
-    if bounded := info.settings.privacy.bounded:
-        yield (
-            f"{promise(info.settings.privacy, 'a site answers')} That leaves out a patient with two ids or at two "
-            "sites, other studies of the same patients, and each hospital's own models and report."
-        )
-    elif private:
-        yield from _limits_of_epsilon(info)
-    if secure and not bounded:
-        yield (
-            "Secure sums hide which site an update came from. By themselves they do not limit what the sum or the "
-            "model reveals about a patient, nor hide the counts, curves and results that each site sends. The server "
-            "could not compare the sites' updates, so monitoring saw less."
-        )
-    if secure or private:
-        yield "The privacy code has had no outside audit."
-    yield from privacy_cautions(info)
-
-
-def _limits_of_epsilon(info: RunInfo) -> Iterator[str]:
-    yield f"Differential privacy protects a training patient, with all their images. {_epsilons(guarantees(info))}"
-    yield (
-        "Outside that guarantee are the validation and test patients and all figures on them, each model's threshold "
-        "and calibration, a site's own model and its results, any other arm or variant, and other studies of the same "
-        "patients."
+def privacy_limits(info: RunInfo) -> list[str]:
+    """Return what is protected in the run that `info` describes, and what is not."""
+    privacy, split, private = info.settings.privacy, info.settings.split, sets_epsilon(info.settings)
+    of_training, folds = private and not privacy.bounded, len(split.chosen_folds)
+    tested = "every patient was" if folds == split.folds else "patients who trained in one fold were"
+    return applicable(
+        privacy.bounded
+        and f"{promise(privacy, 'a site answers')} That leaves out a patient with two ids or at two "
+        "sites, other studies of the same patients, and each hospital's own models and report.",
+        of_training
+        and "Differential privacy protects a training patient, with all their images. "
+        + " ".join(one.sentence for one in guarantees(info)),
+        of_training
+        and "Outside that guarantee are the validation and test patients and all figures on them, each model's "
+        "threshold and calibration, a site's own model and its results, any other arm or variant, and other studies of "
+        "the same patients.",
+        of_training
+        and folds > 1
+        and f"With {folds} folds, {tested} also scored as a test case, and those results are exact.",
+        privacy.secure_sum
+        and not privacy.bounded
+        and "Secure sums hide which site an update came from. By themselves they do not limit what the sum or the "
+        "model reveals about a patient, nor hide the counts, curves and results that each site sends. The server "
+        "could not compare the sites' updates, so monitoring saw less.",
+        (privacy.secure_sum or private) and "The privacy code has had no outside audit.",
+        *privacy_cautions(info),
     )
-    split = info.settings.split
-    if (folds := len(split.chosen_folds)) > 1:
-        who = "every patient was" if folds == split.folds else "patients who trained in one fold were"
-        yield f"With {folds} folds, {who} also scored as a test case, and those results are exact."
-
-
-def _epsilons(found: list[_Guarantee]) -> str:
-    def sentence(one: _Guarantee) -> str:
-        covers = f"all {one.models} such models of {one.covers} together" if one.models > 1 else one.covers
-        against = one.epsilon_against_one_site
-        colluding = f", or {rounded_up(against)} if one site colludes with the server" if against else ""
-        return f"For {covers}, epsilon is {rounded_up(one.epsilon)} at delta {one.delta:g}{colluding}."
-
-    return " ".join(map(sentence, found))

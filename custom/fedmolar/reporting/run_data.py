@@ -15,7 +15,7 @@ from fedmolar.protocol.plan import StudyPlan
 from fedmolar.reporting.cautions import cautions_of
 from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.settings.loading import sets_epsilon, variants_of
-from fedmolar.settings.schema import PrivacySettings, Settings
+from fedmolar.settings.schema import Settings
 from fedmolar.strategies import ARMS, CENTRALIZED, LOCAL, model_name
 from fedmolar_analysis.evidence.noisy import read_released
 from fedmolar_analysis.evidence.predictions import read_run
@@ -67,10 +67,8 @@ class RunData:
         if split is not None and later_columns is not None:
             split = split.merge(later_columns, "left", "case", suffixes=("", " later"))
         if predictions is not None and info.models:
-            predictions = predictions.drop(
-                columns=["image", *info.task.columns("probability"), "decision"], errors="ignore"
-            )
-            predictions = predictions.assign(variant=DEFAULT, fold=0, seed=0)
+            added = ["image", *info.task.columns("probability"), "decision"]
+            predictions = predictions.drop(columns=added, errors="ignore").assign(variant=DEFAULT, fold=0, seed=0)
         return cls(folder, info, predictions, split, sent, history, updates, similarity, models, declared)
 
     @cached_property
@@ -117,7 +115,10 @@ class RunData:
         # Of variants that rank alike, the first in the settings leads.
         places = {name: place for place, name in enumerate(self.variants)}
         trainings.sort(key=lambda training: places.get(training.variant, len(places)))
-        filters = {name: _protection(settings.privacy) for name, settings in self.variants.items()}
+        filters = {
+            name: f"epsilon {own.privacy.epsilon:g}" if own.privacy.epsilon else own.privacy.filter
+            for name, own in self.variants.items()
+        }
         origins: dict[str, tuple[str, str | None]] = {name: (name, None) for name in self.variants}
         if self.info.settings.split.leave_site_out:
             origins |= {variant_without(name, site): (name, site) for name in self.variants for site in self.info.sites}
@@ -202,19 +203,12 @@ class RunData:
     def cases(self) -> pd.DataFrame:
         """Every fold's cases, or the counts that the sites sent of them."""
         if self.split is not None:
-            return self.split[[name for name in _DESCRIBED if name in self.split]]
+            return self.split.filter(["case", "site", "split", "label", "patient", "subclass", "fold"])
         counts = [{"site": site, **row} for site, info in self.info.sites.items() for row in info.counts]
         if not counts and self.predictions is not None:
             own = self.predictions[self.predictions["variant"] == self.shown["variant"]]
             return own.drop_duplicates(["fold", "site", "case"]).drop(columns="seed")
         return pd.DataFrame(counts, columns=None if counts else ["site", "fold", "split", "label", "n"])
-
-
-_DESCRIBED = ("case", "site", "split", "label", "patient", "subclass", "fold")
-
-
-def _protection(privacy: PrivacySettings) -> str:
-    return f"epsilon {privacy.epsilon:g}" if privacy.epsilon else privacy.filter
 
 
 def _kind(arm: str) -> str:

@@ -22,8 +22,19 @@ from fedmolar_analysis.files import write_csv, write_json
 from fedmolar_analysis.render.wording import count, listing
 
 _COPIES = "recalibrated"
-_RECORDED = {"format", "models", "started", "versions", "data_hash", "classes", "phantoms", "sites"}
-_RECORDED |= {"notes", "warnings", "cautions"}
+_RECORDED = {
+    "format",
+    "models",
+    "started",
+    "versions",
+    "data_hash",
+    "classes",
+    "phantoms",
+    "sites",
+    "notes",
+    "warnings",
+    "cautions",
+}
 
 
 def finish_validation(folder: RunFolder, info: RunInfo) -> None:

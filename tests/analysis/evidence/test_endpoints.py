@@ -8,6 +8,7 @@ from fedmolar_analysis.evidence.predictions import read_run
 from fedmolar_analysis.evidence.summaries import parse_shared, read_summaries
 from fedmolar_analysis.options import AnalysisOptions
 from fedmolar_analysis.results.findings import Findings
+from fedmolar_analysis.sections.sites import subgroup_blocks
 from fedmolar_analysis.task import Task
 from site_scores import in_folds, share
 
@@ -42,6 +43,15 @@ def test_the_mean_auc_is_scikit_learns_one_against_the_rest_in_each_fold():
     assert findings.shown.sample("test").auc("fedavg").value == pytest.approx(np.mean(expected), abs=1e-12)
     rows = findings.metrics.every.query("site == 'all'")
     assert list(rows.auc) == pytest.approx(expected) and rows[["positives", "threshold"]].isna().all(axis=None)
+
+
+def test_a_subgroup_has_the_mean_auc_of_its_own_cases_unless_it_has_few_patients():
+    predictions = scored(CLASSES).assign(age=lambda rows: pd.cut(rows.patient, [-1, 3, 60, 120], labels=list("xyz")))
+    trainings = read_run(predictions, CLASSES, AnalysisOptions(subgroups=("age",)), keep=["age"])
+    (table,) = subgroup_blocks(Findings(trainings, task=CLASSES))
+    groups = {age: predictions[predictions.age == age] for age in "yz"}
+    expected = {age: roc_auc_score(own.label, chances(own), multi_class="ovr") for age, own in groups.items()}
+    assert dict(zip(table.frame.group, table.frame.auc, strict=True)) == pytest.approx(expected)
 
 
 def test_grades_are_judged_by_each_grade_and_worse():
