@@ -75,6 +75,9 @@ class Hosts:
             for process in processes:
                 with suppress(psutil.Error):
                     process.kill()
+        for name in names or ["*"]:  # start.sh takes a dead process that nobody has reaped for a running one.
+            for file in self.kits.glob(f"{name}/*pid.fl"):
+                file.unlink()
 
     def set_policy(self, name, **changes):
         file = self.kits / name / "local" / "fedmolar.yaml"
