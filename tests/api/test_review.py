@@ -1,6 +1,10 @@
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
+from fedmolar.api.review import review
+from fedmolar.errors import InputError
 from support.memory import FROZEN, run_in_memory
 from support.raters import pictures, send_back
 
@@ -42,3 +46,22 @@ def test_doubtful_labels_are_read_again_blind_and_the_next_report_says_so(cli, t
     first, _, limits = (tmp_path / "again/report.html").read_text().partition("<h2>Limitations")
     assert "result is optimistic" in first and "result is optimistic" in limits
     assert "result is optimistic" not in (run / "report.html").read_text()
+
+
+def test_a_run_on_the_wide_view_keeps_the_roots_and_a_diverged_one_is_refused(cli, tmp_path, undrawn):
+    run_in_memory(run := tmp_path / "run", arms=["centralized"])
+    assert cli("review", run, "--out", tmp_path / "review").code == 0
+    doubtful = pd.read_csv(tmp_path / "review/doubtful.csv")
+    for image, roots in zip(map(Path, doubtful.image), map(Path, doubtful.image_roots), strict=True):
+        assert roots.is_file() and roots.name == image.name and roots != image
+
+    history = pd.read_csv(run / "training/history.csv")
+    history.assign(train_loss=1e9).to_csv(run / "training/history.csv", index=False)
+    with pytest.raises(InputError, match="Training diverged for centralized"):
+        review(run, tmp_path / "second")
+
+
+def test_a_simulated_private_study_is_refused(tmp_path):
+    run_in_memory(run := tmp_path / "run", config="private", phantoms__scale=0.25, model__weights="none", **FROZEN)
+    with pytest.raises(InputError, match="no single cases to rank"):
+        review(run, tmp_path / "review")

@@ -48,9 +48,6 @@ _OUTCOMES = {
     "partly": ("On average, but not at every site.", "was better on average, though not at every site, than"),
     "guessing": ("It is ahead of models that may only guess.", "was ahead of"),
 }
-_NOTHING_SHARED = (
-    "No site shared test results, so there is no answer. A site withholds them if a class has too few cases."
-)
 _MOST_NAMED = 4
 
 
@@ -101,7 +98,8 @@ def claims(findings: Findings, failed: Collection[str] = ()) -> list[Claim]:
             gap, arm = verdict.estimate, findings.shown.roles.centralized if rival == POOLING else LOCAL
             finer = {
                 "failed": found.arm in failed or arm in failed,
-                "same": verdict.alike or (verdict.outcome == "non-inferior" and _negligible(gap)),
+                "same": verdict.alike
+                or (verdict.outcome == "non-inferior" and max(-(gap.low or 0), gap.high or 0) < 0.001),
                 "guessing": verdict.outcome == "better" and verdict.at_chance,
                 "partly": verdict.outcome == "better" and rival == HOME and not all(ahead),
                 "undecided": verdict.outcome == "inconclusive" and rival == POOLING,
@@ -110,10 +108,6 @@ def claims(findings: Findings, failed: Collection[str] = ()) -> list[Claim]:
             turned = Estimate(gap.value and -gap.value, gap.variance, gap.reasons) if rival == POOLING else gap
             made.append(Claim(rival, outcome, verdict, turned, tallies[rival] * (verdict.p is not None)))
     return made
-
-
-def _negligible(difference: Estimate) -> bool:
-    return difference.low is not None and max(-difference.low, difference.high or 0) < 0.001
 
 
 def names_of(findings: Findings) -> dict[str, str]:
@@ -199,7 +193,13 @@ def answer_blocks(findings: Findings, failed: Collection[str] = ()) -> list[Bloc
     if findings.entries and not findings.ranked:
         return [Paragraph("Every variant leaves a site out. The results at those sites are in the supplement.")]
     if not evidence.sample("test").cases:
-        return [Paragraph(_NOTHING_SHARED, kind="answer")]
+        return [
+            Paragraph(
+                "No site shared test results, so there is no answer. A site withholds them if a class has too few "
+                "cases.",
+                kind="answer",
+            )
+        ]
     made, withheld = claims(findings, failed), evidence.withheld("test")
     overview = sentences(
         roles.primary in failed and "The federated training failed, so its figures say nothing about the method.",

@@ -102,14 +102,19 @@ def endpoint_metric_blocks(findings: Findings) -> list[Block]:
         to_frame(likeliest_rows(findings.shown, findings.task)),
         confusion_matrices(findings.shown, findings.task),
     )
-    about_calls = "How often the likeliest class is the label. The interval of κ takes cases as independent."
-    tables = [
-        ReportTable(calls, "likeliest-class", about_calls),
-        ReportTable(confusion, "confusion-matrix", "The test cases by label and likeliest class.", display="folded"),
-    ]
     return [
         *tabled(findings.result(rows_of), "endpoint-metrics", caption, columns, "folded"),
-        *tables * bool(len(calls)),
+        *[
+            ReportTable(
+                calls,
+                "likeliest-class",
+                "How often the likeliest class is the label. The interval of κ takes cases as independent.",
+            ),
+            ReportTable(
+                confusion, "confusion-matrix", "The test cases by label and likeliest class.", display="folded"
+            ),
+        ]
+        * bool(len(calls)),
     ]
 
 

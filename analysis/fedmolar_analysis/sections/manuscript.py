@@ -29,7 +29,6 @@ from fedmolar_analysis.stats.estimates import Estimate
 
 # From this AUC of the site alone, the pooled AUC is no longer given by itself.
 _TELLING_SITES = 0.55
-_PROPORTIONS = [f"{name}{end}" for name in ("sensitivity", "specificity") for end in ("", "_low", "_high")]
 VALIDATE = Paragraph(
     "Test the model, with its threshold fixed, on patients of a clinic that took no part (fedmolar validate).",
     "Validate at a new site.",
@@ -184,7 +183,11 @@ def _rows(findings: Findings, made: list[Claim], failed: Collection[str]) -> Ite
                     "model": arm,
                     **estimate_cells("auc", overall or Estimate(None)),
                     **estimate_cells("mean_within_site_auc", at_sites or Estimate(None)),
-                    **{column: cells.get(column) for column in _PROPORTIONS},
+                    **{
+                        rate + end: cells.get(rate + end)
+                        for rate in ("sensitivity", "specificity")
+                        for end in ("", "_low", "_high")
+                    },
                     **difference_cells(gaps.get(name, Estimate(None))),
                     "site_alone_auc": prevalence_auc(evidence),
                     "note": (

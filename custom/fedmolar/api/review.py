@@ -5,15 +5,18 @@ from __future__ import annotations
 import math
 import shlex
 from contextlib import suppress
+from os.path import commonpath
 from pathlib import Path
 
 import pandas as pd
 
 from fedmolar.data.cases import REREAD
 from fedmolar.dental.classes import OVERLAP
+from fedmolar.dental.cutting import ROOTS
 from fedmolar.dental.study_data import read_data
 from fedmolar.errors import InputError
 from fedmolar.progress import say
+from fedmolar.reporting.cautions import diverged
 from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.folder import RunFolder
 from fedmolar.runs.provenance import kept_snapshot
@@ -37,15 +40,19 @@ def review(folder: Path, out: Path, top: int | None = None) -> None:
     run = RunData.read(RunFolder(folder.resolve()))
     cases, evidence, task = _cases(run), run.findings.shown, run.info.task
     arm = evidence.roles.leader
+    if (arm, run.shown["variant"]) in diverged(run.history):
+        raise InputError(f"Training diverged for {arm}, so its scores say nothing about the labels. Run it again.")
     judged = pd.concat(classified(evidence, task, evidence.roles.model_at(arm, site), site) for site in evidence.sites)
-    table = cases.merge(judged.drop(columns="label"), "left", "case").drop(columns="case")
-    table = table.sort_values("doubt", ascending=False, kind="stable", ignore_index=True)
+    table = (
+        cases.merge(judged.drop(columns="label"), "left", "case")
+        .drop(columns="case")
+        .sort_values("doubt", ascending=False, kind="stable", ignore_index=True)
+    )
     top = min(top or math.ceil(len(judged) / 10), len(judged) // 2)
     # Among as many others, so that being shown a case again tells a rater little.
     others = table.index[top : len(judged)].to_series().sample(top, random_state=derive_seed("review") % 2**32)
     table[REREAD] = pd.Series(dict.fromkeys(range(top), "doubtful") | dict.fromkeys(others, "control"), dtype=object)
-    for column in ("label", "likeliest"):
-        table[column] = table[column].map(dict(enumerate(task.classes)))
+    table[["label", "likeliest"]] = table[["label", "likeliest"]].map(dict(enumerate(task.classes)).get)
     with holding(out, "review", private=True):
         write_csv(
             file := out / "doubtful.csv",
@@ -53,7 +60,7 @@ def review(folder: Path, out: Path, top: int | None = None) -> None:
         )
     say(f"Ranked {len(judged):,} of {len(table):,} cases by the held-out scores of {arm}; wrote {file}.")
     if len(judged) < len(table):
-        say("The others were never tested. To rank them all, run the study on them with --set split.fold=all.")
+        say("The others were never tested. To rank them all, run the preset exact here, with --set split.fold=all.")
     classes = [] if task == OVERLAP else ["--classes", *task.classes, *["--ordered"] * task.ordered]
     command = shlex.join(["fedmolar", "label", str(file), "--raters", "A,B", "--out", "DIR", *classes])
     say(f"To have the top {top:,} read again, blind and mixed with {top:,} others: {command}")
@@ -61,21 +68,22 @@ def review(folder: Path, out: Path, top: int | None = None) -> None:
 
 def _cases(run: RunData) -> pd.DataFrame:
     """Each case as its manifest had it, as far as the run knows."""
-    if run.predictions is None or run.split is None or run.split["image"].eq("").any():
+    if run.info.released or run.predictions is None or run.split is None or run.split["image"].eq("").any():
         raise InputError(
-            f"{run.folder.path} has no single cases with their images. After a study at real sites, each hospital "
-            "reviews its own folder, studies/ID; in a simulation, run with federation.sharing=cases."
+            f"{run.folder.path} has no single cases to rank. After a study at real sites, each hospital reviews its "
+            "own folder, studies/ID; in a simulation, run the preset exact with federation.sharing=cases."
         )
     cases = run.split.drop_duplicates("case").drop(columns=["split", "fold"])
     known = kept_snapshot(run.folder)
     with suppress(InputError, OSError):  # A run keeps only its own columns. The manifest has all, if it is unchanged.
-        now = read_data(
-            [*map(Path, read_json(run.folder.manifests_file))] or [run.folder.cohort_file], run.info.settings
-        )
+        manifests = [*map(Path, read_json(run.folder.manifests_file))] or [run.folder.cohort_file]
+        now = read_data(manifests, run.info.settings)
         known = now if now.data_hash == run.info.data_hash else known
     if known:
-        cases = known.cases.assign(case=case_ids(known.cases))
-    cases = cases.drop(columns=["likeliest", "doubt"], errors="ignore")
+        cases = known.cases.assign(case=case_ids(known.cases)).drop(columns=["likeliest", "doubt"], errors="ignore")
+    if (roots := f"image_{ROOTS}") in cases:  # The run did not use them, so they are still relative to their manifest.
+        homes = (max(manifests, key=lambda one: len(commonpath([one.parent, image]))) for image in cases["image"])
+        cases[roots] = [path and home.parent / path for home, path in zip(homes, cases[roots], strict=True)]
     if f"image_{WIDE}" in cases:  # The wide view is the one to show a person.
         cases = cases.rename(columns={"image": f"image_{run.info.view}", f"image_{WIDE}": "image"}).drop(
             columns="crop_recipe"

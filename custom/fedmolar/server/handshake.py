@@ -14,6 +14,7 @@ from fedmolar.protocol.messages import Description
 from fedmolar.protocol.overlap import check_overlap
 from fedmolar.protocol.plan import refuse_arms_that_need_every_site
 from fedmolar.protocol.tasks import Describe, DescribeReply, Propose
+from fedmolar.reporting.cautions import REVIEWED
 from fedmolar.reporting.privacy import privacy_cautions, privacy_notes
 from fedmolar.runs.folder import SiteInfo
 from fedmolar.runs.model_files import refuse_training_images
@@ -111,10 +112,7 @@ def _record_sites(roster: Roster, replies: Mapping[str, DescribeReply]) -> None:
             info.data_hash = study_hash({site: known.data_hash for site, known in info.sites.items()})
     roster.records.write_cases({site: reply.cases for site, reply in replies.items() if reply.cases})
     if any(about.reviewed for about in roster.sites.values()):
-        roster.progress.caution(
-            "Some labels were read again because a model contradicted them. Wrong labels that it agreed with stayed, "
-            "so this test result is optimistic. Confirm it on cases that were not reviewed."
-        )
+        roster.progress.caution(REVIEWED)
     if not info.phantoms and (drawn := [site for site, about in roster.sites.items() if about.phantoms]):
         roster.progress.caution(f"The data of {', '.join(drawn)} are phantoms, and those of the other sites are not.")
 
