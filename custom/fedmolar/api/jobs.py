@@ -11,6 +11,7 @@ from fedmolar.api.preflight import check_settings, with_absolute_paths
 from fedmolar.dental.phantoms import site_names
 from fedmolar.dental.study_data import load_data
 from fedmolar.flare.jobs import write_job
+from fedmolar.progress import say
 from fedmolar.protocol.learners import learner_of
 from fedmolar.protocol.plan import STUDY_FILE, StudyPlan
 from fedmolar.settings.loading import shortened, variants_of
@@ -23,10 +24,8 @@ _STANDARD_ARMS = ("fedavg", "fedprox", LOCAL, CENTRALIZED)
 _TEMPLATES = {"job.py": "job.py.j2", "README.md": "job_readme.md.j2"}
 
 
-def write_job_folders(
-    manifests: Sequence[Path], out: Path, settings: Settings, client_per_site: bool = False
-) -> list[Path]:
-    """Write a simulator job for each arm of the settings and each standard arm that suits them, and return the folders.
+def write_job_folders(manifests: Sequence[Path], out: Path, settings: Settings, client_per_site: bool = False) -> None:
+    """Write a simulator job for each arm of the settings and each standard arm that suits them.
 
     Args:
         manifests: The data. Without any, each site draws phantoms.
@@ -55,7 +54,7 @@ def write_job_folders(
             )
             write_job(folder, study, simulated=True)
             _write_for_people(folder, study)
-    return list(folders.values())
+            say(f"Wrote {folder}")
 
 
 def _write_for_people(folder: Path, study: StudyPlan) -> None:

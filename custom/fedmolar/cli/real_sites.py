@@ -136,14 +136,13 @@ def site(
     """Check a real site before it joins, print what would leave it, and approve studies. Sends nothing."""
     if (approve and withdraw) or (unbounded and not approve):
         raise typer.BadParameter("Give --approve CODE, with or without --unbounded, or --withdraw CODE.")
-    if (code := approve or withdraw) is not None:
-        from fedmolar.api.approval import decide_on_study
-
-        for line in decide_on_study(kit, code, bool(approve), unbounded):
-            typer.echo(line)
-        return
+    from fedmolar.api.approval import decide_on_study
     from fedmolar.api.site_check import check_site
     from fedmolar.settings import load_settings
 
-    for line in check_site(kit, load_settings(config, overrides or [])):
+    if (code := approve or withdraw) is None:
+        lines = check_site(kit, load_settings(config, overrides))
+    else:
+        lines = decide_on_study(kit, code, bool(approve), unbounded)
+    for line in lines:
         typer.echo(line)

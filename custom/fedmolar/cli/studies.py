@@ -165,8 +165,7 @@ def jobs(
     with slow_imports():
         from fedmolar.api.jobs import write_job_folders
 
-    for folder in write_job_folders(manifests or [], out, settings, client_per_site):
-        say(f"Wrote {folder}")
+    write_job_folders(manifests or [], out, settings, client_per_site)
 
 
 def submit(

@@ -93,17 +93,18 @@ def predictions_table(results: Sequence[Result], split: pd.DataFrame, task: Task
 
 def training_tables(results: Sequence[Result]) -> dict[str, pd.DataFrame]:
     """Return the tables of training/, by name, from the `results` of every model."""
-    history, updates, similarity, models = [], [], [], []
-    for result in results:
-        key = result.training.columns
-        for site, curve in sorted(result.curves.items()):
-            history += [
-                key | {"site": site, "round": (epoch - 1) // result.local_epochs + 1, "epoch": epoch} | figures
-                for epoch, figures in sorted(curve.items())
-            ]
-        updates += [key | row for row in result.updates]
-        similarity += [key | row for row in result.similarity]
-        models.append(key | {"arm": result.training.arm} | result.model_dump(include=set(COSTS)))
+    history = [
+        result.training.columns | {"site": site, "round": (epoch - 1) // result.local_epochs + 1, "epoch": epoch} | row
+        for result in results
+        for site, curve in sorted(result.curves.items())
+        for epoch, row in sorted(curve.items())
+    ]
+    updates = [result.training.columns | row for result in results for row in result.updates]
+    similarity = [result.training.columns | row for result in results for row in result.similarity]
+    models = [
+        result.training.columns | {"arm": result.training.arm} | result.model_dump(include=set(COSTS))
+        for result in results
+    ]
     return {
         "history": pd.DataFrame(history, columns=[*MODEL_KEY, "site", "round", *CurvePoint.model_fields]),
         "updates": pd.DataFrame(updates, columns=[*MODEL_KEY, "round", "site", "status", "note", "weight", *SIGNALS]),
