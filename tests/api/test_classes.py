@@ -72,6 +72,7 @@ def test_the_exact_head_equals_the_pooled_one_and_the_report_has_scikit_learns_f
     )
     assert pd.read_csv(run / "tables/learning-curve.csv").auc.iloc[-1] == pytest.approx(np.mean(aucs), abs=0.01)
     assert "the mean AUC was" in (run / "report.html").read_text()
+    assert "softmax" in (card := (run / "model-card.md").read_text()) and "called positive" not in card
     assert pd.read_csv(run / "tables/gradcam-checks.csv").right_calls[1] == sum((calls == exact.label)[exact.fold == 0])
 
 
@@ -140,3 +141,13 @@ def test_a_bounded_study_counts_each_endpoint_with_the_noise_that_it_reports(man
         assert 0.3 < (np.subtract(part.counts, true) / told.deviation).std() < 2
     complete_run(hospitals.run, hospitals.run, hospitals.run.read_info())
     assert pd.read_csv(hospitals.run.path / "tables/endpoints.csv").auc_low.notna().sum() == 2
+
+
+def test_a_simulated_bounded_study_says_what_privacy_cost_in_mean_auc(manifest, tmp_path, undrawn):
+    privacy = {"privacy__bounded": True, "privacy__epsilon": 4, "privacy__secure_sum": True, "privacy__steps": 4}
+    run_in_memory(tmp_path / "run", manifest, report=True, arms=["local", "exact"], **privacy, **FROZEN, **GRADES)
+    exact = scores_of(tmp_path / "run", "exact")
+    chances = softmax(exact[LOGITS].to_numpy(), axis=1)
+    aucs = [roc_auc_score(exact.label >= 2, 1 - chances[:, 0]), roc_auc_score(exact.label == 3, chances[:, 2])]
+    cost = pd.read_csv(tmp_path / "run/tables/cost-of-privacy.csv").set_index("model")
+    assert cost.auc["exact"] == pytest.approx(np.mean(aucs)) and "combined" in cost.index

@@ -61,7 +61,11 @@ class _MeanSample(Sample):
 
     def _mean(self, each: Mapping[Endpoint, Estimate], terms: Sequence[Term], clustered: bool) -> Estimate:
         kept = {one: found for one, found in each.items() if found.variance is not None and one not in self._rare}
-        reasons = [f"the mean is without {one.positive}, which has too few cases" for one in each if one not in kept]
+        reasons = [
+            f"the mean is without {one.positive}, which has too few cases to test or to share"
+            for one in each
+            if one not in kept
+        ]
         if not kept:
             return Estimate.missing(*(reason for found in each.values() for reason in found.reasons))
         parts = list(kept.values())

@@ -53,13 +53,12 @@ def pooled_blocks(findings: Findings) -> list[Block]:
         f"{THRESHOLD_DATA[options.threshold_data]} data.",
         any(row["tp"] is not None for row in result.rows[evidence]) and threshold_scale(findings),
     )
+    if sample.noisy:
+        chosen = "The model on the held-out patients, at its threshold."
     given = "Every model on all the cases, at the threshold in its file, shown as the probability that it gives."
+    at_threshold = given if evidence.frozen else chosen
     caption = sentences(
-        given
-        if evidence.frozen
-        else "The model on the held-out patients, at its threshold."
-        if sample.noisy
-        else chosen,
+        at_threshold if sample.binary else "Every model's mean AUC over the endpoints, on the pooled test set.",
         sample.ranked and sample.patients_repeat and "AUC intervals are clustered by patient.",
         any(sample.error_bound(model) is not None for model in sample.ranked)
         and "The AUC comes from histograms, and binning can have moved it by at most the bound.",

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit
 
 from fedmolar_analysis.evidence.messages import NoisyHistogram
-from fedmolar_analysis.evidence.predictions import read_cases
+from fedmolar_analysis.evidence.predictions import read_run
 from fedmolar_analysis.evidence.protocol import over_sites
 from fedmolar_analysis.render.document import Block, Paragraph, ReportTable
 from fedmolar_analysis.render.wording import in_prose, listing, sentences
@@ -101,9 +101,9 @@ def choice_blocks(findings: Findings) -> list[Block]:
 def cost_blocks(findings: Findings, predictions: pd.DataFrame) -> list[Block]:
     """Return what privacy cost the `findings` of a simulated bounded study, from the `predictions` that only it has."""
     own = predictions[predictions["model"].str.startswith(f"{LOCAL}:")]
-    shared = predictions[predictions["model"] == _SHARED].set_index("case")["logit"]
-    combined = own.assign(model=COMBINED, logit=(own["logit"] + own["case"].map(shared)) / 2)
-    (exact,) = read_cases(pd.concat([predictions, combined]), findings.options, own_run=True)
+    shared = predictions[predictions["model"] == _SHARED].set_index("case")
+    means = {name: (own[name] + own["case"].map(shared[name])) / 2 for name in findings.task.columns("logit")}
+    (exact,) = read_run(pd.concat([predictions, own.assign(model=COMBINED, **means)]), findings.task, findings.options)
     names = {_SHARED: "Private, shared", "centralized": "Pooled, without noise", LOCAL: "Each site's own"}
     table = pd.DataFrame(
         {

@@ -84,7 +84,7 @@ def test_a_class_too_rare_in_one_fold_is_left_out_of_every_folds_mean_and_said_t
         [part.sample("test").auc("fedavg") for part in shown.parts.values()],
     )
     assert mean.value == pytest.approx((parts[0].value + parts[1].value) / 2)
-    assert mean.low and mean.note == "the mean is without c, which has too few cases"
+    assert mean.low and mean.note == "the mean is without c, which has too few cases to test or to share"
 
 
 @pytest.mark.parametrize("task", [CLASSES, GRADES], ids=["classes", "grades"])
