@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import traceback
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ from monai import bundle
 from PIL import Image
 
 import fedmolar
+from fedmolar.data.images.raster import write_png
 from fedmolar.models.architecture import Architecture
 from fedmolar.models.model_file import ModelInfo, save_model
 from fedmolar.models.networks import build_network
@@ -58,3 +60,18 @@ def test_a_head_of_three_classes_whose_names_stay_text_and_no_table_is_replaced(
     with pytest.raises(RuntimeError) as raised:
         bundle.run(**how, output_dir=str(tmp_path))
     assert isinstance(raised.value.__cause__, FileExistsError)
+
+
+def test_a_bundle_scores_its_own_view_and_no_other(cli, images, tmp_path):
+    about = {"image": ImageSettings(size=32), "classes": ("no", "yes"), "view": "roots"}
+    weights = to_arrays(build_network(Architecture(name="small_resnet"), 2).state_dict())
+    model = save_model(tmp_path, weights, ModelInfo(model="fedavg", architecture="small_resnet", **about))
+    out = tmp_path / "bundle"
+    assert cli("export", model, "--format", "bundle", "--out", out).code == 0
+    how = {"config_file": str(out / "configs/inference.json"), "bundle_root": str(out), "output_dir": str(tmp_path)}
+    with pytest.raises(RuntimeError) as raised:
+        bundle.run(**how, dataset_dir=str(images))
+    assert "the model takes roots" in "".join(traceback.format_exception(raised.value))
+    write_png(tmp_path / "roots/0.png", picture(0), "roots")
+    bundle.run(**how, dataset_dir=str(tmp_path / "roots"))
+    assert_as_predicted(model, tmp_path / "roots", tmp_path / "predictions.csv")

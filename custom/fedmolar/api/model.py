@@ -28,6 +28,7 @@ class Model:
 
     Attributes:
         classes: The names of its classes, the negative or mildest one first.
+        view: The one that it decides on, such as `wide` or `roots`.
         threshold: The probability from which `predict` decides for the positive class, or None if it has none.
         network: The PyTorch module, which takes normalised images (N, 3, size, size) and gives raw logits.
     """
@@ -35,6 +36,7 @@ class Model:
     def __init__(self, trained: TrainedModel) -> None:
         self._trained, self.network = trained, trained.network
         self.classes = trained.info.classes
+        self.view = trained.info.view
         self.threshold = trained.info.threshold_probability
 
     def __repr__(self) -> str:

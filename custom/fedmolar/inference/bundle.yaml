@@ -21,7 +21,7 @@ inference:
   preprocessing:
     _target_: Compose
     transforms:
-      - {_target_: fedmolar.transforms.ReadImaged, keys: image}
+      - {_target_: fedmolar.transforms.ReadImaged, keys: image, view: $@model.view}
       - _target_: fedmolar.transforms.Clahed
         keys: image
         size: "@image::size"
@@ -67,5 +67,5 @@ readme: |
   ```
 
   This writes `OUT/predictions.csv`, and never replaces one. The images must be cut as the training images were.
-  The bundle scores whatever it is given. `fedmolar predict models/model.safetensors IMAGES --out FILE.csv` also decides at the
+  The bundle stops at an image of another view, and scores any other. `fedmolar predict models/model.safetensors IMAGES --out FILE.csv` also decides at the
   model's threshold, and withholds the probability of an image that the model cannot judge.

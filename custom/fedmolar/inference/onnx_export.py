@@ -19,9 +19,9 @@ from fedmolar_analysis.files import atomic
 
 _OPSET = 18
 _USE = (
-    "Input `image`: float32 (batch, 3, size, size), prepared as `preprocessing` says. Output `logits`: (batch, "
-    "classes). With two classes and logit = logits[:, positive_unit], probability = sigmoid(slope * logit + "
-    "intercept), and the decision is classes[1] when logit >= threshold. With more, the probabilities are "
+    "Input `image`: float32 (batch, 3, size, size), showing the `view` and prepared as `preprocessing` says. Output "
+    "`logits`: (batch, classes). With two classes and logit = logits[:, positive_unit], probability = sigmoid(slope *"
+    " logit + intercept), and the decision is classes[1] when logit >= threshold. With more, the probabilities are "
     "softmax(logits), and the likeliest class is the decision. Metadata values are JSON. For research; not a medical "
     "device."
 )
