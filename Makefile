@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: setup demo test lint docs poc bench targets gpu-check jobs
+.PHONY: setup demo test lint docs poc bench gpu-check jobs
 
 setup: $(INSTALLED)
 
@@ -34,12 +34,13 @@ poc: setup
 .venv-flower: | setup
 	$(BIN)/pip install --quiet --target $@ "flwr[simulation]"
 
-bench targets: setup .venv-flower
+bench: setup .venv-flower
 	$(BIN)/python benchmarks/speed/compare.py $(ARGS)
 
 gpu-check: setup
 	$(BIN)/python benchmarks/speed/gpu_check.py $(ARGS)
 
+# Writes the committed job folders again, which a test compares with the command's.
 jobs: setup
 	rm -rf jobs
 	$(BIN)/fedmolar jobs --config demo --out jobs

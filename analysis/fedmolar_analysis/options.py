@@ -10,7 +10,7 @@ THRESHOLD_DATA = {"validation": "validation", "train": "training", "both": "trai
 
 
 class AnalysisOptions(BaseModel):
-    """The margin, the threshold's rule and data, and what else the report shows. Each field describes itself."""
+    """The margin, the threshold's rule and data, and what else the report shows."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 

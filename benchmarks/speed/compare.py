@@ -38,8 +38,12 @@ ROWS = {
     "short": ("phantoms.scale=0.02", "train.rounds=1", "train.local_epochs=1"),
     "long": ("phantoms.scale=0.02", "train.rounds=2", "train.local_epochs=2"),
     "memory": (
-        *("arms=[fedavg]", "image.size=32", "phantoms.sites=2", "phantoms.scale=0.04"),
-        *("train.rounds=30", "train.local_epochs=1"),
+        "arms=[fedavg]",
+        "image.size=32",
+        "phantoms.sites=2",
+        "phantoms.scale=0.04",
+        "train.rounds=30",
+        "train.local_epochs=1",
     ),
 }
 PRECISIONS = ("fp32", "bf16") if has_native_bf16(torch.device("cpu")) else ("fp32",)

@@ -9,7 +9,7 @@ from fedmolar.cli.options import Device, Force
 from fedmolar.cli.preparing import Recipe
 from fedmolar.imports import slow_imports
 
-ModelFile = Annotated[Path, typer.Argument(help="A safetensors file from a run's models/ folder.")]
+ModelFile = Annotated[Path, typer.Argument(help="A run's model.safetensors, or a file in its models/ folder.")]
 AllowImport = Annotated[
     str | None, typer.Option(metavar="MODULE:FUNCTION", help="Run this code of yours, if the model is built by it.")
 ]

@@ -109,7 +109,7 @@ def finalize(
 def validate(
     files: Annotated[
         list[Path],
-        typer.Argument(metavar="MODEL... MANIFEST", help="Safetensors files from runs' models/, then the new cases."),
+        typer.Argument(metavar="MODEL... MANIFEST", help="Model files, such as model.safetensors, then the new cases."),
     ],
     out: _NewOut,
     kit: Annotated[
