@@ -11,7 +11,7 @@ import pandas as pd
 from fedmolar.runs.folder import RunInfo
 from fedmolar.settings.growth import additions
 from fedmolar_analysis.options import AnalysisOptions
-from fedmolar_analysis.render.wording import listing
+from fedmolar_analysis.render.wording import applicable, listing
 from fedmolar_analysis.roles import DEFAULT
 
 REVIEWED = (
@@ -31,7 +31,7 @@ _QUESTIONS = {
 
 def cautions_of(info: RunInfo, history: pd.DataFrame | None) -> list[str]:
     """Return the doubts that `info` records, any divergence in the training's `history`, and what was added later."""
-    return list(filter(None, [*info.cautions, _divergence(history), *_later_additions(info)]))
+    return applicable(*info.cautions, _divergence(history), *_later_additions(info))
 
 
 def diverged(history: pd.DataFrame | None, variant: str | None = None) -> dict[tuple[str, str], float]:

@@ -10,14 +10,15 @@ from fedmolar import __version__
 from fedmolar.protocol.learners import learner_of
 from fedmolar.reporting.cautions import REVIEWED, diverged
 from fedmolar.reporting.methods import without_paths
-from fedmolar.reporting.privacy import guarantees, privacy_limits, rounded_up, withholds_training_cases
+from fedmolar.reporting.privacy import guarantees, privacy_limits, rounded_up
 from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.folder import RunInfo
-from fedmolar.settings.loading import flattened
+from fedmolar.settings.loading import flattened, sets_epsilon
 from fedmolar.settings.schema import Settings
 from fedmolar_analysis.evidence.predictions import SPLITS
 from fedmolar_analysis.render.document import ReportTable
 from fedmolar_analysis.render.wording import applicable, count, listing
+from fedmolar_analysis.sections.columns import text_column
 
 NOT_A_DEVICE = "This is a research tool, not a medical device. Its models must not guide the care of a patient."
 _OF_A_VALIDATION = (
@@ -35,7 +36,11 @@ def lacking_counts(run: RunData) -> str:
     if run.info.released and run.split is None:
         return "Counts are of held-out patients only, and have noise added."
     # A site's own report names its images, and has all of them.
-    if withholds_training_cases(run.info) and (run.split is None or run.split["image"].eq("").all()):
+    if (
+        not run.info.simulated
+        and sets_epsilon(run.info.settings)
+        and (run.split is None or run.split["image"].eq("").all())
+    ):
         return "These counts are incomplete: under differential privacy, sites do not count their training cases."
     if run.split is not None:
         return ""
@@ -59,9 +64,8 @@ def guarantees_table(info: RunInfo) -> ReportTable | None:
         "Models": table["models"],
         "Epsilon": table["epsilon"].map(rounded_up),
         "Delta": table["delta"].map("{:g}".format),
+        "Epsilon if one site colludes": text_column(table, "epsilon_against_one_site", rounded_up),
     }
-    if table["epsilon_against_one_site"].notna().all():
-        shown["Epsilon if one site colludes"] = table["epsilon_against_one_site"].map(rounded_up)
     caption = f"For one {'' if info.settings.privacy.bounded else 'training '}patient with all their images."
     return ReportTable(
         table, "privacy", f"{caption} The limits say what is outside the guarantee.", pd.DataFrame(shown)
@@ -119,7 +123,7 @@ def main_limits(run: RunData) -> list[str]:
         and "These results are from sites that trained the models. The supplement has those with each site left out.",
         REVIEWED in info.cautions and REVIEWED,
         info.simulated and "The federation was simulated on one machine, so no data had to stay at a site.",
-        *list(privacy_limits(info))[:1],
+        *privacy_limits(info)[:1],
     )
 
 
@@ -138,5 +142,5 @@ def further_limits(run: RunData) -> list[str]:
         and "The regression's penalty was chosen on validation data, so validation figures are a little optimistic.",
         any(variant.privacy.filter != "none" for variant in run.variants.values())
         and "A privacy filter was used, but no privacy budget was accounted, and none is claimed.",
-        *list(privacy_limits(run.info))[int(trained) :],
+        *privacy_limits(run.info)[int(trained) :],
     )

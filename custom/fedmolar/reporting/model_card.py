@@ -80,9 +80,10 @@ def final_model_card(run: RunData, entry: Entry, model: ModelInfo) -> str:
         {"Site": site, "Cases": entry.cases(site), "AUC (95% CI)": in_prose(entry.auc(site))}
         for site in (POOLED, *entry.sites)
     ]
-    caption = f"Mean over the {entry.folds} folds, each scored by a model that never saw it."
-    if not entry.pools:
-        caption += f" Nothing was pooled, so the row {POOLED} is the mean of the sites' AUCs."
+    caption = sentences(
+        f"Mean over the {entry.folds} folds, each scored by a model that never saw it.",
+        not entry.pools and f"Nothing was pooled, so the row {POOLED} is the mean of the sites' AUCs.",
+    )
     folds = OutOfFold(Roles.of([entry.arm], {}), {entry.arm: entry.trainings})
     triage = [
         block

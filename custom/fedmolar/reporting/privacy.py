@@ -73,11 +73,6 @@ def rounded_up(epsilon: float) -> str:
     return f"{math.ceil(epsilon * 100 - 1e-6) / 100:g}"
 
 
-def withholds_training_cases(info: RunInfo) -> bool:
-    """Return whether the sites of the run that `info` describes leave their training cases uncounted."""
-    return not info.simulated and sets_epsilon(info.settings)
-
-
 def privacy_cautions(info: RunInfo) -> Iterator[str]:
     """Yield a warning if the run that `info` describes only simulates its protection."""
     if info.simulated and (info.settings.privacy.secure_sum or sets_epsilon(info.settings)):
