@@ -68,7 +68,7 @@ def performance_cells(
         with_auc: False for a table of thresholds, down which the AUC would only repeat.
     """
     auc = sample.auc(model)
-    cells = {"n": sample.cases, "positives": sample.positives if sample.binary else None}
+    cells: Row = {"n": sample.cases, "positives": sample.positives if sample.binary else None}
     cells |= (estimate_cells("auc", auc) if with_auc else {}) | dict.fromkeys(AT_THRESHOLD)
     if not threshold.by_fold or sample.counted_twice:
         return cells | {"note": (*auc.remarks, *sample.reasons, (threshold.note or _TWICE) * sample.binary)}
@@ -87,7 +87,8 @@ def _calibrated_cells(evidence: Evidence, model: str, threshold: Threshold) -> R
 
 def _proportion_cells(sample: Sample, model: str, threshold: Threshold, counts: Row) -> tuple[Row, list[str]]:
     """Wilson's intervals. Counts cannot show how alike a patient's cases are, so they weigh as one case a patient."""
-    cases, cells, reasons = sample.per_case, {}, [] if sample.independent_share else [_PATIENTS_UNKNOWN]
+    cells: Row = {}
+    cases, reasons = sample.per_case, [] if sample.independent_share else [_PATIENTS_UNKNOWN]
     for name, (right, wrong, undefined) in _PROPORTIONS.items():
         if not (size := counts[right] + counts[wrong]):
             reasons.append(undefined)
