@@ -146,7 +146,10 @@ class Scorer:
     def _reason_to_withhold(self, picture: Picture) -> str:
         info, appearance, pixels = self.model.info, self.model.info.appearance, picture.pixels
         if picture.view != info.view:
-            return f"shows the view {picture.view}, but the model takes {info.view}, as `fedmolar crop` cuts it"
+            return (
+                f"shows the view {picture.view}, but the model takes {info.view}; give it such crops as `fedmolar "
+                "crop` wrote them, or whole images with --locator"
+            )
         flaw = flaw_of(pixels, info.image)
         if flaw and not (flaw is Flaw.NOISE and appearance):  # Its own images tell a model's textures from noise.
             return flaw.value
