@@ -36,4 +36,5 @@ def test_every_page_that_the_code_names_exists():
     sources = [path for top in ("custom", "analysis") for path in (REPOSITORY / top).rglob("*.py")]
     sources += [*REPOSITORY.glob("app_config/*.yaml"), *REPOSITORY.glob("poc/*.y*ml")]
     named = {page for path in sources for page in re.findall(r"docs/[\w/-]+\.md", path.read_text())}
+    named.discard("docs/README.md")  # A MONAI bundle's own.
     assert named and [page for page in named if not (REPOSITORY / page).is_file()] == []

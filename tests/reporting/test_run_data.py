@@ -30,20 +30,16 @@ def test_a_subgroup_is_found_however_it_is_spelled(tmp_path, asked, header):
     assert rows[["n", "positives"]].to_numpy().tolist() == expected.to_numpy().tolist()
 
 
-@pytest.mark.parametrize(("record", "level"), [*product(["settings", "policy"], LEVELS), ("split", "cases")])
+@pytest.mark.parametrize(("record", "level"), list(product(["settings", "policy"], LEVELS)))
 def test_a_site_that_never_trains_is_not_reported_as_internal(tmp_path, record, level):
     folder = RunFolder(write_run(tmp_path))
     assert "This is internal validation" in " ".join(limits(read(tmp_path)))
     if record == "settings":
         write_run(tmp_path, overrides=["federation.test_only=[south]"])
-    elif record == "policy":
+    else:
         info = folder.read_info()
         info.sites["south"].trains = False
         folder.write_info(info)
-    else:
-        split = pd.read_csv(tmp_path / "split.csv")
-        split.loc[split["site"] == "south", "split"] = "test"
-        split.to_csv(tmp_path / "split.csv", index=False)
     if level != "cases":
         write_json(tmp_path / "shared.json", share(folder.read_table("predictions.csv"), level))
         for name in ("predictions.csv", "split.csv"):

@@ -61,9 +61,9 @@ def crop(
     device: Device = "auto",
 ) -> None:
     """Cut the lower third molars from whole radiographs, and write their manifest."""
-    from fedmolar.api.crop import crop
     from fedmolar.data.manifest import ASSUMED_PATIENT
     from fedmolar.dental.annotations import summarise
+    from fedmolar.dental.cropping import crop
 
     cropped = crop(
         folder,

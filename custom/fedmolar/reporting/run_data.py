@@ -14,7 +14,7 @@ from fedmolar.errors import InputError
 from fedmolar.protocol.plan import StudyPlan
 from fedmolar.reporting.cautions import cautions_of
 from fedmolar.runs.folder import RunFolder, RunInfo
-from fedmolar.settings.loading import sets_epsilon, variants_of
+from fedmolar.settings.loading import variants_of
 from fedmolar.settings.schema import Settings
 from fedmolar.strategies import ARMS, CENTRALIZED, LOCAL, model_name
 from fedmolar_analysis.evidence.noisy import read_released
@@ -175,9 +175,6 @@ class RunData:
     def test_only(self) -> set[str]:
         """The sites that never train, by the study's settings or by their own policy."""
         sites = {site for site, own in self.info.sites.items() if not own.trains}
-        # Older runs recorded a site's own choice only in the split. With an epsilon, that may lack the training cases.
-        if self.split is not None and not sets_epsilon(self.info.settings):
-            sites |= set(self.split["site"]) - set(self.split["site"][self.split["split"] != "test"])
         return sites | set(self.info.settings.federation.test_only)
 
     @property
