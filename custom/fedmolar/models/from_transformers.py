@@ -72,6 +72,5 @@ def _classifier(architecture: Architecture) -> tuple[Any, Any]:
         field.name for field in dataclasses.fields(PreTrainedConfig)
     }
     values: dict[str, Any] = {key: value for key, value in architecture.config.items() if key in own}
-    # Swin's fused attention cannot be exported to ONNX.
-    config = family(**values, attn_implementation="eager" if family.model_type == "swin" else None)
-    return classifier[0] if isinstance(classifier, tuple) else classifier, config
+    values["attn_implementation"] = "eager" if family.model_type == "swin" else None  # ONNX lacks Swin's fused one.
+    return classifier[0] if isinstance(classifier, tuple) else classifier, family(**values)
