@@ -41,6 +41,15 @@ def test_the_recipe_exports_what_a_job_folder_holds(recipe, tmp_path, simulated)
     assert not list(exported.rglob("*.py"))
 
 
+@pytest.mark.parametrize(("clients", "asked", "threads"), [(1, None, 12), (4, None, 3), (1, 2, 2)])
+def test_the_simulators_clients_share_all_cores(monkeypatch, tmp_path, clients, asked, threads):
+    monkeypatch.setattr("fedmolar.deploy.recipe.cpu_count", lambda **_: 12)
+    recipe = fedmolar.StudyRecipe(config="demo", settings=TINY | {"run.threads": asked})
+    recipe.export(str(tmp_path), env=SimEnv(num_clients=clients))
+    run = StudyPlan.read(tmp_path / "fedmolar" / "app" / "config").settings.run
+    assert (run.threads, run.processes) == (threads, clients)
+
+
 def test_each_poc_kit_gets_its_own_sites_cases_and_the_server_stays_on_loopback(tmp_path, capsys):
     manifest = write_cohort(tmp_path / "data", PhantomSettings(sites=2, scale=0.1))
     cases = pd.read_csv(manifest, dtype=str)[["image", "site", "patient"]]

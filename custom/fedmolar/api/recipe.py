@@ -5,8 +5,8 @@ from __future__ import annotations
 from os import fspath
 
 from fedmolar.api.arguments import AnyPath, Paths, as_manifests
-from fedmolar.api.preflight import check_settings
-from fedmolar.api.resources import plan_simulation
+from fedmolar.api.preflight import check_settings, with_absolute_paths
+from fedmolar.dental.phantoms import site_names
 from fedmolar.dental.study_data import load_data
 from fedmolar.deploy.recipe import PlannedRecipe
 from fedmolar.progress import showing
@@ -30,11 +30,11 @@ class StudyRecipe(PlannedRecipe):
         name: str = "fedmolar",
     ) -> None:
         manifests = [path.resolve() for path in as_manifests(manifest)]
-        chosen = load_settings(fspath(config), settings)
+        chosen = with_absolute_paths(load_settings(fspath(config), settings))
         with showing():
             data = load_data(manifests, chosen) if manifests else None
-        here = plan_simulation(chosen, data)
-        check_settings(here.settings, fetch_weights=False)
-        # Without this machine's devices: the job may run on another.
-        study = StudyPlan(settings=here.settings, sites=here.sites, manifests=tuple(map(str, manifests)))
+        sites = tuple(data.sites if data else site_names(chosen.phantoms))
+        study = StudyPlan(settings=chosen, sites=sites, workers=("any",), manifests=tuple(map(str, manifests)))
+        study.check()
+        check_settings(chosen, fetch_weights=False)
         super().__init__(name, study, data)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
+from joblib import cpu_count
 from nvflare.lighter.ctx import ProvisionContext
 from nvflare.lighter.entity import Project
 from nvflare.lighter.spec import Builder
@@ -21,6 +22,7 @@ from fedmolar.errors import InputError
 from fedmolar.flare import jobs
 from fedmolar.progress import showing
 from fedmolar.protocol.plan import STUDY_FILE, StudyPlan, study_id, without_pooling
+from fedmolar.settings.schema import Settings
 from fedmolar.site.policy import SITE_FILE
 from fedmolar_analysis.files import safe_name, write_json, write_text
 
@@ -48,13 +50,12 @@ class PlannedRecipe(Recipe):
             add_file(str(self._files / STUDY_FILE), app_folder_type="config")
             add_file(str(self._files / "README"))
         super().__init__(job)
-        self._use(study.model_copy(update={"workers": _BARE_SIMULATOR_CLIENTS}), simulated=True)
+        self._simulate(_BARE_SIMULATOR_CLIENTS)
 
     def process_env(self, env: ExecEnv) -> None:
         """Fit the job to `env`. NVFlare calls this before it runs or exports a recipe."""
         if isinstance(env, SimEnv):
-            clients = env.clients or [f"site-{number + 1}" for number in range(env.num_clients)]
-            self._use(self._study.model_copy(update={"workers": tuple(clients)}), simulated=True)
+            self._simulate(env.clients or [f"site-{number + 1}" for number in range(env.num_clients)])
         elif isinstance(env, PocEnv):
             with showing():
                 settings = without_pooling(self._study.settings)
@@ -64,6 +65,17 @@ class PlannedRecipe(Recipe):
             self._use(plan, simulated=False)
         else:
             raise InputError("This recipe runs in SimEnv and PocEnv. For real sites, use `fedmolar submit`.")
+
+    def _shared_by(self, processes: int) -> Settings:
+        """The study's settings, with this machine's cores shared among `processes` unless they name the threads."""
+        settings = self._study.settings
+        threads = settings.run.threads or max(1, cpu_count(only_physical_cores=True) // processes)
+        run = settings.run.model_copy(update={"threads": threads, "processes": processes})
+        return settings.model_copy(update={"run": run})
+
+    def _simulate(self, clients: Sequence[str]) -> None:
+        changes = {"workers": tuple(clients), "settings": self._shared_by(len(clients))}
+        self._use(self._study.model_copy(update=changes), simulated=True)
 
     def _use(self, plan: StudyPlan, simulated: bool) -> None:
         write_json(self._files / STUDY_FILE, plan.model_dump(mode="json"))
@@ -81,7 +93,7 @@ class PlannedRecipe(Recipe):
             )
         folder = self._files / "sites"
         shutil.rmtree(folder, ignore_errors=True)
-        settings = self._study.settings
+        settings = self._shared_by(len(sites))
         # The data are the caller's own, so the sites allow all.
         allowed = {"sharing": "cases", "share_local_models": True, "require_approval": False, "allow_unbounded": True}
         policy = own_policy(settings) | allowed | {"manifest": "data/manifest.csv"}
