@@ -18,7 +18,7 @@ from monai.transforms import MapTransform, Randomizable, Transform
 from monai.utils import convert_to_dst_type
 
 from fedmolar.data.images.preprocessing import preprocess
-from fedmolar.data.images.reading import read_picture
+from fedmolar.data.images.reading import read_image
 from fedmolar.errors import InputError
 from fedmolar.settings.loading import validated
 from fedmolar.settings.schema import AugmentSettings, ImageSettings
@@ -27,22 +27,12 @@ from fedmolar.training.sampling import Draw
 
 
 class ReadImage(Transform):
-    """Reads DICOM, TIFF, PNG, JPEG and the like as one grey channel, as the file asks to be shown.
-
-    With a `view`, such as a model's, it refuses an image that is not marked as that. An unmarked one is `wide`.
-    """
-
-    def __init__(self, view: str | None = None) -> None:
-        self.view = view
+    """Reads DICOM, TIFF, PNG, JPEG and the like as one grey channel, as the file asks to be shown."""
 
     def __call__(self, path: PathLike) -> MetaTensor:
         """Return the image at `path`, in float32 and in its own range."""
-        picture = read_picture(Path(path))
-        if self.view not in (None, picture.view):
-            raise InputError(f"{path} shows the view {picture.view}, but the model takes {self.view}.")
-        return MetaTensor(
-            torch.from_numpy(picture.pixels.astype(np.float32)[None]), meta={"filename_or_obj": str(path)}
-        )
+        pixels = read_image(Path(path)).astype(np.float32)
+        return MetaTensor(torch.from_numpy(pixels[None]), meta={"filename_or_obj": str(path)})
 
 
 class Clahe(Transform):

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-import traceback
 
 import numpy as np
 import pandas as pd
@@ -30,6 +29,7 @@ def images(tmp_path):
 
 def assert_as_predicted(model, images, found):
     expected, found = fedmolar.load_model(model).predict(images).set_index("image"), pd.read_csv(found, index_col=0)
+    found = found.drop(columns="note")
     assert list(found.index) == list(expected.index)
     np.testing.assert_allclose(found, expected[found.columns], atol=1e-4, rtol=0)
     return list(found.columns)
@@ -62,16 +62,15 @@ def test_a_head_of_three_classes_whose_names_stay_text_and_no_table_is_replaced(
     assert isinstance(raised.value.__cause__, FileExistsError)
 
 
-def test_a_bundle_scores_its_own_view_and_no_other(cli, images, tmp_path):
-    about = {"image": ImageSettings(size=32), "classes": ("no", "yes"), "view": "roots"}
-    weights = to_arrays(build_network(Architecture(name="small_resnet"), 2).state_dict())
-    model = save_model(tmp_path, weights, ModelInfo(model="fedavg", architecture="small_resnet", **about))
-    out = tmp_path / "bundle"
+def test_an_image_that_predict_would_not_judge_gets_a_note_and_no_probability(cli, model_file, tmp_path):
+    model, out, images = model_file(view="roots"), tmp_path / "bundle", tmp_path / "images"
+    write_png(images / "blank.png", np.zeros_like(picture(0)), "roots")
+    write_png(images / "roots.png", picture(0), "roots")
+    Image.fromarray(picture(0)).save(images / "wide.png")
     assert cli("export", model, "--format", "bundle", "--out", out).code == 0
-    how = {"config_file": str(out / "configs/inference.json"), "bundle_root": str(out), "output_dir": str(tmp_path)}
-    with pytest.raises(RuntimeError) as raised:
-        bundle.run(**how, dataset_dir=str(images))
-    assert "the model takes roots" in "".join(traceback.format_exception(raised.value))
-    write_png(tmp_path / "roots/0.png", picture(0), "roots")
-    bundle.run(**how, dataset_dir=str(tmp_path / "roots"))
-    assert_as_predicted(model, tmp_path / "roots", tmp_path / "predictions.csv")
+    how = {"config_file": str(out / "configs/inference.json"), "bundle_root": str(out), "dataset_dir": str(images)}
+    bundle.run(**how, output_dir=str(tmp_path))
+    assert_as_predicted(model, images, tmp_path / "predictions.csv")
+    found = pd.read_csv(tmp_path / "predictions.csv")
+    assert list(found["probability"].isna()) == list(found["note"].notna()) == [True, False, True]
+    assert "the model takes roots" in found["note"][2]

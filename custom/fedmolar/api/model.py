@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from fedmolar.api.arguments import AnyPath, Paths, as_path, as_paths
+from fedmolar.data.images.reading import read_picture
 from fedmolar.dental.prediction import RadiographPredictor, objection_to_crop
 from fedmolar.errors import InputError
 from fedmolar.inference.bundle import write_bundle
@@ -41,6 +42,10 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<fedmolar model {self._trained.info.file_name}>"
+
+    def objection(self, image: AnyPath) -> str:
+        """Return why `predict` would give the crop in the file `image` no probability, or "" if it would give one."""
+        return Scorer(self._trained, objection_to_crop).reason_to_withhold(read_picture(as_path(image)))
 
     def predict(self, images: Paths, *, locator: AnyPath | None = None, recipe: str | None = None) -> pd.DataFrame:
         """Return the table that `fedmolar predict` writes.

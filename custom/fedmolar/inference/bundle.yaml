@@ -21,7 +21,7 @@ inference:
   preprocessing:
     _target_: Compose
     transforms:
-      - {_target_: fedmolar.transforms.ReadImaged, keys: image, view: $@model.view}
+      - {_target_: fedmolar.transforms.ReadImaged, keys: image}
       - _target_: fedmolar.transforms.Clahed
         keys: image
         size: "@image::size"
@@ -38,8 +38,11 @@ inference:
   # Of two classes, only the positive one is scored.
   logits: $@outputs[:, 1:] if @units == 2 else @outputs
   probabilities: $torch.sigmoid(@slope * @logits + @intercept) if @units == 2 else @logits.softmax(1)
+  notes: $[@model.objection(file) for file in @files]
+  shown: $@probabilities.masked_fill(torch.tensor([[bool(note)] for note in @notes]), torch.nan)
   table: >-
-    $pandas.DataFrame(torch.hstack([@probabilities, @logits]).numpy(), pandas.Index(@files, name='image'), @columns)
+    $pandas.DataFrame(torch.hstack([@shown, @logits]).numpy(), pandas.Index(@files, name='image'), @columns)
+    .assign(note=@notes)
   initialize:
     - $setattr(torch.backends.cudnn, 'allow_tf32', False)
     - $pathlib.Path(@output_dir).mkdir(parents=True, exist_ok=True)
@@ -67,5 +70,5 @@ readme: |
   ```
 
   This writes `OUT/predictions.csv`, and never replaces one. The images must be cut as the training images were.
-  The bundle stops at an image of another view, and scores any other. `fedmolar predict models/model.safetensors IMAGES --out FILE.csv` also decides at the
-  model's threshold, and withholds the probability of an image that the model cannot judge.
+  An image that the model cannot judge, such as one of another view, gets a `note` and no probability.
+  `fedmolar predict models/model.safetensors IMAGES --out FILE.csv` also decides at the model's threshold.

@@ -139,11 +139,12 @@ class Scorer:
         return prepared.row
 
     def _prepare(self, picture: Picture, name: str, row: Row) -> _Prepared:
-        reason = self._reason_to_withhold(picture)
+        reason = self.reason_to_withhold(picture)
         row["notes"] = [*([f"{reason} (no decision)"] if reason else []), *picture.doubts]
         return _Prepared(preprocess(picture.pixels, self.model.info.image), name, bool(reason), row)
 
-    def _reason_to_withhold(self, picture: Picture) -> str:
+    def reason_to_withhold(self, picture: Picture) -> str:
+        """Return why the model cannot judge `picture`, as a clause, or "" if it can."""
         info, appearance, pixels = self.model.info, self.model.info.appearance, picture.pixels
         if picture.view != info.view:
             return (
