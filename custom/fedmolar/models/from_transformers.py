@@ -65,7 +65,7 @@ def _classifier(architecture: Architecture) -> tuple[Any, Any]:
     with slow_imports():
         from transformers import CONFIG_MAPPING, MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING, PreTrainedConfig
 
-        family = CONFIG_MAPPING[str(architecture.config["model_type"])]
+        family: Any = CONFIG_MAPPING[str(architecture.config["model_type"])]
         classifier = MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING[family]
     # Only the family's own fields pass. Those that all configurations share can choose code, files and number formats.
     own = {field.name for field in dataclasses.fields(family)} - {
