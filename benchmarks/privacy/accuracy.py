@@ -85,8 +85,8 @@ def one_split(cases, features, settings, seed, draws):
     rows = np.flatnonzero(trains)
     plain = logits_of(features[~trains], fit_head(SiteSums(features, labels, rows, rows[:0]), [1.0], {}).head)
     for _ in range(draws):
-        fit = private_fit(cases[trains], features[trains], settings, sites)
-        scores, bins = logits_of(features[~trains], fit.head), fit.histogram
+        head, _, bins = private_fit(cases[trains], features[trains], settings, sites)
+        scores = logits_of(features[~trains], head)
         counts, deviation = histogram(scores, labels[~trains], patients_of(test), bins.edges, settings.privacy, sites)
         told = noisy_auc(counts, deviation)
         yield {

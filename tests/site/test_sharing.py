@@ -10,7 +10,6 @@ from fedmolar.protocol.tasks import (
     ModelReply,
     PlacementsReply,
     Reply,
-    ScoreReply,
     SummariesReply,
 )
 from fedmolar.settings.schema import FederationSettings
@@ -24,7 +23,7 @@ SUMMARIES = SummariesReply(summaries=SHARED["summaries"], histograms=SHARED["his
 EVERYTHING = [
     SUMMARIES,
     PlacementsReply(placements=SHARED["placements"]),
-    ScoreReply(cost=COST, scores=Scores(case=[], split=[], logit=[])),
+    ModelReply(cost=COST, scores=Scores(case=[], split=[], logit=[])),
 ]
 WEIGHTS = {"w": np.float32([1, 2])}
 

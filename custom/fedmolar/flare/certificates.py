@@ -68,12 +68,10 @@ def expiry_warnings(kit: Path) -> list[str]:
     credentials = Credentials.of(kit)
     own, root = read_certificate(credentials.certificate), read_certificate(credentials.root)
     if root.not_valid_after_utc - own.not_valid_after_utc < _NOTICE:  # No certificate outlasts its root.
-        what, remedy = "The federation's certificates", "The coordinator must run `fedmolar provision` again."
-        verb = "expire"
+        what, remedy = "The federation's root certificate", "The coordinator must run `fedmolar provision` again."
     else:
         what, remedy = f"The certificate of {subject(own)}", "Renew it with `fedmolar keys request` on its kit."
-        verb = "expires"
     end, now = min(own.not_valid_after_utc, root.not_valid_after_utc), datetime.now(UTC)
     if end < now:
         raise InputError(f"{what} expired on {end:%Y-%m-%d}. {remedy}")
-    return [f"{what} {verb} on {end:%Y-%m-%d}. {remedy}"] if end - now <= _NOTICE else []
+    return [f"{what} expires on {end:%Y-%m-%d}. {remedy}"] if end - now <= _NOTICE else []

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -32,25 +31,23 @@ _EVENTS_IN_STATS = 200
 _SIMULATOR_JOB_ID = "simulate_job"  # A real server gives each job a UUID.
 
 
-@dataclass(frozen=True)
 class Job:
-    """A job's study, and where the server keeps it."""
+    """The job of the server's `fl_ctx`.
 
-    study: StudyPlan
-    simulated: bool
-    run: RunFolder  # Where the study works.
-    download: RunFolder  # Where its results must be when the job ends.
+    Attributes:
+        run: Where its study works.
+        download: Where the results must be when it ends.
+    """
 
-    @classmethod
-    def of(cls, fl_ctx: FLContext) -> Job:
-        """Return the job of the server's `fl_ctx`."""
-        study, job_id = StudyPlan.read(app_folder(fl_ctx) / "config"), fl_ctx.get_job_id()
-        in_job = RunFolder(Path(fl_ctx.get_engine().get_workspace().get_run_dir(job_id)).resolve() / JOB_RESULTS)
-        if job_id == _SIMULATOR_JOB_ID:
-            run = RunFolder(Path(study.folder)) if study.folder else in_job
-            return cls(study, True, run, run)
-        lasting = workspace(fl_ctx) / DATA_FOLDER / "studies" / safe_name(study.id or job_id)
-        return cls(study, False, RunFolder(lasting), in_job)
+    def __init__(self, fl_ctx: FLContext) -> None:
+        job_id = fl_ctx.get_job_id()
+        self.study = study = StudyPlan.read(app_folder(fl_ctx) / "config")
+        self.simulated = job_id == _SIMULATOR_JOB_ID
+        self.download = RunFolder(Path(fl_ctx.get_engine().get_workspace().get_run_dir(job_id)).resolve() / JOB_RESULTS)
+        if self.simulated:
+            self.run = self.download = RunFolder(Path(study.folder or self.download.path))
+        else:
+            self.run = RunFolder(workspace(fl_ctx) / DATA_FOLDER / "studies" / safe_name(study.id or job_id))
 
 
 class StudyController(Controller):
@@ -80,7 +77,7 @@ class StudyController(Controller):
         if any(b'"*"' not in file.read_bytes() for file in app_folder(fl_ctx).glob("config/config_fed_client.json")):
             self.system_panic("This job folder is of an earlier version. Write it again with `fedmolar jobs`.", fl_ctx)
             return
-        job = Job.of(fl_ctx)
+        job = Job(fl_ctx)
         job.run.work.mkdir(parents=True, exist_ok=True)
         job.run.path.chmod(0o700)  # It may hold single cases' scores.
         try:

@@ -29,11 +29,9 @@ def filtered(update: Arrays, steps: int, settings: PrivacySettings, frozen: Coll
     """
     if settings.filter == "none":
         return update
-    parts: dict[bool, Arrays] = {}
-    for name, array in update.items():
-        if name not in frozen:
-            parts.setdefault(name.startswith(f"{EXTRAS}/"), {})[name] = array
-    passed = {name: array for part in parts.values() for name, array in _apply(part, steps, settings).items()}
+    moving = {name: array for name, array in update.items() if name not in frozen}
+    extras = {name: moving.pop(name) for name in list(moving) if name.startswith(f"{EXTRAS}/")}
+    passed = {name: one for part in (moving, extras) if part for name, one in _apply(part, steps, settings).items()}
     return {name: like(old, passed[name]) if name in passed else np.zeros_like(old) for name, old in update.items()}
 
 

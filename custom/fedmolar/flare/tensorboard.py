@@ -18,7 +18,7 @@ class RunReceiver(TBAnalyticsReceiver):
 
     def initialize(self, fl_ctx: FLContext) -> None:
         """Choose the folder for the job of `fl_ctx`."""
-        folder = Job.of(fl_ctx).run.tensorboard
+        folder = Job(fl_ctx).run.tensorboard
         folder.mkdir(parents=True, exist_ok=True)
         self.root_log_dir = str(folder)
 

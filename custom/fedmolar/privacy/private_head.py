@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy.fft import dctn, idctn
@@ -116,14 +115,6 @@ def _spread(task: Task) -> float:
     return 1 if task.binary else np.sqrt(2)
 
 
-class PrivateFit(NamedTuple):
-    """A `head` on the raw features, their `center` and, in a bounded study, the bins for its held-out scores."""
-
-    head: np.ndarray
-    center: np.ndarray
-    histogram: NoisyHistogram | None
-
-
 def fit_private_head(
     ask: Callable[[Query, Arrays], np.ndarray],
     settings: PrivacySettings,
@@ -131,7 +122,7 @@ def fit_private_head(
     noises: float,
     grid: int = 1,
     task: Task = TWO_CLASSES,
-) -> PrivateFit:
+) -> tuple[np.ndarray, np.ndarray, NoisyHistogram | None]:
     """Fit a head. The same sums give the same queries, so a resumed fit is answered from what the sites have stored.
 
     Args:
@@ -141,6 +132,9 @@ def fit_private_head(
         noises: How many times over each sum holds the variance that it needs.
         grid: The features are channels x grid x grid, which helps a bounded study to find their centre.
         task: The classes.
+
+    Returns:
+        The head on the raw features, their centre and, in a bounded study, the bins for its held-out scores.
     """
     raw_lengths, mean, centred_lengths, *later = queries(settings, task)
     center, radius, head = np.zeros(features), 1.0, zero_head(features, task.outputs)
@@ -167,7 +161,7 @@ def fit_private_head(
     head, last = np.mean(path[-2:], axis=0), later[-1]
     counts = np.split(stretch(task) * total(last), len(task.endpoints)) if settings.bounded else []
     scores = [Binormal.fit(own, FIRST_EDGES, stretch(task) * last.deviation * np.sqrt(noises)) for own in counts]
-    return PrivateFit(raw(head), center, side_by_side(scores) if scores else None)
+    return raw(head), center, side_by_side(scores) if scores else None
 
 
 def _commonest_length(histogram: np.ndarray, least: float, most: float) -> float:

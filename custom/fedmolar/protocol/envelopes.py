@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol
 
 from fedmolar import __version__
-from fedmolar.models.tensor_files import Arrays, prefixed, under
+from fedmolar.models.tensor_files import Arrays, under
 from fedmolar.protocol.tasks import REQUESTS, Reply, ReplyT, Request
 from fedmolar_analysis.roles import POOLED
 
@@ -17,7 +17,6 @@ OUT_OF_MEMORY = (
     "on a GPU also run.resident_mb."
 )
 AWAITS_APPROVAL = "it has not approved the study"  # The start of that refusal, which may end in time.
-_AnyReply = TypeVar("_AnyReply", bound=Reply, covariant=True)
 
 
 class SendableError(Exception):
@@ -77,10 +76,14 @@ class Envelope:
 
     def pack(self) -> Packet:
         """Return it as a packet."""
-        record = {"version": __version__, "sites": list(self.sites), "finished": list(self.finished)}
-        return Packet(
-            record | {"task": self.request.task, "request": self.request.model_dump(mode="json")}, self.arrays
-        )
+        record = {
+            "version": __version__,
+            "sites": list(self.sites),
+            "finished": list(self.finished),
+            "task": self.request.task,
+            "request": self.request.model_dump(mode="json"),
+        }
+        return Packet(record, self.arrays)
 
     @classmethod
     def unpack(cls, packet: Packet) -> Envelope:
@@ -93,21 +96,24 @@ class Envelope:
 
 
 @dataclass(frozen=True)
-class Answer(Generic[_AnyReply]):
+class Answer(Generic[ReplyT]):
     """What one site sent back: its `reply`, and the `arrays` beside it."""
 
-    reply: _AnyReply
+    reply: ReplyT
     arrays: Arrays = field(default_factory=dict)
+
+
+def numbered(parts: Iterable[Arrays]) -> Arrays:
+    """Return several `parts` for one message, each under its place."""
+    return {f"{place}/{name}": array for place, part in enumerate(parts) for name, array in part.items()}
 
 
 def pack_answers(answers: Mapping[str, Answer[Reply]]) -> Packet:
     """Return one packet that holds the `answers` of several sites."""
-    record: dict[str, Any] = {}
-    arrays: Arrays = {}
-    for place, (site, answer) in enumerate(answers.items()):
-        record[site] = {"version": __version__, "reply": answer.reply.model_dump(mode="json")}
-        arrays |= prefixed(str(place), answer.arrays)
-    return Packet(record, arrays)
+    record = {
+        site: {"version": __version__, "reply": one.reply.model_dump(mode="json")} for site, one in answers.items()
+    }
+    return Packet(record, numbered(one.arrays for one in answers.values()))
 
 
 def pack_error(site: str, cause: str) -> Packet:

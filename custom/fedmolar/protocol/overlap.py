@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import product
 
 from fedmolar.errors import InputError
 from fedmolar.models.model_file import Origin, SiteUse
@@ -25,16 +26,15 @@ def check_overlap(origin: Origin, settings: Settings, sites: Mapping[str, Descri
     Raises:
         InputError: If the model was trained on cases that this study would test on.
     """
-    for site, description in sites.items():
-        for use in origin.sites:
-            if use.data_hash == description.data_hash and not _tests_on_unseen_cases(use, site, description, settings):
-                raise InputError(
-                    f"The initial model, {settings.model.weights.rpartition('/')[2]}, was trained on cases that this "
-                    f"study would test on at {site}. It had the same data, with "
-                    f"split.seed={use.seed}, split.folds={use.folds} and split.fold={use.fold}, and "
-                    f"{'with' if use.by_hash else 'without'} privacy.epsilon. Keep that split and "
-                    "let that site train, or start from other weights."
-                )
+    for (site, description), use in product(sites.items(), origin.sites):
+        if use.data_hash == description.data_hash and not _tests_on_unseen_cases(use, site, description, settings):
+            raise InputError(
+                f"The initial model, {settings.model.weights.rpartition('/')[2]}, was trained on cases that this "
+                f"study would test on at {site}. It had the same data, with "
+                f"split.seed={use.seed}, split.folds={use.folds} and split.fold={use.fold}, and "
+                f"{'with' if use.by_hash else 'without'} privacy.epsilon. Keep that split and "
+                "let that site train, or start from other weights."
+            )
     known = {description.data_hash for description in sites.values()}
     if origin.complete and all(use.data_hash in known for use in origin.sites):
         return None

@@ -50,23 +50,13 @@ class DescribeReply(Reply):
 
 
 class ModelReply(Reply):
-    """What work on a model cost, and the points that it added to the model's curves."""
+    """What work on a model cost, and what came of it."""
 
     curve: list[CurvePoint] = Field(default_factory=list)
     cost: ComputeCost
     update_norm: float | None = None  # Under secure sums, where the server cannot measure it.
-
-
-class ScoreReply(ModelReply):
-    """A model's scores."""
-
-    scores: Scores | None = None
-
-
-class HeadReply(ModelReply):
-    """The penalty of a site's own head."""
-
-    penalty: float
+    scores: Scores | None = None  # To `Score`.
+    penalty: float | None = None  # To `FitOwnHead`.
 
 
 class SummariesReply(Reply):
@@ -102,17 +92,11 @@ class MaskedReply(Reply):
     masked: dict[str, list[list[int]]]
 
 
-ReplyT = TypeVar("ReplyT", bound=Reply)
-REQUESTS: dict[str, type[Request]] = {}  # By the name of its task. A request adds itself.
+ReplyT = TypeVar("ReplyT", bound=Reply, covariant=True)
 
 
 class Request(Message, Generic[ReplyT]):
     """A request names the type of its reply in brackets."""
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if "Request" not in cls.__name__:  # Those are bases, and no tasks.
-            REQUESTS[cls.__name__] = cls
 
     @classmethod
     def reply_type(cls) -> type[ReplyT]:
@@ -197,7 +181,7 @@ class Validate(ModelRequest[ModelReply]):
     on_curve: bool = True  # False for the global model of an arm whose curves show the sites' own.
 
 
-class Score(ModelRequest[ScoreReply]):
+class Score(ModelRequest[ModelReply]):
     """Score the held-out cases with a final model."""
 
     weights: Literal["sent", "own"]
@@ -240,7 +224,7 @@ class SumOverCases(Request[ModelReply]):
         return [question.training for question in self.questions]
 
 
-class FitOwnHead(ModelRequest[HeadReply]):
+class FitOwnHead(ModelRequest[ModelReply]):
     """Fit a head of the site's own. It comes back if the site shares it."""
 
     penalty: float | None = None  # Given with a shared head to deviate from. Without one, the site fits alone.
@@ -262,6 +246,14 @@ class WriteOwnReport(Request[Reply]):
     result: str = ""
     model: ModelInfo | None = None
     cautions: list[str] = Field(default_factory=list)
+
+
+# By the name of its task.
+REQUESTS: dict[str, type[Request]] = {
+    name: kind
+    for name, kind in globals().items()
+    if isinstance(kind, type) and issubclass(kind, Request) and "Request" not in name  # Those are bases.
+}
 
 
 def encoder_id(architecture: Architecture, weights: Arrays) -> str:

@@ -5,23 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from threading import Lock
 
-from fedmolar.models.tensor_files import Arrays, prefixed, under
-from fedmolar.protocol.envelopes import Answer, SiteFailure
+from fedmolar.models.tensor_files import Arrays, under
+from fedmolar.protocol.envelopes import Answer, SiteFailure, numbered
 from fedmolar.protocol.messages import ComputeCost
 from fedmolar.protocol.tasks import ModelReply, Question, SumOverCases
 from fedmolar.server.roster import Roster
 
 Outcomes = dict[str, Answer[ModelReply] | SiteFailure]
-
-
-@dataclass(frozen=True)
-class _Waiting:
-    question: Question
-    arrays: Arrays
-    outcomes: Future[Outcomes] = field(default_factory=Future)
 
 
 class Batcher:
@@ -32,7 +24,8 @@ class Batcher:
 
     def __init__(self, roster: Roster, fits: int) -> None:
         self._roster, self._unfinished = roster, fits
-        self._waiting: list[_Waiting] = []
+        self._waiting: dict[str, tuple[Question, Arrays]] = {}  # By the model's key, as are the outcomes.
+        self._outcomes: Future[dict[str, Outcomes]] = Future()
         self._lock = Lock()
 
     @contextmanager
@@ -47,36 +40,28 @@ class Batcher:
 
     def ask(self, question: Question, arrays: Arrays) -> Outcomes:
         """Wait for each site's answer to one `question`, with which `arrays` are sent."""
-        waiting = _Waiting(question, arrays)
         with self._lock:
-            self._waiting.append(waiting)
+            self._waiting[question.training.key] = question, arrays
+            outcomes = self._outcomes
             self._send_if_all_wait()
-        return waiting.outcomes.result()
+        return outcomes.result()[question.training.key]
 
     def _send_if_all_wait(self) -> None:
-        if not self._waiting or len(self._waiting) < self._unfinished:
-            return
-        batch, self._waiting = sorted(self._waiting, key=lambda waiting: waiting.question.training.key), []
-        try:
-            outcomes = self._send(batch)
-        except BaseException as error:
-            for waiting in batch:
-                waiting.outcomes.set_exception(error)
-        else:
-            for waiting, own in zip(batch, outcomes, strict=True):
-                waiting.outcomes.set_result(own)
+        if self._waiting and len(self._waiting) >= self._unfinished:
+            try:
+                self._outcomes.set_result(self._send())
+            except BaseException as error:
+                self._outcomes.set_exception(error)
+            self._waiting, self._outcomes = {}, Future()
 
-    def _send(self, batch: list[_Waiting]) -> list[Outcomes]:
-        request = SumOverCases(questions=[waiting.question for waiting in batch])
-        arrays: Arrays = {}
-        for place, waiting in enumerate(batch):
-            arrays |= prefixed(str(place), waiting.arrays)
-        sites = sorted({site for question in request.questions for site in question.sites})
-        answers = self._roster.ask_each(request, sites, arrays)
-        return [
-            {site: _own_part(answers[site], place, len(batch)) for site in question.sites}
-            for place, question in enumerate(request.questions)
-        ]
+    def _send(self) -> dict[str, Outcomes]:
+        questions, arrays = zip(*(self._waiting[key] for key in sorted(self._waiting)), strict=True)
+        sites = sorted({site for question in questions for site in question.sites})
+        answers = self._roster.ask_each(SumOverCases(questions=list(questions)), sites, numbered(arrays))
+        return {
+            question.training.key: {site: _own_part(answers[site], place, len(questions)) for site in question.sites}
+            for place, question in enumerate(questions)
+        }
 
 
 def _own_part(answer: Answer[ModelReply] | SiteFailure, place: int, questions: int) -> Answer[ModelReply] | SiteFailure:

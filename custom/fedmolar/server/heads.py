@@ -13,7 +13,7 @@ from fedmolar.models.tensor_files import Arrays
 from fedmolar.privacy.private_head import Query, fit_private_head
 from fedmolar.protocol.envelopes import Answer, SiteFailure
 from fedmolar.protocol.plan import Training
-from fedmolar.protocol.tasks import Encode, FitOwnHead, HeadReply, Question
+from fedmolar.protocol.tasks import Encode, FitOwnHead, ModelReply, Question
 from fedmolar.server.batching import Batcher
 from fedmolar.server.initial import InitialModel, initial_of
 from fedmolar.server.model_job import ModelJob, run_jobs
@@ -63,13 +63,12 @@ def _send_encoders(trainings: Sequence[Training], roster: Roster) -> None:
 
 
 def _encode(roster: Roster, request: Encode, weights: Arrays, sites: list[str]) -> None:
-    answers = roster.tolerating(lambda: roster.ask(request, sites, weights), "It has no features.")
-    for site, answer in (answers or {}).items():
+    for site, answer in roster.ask_all(request, sites, "It has no features.", weights).items():
         roster.progress.note_cost(site, answer.reply.cost)
         roster.progress.say(f"Site {site} has its features.")
 
 
-def _fit_at(job: ModelJob, site: str, penalty: float | None = None, shared: Arrays | None = None) -> Answer[HeadReply]:
+def _fit_at(job: ModelJob, site: str, penalty: float | None = None, shared: Arrays | None = None) -> Answer[ModelReply]:
     """Have a site fit a head of its own: alone, or as a deviation from a `shared` one."""
     about = {"training": job.training, "architecture": job.initial.architecture, "encoder": job.initial.encoder}
     answer = job.roster.ask(FitOwnHead(**about, penalty=penalty), [site], shared)[site]
@@ -102,21 +101,18 @@ class _FederatedHead(ModelJob):
         """The sum over all sites of the `size` values that site/heads.py gives for `wanted`."""
         sites, total = sorted(self.cases), Total(self.roster.plan, size)
         about = {"training": self.training, "encoder": self.initial.encoder, "sites": sites, "step": next(self._steps)}
-        failures = {}
-        for site, answer in self._batcher.ask(Question(**about, wanted=wanted, penalty=penalty), arrays).items():
-            try:
-                if isinstance(answer, SiteFailure):
-                    raise answer
-                self.result.seconds += answer.reply.cost.seconds
-                self.result.megabytes += sum(one.nbytes for one in [*arrays.values(), *answer.arrays.values()]) / 1e6
-                total.add(site, answer.arrays)
-            except SiteFailure as failure:
-                if not self.roster.quorum:
-                    raise
-                failures[site] = failure
-        if failures:
-            self.go_on_without(failures, len(sites), "The fit")
-            self.cases = {site: cases for site, cases in self.cases.items() if site not in failures}
+
+        def take_in(site: str, answer: Answer[ModelReply] | SiteFailure) -> None:
+            if isinstance(answer, SiteFailure):
+                raise answer
+            self.result.seconds += answer.reply.cost.seconds
+            self.result.megabytes += sum(one.nbytes for one in [*arrays.values(), *answer.arrays.values()]) / 1e6
+            total.add(site, answer.arrays)
+
+        answers = self._batcher.ask(Question(**about, wanted=wanted, penalty=penalty), arrays)
+        outcomes = {site: self.roster.attempt(take_in, site, answer) for site, answer in answers.items()}
+        if lost := self.go_on_without(outcomes, "The fit"):
+            self.cases = {site: cases for site, cases in self.cases.items() if site not in lost}
             raise _SiteLost
         return total.reveal()
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from threading import Lock
 
 from fedmolar.data.images.appearance import Appearance, pool
@@ -16,7 +17,7 @@ from fedmolar.privacy.private_head import held_out_query
 from fedmolar.protocol.envelopes import Answer, SiteFailure
 from fedmolar.protocol.messages import MODEL
 from fedmolar.protocol.plan import Training
-from fedmolar.protocol.tasks import ModelReply, Score, ScoreReply
+from fedmolar.protocol.tasks import ModelReply, Score
 from fedmolar.runs.records import Result
 from fedmolar.server.initial import initial_of
 from fedmolar.server.roster import Roster
@@ -101,8 +102,7 @@ class ModelJob(ABC):
             score(home)
         else:
             self.result.has_site_models = True
-            consequence = f"It has no {self.training.model} model."
-            roster.at_once(lambda site: roster.tolerating(lambda: score(site), consequence), list(self.cases))
+            roster.at_once(partial(roster.tolerate, f"It has no {self.training.model} model.", score), list(self.cases))
 
     def note(self, answers: Mapping[str, Answer[ModelReply]]) -> None:
         """Record the curves and costs in `answers`, which are by site."""
@@ -125,9 +125,10 @@ class ModelJob(ABC):
             self.count_rounds(rounds)
         self.roster.progress.say(text, work)
 
-    def go_on_without(self, failures: Mapping[str, SiteFailure], asked: int, step: str) -> None:
-        """Record the `failures` of a `step`, or end the study if too few of the sites that were `asked` are left."""
-        if asked - len(failures) < min(self.roster.quorum or 0, asked):
+    def go_on_without(self, outcomes: Mapping[str, object], step: str) -> Collection[str]:
+        """Record and return the sites whose `outcomes` of a `step` are failures. End the study if too few are left."""
+        failures = {site: outcome for site, outcome in outcomes.items() if isinstance(outcome, SiteFailure)}
+        if len(outcomes) - len(failures) < min(self.roster.quorum or 0, len(outcomes)):
             if self.training.home:
                 raise failures[self.training.home]
             causes = " ".join(map(str, failures.values()))
@@ -137,6 +138,7 @@ class ModelJob(ABC):
             self.result.updates.append(
                 {"round": self.result.rounds_done + 1, "site": site, "status": failure.status, "note": note}
             )
+        return failures
 
     def save_round(self, arrays: Arrays) -> None:
         """Count one more round as done, and write the checkpoint with `arrays`."""
@@ -172,7 +174,7 @@ class ModelJob(ABC):
             self.result.scored_at = sorted({*self.result.scored_at, *answers})
             self.result.scores |= {site: one.reply.scores for site, one in answers.items() if one.reply.scores}
 
-    def _release(self, empty: NoisyHistogram, answers: Mapping[str, Answer[ScoreReply]]) -> None:
+    def _release(self, empty: NoisyHistogram, answers: Mapping[str, Answer[ModelReply]]) -> None:
         """Add up the sites' noisy histograms, and record that as the study's result."""
         roster, task = self.roster, self.task
         total = Total(roster.plan, 2 * HELD_OUT_BINS * len(task.endpoints))
@@ -218,7 +220,7 @@ def run_jobs(job: Callable[[Training, Roster], ModelJob], trainings: Sequence[Tr
     """Run a `job` for each of `trainings`, several at a time. With a quorum, one whose only site fails is left out."""
 
     def run(training: Training) -> None:
-        roster.tolerating(job(training, roster).run, f"The model {training.model} was not finished.")
+        roster.tolerate(f"The model {training.model} was not finished.", job(training, roster).run)
         gc.collect()  # Or the server grows by about a model each time.
 
     # One thread more than there are clients, so that none idles while the server aggregates or saves.

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -19,7 +20,7 @@ from fedmolar.seeds import generator
 from fedmolar.server.model_job import ModelJob, run_jobs
 from fedmolar.server.roster import Roster
 from fedmolar.server.signals import latest_signals, record_signals
-from fedmolar.server.updates import BadWeights, Total, checked, validated_weights, with_valid_variances
+from fedmolar.server.updates import Total, checked, with_valid_variances
 from fedmolar.strategies import Update, strategy_class
 from fedmolar.training.final_model import final_weights, kept_after_round
 from fedmolar_analysis.roles import POOLED
@@ -141,16 +142,15 @@ class _Rounds(ModelJob):
         sites, before = self._participants(round), self._weights
         federated = self._strategy.is_federated(round)
         updates: list[Update] = []
-        failures: dict[str, SiteFailure] = {}
+        outcomes: dict[str, Update | SiteFailure] = {}
         for group in [[site] for site in sites] if self._strategy.sequential else [sorted(sites)]:
             extras = self._strategy.broadcast(self._weights, self._state) if federated else {}
-            outcomes = dict(zip(group, self.roster.at_once(partial(self._train, extras=extras), group), strict=True))
-            failures |= {site: outcome for site, outcome in outcomes.items() if isinstance(outcome, SiteFailure)}
-            arrived = [outcome for outcome in outcomes.values() if isinstance(outcome, Update)]
-            if federated and arrived:
+            train = partial(self.roster.attempt, self._train, extras)
+            outcomes |= zip(group, self.roster.at_once(train, group), strict=True)
+            if federated and (arrived := [one for one in map(outcomes.get, group) if isinstance(one, Update)]):
                 self._aggregate(arrived)
                 updates += arrived
-        self.go_on_without(failures, len(sites), f"Round {round + 1}")
+        self.go_on_without(outcomes, f"Round {round + 1}")
         if updates:
             record_signals(self.result, updates, before, self._weights, self._strategy)
             self._log_signals([update.site for update in updates], round + 1)
@@ -162,16 +162,13 @@ class _Rounds(ModelJob):
         total = Total(self.roster.plan, sum(array.size for array in expected.values()), WEIGHTS)
 
         def train(site: str) -> float | None:
-            sent = self._weights_for(site) | prefixed(EXTRAS, extras)
-            answer = self._ask(TrainRound, site, sent)
-            self.note({site: answer})
-            total.add(site, answer.arrays)
-            self._count_turn(site, sent, answer.arrays)
+            with self._turn(site, extras) as answer:
+                total.add(site, answer.arrays)
             return answer.reply.update_norm
 
         norms = dict(zip(sites, self.roster.at_once(train, sites), strict=True))
         summed_weights = sum(self.cases.values()) if self.settings.federation.weighting == "size" else len(sites)
-        mean = validated_weights(unflatten(total.reveal() / summed_weights, expected), expected)
+        mean = checked(POOLED, unflatten(total.reveal() / summed_weights, expected), expected)
         self._aggregate([Update(POOLED, under(MODEL, mean), 1.0, under(EXTRAS, mean))])
         for site, norm in norms.items():  # The one signal left is the one that each site measures itself.
             row = {"round": self.result.rounds_done + 1, "site": site, "status": "ok", "note": ""}
@@ -185,29 +182,27 @@ class _Rounds(ModelJob):
         order = generator(self.training.seed, "participants", round).permutation(len(sites))
         return [sites[index] for index in order[: max(1, int(share * len(sites) + 0.5))]]
 
-    def _train(self, site: str, extras: Arrays) -> Update | SiteFailure:
-        sent = self._weights_for(site) | prefixed(EXTRAS, extras)
+    def _train(self, extras: Arrays, site: str) -> Update:
         expected = self._expected_update(extras) if self._strategy.is_federated(self.result.rounds_done) else {}
-        try:
-            answer = self._ask(TrainRound, site, sent)
-            self.note({site: answer})
+        with self._turn(site, extras) as answer:
             arrays = checked(site, answer.arrays, expected)
-        except SiteFailure as failure:
-            if not self.roster.quorum:
-                raise
-            return failure
-        self._count_turn(site, sent, arrays)
         return Update(site, under(MODEL, arrays), self._share_of(site), under(EXTRAS, arrays))
 
     def _expected_update(self, extras: Arrays) -> Arrays:
         shared = {name: array for name, array in self._weights.items() if name not in self._strategy.kept_at_site()}
         return prefixed(MODEL, shared) | prefixed(EXTRAS, extras)
 
-    def _count_turn(self, site: str, sent: Arrays, received: Arrays) -> None:
+    @contextmanager
+    def _turn(self, site: str, extras: Arrays) -> Iterator[Answer[ModelReply]]:
+        """Have a site train. Its round counts only once the block has accepted its answer."""
         round, train = self.result.rounds_done, self.settings.train
+        sent = self._weights_for(site) | prefixed(EXTRAS, extras)
+        answer = self._ask(TrainRound, site, sent)
+        self.note({site: answer})
+        yield answer
         with self.lock:
             self.result.state_rounds[site] = round
-            self.result.megabytes += sum(array.nbytes for array in [*sent.values(), *received.values()]) / 1e6
+            self.result.megabytes += sum(array.nbytes for array in [*sent.values(), *answer.arrays.values()]) / 1e6
         self.announce(f"round {round + 1}/{train.rounds}, site {site}", work=train.cases_a_round(self.cases[site]))
 
     def _share_of(self, site: str) -> float:
@@ -232,9 +227,9 @@ class _Rounds(ModelJob):
     def _aggregate(self, updates: Sequence[Update]) -> None:
         aggregate = self._strategy.aggregate(self._weights, updates, self._state)
         try:
-            self._weights = with_valid_variances(validated_weights(aggregate, self._weights), self.initial.layout)
-        except BadWeights as problem:
-            raise RunFailed(f"The rule of {self.training.model} gave weights with {problem}.") from None
+            self._weights = with_valid_variances(checked(POOLED, aggregate, self._weights), self.initial.layout)
+        except SiteFailure as failure:
+            raise RunFailed(f"The rule of {self.training.model} gave {failure.cause.removeprefix('sent ')}") from None
 
     def _log_signals(self, sites: Sequence[str], round: int) -> None:
         for site in sites:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from fedmolar.data.images.appearance import Appearance
 from fedmolar.errors import RunFailed
@@ -98,12 +98,8 @@ class Roster:
         """As `ask`, to any `sites` at once. With a quorum, or if `tolerant`, a failure stands in for an answer."""
 
         def ask(group: list[str]) -> Mapping[str, Answer[ReplyT] | SiteFailure]:
-            try:
-                return self.ask(request, group, arrays)
-            except SiteFailure as failure:
-                if not (self.quorum or tolerant):
-                    raise
-                return dict.fromkeys(group, failure)
+            outcome = self.attempt(self.ask, request, group, arrays, tolerant=tolerant)
+            return dict.fromkeys(group, outcome) if isinstance(outcome, SiteFailure) else outcome
 
         return {site: one for answers in self.at_once(ask, self.groups(sites)) for site, one in answers.items()}
 
@@ -132,15 +128,19 @@ class Roster:
         count = min(len(self.plan.workers) if spread else 1, len(sites))
         return [list(sites[first::count]) for first in range(count)]
 
-    def tolerating(self, call: Callable[[], _Outcome], consequence: str) -> _Outcome | None:
-        """Return what `call` does. With a quorum, a site's failure becomes a warning that ends in `consequence`."""
+    def attempt(self, call: Callable[..., _Outcome], *arguments: Any, tolerant: bool = False) -> _Outcome | SiteFailure:
+        """Return what `call` makes of its `arguments` or, with a quorum or if `tolerant`, the SiteFailure it raises."""
         try:
-            return call()
+            return call(*arguments)
         except SiteFailure as failure:
-            if not self.quorum:
+            if not (self.quorum or tolerant):
                 raise
+            return failure
+
+    def tolerate(self, consequence: str, call: Callable[..., None], *arguments: Any) -> None:
+        """As `attempt`, but the failure becomes a warning that ends in `consequence`."""
+        if failure := self.attempt(call, *arguments):
             self.report(failure, consequence)
-            return None
 
     def at_once(self, call: Callable[[_Item], _Outcome], items: Sequence[_Item], threads: int = 0) -> list[_Outcome]:
         """Map `call` over `items`, in so many `threads` or one for each. An error stops the whole study at once."""

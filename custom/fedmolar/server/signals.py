@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -80,19 +81,14 @@ def update_signals(
             vectors = np.stack([change[name].ravel() for change in changes], dtype=np.float64)
             products += vectors @ vectors.T
     norms = np.sqrt(products.diagonal())
-
-    def cosine(first: int, second: int) -> float | None:
-        scale = norms[first] * norms[second]
-        return float(np.clip(products[first, second] / scale, -1, 1)) if scale else None
-
-    by_site, pairs = {}, []
-    for index, update in enumerate(updates):
-        others = [c for other in range(len(updates)) if other != index and (c := cosine(index, other)) is not None]
-        by_site[update.site] = {
-            "update_norm": float(norms[index]),
-            "cosine_to_aggregate": cosine(index, -1),
-            "cosine_to_others": float(np.mean(others)) if others else None,
-        }
-        for other in range(index + 1, len(updates)):
-            pairs.append({"first": update.site, "second": updates[other].site, "cosine": cosine(index, other)})
-    return by_site, pairs
+    # Masked, and so None in the rows, for an update with itself and for one of no length.
+    cosines = (np.ma.array(products, mask=np.eye(len(changes))) / np.outer(norms, norms)).clip(-1, 1)
+    table, to_others = cosines.tolist(), cosines[:, :-1].mean(axis=1).tolist()
+    by_site = {
+        update.site: {"update_norm": norm, "cosine_to_aggregate": row[-1], "cosine_to_others": mean}
+        for update, norm, row, mean in zip(updates, norms.tolist(), table, to_others, strict=False)
+    }
+    return by_site, [
+        {"first": updates[first].site, "second": updates[second].site, "cosine": table[first][second]}
+        for first, second in combinations(range(len(updates)), 2)
+    ]

@@ -17,32 +17,24 @@ from fedmolar.protocol.messages import SUMS
 from fedmolar.protocol.plan import StudyPlan
 
 
-class BadWeights(ValueError):
-    """Its text completes "weights with ..."."""
-
-
 def checked(site: str, arrays: Mapping[str, Any], expected: Mapping[str, np.ndarray]) -> Arrays:
-    """As `validated_weights`, for `arrays` that `site` sent: bad weights are that site's failure."""
-    try:
-        return validated_weights(arrays, expected)
-    except BadWeights as problem:
-        raise SiteFailure([site], f"sent weights with {problem}.", status="rejected") from None
-
-
-def validated_weights(arrays: Mapping[str, Any], expected: Mapping[str, np.ndarray]) -> Arrays:
-    """Return `arrays` in the types of `expected`. Raise BadWeights unless they are finite, with its keys and shapes."""
+    """Return `arrays` in the types of `expected`. Unless they are finite, with its keys and shapes, `site` fails."""
     if wrong := sorted(set(arrays) ^ set(expected)):
-        raise BadWeights(f"{len(wrong)} missing or unknown keys, such as {wrong[0]}")
+        raise _rejected(site, f"weights with {len(wrong)} missing or unknown keys, such as {wrong[0]}")
     result = {}
     for name, reference in expected.items():
         array = np.asarray(arrays[name])
         if array.shape != reference.shape:
-            raise BadWeights(f"the shape {array.shape} in place of {reference.shape} for {name}")
+            raise _rejected(site, f"weights with the shape {array.shape} in place of {reference.shape} for {name}")
         with np.errstate(over="ignore"):
             if array.dtype.kind not in "fiub" or not np.isfinite(array.astype(np.float32, copy=False)).all():
-                raise BadWeights(f"NaN or infinity in {name}")
+                raise _rejected(site, f"weights with NaN or infinity in {name}")
         result[name] = array if array.dtype == reference.dtype else like(reference, array)
     return result
+
+
+def _rejected(site: str, what: str) -> SiteFailure:
+    return SiteFailure([site], f"sent {what}.", "rejected")
 
 
 def with_valid_variances(weights: Arrays, layout: Layout) -> Arrays:
@@ -66,7 +58,7 @@ class Total:
                 else:
                     self._plain += checked(site, arrays, {SUMS: self._plain})[SUMS]
         except BadMessage:
-            raise SiteFailure([site], "sent masked values of the wrong number or type.", "rejected") from None
+            raise _rejected(site, "masked values of the wrong number or type") from None
 
     def reveal(self) -> np.ndarray:
         """Return the sum, once every site has added to it."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -31,8 +32,8 @@ class Compute:
 
     def __init__(self, context: SiteContext) -> None:
         self._context = context
-        self._networks: dict[str, Backbone] = {}
-        self._images: dict[tuple[str, ImageSettings], np.ndarray] = {}
+        self.network = cache(self._network)  # One for each architecture, with whatever weights the last task left.
+        self.images = cache(self._images)
         self.graphs: Graphs = {}
         index = context.plan.clients.index(context.client) if context.simulated else 0
         planned = context.plan.devices if context.simulated else ()
@@ -60,14 +61,6 @@ class Compute:
         )
         return cost
 
-    def network(self, architecture: Architecture) -> Backbone:
-        """Return the process's one network of this `architecture`, with whatever weights the last task left."""
-        key = architecture.model_dump_json()
-        if key not in self._networks:
-            network = build_network(architecture, self._context.task.outputs)
-            self._networks[key] = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        return self._networks[key]
-
     def hashed_network(self, architecture: Architecture, weights: Arrays) -> Backbone:
         """As `network`, loaded with `weights` that are known by the hash of their bytes.
 
@@ -89,12 +82,11 @@ class Compute:
             images.make_resident(self.device)
         return Examples(images, np.concatenate([context.data(name).labels[chosen] for name, chosen in rows.items()]))
 
-    def images(self, site: str, settings: ImageSettings) -> np.ndarray:
-        """Return all images of `site`, preprocessed as `settings` say."""
-        if (site, settings) not in self._images:
-            context, data = self._context, self._context.data(site)
-            files = data.cases["image"].tolist()
-            self._images[site, settings] = cached_images(
-                files, data.hashes, settings, context.cache_folder, context.tick
-            )
-        return self._images[site, settings]
+    def _network(self, architecture: Architecture) -> Backbone:
+        network = build_network(architecture, self._context.task.outputs)
+        return network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def _images(self, site: str, settings: ImageSettings) -> np.ndarray:
+        """All images of `site`, preprocessed as `settings` say."""
+        context, data = self._context, self._context.data(site)
+        return cached_images(data.cases["image"].tolist(), data.hashes, settings, context.cache_folder, context.tick)

@@ -11,16 +11,14 @@ from fedmolar.data.splits import TRAIN, VALIDATION
 from fedmolar.models.tensor_files import Arrays, load_arrays, prefixed, save_arrays, under
 from fedmolar.privacy.fixed_point import CASE_SUMS
 from fedmolar.privacy.private_head import logits_apart
-from fedmolar.protocol.envelopes import SendableError
+from fedmolar.protocol.envelopes import SendableError, numbered
 from fedmolar.protocol.messages import MODEL, SUMS, ComputeCost, CurvePoint
 from fedmolar.protocol.plan import Training
 from fedmolar.protocol.tasks import (
     FitOwnHead,
-    HeadReply,
     ModelReply,
     Question,
     Score,
-    ScoreReply,
     SumOverCases,
 )
 from fedmolar.site.consent import check_exact_arms
@@ -53,18 +51,13 @@ def sum_over_cases(order: Order[SumOverCases]) -> Outgoing:
     running = context.kept(_running_fits)
     for ended in running.keys() - set(request.trainings):
         del running[ended]
-    sums: Arrays = {}
-    noises = []
-    for place, question in enumerate(request.questions):
-        if order.site in question.sites:
-            arrays, noise = _answer(context, order.site, question, under(str(place), order.arrays))
-            sums |= prefixed(str(place), arrays)
-            noises += [noise] if noise else []
-            if question.wanted == "validation" and not context.plan.secure:  # Or the curve would undo the mask.
-                penalties = context.plan.settings_of(question.training).strategy.penalties
-                _stream_loss(order, question.training, sum(one > question.penalty for one in penalties), *arrays[SUMS])
-    reply = ModelReply(cost=ComputeCost(seconds=time.perf_counter() - started))
-    return Outgoing(reply, sums, masked=context.plan.secure, noise=noises)
+    answers = [_answer(order, one, under(str(place), order.arrays)) for place, one in enumerate(request.questions)]
+    return Outgoing(
+        ModelReply(cost=ComputeCost(seconds=time.perf_counter() - started)),
+        numbered(sums for sums, _ in answers),
+        masked=context.plan.secure,
+        noise=[noise for _, noise in answers if noise],
+    )
 
 
 def fit_own_head(order: Order[FitOwnHead]) -> Outgoing:
@@ -83,15 +76,15 @@ def fit_own_head(order: Order[FitOwnHead]) -> Outgoing:
         center, penalty = order.arrays["center"], request.penalty
         head = by_site[0].own_head(order.arrays["head"], _scaling(order.arrays), penalty)
     weights = head_weights(head, center)
-    save_arrays(SiteState.of(order).own_model, weights)
-    reply = HeadReply(cost=ComputeCost(seconds=time.perf_counter() - started), penalty=penalty)
+    save_arrays(SiteState(order).own_model, weights)
+    reply = ModelReply(cost=ComputeCost(seconds=time.perf_counter() - started), penalty=penalty)
     return keep_own_record(order, Outgoing(reply, own_model=prefixed(MODEL, weights)))
 
 
 def score(order: Order[Score]) -> Outgoing:
     """Score the site's held-out cases with the head that `order` brings, or with its own."""
     started, context, request, site = time.perf_counter(), order.context, order.request, order.site
-    weights = under(MODEL, order.arrays) if request.weights == "sent" else load_arrays(SiteState.of(order).own_model)
+    weights = under(MODEL, order.arrays) if request.weights == "sent" else load_arrays(SiteState(order).own_model)
     features = context.kept(FeatureStore).read(site, request.training, request.encoder)
     # A head of another shape could add up the features of all cases, or fit only one number of them.
     if (head := head_vector(weights)).shape != zero_head(features.shape[1], context.task.outputs).shape:
@@ -102,7 +95,7 @@ def score(order: Order[Score]) -> Outgoing:
         return (logits_apart if context.plan.bounded else logits_of)(features[rows], head)
 
     scores = score_cases(order, weights, logits)
-    reply = ScoreReply(cost=ComputeCost(seconds=time.perf_counter() - started), scores=scores)
+    reply = ModelReply(cost=ComputeCost(seconds=time.perf_counter() - started), scores=scores)
     return keep_own_record(order, with_histogram(order, Outgoing(reply)))
 
 
@@ -119,8 +112,10 @@ def _running_fits(context: SiteContext) -> dict[Training, dict[tuple[str, str], 
     return {}
 
 
-def _answer(context: SiteContext, site: str, question: Question, arrays: Arrays) -> tuple[Arrays, Noise | None]:
-    noisy = context.plan.is_noisy(question.training)
+def _answer(order: Order, question: Question, arrays: Arrays) -> tuple[Arrays, Noise | None]:
+    context, site, noisy = order.context, order.site, order.context.plan.is_noisy(question.training)
+    if site not in question.sites:
+        return {}, None
     if question.wanted not in (["noisy"] if noisy else _EXACT_SUMS):
         raise SendableError(f"it gives {'only noisy' if noisy else 'no such'} sums for this model.")
     if noisy:
@@ -129,7 +124,12 @@ def _answer(context: SiteContext, site: str, question: Question, arrays: Arrays)
     if (site, question.encoder) not in known:
         known[site, question.encoder] = _cases(context, site, question.training, question.encoder)
     sums = _EXACT_SUMS[question.wanted](known[site, question.encoder], arrays, question.penalty)
-    return masked(context, site, (question, arrays), sums, CASE_SUMS) if context.plan.secure else {SUMS: sums}, None
+    if context.plan.secure:  # With no curve, which would undo the mask.
+        return masked(context, site, (question, arrays), sums, CASE_SUMS), None
+    if question.wanted == "validation":
+        penalties = context.plan.settings_of(question.training).strategy.penalties
+        _stream_loss(order, question.training, sum(one > question.penalty for one in penalties), *sums)
+    return {SUMS: sums}, None
 
 
 def _cases(context: SiteContext, site: str, training: Training, encoder: str) -> SiteSums:

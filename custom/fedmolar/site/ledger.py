@@ -37,14 +37,6 @@ class Ledger:
         self._policy, self.file = policy, Path(policy.folder) / "ledger.jsonl"
         self.lock = FileLock(self.file.with_suffix(".lock"))  # Two jobs may run at once.
 
-    def charges(self) -> list[Charge]:
-        """Return all, the oldest first."""
-        lines = self.file.read_bytes().splitlines() if self.file.exists() else []
-        try:
-            return [Charge.model_validate_json(line) for line in lines if line.strip()]
-        except ValidationError as error:
-            raise InputError(f"{self.file} is damaged, so what the site has spent is not known: {error}") from error
-
     def epsilon(self, further_cost: float = 0) -> float:
         """Return that of all charges and a `further_cost` together, at the site's own delta."""
         return epsilon_of(self._spent() + further_cost, self._policy.delta)
@@ -55,12 +47,16 @@ class Ledger:
 
     def charge(self, study: str, model: str, privacy: PrivacySettings) -> None:
         """Charge the epsilon in `privacy` for a whole `model` of a `study`, under `lock`. It is then on the disk."""
-        assert privacy.epsilon is not None
-        charge = Charge(time=timestamp(), study=study, model=model, epsilon=privacy.epsilon, delta=privacy.delta)
+        charge = Charge(time=timestamp(), study=study, model=model, **privacy.model_dump(include={"epsilon", "delta"}))
         with self.file.open("a", encoding="utf-8") as ledger:
             ledger.write(charge.model_dump_json() + "\n")
             ledger.flush()
             os.fsync(ledger.fileno())
 
     def _spent(self) -> float:
-        return sum(cost_of(charge.epsilon, charge.delta) for charge in self.charges())
+        lines = self.file.read_bytes().splitlines() if self.file.exists() else []
+        try:
+            charges = [Charge.model_validate_json(line) for line in lines if line.strip()]
+        except ValidationError as error:
+            raise InputError(f"{self.file} is damaged, so what the site has spent is not known: {error}") from error
+        return sum(cost_of(charge.epsilon, charge.delta) for charge in charges)

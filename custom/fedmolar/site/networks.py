@@ -19,7 +19,7 @@ from fedmolar.privacy.fixed_point import WEIGHTS
 from fedmolar.privacy.masks import flatten
 from fedmolar.protocol.envelopes import SendableError
 from fedmolar.protocol.messages import EXTRAS, MODEL, ComputeCost, CurvePoint
-from fedmolar.protocol.tasks import ModelReply, Score, ScoreReply, SettleOwnModel, TrainRound, Validate
+from fedmolar.protocol.tasks import ModelReply, Score, SettleOwnModel, TrainRound, Validate
 from fedmolar.site.compute import Compute
 from fedmolar.site.context import Order
 from fedmolar.site.masking import masked
@@ -93,7 +93,7 @@ def score(order: Order[Score]) -> Outgoing:
         batches = [images[row : row + 1] for row in range(len(images))] if context.plan.bounded else [images]
         return np.concatenate([logits(work.network, one, context.tick, context.policy.winograd) for one in batches])
 
-    reply = work.reply(ScoreReply, scores=score_cases(order, weights, logits_in))
+    reply = work.reply(scores=score_cases(order, weights, logits_in))
     return keep_own_record(order, with_histogram(order, Outgoing(reply, rarest=work.rarest)))
 
 
@@ -119,7 +119,7 @@ class _Work:
 
     @cached_property
     def saved(self) -> SiteState:
-        return SiteState.of(self._order)
+        return SiteState(self._order)
 
     @property
     def state(self) -> Arrays:
@@ -204,9 +204,9 @@ class _Work:
             auc = self._curve.get(rounds_done * train.local_epochs, {}).get("validation_auc")
             self.saved.kept = kept_after_round(self.saved.kept, weights, train.rounds - rounds_done, auc, train)
 
-    def reply(self, kind: type[ModelReply] = ModelReply, **parts: Any) -> ModelReply:
+    def reply(self, **parts: Any) -> ModelReply:
         curve = [CurvePoint(epoch=epoch, **figures) for epoch, figures in self._curve.items()]
-        return kind(curve=curve, cost=self._cost(), **parts)
+        return ModelReply(curve=curve, cost=self._cost(), **parts)
 
     def _validation_figures(self) -> dict[str, float]:
         # bf16 turns scores into ties: good enough for a curve, but not for choosing a model.

@@ -16,7 +16,7 @@ from fedmolar.privacy.private_head import Query, expected_shapes, held_out_query
 from fedmolar.protocol.envelopes import SendableError
 from fedmolar.protocol.messages import SUMS, Message
 from fedmolar.protocol.plan import Training
-from fedmolar.protocol.tasks import Question, Score, ScoreReply
+from fedmolar.protocol.tasks import ModelReply, Question, Score
 from fedmolar.site.context import Order, SiteContext
 from fedmolar.site.features import FeatureStore
 from fedmolar.site.masking import masked
@@ -49,7 +49,7 @@ def with_histogram(order: Order[Score], outgoing: Outgoing) -> Outgoing:
         raise SendableError("the task names no histogram of a bounded study.")
 
     def parts(_: np.ndarray, labels: np.ndarray, patients: np.ndarray) -> np.ndarray:
-        assert isinstance(reply, ScoreReply) and reply.scores
+        assert isinstance(reply, ModelReply) and reply.scores
         return histogram_parts(np.array(reply.scores.logit), labels, patients, np.array(request.edges), context.task)
 
     privacy, asked = plan.settings.privacy, (request, order.arrays)

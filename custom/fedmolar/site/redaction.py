@@ -10,7 +10,7 @@ import pandas as pd
 from fedmolar.data.snapshot import SiteData
 from fedmolar.data.splits import TRAIN
 from fedmolar.protocol.messages import CaseList
-from fedmolar.protocol.tasks import DescribeReply, ModelReply, Reply, ScoreReply
+from fedmolar.protocol.tasks import DescribeReply, ModelReply, Reply
 
 
 def redact(reply: Reply, data: Callable[[], SiteData]) -> None:
@@ -23,7 +23,7 @@ def redact(reply: Reply, data: Callable[[], SiteData]) -> None:
         reply.description = reply.description.model_copy(update=hidden)
         reply.counts = [count for count in reply.counts if count.split != TRAIN]
         reply.cases = reply.cases and _cases(reply.cases, _held_out(data()))
-    if isinstance(reply, ScoreReply) and reply.scores:
+    if isinstance(reply, ModelReply) and reply.scores:
         places = np.searchsorted(_held_out(data()), reply.scores.case).tolist()
         reply.scores = reply.scores.model_copy(update={"case": places})
     if isinstance(reply, ModelReply):  # The time that a task takes tells the number of its cases.

@@ -13,12 +13,10 @@ from fedmolar.models.tensor_files import Arrays
 from fedmolar.protocol.envelopes import SendableError
 from fedmolar.protocol.messages import Scores
 from fedmolar.protocol.tasks import (
-    HeadReply,
     ModelReply,
     PlacementsReply,
     Reply,
     Score,
-    ScoreReply,
     SummariesReply,
     Summarize,
     SumPlacements,
@@ -68,9 +66,8 @@ def keep_own_record(order: Order, outgoing: Outgoing) -> Outgoing:
     result.design, result.encoder = request.architecture, request.encoder
     result.add_curve(order.site, reply.curve)
     result.seconds += reply.cost.seconds
-    if isinstance(reply, HeadReply):
-        result.penalty = reply.penalty
-    if isinstance(reply, ScoreReply) and reply.scores:
+    result.penalty = result.penalty if reply.penalty is None else reply.penalty
+    if reply.scores:
         result.scores[order.site], result.appearance = reply.scores, request.appearance
     records.write_result(result)
     return outgoing

@@ -50,6 +50,6 @@ def perform(order: Order) -> Outgoing:
 
 
 @cache
+@slow_imports()
 def _handler(name: str) -> Callable[[Order], Outgoing]:
-    with slow_imports():
-        return resolve_name(f"{__package__}.{name}")
+    return resolve_name(f"{__package__}.{name}")
