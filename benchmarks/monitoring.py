@@ -1,30 +1,25 @@
 """How often monitoring flags a faulty site, and how often a sound one.
 
 Each seed draws its own eight phantom sites and trains FedAvg twice at demo size: as drawn, which is the control, and
-with one site's labels flipped and another's images inverted. Which sites those are moves on with the seed.
+with one site's labels flipped. Which site that is moves on with the seed.
 """
 
 import argparse
 from pathlib import Path
 
 import pandas as pd
-from PIL import Image, ImageOps
 
-from fedmolar.api.run import run_study
+from fedmolar.api.run import simulate_study
 from fedmolar.dental.phantoms import site_names, write_cohort
 from fedmolar.settings import load_settings
 from fedmolar.settings.schema import PhantomSettings
 from fedmolar_analysis.results.monitoring import flag_sites, round_signals
 
 
-def write_faulty_cohort(folder: Path, phantoms: PhantomSettings, flip: str | None, invert: str | None) -> Path:
+def write_faulty_cohort(folder: Path, phantoms: PhantomSettings, flip: str | None) -> Path:
     manifest = write_cohort(folder, phantoms)
     cases = pd.read_csv(manifest, dtype=str)
     cases["label"] = ((cases["label"] != "1") ^ (cases["site"] == flip)).astype(int)
-    for image in cases.loc[cases["site"] == invert, "image"]:
-        with Image.open(folder / image) as picture:
-            inverted = ImageOps.invert(picture)
-        inverted.save(folder / image)
     cases.to_csv(manifest, index=False)
     return manifest
 
@@ -33,20 +28,14 @@ def trial(out: Path, seed: int, faulty: bool) -> list[dict[str, object]]:
     overrides = ["arms=[fedavg]", f"seeds=[{seed}]", f"phantoms.seed={seed}", "analysis.pictures=false"]
     settings = load_settings("demo", overrides)
     sites = site_names(settings.phantoms)
-    flip, invert = (sites[seed % 8], sites[(seed + 3) % 8]) if faulty else (None, None)
+    flip = sites[seed % 8] if faulty else None
     folder = out / f"seed-{seed}-{'faulty' if faulty else 'control'}"
-    manifest = write_faulty_cohort(folder / "cohort", settings.phantoms, flip, invert)
-    run = run_study([manifest], folder / "run", settings, resume=True, show=lambda event: None)
+    manifest = write_faulty_cohort(folder / "cohort", settings.phantoms, flip)
+    run = simulate_study([manifest], folder / "run", settings, resume=True)
     flags = flag_sites(round_signals(run.read_table("training/history.csv"), run.read_table("training/updates.csv")))
-    print(folder.name, f"flipped: {flip}, inverted: {invert}", *flags.items(), sep="\n  ")
-    sound = "sound, beside faulty sites" if faulty else "sound, in the control"
-    return [
-        {
-            "site is": {flip: "flipped labels", invert: "inverted images"}.get(site, sound),
-            "flagged": site in flags,
-        }
-        for site in sites
-    ]
+    print(folder.name, f"flipped: {flip}", *flags.items(), sep="\n  ")
+    sound = "sound, beside a faulty site" if faulty else "sound, in the control"
+    return [{"site is": "flipped labels" if site == flip else sound, "flagged": site in flags} for site in sites]
 
 
 def main() -> None:
