@@ -112,7 +112,7 @@ def _model_to_use(info: RunInfo, model: ModelInfo) -> list[_Part]:
     what = sentences(
         f"model.safetensors is the arm {arm}, {_trained_at(info, model)}."
         if of_all
-        else f"model.safetensors is models/{model.file_name}, which has not learnt from its test cases.",
+        else f"model.safetensors has the weights of models/{model.file_name}, which no test case trained.",
         not of_all and info.tests_all and "The command fedmolar finalize trains this arm on all the data.",
         of_all and split.holds_out and _FROM_THE_FOLDS,
         of_all
