@@ -82,7 +82,7 @@ def update_signals(
             products += vectors @ vectors.T
     norms = np.sqrt(products.diagonal())
     # Masked, and so None in the rows, for an update with itself and for one of no length.
-    cosines = (np.ma.array(products, mask=np.eye(len(changes))) / np.outer(norms, norms)).clip(-1, 1)
+    cosines = (np.ma.array(products, mask=np.eye(len(changes), dtype=bool)) / np.outer(norms, norms)).clip(-1, 1)
     table, to_others = cosines.tolist(), cosines[:, :-1].mean(axis=1).tolist()
     by_site = {
         update.site: {"update_norm": norm, "cosine_to_aggregate": row[-1], "cosine_to_others": mean}
