@@ -44,7 +44,7 @@ def test_a_model_knows_its_own_training_images_if_there_are_enough(run):
 
 
 def test_what_is_unlike_them_keeps_its_logit_and_gets_no_decision(run, cli, tmp_path):
-    Image.fromarray(load_sample_image("flower.jpg")).save(tmp_path / "flower.png")
+    Image.fromarray(load_sample_image("flower.jpg")[:, 100:490]).save(tmp_path / "flower.png")
     Image.fromarray(np.random.default_rng(0).integers(0, 256, (128, 128), np.uint8)).save(tmp_path / "noise.png")
     tested = pd.read_csv(run / "split.csv").query("split == 'test'")["image"]
     outcome = cli("predict", model(run, "exact"), tmp_path, *tested, "--out", tmp_path / "out.csv")

@@ -68,7 +68,7 @@ def training_cases(run):
 
 def test_the_run_folder_is_whole(run):
     info = run_info(run)
-    assert (info["format"], info["status"], info["phantoms"]) == (1, "complete", True)
+    assert (info["format"], info["status"], info["phantoms"]) == (2, "complete", True)
     assert info["rounds_done"] == info["rounds_total"] == 3 * (len(table(run, "training/models.csv")) - 1) + 1
 
 
