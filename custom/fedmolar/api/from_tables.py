@@ -90,12 +90,12 @@ def report_agreement(
         columns: The titles that the user gave for roles.
     """
     refuse_taken(out)
-    ratings = read_ratings(path, categories, missing, raters, columns, GRADES)
-    sections = agreement_sections(ratings.places, ratings.categories, " ".join(ratings.source.notes))
-    provenance = Section("Provenance", [Bullets(_provenance(ratings.source))])
+    places, scale, table = read_ratings(path, categories, missing, raters, columns, GRADES)
+    sections = agreement_sections(places, scale, " ".join(table.notes))
+    provenance = Section("Provenance", [Bullets(_provenance(table))])
     with holding(out, "agreement"):
         report = write_report([*sections, provenance], out, "Agreement between raters")
-    _sum_up(ratings.source.notes, sections[0], report)
+    _sum_up(table.notes, sections[0], report)
 
 
 def _provenance(source: InputTable) -> list[str]:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from fedmolar.data.tables.table import DataWarning, name_rows
+from fedmolar.data.tables.table import Remarks, name_rows
 from fedmolar.errors import InputError
 from fedmolar.settings.schema import WIDE
 from fedmolar_analysis.results.records import ReferenceStandard
@@ -21,7 +23,7 @@ _LISTED_PROBLEMS = 200
 
 
 @dataclass
-class Manifest:
+class Manifest(Remarks):
     """A study's cases while they are checked. If there are errors, a label may be -1 and there may be no cases.
 
     Attributes:
@@ -29,9 +31,6 @@ class Manifest:
         cases: COLUMNS, then the user's other columns as text; indexed from 0 in file order.
         origins: Each case's table and row, or folder and file.
         standards: How the labels were made, where that is known.
-        notes: How the data were read, in sentences that name no patient or file.
-        warnings: What the user should look at.
-        errors: What must be mended before a run.
         splits: By fold, each case's split.
         hashes: By image path, the SHA-256 of the bytes that were checked.
         traits: By image path, what `Appearance` sums up.
@@ -42,9 +41,6 @@ class Manifest:
     cases: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=list(COLUMNS)))
     origins: list[tuple[Path, int | str]] = field(default_factory=list)
     standards: list[ReferenceStandard] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    warnings: list[DataWarning] = field(default_factory=list)
-    errors: list[str] = field(default_factory=list)
     splits: dict[int, pd.Series] = field(default_factory=dict)
     hashes: dict[str, str] = field(default_factory=dict)
     traits: dict[str, np.ndarray] = field(default_factory=dict)
@@ -55,22 +51,15 @@ class Manifest:
         """Whether each case was drawn by a program."""
         return self.cases.get("source", pd.Series("", self.cases.index)).str.lower().eq("phantom")
 
-    def where(self, cases: Iterable[int]) -> str:
-        """Return the start of a message about these `cases`, such as `a.csv, rows 3, 8 and b.csv, row 2`."""
-        rows: dict[Path, list[int | str]] = {}
-        for path, row in (self.origins[case] for case in sorted(cases)):
-            rows.setdefault(path, []).append(row)
-        return " and ".join(f"{path}, {name_rows(numbers)}" for path, numbers in rows.items())
+    def where(self, rows: Iterable[int]) -> str:
+        """Return the start of a message about these `rows` of `cases`, such as `a.csv, rows 3, 8 and b.csv, row 2`."""
+        files = groupby((self.origins[row] for row in sorted(rows)), key=itemgetter(0))
+        return " and ".join(f"{path}, {name_rows(row for _, row in origins)}" for path, origins in files)
 
     def refuse(self, cases: Iterable[int], problem: str) -> None:
         """Record this `problem` as an error of the `cases`, if there are any."""
         if cases := list(cases):
             self.errors.append(f"{self.where(cases)}: {problem}")
-
-    def warn(self, cases: Iterable[int], kind: str, problem: str) -> None:
-        """Record this `problem` as a warning of some `kind` about the `cases`, if there are any."""
-        if cases := list(cases):
-            self.warnings.append(DataWarning(kind, len(cases), f"{self.where(cases)}: {problem}"))
 
     def raise_errors(self) -> None:
         """Raise one InputError that lists the errors, if there are any."""

@@ -34,8 +34,11 @@ def check_sites(manifest: Manifest) -> None:
     alike = names[names.map(loose_name).duplicated(keep=False)]
     manifest.refuse(alike.index, f"the sites {' and '.join(map(repr, alike))} hardly differ. Spell each one way.")
     nameless = sites.index[sites.isin([name for name in names if is_missing(name) and len(names) > 1])]
-    problem = "the site looks like a missing value, but counts as a name. If it is not known, remove the rows."
-    manifest.warn(nameless, "cases whose site looks like a missing value", problem)
+    manifest.warn(
+        nameless,
+        "cases whose site looks like a missing value",
+        "the site looks like a missing value, but counts as a name. If it is not known, remove the rows.",
+    )
 
 
 def check_patients(manifest: Manifest, ids_by_site: bool) -> None:
@@ -65,8 +68,11 @@ def check_patients(manifest: Manifest, ids_by_site: bool) -> None:
         )
     sizes = cases["patient"].value_counts()
     if len(sizes) > 1 and sizes.iloc[0] >= max(_CROWD, _CROWD_RATIO * sizes.iloc[1] + 1):
-        problem = f"patient {sizes.index[0]!r} has far more cases than any other. Is that a code for no id?"
-        manifest.warn(cases.index[cases["patient"] == sizes.index[0]], "cases of a patient with very many", problem)
+        manifest.warn(
+            cases.index[cases["patient"] == sizes.index[0]],
+            "cases of a patient with very many",
+            f"patient {sizes.index[0]!r} has far more cases than any other. Is that a code for no id?",
+        )
 
 
 def check_columns(manifest: Manifest, subgroups: Sequence[str]) -> None:

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    import numpy as np
-    import pandas as pd
+import numpy as np
 
 
 def digest(value: Any) -> str:
@@ -29,13 +27,3 @@ def arrays_hash(arrays: Mapping[str, np.ndarray]) -> str:
     for name in sorted(arrays):
         checksum.update(arrays[name].tobytes())
     return checksum.hexdigest()
-
-
-def site_hash(cases: pd.DataFrame, image_hashes: Sequence[str]) -> str:
-    """Return a hash of one site's `cases` and their `image_hashes`."""
-    return digest([digest(list(image_hashes)), cases[["label", "patient", "split"]].to_numpy().tolist()])
-
-
-def study_hash(site_hashes: Mapping[str, str]) -> str:
-    """Return one hash of all the `site_hashes`."""
-    return digest(dict(site_hashes))

@@ -59,6 +59,7 @@ def check_images(manifest: Manifest, settings: ImageSettings, screen: Screen | N
     if shown.size:
         negatives = shown.index[negatives_among(np.stack(shown["traits"]))]
         findings = pd.concat([findings, pd.Series(Flaw.NEGATIVE, negatives, dtype=object)])
+        _report_copies(manifest, _find_copies(shown["thumbnail"]))
     for finding in findings.unique():
         cases = {case for case, each in findings.items() if each == finding}
         if not isinstance(finding, Flaw):
@@ -76,7 +77,6 @@ def check_images(manifest: Manifest, settings: ImageSettings, screen: Screen | N
         f"the image is not marked as the view {manifest.view}, which the study takes. Cut all images alike with "
         f"`fedmolar crop` or, if `image` has the wide view in every row, add --set view.name={WIDE}",
     )
-    _report_copies(manifest, _find_copies(shown["thumbnail"]))
 
 
 def _summarise(path: str, settings: ImageSettings, screen: Screen | None) -> dict[str, object]:
@@ -134,8 +134,6 @@ def _find_copies(thumbnails: pd.Series) -> list[list[int]]:
     A search among coarse block sums finds each picture's few neighbours. Different people may look alike at that
     scale, so the fine detail decides.
     """
-    if len(thumbnails) < 2:
-        return []
     small = np.stack(thumbnails)
     tree, pairs = KDTree(_block_sums(small)), []
     for turned in (np.rot90(each, turns, (1, 2)) for each in (small, small[:, :, ::-1]) for turns in range(4)):

@@ -135,19 +135,18 @@ def _refuse_split_by_file(table: InputTable, name: str) -> None:
 
 
 def _read_cases(table: InputTable, task: Task, default_site: str) -> pd.DataFrame:
-    cells, labels = table.cells, read_labels(table, task)
+    cells = table.cells
     for role in cells.columns.intersection(["label", "site"]):
         table.flag(cells[role][cells[role] == ""], f"{role} is empty. Fill it in, or remove the row.")
-    table.errors += labels.problems
-    cases = pd.DataFrame({"image": image_paths(table), "label": labels.values})
+    cases = read_labels(table, task).assign(image=image_paths(table), patient="")
     cases["site"] = map_texts(cells["site"], identifier) if "site" in cells else default_site
     splits = map_texts(typed := cells.get("split", pd.Series("", cells.index)), split_of)
     table.flag(typed[splits.isna()], "unknown split {}. Use train, validation, test or nothing.")
     for name in cells.columns.intersection(_RESERVED):
-        if name != "subclass" or (cells[name].ne("").any() and labels.subclasses.eq("").all()):
+        if name != "subclass" or (cells[name].ne("").any() and cases["subclass"].eq("").all()):
             table.rename(name, f"manifest_{name}")
             table.notes.append(f"Column {name} is kept as manifest_{name}.")
-    cases = cases.assign(patient="", split=splits.fillna(""), subclass=labels.subclasses)
+    cases = cases.assign(split=splits.fillna(""))[list(COLUMNS)]
     return cases.join(table.cells.drop(columns=list(COLUMNS), errors="ignore"))
 
 
@@ -179,8 +178,10 @@ def _refuse_inferred(table: InputTable, task: Task, patients: pd.Series, prefix:
     """An epsilon bounds what one patient changes. If ids or labels rested on other rows, one could move many others."""
     labels = map_texts(table.cells["label"], category_key)
     if "1" in task.subclasses and set(labels[labels.str.match(r"\d")]) == {"1"}:
-        problem = "under privacy.epsilon, label {} needs another numbered label to show its scheme. Write it in words."
-        table.refuse(table.cells["label"][labels == "1"], problem)
+        table.refuse(
+            table.cells["label"][labels == "1"],
+            "under privacy.epsilon, label {} needs another numbered label to show its scheme. Write it in words.",
+        )
     typed = map_texts(table.cells.get("patient", pd.Series("", patients.index)), identifier)
     own = typed.mask(
         typed.eq("") & settings.one_image_per_patient, prefix + table.cells["image"].str.replace("\\", "/")

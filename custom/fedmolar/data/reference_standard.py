@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,7 @@ def read_standard(folder: Path, table: InputTable | None = None, sites: Iterable
             edited=edited,
             read=record.get("cases"),
             left_out=record.get("left_out", {}),
-            agreements=_agreements(record),
+            agreements=tuple(_agreements(record)),
         )
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
@@ -41,22 +41,18 @@ def read_standard(folder: Path, table: InputTable | None = None, sites: Iterable
         ) from error
 
 
-def _agreements(record: dict[str, Any]) -> tuple[Agreement, ...]:
+def _agreements(record: dict[str, Any]) -> Iterator[Agreement]:
     number = {rater["name"]: place for place, rater in enumerate(record.get("raters", ()), 1)}
     between, within = record.get("between_raters", {}), record.get("within_raters", {})
     rows = {f"Raters {number[row['first']]} and {number[row['second']]}": row for row in between.get("pairs", ())}
     rows |= {f"Rater {number[row['rater']]}, twice": row for row in within.get("raters", ())}
-    found = []
     for readings, row in rows.items():
         kappa = Measure(value=row["kappa"], low=row["low"], high=row["high"])
         graded = len(record["scale"]) > 2 and record.get("ordered", True)
-        found.append(
-            Agreement(
-                readings=readings,
-                cases=row["cases"],
-                same_label=row["agreed"],
-                label_kappa=Measure(value=row["label_kappa"]) if graded else kappa,
-                class_kappa=kappa if graded else Measure(),
-            )
+        yield Agreement(
+            readings=readings,
+            cases=row["cases"],
+            same_label=row["agreed"],
+            label_kappa=Measure(value=row["label_kappa"]) if graded else kappa,
+            class_kappa=kappa if graded else Measure(),
         )
-    return tuple(found)

@@ -18,7 +18,7 @@ import pandas as pd
 from pydantic import PlainSerializer, PlainValidator, TypeAdapter
 
 from fedmolar.data.cases import Manifest
-from fedmolar.data.fingerprint import site_hash, study_hash
+from fedmolar.data.fingerprint import digest
 from fedmolar.data.images.appearance import Appearance
 from fedmolar.data.splits import TRAIN
 from fedmolar.settings.schema import WIDE
@@ -49,7 +49,7 @@ class SiteData:
     @cached_property
     def data_hash(self) -> str:
         """A hash of the images, labels, patients and given splits."""
-        return site_hash(self.cases, self.hashes)
+        return digest([digest(self.hashes), self.cases[["label", "patient", "split"]].to_numpy().tolist()])
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +125,7 @@ class Snapshot:
     @property
     def data_hash(self) -> str:
         """A hash of every site's data, wherever the files lie."""
-        return study_hash({site: data.data_hash for site, data in self.sites.items()})
+        return digest({site: data.data_hash for site, data in self.sites.items()})
 
 
 def _appearances(manifest: Manifest, images: pd.Series) -> dict[int, Appearance]:

@@ -39,24 +39,24 @@ def assign_splits(
     splits = pd.Series(TEST, index=cases.index, dtype=object)
     split_patients = _split_in_two if bounded else _split_each_alone if each_alone else _split_patients
     for site, rows in cases[~cases["site"].isin(test_only)].groupby("site", sort=False):
-        by_patient = split_patients(rows, str(site), settings, fold)
+        given = {patient: split for patient, split in zip(rows["patient"], rows["split"], strict=True) if split}
+        by_patient = split_patients(rows, given, str(site), settings, fold)
         splits[rows.index] = rows["patient"].map(by_patient) if settings.holds_out else TRAIN
     return splits
 
 
-def _given_splits(rows: pd.DataFrame) -> dict[str, str]:
-    return {patient: split for patient, split in zip(rows["patient"], rows["split"], strict=True) if split}
-
-
-def _split_in_two(rows: pd.DataFrame, site: str, settings: SplitSettings, _: int) -> dict[str, str]:
+def _split_in_two(
+    rows: pd.DataFrame, given: dict[str, str], site: str, settings: SplitSettings, _: int
+) -> dict[str, str]:
     drawn = {patient: derive_seed(settings.seed, site, patient) % 100 < 100 * HELD_OUT for patient in rows["patient"]}
-    given = {patient: split == TEST for patient, split in _given_splits(rows).items()}
-    return {patient: TEST if held_out else TRAIN for patient, held_out in (drawn | given).items()}
+    drawn |= {patient: split == TEST for patient, split in given.items()}
+    return {patient: TEST if held_out else TRAIN for patient, held_out in drawn.items()}
 
 
-def _split_each_alone(rows: pd.DataFrame, site: str, settings: SplitSettings, fold: int) -> dict[str, str]:
+def _split_each_alone(
+    rows: pd.DataFrame, given: dict[str, str], site: str, settings: SplitSettings, fold: int
+) -> dict[str, str]:
     """In a deal, one patient more would move others between training and test."""
-    given = _given_splits(rows)
     has_validation = VALIDATION in given.values()
 
     def split_of(patient: str) -> str:
@@ -68,8 +68,9 @@ def _split_each_alone(rows: pd.DataFrame, site: str, settings: SplitSettings, fo
     return {patient: split_of(patient) for patient in rows["patient"].unique()}
 
 
-def _split_patients(rows: pd.DataFrame, site: str, settings: SplitSettings, fold: int) -> dict[str, str]:
-    given = _given_splits(rows)
+def _split_patients(
+    rows: pd.DataFrame, given: dict[str, str], site: str, settings: SplitSettings, fold: int
+) -> dict[str, str]:
     free = _in_dealing_order(rows[~rows["patient"].isin(given)], site, settings.seed)
     # Starting the deal at a random place keeps any one fold from always getting the odd patients.
     start = derive_seed(settings.seed, site, "start")

@@ -91,7 +91,7 @@ def read_label_sheet(
     patients = named_patients(table)
     # The manifest always has a `patient` column, so `check` could not tell that another was meant.
     replace(table, cells=table.cells.drop(columns=column)).refuse_open("patient")
-    cells, problems = _manifest_cells(table, task)
+    cells = _manifest_cells(table, task)
     for text in (*table.notes, *table.warnings):
         say(str(text))
     sheet, index, teeth = LabelSheet(str(path)), NameIndex(radiographs), table.cells["tooth"].map(identifier)
@@ -110,28 +110,28 @@ def read_label_sheet(
             )
         elif len({radiograph.original for radiograph in found}) > 1:
             names = " or ".join(radiograph.name for radiograph in found)
-            problems.append(f"{table.where([row])}: {typed} could be {names}. Write one of those.")
+            table.errors.append(f"{table.where([row])}: {typed} could be {names}. Write one of those.")
         else:
-            problems += [problem for copy in found for problem in _add(sheet, copy, tooth, values, row, table)][:1]
-    if problems:
-        raise InputError("\n".join(problems))
+            table.errors += [problem for copy in found for problem in _add(sheet, copy, tooth, values, row, table)][:1]
+    if table.errors:
+        raise InputError("\n".join(table.errors))
     return sheet
 
 
-def _manifest_cells(table: InputTable, task: Task) -> tuple[pd.DataFrame, list[str]]:
-    """Each row's cells of the manifest, and what is wrong with the labels."""
+def _manifest_cells(table: InputTable, task: Task) -> pd.DataFrame:
+    """Each row's cells of the manifest. What is wrong with the labels joins the table's errors."""
     typed = table.cells["label"]
     own_class = typed.str.casefold().isin([name.casefold() for name in task.classes])
     unreadable = typed.map(_UNREADABLE.fullmatch).notna() & ~own_class
     given = table.cells.assign(label=typed.where(own_class | ~typed.map(is_missing), ""))
     labels = read_labels(replace(table, cells=given[~unreadable]), task)
+    if table.errors:
+        table.errors.append("`crop` takes your own classes as --classes A B, and leaves out a molar marked unreadable.")
     cells = table.cells.drop(columns=list(_WRITTEN_BY_CROP), errors="ignore")
-    known = labels.values.astype(str).where(labels.values != UNKNOWN, "")
-    cells["label"] = known.reindex(cells.index, fill_value=_EXCLUDED)
-    if labels.subclasses.ne("").any():
-        cells["subclass"] = labels.subclasses.reindex(cells.index, fill_value="")
-    advice = ["`crop` takes your own classes as --classes A B, and leaves out a molar marked unreadable."]
-    return cells, labels.problems + advice if labels.problems else []
+    if labels["subclass"].ne("").any():
+        cells["subclass"] = labels["subclass"].reindex(cells.index, fill_value="")
+    known = labels["label"].astype(str).where(labels["label"] != UNKNOWN, "")
+    return cells.assign(label=known.reindex(cells.index, fill_value=_EXCLUDED))
 
 
 def _add(

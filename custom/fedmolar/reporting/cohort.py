@@ -83,5 +83,5 @@ def _raters_labels(cases: pd.DataFrame, task: Task) -> pd.DataFrame:
         return pd.DataFrame()
     # Read together, since "1" means opposite things in two schemes and one rater's column may not show which.
     stacked = pd.concat(columns, ignore_index=True).to_frame("label")
-    labels = read_labels(InputTable(Path("split.csv"), stacked, {}), task)
-    return pd.DataFrame() if labels.problems else pd.DataFrame(labels.values.to_numpy().reshape(len(columns), -1).T)
+    labels = read_labels(table := InputTable(Path("split.csv"), stacked, {}), task)["label"]
+    return pd.DataFrame() if table.errors else pd.DataFrame(labels.to_numpy().reshape(len(columns), -1).T)

@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Mapping
 
-from fedmolar.data.fingerprint import study_hash
+from fedmolar.data.fingerprint import digest
 from fedmolar.errors import InputError, RunFailed
 from fedmolar.inference.suitability import refuse_other_recipes, refuse_other_views, validation_cautions
 from fedmolar.protocol.envelopes import AWAITS_APPROVAL, SiteFailure
@@ -109,7 +109,7 @@ def _record_sites(roster: Roster, replies: Mapping[str, DescribeReply]) -> None:
         info.crop_recipe, info.view = recipes.pop() if len(recipes) == 1 else None, roster.plan.view
         # `run` has hashed the whole snapshot already, also the data of a site that does not answer.
         if not (roster.plan.folder and info.data_hash):
-            info.data_hash = study_hash({site: known.data_hash for site, known in info.sites.items()})
+            info.data_hash = digest({site: known.data_hash for site, known in info.sites.items()})
     roster.records.write_cases({site: reply.cases for site, reply in replies.items() if reply.cases})
     if any(about.reviewed for about in roster.sites.values()):
         roster.progress.caution(REVIEWED)

@@ -1,4 +1,5 @@
 import shlex
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,7 +14,8 @@ from fedmolar.settings import load_settings
 def labels(tmp_path):
     def read(cells, classes=None, header="label"):
         (tmp_path / "t.csv").write_text(f"image;{header}\n" + "".join(f"a;{cell}\n" for cell in cells))
-        return read_labels(read_table(tmp_path / "t.csv", ["label"]), task_of(classes))
+        found = read_labels(table := read_table(tmp_path / "t.csv", ["label"]), task_of(classes))
+        return SimpleNamespace(values=found["label"], subclasses=found["subclass"], problems=table.errors)
 
     return read
 

@@ -16,9 +16,10 @@ NUMBERED = LONG.assign(rater=LONG.rater.map({"a": 1, "b": 2}))
 
 
 def mean_kappa(ratings):
-    pairs = [ratings.places[list(pair)] for pair in combinations(ratings.places, 2)]
+    places, scale, _ = ratings
+    pairs = [places[list(pair)] for pair in combinations(places, 2)]
     rated = [pair[(pair >= 0).all(axis=1)].to_numpy().T for pair in pairs]
-    labels = range(len(ratings.categories))
+    labels = range(len(scale))
     return np.mean([cohen_kappa_score(*pair, labels=labels, weights="quadratic") for pair in rated])
 
 
@@ -84,13 +85,13 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_other_forms_give_the_clean_table(read, form):
-    assert read(FORMS[form]).places.to_dict("list") == (CLEAN[["a", "b"]] - 1).to_dict("list")
+    assert read(FORMS[form])[0].to_dict("list") == (CLEAN[["a", "b"]] - 1).to_dict("list")
 
 
 def test_named_raters_overrule_every_guess(read):
-    assert list(read(CLEAN.assign(consensus=CLEAN.a), raters=["A", "consensus"]).places) == ["a", "consensus"]
+    assert list(read(CLEAN.assign(consensus=CLEAN.a), raters=["A", "consensus"])[0]) == ["a", "consensus"]
     assert mean_kappa(read(CLEAN[["a", "b"]], raters=["a", "b"])) == pytest.approx(0.875)
-    assert list(read(pd.concat([LONG, LONG[:12].assign(rater="c")]), raters=["c", "b"]).places) == ["c", "b"]
+    assert list(read(pd.concat([LONG, LONG[:12].assign(rater="c")]), raters=["c", "b"])[0]) == ["c", "b"]
 
 
 @pytest.mark.parametrize(
@@ -108,9 +109,9 @@ def test_named_raters_overrule_every_guess(read):
     ],
 )
 def test_ratings_take_their_place_on_the_scale(read, rows, options, categories, places):
-    ratings = read(f"image,Dr A,Dr B\n{rows}\n", **options)
-    assert (ratings.categories, ratings.places.to_numpy().tolist()) == (categories, places)
-    assert list(ratings.places) == ["Dr A", "Dr B"]
+    found, scale, _ = read(f"image,Dr A,Dr B\n{rows}\n", **options)
+    assert (scale, found.to_numpy().tolist()) == (categories, places)
+    assert list(found) == ["Dr A", "Dr B"]
 
 
 @pytest.mark.parametrize(
@@ -160,8 +161,8 @@ def test_other_titles_are_read_as_the_user_says(read):
 
 
 def test_a_third_rater_who_agrees_is_no_computed_column(read):
-    ratings = read(CLEAN.assign(b=CLEAN.a, c=CLEAN.a, n=range(1, 13)))
-    assert list(ratings.places) == ["a", "b", "c"]
+    found, *_ = read(CLEAN.assign(b=CLEAN.a, c=CLEAN.a, n=range(1, 13)))
+    assert list(found) == ["a", "b", "c"]
 
 
 def test_a_sheet_of_notes_is_passed_over(tmp_path):

@@ -27,8 +27,11 @@ def traits_of(levels: np.ndarray) -> np.ndarray:
     import cv2  # Slow to import, and the server and the checks of tables need only the sums.
 
     image: np.ndarray = cv2.resize(levels, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32) / 255
-    parts = [_blocks(image, 4), _percentiles(image, [2, 25, 50, 75, 98])]
-    parts.append(np.log(_blocks(np.abs(_detail(image)), 3) + 10 * _TINY))
+    parts = [
+        _blocks(image, 4),
+        _percentiles(image, [2, 25, 50, 75, 98]),
+        np.log(_blocks(np.abs(_detail(image)), 3) + 10 * _TINY),
+    ]
     for _ in range(_SCALES):
         parts.append(_texture(image))
         image = cv2.pyrDown(image)

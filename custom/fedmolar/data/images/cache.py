@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import math
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -42,17 +42,12 @@ def cached_images(
     """
     path = folder / f"{digest([PREPROCESSING_VERSION, digest(list(hashes)), settings.model_dump()])}.npy"
 
-    def images() -> Iterator[np.ndarray]:
-        for file, sha256 in zip(files, hashes, strict=True):
-            yield preprocess(read_image(Path(file), sha256), settings)
-            tick()
-
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
             if not _is_whole(path):
                 path.unlink(missing_ok=True)  # Its room may be needed.
-                _write(path, (len(files), settings.size, settings.size), images())
+                _write(path, files, hashes, settings, tick)
     except OSError as error:
         cause = "disk full" if error.errno in (errno.ENOSPC, errno.EDQUOT) else error.strerror
         megabytes = math.ceil(len(files) * settings.size**2 / 1e6)
@@ -61,11 +56,16 @@ def cached_images(
     return np.load(path, mmap_mode="r", allow_pickle=False)
 
 
-def _write(path: Path, shape: tuple[int, int, int], images: Iterable[np.ndarray]) -> None:
+def _write(
+    path: Path, files: Sequence[str], hashes: Sequence[str], settings: ImageSettings, tick: Callable[[], None]
+) -> None:
     """By plain writes: through a memory map, a full disk would kill the process with SIGBUS."""
+    header = {"descr": "|u1", "fortran_order": False, "shape": (len(files), settings.size, settings.size)}
     with atomic(path) as partial, partial.open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
-        file.writelines(image.tobytes() for image in images)
+        np.lib.format.write_array_header_1_0(file, header)
+        for image, sha256 in zip(files, hashes, strict=True):
+            file.write(preprocess(read_image(Path(image), sha256), settings).tobytes())
+            tick()
         file.flush()
         file.write(zlib.crc32(np.memmap(partial, mode="r").data).to_bytes(_CHECKSUM_BYTES))
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import pandas as pd
 
@@ -21,23 +20,13 @@ _TRUTH = {"false": 0, "true": 1}  # As R, pandas and Excel write a comparison.
 _LISTED_VALUES = 10
 
 
-@dataclass(frozen=True)
-class Labels:
-    """The labels of a table's rows.
+def read_labels(table: InputTable, task: Task) -> pd.DataFrame:
+    """Read the `label` column of `table` for this `task`, and add to its notes and errors.
 
-    Attributes:
-        values: Each row's label, or UNKNOWN where the cell is empty or among the problems.
-        subclasses: Each row's finer class, or "".
-        problems: What must be mended.
+    Returns:
+        Each row's `label`, or UNKNOWN where the cell is in error or empty, which the caller judges; and its finer
+        `subclass`, or "".
     """
-
-    values: pd.Series
-    subclasses: pd.Series
-    problems: list[str]
-
-
-def read_labels(table: InputTable, task: Task) -> Labels:
-    """Read the `label` column of `table` for this `task`, and note how. The caller judges any empty cell."""
     refuse_like_classes(task.classes)
     typed = table.cells["label"]
     finest = table.cells.get("subclass", typed)
@@ -50,13 +39,13 @@ def read_labels(table: InputTable, task: Task) -> Labels:
         typed = finest.mask(finest.eq("") & typed.ne(""), typed + " without a subclass")
     keys, finer = map_texts(typed, category_key), {category_key(name): label for name, label in task.subclasses.items()}
     subclasses = _given_subclasses(table, keys, task)
-    meanings, problems = _scheme(table, keys, task, has_subclasses=subclasses.ne("").any())
+    meanings = _scheme(table, keys, task, has_subclasses=subclasses.ne("").any())
     if finer and finer.items() <= meanings.items():
         subclasses = map_texts(keys, lambda key: key.upper() if key in finer else "")
     unknown = typed[~keys.isin([*meanings, *finer, "", *(_DIGITS if finer and task.binary else ())])]
     advice = f"Use {'0/1, ' * task.binary}{'/'.join(task.classes)}{' or ' if finer else ''}{', '.join(task.subclasses)}"
     own = sorted(typed[~keys.duplicated() & (keys != "")], key=natural_key)
-    problems += [
+    table.errors += [
         f"{table.where(rows.index)}: unknown label {text!r}. {advice}, or {_setting_for(own)}."
         for text, rows in list(unknown.groupby(unknown, sort=False))[:_LISTED_VALUES]
     ]
@@ -70,7 +59,7 @@ def read_labels(table: InputTable, task: Task) -> Labels:
     ]
     positive = f" The positive class is {task.classes[-1]}." if task.binary else ""
     table.notes += [f"Labels are read as {'; '.join(read)}.{positive}"] if read else []
-    return Labels(keys.map(meanings).fillna(UNKNOWN).astype(int), subclasses, problems)
+    return pd.DataFrame({"label": keys.map(meanings).fillna(UNKNOWN).astype(int), "subclass": subclasses})
 
 
 def is_label(text: str, task: Task) -> bool:
@@ -90,40 +79,45 @@ def _setting_for(labels: Sequence[str]) -> str:
         return "set data.classes=[NEGATIVE,POSITIVE]"
     names = ",".join(label if label.isalnum() else json.dumps(label, ensure_ascii=False) for label in labels)
     setting = shlex.quote(f"data.classes=[{names}]")
-    grades = "If they are grades, put the mildest first and add --set data.ordered=true"
-    return f"add --set {setting} for classes of your own. {grades}"
+    return (
+        f"add --set {setting} for classes of your own. "
+        "If they are grades, put the mildest first and add --set data.ordered=true"
+    )
 
 
 def _names(task: Task) -> dict[str, int]:
     return {category_key(name): label for label, name in enumerate(task.classes)}
 
 
-def _scheme(table: InputTable, keys: pd.Series, task: Task, has_subclasses: bool) -> tuple[dict[str, int], list[str]]:
-    """What each key means in this file, and why that cannot be told. A finer class may be called 1 and count as 0."""
+def _scheme(table: InputTable, keys: pd.Series, task: Task, has_subclasses: bool) -> dict[str, int]:
+    """What each key means in this file, as far as that can be told. A finer class may be called 1 and count as 0."""
     present, names = set(keys.unique()), _names(task)
     finer = {category_key(name): label for name, label in task.subclasses.items()}
     if not task.binary:
-        return finer | names, []
+        return finer | names
     if not finer:
         if names.keys() & (present | _DIGITS.keys()):
-            return names, []
-        return _TRUTH if present & _TRUTH.keys() else _DIGITS, []
-    words = names | _TRUTH
+            return names
+        return _TRUTH if present & _TRUTH.keys() else _DIGITS
+    words, listed = names | _TRUTH, ", ".join(task.subclasses)
     digits = keys.index[keys.isin(_DIGITS.keys() - finer.keys())]
     fine = keys.index[keys.isin(finer.keys() - _DIGITS.keys())]
     if digits.size and fine.size:
-        mixed = f"0/1 ({name_rows(digits)}) with {', '.join(task.subclasses)} ({name_rows(fine)})"
-        return words, [f'{table.path}: the labels mix {mixed}, so "1" could mean either class. Use one scheme.']
-    if fine.size:
-        return finer | words, []
-    if digits.size or has_subclasses:
-        return _DIGITS | words, []
-    unclear = keys.index[keys.isin(_DIGITS)]
-    problem = (
-        f'{table.where(unclear)}: label "1" is ambiguous in this file, as it is a class in 0/1 and in '
-        f"{', '.join(task.subclasses)}, and no other label tells which. Write {' or '.join(task.classes)}."
-    )
-    return words, [problem] if unclear.size else []
+        table.errors.append(
+            f"{table.path}: the labels mix 0/1 ({name_rows(digits)}) with {listed} ({name_rows(fine)}), "
+            'so "1" could mean either class. Use one scheme.'
+        )
+    elif fine.size:
+        return finer | words
+    elif digits.size or has_subclasses:
+        return _DIGITS | words
+    else:
+        table.flag(
+            keys[keys.isin(_DIGITS)],
+            f'label "1" is ambiguous in this file, as it is a class in 0/1 and in {listed}, and no other label tells '
+            f"which. Write {' or '.join(task.classes)}.",
+        )
+    return words
 
 
 def _given_subclasses(table: InputTable, keys: pd.Series, task: Task) -> pd.Series:
@@ -132,6 +126,5 @@ def _given_subclasses(table: InputTable, keys: pd.Series, task: Task) -> pd.Seri
     given = map_texts(
         table.cells.get("subclass", none), lambda text: "" if is_missing(text) else category_key(text).upper()
     )
-    filled = given != ""
-    agrees = given[filled].map(task.subclasses).eq(keys[filled].map(_DIGITS | _TRUTH | _names(task))).all()
-    return given if agrees else none
+    agrees = given.map(task.subclasses).eq(keys.map(_DIGITS | _TRUTH | _names(task)))
+    return given if agrees[given != ""].all() else none

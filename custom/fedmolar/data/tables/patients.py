@@ -27,8 +27,11 @@ def named_patients(table: InputTable) -> pd.Series:
     )
     usual = distinct.groupby(["site", distinct["id"].map(loose_name).rename("key")])["id"].transform("first")
     if (respelt := distinct.index[usual != distinct["id"]]).size:
-        problem = f"{ids[respelt[0]]!r} is read as patient {usual[respelt[0]]!r}, from which it hardly differs."
-        table.warn(respelt, "patient ids that are spelt in two ways", problem)
+        table.warn(
+            respelt,
+            "patient ids that are spelt in two ways",
+            f"{ids[respelt[0]]!r} is read as patient {usual[respelt[0]]!r}, from which it hardly differs.",
+        )
     return names.merge(distinct.assign(usual=usual), how="left")["usual"].set_axis(ids.index)
 
 

@@ -52,7 +52,8 @@ def read_predictions(
     described = {name: map_texts(table.cells[typed[name]], identifier) for name in subgroups}
     for role in _ROLES:
         table.find(role)
-    cases = pd.DataFrame(described | _case_columns(table, subgroups) | _label_columns(table, task))
+    cases = pd.DataFrame(described | _case_columns(table, subgroups)).assign(**read_labels(table, task))
+    _refuse_unclear_labels(table, cases["label"])
     if "model" in table.cells:
         units = _find_scores(table)
         rows = cases.assign(**{units: table.numbers(units)})
@@ -92,11 +93,11 @@ def _case_columns(table: InputTable, subgroups: Sequence[str]) -> dict[str, pd.S
     return columns
 
 
-def _label_columns(table: InputTable, task: Task) -> dict[str, pd.Series]:
-    labels, cells = read_labels(table, task), table.cells
-    if labels.problems:
-        raise InputError("\n".join(labels.problems))
-    table.refuse(cells["label"][labels.values == UNKNOWN], "label is empty. Fill it in, or remove the case everywhere.")
+def _refuse_unclear_labels(table: InputTable, labels: pd.Series) -> None:
+    if table.errors:
+        raise InputError("\n".join(table.errors))
+    cells = table.cells
+    table.refuse(cells["label"][labels == UNKNOWN], "label is empty. Fill it in, or remove the case everywhere.")
     others = [name for name in cells if name != "label" and has_role(name, "label") and cells[name].nunique() == 2]
     rivals = [name for name in others if cells.groupby("label")[name].nunique().max() > 1]
     if rivals and "label" not in table.columns:
@@ -104,7 +105,6 @@ def _label_columns(table: InputTable, task: Task) -> dict[str, pd.Series]:
             f"{table.path}: {table.listed(['label'])} and {table.listed(rivals[:1])} differ, and either could be the "
             f"truth. Say which, as with {table.option('label', rivals[0])}."
         )
-    return {"label": labels.values, "subclass": labels.subclasses}
 
 
 def _find_scores(table: InputTable) -> str:

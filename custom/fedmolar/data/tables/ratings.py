@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -23,21 +22,6 @@ _ABOUT_RATINGS = re.compile(r"(?<![a-z])(mean|average|avg|median|majority|consen
 _LAYOUTS = "Give one row an image and one column a rater, or the columns image, rater and rating."
 
 
-@dataclass(frozen=True)
-class Ratings:
-    """A table of ratings.
-
-    Attributes:
-        places: One row an image and one column a rater: places in `categories`, or -1 for no rating.
-        categories: The scale, in order.
-        source: The table, with the notes on how it was read.
-    """
-
-    places: pd.DataFrame
-    categories: list[str]
-    source: InputTable
-
-
 def read_ratings(
     path: Path,
     categories: Sequence[str] = (),
@@ -45,7 +29,7 @@ def read_ratings(
     raters: Sequence[str] = (),
     columns: Mapping[str, str] | None = None,
     grades: Mapping[str, str] | None = None,
-) -> Ratings:
+) -> tuple[pd.DataFrame, list[str], InputTable]:
     """Read a table with one row an image and one column a rater, or with one row a rating.
 
     Args:
@@ -55,6 +39,10 @@ def read_ratings(
         raters: Those to compare. Unset, all are.
         columns: The titles that the user gave for the roles `image`, `rater` and `rating`.
         grades: Finer ratings, each with the grade that it counts as unless `categories` names it.
+
+    Returns:
+        Each rating's place on the scale, or -1 for none, with one row an image and one column a rater; the scale, in
+        order; and the table, with its notes.
     """
     table = read_table(path, optional=("image", "rater", "rating"), columns=columns)
     scale, codes = {category_key(name): name.strip() for name in categories}, list(map(category_key, missing))
@@ -78,15 +66,18 @@ def read_ratings(
     if len(scale) > _MAX_CATEGORIES:
         raise InputError(f"{path} has {len(scale):,} categories, and the limit is {_MAX_CATEGORIES}.")
     listed = ", ".join(scale.values())
-    problem = f"is not among the categories {listed}. If it means no rating, name it with --missing"
-    _refuse(table, rated[~rated["category"].isin(scale)], problem)
+    _refuse(
+        table,
+        rated[~rated["category"].isin(scale)],
+        f"is not among the categories {listed}. If it means no rating, name it with --missing",
+    )
     table.notes.append(f"The raters are {', '.join(names)}. The categories, in order, are {listed}.")
     read_as = folded | dict.fromkeys(codes, "no rating")
     table.notes += [f"{key.upper()} counts as {grade}." for key, grade in read_as.items() if keys.eq(key).any()]
     # An image that nobody rated is not counted.
     places = rated.assign(place=pd.Index(scale, dtype=object).get_indexer(rated["category"]))
     places = places.pivot(index="image", columns="rater", values="place").reindex(columns=names)
-    return Ratings(places.fillna(-1).astype(int).rename_axis(index=None, columns=None), list(scale.values()), table)
+    return places.fillna(-1).astype(int).rename_axis(index=None, columns=None), list(scale.values()), table
 
 
 def _one_row_a_rating(table: InputTable, named: Sequence[str]) -> pd.DataFrame:

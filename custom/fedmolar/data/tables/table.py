@@ -6,8 +6,9 @@ import hashlib
 import math
 import re
 import shlex
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
@@ -114,11 +115,13 @@ def _choose_rows(table: InputTable, header: np.ndarray, hidden: list[int]) -> No
             table.refuse(typed[flags.isna()], f"{role} is {{}}. Write yes or no.")
             table.leave_out(typed.index[flags.eq(role == "exclude")], f"by column {table.titles.pop(role)!r}")
     rows = table.cells.index.intersection(hidden)
-    if table.columns.get("hidden") not in ("exclude", "include"):
-        advice = "Delete or show them, or add --column hidden=exclude or --column hidden=include."
-        table.refuse(rows.to_series(), f"hidden or filtered out. {advice}")
-    elif table.columns["hidden"] == "exclude":
+    if table.columns.get("hidden") == "exclude":
         table.leave_out(rows, "as they are hidden")
+    elif table.columns.get("hidden") != "include":
+        table.refuse(
+            rows.to_series(),
+            "hidden or filtered out. Delete or show them, or add --column hidden=exclude or --column hidden=include.",
+        )
     if table.cells.empty:
         raise InputError(f"{table.path} has a header but no rows{' that count' if table.notes else ''}.")
 
@@ -151,8 +154,32 @@ class DataWarning:
         return self.text
 
 
+@dataclass(kw_only=True)
+class Remarks(ABC):
+    """What is found out about a user's data while they are read.
+
+    Attributes:
+        notes: How they were read, in sentences that name no patient or file.
+        warnings: What the user should look at.
+        errors: What must be mended.
+    """
+
+    notes: list[str] = field(default_factory=list)
+    warnings: list[DataWarning] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+    @abstractmethod
+    def where(self, rows: Iterable[int]) -> str:
+        """Return the start of a message about these `rows`."""
+
+    def warn(self, rows: Collection[int], kind: str, problem: str) -> None:
+        """Record this `problem` as a warning of some `kind` about the `rows`, if there are any."""
+        if len(rows):
+            self.warnings.append(DataWarning(kind, len(rows), f"{self.where(rows)}: {problem}"))
+
+
 @dataclass
-class InputTable:
+class InputTable(Remarks):
     """The cells of a table, and how they were read.
 
     Attributes:
@@ -161,9 +188,6 @@ class InputTable:
         titles: Each column's title as it was typed.
         columns: The titles that the user gave for roles, with "" for a role that no column has.
         sha256: Of the bytes that were read.
-        notes: How it was read, in sentences that name no patient or file.
-        warnings: What its user should look at.
-        errors: What must be mended, from `flag`.
     """
 
     path: Path
@@ -171,9 +195,6 @@ class InputTable:
     titles: dict[str, str]
     columns: Mapping[str, str] = field(default_factory=dict)
     sha256: str = ""
-    notes: list[str] = field(default_factory=list)
-    warnings: list[DataWarning] = field(default_factory=list)
-    errors: list[str] = field(default_factory=list)
 
     def where(self, rows: Iterable[int | str]) -> str:
         """Return the start of a message about these `rows`, such as `labels.csv, rows 3, 8`."""
@@ -243,11 +264,6 @@ class InputTable:
         if rows.size:
             self.cells = self.cells.drop(rows)
             self.notes.append(f"Left out, {why}: {name_rows(rows)}.")
-
-    def warn(self, rows: pd.Index, kind: str, problem: str) -> None:
-        """Record this `problem` as a warning of some `kind` about the `rows`, if there are any."""
-        if rows.size:
-            self.warnings.append(DataWarning(kind, len(rows), f"{self.where(rows)}: {problem}"))
 
     def flag(self, cells: pd.Series, problem: str) -> None:
         """Record an error for the rows of these `cells`, if any. `{}` in the `problem` stands for the first cell."""
