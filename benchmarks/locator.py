@@ -119,7 +119,7 @@ def report_speed(head, cases, hardware):
 
 
 def report(title, sides):
-    counts = tally((find, marked) for _, find, marked in sides)
+    counts = tally([(find, marked) for _, find, marked in sides])
     wrong = [find for _, find, marked in sides if tally([(find, marked)])[:] not in ((0, 0, 0), (1, 1, 1))]
     overlaps = np.array([find.box.iou(marked) for _, find, marked in sides if find.found and marked])
     doubtful = sum(bool(find.doubt) for _, find, _ in sides)

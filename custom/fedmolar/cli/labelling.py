@@ -12,6 +12,7 @@ from fedmolar.errors import InputError
 from fedmolar.progress import phase, say
 
 _LABELLING = "labelling"  # The mark of the folder.
+_MAX_RATERS = 100
 
 
 @phase("Preparing pictures")
@@ -51,23 +52,22 @@ def label(
 
     from fedmolar.dental.annotations import summarise
     from fedmolar.dental.labelling.key import PRIVATE
-    from fedmolar.dental.labelling.packs import Dealing, deal_packs
+    from fedmolar.dental.labelling.packs import deal_packs
     from fedmolar.dental.labelling.sources import Source
     from fedmolar_analysis.files import write_csv
     from fedmolar_analysis.folders import holding
 
     boxes = boxes or correct is not None
     usual_calibration, usual_repeats = (10, 0) if boxes else (50, 10)
-    dealing = Dealing(
-        [name.strip() for name in raters.split(",")],
-        usual_calibration if calibration is None else calibration,
-        usual_repeats if repeats is None else repeats,
-        seed,
-    )
+    calibration = usual_calibration if calibration is None else calibration
+    repeats = usual_repeats if repeats is None else repeats
+    names = [name.strip() for name in raters.split(",")]
+    if len(set(map(str.casefold, names)) - {""}) < len(names) or len(names) > _MAX_RATERS:
+        raise InputError(f"--raters must name each of up to {_MAX_RATERS} raters once, as in --raters A,B.")
     named, titles = all_classes(classes, more_classes), titles_of(columns)
     if boxes and (radiographs or named or titles):
         raise InputError("--radiographs, --classes and --column do not go with --boxes or --correct.")
-    if correct and dealing.repeat_percent:
+    if correct and repeats:
         raise InputError("--repeats does not go with --correct: the suggested boxes would give a repeat away.")
     reader = Source(out, keep_burned_in)
     with holding(out, _LABELLING):
@@ -79,7 +79,7 @@ def label(
                 key = reader.read_crops(source, radiographs, named, titles, ordered)
             if not key.cases:
                 raise InputError("\n".join([f"{source} has no image that can be shown.", *summarise(reader.findings)]))
-            deal_packs(out, key, dealing)
+            deal_packs(out, key, names, calibration, repeats, seed)
             key.save(out)
         except BaseException:  # Packs without a key could never be merged, and the next try needs the folder empty.
             for ours in (PRIVATE, "packs"):

@@ -50,14 +50,13 @@ def read_class_folders(folder: Path, task: Task, settings: DataSettings) -> Inpu
 
 def _without_masks(images: list[PurePosixPath]) -> list[PurePosixPath]:
     """A mask has its picture's name, and a word such as `mask` in it or as its folder."""
-
-    def is_marked(image: PurePosixPath) -> bool:
-        return bool(
-            _MASK.search(image.stem) or any(_MASK.search(f"_{name.rstrip('s')}") for name in image.parent.parts)
-        )
-
-    pictures = {image.stem for image in images if not is_marked(image)}
-    return [image for image in images if not (is_marked(image) and _MASK.sub("", image.stem) in pictures)]
+    marked = {
+        image
+        for image in images
+        if _MASK.search(image.stem) or any(_MASK.search(f"_{name.rstrip('s')}") for name in image.parent.parts)
+    }
+    pictures = {image.stem for image in images if image not in marked}
+    return [image for image in images if not (image in marked and _MASK.sub("", image.stem) in pictures)]
 
 
 def _refuse_nested_copy(folder: Path, names: list[str]) -> None:

@@ -26,7 +26,7 @@ _TOOTH_NUMBER = re.compile(
 # After the number, these name the canal beside the tooth, whose outline would widen the tooth's box.
 _CANAL = re.compile(r"(mandibular|inferior|alveolar|[\W_])*(canal|nerve|ian|iac|idn|mc)(canal|[\W_])*", re.IGNORECASE)
 # As DENTEX's test set has it: the number of a diagnosis, its name, and the tooth, which the shape outlines whole.
-_DIAGNOSED = re.compile(r"\d-(?P<diagnosis>[^\W\d]\D*)-(?P<number>\d\d)")
+DIAGNOSED = re.compile(r"\d-(?P<diagnosis>[^\W\d]\D*)-(?P<number>\d\d)")
 _NUMBER_ATTRIBUTE = re.compile(r"(tooth|teeth|fdi)([\W_]*(number|num|no|nr|id|code|fdi))*|number", re.IGNORECASE)
 _PALMER = {"ll8": 38, "lr8": 48}
 
@@ -76,14 +76,9 @@ def full_label(label: Any, attributes: Any) -> str:
     return text
 
 
-def names_a_diagnosis(label: str) -> bool:
-    """Return whether `label` is of the form `6-impacted-38`."""
-    return bool(_DIAGNOSED.fullmatch(label))
-
-
 def tooth_number(label: str, numbering: str) -> int | None:
     """Return the number, in this `numbering`, of a `label` such as `38`, `3.8`, `38 - 3rd Molar` or `6-impacted-38`."""
-    if found := _DIAGNOSED.fullmatch(label):
+    if found := DIAGNOSED.fullmatch(label):
         return None if _CANAL.fullmatch(found["diagnosis"]) else int(found["number"])
     if not (found := _TOOTH_NUMBER.match(label)) or _CANAL.fullmatch(label, found.end()):
         return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -33,7 +33,6 @@ from fedmolar_analysis.files import safe_name, write_csv
 from fedmolar_analysis.folders import holding, refuse_taken
 from fedmolar_analysis.task import Task
 
-_Finder = Callable[[Radiograph, Picture], Molars]
 _OPEN_SIDES = (
     "its annotation numbers a molar for the other side, so its labels may be swapped: give the patient's own 38 and "
     "48 in both, with 38 on the picture's right"
@@ -133,7 +132,7 @@ def _marked(numbering: str, radiograph: Radiograph, picture: Picture) -> Molars:
 def _write_crops(
     out: Path,
     radiographs: list[Radiograph],
-    find: _Finder,
+    find: Callable[[Radiograph, Picture], Molars],
     recipe: str,
     sheet: LabelSheet,
     contact_sheet: ContactSheet,
@@ -171,9 +170,9 @@ def _write_crops(
 
 def _usable_crops(
     radiograph: Radiograph, picture: Picture, molars: Molars, recipe: str, sheet: LabelSheet
-) -> list[Crop]:
+) -> Iterator[Crop]:
     """The others join what `molars` has skipped, unless the sheet lists them."""
-    file, crops = str(radiograph.path), []
+    file = str(radiograph.path)
     for tooth, box in molars.boxes.items():
         molar = cut_molar(picture.pixels, box, tooth, recipe)
         if molars.misplaced and sheet.tells_apart(radiograph.name, molars.boxes):
@@ -181,26 +180,21 @@ def _usable_crops(
         elif is_crushed(molar.pixels) or has_lettering(molar.pixels):
             molars.skipped.append(Finding(file, "a letter or marker is burnt into the crop: export without", tooth))
         elif not sheet.excludes((radiograph.name, tooth)):
-            crops.append(molar)
-    return crops
+            yield molar
 
 
 def _manifest_row(radiograph: Radiograph, molar: Crop, recipe: str, sheet: LabelSheet) -> dict[str, str]:
     file = f"{safe_name(radiograph.name)}_{molar.tooth}.png"
-    row = {
-        "image": f"crops/{file}",
-        "label": "",
-        "patient": "",
-        "tooth": str(molar.tooth),
-        "radiograph": radiograph.name,
-    }
-    row |= sheet.cells.get((radiograph.name, molar.tooth), {})
-    # The radiograph stands in for its patient until every header has been read.
-    row |= sheet.owners.get(radiograph.original, {}) | {"patient": radiograph.original, "crop_recipe": recipe}
-    row[f"image_{ROOTS}"] = f"{ROOTS}/{file}"
     height, width = molar.pixels.shape
     roi = molar.tooth_box.scaled(1 / width, 1 / height).within(1, 1)
-    return row | {column: f"{edge:.4f}" for column, edge in zip(ROI_COLUMNS, roi, strict=True)}
+    # The radiograph stands in for its patient until every header has been read.
+    return (
+        {"image": f"crops/{file}", "label": "", "patient": "", "tooth": str(molar.tooth), "radiograph": radiograph.name}
+        | sheet.cells.get((radiograph.name, molar.tooth), {})
+        | sheet.owners.get(radiograph.original, {})
+        | {"patient": radiograph.original, "crop_recipe": recipe, f"image_{ROOTS}": f"{ROOTS}/{file}"}
+        | {column: f"{edge:.4f}" for column, edge in zip(ROI_COLUMNS, roi, strict=True)}
+    )
 
 
 def _write_tables(out: Path, cropped: Cropped, task: Task) -> None:

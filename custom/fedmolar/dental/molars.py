@@ -44,8 +44,11 @@ def numbering_advice(radiographs: list[Radiograph], numbering: str) -> list[str]
         return []
     teeth = " and ".join(map(str, LOWER_THIRD_MOLARS[numbering]))
     listed = ", ".join(map(repr, seen[:_LISTED_LABELS])) + (", ..." if len(seen) > _LISTED_LABELS else "")
-    fitting = [other for other in LOWER_THIRD_MOLARS if any(lower_third_molar(label, other) for label in seen)]
-    advice = [f"If the files number teeth the other way, add --numbering {other}." for other in fitting]
+    advice = [
+        f"If the files number teeth the other way, add --numbering {other}."
+        for other in LOWER_THIRD_MOLARS
+        if any(lower_third_molar(label, other) for label in seen)
+    ]
     return [f"Teeth {teeth} were looked for, and the shapes are labelled {listed}.", *advice]
 
 

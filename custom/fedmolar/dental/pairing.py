@@ -87,9 +87,10 @@ def pair(
             skipped.append(Finding(str(path), "the annotations of several images fit", detail=" and ".join(names[:2])))
         else:
             paired[path] = winners
-    missing = [one for one in lost if not one.holds_image]
     skipped += [
-        Finding(str(one.source), "the annotated image was not found", detail=one.image_names[0]) for one in missing
+        Finding(str(one.source), "the annotated image was not found", detail=one.image_names[0])
+        for one in lost
+        if not one.holds_image
     ]
     return paired | {one.source: [one] for one in lost if one.holds_image}, skipped
 

@@ -125,9 +125,13 @@ class RadiographPredictor:
     def _molar(self, radiograph: Picture, find: Find, name: str, score: Score) -> Row:
         crop = cut_molar(radiograph.pixels, find.box, find.tooth, self._recipe)
         row = score(replace(radiograph, pixels=crop.pixels, view=view_of(self._recipe)), f"{name}_{find.tooth}")
-        row |= {"tooth": find.tooth, "locator_confidence": find.confidence}
-        row |= zip(EDGES, find.box.as_stored(radiograph.turn, *radiograph.pixels.shape[::-1]), strict=True)
-        return row | {"notes": list(filter(None, [find.doubt, *row["notes"]]))}
+        box = find.box.as_stored(radiograph.turn, *radiograph.pixels.shape[::-1])
+        return row | {
+            "tooth": find.tooth,
+            "locator_confidence": find.confidence,
+            **dict(zip(EDGES, box, strict=True)),
+            "notes": list(filter(None, [find.doubt, *row["notes"]])),
+        }
 
 
 def write_page(

@@ -142,13 +142,11 @@ def box_around_mask(mask: np.ndarray) -> Box | None:
 
 def box_around_runs(runs: list[int], height: int, width: int) -> Box | None:
     """Return the box around a mask of this `height` and `width`, given as `runs`: unset and set by turns, downwards."""
-    if min(runs, default=-1) < 0 or not 0 < sum(runs) <= height * width <= MAX_PIXELS:
+    if not any(runs[1::2]) or min(runs) < 0 or not sum(runs) <= height * width <= MAX_PIXELS:
         return None
     ends = np.cumsum(runs)
     first, last = ends[:-1:2], ends[1::2] - 1
     first, last = first[first <= last], last[first <= last]
-    if not first.size:
-        return None
     # A run that passes into the next column touches both the bottom and the top.
     wraps = (first // height != last // height).any()
     top, bottom = (0, height) if wraps else ((first % height).min(), (last % height).max() + 1)

@@ -103,8 +103,10 @@ def _checked_tables(paths: Sequence[Path], settings: Settings, site: str | None,
         return manifest
     test_only = set(settings.federation.test_only) if trains else sites
     if site is None:
-        for name in sorted(test_only - sites):
-            manifest.errors.append(f"federation.test_only names {name}, which is no site. {suggest(name, sites)}")
+        manifest.errors += [
+            f"federation.test_only names {name}, which is no site. {suggest(name, sites)}"
+            for name in sorted(test_only - sites)
+        ]
         if trains and (cases["site"].isin(test_only) | cases["split"].eq(TEST)).all():
             manifest.errors.append("Every site is for testing only, so nothing can train.")
     check_sites(manifest)

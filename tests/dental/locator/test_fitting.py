@@ -21,4 +21,4 @@ def test_boxes_move_with_their_cells_and_an_absent_one_stays_absent():
 def test_a_hit_is_found_and_overlaps_by_half():
     box, half, less = Box(0, 0, 10, 10), Box(0, 0, 10, 5), Box(0, 0, 10, 4.9)
     sides = [(0.9, box), (0.5, half), (0.9, less), (0.9, None), (0.4, box), (0.1, box), (0.1, None)]
-    assert tally((Find(38, box, confidence), marked) for confidence, marked in sides) == (5, 4, 2)
+    assert tally([(Find(38, box, confidence), marked) for confidence, marked in sides]) == (5, 4, 2)

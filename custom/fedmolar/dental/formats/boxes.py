@@ -61,8 +61,7 @@ def _refuse_unclear_rows(table: InputTable, teeth: pd.Series, edges: pd.DataFram
         "x1 or y1 is less than x0 or y0. They are the right and bottom edges, not a width and height": (
             (edges["x1"] < edges["x0"]) | (edges["y1"] < edges["y0"])
         ),
+        "the boxes are fractions of the image. Give them in pixels": (given > 0) & (edges.max(axis=None) <= 1),
     }
-    if given.any() and edges.max(axis=None) <= 1:
-        faults["the boxes are fractions of the image. Give them in pixels"] = given > 0
     if problems := [f"{table.where(rows.index[rows])}: {fault}." for fault, rows in faults.items() if rows.any()]:
         raise InputError("\n".join(problems))

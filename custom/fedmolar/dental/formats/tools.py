@@ -13,7 +13,7 @@ from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from fedmolar.dental.annotations import Annotation, Finding, Shape, full_label, names_a_diagnosis, stated_size
+from fedmolar.dental.annotations import DIAGNOSED, Annotation, Finding, Shape, full_label, stated_size
 from fedmolar.dental.shapes import Box, box_around, box_around_ellipse, box_around_flat, box_around_mask, decode_mask
 
 MAX_ANNOTATION_BYTES = 1024**3
@@ -55,7 +55,7 @@ def read_labelme(path: Path, document: Any) -> list[Annotation]:
     shapes = [_labelme_shape(shape, size) for shape in document["shapes"]]
     # imagePath keeps the name that the image had when it was annotated, so the file's own name comes first.
     names = (path.stem, str(document.get("imagePath") or ""))
-    holds_image, diseased_only = bool(document.get("imageData")), any(names_a_diagnosis(label) for label, _ in shapes)
+    holds_image, diseased_only = bool(document.get("imageData")), any(DIAGNOSED.fullmatch(label) for label, _ in shapes)
     return [Annotation(path, names, shapes, size, holds_image=holds_image, diseased_only=diseased_only)]
 
 

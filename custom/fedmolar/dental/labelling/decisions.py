@@ -68,17 +68,15 @@ def agree(first: Answer, second: Answer, key: Key) -> bool:
 def decide_all(key: Key, works: Sequence[Work], majority: bool) -> list[Decision]:
     """Return a decision for each case of `key` from the `works`. With `majority`, most of its raters decide."""
     readings: list[dict[str, Answer]] = [{} for _ in key.cases]
-    settlements: dict[int, dict[str, Answer]] = {}
+    settlements: list[dict[str, Answer]] = [{} for _ in key.cases]
     for work in works:
+        answers = settlements if work.pack.settles else readings
         for case, (first, *_) in work.readings().items():
-            if work.pack.settles:
-                settlements[case] = {work.pack.rater: first}
-            else:
-                readings[case][work.pack.rater] = first
-    return [_decide(answers, settlements.get(case), key, majority) for case, answers in enumerate(readings)]
+            answers[case][work.pack.rater] = first
+    return [_decide(read, settled, key, majority) for read, settled in zip(readings, settlements, strict=True)]
 
 
-def _decide(readings: dict[str, Answer], settled: dict[str, Answer] | None, key: Key, majority: bool) -> Decision:
+def _decide(readings: dict[str, Answer], settled: dict[str, Answer], key: Key, majority: bool) -> Decision:
     if not readings:
         return Decision(UNANSWERED, {}, {})
     if _all_agree(readings, key):

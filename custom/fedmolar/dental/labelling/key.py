@@ -77,11 +77,6 @@ class Key(BaseModel):
         return task_of(self.classes)
 
     @property
-    def choices(self) -> tuple[str, ...]:
-        """The classes that a rater chooses from."""
-        return self.classes or tuple(OVERLAP.subclasses)
-
-    @property
     def scale(self) -> tuple[str, ...]:
         """The categories of kappa. As in the paper, it takes the digit of a class and not its letter."""
         return self.classes or ("1", "2", "3")
@@ -102,10 +97,12 @@ class Key(BaseModel):
 def read_key(folder: Path) -> Key:
     """Return the key of a labelling `folder`, or raise InputError if it has none that can be read."""
     path = folder / PRIVATE / "key.json"
-    if not path.is_file():
-        raise InputError(f"{folder} has no {PRIVATE}/key.json. Name first the folder that `fedmolar label` wrote.")
     try:
         return Key.model_validate_json(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise InputError(
+            f"{folder} has no {PRIVATE}/key.json. Name first the folder that `fedmolar label` wrote."
+        ) from error
     except ValueError as error:
         raise InputError(f"{path} is damaged, or from a later fedmolar. Restore it from a copy.") from error
 

@@ -26,7 +26,7 @@ from fedmolar.errors import InputError
 from fedmolar.progress import say
 from fedmolar.seeds import generator
 from fedmolar_analysis.files import write_csv, write_json
-from fedmolar_analysis.render.wording import count
+from fedmolar_analysis.render.wording import applicable, count
 from fedmolar_analysis.render.writing import write_report
 
 _UNNAMED_SETTLER = "Settler"
@@ -37,11 +37,12 @@ def refuse_changed_images(folder: Path, key: Key) -> None:
     for case in key.cases:
         path = (folder / case.path).resolve()
         try:
-            same = image_hash(path) == case.sha256
+            if image_hash(path) != case.sha256:
+                raise InputError(
+                    f"{path} has changed since the packs were made. Put back the file that the raters saw."
+                )
         except UnreadableImage as error:
             raise InputError(f"{error} If the images or {folder} were moved, put them back as they lay.") from error
-        if not same:
-            raise InputError(f"{path} has changed since the packs were made. Put back the file that the raters saw.")
 
 
 def write_merge(folder: Path, key: Key, works: Sequence[Work], out: Path, majority: bool, settler: str | None) -> None:
@@ -58,15 +59,13 @@ def write_merge(folder: Path, key: Key, works: Sequence[Work], out: Path, majori
     disputed = {case for case, decision in enumerate(decide_all(key, works, majority)) if decision.how == DISPUTED}
     settling = _prepare_settling(folder, key, disputed, settler)
     decisions = decide_all(key, works, majority)  # Again, as a settler may have been renamed.
-    result, disagreements = (
-        out / ("boxes.csv" if key.task == "boxes" else "manifest.csv"),
-        _disagreements(key, decisions),
-    )
+    result = out / ("boxes.csv" if key.task == "boxes" else "manifest.csv")
+    disagreements = _disagreements(key, decisions)
     left_out = [
         (case.name, each.why_unused) for case, each in zip(key.cases, decisions, strict=True) if not each.usable
     ]
     write_csv(result, _boxes(key, decisions) if key.task == "boxes" else _manifest(key, decisions, folder, out))
-    write_csv(out / "answers.csv", _answers(key, works))
+    write_csv(out / "answers.csv", pd.concat(_answers(key, work) for work in works))
     write_csv(out / "disagreements.csv", disagreements)
     write_csv(out / "left-out.csv", pd.DataFrame(left_out, columns=["image", "reason"]))
     rating = [work for work in works if not work.pack.settles]
@@ -75,25 +74,22 @@ def write_merge(folder: Path, key: Key, works: Sequence[Work], out: Path, majori
     write_json(
         out / STANDARD_FILE, standard | {"table": result.name, "sha256": file_hash(result), "fedmolar": __version__}
     )
-    open_work = [_missing(work) for work in rating if work.missing()]
-    if disputed:
-        open_work.append(f"Raters disagree on {count(len(disputed), key.noun)}, left out until settled.")
+    open_work = applicable(
+        *map(_missing, rating),
+        disputed and f"Raters disagree on {count(len(disputed), key.noun)}, left out until settled.",
+    )
     sections = merge_sections(key, decisions, disagreements, standard, between, within, open_work)
     report = write_report(sections, out, "Agreement between raters")
 
-    say(
-        "\n".join(
-            [
-                *headlines(standard, between, within),
-                f"Report: {report}",
-                *(f"Not finished: {text}" for text in open_work),
-            ]
-        )
-    )
-    for pack in settling:
-        say(f"To settle disputes, merge again with the answers to {pack.folder(folder)}")
-    usable = len(decisions) - len(left_out)
-    say(f"Wrote {result}, with {usable:,} of {count(len(key.cases), key.noun)}. {_next_step(key, folder, result)}")
+    lines = [
+        *headlines(standard, between, within),
+        f"Report: {report}",
+        *(f"Not finished: {text}" for text in open_work),
+        *(f"To settle disputes, merge again with the answers to {pack.folder(folder)}" for pack in settling),
+        f"Wrote {result}, with {len(decisions) - len(left_out):,} of {count(len(key.cases), key.noun)}. "
+        + _next_step(key, folder, result),
+    ]
+    say("\n".join(lines))
 
 
 def _prepare_settling(folder: Path, key: Key, disputed: set[int], settler: str | None) -> list[Pack]:
@@ -113,10 +109,13 @@ def _prepare_settling(folder: Path, key: Key, disputed: set[int], settler: str |
 
 
 def _missing(work: Work) -> str:
-    rater, pictures, missing = work.pack.rater, count(len(work.pack.cases), "picture"), work.missing()
+    """What a rater has yet to send, if anything."""
+    rater, pictures = work.pack.rater, count(len(work.pack.cases), "picture")
     if not work.files:
         return f"There is no file from {rater}, who has {pictures}."
-    return f"{rater} has not answered {len(missing):,} of {pictures}, the first being number {missing[0]}."
+    if missing := set(range(1, len(work.pack.cases) + 1)) - work.answers.keys():
+        return f"{rater} has not answered {len(missing):,} of {pictures}, the first being number {min(missing)}."
+    return ""
 
 
 def _next_step(key: Key, folder: Path, result: Path) -> str:
@@ -155,17 +154,17 @@ def _boxes(key: Key, decisions: Sequence[Decision]) -> pd.DataFrame:
     return boxes_table(drawn).join(origins.T, on="image")
 
 
-def _answers(key: Key, works: Sequence[Work]) -> pd.DataFrame:
-    rows = []
-    for work in works:
-        showings = np.where(
-            pd.Index(work.pack.cases).duplicated(), "repeat", "settling" if work.pack.settles else "first"
-        )
-        for number, case in enumerate((key.cases[place] for place in work.pack.cases), 1):
-            rows.append(
-                (work.pack.rater, number, case.name, showings[number - 1], _written(work.answers.get(number, ""), case))
-            )
-    return pd.DataFrame(rows, columns=["rater", "picture", "image", "showing", "answer"])
+def _answers(key: Key, work: Work) -> pd.DataFrame:
+    pack, cases = work.pack, [key.cases[place] for place in work.pack.cases]
+    return pd.DataFrame(
+        {
+            "rater": pack.rater,
+            "picture": range(1, len(cases) + 1),
+            "image": [case.name for case in cases],
+            "showing": np.where(pd.Index(pack.cases).duplicated(), "repeat", "settling" if pack.settles else "first"),
+            "answer": [_written(work.answers.get(number, ""), case) for number, case in enumerate(cases, 1)],
+        }
+    )
 
 
 def _disagreements(key: Key, decisions: Sequence[Decision]) -> pd.DataFrame:

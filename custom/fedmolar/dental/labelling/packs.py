@@ -6,7 +6,6 @@ import math
 import secrets
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
@@ -21,7 +20,6 @@ from fedmolar.seeds import generator
 from fedmolar_analysis.files import safe_name, write_text
 from fedmolar_analysis.render.wording import count
 
-_MAX_RATERS = 100
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("page")),
     autoescape=True,
@@ -31,39 +29,28 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-@dataclass(frozen=True)
-class Dealing:
-    """How cases are shared out.
+def deal_packs(
+    folder: Path, key: Key, raters: Sequence[str], calibration: int, repeat_percent: float, seed: int
+) -> None:
+    """Share out the cases, and write each rater's pack.
 
-    Attributes:
+    Args:
+        folder: The labelling folder.
+        key: Its key, which gains the packs.
         raters: Their names.
         calibration: How many cases all raters share, at most.
         repeat_percent: How many of their cases a rater sees twice.
         seed: Decides who gets which, and in what order.
     """
-
-    raters: Sequence[str]
-    calibration: int
-    repeat_percent: float
-    seed: int
-
-    def __post_init__(self) -> None:
-        names = {name.casefold() for name in self.raters}
-        if "" in names or len(names) < len(self.raters) or len(names) > _MAX_RATERS:
-            raise InputError(f"--raters must name each of up to {_MAX_RATERS} raters once, as in --raters A,B.")
-
-
-def deal_packs(folder: Path, key: Key, dealing: Dealing) -> None:
-    """Write each rater's pack into the labelling `folder` as `dealing` says, and add it to `key`."""
-    patients, raters = [case.patient for case in key.cases], dealing.raters
-    hands = deal(patients, len(raters), dealing.calibration, generator(dealing.seed, "dealing"))
+    patients = [case.patient for case in key.cases]
+    hands = deal(patients, len(raters), calibration, generator(seed, "dealing"))
     whose = count(len(set(patients)), "patient")
     if not all(hands):
         raise InputError(f"{whose} cannot be dealt to {len(raters)} raters.")
     shared = sum(times > 1 for times in Counter(case for hand in hands for case in hand).values())
     say(f"{count(len(patients), key.noun)} of {whose}." + (f" All raters share {shared:,}." if len(raters) > 1 else ""))
     for place, (rater, hand) in enumerate(zip(raters, hands, strict=True)):
-        order = in_order(hand, dealing.repeat_percent, generator(dealing.seed, "order", place))
+        order = in_order(hand, repeat_percent, generator(seed, "order", place))
         pack = add_pack(folder, key, safe_name(rater), rater, order)
         repeats = count(len(order) - len(hand), "hidden repeat")
         say(f"  {rater}: {count(len(order), 'picture')}, with {repeats}, in {pack.folder(folder)}")

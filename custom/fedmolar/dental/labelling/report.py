@@ -49,8 +49,9 @@ def merge_sections(
     ]
     methods: list[Block] = [Paragraph(standard["description"])]
     if between.rows:
-        caption = f"Each pair of raters, on the {key.noun}s that both answered."
-        results.append(_table(between, key, "between-raters", caption))
+        results.append(
+            _table(between, key, "between-raters", f"Each pair of raters, on the {key.noun}s that both answered.")
+        )
     if within.rows:
         results.append(_table(within, key, "within-raters", "Each rater's two answers to the hidden repeats."))
         methods.append(Paragraph(_REPEATS))

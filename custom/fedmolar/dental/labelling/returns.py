@@ -10,6 +10,7 @@ from typing import Literal
 from pydantic import AwareDatetime, BaseModel
 
 from fedmolar.data.images.reading import find_files
+from fedmolar.dental.classes import OVERLAP
 from fedmolar.dental.cutting import tooth_at
 from fedmolar.dental.labelling.key import UNREADABLE, Answer, Key, Pack
 from fedmolar.errors import InputError
@@ -35,10 +36,6 @@ class Work:
     pack: Pack
     files: list[Path] = field(default_factory=list)
     answers: dict[int, Answer] = field(default_factory=dict)  # By the picture's number, from 1.
-
-    def missing(self) -> list[int]:
-        """Return the numbers of the pictures without an answer."""
-        return [number for number in range(1, len(self.pack.cases) + 1) if number not in self.answers]
 
     def readings(self) -> dict[int, list[Answer]]:
         """Return each case's answers in the order of showing. The first counts; a second only measures the rater."""
@@ -97,7 +94,7 @@ def _read(path: Path) -> _File:
 
 def _possible(answer: Answer, key: Key) -> bool:
     if isinstance(answer, str):
-        return answer == UNREADABLE or (key.task == "classes" and answer in key.choices)
+        return answer == UNREADABLE or (key.task == "classes" and answer in (key.classes or OVERLAP.subclasses))
     slack = 1e-9  # A box that ends at the picture's edge may pass it by a rounding error.
     return key.task == "boxes" and all(
         0 <= box.left < box.right <= 1 + slack and 0 <= box.top < box.bottom <= 1 + slack and tooth_at(box, 1) == tooth

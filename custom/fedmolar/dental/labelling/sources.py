@@ -133,16 +133,17 @@ class Source:
     def _add_case(self, key: Key, path: Path, name: str, patient: str, cells: dict) -> Picture | None:
         if not (picture := self._read(path)):
             return None
-        case = Case(
-            name=name,
-            path=relative(path, self.out),
-            sha256=picture.sha256,
-            patient=patient,
-            size=(picture.pixels.shape[1], picture.pixels.shape[0]),
-            cells=cells,
-            turn=picture.turn,
+        key.cases.append(
+            Case(
+                name=name,
+                path=relative(path, self.out),
+                sha256=picture.sha256,
+                patient=patient,
+                size=(picture.pixels.shape[1], picture.pixels.shape[0]),
+                cells=cells,
+                turn=picture.turn,
+            )
         )
-        key.cases.append(case)
         return picture
 
 

@@ -16,7 +16,7 @@ from fedmolar.dental.labelling.decisions import DECIDED, DISPUTED, SETTLED, UNAN
 from fedmolar.dental.labelling.key import UNREADABLE, Answer, Key
 from fedmolar.dental.labelling.returns import Work
 from fedmolar.dental.shapes import SAME_TOOTH
-from fedmolar_analysis.render.wording import count, listing
+from fedmolar_analysis.render.wording import count, listing, sentences
 from fedmolar_analysis.stats.kappa import quadratic_kappa
 
 Record = dict[str, Any]
@@ -40,8 +40,12 @@ class Agreement:
     def spread(self) -> Record:
         """The `measure`, with its `mean`, `min` and `max` over the rows."""
         values = [row[self.measure] for row in self.rows if row[self.measure] is not None]
-        summaries = (fmean(values), min(values), max(values)) if values else (None, None, None)
-        return dict(zip(("measure", "mean", "min", "max"), (self.measure, *summaries), strict=True))
+        return {
+            "measure": self.measure,
+            "mean": fmean(values) if values else None,
+            "min": min(values, default=None),
+            "max": max(values, default=None),
+        }
 
 
 def measure_agreement(key: Key, works: Sequence[Work]) -> tuple[Agreement, Agreement]:
@@ -136,16 +140,13 @@ def _description(standard: Record, key: Key) -> str:
         drew = "corrected suggested boxes of" if any(case.start for case in key.cases) else "drew boxes around"
         did = f"{drew} the lower third molars on"
         same = f"the same teeth, with an intersection over union of {SAME_TOOTH} or more"
-    sentences = [f"{raters} {did} {read}, in random order and without file names or each other's answers."]
-    if key.kept:
-        sentences.append(
-            f"They were chosen with a model's help, and {len(key.kept):,} others kept their earlier label."
-        )
-    if standard["shared"]:
-        sentences.append(f"Of these, {standard['shared']:,} had several raters, who agreed if they gave {same}.")
     ways = ("one rater", "agreement of all who answered", "a majority", "a further reading, blind to the others")
-    if decided := [f"{n:,} by {way}" for way, n in zip(ways, standard["decided_by"].values(), strict=True) if n]:
-        sentences.append(f"Decided: {listing(decided)}.")
-    if left_out := [f"{n:,} {why}" for why, n in standard["left_out"].items() if n]:
-        sentences.append(f"Left out: {listing(left_out)}.")
-    return " ".join(sentences)
+    decided = [f"{n:,} by {way}" for way, n in zip(ways, standard["decided_by"].values(), strict=True) if n]
+    left_out = [f"{n:,} {why}" for why, n in standard["left_out"].items() if n]
+    return sentences(
+        f"{raters} {did} {read}, in random order and without file names or each other's answers.",
+        key.kept and f"They were chosen with a model's help, and {len(key.kept):,} others kept their earlier label.",
+        standard["shared"] and f"Of these, {standard['shared']:,} had several raters, who agreed if they gave {same}.",
+        decided and f"Decided: {listing(decided)}.",
+        left_out and f"Left out: {listing(left_out)}.",
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -34,9 +34,8 @@ class Tally(NamedTuple):
     hits: int
 
 
-def tally(sides: Iterable[tuple[Find, Box | None]]) -> Tally:
+def tally(sides: Sequence[tuple[Find, Box | None]]) -> Tally:
     """Count over `sides`: each one's find, with the box that is marked there, if any."""
-    sides = list(sides)
     return Tally(
         marked=sum(marked is not None for _, marked in sides),
         found=sum(find.found for find, _ in sides),
@@ -74,10 +73,12 @@ class TrainingSet:
         held_out = set(generator(self._seed, "trial").permutation(patients)[1::_TRIAL_EVERY])
         head = self._fit([index for index, one in enumerate(self._examples) if one.patient not in held_out])
         return tally(
-            (find, example.boxes.get(find.tooth))
-            for example, compressed in zip(self._examples, self._compressed, strict=True)
-            if example.patient in held_out
-            for find in find_in_views(head, _views(example, self._seed)[: len(TEETH)], compressed[: len(TEETH)])
+            [
+                (find, example.boxes.get(find.tooth))
+                for example, compressed in zip(self._examples, self._compressed, strict=True)
+                if example.patient in held_out
+                for find in find_in_views(head, _views(example, self._seed)[: len(TEETH)], compressed[: len(TEETH)])
+            ]
         )
 
     def _fit(self, chosen: list[int]) -> Head:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from pydantic import BaseModel, ConfigDict, Field, StrictInt
+from pydantic import BaseModel, Field, StrictInt
 
 from fedmolar.data.images.borders import picture_extent
 from fedmolar.data.images.picture import Picture
@@ -55,8 +55,6 @@ class Find(NamedTuple):
 
 
 class _Record(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
     locator_format: int = _FORMAT
     design: Architecture
     layers: tuple[StrictInt | str, ...] = Field(min_length=1)

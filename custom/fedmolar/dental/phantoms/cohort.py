@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
@@ -106,7 +107,7 @@ def draw_site(index: int, settings: PhantomSettings) -> Iterator[Phantom]:
     # Each site draws the line of overlap a little elsewhere, and not always in the same place.
     reading_bias, reading_noise = rng.uniform(-0.3, 0.3), rng.uniform(0.2, 0.45)
     labels = _labels(TABLE_1[index % len(TABLE_1)], settings.scale)
-    molars = _molars(len(labels), rng)
+    molars = list(islice(_molars(rng), len(labels)))
     for rank, (patient, tooth) in zip(_depth_ranks(molars, rng), molars, strict=True):
         label = labels[rank]
         anatomy = random_anatomy(rng.uniform(*DEPTHS[label]) + rng.normal(reading_bias, reading_noise), rng)
@@ -121,14 +122,11 @@ def _labels(counts: Sequence[int], scale: float) -> list[str]:
     return np.repeat(list(DEPTHS), np.diff(ends, prepend=0)).tolist()
 
 
-def _molars(count: int, rng: np.random.Generator) -> list[tuple[int, int]]:
-    molars: list[tuple[int, int]] = []
-    patient = 0
-    while len(molars) < count:
+def _molars(rng: np.random.Generator) -> Iterator[tuple[int, int]]:
+    """Patients' numbers and teeth, without end."""
+    for patient in count():
         teeth = (38, 48) if rng.random() < _TWO_MOLARS else (int(rng.choice([38, 48])),)
-        molars += [(patient, tooth) for tooth in teeth]
-        patient += 1
-    return molars[:count]
+        yield from ((patient, tooth) for tooth in teeth)
 
 
 def _depth_ranks(molars: Sequence[tuple[int, int]], rng: np.random.Generator) -> np.ndarray:

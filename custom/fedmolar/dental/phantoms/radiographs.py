@@ -72,5 +72,12 @@ def _labelme(name: str, outlines: dict[int, np.ndarray]) -> dict[str, object]:
         {"label": str(tooth), "points": outline.round(1).tolist(), "shape_type": "polygon", "flags": {}}
         for tooth, outline in outlines.items()
     ]
-    image = {"imagePath": f"../images/{name}.jpg", "imageData": None, "imageWidth": WIDTH, "imageHeight": HEIGHT}
-    return {"version": "5.2.1", "flags": {}, "shapes": shapes, **image}
+    return {
+        "version": "5.2.1",
+        "flags": {},
+        "shapes": shapes,
+        "imagePath": f"../images/{name}.jpg",
+        "imageData": None,
+        "imageWidth": WIDTH,
+        "imageHeight": HEIGHT,
+    }
