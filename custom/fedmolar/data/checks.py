@@ -83,11 +83,17 @@ def check_columns(manifest: Manifest, subgroups: Sequence[str]) -> None:
             advice = suggest(f"manifest_{name}" if f"manifest_{name}" in cases else name, cases.columns)
             manifest.errors.append(f"analysis.subgroups names {name}, which is no column of the manifest. {advice}")
     if "crop_recipe" in cases:
-        others = cases.index[cases["crop_recipe"] != cases["crop_recipe"].mode()[0]]
-        manifest.warn(others, "images of another crop recipe", "crop_recipe differs from that of the other rows.")
+        manifest.warn(
+            cases.index[cases["crop_recipe"] != cases["crop_recipe"].mode()[0]],
+            "images of another crop recipe",
+            "crop_recipe differs from that of the other rows.",
+        )
     if not manifest.is_phantom.all():
-        phantoms = cases.index[manifest.is_phantom]
-        manifest.warn(phantoms, "phantoms among real images", "source is phantom, but the other rows are patients'.")
+        manifest.warn(
+            cases.index[manifest.is_phantom],
+            "phantoms among real images",
+            "source is phantom, but the other rows are patients'.",
+        )
 
 
 def check_sizes(

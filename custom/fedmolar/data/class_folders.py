@@ -33,11 +33,14 @@ def read_class_folders(folder: Path, task: Task, settings: DataSettings) -> Inpu
         raise InputError(f"{folder} holds more images than the limit of {MAX_MANIFEST_ROWS:,}.")
     images = _without_masks(found)
     names = [str(image) for image in images]
-    _refuse_nested_copy(folder, names)
     levels = [{f"folder{depth}": name for depth, name in enumerate(image.parent.parts, 1)} for image in images]
     cells = pd.DataFrame(levels, names, dtype=object).fillna("")
     if cells.empty:
         raise InputError(f"{folder} has no subfolders with images. Give it one for each class, or name a manifest.")
+    for name in names:
+        top, _, inner = name.partition("/")
+        if "/" in inner and inner in cells.index:
+            raise InputError(f"{folder / top} holds a copy of {folder}, as of {inner}. Move it away, or name it alone.")
     columns = _roles(folder, cells, task, settings)
     cells = cells[[name for name in cells if name in columns.values()]].assign(image=names)
     table = InputTable(folder, cells, {name: name for name in cells}, columns)
@@ -57,14 +60,6 @@ def _without_masks(images: list[PurePosixPath]) -> list[PurePosixPath]:
     }
     pictures = {image.stem for image in images if image not in marked}
     return [image for image in images if not (image in marked and _MASK.sub("", image.stem) in pictures)]
-
-
-def _refuse_nested_copy(folder: Path, names: list[str]) -> None:
-    known = set(names)
-    for name in names:
-        top, _, inner = name.partition("/")
-        if "/" in inner and inner in known:
-            raise InputError(f"{folder / top} holds a copy of {folder}, as of {inner}. Move it away, or name it alone.")
 
 
 def _roles(folder: Path, levels: pd.DataFrame, task: Task, settings: DataSettings) -> dict[str, str]:

@@ -130,10 +130,13 @@ def find_radiographs(
 
 def doubts_about_copies(folder: Path, radiographs: list[Radiograph]) -> list[Finding]:
     """Return what a user should know if a `folder`'s `radiographs` are an export with augmented copies."""
-    first = {radiograph.original: radiograph for radiograph in reversed(radiographs)}
-    reason = "a radiograph has several copies, which count as one patient"
+    first = {radiograph.original: str(radiograph.path) for radiograph in reversed(radiographs)}
     doubts = [
-        Finding(str(first[original].path), reason, detail=f"{count} copies of {original}")
+        Finding(
+            first[original],
+            "a radiograph has several copies, which count as one patient",
+            detail=f"{count} copies of {original}",
+        )
         for original, count in Counter(radiograph.original for radiograph in radiographs).items()
         if count > 1
     ]

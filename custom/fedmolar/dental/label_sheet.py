@@ -85,8 +85,10 @@ def read_label_sheet(
     """
     table = read_table(path, ("tooth", "label"), MAX_MANIFEST_ROWS, ("radiograph", "image", "patient", "site"), columns)
     if not (column := next(filter(table.find, ("radiograph", "image")), None)):
-        titles = ", ".join(table.titles.values())
-        raise InputError(f"{path} has no column named radiograph, but {titles}. Add --column radiograph=TITLE.")
+        raise InputError(
+            f"{path} has no column named radiograph, but {', '.join(table.titles.values())}. "
+            "Add --column radiograph=TITLE."
+        )
     table.find("site")
     patients = named_patients(table)
     # The manifest always has a `patient` column, so `check` could not tell that another was meant.

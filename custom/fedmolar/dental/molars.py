@@ -90,8 +90,10 @@ def _with_sides_settled(molars: Molars, radiograph: Radiograph, numbering: str, 
             Finding(file, "stored mirrored, by its DICOM Patient Orientation, so 38 and 48 were swapped")
         )
     else:
-        reason = "on the wrong side for its number: margin and mirroring follow its place"
-        molars.doubts += [Finding(file, reason, tooth) for tooth in molars.misplaced]
+        molars.doubts += [
+            Finding(file, "on the wrong side for its number: margin and mirroring follow its place", tooth)
+            for tooth in molars.misplaced
+        ]
     return molars
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -116,7 +116,7 @@ class RadiographPredictor:
         molars = {find.tooth: self._molar(picture, find, name, score) for find in finds if find.found}
         if pages:
             page = pages / f"{name}.html"
-            write_page(page, path, picture.pixels, finds, molars, self._info, self._recipe, [*cautions, *self.cautions])
+            write_text(page, self._page(path, picture.pixels, finds, molars, cautions))
             shared["page"] = as_text(page)
         missed = [f"tooth {find.tooth} is a {find.doubt}" for find in finds if find.doubt and not find.found]
         rows = list(molars.values()) or [{"notes": [NONE_FOUND]}]
@@ -133,52 +133,32 @@ class RadiographPredictor:
             "notes": list(filter(None, [find.doubt, *row["notes"]])),
         }
 
-
-def write_page(
-    path: Path,
-    source: Path,
-    radiograph: np.ndarray,
-    finds: Sequence[Find],
-    molars: Mapping[int, Mapping[str, Any]],
-    info: ModelInfo,
-    recipe: str,
-    cautions: Sequence[str],
-) -> None:
-    """Write a radiograph's page.
-
-    Args:
-        path: The page's file.
-        source: The radiograph's file.
-        radiograph: Its pixels.
-        finds: What the locator says of each side.
-        molars: The row of each molar that was found, by its number.
-        info: The model's description.
-        recipe: How the molars were cut.
-        cautions: What a reader must know of the model.
-    """
-    (height, width), sides = radiograph.shape, []
-    for find in sorted(finds, key=lambda each: each.box.left):
-        row, region = molars.get(find.tooth, {}), cut_molar(radiograph, find.box, find.tooth, recipe).region
-        side = {name: row.get(name) for name in ("probability", "class", "heat", "heat_for")}
-        if "heat" in row:
-            layer = heat_layer(row["heat"][:, ::-1] if region.mirrored else row["heat"])
-            side["heat"] = _data_address(Image.fromarray(np.rint(255 * layer).astype(np.uint8)), "png")
-        notes = row.get("notes", [find.doubt] if find.doubt else [])
-        sides.append(side | {"find": find, "region": region.box, "notes": notes})
-    picture = Image.fromarray(to_bytes(radiograph, robust=True))
-    picture.thumbnail(_LARGEST)
-    page = _TEMPLATES.get_template("prediction_page.html.j2").render(
-        name=as_text(source.name),
-        model=info.model,
-        positive=info.classes[1] if info.task.binary else None,
-        cut_off=info.threshold_probability,
-        cautions=cautions,
-        picture=_data_address(picture, "jpeg"),
-        width=width,
-        height=height,
-        sides=sides,
-    )
-    write_text(path, page)
+    def _page(
+        self, source: Path, radiograph: np.ndarray, finds: list[Find], molars: dict[int, Row], cautions: Sequence[str]
+    ) -> str:
+        """The HTML that shows both sides of a radiograph, with the rows of the `molars` that were found there."""
+        (height, width), sides = radiograph.shape, []
+        for find in sorted(finds, key=lambda each: each.box.left):
+            row, region = molars.get(find.tooth, {}), cut_molar(radiograph, find.box, find.tooth, self._recipe).region
+            side = {name: row.get(name) for name in ("probability", "class", "heat", "heat_for")}
+            if "heat" in row:
+                layer = heat_layer(row["heat"][:, ::-1] if region.mirrored else row["heat"])
+                side["heat"] = _data_address(Image.fromarray(np.rint(255 * layer).astype(np.uint8)), "png")
+            notes = row.get("notes", [find.doubt] if find.doubt else [])
+            sides.append(side | {"find": find, "region": region.box, "notes": notes})
+        picture = Image.fromarray(to_bytes(radiograph, robust=True))
+        picture.thumbnail(_LARGEST)
+        return _TEMPLATES.get_template("prediction_page.html.j2").render(
+            name=as_text(source.name),
+            model=self._info.model,
+            positive=self._info.classes[1] if self._info.task.binary else None,
+            cut_off=self._info.threshold_probability,
+            cautions=[*cautions, *self.cautions],
+            picture=_data_address(picture, "jpeg"),
+            width=width,
+            height=height,
+            sides=sides,
+        )
 
 
 def _data_address(picture: Image.Image, kind: str) -> str:

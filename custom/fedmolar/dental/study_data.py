@@ -120,6 +120,8 @@ def _checked_tables(paths: Sequence[Path], settings: Settings, site: str | None,
 
 def _screen_crop(pixels: np.ndarray, by_anatomy: bool) -> Flaw | tuple[str, str] | None:
     if looks_uncropped(pixels):
-        advice = "the image looks like a whole radiograph. `fedmolar crop` cuts the molars out"
-        return "images that look like whole radiographs", advice
+        return (
+            "images that look like whole radiographs",
+            "the image looks like a whole radiograph. `fedmolar crop` cuts the molars out",
+        )
     return Flaw.NEGATIVE if by_anatomy and is_negative_crop(pixels) else None

@@ -97,8 +97,9 @@ def _one_row_a_rating(table: InputTable, named: Sequence[str]) -> pd.DataFrame:
         given = given.set_axis(["rater", "rating"], axis=1).assign(image=images)
     by_key = {column_key(name): name for name in given["rater"].unique()}
     if strangers := [name for name in named if column_key(name) not in by_key]:
-        advice = suggest(strangers[0], by_key.values())
-        raise InputError(f"--raters names {strangers[0]}, who is not in {table.path}. {advice}")
+        raise InputError(
+            f"--raters names {strangers[0]}, who is not in {table.path}. {suggest(strangers[0], by_key.values())}"
+        )
     chosen = [given[given["rater"] == by_key[key]] for key in dict.fromkeys(map(column_key, named))]
     return pd.concat(chosen) if chosen else given
 
@@ -179,8 +180,11 @@ def _default_scale(table: InputTable, rated: pd.DataFrame) -> dict[str, str]:
     if len(numbers) > 2 and not np.allclose(steps, steps.min()):
         gap = steps.argmax()
         far = numbers[gap] if gap < len(steps) / 2 - 0.5 else numbers[gap + 1]
-        problem = f"lies across a gap in the scale, from {numbers[gap]} to {numbers[gap + 1]}. {advice}, as in 1..5"
-        _refuse(table, rated[rated["category"] == far], problem)
+        _refuse(
+            table,
+            rated[rated["category"] == far],
+            f"lies across a gap in the scale, from {numbers[gap]} to {numbers[gap + 1]}. {advice}, as in 1..5",
+        )
     # A code such as 0 beside 1 to 3 leaves no gap. Unlike a grade, no two raters give it to the same image.
     lowest = rated[rated["category"] == numbers[0]]
     if len(numbers) > 2 and numbers[0] in ("-1", "0") and len(lowest) > 2 and lowest["image"].is_unique:

@@ -126,9 +126,11 @@ def _next_step(key: Key, folder: Path, result: Path) -> str:
             f"Next: fedmolar crop {given} --out DIR\n"
             f"To have the molars of other radiographs found: fedmolar locator {given} --out FILE"
         )
-    classes = ["--set", f"data.classes={json.dumps(key.classes, ensure_ascii=False)}"] if key.classes else []
-    classes += ["--set", "data.ordered=true"] if len(key.classes or ()) > 2 and key.ordered else []
-    return f"Next: {shlex.join(['fedmolar', 'check', str(result), *classes])}"
+    options = applicable(
+        key.classes and "--set " + shlex.quote(f"data.classes={json.dumps(key.classes, ensure_ascii=False)}"),
+        len(key.classes or ()) > 2 and key.ordered and "--set data.ordered=true",
+    )
+    return " ".join(["Next: fedmolar check", shlex.quote(str(result)), *options])
 
 
 def _manifest(key: Key, decisions: Sequence[Decision], folder: Path, out: Path) -> pd.DataFrame:

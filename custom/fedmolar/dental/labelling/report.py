@@ -58,10 +58,12 @@ def merge_sections(
     # A report is passed on, and a file's name may be a patient's, so a case goes by its row in a spreadsheet.
     listed = disagreements.assign(image=range(2, len(disagreements) + 2)).rename(columns={"image": "row_in_file"})
     if len(disputes := listed[listed["outcome"].isin([DISPUTED, MAJORITY, SETTLED])]):
-        caption = f"The {key.noun}s on which raters disagreed. The file disagreements.csv names them."
         results.append(
             ReportTable(
-                disputes, "disputes", caption, disputes.rename(columns=lambda name: name.replace("_", " ").capitalize())
+                disputes,
+                "disputes",
+                f"The {key.noun}s on which raters disagreed. The file disagreements.csv names them.",
+                disputes.rename(columns=lambda name: name.replace("_", " ").capitalize()),
             )
         )
     if between.rows and key.task == "classes":
@@ -95,10 +97,9 @@ def _headline(lead: str, agreement: Agreement, row_is: str, why_not: str) -> str
     measure, unit = _MEASURES[agreement.measure]
     behind = sorted(n for row, n in zip(rows, agreement.behind, strict=True) if row[agreement.measure] is not None)
     size = f"{behind[0]:,}" if behind[0] == behind[-1] else f"{behind[0]:,} to {behind[-1]:,}"
-    text += f"; mean {measure} {number(spread['mean'])} (n = {size} {unit} for each {row_is})"
-    if spread["min"] != spread["max"]:
-        text += f", from {number(spread['min'])} to {number(spread['max'])}"
-    return f"{text}."
+    varies = spread["min"] != spread["max"]
+    ends = f", from {number(spread['min'])} to {number(spread['max'])}" if varies else ""
+    return f"{text}; mean {measure} {number(spread['mean'])} (n = {size} {unit} for each {row_is}){ends}."
 
 
 def _table(agreement: Agreement, key: Key, name: str, caption: str) -> ReportTable:

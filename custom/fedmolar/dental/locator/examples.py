@@ -67,8 +67,10 @@ def read_examples(
         radiographs, left_over = find_radiographs(folder, format_name, table)
         # Beside a sound folder, one that numbers its teeth otherwise would teach that its molars are absent.
         if advice := numbering_advice(radiographs, numbering):
-            advice.append("If its radiographs truly have none, name a folder that holds others too.")
-            raise InputError("\n".join([f"No lower third molar is marked in {folder}.", *advice]))
+            raise InputError(
+                "\n".join([f"No lower third molar is marked in {folder}.", *advice])
+                + "\nIf its radiographs truly have none, name a folder that holds others too."
+            )
         listed += [(folder, radiograph) for radiograph in radiographs]
         skipped += left_over
     if len(listed) > _MAX_RADIOGRAPHS:

@@ -143,5 +143,8 @@ def best_box(log_probabilities: torch.Tensor, boxes: torch.Tensor) -> tuple[torc
 
 
 def _layer(inputs: int, outputs: int, kernel: int, dilation: tuple[int, int]) -> nn.Module:
-    convolution = nn.Conv2d(inputs, outputs, kernel, padding="same", dilation=dilation, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, padding="same", dilation=dilation, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )

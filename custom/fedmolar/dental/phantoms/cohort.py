@@ -90,9 +90,8 @@ def write_cohort(folder: Path, settings: PhantomSettings, only: Sequence[str] | 
                 | dict(zip(ROI_COLUMNS, np.round(case.anatomy.region_of_interest, 3), strict=True))
             )
     # The manifest comes last, so that its presence means the cohort is whole.
-    manifest = folder / "manifest.csv"
-    write_csv(manifest, pd.DataFrame(rows))
-    return manifest
+    write_csv(folder / "manifest.csv", pd.DataFrame(rows))
+    return folder / "manifest.csv"
 
 
 def draw_site(index: int, settings: PhantomSettings) -> Iterator[Phantom]:
@@ -109,11 +108,15 @@ def draw_site(index: int, settings: PhantomSettings) -> Iterator[Phantom]:
     labels = _labels(TABLE_1[index % len(TABLE_1)], settings.scale)
     molars = list(islice(_molars(rng), len(labels)))
     for rank, (patient, tooth) in zip(_depth_ranks(molars, rng), molars, strict=True):
-        label = labels[rank]
-        anatomy = random_anatomy(rng.uniform(*DEPTHS[label]) + rng.normal(reading_bias, reading_noise), rng)
-        age_group = ("under 25", "25 to 39", "40 and over")[patient % 3]
-        name = f"s{index + 1}p{patient + 1:04d}"
-        yield Phantom(name, tooth, age_group, label, anatomy, draw_molar(anatomy, scanner, rng))
+        anatomy = random_anatomy(rng.uniform(*DEPTHS[labels[rank]]) + rng.normal(reading_bias, reading_noise), rng)
+        yield Phantom(
+            patient=f"s{index + 1}p{patient + 1:04d}",
+            tooth=tooth,
+            age_group=("under 25", "25 to 39", "40 and over")[patient % 3],
+            label=labels[rank],
+            anatomy=anatomy,
+            image=draw_molar(anatomy, scanner, rng),
+        )
 
 
 def _labels(counts: Sequence[int], scale: float) -> list[str]:

@@ -72,23 +72,23 @@ def random_anatomy(depth: float, rng: np.random.Generator) -> Anatomy:
     )
 
 
-def draw_molar(anatomy: Anatomy, scanner: Scanner, rng: np.random.Generator, size: int = SIZE) -> np.ndarray:
-    """Return an 8-bit crop of this `size`, of `anatomy` under `scanner`, with texture and noise from `rng`.
+def draw_molar(anatomy: Anatomy, scanner: Scanner, rng: np.random.Generator) -> np.ndarray:
+    """Return an 8-bit crop of `anatomy` under `scanner`, with texture and noise from `rng`.
 
     Layers add up, as attenuation does, so overlap changes where brightness is and not how much.
     """
-    y, x = (np.mgrid[:size, :size].astype(np.float32) + 0.5) / size
-    bone = 0.4 + rng.uniform(-0.1, 0.1) * (x - 0.5) + rng.uniform(-0.1, 0.1) * (y - 0.5) + _texture(rng, size)
+    y, x = (np.mgrid[:SIZE, :SIZE].astype(np.float32) + 0.5) / SIZE
+    bone = 0.4 + rng.uniform(-0.1, 0.1) * (x - 0.5) + rng.uniform(-0.1, 0.1) * (y - 0.5) + _texture(rng)
     tooth = rng.uniform(0.16, 0.26) * _tooth(anatomy, x, y, enamel=rng.uniform(0.3, 1.2))
     image = bone + tooth + rng.uniform(0.75, 1.35) * scanner.canal_contrast * _canal(anatomy, x, y)
-    image = cv2.GaussianBlur(image.astype(np.float32), (0, 0), scanner.blur * size / SIZE)
+    image = cv2.GaussianBlur(image.astype(np.float32), (0, 0), scanner.blur)
     exposed = rng.uniform(0.8, 1.1) * np.clip(image, 0, 1) ** scanner.gamma + rng.normal(0, scanner.noise, image.shape)
     return np.rint(255 * np.clip(exposed, 0, 1)).astype(np.uint8)
 
 
-def _texture(rng: np.random.Generator, size: int) -> np.ndarray:
+def _texture(rng: np.random.Generator) -> np.ndarray:
     coarse, fine = (rng.normal(0, 0.035, (cells, cells)).astype(np.float32) for cells in (5, 24))
-    return sum(cv2.resize(layer, (size, size), interpolation=cv2.INTER_CUBIC) for layer in (coarse, fine))  # type: ignore[return-value]
+    return np.add(*(cv2.resize(layer, (SIZE, SIZE), interpolation=cv2.INTER_CUBIC) for layer in (coarse, fine)))
 
 
 def _tooth(anatomy: Anatomy, x: np.ndarray, y: np.ndarray, enamel: float = 0.5) -> np.ndarray:
