@@ -21,11 +21,6 @@ from fedmolar_analysis.sections.cohort import count_cohort
 from fedmolar_analysis.sections.sites import subgroup_problem
 from fedmolar_analysis.task import Task
 
-_UNSEEN = (
-    "Only the predictions were seen. Whether the test cases were kept from training, and whether the margin was "
-    "fixed beforehand, cannot be checked here."
-)
-
 
 def analyze(
     predictions: pd.DataFrame,
@@ -113,6 +108,9 @@ def analysis_sections(
         cautions=cautions,
         cohort=count_cohort(once, once[columns].astype(str), task.classes, columns) if columns else None,
         provenance=provenance or None,
-        limits=[_UNSEEN],
+        limits=[
+            "Only the predictions were seen. Whether the test cases were kept from training, and whether the margin "
+            "was fixed beforehand, cannot be checked here."
+        ],
     )
     return sections_of(study)

@@ -53,9 +53,7 @@ def read_json(path: Path) -> Any:
 
 def escape_cell(value: Any) -> Any:
     """Return a cell's `value`, with an apostrophe before text that a spreadsheet would run as a formula."""
-    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
-        return "'" + value
-    return value
+    return "'" + value if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
 
 
 def unescape_cell(text: str) -> str:

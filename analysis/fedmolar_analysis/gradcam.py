@@ -80,10 +80,9 @@ def explained_layer(network: nn.Module, example: torch.Tensor) -> nn.Module:
     A transformer that ends in tokens is explained by those that enter its last block. After that block, a head that
     reads only the class token gives the others no gradient.
     """
-    with _frozen(network):
-        calls = trace(network, example)
     blocks, pooling = transformer_blocks(network), inside_attention_pools(network)
-    calls = [call for call in calls if call.module not in pooling]
+    with _frozen(network):
+        calls = [call for call in trace(network, example) if call.module not in pooling]
     candidates = [call for call in calls if len(call.shape) == 4 and _has_places(call.shape)]
     last_block = next((call for call in reversed(calls) if call.module in blocks), None)
     if last_block and not any(call.ended >= last_block.ended for call in candidates):

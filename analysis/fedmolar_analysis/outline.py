@@ -159,7 +159,7 @@ _MANUSCRIPT = {
         _part(lambda cautions: [Paragraph(text, kind="warning") for text in cautions], "cautions"),
         _part(privacy.choice_blocks, "trained"),
         _part(answer.answer_blocks, "trained", "failed"),
-        _part(privacy.local_question_blocks, "trained", "histogram"),
+        _part(lambda *_: [privacy.LOCAL_QUESTION], "trained", "histogram"),
         _part(validation.verdict_blocks, "findings", "at_home"),
     ],
     "Abstract": [_part(manuscript.abstract_blocks, "findings", "wording", "cases", "design", "conclusion", "failed")],

@@ -37,18 +37,15 @@ def flow_diagram(boxes: Sequence[Box]) -> Figure:
     columns = [box.column for box in boxes]
     figure = new_figure(down - _GAP + 0.06, PAGE_WIDTH, constrained=False)
     page, middle, by_title = sheet(figure), (min(columns) + max(columns)) / 2, {box.title: box for box in boxes}
-
-    def centre(box: Box) -> float:
-        return PAGE_WIDTH / 2 + _PITCH * (box.column - middle)
-
+    centres = {column: PAGE_WIDTH / 2 + _PITCH * (column - middle) for column in columns}
     for box in boxes:
-        x, top, height = centre(box), tops[box.row], heights[box.row]
+        x, top, height = centres[box.column], tops[box.row], heights[box.row]
         face = "white" if box.aside else "#f4f4f4"
         page.add_artist(Rectangle((x - _WIDTH / 2, top), _WIDTH, height, facecolor=face, edgecolor=INK, linewidth=0.7))
         for place, text in enumerate([box.title, *box.lines]):
             page.text(x, top + 0.185 + _LINE * place, text, ha="center", fontsize=7.5 if place else 9)
         if source := by_title.get(box.after):
-            start, bottom = centre(source), tops[source.row] + heights[source.row]
+            start, bottom = centres[source.column], tops[source.row] + heights[source.row]
             if box.aside:
                 edge = x + _WIDTH / 2 * (1 if x < start else -1)
                 _arrow(page, [start, edge], [top + height / 2] * 2, "<" if x < start else ">")

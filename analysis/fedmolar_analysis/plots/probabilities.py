@@ -73,8 +73,11 @@ def decision_curves(curves: pd.DataFrame, palette: Palette, avoided: str, missed
         ylim=(-0.002 * positives, 0.0108 * positives),
     )
     trade.set(title="Per 100 cases", xlabel=avoided, ylabel=shorten(missed, 40), xlim=(0, 100))
-    policies = {name.strip("()"): Line2D([], [], **look) for name, look in _POLICIES.items()}
-    palette.legend(figure, [model for model in curves["model"].unique() if model not in _POLICIES], extra=policies)
+    palette.legend(
+        figure,
+        [model for model in curves["model"].unique() if model not in _POLICIES],
+        extra={name.strip("()"): Line2D([], [], **look) for name, look in _POLICIES.items()},
+    )
     return figure
 
 
@@ -93,13 +96,12 @@ def j_curves(
     """
     peaks = {rule: np.searchsorted(counts.candidates, value) for rule, value in chosen.items() if value is not None}
     kept = np.union1d(np.linspace(0, len(counts.candidates) - 1, 400).round(), list(peaks.values())).astype(int)
-    curves = counts.j_curves
     figure = new_figure(2.7, 5.4)
     axes = figure.subplots()
-    lines = axes.plot(thresholds[kept], curves.T[kept], color="#c4c4c4", linewidth=0.6, drawstyle="steps-pre")
+    lines = axes.plot(thresholds[kept], counts.j_curves.T[kept], color="#c4c4c4", linewidth=0.6, drawstyle="steps-pre")
     lines[0].set_label("each site")
     for (rule, summarise), dash in zip(ACROSS_SITES.items(), ("-", "--", ":"), strict=True):
-        j, label = summarise(curves, axis=0), rule.removesuffix("_j")
+        j, label = summarise(counts.j_curves, axis=0), rule.removesuffix("_j")
         axes.plot(thresholds[kept], j[kept], color=colour, linestyle=dash, drawstyle="steps-pre", label=label)
         if rule in peaks:
             axes.plot(thresholds[peaks[rule]], j[peaks[rule]], "o", color=INK, zorder=4)

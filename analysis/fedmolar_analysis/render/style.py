@@ -11,6 +11,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.typing import LineStyleType
 
 PAGE_WIDTH = 7.2  # Inches: two columns of a journal.
 INK, MUTED = "#1a1a1a", "#666666"
@@ -78,8 +79,9 @@ def new_figure(height: float, width: float = PAGE_WIDTH, constrained: bool = Tru
 
 def pages(items: Sequence[_Item], size: int) -> list[tuple[str, Sequence[_Item]]]:
     """Return `items` in parts of `size` that each fit a printed page, with the suffix of each part's file name."""
-    parts = [items[start : start + size] for start in range(0, len(items), size)]
-    return [(f"-{place + 1}" if place else "", part) for place, part in enumerate(parts)]
+    return [
+        (f"-{start // size + 1}" if start else "", items[start : start + size]) for start in range(0, len(items), size)
+    ]
 
 
 def place(figure: Figure, left: float, top: float, width: float, height: float) -> Axes:
@@ -116,7 +118,7 @@ class Palette:
     def __init__(self, models: Iterable[str], names: Mapping[str, str] | None = None) -> None:
         arms, self._names = Counter(map(arm_of, set(models))), names or {}
         others = sorted(arms.keys() - _RESERVED.keys(), key=lambda arm: (arm != "fedavg", arm))
-        self._looks = _RESERVED | dict(
+        self._looks: dict[str, tuple[str, str, Any]] = _RESERVED | dict(
             zip(others, zip(*map(cycle, (_COLOURS, _MARKERS, _DASHES)), strict=False), strict=False)
         )
         self._faint = arms["local"] > 12
@@ -133,7 +135,7 @@ class Palette:
         """Return the marker of a `model`'s arm."""
         return self._looks[arm_of(model)][1]
 
-    def dash(self, model: str) -> str:
+    def dash(self, model: str) -> LineStyleType:
         """Return the line style of a `model`'s arm."""
         return self._looks[arm_of(model)][2]
 
@@ -141,19 +143,27 @@ class Palette:
         """Return the keywords to `plot` a `model`. Local models are many, so they are thin and lie behind the rest."""
         if arm_of(model) == "local":
             return {"color": self.colour(model), "linewidth": 0.8, "alpha": 0.3 if self._faint else 0.6, "zorder": 2}
-        depth = 2.5 if model in _RESERVED else 3
-        return {"color": self.colour(model), "linestyle": self.dash(model), "linewidth": 1.5, "zorder": depth}
+        return {
+            "color": self.colour(model),
+            "linestyle": self.dash(model),
+            "linewidth": 1.5,
+            "zorder": 2.5 if model in _RESERVED else 3,
+        }
 
     def legend(
         self, figure: Figure, models: Iterable[str], markers: bool = False, extra: Mapping[str, Line2D] | None = None
     ) -> None:
         """Put a legend under `figure`: a line for each arm of `models`, or else `markers`, and the `extra` entries."""
-        handles = {}
-        for arm in dict.fromkeys(map(arm_of, models)):
-            look: dict[str, Any] = {"marker": self.marker(arm), "linestyle": ""} if markers else {}
-            handles[self.name(arm, 32)] = Line2D(
-                [], [], **{"color": self.colour(arm), "linestyle": self.dash(arm), **look}
+        handles = {
+            self.name(arm, 32): Line2D(
+                [],
+                [],
+                color=self.colour(arm),
+                marker=self.marker(arm) if markers else None,
+                linestyle="" if markers else self.dash(arm),
             )
+            for arm in dict.fromkeys(map(arm_of, models))
+        }
         handles |= extra or {}
         legend = figure.legend(handles.values(), ["-"] * len(handles), loc="outside lower center", ncols=5)
         # Set afterwards, because matplotlib can drop a label that starts with an underscore.

@@ -64,13 +64,15 @@ def write_report(sections: Sequence[Section], folder: Path, title: str, subtitle
     last_word = _replace_ledger(folder, files)
 
     for table in tables:
-        _save_table(table, folder)
+        write_csv(folder / "tables" / f"{table.name}.csv", table.frame)
+        write_text(folder / "tables" / f"{table.name}.tex", to_latex(table))
+        if table.overall is not None:
+            write_csv(folder / table.file, table.overall)
     images = {figure: _save_figure(figure, folder / stem) for figure, stem in figures.items()}
     for page in private:
         write_text(folder / page.file, _to_html([page.section], figures, images, page.section.title, title))
     main, rest = ([each for each in sections if each.supplement == wanted] for wanted in (False, True))
-    other = "supplement" if rest else ""
-    write_text(folder / "report.html", _to_html(main, figures, images, title, subtitle, other))
+    write_text(folder / "report.html", _to_html(main, figures, images, title, subtitle, "supplement" if rest else ""))
     if rest:
         write_text(folder / "supplement.html", _to_html(rest, figures, images, "Supplement", title, "report"))
     word = to_word(main, images, title, subtitle)
@@ -127,13 +129,6 @@ def _keep_edited_word_file(folder: Path, last_word: list[str]) -> None:
         kept = next(name for n in count(1) if not (name := folder / f"report-edited-{n}.docx").exists())
         path.rename(kept)
         logging.getLogger(__name__).warning("%s had been changed, and is kept as %s.", _WORD_FILE, kept.name)
-
-
-def _save_table(table: ReportTable, folder: Path) -> None:
-    write_csv(folder / "tables" / f"{table.name}.csv", table.frame)
-    write_text(folder / "tables" / f"{table.name}.tex", to_latex(table))
-    if table.overall is not None:
-        write_csv(folder / table.file, table.overall)
 
 
 @styled

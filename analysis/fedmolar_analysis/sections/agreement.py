@@ -30,8 +30,9 @@ def agreement_sections(
         kappa = quadratic_kappa(one, other, len(categories), ordered)
         matrix.loc[first, second] = matrix.loc[second, first] = kappa.value
         rows.append((first, second, kappa.value, kappa.low, kappa.high, len(one), kappa.note))
-    pairs = pd.DataFrame(rows, columns=["first", "second", "kappa", "low", "high", "n", "note"])
-    pairs = pairs.astype(dict.fromkeys(["kappa", "low", "high"], float))
+    pairs = pd.DataFrame(rows, columns=["first", "second", "kappa", "low", "high", "n", "note"]).astype(
+        dict.fromkeys(["kappa", "low", "high"], float)
+    )
     raters = pd.DataFrame({"rater": ratings.columns, "images": (ratings >= 0).sum(), "mean_kappa": matrix.mean()})
     raters["note"] = np.where(raters["mean_kappa"].isna(), "no pair with this rater has a kappa", "")
     shown = {
@@ -41,8 +42,7 @@ def agreement_sections(
         "κ (95% CI)": [*map(with_interval, pairs["kappa"], pairs["low"], pairs["high"])],
         "note": pairs["note"],
     }
-    summary = pairs["kappa"].agg(["count", "mean", "median", "min", "max"]).to_frame().T
-    summary = summary.rename(columns={"count": "pairs"}).astype({"pairs": int})
+    summary = pd.DataFrame([pairs["kappa"].agg(pairs="count", mean="mean", median="median", min="min", max="max")])
     methods = (
         f"Agreement was measured by Cohen's {kind} κ for each pair of raters, on the images that both rated. {reading} "
         f"{'Neighbouring categories count as one step apart. ' * ordered}The 95% intervals use the large-sample "
@@ -55,7 +55,7 @@ def agreement_sections(
             Figure(matrix_figure(matrix, f"{kind.capitalize()} κ", 0.4), "agreement", "κ for each pair of raters.")
         )
     tables = [
-        ReportTable(summary, "agreement-summary", "κ over all pairs."),
+        ReportTable(summary.astype({"pairs": int}), "agreement-summary", "κ over all pairs."),
         ReportTable(raters, "agreement-raters", "Each rater's mean κ with the others."),
         ReportTable(pairs, "agreement", "Each pair of raters.", pd.DataFrame(shown)),
     ]

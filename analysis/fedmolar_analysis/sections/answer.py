@@ -286,8 +286,12 @@ def _plain_comparisons(findings: Findings) -> list[Paragraph]:
     test = "obuchowski" if findings.shown.sample("test").patients_repeat else "delong"
     pairs = findings.comparisons.where(lambda row, _: row["p"] is not None, test=test, site=POOLED).shown
     if len(pairs) > _MOST_NAMED:
-        text = f"{pairs['significant'].sum()} of {len(pairs)} pairs of models differ after Bonferroni correction."
-        return [Paragraph(text, kind="answer")]
+        return [
+            Paragraph(
+                f"{pairs['significant'].sum()} of {len(pairs)} pairs of models differ after Bonferroni correction.",
+                kind="answer",
+            )
+        ]
     return [
         Paragraph(
             f"The first minus the second was {with_interval(pair.difference, pair.low, pair.high, True)}".replace(

@@ -228,11 +228,6 @@ _TOPICS: tuple[tuple[Any, ...], ...] = (
     ("Access to data, code and models", _BOTH, (), "What is shared, where, and on what terms."),
     ("Funding and competing interests", _BOTH, (), "The funders, their role, and every author's interests."),
 )
-_INTRODUCTION = (
-    "These topics follow CLAIM (Tejani et al., 2024) and TRIPOD+AI (Collins et al., 2024), reworded and regrouped. "
-    "The list shows where to look. It is neither guideline's own form, and makes no claim that the study meets "
-    "them: fill in the form that your journal asks for."
-)
 
 
 def checklist_blocks(sections: Sequence[Section]) -> list[Block]:
@@ -248,8 +243,16 @@ def checklist_blocks(sections: Sequence[Section]) -> list[Block]:
         rows.append((topic, guideline, places, open_work))
     table = pd.DataFrame(rows, columns=["topic", "guideline", "in_this_report", "for_the_authors"])
     shown = table.replace({"in_this_report": {"": "Not covered"}}).rename(columns=heading_of)
-    caption = "Where this report speaks to each topic, and what only the authors can add."
-    return [Paragraph(_INTRODUCTION), ReportTable(table, "checklist", caption, shown)]
+    return [
+        Paragraph(
+            "These topics follow CLAIM (Tejani et al., 2024) and TRIPOD+AI (Collins et al., 2024), reworded and "
+            "regrouped. The list shows where to look. It is neither guideline's own form, and makes no claim that "
+            "the study meets them: fill in the form that your journal asks for."
+        ),
+        ReportTable(
+            table, "checklist", "Where this report speaks to each topic, and what only the authors can add.", shown
+        ),
+    ]
 
 
 def term_blocks(sections: Sequence[Section], wording: Wording) -> list[Paragraph]:

@@ -117,8 +117,10 @@ def cohort_blocks(cohort: Cohort) -> list[Block]:
         and f"Not described, since their values may identify a patient: {listing(cohort.passed_over, 20)}.",
         not cohort.tables and "No columns describe the patients. Columns such as age and sex would be tabled.",
     )
-    tables = [_table(by, rows) for by, rows in cohort.tables.items() if by != "label"]
-    return [*tables, *[Paragraph(note, kind="note")] * bool(note)]
+    return [
+        *[_table(by, rows) for by, rows in cohort.tables.items() if by != "label"],
+        *[Paragraph(note, kind="note")] * bool(note),
+    ]
 
 
 def _values(texts: pd.Series, patients: pd.Series) -> pd.Series | None:

@@ -81,8 +81,10 @@ def threshold_columns(table: pd.DataFrame) -> dict[str, Any]:
     texts = limits.map(lambda value: "" if pd.isna(value) else probability_text(value)).to_numpy()
     probabilities = [f"{middle} ({low} to {high})" if low else middle for middle, low, high in texts]
     heading = "Threshold, median (range)" if texts[:, 1].any() else "Threshold"
-    shown = probabilities if any(probabilities) else text_column(table, "threshold", "{:.4g}".format)
-    return {heading: shown, **_proportion_columns(table, Sensitivity="sensitivity", Specificity="specificity")}
+    return {
+        heading: probabilities if any(probabilities) else text_column(table, "threshold", "{:.4g}".format),
+        **_proportion_columns(table, Sensitivity="sensitivity", Specificity="specificity"),
+    }
 
 
 def _proportion_columns(table: pd.DataFrame, **names: str) -> dict[str, list[str]]:

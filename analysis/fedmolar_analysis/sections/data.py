@@ -48,11 +48,16 @@ def counts_blocks(findings: Findings, cases: pd.DataFrame, wording: Wording, lac
     shown = shown.rename(columns=lambda name: headings.get(name) or heading_of(name))
     caption = sentences("Cases by site and class.", cases["subclass"].any() and wording.subclasses)
     which = folds > 1 and f"That is the split of fold {cases['fold'].iloc[0]}, one of {folds}."
-    about_splits = sentences("Cases by site and split.", which)
     return [
         Paragraph(sentences(cases_in_prose(findings, cases), _splits_in_prose(cases), which, lacking)),
         ReportTable(counts, "counts", caption, shown),
-        ReportTable(splits, "split-counts", about_splits, splits.rename(columns=heading_of), "folded"),
+        ReportTable(
+            splits,
+            "split-counts",
+            sentences("Cases by site and split.", which),
+            splits.rename(columns=heading_of),
+            "folded",
+        ),
     ]
 
 
@@ -229,7 +234,12 @@ def exclusion_blocks(
             text = (
                 f"{count(int(missing.sum()), 'test case')} at {listing(missing.index)} had no scores and were excluded."
             )
-    warned = [
-        Paragraph(f"{kind}: {amount:,}.", "The data checks warned of", "warning") for kind, amount in warnings.items()
+    return [
+        Heading("Exclusions and checks"),
+        Paragraph(text),
+        *[
+            Paragraph(f"{kind}: {amount:,}.", "The data checks warned of", "warning")
+            for kind, amount in warnings.items()
+        ],
+        *([Bullets(notes)] if notes else []),
     ]
-    return [Heading("Exclusions and checks"), Paragraph(text), *warned, *([Bullets(notes)] if notes else [])]

@@ -52,10 +52,9 @@ def _per_100_columns(findings: Findings, wording: Wording, rows: pd.DataFrame) -
 
 def threshold_blocks(findings: Findings, wording: Wording) -> list[Block]:
     """Return what each threshold rule does in `findings`, in the field's `wording`."""
-    options = findings.options
     names = {
         "youden": "Youden's J",
-        "sensitivity": f"Sensitivity {100 * options.sensitivity:g}%",
+        "sensitivity": f"Sensitivity {100 * findings.options.sensitivity:g}%",
         "mean_j": "Mean of sites' J",
         "median_j": "Median of sites' J",
         "worst_j": "Worst site's J",
@@ -74,19 +73,18 @@ def threshold_blocks(findings: Findings, wording: Wording) -> list[Block]:
             "note": rows["note"],
         }
 
-    data = THRESHOLD_DATA["train" if findings.shown.sample("test").noisy else options.threshold_data]
+    data = THRESHOLD_DATA["train" if findings.shown.sample("test").noisy else findings.options.threshold_data]
     caption = (
         f"Each rule's threshold, chosen on {data} data and applied to the pooled "
         f"test set. A case at or above the threshold is referred. {_AVOIDED} The CSV file has every "
         f"model. {threshold_scale(findings)}"
     )
-    tables = tabled(findings.result(rule_rows), "thresholds", caption, columns)
-    return [*tables, *_j_curves(findings)]
+    return [*tabled(findings.result(rule_rows), "thresholds", caption, columns), *_j_curves(findings)]
 
 
 def _j_curves(findings: Findings) -> list[Block]:
     training, roles = findings.example, findings.shown.roles
-    model = roles.primary or next(iter(roles.shared), "")
+    model = roles.leader
     counts = training.threshold_counts(model) if model in training.roles.models else None
     if counts is None or len(counts.j_curves) < 2:
         return []
@@ -94,13 +92,12 @@ def _j_curves(findings: Findings) -> list[Block]:
     places, label = counts.candidates, "Threshold (score)"
     if training.scale != "rank":
         places, label = training.calibrated(model, training.fold, places), "Threshold (the model file's probability)"
-    figure = j_curves(counts, chosen, Palette(roles.models).colour(model), places, label)
     where, data = f" in {training.name}" if findings.best else "", THRESHOLD_DATA[findings.options.threshold_data]
     caption = (
         f"Youden's J of {model} at every threshold, on each site's {data} data{where}. "
         "Dots mark the peaks of the mean, the median and the worst site's J: the thresholds of those three rules."
     )
-    return [Figure(figure, "j-curves", caption)]
+    return [Figure(j_curves(counts, chosen, Palette(roles.models).colour(model), places, label), "j-curves", caption)]
 
 
 def calibration_blocks(findings: Findings) -> list[Block]:
@@ -130,12 +127,15 @@ def calibration_blocks(findings: Findings) -> list[Block]:
     result = findings.result(calibration_rows)
     tables = tabled(result, "calibration", caption, columns)
     drawn = {model: scaled[model] for model in _drawn(findings, scaled) or scaled}
-    figure = reliability(cases, drawn, Palette(evidence.roles.models))
     caption = (
         "Predicted probability against the share of cases that were positive, in equal groups of the pooled test set. "
         "Bars are 95% intervals; the diagonal is ideal."
     )
-    return [Figure(figure, "calibration", caption), *tables, *_harm_of_scaling(result.shown)]
+    return [
+        Figure(reliability(cases, drawn, Palette(evidence.roles.models)), "calibration", caption),
+        *tables,
+        *_harm_of_scaling(result.shown),
+    ]
 
 
 def _harm_of_scaling(rows: pd.DataFrame) -> list[Paragraph]:
@@ -175,5 +175,8 @@ def decision_blocks(findings: Findings, wording: Wording) -> list[Block]:
         "(right). The dotted line is referral at random."
     )
     about_table = f"The decision curve at four risks. {_AVOIDED} The CSV file has every model and risk."
-    tables = tabled(result, "decision-curve", about_table, columns)
-    return [Paragraph(text), Figure(figure, "decision-curve", caption), *tables]
+    return [
+        Paragraph(text),
+        Figure(figure, "decision-curve", caption),
+        *tabled(result, "decision-curve", about_table, columns),
+    ]

@@ -19,7 +19,6 @@ from fedmolar_analysis.stats.estimates import notes
 # Each cell of the confusion matrix, with its truth and its call.
 KINDS = {"True negative": (0, 0), "True positive": (1, 1), "False positive": (0, 1), "False negative": (1, 0)}
 EXAMPLES = 2
-_EXAMPLES = "Two test cases of each kind for each model, picked at random. Each map is scaled to its own peak."
 _MEANS = "The mean map of each kind, scaled to its own peak. N is the number of test cases."
 
 
@@ -66,22 +65,32 @@ def heat_map_blocks(maps: HeatMaps) -> list[Block]:
     """Return the mean `maps` and their checks, with examples or with a link to the page that has them."""
     if not (found := maps.by_model):
         return [Paragraph(f"There are none. {maps.remarks}")]
-    text = (
+    text = sentences(
         f"Each map shows {listing(dict.fromkeys(each.method for each in found.values()))}. It explains the class that "
-        "the model decided for, and shows roughly where a model looked, not that it was right to."
+        "the model decided for, and shows roughly where a model looked, not that it was right to.",
+        maps.remarks,
     )
-    introduction = Paragraph(sentences(text, maps.remarks))
-    pictures = _figures(found, "examples", _EXAMPLES, _examples)
-    pictures += _figures(found, "means", f"{_MEANS} Each lies over its mean image.", lambda kind: [kind.mean])
+    pictures = [
+        *_figures(
+            found,
+            "examples",
+            "Two test cases of each kind for each model, picked at random. Each map is scaled to its own peak.",
+            _examples,
+        ),
+        *_figures(found, "means", f"{_MEANS} Each lies over its mean image.", lambda kind: [kind.mean]),
+    ]
     if not maps.phantoms:
         warning = Paragraph(
             f"This page shows patients. To remove it and its pictures, run: {maps.removal}", kind="warning"
         )
-        page = Section("Heat maps", [warning, introduction, *pictures])
         caption = f"{_MEANS} A kind with fewer than {FEWEST_PATIENTS} patients is blank."
-        link = PatientPage(page, "heat-maps", "has the maps over patients' images. It is no part of this report.")
+        link = PatientPage(
+            Section("Heat maps", [warning, Paragraph(text), *pictures]),
+            "heat-maps",
+            "has the maps over patients' images. It is no part of this report.",
+        )
         pictures = [*_figures(found, "means", caption, _mean_heat), link]
-    return [introduction, *pictures, _checks(found)]
+    return [Paragraph(text), *pictures, _checks(found)]
 
 
 def _figures(
@@ -128,10 +137,11 @@ def _checks(found: Mapping[str, Explanation]) -> ReportTable:
         "Maps compared": table["randomised_maps"],
         "note": table["note"],
     }
-    even = " Heat spread evenly would put a share in the region of interest equal to its area."
-    caption = (
-        f"Checks on the maps that have any heat.{even if table['region_area'].count() else ''} Some maps were made "
-        "again with one draw of random weights (Adebayo et al., 2018): a Spearman correlation near 1 would mean that "
-        "the maps reflect the image and not what the model learned."
+    caption = sentences(
+        "Checks on the maps that have any heat.",
+        table["region_area"].count()
+        and "Heat spread evenly would put a share in the region of interest equal to its area.",
+        "Some maps were made again with one draw of random weights (Adebayo et al., 2018): a Spearman correlation near "
+        "1 would mean that the maps reflect the image and not what the model learned.",
     )
     return ReportTable(table, "gradcam-checks", caption, pd.DataFrame(shown))

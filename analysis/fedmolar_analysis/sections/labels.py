@@ -95,7 +95,6 @@ def endpoint_metric_blocks(findings: Findings) -> list[Block]:
     def columns(rows: pd.DataFrame) -> dict[str, object]:
         return performance_columns(rows[rows["split"] == "test"], Endpoint="endpoint", Model="model", Site="site")
 
-    caption = "Each endpoint on the test cases. Model files use no threshold: they decide for the likeliest class."
     if findings.task.binary:
         return []
     calls, confusion = (
@@ -103,7 +102,13 @@ def endpoint_metric_blocks(findings: Findings) -> list[Block]:
         confusion_matrices(findings.shown, findings.task),
     )
     return [
-        *tabled(findings.result(rows_of), "endpoint-metrics", caption, columns, "folded"),
+        *tabled(
+            findings.result(rows_of),
+            "endpoint-metrics",
+            "Each endpoint on the test cases. Model files use no threshold: they decide for the likeliest class.",
+            columns,
+            "folded",
+        ),
         *[
             ReportTable(
                 calls,

@@ -24,7 +24,6 @@ _ROWS_A_PAGE = 26
 
 def readable(table: pd.DataFrame) -> pd.DataFrame:
     """Return the leaderboard's `table` as text, without the columns that say nothing. `note` holds the footnotes."""
-    worst = zip(table["worst_site"], table["worst_site_auc"], strict=True)
     columns = {
         "Rank": [number(rank, 0) for rank in table["rank"]],
         "Variant": list(table["variant"]) if table["variant"].nunique() > 1 else [],
@@ -33,7 +32,10 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
         "Test AUC (95% CI)": interval_column(table, "auc"),
         "Minus centralized (95% CI)": interval_column(table, "difference"),
         "p (Holm)": [p_value(p) for p in table["p_holm"]],
-        "Worst site": ["" if pd.isna(site) else f"{number(auc)} ({site})" for site, auc in worst],
+        "Worst site": [
+            "" if pd.isna(site) else f"{number(auc)} ({site})"
+            for site, auc in zip(table["worst_site"], table["worst_site_auc"], strict=True)
+        ],
         "MB sent": [number(megabytes, 1) for megabytes in table["megabytes"]],
         "Seconds": [number(seconds, 0) for seconds in table["seconds"]],
         "note": list(table["note"]),
@@ -63,8 +65,11 @@ def leaderboard_blocks(findings: Findings) -> list[Block]:
     # Footnote marks go on the first cell, where one after a rank would read as a power.
     shown = readable(table)
     shown.insert(0, "Arm", shown.pop("Arm"))
-    figures = [_ranking(findings, suffix, part) for suffix, part in pages(ranked, _ROWS_A_PAGE) if findings.best]
-    return [ReportTable(table, "leaderboard", caption, shown), *figures, *_within_sites(findings.entries)]
+    return [
+        ReportTable(table, "leaderboard", caption, shown),
+        *[_ranking(findings, suffix, part) for suffix, part in pages(ranked, _ROWS_A_PAGE) if findings.best],
+        *_within_sites(findings.entries),
+    ]
 
 
 def _ranking(findings: Findings, suffix: str, entries: Sequence[Entry]) -> Figure:
@@ -76,8 +81,9 @@ def _ranking(findings: Findings, suffix: str, entries: Sequence[Entry]) -> Figur
     gaps = {entry.name: {entry.arm: from_centralized(entry, findings.ranked)[1]} for entry in entries}
     differences = Panel("Minus centralized", gaps, True, dict.fromkeys(gaps, -findings.options.margin))
     caption = "Test AUCs with 95% intervals, in the leaderboard's order. Any ticks are seeds; the margin is dashed."
-    figure = forest(Palette(entry.arm for entry in findings.ranked), aucs, differences)
-    return Figure(figure, f"leaderboard{suffix}", caption)
+    return Figure(
+        forest(Palette(entry.arm for entry in findings.ranked), aucs, differences), f"leaderboard{suffix}", caption
+    )
 
 
 def _within_sites(entries: Sequence[Entry]) -> list[Block]:
@@ -101,10 +107,12 @@ def _within_sites(entries: Sequence[Entry]) -> list[Block]:
 
 def fold_blocks(findings: Findings) -> list[Block]:
     """Return the test AUCs of `findings` over folds and seeds, and in each, where there are several."""
-    ranked = findings.ranked
-    if all(len(entry.trainings) == 1 for entry in ranked):
+    if all(len(entry.trainings) == 1 for entry in findings.ranked):
         return []
-    table, each = to_frame(experiments.out_of_fold_rows(ranked)), to_frame(experiments.fold_rows(ranked))
+    table, each = (
+        to_frame(experiments.out_of_fold_rows(findings.ranked)),
+        to_frame(experiments.fold_rows(findings.ranked)),
+    )
     pooled, seeds = table["folds"].max() > 1 and table["pooled_out_of_fold_auc"].count(), table["seeds"].max() > 1
     spread = {"Seed SD": "seed_sd", "Lowest seed": "lowest_seed_auc", "Highest seed": "highest_seed_auc"}
     shown = {
@@ -153,11 +161,16 @@ def left_out_blocks(findings: Findings) -> list[Block]:
         "sites, with equal weights; local is the mean of the other sites' models. The intervals speak for these "
         "sites. For what a new clinic may see, look at the spread between them."
     )
-    by_site = "Each arm at each site that it never trained on."
     return [
         ReportTable(means, "site-left-out-mean", caption, shown[0]),
         *_left_out_figures(findings, rows),
-        ReportTable(sites, "site-left-out", by_site, shown[1], "open" if len(sites) <= LONG_TABLE else "folded"),
+        ReportTable(
+            sites,
+            "site-left-out",
+            "Each arm at each site that it never trained on.",
+            shown[1],
+            "open" if len(sites) <= LONG_TABLE else "folded",
+        ),
     ]
 
 
@@ -173,11 +186,16 @@ def _left_out_figures(findings: Findings, rows: Sequence[Row]) -> list[Block]:
     )
     where = "" if variant == DEFAULT else f" of variant {variant}"
     caption = f"AUC at each site that was left out{where}, with 95% intervals."
-    palette = Palette(entry.arm for entry in findings.entries)
-    sites = [row["site"] for row in found[variant, lead]]
-    lines = [("Mean over sites" if site == POOLED else site, dict(aucs[site])) for site in sites]
+    lines = [
+        ("Mean over sites" if row["site"] == POOLED else row["site"], dict(aucs[row["site"]]))
+        for row in found[variant, lead]
+    ]
     return [
-        Figure(forest(palette, Panel("AUC", dict(part))), f"site-left-out{suffix}", caption)
+        Figure(
+            forest(Palette(entry.arm for entry in findings.entries), Panel("AUC", dict(part))),
+            f"site-left-out{suffix}",
+            caption,
+        )
         for suffix, part in pages(lines, _ROWS_A_PAGE)
     ]
 
@@ -198,8 +216,13 @@ def privacy_cost_blocks(findings: Findings) -> list[Block]:
         "Each filtered arm minus the same arm without a filter, paired on the same test cases and not corrected for "
         "multiple comparisons. Any other setting in which the two variants differ is part of the difference."
     )
-    text = "Only a row with an epsilon carries a formal guarantee. Any noise is drawn afresh in every run."
-    return [ReportTable(table, "privacy-cost", caption, _named(table, shown)), Paragraph(text, kind="note")]
+    return [
+        ReportTable(table, "privacy-cost", caption, _named(table, shown)),
+        Paragraph(
+            "Only a row with an epsilon carries a formal guarantee. Any noise is drawn afresh in every run.",
+            kind="note",
+        ),
+    ]
 
 
 def _named(table: pd.DataFrame, columns: Mapping[str, object]) -> pd.DataFrame:

@@ -65,11 +65,17 @@ def pooled_blocks(findings: Findings) -> list[Block]:
     )
     name = "pooled-test" if sample.ranked_cases else "pooled-counts"
     everywhere = f"Every model at every site{'' if evidence.frozen else ', on validation and test data'}."
-    columns = partial(performance_columns, Model="model", Data="split", Site="site")
     return [
         *tabled(result, name, caption, partial(performance_columns, Model="model")),
         *_predictive_values(findings),
-        *tabled(findings.metrics, "metrics", everywhere, columns, "file", metrics.COLUMNS),
+        *tabled(
+            findings.metrics,
+            "metrics",
+            everywhere,
+            partial(performance_columns, Model="model", Data="split", Site="site"),
+            "file",
+            metrics.COLUMNS,
+        ),
     ]
 
 
@@ -103,18 +109,24 @@ def _predictive_values(findings: Findings) -> list[Block]:
     blocks = tabled(tested.where(site=POOLED), "predictive-values", caption, partial(predictive_columns, Model="model"))
     if len(findings.shown.sites) > 1:
         caption = f"PPV and NPV on each site's test cases.{left_out}"
-        columns = partial(predictive_columns, Site="site", Model="model")
-        blocks += tabled(by_site, "predictive-values-by-site", caption, columns, "folded")
+        blocks += tabled(
+            by_site,
+            "predictive-values-by-site",
+            caption,
+            partial(predictive_columns, Site="site", Model="model"),
+            "folded",
+        )
     return [*blocks]
 
 
 def threshold_scale(findings: Findings) -> str:
     """Return what the column Threshold holds for `findings`, or "" where it is the raw score."""
-    evidence = findings.shown
-    fitted = [fit.slope is not None for model in evidence.roles.models for fit in evidence.platt(model).values()]
+    fitted = [
+        fit.slope is not None for model in findings.shown.roles.models for fit in findings.shown.platt(model).values()
+    ]
     scale = "calibrated probabilities" if any(fitted) else "the models' own probabilities, which are not calibrated"
     return sentences(
-        evidence.scale != "rank" and f"Thresholds are given as {scale}.",
+        findings.shown.scale != "rank" and f"Thresholds are given as {scale}.",
         any(fitted) and not all(fitted) and "A model that could not be calibrated keeps its own probability.",
     )
 
@@ -171,15 +183,18 @@ def _comparison_columns(rows: pd.DataFrame, between: Mapping[str, object]) -> di
 
 
 def _test_columns(rows: pd.DataFrame) -> dict[str, object]:
-    about = {"Site": rows["site"].replace(POOLED, ""), "Test": rows["test"].map(_TESTS), "Data": rows["split"]}
-    return _comparison_columns(rows, about)
+    return _comparison_columns(
+        rows, {"Site": rows["site"].replace(POOLED, ""), "Test": rows["test"].map(_TESTS), "Data": rows["split"]}
+    )
 
 
 def _hypotheses(findings: Findings) -> list[Block]:
     def columns(rows: pd.DataFrame) -> dict[str, object]:
         rows = rows[rows["arm"] == findings.shown.roles.primary]
-        needed = text_column(rows, "cases_needed", cases_in_round_figures)
-        verdicts = {"Verdict": list(rows["verdict"].mask(rows["alike"], "the same")), "Test cases needed": needed}
+        verdicts = {
+            "Verdict": list(rows["verdict"].mask(rows["alike"], "the same")),
+            "Test cases needed": text_column(rows, "cases_needed", cases_in_round_figures),
+        }
         return {"Question": list(rows["question"]), **_comparison_columns(rows, {}), **verdicts}
 
     caption = (

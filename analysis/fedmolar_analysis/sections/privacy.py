@@ -22,22 +22,22 @@ from fedmolar_analysis.task import Endpoint
 
 _SHARED = "exact"
 _HEADS = {_SHARED: "the shared head", LOCAL: "this hospital's own head", COMBINED: "their combination"}
-
-
-def local_question_blocks(*_: object) -> list[Paragraph]:
-    """Return what the coordinator's report says in place of the comparison with local training."""
-    text = (
-        "A hospital's own model never leaves it, so each hospital's own report has the answer for that hospital. An "
-        "unbounded study would answer it for all, such as the preset exact, if every hospital consents to what that "
-        "reveals."
-    )
-    return [Paragraph(text, "Is it better than local training? That is answered only at the hospitals.", "answer")]
+# What the coordinator's report says in place of the comparison with local training.
+LOCAL_QUESTION = Paragraph(
+    "A hospital's own model never leaves it, so each hospital's own report has the answer for that hospital. An "
+    "unbounded study would answer it for all, such as the preset exact, if every hospital consents to what that "
+    "reveals.",
+    "Is it better than local training? That is answered only at the hospitals.",
+    "answer",
+)
 
 
 def histogram_blocks(findings: Findings, histogram: NoisyHistogram) -> list[ReportTable]:
     """Return the `histogram` from which all of `findings` follow, with each bin's observed and predicted risk."""
-    parts = zip(findings.task.endpoints, histogram.by_endpoint, strict=True)
-    return [_histogram_table(*part, f"histogram{f'-{place + 1}' * (place > 0)}") for place, part in enumerate(parts)]
+    return [
+        _histogram_table(*part, f"histogram{f'-{place + 1}' * (place > 0)}")
+        for place, part in enumerate(zip(findings.task.endpoints, histogram.by_endpoint, strict=True))
+    ]
 
 
 def _histogram_table(endpoint: Endpoint, histogram: NoisyHistogram, name: str) -> ReportTable:
@@ -125,8 +125,12 @@ def cost_blocks(findings: Findings, predictions: pd.DataFrame) -> list[Block]:
         f"{in_prose(exact.sample('test').auc(_SHARED))}, and that of a head fitted without noise exceeded it by "
         f"{in_prose(exact.sample('test').difference('centralized', _SHARED), signed=True)}."
     )
-    caption = "Exact test AUCs, which real sites would not send, with 95% intervals."
     return [
         Paragraph(text, "What privacy cost.", see=("cost-of-privacy",)),
-        ReportTable(table, "cost-of-privacy", caption, pd.DataFrame(shown)),
+        ReportTable(
+            table,
+            "cost-of-privacy",
+            "Exact test AUCs, which real sites would not send, with 95% intervals.",
+            pd.DataFrame(shown),
+        ),
     ]

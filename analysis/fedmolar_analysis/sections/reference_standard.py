@@ -53,18 +53,16 @@ def standard_blocks(standards: Sequence[ReferenceStandard], sites: Sequence[str]
 
 def agreement_of_raters(labels: pd.DataFrame) -> ReferenceStandard:
     """Return the agreement in `labels`, which has a column for each rater: a label, or -1 for no reading."""
-    found = []
-    for first, second, one, other in rated_pairs(labels.set_axis(range(1, labels.shape[1] + 1), axis="columns")):
-        if len(one):
-            kappa = quadratic_kappa(one, other, labels.max(axis=None) + 2, ordered=False)
-            found.append(
-                Agreement(
-                    readings=f"Raters {first} and {second}",
-                    cases=len(one),
-                    same_label=int((one == other).sum()),
-                    label_kappa=measure_of(kappa),
-                )
-            )
+    found = [
+        Agreement(
+            readings=f"Raters {first} and {second}",
+            cases=len(one),
+            same_label=int((one == other).sum()),
+            label_kappa=measure_of(quadratic_kappa(one, other, labels.max(axis=None) + 2, ordered=False)),
+        )
+        for first, second, one, other in rated_pairs(labels.set_axis(range(1, labels.shape[1] + 1), axis="columns"))
+        if len(one)
+    ]
     return ReferenceStandard(agreements=tuple(found))
 
 
@@ -78,12 +76,14 @@ def _cells(agreement: Agreement) -> dict[str, object]:
 
 
 def _table(table: pd.DataFrame) -> ReportTable:
-    same = zip(table["same_label"], table["cases"], strict=True)
     shown = {
         "Sites": table["sites"],
         "Readings": table["readings"],
         "Cases": table["cases"],
-        "Same label": [f"{alike:,} ({percent(alike / cases)})" for alike, cases in same],
+        "Same label": [
+            f"{alike:,} ({percent(alike / cases)})"
+            for alike, cases in zip(table["same_label"], table["cases"], strict=True)
+        ],
         "κ of the label": interval_column(table, "label_kappa", 2),
         "Weighted κ of the class": interval_column(table, "class_kappa", 2),
         "note": table["note"],

@@ -15,7 +15,7 @@ from fedmolar_analysis.options import THRESHOLD_DATA
 from fedmolar_analysis.plots.forests import Panel, forest
 from fedmolar_analysis.plots.matrix import matrix_figure
 from fedmolar_analysis.plots.roc_curves import roc_figure
-from fedmolar_analysis.render.document import Block, Display, Figure, Heading, Paragraph, ReportTable
+from fedmolar_analysis.render.document import Block, Figure, Heading, Paragraph, ReportTable
 from fedmolar_analysis.render.style import Palette, pages
 from fedmolar_analysis.render.wording import applicable, number, sentences
 from fedmolar_analysis.results.findings import Findings
@@ -43,8 +43,9 @@ def sharing_blocks(findings: Findings, sent: Mapping[str, SentBySite]) -> list[B
     sizes = {f"{s.capitalize()} pos./neg.": class_sizes(table[f"{s}_positives"], table[f"{s}_cases"]) for s in splits}
     shown = pd.DataFrame({"Site": table["site"], "Level": table["level"], **sizes, "note": table["note"]})
     fold = "" if training.frozen else f" of fold {training.fold}"
-    caption = f"Each site's sharing level, and the cases behind its summaries{fold}."
-    return [ReportTable(table, "sharing", caption, shown)]
+    return [
+        ReportTable(table, "sharing", f"Each site's sharing level, and the cases behind its summaries{fold}.", shown)
+    ]
 
 
 def _sharing_row(training: TrainingEvidence, site: str, sent: SentBySite, splits: Sequence[str]) -> Row:
@@ -70,9 +71,13 @@ def site_blocks(findings: Findings) -> list[Block]:
     )
     for split in reversed(HELD_OUT):
         caption = f"Each model on each site's {split} cases, at the model's one threshold."
-        display: Display = "open" if split == "test" else "folded"
-        columns = partial(performance_columns, Site="site", Model="model")
-        blocks += tabled(at_home.where(split=split), f"sites-{split}", caption, columns, display)
+        blocks += tabled(
+            at_home.where(split=split),
+            f"sites-{split}",
+            caption,
+            partial(performance_columns, Site="site", Model="model"),
+            "open" if split == "test" else "folded",
+        )
     return blocks
 
 
@@ -93,8 +98,15 @@ def _two_aucs(findings: Findings) -> list[Block]:
         "AUC does not, and is closer to what one site would see.",
         baseline and f"Here each site's share of positive test cases alone has a pooled AUC of {baseline}.",
     )
-    caption = "Pooled and mean within-site test AUC. Sites count equally in the mean."
-    return [Paragraph(text), *tabled(findings.result(auc_summary_rows), "auc-summary", caption, columns)]
+    return [
+        Paragraph(text),
+        *tabled(
+            findings.result(auc_summary_rows),
+            "auc-summary",
+            "Pooled and mean within-site test AUC. Sites count equally in the mean.",
+            columns,
+        ),
+    ]
 
 
 def forest_blocks(findings: Findings, in_manuscript: bool) -> list[Block]:
@@ -134,11 +146,15 @@ def _matrix(evidence: Evidence) -> list[Block]:
         "Test AUC of each model (rows) at each site (columns). Blank cells have one class or were not scored.",
         homes and "Outlined cells are local models at home.",
     )
-    about_table = "Test AUC of each model at each site. metrics.csv has the intervals."
     table = matrix.add_prefix("AUC at ").rename_axis("model").reset_index()
     return [
         Figure(matrix_figure(matrix, "Test AUC", 0.5, homes), "model-by-site", caption),
-        ReportTable(table, "model-by-site", about_table, display="file"),
+        ReportTable(
+            table,
+            "model-by-site",
+            "Test AUC of each model at each site. metrics.csv has the intervals.",
+            display="file",
+        ),
     ]
 
 
@@ -153,8 +169,13 @@ def site_threshold_blocks(findings: Findings) -> list[Block]:
     for arm in dict.fromkeys(arm for each in (evidence, *findings.trainings) for arm in each.roles.arms):
         subject = "Each site's own model" if arm == LOCAL else f"The model {arm}"
         caption = f"{subject} on each site's {split} data. The threshold maximises Youden's J on its {data} data."
-        columns = partial(performance_columns, Site="site")
-        blocks += tabled(first.where(arm=arm), f"by-site-{safe_name(arm)}", caption, columns, "folded")
+        blocks += tabled(
+            first.where(arm=arm),
+            f"by-site-{safe_name(arm)}",
+            caption,
+            partial(performance_columns, Site="site"),
+            "folded",
+        )
     sites = [site for site, sample in evidence.by_site(split) if sample.per_case]
     caption = sentences(
         f"ROC curves on each site's {split} data. Markers and confusion matrices are at that site's threshold. Each "

@@ -31,9 +31,11 @@ def statistics_blocks(findings: Findings) -> list[Paragraph]:
         [evidence.sample("test"), *dict(evidence.by_site("test")).values()],
         best and folds_and_seeds(best.folds, len(best.by_seed)),
     )
-    variance = "used DeLong's variance (DeLong et al., 1988)"
-    if any(sample.patients_repeat for sample in samples):
-        variance = "allowed for several cases in a patient (Obuchowski, 1997)"
+    variance = (
+        "allowed for several cases in a patient (Obuchowski, 1997)"
+        if any(sample.patients_repeat for sample in samples)
+        else "used DeLong's variance (DeLong et al., 1988)"
+    )
     chosen = not (evidence.frozen or samples[0].noisy) and any(
         evidence.threshold(model).by_fold for model in evidence.roles.models
     )
@@ -134,13 +136,13 @@ def _few_for_a_threshold(findings: Findings) -> str:
 
 def limitation_blocks(findings: Findings, wording: Wording, limits: Sequence[str]) -> list[Bullets]:
     """Return the manuscript's limitations: the study's own `limits`, a small test in `findings`, and `wording`'s."""
-    sample = findings.shown.sample("test")
     rarer = min(
         min(own.positives, own.cases - own.positives)
         for own in (part.sample("test") for part in findings.shown.endpoints)
     )
     few = (
-        f"The test had only {'about ' * sample.noisy}{count(rarer, 'case')} of one class, so its results are uncertain."
+        f"The test had only {'about ' * findings.shown.sample('test').noisy}{count(rarer, 'case')} of one class, "
+        "so its results are uncertain."
     )
     return [Bullets(applicable(*limits[:1], 0 < rarer < _FEW_CASES and few, *wording.limits, *limits[1:]))]
 

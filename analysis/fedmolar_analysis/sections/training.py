@@ -60,8 +60,10 @@ def monitoring_blocks(signals: pd.DataFrame, similarity: pd.DataFrame) -> list[B
         "accuracy at a probability of 0.5. Loss and accuracy also depend on a site's share of positive cases, "
         "and the update norm on its number of cases."
     )
-    figure = signals_figure(_of(signals, shown), flagged)
-    blocks = [*_flag_blocks(flagged, signals), Figure(figure, "monitoring-signals", caption)]
+    blocks = [
+        *_flag_blocks(flagged, signals),
+        Figure(signals_figure(_of(signals, shown), flagged), "monitoring-signals", caption),
+    ]
     if len(similarity) and len(pairs := _of(similarity, shown).dropna(subset="cosine")):
         caption = (
             f"Cosine between the updates of each pair of sites in {name}. Below zero, they pull against each other."
@@ -95,15 +97,20 @@ def _flag_blocks(flagged: list[str], signals: pd.DataFrame) -> list[Block]:
         "whether the federated model does clearly worse than chance at one site while it works at the others.",
         absent.empty and "Every site that was asked for an update sent one, and none was rejected.",
     )
-    table = [ReportTable(absent, "absences", "Missing and rejected updates.", display="folded")] if len(absent) else []
-    return [*(Paragraph(alert, kind="warning") for alert in alerts(signals)), Paragraph(text), *table]
+    return [
+        *(Paragraph(alert, kind="warning") for alert in alerts(signals)),
+        Paragraph(text),
+        *([ReportTable(absent, "absences", "Missing and rejected updates.", display="folded")] if len(absent) else []),
+    ]
 
 
 def _readable(summaries: pd.DataFrame) -> pd.DataFrame:
     columns = {"site": list(summaries["site"]), "updates": list(summaries["updates"])}
     for signal, title in PANELS.items():
-        pairs = zip(summaries[signal], summaries[f"{signal}_sd"], strict=True)
-        columns[title.lower()] = [number(mean) + ("" if pd.isna(sd) else f" ({number(sd)})") for mean, sd in pairs]
+        columns[title.lower()] = [
+            number(mean) + ("" if pd.isna(sd) else f" ({number(sd)})")
+            for mean, sd in zip(summaries[signal], summaries[f"{signal}_sd"], strict=True)
+        ]
     return pd.DataFrame(columns)
 
 
@@ -117,10 +124,11 @@ def _flag_sentence(site: str, deviations: list[tuple[str, float, float]]) -> str
 def _absence_sentences(signals: pd.DataFrame) -> Iterator[str]:
     several = len(signals[TRAINING].drop_duplicates()) > 1
     for (site, status), rows in absences(signals).groupby(["site", "status"], sort=False):
-        places = []
-        for key, part in rows.groupby(TRAINING, sort=False):
-            rounds = f"round{'s' if len(part) > 1 else ''} {listing(part['round'])}"
-            places.append(f"{rounds} of {_training_name(*key) if several else key[0]}")
+        places = [
+            f"round{'s' if len(part) > 1 else ''} {listing(part['round'])} "
+            f"of {_training_name(*key) if several else key[0]}"
+            for key, part in rows.groupby(TRAINING, sort=False)
+        ]
         what = f"{site} was missing from" if status == "missing" else f"The update from {site} was rejected in"
         causes = listing(dict.fromkeys(note.rstrip(".") for note in rows["note"] if note), most=3)
         yield f"{what} {listing(places, most=3)}{f': {causes}' if causes else ''}."

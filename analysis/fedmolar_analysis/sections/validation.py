@@ -67,8 +67,11 @@ class _Outcome(NamedTuple):
     @property
     def fallen(self) -> list[str]:
         """Which of sensitivity and specificity are lower than at home, significantly and by enough to matter."""
-        changes = {name: self.changes[name] for name in _COMPARED[1:]}
-        return [name for name, each in changes.items() if (each.high or 0) < 0 and (each.value or 0) < -_LEAST_FALL]
+        return [
+            name
+            for name in _COMPARED[1:]
+            if (self.changes[name].high or 0) < 0 and (self.changes[name].value or 0) < -_LEAST_FALL
+        ]
 
 
 def _measure(performance: Performance | None, name: str) -> Measure:
@@ -191,14 +194,13 @@ def _changes_in_prose(findings: Findings, model: str, outcome: _Outcome) -> str:
 
 def method_blocks(findings: Findings, models: pd.DataFrame) -> list[Paragraph]:
     """Return the methods of the validation with these `findings`, of the `models` that have a row each."""
-    described = (
-        f"{capital(the_model(findings, row.model))} used the network {row.network}"
-        + f", trained at {row.trained_at}" * bool(row.trained_at)
-        + "."
-        for row in models[:_MOST_IN_PROSE].itertuples()
-    )
     text = sentences(
-        *described,
+        *(
+            f"{capital(the_model(findings, row.model))} used the network {row.network}"
+            + f", trained at {row.trained_at}" * bool(row.trained_at)
+            + "."
+            for row in models[:_MOST_IN_PROSE].itertuples()
+        ),
         "Nothing was trained here, and each image was prepared as in the model's own study.",
         "A change from that study had a 95% interval from the two studies' own (Zou and Donner, 2008). The AUC held if "
         f"its lower limit exceeded −{findings.options.margin:g}, and was otherwise worse if its upper limit "
@@ -209,10 +211,9 @@ def method_blocks(findings: Findings, models: pd.DataFrame) -> list[Paragraph]:
 
 def _cells(performance: Performance, changes: Mapping[str, Measure]) -> Row:
     cells: Row = {"n": performance.cases, "positives": performance.positives, "sites": performance.sites}
-    for name in _MEASURES:
-        cells |= estimate_cells(name, getattr(performance, name))
-    for name, each in changes.items():
-        cells |= estimate_cells(f"{name}_change", each)
+    measures = {name: getattr(performance, name) for name in _MEASURES}
+    for name, each in (measures | {f"{name}_change": each for name, each in changes.items()}).items():
+        cells |= estimate_cells(name, each)
     return cells
 
 
@@ -271,5 +272,8 @@ def recalibration_blocks(findings: Findings, copies: Mapping[str, tuple[str, Ope
         "cases. The figures below come from the very cases that it was fitted on, so they are too good, and are no "
         "validation. Test a copy on other cases before you rely on it. Nothing else in this report uses it."
     )
-    caption = "Each copy on the cases that it was fitted on."
-    return [Paragraph(text), ReportTable(table, "recalibrated", caption, pd.DataFrame(shown)), *blocks]
+    return [
+        Paragraph(text),
+        ReportTable(table, "recalibrated", "Each copy on the cases that it was fitted on.", pd.DataFrame(shown)),
+        *blocks,
+    ]
