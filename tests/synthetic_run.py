@@ -49,7 +49,7 @@ def write_run(path, sites=("north", "south"), each=60, overrides=(), images=Fals
     predictions = pd.concat([predictions_for(cases, settings.arms, seed) for seed in settings.seeds])
     if images:
         cases = with_images(path, cases)
-        _save_models(path, predictions, settings)
+        _write_models(path, predictions, settings)
     write_csv(path / "split.csv", cases)
     write_csv(path / "predictions.csv", predictions)
     write_csv(path / "training/history.csv", _history(predictions, sites))
@@ -88,11 +88,11 @@ def with_images(path, cases):
     return cases
 
 
-def _save_models(path, predictions, settings):
+def _write_models(path, predictions, settings):
     import torch
 
     from fedmolar.models.architecture import Architecture
-    from fedmolar.models.model_file import ModelInfo, save_model
+    from fedmolar.models.model_file import ModelInfo, write_model
     from fedmolar.models.networks import build_network
 
     torch.manual_seed(0)
@@ -102,4 +102,4 @@ def _save_models(path, predictions, settings):
         info = ModelInfo(
             model=model, architecture=design.name, design=design, image=settings.image, classes=OVERLAP.classes
         )
-        save_model(path / "models", weights, info)
+        write_model(path / "models" / info.file_name, weights, info)

@@ -5,7 +5,7 @@ import torch
 from fedmolar.data.images.preprocessing import preprocess
 from fedmolar.dental.classes import OVERLAP
 from fedmolar.models.architecture import Architecture
-from fedmolar.models.model_file import ModelInfo, save_model
+from fedmolar.models.model_file import ModelInfo, write_model
 from fedmolar.models.networks import build_network
 from fedmolar.settings.schema import ImageSettings
 from image_forms import picture
@@ -33,8 +33,8 @@ def model_file(network, tmp_path):
     def save(**changes):
         fields = {"model": "fedavg", "architecture": "small_resnet", "threshold": 0.25, "slope": 1.5, "intercept": -0.5}
         weights = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
-        return save_model(
-            tmp_path / "models", weights, ModelInfo(**{"image": IMAGE, "classes": OVERLAP.classes} | fields | changes)
-        )
+        info = ModelInfo(**{"image": IMAGE, "classes": OVERLAP.classes} | fields | changes)
+        write_model(path := tmp_path / "models" / info.file_name, weights, info)
+        return path
 
     return save

@@ -10,7 +10,7 @@ from PIL import Image
 import fedmolar
 from fedmolar.data.images.raster import write_png
 from fedmolar.models.architecture import Architecture
-from fedmolar.models.model_file import ModelInfo, save_model
+from fedmolar.models.model_file import ModelInfo, write_model
 from fedmolar.models.networks import build_network
 from fedmolar.models.weights import to_arrays
 from fedmolar.settings.schema import ImageSettings
@@ -51,7 +51,8 @@ def test_a_head_of_three_classes_whose_names_stay_text_and_no_table_is_replaced(
     weights = to_arrays(build_network(design, 3).state_dict())
     weights["head.weight"] += np.random.default_rng(0).normal(size=weights["head.weight"].shape).astype(np.float32)
     about = {"design": design, "image": ImageSettings(size=32, scaling="robust"), "classes": ("$1/0", "@x", "%y")}
-    model = save_model(tmp_path, weights, ModelInfo(model="exact", architecture=design.name, **about))
+    model = tmp_path / "head.safetensors"
+    write_model(model, weights, ModelInfo(model="exact", architecture=design.name, **about))
     out = tmp_path / "bundle"
     assert cli("export", model, "--format", "bundle", "--out", out).code == 0
     how = {"config_file": str(out / "configs/inference.json"), "bundle_root": str(out), "dataset_dir": str(images)}

@@ -3,13 +3,14 @@ import pytest
 import torch
 
 from fedmolar.models.architecture import Architecture, resolve_architecture
-from fedmolar.models.model_file import ModelInfo, save_model
+from fedmolar.models.model_file import ModelInfo
 from fedmolar.models.networks import build_network
 from fedmolar.models.weights import initial_network, layout_of, load_weights, to_arrays
 from fedmolar.settings.schema import ImageSettings, ModelSettings
 from fedmolar.training.scoring import features, logits, outputs
 from fedmolar_analysis import grad_cam
 from support.hub import publish
+from support.model_files import save_model
 
 DINO = ModelSettings(name="hf:tiny/dinov2", layer=2, grid=2)
 

@@ -7,11 +7,12 @@ import pytest
 from PIL import Image
 
 from fedmolar.models.architecture import resolve_architecture
-from fedmolar.models.model_file import ModelInfo, save_model
+from fedmolar.models.model_file import ModelInfo
 from fedmolar.models.weights import initial_network, to_arrays
 from fedmolar.settings.schema import ImageSettings, ModelSettings
 from fedmolar.training.scoring import outputs
 from support.hub import MEAN, publish, use_cache
+from support.model_files import save_model
 
 
 @pytest.mark.parametrize(

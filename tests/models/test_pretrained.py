@@ -16,7 +16,7 @@ from fedmolar.models import pretrained
 from fedmolar.models.architecture import Architecture
 from fedmolar.models.backbone import Backbone
 from fedmolar.models.hub import Pin
-from fedmolar.models.model_file import ModelInfo, save_model
+from fedmolar.models.model_file import ModelInfo
 from fedmolar.models.networks import build_network
 from fedmolar.models.pretrained import pin_weights
 from fedmolar.models.weights import initial_network, to_arrays
@@ -24,6 +24,7 @@ from fedmolar.runs.model_files import load_model
 from fedmolar.settings import load_settings
 from fedmolar.settings.schema import ImageSettings, ModelSettings
 from support.hub import MEAN, publish, snapshot
+from support.model_files import save_model
 
 
 def publish_for_torchvision(name, tensors, home, monkeypatch):

@@ -7,6 +7,7 @@ import stat
 import pytest
 
 from fedmolar.data.snapshot import Snapshot
+from fedmolar.models.tensor_files import load_arrays
 from fedmolar.protocol.envelopes import SendableError, SiteFailure
 from fedmolar.protocol.tasks import Describe, Propose, Summarize
 from fedmolar.runs.folder import RunFolder
@@ -105,7 +106,7 @@ def test_its_records_give_what_it_sent_then(upgraded):
     records = Records(RunFolder(folder / "studies" / FIRST_STUDY))
     (result,) = records.results()
     ((_, head),) = records.models(result.training)
-    assert result.epsilon == 2 and "head.weight" in head and records.read_encoder(result.encoder)
+    assert result.epsilon == 2 and "head.weight" in head and load_arrays(records.encoder_file(result.encoder))
 
     hospitals.start_job(private(FIRST_STUDY, 2))
     described = hospitals.ask("site-1", Describe(scored={"site-1": [result.training]})).reply.description

@@ -9,7 +9,6 @@ from fedmolar.data.images.preprocessing import preprocess
 from fedmolar.data.images.reading import read_image
 from fedmolar.models.architecture import Architecture
 from fedmolar.models.linear_probe import LinearProbe
-from fedmolar.models.model_file import save_model
 from fedmolar.models.networks import build_network
 from fedmolar.reporting.build import build_report
 from fedmolar.reporting.heat_maps import heat_maps_of
@@ -20,6 +19,7 @@ from fedmolar_analysis import grad_cam
 from fedmolar_analysis.plots.heatmaps import Tile
 from fedmolar_analysis.render.document import Figure
 from fedmolar_analysis.sections.heat_maps import KINDS, Explanation, HeatMaps, Kind, heat_map_blocks
+from support.model_files import save_model
 from synthetic_run import write_run
 
 VIT = {"model_type": "vit", "image_size": 32, "patch_size": 8, "hidden_size": 8, "intermediate_size": 8}

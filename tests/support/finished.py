@@ -7,10 +7,11 @@ import torch
 from fedmolar.data.images.preprocessing import preprocess
 from fedmolar.data.images.reading import read_image
 from fedmolar.models.architecture import Architecture
-from fedmolar.models.model_file import ModelInfo, save_model
+from fedmolar.models.model_file import ModelInfo
 from fedmolar.models.networks import build_network
 from fedmolar.settings.schema import ImageSettings
 from fedmolar.training.scoring import logits
+from support.model_files import save_model
 
 
 def finished_model(folder, manifest, seed=0, size=32, **changes):

@@ -12,12 +12,12 @@ import torch
 
 from fedmolar import __version__
 from fedmolar.errors import InputError
+from fedmolar.models.backbone import Backbone
 from fedmolar.models.linear_probe import LinearProbe
-from fedmolar.models.model_file import TrainedModel
+from fedmolar.models.model_file import ModelInfo, TrainedModel
 from fedmolar.models.networks import POSITIVE_UNIT
 from fedmolar_analysis.files import atomic
 
-_OPSET = 18
 _USE = (
     "Input `image`: float32 (batch, 3, size, size), showing the `view` and prepared as `preprocessing` says. Output "
     "`logits`: (batch, classes). With two classes and logit = logits[:, positive_unit], probability = sigmoid(slope *"
@@ -30,16 +30,7 @@ _ROBUST_STEP = "any extreme pixels clipped to the range of the others, as fedmol
 
 def export_onnx(trained: TrainedModel, path: Path) -> None:
     """Write the `trained` model to `path` as one ONNX file."""
-    model = _trace(trained)
-    _drop_tracing_records(model)
-    model.doc_string = _USE
-    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in _metadata(trained).items()})
-    with atomic(path) as partial:
-        onnx.save_model(model, partial)
-
-
-def _trace(trained: TrainedModel) -> onnx.ModelProto:
-    network, info = trained.network, trained.info
+    network, info = trained
     network.to(memory_format=torch.contiguous_format)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     example = torch.zeros(2, 3, info.image.size, info.image.size)  # A batch of one would be taken for a constant.
@@ -51,14 +42,19 @@ def _trace(trained: TrainedModel) -> onnx.ModelProto:
                 input_names=["image"],
                 output_names=["logits"],
                 dynamic_shapes=({0: "batch"},),
-                opset_version=_OPSET,
+                opset_version=18,
                 dynamo=True,
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
         raise InputError(f"PyTorch cannot export {info.architecture} to ONNX: {error.__cause__ or error}") from error
     assert program is not None
-    return program.model_proto
+    model = program.model_proto
+    _drop_tracing_records(model)
+    model.doc_string = _USE
+    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in _metadata(*trained).items()})
+    with atomic(path) as partial:
+        onnx.save_model(model, partial)
 
 
 class _Sealed(torch.nn.Module):
@@ -80,8 +76,7 @@ def _drop_tracing_records(model: onnx.ModelProto) -> None:
         del part.metadata_props[:]
 
 
-def _metadata(trained: TrainedModel) -> dict[str, object]:
-    info, normalisation = trained.info, trained.network.normalisation
+def _metadata(network: Backbone, info: ModelInfo) -> dict[str, object]:
     preprocessing = {
         "steps": [
             *([_ROBUST_STEP] if info.image.scaling == "robust" else []),
@@ -91,8 +86,7 @@ def _metadata(trained: TrainedModel) -> dict[str, object]:
             "divided by 255, repeated into 3 channels, less mean, over std",
         ],
         **info.image.model_dump(),
-        "mean": normalisation.mean,
-        "std": normalisation.std,
+        **network.normalisation.model_dump(),
     }
     calibrated = info.slope is not None and info.intercept is not None
     return info.model_dump(mode="json", exclude={"format", "design", "appearance", "image", "slope", "intercept"}) | {

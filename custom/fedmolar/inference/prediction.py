@@ -33,7 +33,6 @@ from fedmolar_analysis.task import Task
 Row = dict[str, Any]
 
 _UNLIKE = "unlike the images that the model was trained on; check that it shows the same thing, upright and cut alike"
-_LEAST_SIDE = 256  # Of an overlay.
 
 
 def list_images(inputs: Sequence[Path]) -> list[Path]:
@@ -55,11 +54,13 @@ def numbered(paths: Sequence[Path]) -> Iterator[tuple[Path, str]]:
 
 def score_columns(task: Task) -> dict[str, Any]:
     """Return the columns that a model of this `task` fills, each with its type."""
-    chances, scores = (
-        dict.fromkeys(task.columns("probability"), float),
-        dict.fromkeys(task.columns("logit"), np.float32),
-    )
-    return {**chances, "decision": "Int64", "class": object, **scores, "note": str}
+    return {
+        **dict.fromkeys(task.columns("probability"), float),
+        "decision": "Int64",
+        "class": object,
+        **dict.fromkeys(task.columns("logit"), np.float32),
+        "note": str,
+    }
 
 
 def at_sensitivity(model: TrainedModel, sensitivity: float) -> tuple[TrainedModel, str]:
@@ -197,7 +198,7 @@ def _judged(score: np.ndarray, info: ModelInfo) -> Row:
 
 
 def _write_overlay(path: Path, image: np.ndarray, heat: np.ndarray) -> None:
-    """The image as the network saw it, beside itself under the heat."""
-    pair, side = np.hstack([np.dstack([image] * 3), overlay(image, heat)]), max(len(image), _LEAST_SIDE)
+    """The image as the network saw it, beside itself under the heat. A small one is enlarged."""
+    pair, side = np.hstack([np.dstack([image] * 3), overlay(image, heat)]), max(len(image), 256)
     with atomic(path) as partial:
         Image.fromarray(np.rint(255 * pair).astype(np.uint8)).resize((2 * side, side)).save(partial)

@@ -58,11 +58,11 @@ def _overlap(model: FinishedModel, data_hashes: Mapping[str, str], reuse: Reuse 
     elif reuse and reuse.tested:
         yield f"This model's own study already tested on {reuse.tested:,} of these images, so they are not new cases."
     elif not (reuse and reuse.complete):
-        why = "Its file does not say which data did."
-        if origin and origin.complete:
-            why = (
-                "No site's data have the hash of those that did, but a part of them, or a copy elsewhere, has another."
-            )
+        why = (
+            "No site's data have the hash of those that did, but a part of them, or a copy elsewhere, has another."
+            if origin and origin.complete
+            else "Its file does not say which data did."
+        )
         yield f"It cannot be ruled out that some of these cases trained this model. {why}"
 
 

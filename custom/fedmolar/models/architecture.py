@@ -7,7 +7,7 @@ import re
 from difflib import get_close_matches
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, PositiveFloat, StrictInt
+from pydantic import BaseModel, Field, JsonValue, PositiveFloat, StrictInt
 
 from fedmolar.errors import InputError, suggest
 from fedmolar.imports import HUGGING_FACE, TIMM, is_import_path, slow_imports
@@ -41,19 +41,15 @@ _BUILT_IN_CODE = (None, True, False, "eager", "sdpa")
 _ABOUT_THE_CHECKPOINT = ("architectures", "id2label", "label2id", "dtype", "torch_dtype", "transformers_version")
 
 
-class Normalisation(BaseModel):
+class Normalisation(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """Each of the three input channels is (grey - mean) / std, with grey in [0, 1]. The default is ImageNet's."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.229, 0.224, 0.225)
 
 
-class Architecture(BaseModel):
+class Architecture(BaseModel, frozen=True, extra="forbid"):
     """A network's design, as it travels to the sites and stands in a model file."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str
     args: dict[str, JsonValue] = {}  # For a network given by import path.

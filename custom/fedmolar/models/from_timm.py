@@ -21,15 +21,20 @@ def build(architecture: Architecture, outputs: int) -> Backbone:
     size = timm_card(architecture.name).input_size[-1]
     if _size_option(architecture.name).get("dynamic_img_size"):
         size = min(size, USUAL_SIZE)
-    network = _create(architecture.name, num_classes=outputs)
-    return Backbone(network, architecture.normalisation, size, partial(_converted, architecture.name))
+    return Backbone(
+        _create(architecture.name, num_classes=outputs),
+        architecture.normalisation,
+        size,
+        partial(_converted, architecture.name),
+    )
 
 
 def _converted(name: str, tensors: Tensors) -> Tensors:
     """By timm's own filter of checkpoints, which takes whole networks only. Others are left as they are."""
-    source = {"state_dict": dict(tensors), "custom_load": False}
     try:
-        return _create(name, pretrained=True, pretrained_cfg_overlay=source).state_dict()
+        return _create(
+            name, pretrained=True, pretrained_cfg_overlay={"state_dict": dict(tensors), "custom_load": False}
+        ).state_dict()
     except (RuntimeError, KeyError):
         return tensors
 

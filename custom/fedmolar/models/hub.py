@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from fedmolar.errors import InputError
 from fedmolar_analysis.files import read_json
@@ -17,15 +17,13 @@ _REVISIONS = {
 }
 
 
-class Pin(BaseModel):
+class Pin(BaseModel, frozen=True):
     """Which initial weights a study has. It holds no path.
 
     Attributes:
         sha256: The hash of the weights' file; None for a random start.
         revisions: The commit of each repository that was read.
     """
-
-    model_config = ConfigDict(frozen=True)
 
     sha256: str | None = None
     revisions: dict[str, str] = {}

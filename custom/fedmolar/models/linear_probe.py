@@ -62,8 +62,12 @@ class LinearProbe(Backbone):
 
     def __init__(self, encoder: Backbone, layer: int | str, grid: int, outputs: int, centre: float = 1) -> None:
         channels = _cut(encoder.eval().requires_grad_(False), layer)
-        parts = nn.ModuleDict({"encoder": encoder, "head": GridHead(channels, grid, outputs)})
-        super().__init__(parts, encoder.normalisation, encoder.example_size, partial(_converted, encoder))
+        super().__init__(
+            nn.ModuleDict({"encoder": encoder, "head": GridHead(channels, grid, outputs)}),
+            encoder.normalisation,
+            encoder.example_size,
+            partial(_converted, encoder),
+        )
         self._layer, self._centre = layer, centre
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, field_serializer
+from pydantic import BaseModel, Field, field_serializer
 
 from fedmolar.data.images.appearance import Appearance
 from fedmolar.errors import InputError
@@ -27,10 +27,8 @@ FORMAT = 3
 _SHARED = "shared_encoder"  # In the record of a file that holds only a head.
 
 
-class SiteUse(BaseModel):
+class SiteUse(BaseModel, frozen=True):
     """How one site's data were divided when they trained a model."""
-
-    model_config = ConfigDict(frozen=True)
 
     data_hash: str
     site: str  # The split depends on the name.
@@ -40,19 +38,15 @@ class SiteUse(BaseModel):
     by_hash: bool = False  # Whether it was the split of a study with differential privacy.
 
 
-class Origin(BaseModel):
+class Origin(BaseModel, frozen=True):
     """Which data trained a model, told by hashes of whole sites. It holds no patient id and no hash of one image."""
-
-    model_config = ConfigDict(frozen=True)
 
     sites: tuple[SiteUse, ...] = ()  # Those of the model that it started from, too.
     complete: bool = True  # False if it started from a model whose own origin is not known, or has an epsilon.
 
 
-class ModelInfo(BaseModel):
+class ModelInfo(BaseModel, frozen=True, allow_inf_nan=False):
     """A model file's description: how to build the network, prepare an image for it, and read its score."""
-
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     format: int = FORMAT
     model: str
@@ -102,10 +96,11 @@ class ModelInfo(BaseModel):
     @property
     def cautions(self) -> list[str]:
         """What a user must know before trusting the model's scores."""
-        uncalibrated = "This model has no calibration, so its probability is the network's own and may be far off."
         applies = {
             "This model was trained on phantoms, so its scores say nothing about a patient.": self.phantoms,
-            uncalibrated: self.slope is None or self.intercept is None,
+            "This model has no calibration, so its probability is the network's own and may be far off.": (
+                self.slope is None or self.intercept is None
+            ),
             "This model has no threshold, so it makes no decision.": self.threshold is None and self.task.binary,
             f"The model file says: {self.note}": self.note,
         }
@@ -141,12 +136,6 @@ def write_model(path: Path, weights: Mapping[str, np.ndarray], info: ModelInfo, 
     """
     record = info.model_dump(mode="json") | {"versions": info.versions or library_versions()}
     save_arrays(path, weights, record | ({_SHARED: encoder} if encoder else {}))
-
-
-def save_model(folder: Path, weights: Mapping[str, np.ndarray], info: ModelInfo, encoder: str = "") -> Path:
-    """As `write_model`, into `folder` under the name that `info` gives. Return the path."""
-    write_model(path := folder / info.file_name, weights, info, encoder)
-    return path
 
 
 def encoder_file(folder: Path, encoder: str) -> Path:

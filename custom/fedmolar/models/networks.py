@@ -26,7 +26,6 @@ _OLD_NAMES = {
     r"\.mlp\.linear_1\.": ".mlp.0.",
     r"\.mlp\.linear_2\.": ".mlp.3.",
 }
-_AUXILIARY_HEADS = ("aux1.", "aux2.", "AuxLogits.")
 
 
 def build_network(architecture: Architecture, outputs: int = CLASSES) -> Backbone:
@@ -36,8 +35,11 @@ def build_network(architecture: Architecture, outputs: int = CLASSES) -> Backbon
 
 def with_cut(network: Backbone, architecture: Architecture, outputs: int) -> Backbone:
     """Return `network` as it is or, if `architecture` names a layer, frozen and cut under a head of `outputs`."""
-    layer, grid, centre = architecture.layer, architecture.grid, architecture.centre
-    return network if layer is None else LinearProbe(network, layer, grid, outputs, centre)
+    return (
+        network
+        if architecture.layer is None
+        else LinearProbe(network, architecture.layer, architecture.grid, outputs, architecture.centre)
+    )
 
 
 def whole_network(architecture: Architecture, outputs: int) -> Backbone:
@@ -73,7 +75,9 @@ def _torchvision_names(tensors: Tensors) -> Tensors:
 
 
 def _without_auxiliary_heads(tensors: Tensors) -> Tensors:
-    return _torchvision_names({name: tensors[name] for name in tensors if not name.startswith(_AUXILIARY_HEADS)})
+    return _torchvision_names(
+        {name: tensors[name] for name in tensors if not name.startswith(("aux1.", "aux2.", "AuxLogits."))}
+    )
 
 
 def _imported(architecture: Architecture, outputs: int) -> nn.Module:
@@ -93,8 +97,11 @@ def _imported(architecture: Architecture, outputs: int) -> nn.Module:
 def _arguments(function: Any, architecture: Architecture, outputs: int) -> dict[str, Any]:
     """`model.args` and the number of classes, with MONAI's words for the input and output where they are required."""
     parameters = inspect.signature(function).parameters
-    named = [each for each in parameters.values() if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
-    required = [each.name for each in named if each.default is each.empty]
+    required = [
+        name
+        for name, each in parameters.items()
+        if each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+    ]
     known = {"spatial_dims": 2, "in_channels": 3, "out_channels": outputs}
     arguments: dict[str, Any] = {name: known[name] for name in required if name in known} | architecture.args
     if "num_classes" in parameters or "out_channels" not in arguments:

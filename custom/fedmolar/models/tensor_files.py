@@ -64,10 +64,9 @@ def load_record(path: Path, verify: bool = True) -> Any:
 
 def rename_tensors(path: Path, names: Mapping[str, str]) -> None:
     """Replace `names` in the file at `path`: in its record, and in keys, also between `prefixed` parts."""
-    if names:
-        arrays, text = load_arrays(path), json.dumps(load_record(path))
-        renamed = {"/".join(names.get(part, part) for part in key.split("/")): arrays[key] for key in arrays}
-        save_arrays(path, renamed, json.loads(re.sub(r"[\w.]+", lambda word: names.get(word[0], word[0]), text)))
+    arrays, text = load_arrays(path), json.dumps(load_record(path))
+    renamed = {"/".join(names.get(part, part) for part in key.split("/")): arrays[key] for key in arrays}
+    save_arrays(path, renamed, json.loads(re.sub(r"[\w.]+", lambda word: names.get(word[0], word[0]), text)))
 
 
 @contextmanager
@@ -95,5 +94,4 @@ def prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
 
 def under(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
     """Return those `arrays` that `prefixed` put under `prefix`, with their own names."""
-    start = f"{prefix}/"
-    return {name.removeprefix(start): array for name, array in arrays.items() if name.startswith(start)}
+    return {name.removeprefix(f"{prefix}/"): array for name, array in arrays.items() if name.startswith(f"{prefix}/")}

@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from fedmolar.models.model_file import ModelInfo, encoder_file, save_model, write_model
-from fedmolar.models.tensor_files import save_arrays
+from fedmolar.models.model_file import ModelInfo, encoder_file, write_model
+from fedmolar.models.tensor_files import load_arrays, save_arrays
 from fedmolar.progress import counted
 from fedmolar.runs.folder import RunFolder, RunInfo
 from fedmolar.runs.records import Records, Result
@@ -23,8 +23,6 @@ from fedmolar_analysis.results.metrics import performance_of
 from fedmolar_analysis.roles import POOLED
 from fedmolar_analysis.stats.estimates import notes
 
-_NOT_POOLED = "nothing was pooled, so each site calibrates its own copy"
-_ON_HELD_OUT = "its threshold and calibration were fitted on this site's held-out cases, so no data have tested them"
 _FOR_NEW_SITES = (
     "this is the shared model, for sites that did not train; any threshold and calibration come from the training "
     "sites' own models, so check them with fedmolar validate"
@@ -57,18 +55,13 @@ def assemble(source: RunFolder, target: RunFolder, info: RunInfo, split: pd.Data
             evidence = read_run(predictions, info.task, info.settings.analysis)
     if info.released:
         evidence = read_released(info.released, info.task, info.settings.seeds[0], info.settings.analysis)
-    if info.models:
-        _copy_finished_models(records, results, target, info)
+    if info.models:  # A validated model keeps its own description, with its threshold and calibration.
+        trainings = {result.training.model: result.training for result in results}
+        for model in info.models:
+            for _, weights in records.models(trainings[model.name]):
+                write_model(target.models / model.file_name, weights, model.info)
     else:
         _write_models(records, results, evidence, target, info)
-
-
-def _copy_finished_models(records: Records, results: Sequence[Result], target: RunFolder, info: RunInfo) -> None:
-    """A validated model keeps its own description, with its threshold and calibration."""
-    trainings = {result.training.model: result.training for result in results}
-    for model in info.models:
-        for _, weights in records.models(trainings[model.name]):
-            write_model(target.models / model.file_name, weights, model.info)
 
 
 def _decision(evidence: TrainingEvidence | None, model: str, bounded: bool) -> dict[str, Any]:
@@ -77,10 +70,17 @@ def _decision(evidence: TrainingEvidence | None, model: str, bounded: bool) -> d
         return {}
     if bounded and not evidence.sample("test").noisy:  # A site's own folder, which has no validation cases.
         point = out_of_fold_point([evidence], model, ())
-        return asdict(point) | {"note": notes(point.note, _ON_HELD_OUT)}
+        return asdict(point) | {
+            "note": notes(
+                point.note,
+                "its threshold and calibration were fitted on this site's held-out cases, so no data have tested them",
+            )
+        }
     decision = asdict(evidence.operating_point(model))
     if not evidence.pools:
-        decision["note"] = notes(evidence.threshold(model).note, _NOT_POOLED)
+        decision["note"] = notes(
+            evidence.threshold(model).note, "nothing was pooled, so each site calibrates its own copy"
+        )
     return decision
 
 
@@ -88,7 +88,7 @@ def _write_models(
     records: Records, results: Sequence[Result], evidence: Sequence[TrainingEvidence], target: RunFolder, info: RunInfo
 ) -> None:
     for encoder in {result.encoder for result in results if result.encoder and records.has_model(result.training)}:
-        save_arrays(encoder_file(target.models, encoder), records.read_encoder(encoder))
+        save_arrays(encoder_file(target.models, encoder), load_arrays(records.encoder_file(encoder)))
     scored = {(each.variant, each.fold, each.seed): each for each in evidence}
     for result in counted("Writing model files", results):
         training = result.training
@@ -113,6 +113,7 @@ def _write_models(
                 phantoms=info.phantoms,
             )
             if result.has_site_models and site is None:
-                note = notes(described.note, _FOR_NEW_SITES)
-                described = described.model_copy(update={"at_home": None, "note": note})
-            save_model(target.models, weights, described, result.encoder)
+                described = described.model_copy(
+                    update={"at_home": None, "note": notes(described.note, _FOR_NEW_SITES)}
+                )
+            write_model(target.models / described.file_name, weights, described, result.encoder)

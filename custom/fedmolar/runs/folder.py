@@ -51,8 +51,9 @@ class SiteInfo(BaseModel):
     @classmethod
     def of(cls, description: Description) -> SiteInfo:
         """Return what a site's `description` of itself tells."""
-        trains = bool(description.training_cases)
-        return cls(sharing=description.sharing, data_hash=description.data_hash, trains=trains)
+        return cls(
+            sharing=description.sharing, data_hash=description.data_hash, trains=bool(description.training_cases)
+        )
 
 
 class Deployment(BaseModel):

@@ -119,8 +119,11 @@ def reuse_of_images(path: Path, model: ModelInfo, snapshot: Snapshot) -> Reuse |
     trained = {hashes.get(image) for image in set(rows["image"]) - held_out}
     tested = {hashes.get(image) for image in held_out}
     complete = bool(model.origin and model.origin.complete) and len(own) == len(uses) and None not in trained | tested
-    trained_count, tested_count = (sum(known in found for known in snapshot.hashes) for found in (trained, tested))
-    return Reuse(trained_count, tested_count, complete)
+    return Reuse(
+        trained=sum(known in trained for known in snapshot.hashes),
+        tested=sum(known in tested for known in snapshot.hashes),
+        complete=complete,
+    )
 
 
 def _hashes_in_place(run: RunFolder, cases: pd.DataFrame) -> dict[str, str]:

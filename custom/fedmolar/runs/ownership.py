@@ -13,7 +13,6 @@ from fedmolar_analysis.files import PARTIAL_PREFIX
 from fedmolar_analysis.folders import holding, refuse_taken
 
 RUN = "run"  # The mark of a run folder.
-_SCRATCH = ("sites", "records", "initial", "job", "download", "final")  # In work/. Other folders there are not ours.
 
 
 def refuse_if_taken(run: RunFolder, resume: bool) -> RunInfo | None:
@@ -67,7 +66,7 @@ def conducting(run: RunFolder, info: RunInfo) -> Iterator[None]:
 
 def discard_work(run: RunFolder) -> None:
     """Delete the checkpoints, records and images of a `run` that is held. Its logs and features stay."""
-    for name in _SCRATCH:
+    for name in ("sites", "records", "initial", "job", "download", "final"):  # Other folders there are not ours.
         shutil.rmtree(run.work / name, ignore_errors=True)
 
 

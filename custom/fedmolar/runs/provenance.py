@@ -41,8 +41,13 @@ def new_run_info(settings: Settings, simulated: bool) -> RunInfo:
     for library in _LIBRARIES:
         with suppress(PackageNotFoundError):  # Some are extras.
             versions[library] = version(library)
-    classes = task_of(settings.data.classes).classes
-    return RunInfo(settings=settings, simulated=simulated, started=_now(), versions=versions, classes=classes)
+    return RunInfo(
+        settings=settings,
+        simulated=simulated,
+        started=_now(),
+        versions=versions,
+        classes=task_of(settings.data.classes).classes,
+    )
 
 
 def record_checks(run: RunFolder, info: RunInfo, snapshot: Snapshot) -> None:
@@ -83,8 +88,9 @@ def resumed_run_info(info: RunInfo, settings: Settings) -> RunInfo:
     stages = list(info.stages)
     if additions(info.settings, settings):
         stages.append(Stage(settings=info.settings, finished=info.status == "complete", until=_now()))
-    running = {"status": "running", "error": None, "job_aborted": False}
-    return info.model_copy(update={"settings": settings, "stages": stages} | running)
+    return info.model_copy(
+        update={"settings": settings, "stages": stages, "status": "running", "error": None, "job_aborted": False}
+    )
 
 
 def has_nothing_to_do(info: RunInfo, settings: Settings) -> bool:
@@ -99,8 +105,9 @@ def before_abandoned_growth(info: RunInfo, settings: Settings) -> RunInfo | None
         return None
     stages, last = info.stages[: finished[-1]], info.stages[finished[-1]]
     pins = {name: pin for name, pin in info.initial_weights.items() if name in variants_of(last.settings)}
-    before = {"settings": last.settings, "stages": stages, "initial_weights": pins, "status": "complete"}
-    return info.model_copy(update=before)
+    return info.model_copy(
+        update={"settings": last.settings, "stages": stages, "initial_weights": pins, "status": "complete"}
+    )
 
 
 def _now() -> str:

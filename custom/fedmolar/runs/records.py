@@ -114,15 +114,8 @@ class Records:
             except DamagedFile as error:
                 raise _damaged(path) from error
 
-    def write_encoder(self, encoder: str, weights: Arrays) -> None:
-        """Store the `weights` of the `encoder` with this id once, however many heads stand on it."""
-        save_arrays(self._encoder_file(encoder), weights)
-
-    def read_encoder(self, encoder: str) -> Arrays:
-        """Return the weights of the `encoder` with this id."""
-        return load_arrays(self._encoder_file(encoder))
-
-    def _encoder_file(self, encoder: str) -> Path:
+    def encoder_file(self, encoder: str) -> Path:
+        """Return the file that holds the weights of the `encoder` with this id, however many heads stand on it."""
         return self.folder / f"encoder-{safe_name(encoder)}.safetensors"
 
     def write_cases(self, cases: dict[str, CaseList]) -> None:

@@ -20,8 +20,6 @@ from fedmolar.runs.records import Records, Result
 from fedmolar.runs.tables import COSTS, MODEL_KEY, case_place
 from fedmolar.settings.schema import Settings
 
-_TRAINING_TABLES = ("training/models.csv", "training/history.csv", "training/updates.csv", "training/similarity.csv")
-
 
 def restore_records(run: RunFolder, finished: Settings, begun: Settings, sites: Sequence[str]) -> None:
     """Put a run back to its last finished state, with records in place of any other work.
@@ -38,7 +36,10 @@ def restore_records(run: RunFolder, finished: Settings, begun: Settings, sites: 
             f"{run.path} cannot grow: it shared no single cases, so their scores were deleted when it finished, and "
             "new models cannot be compared with its own. Start a new run."
         )
-    tables = [_by_model(run, name) for name in (*_TRAINING_TABLES, "predictions.csv")]
+    tables = [
+        _by_model(run, f"{name}.csv")
+        for name in ("training/models", "training/history", "training/updates", "training/similarity", "predictions")
+    ]
     results = []
     for training in plan.trainings(plan.sites):
         costs, *parts = (table.get(tuple(training.columns.values()), pd.DataFrame()) for table in tables)
@@ -76,16 +77,17 @@ def _result(
     similarity: pd.DataFrame,
     predictions: pd.DataFrame,
 ) -> Result:
-    known = {name: value for name, value in _rows(costs)[0].items() if name in COSTS}
-    result = Result.begin(training, plan.variants[training.variant]).model_copy(update=known)
+    result = Result.begin(training, plan.variants[training.variant]).model_copy(update=_rows(costs.filter(COSTS))[0])
     result.updates, result.similarity = _rows(updates), _rows(similarity)
-    for row in _rows(history):
-        site, _ = row.pop("site"), row.pop("round")
-        result.add_curve(site, [CurvePoint(**row)])
+    for site, own in history.groupby("site") if len(history) else ():
+        result.add_curve(site, [CurvePoint(**row) for row in _rows(own.drop(columns=["site", "round"]))])
     for site, own in predictions.groupby("site") if len(predictions) else ():
-        places = [case_place(case) for case in own["case"]]
         logits = own["logit"] if "logit" in own else own.filter(regex="^logit_")
-        result.scores[site] = Scores(case=places, split=own["split"].tolist(), logit=logits.to_numpy().tolist())
+        result.scores[site] = Scores(
+            case=[case_place(case) for case in own["case"]],
+            split=own["split"].tolist(),
+            logit=logits.to_numpy().tolist(),
+        )
     return result
 
 

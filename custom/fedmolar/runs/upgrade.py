@@ -115,8 +115,7 @@ def _is_run(folder: Path) -> bool:
 
 
 def _with_design(model: Record) -> Record:
-    design = model.get("design") or {"name": model.get("architecture")}
-    return {"classes": OVERLAP.classes} | model | {"design": design}
+    return {"classes": OVERLAP.classes} | model | {"design": model.get("design") or {"name": model.get("architecture")}}
 
 
 def _uses_in_run(folder: Path, model: Record) -> list[Record]:
@@ -130,6 +129,14 @@ def _uses_in_run(folder: Path, model: Record) -> list[Record]:
     for training in plan.trainings(trainers):
         if training.columns.items() <= model.items():
             used = [training.home] if training.home in trainers else plan.training_sites(training.variant, trainers)
-            how = {"seed": settings.split.seed, "folds": settings.split.folds, "fold": training.fold}
-            return [{"data_hash": sites[site]["data_hash"], "site": site} | how for site in used]
+            return [
+                {
+                    "data_hash": sites[site]["data_hash"],
+                    "site": site,
+                    "seed": settings.split.seed,
+                    "folds": settings.split.folds,
+                    "fold": training.fold,
+                }
+                for site in used
+            ]
     return []

@@ -9,7 +9,7 @@ from itertools import count
 
 import numpy as np
 
-from fedmolar.models.tensor_files import Arrays
+from fedmolar.models.tensor_files import Arrays, save_arrays
 from fedmolar.privacy.private_head import Query, fit_private_head
 from fedmolar.protocol.envelopes import Answer, SiteFailure
 from fedmolar.protocol.plan import Training
@@ -56,7 +56,7 @@ def _send_encoders(trainings: Sequence[Training], roster: Roster) -> None:
         needed.setdefault(initial.encoder, (initial, {}))[1][training.variant] = training
     for encoder, (initial, by_variant) in needed.items():
         weights = initial.weights()
-        roster.records.write_encoder(encoder, weights)
+        save_arrays(roster.records.encoder_file(encoder), weights)
         request = Encode(encoder=encoder, architecture=initial.architecture, needed_by=list(by_variant.values()))
         roster.progress.say(f"Each site is computing its features with {initial.architecture.name}.")
         roster.at_once(partial(_encode, roster, request, weights), roster.groups(list(roster.sites), spread=True))

@@ -73,7 +73,8 @@ def encode(order: Order[Encode]) -> Outgoing:
     if encoder_id(request.architecture, order.arrays) != request.encoder:
         raise SendableError("the encoder that it was sent does not match its hash.")
     if not context.simulated:
-        Records(context.run_folder(site)).write_encoder(request.encoder, order.arrays)  # For its own model files.
+        # For its own model files.
+        save_arrays(Records(context.run_folder(site)).encoder_file(request.encoder), order.arrays)
     for training in request.trainings:
         if not store.has(site, training, request.encoder):
             network = cast("LinearProbe", compute.hashed_network(request.architecture, order.arrays))

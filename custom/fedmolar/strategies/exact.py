@@ -17,8 +17,11 @@ class Exact(Strategy):
     @classmethod
     def refuse_settings(cls, settings: Settings) -> None:
         """Refuse `settings` under which a site's sums would be left out, reweighted or filtered."""
-        federation = settings.federation
-        if federation.fraction < 1 or federation.weighting != "size" or settings.privacy.filter != "none":
+        if (
+            settings.federation.fraction < 1
+            or settings.federation.weighting != "size"
+            or settings.privacy.filter != "none"
+        ):
             raise InputError(
                 "The exact arms need every site's whole sums, so they cannot go with federation.fraction, "
                 "federation.weighting or privacy.filter."

@@ -13,10 +13,9 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
-def proximal_term(parameters: Mapping[str, Tensor], anchor: Mapping[str, Tensor], mu: float) -> Tensor:
+def proximal_term(parameters: Mapping[str, Tensor], anchor: Mapping[str, Tensor], mu: float) -> Tensor | float:
     """Return `mu` / 2 times the squared distance of `parameters` from `anchor`."""
-    first, *others = ((parameters[name] - anchor[name]).square().sum() for name in anchor)
-    return mu / 2 * sum(others, first)
+    return mu / 2 * sum((parameters[name] - anchor[name]).square().sum() for name in anchor)
 
 
 class FedProx(Strategy):

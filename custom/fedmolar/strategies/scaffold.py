@@ -51,7 +51,8 @@ class Scaffold(Strategy):
                 parameters[name].sub_(direction, alpha=rate)
 
         trained = site.fit(site.received, after_step=correct)
-        for name, control in site.extras.items():
-            site.reply_extras[name] = (site.received[name] - trained[name]) / sum(rates) - control
+        site.reply_extras |= {
+            name: (site.received[name] - trained[name]) / sum(rates) - control for name, control in site.extras.items()
+        }
         site.state.update(moved(own, site.reply_extras))
         return trained

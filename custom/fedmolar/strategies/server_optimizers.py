@@ -5,6 +5,7 @@ Only trainable weights pass through them. BatchNorm statistics are averaged: mom
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,7 +15,7 @@ from fedmolar.models.tensor_files import Arrays
 from fedmolar.strategies.base import Strategy, Update, mean_change
 
 
-class ServerOptimizer(Strategy):
+class ServerOptimizer(Strategy, ABC):
     """A rule that turns the mean change of each trainable weight into a step."""
 
     needs_only_sum = True
@@ -24,8 +25,9 @@ class ServerOptimizer(Strategy):
         change = mean_change(updates)
         return moved(weights, change | {name: self._step(name, change[name], state) for name in self.layout.trainable})
 
+    @abstractmethod
     def _step(self, name: str, change: np.ndarray, state: Arrays) -> np.ndarray:
-        raise NotImplementedError
+        """The step of the weight with this `name`, from its mean `change`."""
 
 
 class FedAvgM(ServerOptimizer):
@@ -50,10 +52,11 @@ class FedAdam(ServerOptimizer):
     def _step(self, name: str, change: np.ndarray, state: Arrays) -> np.ndarray:
         settings = self.settings.strategy
         beta1 = settings.beta1 if self.has_momentum else 0
-        first = beta1 * state.get(f"m/{name}", 0) + (1 - beta1) * change
-        second = self._second_moment(state.get(f"v/{name}", np.full_like(change, settings.tau**2)), change**2)
-        state[f"m/{name}"], state[f"v/{name}"] = first, second
-        return settings.adaptive_lr * first / (np.sqrt(second) + settings.tau)
+        state[f"m/{name}"] = beta1 * state.get(f"m/{name}", 0) + (1 - beta1) * change
+        state[f"v/{name}"] = self._second_moment(
+            state.get(f"v/{name}", np.full_like(change, settings.tau**2)), change**2
+        )
+        return settings.adaptive_lr * state[f"m/{name}"] / (np.sqrt(state[f"v/{name}"]) + settings.tau)
 
     def _second_moment(self, previous: np.ndarray, squared: np.ndarray) -> np.ndarray:
         return previous + (1 - self.settings.strategy.beta2) * (squared - previous)

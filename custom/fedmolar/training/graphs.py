@@ -13,18 +13,14 @@ from collections.abc import Callable, Hashable
 import torch
 from torch import nn
 
-from fedmolar.training.step import Step
-
-_WARM_UP_STEPS = 3
-
 
 class GraphedGradients:
     """Replays `gradients` for full batches, and runs it eagerly for any other.
 
-    The warm-up steps are real ones and capturing executes nothing, so no state has to be put back.
+    The three warm-up steps are real ones and capturing executes nothing, so no state has to be put back.
     """
 
-    def __init__(self, gradients: Step, network: nn.Module, batch_size: int) -> None:
+    def __init__(self, gradients: Callable[..., torch.Tensor], network: nn.Module, batch_size: int) -> None:
         self._gradients, self._network, self._batch_size = gradients, network, batch_size
         self._warm_ups = 0
         # cuBLAS and cuDNN give each thread its own handle, and cannot make one during a capture.
@@ -37,8 +33,10 @@ class GraphedGradients:
         if self.failed or len(batch[0]) != self._batch_size:
             return self._gradients(*batch)
         if self.replay is None:
-            is_warm = self._warm_ups >= _WARM_UP_STEPS and self._warm_thread is threading.current_thread()
-            return self._capture(*batch) if is_warm else self._warm_up(*batch)
+            if self._warm_ups >= 3 and self._warm_thread is threading.current_thread():
+                return self._capture(*batch)
+            self._warm_ups, self._warm_thread = self._warm_ups + 1, threading.current_thread()
+            return on_side_stream(lambda: self._gradients(*batch))
         for static, tensor in zip(self._inputs, batch, strict=True):
             static.copy_(tensor)
         self.replay()
@@ -46,10 +44,6 @@ class GraphedGradients:
         for parameter, gradient in self._outputs:
             parameter.grad = gradient
         return self._loss.clone()
-
-    def _warm_up(self, *batch: torch.Tensor) -> torch.Tensor:
-        self._warm_ups, self._warm_thread = self._warm_ups + 1, threading.current_thread()
-        return on_side_stream(lambda: self._gradients(*batch))
 
     def _capture(self, *batch: torch.Tensor) -> torch.Tensor:
         self._inputs = [tensor.clone() for tensor in batch]

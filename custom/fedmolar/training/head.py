@@ -39,8 +39,13 @@ def zero_head(features: int, classes: int) -> np.ndarray:
 
 def moments(features: np.ndarray) -> np.ndarray:
     """Return the number of cases in `features`, the sum of each feature, and the sum of its squares."""
-    squares = np.einsum("ij,ij->j", features, features, dtype=np.float64)
-    return np.concatenate([[len(features)], features.sum(0, dtype=np.float64), squares])
+    return np.concatenate(
+        [
+            [len(features)],
+            features.sum(0, dtype=np.float64),
+            np.einsum("ij,ij->j", features, features, dtype=np.float64),
+        ]
+    )
 
 
 def logits_of(features: np.ndarray, head: np.ndarray) -> np.ndarray:

@@ -133,22 +133,30 @@ class Trainer:
     ) -> Iterator[tuple[float, torch.Tensor, torch.Tensor, torch.Tensor]]:
         # The whole plan moves to the device at once, so that no step waits for the host.
         rows = torch.as_tensor(plan.rows, device=examples.images.device)
-        all_weights = case_weights(examples.labels, self._train)
         labels, weights, is_changed, draws = (
             torch.as_tensor(values, device=self._device)
-            for values in (examples.labels[plan.rows], all_weights[plan.rows], plan.augmented, plan.draws)
+            for values in (
+                examples.labels[plan.rows],
+                case_weights(examples.labels, self._train)[plan.rows],
+                plan.augmented,
+                plan.draws,
+            )
         )
         for batch in batches(len(rows), self._train.batch_size):
             images = to_unit(examples.images[rows[batch]].to(self._device))
             if plan.augmented[batch].any():
-                changed = augmented(images, draws[batch], self._augment)
-                images = torch.where(is_changed[batch].view(-1, 1, 1, 1), changed, images)
+                images = torch.where(
+                    is_changed[batch].view(-1, 1, 1, 1), augmented(images, draws[batch], self._augment), images
+                )
             yield batch.start / len(rows), self._network.normalise(images), labels[batch], weights[batch]
 
     def optimizer_state(self) -> Arrays:
         """Return AdamW's steps and moments, under each parameter's name."""
-        states = {name: to_arrays(self._optimizer.state.get(one, {})) for name, one in self._parameters.items()}
-        return {f"{name}/{key}": array for name, state in states.items() for key, array in state.items()}
+        return {
+            f"{name}/{key}": array
+            for name, parameter in self._parameters.items()
+            for key, array in to_arrays(self._optimizer.state.get(parameter, {})).items()
+        }
 
     def restore_optimizer(self, arrays: Mapping[str, np.ndarray]) -> None:
         """Go on from the `arrays` that `optimizer_state` gave."""
@@ -156,5 +164,6 @@ class Trainer:
             for key, array in under(name, arrays).items():
                 saved = torch.tensor(array, device=self._device)
                 # The fused step walks memory in order, so each moment needs its parameter's own layout.
-                restored = saved if key == "step" else torch.empty_like(parameter).copy_(saved)
-                self._optimizer.state[parameter][key] = restored
+                self._optimizer.state[parameter][key] = (
+                    saved if key == "step" else torch.empty_like(parameter).copy_(saved)
+                )

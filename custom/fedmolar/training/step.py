@@ -13,8 +13,7 @@ from fedmolar.errors import InputError, suggest
 from fedmolar.training.hardware import Hardware
 from fedmolar.training.kernels import FastKernels
 
-Penalty = Callable[[dict[str, torch.Tensor]], torch.Tensor]
-Step = Callable[[torch.Tensor, torch.Tensor, torch.Tensor], torch.Tensor]
+Penalty = Callable[[dict[str, torch.Tensor]], torch.Tensor | float]
 
 
 def case_losses(outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
