@@ -3,7 +3,7 @@ from itertools import product
 import pandas as pd
 import pytest
 
-from fedmolar.reporting.context import limits
+from fedmolar.reporting.context import further_limits, main_limits
 from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.folder import RunFolder
 from fedmolar_analysis.files import write_json
@@ -15,6 +15,11 @@ from synthetic_run import cases_at, predictions_for, write_run
 
 def read(path):
     return RunData.read(RunFolder(path))
+
+
+def limits_in(folder):
+    run = read(folder)
+    return " ".join([*main_limits(run), *further_limits(run)])
 
 
 @pytest.mark.parametrize(("asked", "header"), [("Tooth", "tooth"), ("Tooth", "Tooth"), ("tooth", "TOOTH ")])
@@ -33,7 +38,7 @@ def test_a_subgroup_is_found_however_it_is_spelled(tmp_path, asked, header):
 @pytest.mark.parametrize(("record", "level"), list(product(["settings", "policy"], LEVELS)))
 def test_a_site_that_never_trains_is_not_reported_as_internal(tmp_path, record, level):
     folder = RunFolder(write_run(tmp_path))
-    assert "This is internal validation" in " ".join(limits(read(tmp_path)))
+    assert "This is internal validation" in limits_in(tmp_path)
     if record == "settings":
         write_run(tmp_path, overrides=["federation.test_only=[south]"])
     else:
@@ -44,7 +49,7 @@ def test_a_site_that_never_trains_is_not_reported_as_internal(tmp_path, record, 
         write_json(tmp_path / "shared.json", share(folder.read_table("predictions.csv"), level))
         for name in ("predictions.csv", "split.csv"):
             (tmp_path / name).unlink()
-    text = " ".join(limits(read(tmp_path)))
+    text = limits_in(tmp_path)
     assert "Only the results at south, where nothing was trained, are external" in text
     assert "This is internal validation" not in text
 

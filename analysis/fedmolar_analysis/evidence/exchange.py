@@ -16,7 +16,7 @@ from pydantic import ValidationError
 
 from fedmolar_analysis.errors import InputError
 from fedmolar_analysis.evidence.histograms import CLASSES, Histograms, add_up, bin_of, poolable
-from fedmolar_analysis.evidence.messages import CANDIDATES, Histogram, Key, PooledHistograms, SiteHistograms
+from fedmolar_analysis.evidence.messages import BINS, CANDIDATES, Histogram, Key, PooledHistograms, SiteHistograms
 from fedmolar_analysis.evidence.predictions import SPLITS, read_run
 from fedmolar_analysis.evidence.samples import CaseSample
 from fedmolar_analysis.options import AnalysisOptions
@@ -108,7 +108,9 @@ def _by_class(counts: np.ndarray) -> Json:
 
 
 def _histograms(cases: CaseSample) -> Histograms:
-    return Histograms.of(sorted(cases.models), cases.labels, _logits(cases, sorted(cases.models)))
+    bins = bin_of(_logits(cases, sorted(cases.models)))
+    counts = [[np.bincount(row[cases.labels == label], minlength=BINS) for row in bins] for label in (0, 1)]
+    return Histograms(sorted(cases.models), np.array(counts))
 
 
 def _summary(cases: CaseSample) -> Json:
@@ -132,11 +134,12 @@ def _summary(cases: CaseSample) -> Json:
 
 
 def _own_counts(cases: CaseSample, thresholds: Mapping[str, float | None]) -> Json:
-    found = {}
-    for model in sorted(cases.models):
-        if (threshold := thresholds.get(model)) is not None:
-            true, false = map(int, counts_at(cases.labels, cases.scores[model], np.array(threshold)))
-            found[model] = {"threshold": threshold, "true_positives": true, "false_positives": false}
+    given = {model: own for model in sorted(cases.models) if (own := thresholds.get(model)) is not None}
+    calls = {model: counts_at(cases.labels, cases.scores[model], np.array(own)) for model, own in given.items()}
+    found = {
+        model: {"threshold": given[model], "true_positives": int(true), "false_positives": int(false)}
+        for model, (true, false) in calls.items()
+    }
     return {"at_own_threshold": found} if found else {}
 
 
@@ -151,18 +154,19 @@ def _sums(cases: CaseSample, offered: Histogram | None) -> Json:
     labels, bins = cases.labels, bin_of(_logits(cases, pool.models)).T
     centred = pool.centred[labels[:, None], np.arange(len(pool.models)), bins]
     within, between = patient_products(labels, centred, cases.patient_numbers)
-    message = {
-        "models": pool.models,
-        "patients": int(cases.patient_numbers.max()) + 1,
-        "between_classes": between.tolist(),
-    }
-    for label, name in enumerate(CLASSES):
-        own = centred[labels == label]
-        message[name] = {
+    by_class = (
+        {
             "count": len(own),
             "sum": own.sum(axis=0).tolist(),
             "products": (own.T @ own).tolist(),
             "patients": len(set(cases.patient_numbers[labels == label])),
             "patient_products": within[label].tolist(),
         }
-    return message
+        for label, own in enumerate((centred[labels == 0], centred[labels == 1]))
+    )
+    return {
+        "models": pool.models,
+        "patients": int(cases.patient_numbers.max()) + 1,
+        "between_classes": between.tolist(),
+        **dict(zip(CLASSES, by_class, strict=True)),
+    }

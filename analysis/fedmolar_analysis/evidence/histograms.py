@@ -30,12 +30,6 @@ class Histograms:
     counts: np.ndarray
 
     @classmethod
-    def of(cls, models: list[str], labels: np.ndarray, logits: np.ndarray) -> Self:
-        """Count `logits`, which are `models` x cases, by their 0/1 `labels`."""
-        counts = [[np.bincount(row[labels == label], minlength=BINS) for row in bin_of(logits)] for label in (0, 1)]
-        return cls(models, np.array(counts))
-
-    @classmethod
     def read(cls, message: Histogram) -> Self:
         """Unpack a `message`, which lists only the bins that hold cases."""
         counts = np.zeros((2, len(message.models), BINS), np.int64)
@@ -93,11 +87,12 @@ class Histograms:
 def poolable(by_site: Mapping[str, SiteHistograms]) -> dict[Key, dict[str, Histograms]]:
     """Return the histograms in `by_site` that were not withheld, of the models that all of those sites scored."""
     sent = grouped((key, (site, group)) for site in sorted(by_site) for key, group in by_site[site].sent.items())
-    found = {}
-    for key in sorted(sent):
-        if common := sorted(set.intersection(*(set(group.models) for _, group in sent[key]))):
-            found[key] = {site: Histograms.read(group).only(common) for site, group in sent[key]}
-    return found
+    common = {key: sorted(set.intersection(*(set(group.models) for _, group in sent[key]))) for key in sorted(sent)}
+    return {
+        key: {site: Histograms.read(group).only(models) for site, group in sent[key]}
+        for key, models in common.items()
+        if models
+    }
 
 
 def add_up(parts: Collection[Histograms]) -> Histograms:

@@ -124,10 +124,12 @@ class _FoldsSample(Sample):
             return Estimate.missing(
                 *next(iter(self._parts.values()), Sample()).contrast(weights).reasons or [NOT_SCORED]
             )
-        terms = []
-        for model, weight in weights.items():
-            own, seeds = self._of[model], Counter(training.fold for training in self._of[model])
-            terms += [Term(each.fold, each.seed, own[each], model, weight / seeds[each.fold]) for each in own]
+        seeds = Counter((model, each.fold) for model in weights for each in self._of[model])
+        terms = [
+            Term(each.fold, each.seed, sample, model, weight / seeds[model, each.fold])
+            for model, weight in weights.items()
+            for each, sample in self._of[model].items()
+        ]
         return over_folds(terms, clustered)
 
     def confusion(self, model: str, threshold: Threshold) -> dict[str, Any]:
@@ -183,8 +185,9 @@ class OutOfFold(Evidence):
     def sample(self, split: str, site: str = POOLED) -> Sample:
         """Return the cases that any fold has in that `split`, at one `site` or at all."""
         if (split, site) not in self._samples:
-            parts = {training: training.sample(split, site) for training in self._trainings}
-            self._samples[split, site] = _FoldsSample(parts, self._sources)
+            self._samples[split, site] = _FoldsSample(
+                {training: training.sample(split, site) for training in self._trainings}, self._sources
+            )
         return self._samples[split, site]
 
     def withheld(self, split: str) -> Mapping[str, str]:

@@ -18,7 +18,6 @@ from fedmolar_analysis.stats.calibration import Scale
 from fedmolar_analysis.task import CLASS, Task
 
 SPLITS = ("train", "validation", "test")
-_MOST = {"model": 300, "site": 256}
 _DEFAULTS = {"site": POOLED, "patient": "", "split": "test", "variant": "default", "fold": 0, "seed": 0}
 
 
@@ -137,7 +136,7 @@ def _tidy(predictions: pd.DataFrame, keep: Sequence[str]) -> tuple[pd.DataFrame,
     if table["site"].nunique() > 1:
         _refuse(table, table["site"] == POOLED, "site", "is {}, which stands for the pooled sites. Rename that site")
     _read_numbers(table, units)
-    for name, limit in _MOST.items():
+    for name, limit in {"model": 300, "site": 256}.items():
         if (found := table[name].nunique()) > limit:
             raise InputError(f"The predictions name {found:,} {name}s, and the limit is {limit}.")
     return table, units
@@ -179,14 +178,12 @@ def _as_matrix(
         _refuse_conflicts(rows, column, first_row[case])
     scores = np.full((len(first_row), len(models)), np.nan)
     scores[case, model] = rows[units].to_numpy()
-    cases = rows.iloc[first_row][list(dict.fromkeys(["case", *described]))].reset_index(drop=True)
-    return cases, scores
+    return rows.iloc[first_row][list(dict.fromkeys(["case", *described]))].reset_index(drop=True), scores
 
 
 def _refuse_repeats(rows: pd.DataFrame, cells: np.ndarray) -> None:
-    repeated = pd.Series(cells).duplicated().to_numpy()
-    if repeated.any():
-        both = rows[cells == cells[repeated][0]]
+    if (repeated := cells[pd.Index(cells).duplicated()]).size:
+        both = rows[cells == repeated[0]]
         raise InputError(
             f"Rows {both.index[0]} and {both.index[1]}: case {both['case'].iloc[0]} is repeated for model "
             f"{both['model'].iloc[0]}. Give each case its own id, or add a seed, fold or variant column."

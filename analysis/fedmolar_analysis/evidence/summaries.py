@@ -165,8 +165,13 @@ class _Summaries(TrainingEvidence):
         kinds: Mapping[str, str],
         options: AnalysisOptions,
     ) -> None:
-        groups = [(site, group) for site, own in sent.items() if own.summaries for group in own.summaries.groups]
-        groups = [(site, group) for site, group in groups if group.key._replace(split="test") == test]
+        groups = [
+            (site, group)
+            for site, own in sent.items()
+            if own.summaries
+            for group in own.summaries.groups
+            if group.key._replace(split="test") == test
+        ]
         trains = {site for site, group in groups if group.split == "validation"}
         parts = [_part(site, group, trains) for site, group in groups if isinstance(group, Summary)]
         self._withheld = [(site, group) for site, group in groups if not isinstance(group, Summary)]
@@ -225,5 +230,6 @@ def read_summaries(
         both_classes = test in histograms and add_up(histograms[test].values()).class_sizes.all()
         return _Summaries(test, sent, Pool(histograms[test], answered) if both_classes else None, kinds or {}, options)
 
-    places = range(len(task.endpoints))
-    return over_endpoints(task, [[read(Key(*key, "test", place)) for key in trainings] for place in places])
+    return over_endpoints(
+        task, [[read(Key(*key, "test", place)) for key in trainings] for place in range(len(task.endpoints))]
+    )

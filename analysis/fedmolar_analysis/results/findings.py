@@ -141,8 +141,7 @@ class Findings:
     @cached_property
     def hypotheses(self) -> Hypotheses | None:
         """The verdicts on the leading federated arm, if there is one."""
-        primary = self.shown.roles.primary
-        return judge(self.shown, primary) if primary else None
+        return judge(self.shown, primary) if (primary := self.shown.roles.primary) else None
 
     def result(self, rows_of: Callable[[Evidence], Iterable[Row]]) -> Result:
         """Return the table that `rows_of` makes of each training, and of `shown`."""

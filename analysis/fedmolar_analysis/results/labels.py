@@ -50,13 +50,15 @@ def classified(evidence: Evidence, task: Task, model: str, site: str = POOLED) -
 
 def confusion_matrices(evidence: Evidence, task: Task) -> pd.DataFrame:
     """Return the `evidence`'s test `cases` by `model`, `label` and `likeliest` of the `task`'s classes."""
-    rows = [
-        (model, *names, counts.get(pair, 0))
-        for model in evidence.roles.models
-        if len(counts := classified(evidence, task, model).value_counts(["label", "likeliest"]))
-        for pair, names in zip(product(range(task.outputs), repeat=2), product(task.classes, repeat=2), strict=True)
-    ]
-    return pd.DataFrame(rows, columns=["model", "label", "likeliest", "cases"])
+    return pd.DataFrame(
+        [
+            (model, *names, counts.get(pair, 0))
+            for model in evidence.roles.models
+            if len(counts := classified(evidence, task, model).value_counts(["label", "likeliest"]))
+            for pair, names in zip(product(range(task.outputs), repeat=2), product(task.classes, repeat=2), strict=True)
+        ],
+        columns=["model", "label", "likeliest", "cases"],
+    )
 
 
 def likeliest_rows(evidence: Evidence, task: Task) -> Iterator[Row]:
@@ -64,12 +66,11 @@ def likeliest_rows(evidence: Evidence, task: Task) -> Iterator[Row]:
     for model in evidence.roles.models:
         if len(cases := classified(evidence, task, model)):
             labels, calls = cases["label"].to_numpy(), cases["likeliest"].to_numpy()
-            kappa = quadratic_kappa(labels, calls, task.outputs, task.ordered)
             yield {
                 "model": model,
                 "n": len(cases),
                 "accuracy": np.mean(labels == calls),
-                **estimate_cells("kappa", kappa),
+                **estimate_cells("kappa", quadratic_kappa(labels, calls, task.outputs, task.ordered)),
             }
 
 

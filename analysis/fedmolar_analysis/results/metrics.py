@@ -159,8 +159,13 @@ def subgroup_rows(evidence: Evidence, column: str, fewest: int) -> Iterator[Row]
     patients = cases.table.groupby(column)["_patient"].nunique() if cases and column in cases.table else {}
     for group, sample in evidence.sample("test").groups(column).items():
         for model in _models(evidence, sample) if patients.get(group, 0) >= fewest else ():
-            cells = performance_cells(evidence, sample, model, evidence.threshold(model))
-            yield {"model": model, **evidence.key, "column": column, "group": group or "(empty)", **cells}
+            yield {
+                "model": model,
+                **evidence.key,
+                "column": column,
+                "group": group or "(empty)",
+                **performance_cells(evidence, sample, model, evidence.threshold(model)),
+            }
 
 
 def performance_of(evidence: Evidence, model: str, site: str = POOLED) -> Performance | None:

@@ -13,8 +13,15 @@ from fedmolar_analysis.roles import natural_key
 
 TRAINING = ["model", "variant", "fold", "seed"]
 VALIDATION = ["validation_loss", "validation_accuracy", "validation_auc"]
-UPDATE = ["update_norm", "cosine_to_others", "cosine_to_aggregate", "input_shift"]
-SIGNALS = ["train_loss", "first_epoch_loss", *VALIDATION, *UPDATE]
+SIGNALS = [
+    "train_loss",
+    "first_epoch_loss",
+    *VALIDATION,
+    "update_norm",
+    "cosine_to_others",
+    "cosine_to_aggregate",
+    "input_shift",
+]
 MIN_SITES = 4
 _OUTLYING = 3.5  # Robust standard deviations: Iglewicz and Hoaglin's cut-off.
 _REVERSED_AUC, _WORKING_AUC = 0.35, 0.6
@@ -33,7 +40,6 @@ def round_signals(history: pd.DataFrame | None, updates: pd.DataFrame | None) ->
     columns = [*keys, "status", "weight", *SIGNALS, "note"]
     if updates is None or updates.empty:
         return pd.DataFrame(columns=columns)
-    table = updates
     if history is not None and not history.empty:
         federated = history.merge(updates[TRAINING].drop_duplicates()).sort_values("epoch")
         curves = federated.groupby(keys).agg(
@@ -41,8 +47,8 @@ def round_signals(history: pd.DataFrame | None, updates: pd.DataFrame | None) ->
             first_epoch_loss=("train_loss", "first"),
             **{name: (name, "last") for name in VALIDATION},
         )
-        table = updates.merge(curves.reset_index(), how="outer", on=keys)
-    table = table.reindex(columns=columns)
+        updates = updates.merge(curves.reset_index(), how="outer", on=keys)
+    table = updates.reindex(columns=columns)
     numbers = table[["weight", *SIGNALS]].astype(float)
     table[numbers.columns] = numbers.where(numbers.abs() < float("inf"))
     table[["status", "note"]] = table[["status", "note"]].astype(object).fillna("")
@@ -52,10 +58,9 @@ def round_signals(history: pd.DataFrame | None, updates: pd.DataFrame | None) ->
 
 def site_summaries(signals: pd.DataFrame) -> pd.DataFrame:
     """Return the mean of each of the `signals` over a site's rounds, and its standard deviation across them."""
-    by_site = signals.assign(updated=signals["status"] == "ok").groupby([*TRAINING, "site"], sort=False)
-    table = pd.concat([by_site[SIGNALS].mean(), by_site[SIGNALS].std().add_suffix("_sd")], axis="columns")
-    table.insert(0, "updates", by_site["updated"].sum())
-    return table.reset_index()
+    by_site = signals.assign(updates=signals["status"] == "ok").groupby([*TRAINING, "site"], sort=False)
+    parts = [by_site["updates"].sum(), by_site[SIGNALS].mean(), by_site[SIGNALS].std().add_suffix("_sd")]
+    return pd.concat(parts, axis="columns").reset_index()
 
 
 def absences(signals: pd.DataFrame) -> pd.DataFrame:

@@ -69,8 +69,11 @@ def decision_curve_rows(evidence: Evidence) -> Iterator[Row]:
     if cases is None or not scaled:
         return
     size = cases.cases
-    policies = {REFER_ALL: ("", np.ones(size)), REFER_NONE: ("", np.zeros(size))}
-    policies |= {model: scalings.popitem() for model, scalings in scaled.items()}
+    policies = {
+        REFER_ALL: ("", np.ones(size)),
+        REFER_NONE: ("", np.zeros(size)),
+        **{model: scalings.popitem() for model, scalings in scaled.items()},
+    }
     for model, (scaling, probabilities) in policies.items():
         true, false = counts_at(cases.labels, probabilities, _RISKS)
         for risk, benefit, tp, fp in zip(_RISKS, net_benefit_at(true, false, size, _RISKS), true, false, strict=True):

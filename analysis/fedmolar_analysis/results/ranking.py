@@ -87,8 +87,10 @@ class Entry:
     @property
     def by_seed(self) -> dict[int, Self]:
         """The entry of each seed alone."""
-        seeds = sorted({each.seed for each in self.trainings})
-        return {seed: replace(self, trainings=[one for one in self.trainings if one.seed == seed]) for seed in seeds}
+        return {
+            seed: replace(self, trainings=own)
+            for seed, own in sorted(grouped((each.seed, each) for each in self.trainings).items())
+        }
 
     @property
     def sites(self) -> list[str]:
@@ -178,10 +180,12 @@ def from_centralized(entry: Entry, among: Iterable[Entry], site: str = POOLED) -
 def leaderboard(ranked: Sequence[Entry], models: pd.DataFrame | None = None) -> pd.DataFrame:
     """Return leaderboard.csv for the `ranked` entries. `models` is the run's training/models.csv."""
     table = to_frame(_row(entry, ranked) | entry.costs(models) for entry in ranked).reindex(columns=_COLUMNS)
-    ranks = table["validation_auc"].astype(float).round(12).rank(method="min", ascending=False)
     adjusted = pd.Series(holm(table["p"].astype(float)), dtype=float)
-    significant = (adjusted < ALPHA).astype("boolean").mask(adjusted.isna())
-    return table.assign(rank=ranks.astype("Int64"), p_holm=adjusted, significant=significant)
+    return table.assign(
+        rank=table["validation_auc"].astype(float).round(12).rank(method="min", ascending=False).astype("Int64"),
+        p_holm=adjusted,
+        significant=(adjusted < ALPHA).astype("boolean").mask(adjusted.isna()),
+    )
 
 
 def holm(p_values: Sequence[float]) -> np.ndarray:

@@ -68,8 +68,12 @@ def performance_cells(
         with_auc: False for a table of thresholds, down which the AUC would only repeat.
     """
     auc = sample.auc(model)
-    cells: Row = {"n": sample.cases, "positives": sample.positives if sample.binary else None}
-    cells |= (estimate_cells("auc", auc) if with_auc else {}) | dict.fromkeys(AT_THRESHOLD)
+    cells: Row = {
+        "n": sample.cases,
+        "positives": sample.positives if sample.binary else None,
+        **(estimate_cells("auc", auc) if with_auc else {}),
+        **dict.fromkeys(AT_THRESHOLD),
+    }
     if not threshold.by_fold or sample.counted_twice:
         return cells | {"note": (*auc.remarks, *sample.reasons, (threshold.note or _TWICE) * sample.binary)}
     cells |= {"threshold": threshold.value, **sample.confusion(model, threshold)}

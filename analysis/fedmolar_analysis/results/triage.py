@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,6 @@ from fedmolar_analysis.roles import natural_key
 from fedmolar_analysis.stats.roc import counts_at
 from fedmolar_analysis.stats.thresholds import ThresholdCounts
 
-_TARGETS = (0.9, 0.95)
 # A model file travels, so its thresholds lie on a fixed grid: a case's own score would show who was in the study.
 _GRID = np.sinh(np.arange(-120, 121) / 20).round(3)
 
@@ -40,22 +40,25 @@ def _added_up(counts: ThresholdCounts) -> RocCounts:
     """Over the sites, at the highest threshold that finds each number of positives."""
     true, false = (each.sum(axis=0).round().astype(int) for each in (counts.true, counts.false))
     steps = np.diff(true, append=0) < 0
-    points = zip(counts.candidates[steps].tolist(), true[steps].tolist(), false[steps].tolist(), strict=True)
     return RocCounts(
-        positives=round(counts.positives.sum()), negatives=round(counts.negatives.sum()), points=tuple(points)
+        positives=round(counts.positives.sum()),
+        negatives=round(counts.negatives.sum()),
+        points=tuple(zip(counts.candidates[steps].tolist(), true[steps].tolist(), false[steps].tolist(), strict=True)),
     )
 
 
 def triage_rows(evidence: Evidence) -> Iterator[Row]:
     """Yield what each shared model of the `evidence` does on its test cases, at sensitivities of 0.90 and 0.95."""
     sample = evidence.sample("test")
-    for model in (
-        model for model in evidence.roles.shared if model in sample.models and sample.binary and not sample.noisy
-    ):
-        for target in _TARGETS:
+    for model, target in product(evidence.roles.shared, (0.9, 0.95)):
+        if model in sample.models and sample.binary and not sample.noisy:
             threshold = _threshold(evidence, model, target)
-            row = {"model": model, **evidence.key, "target": target}
-            row |= performance_cells(evidence, sample, model, threshold, with_auc=False)
+            row = {
+                "model": model,
+                **evidence.key,
+                "target": target,
+                **performance_cells(evidence, sample, model, threshold, with_auc=False),
+            }
             if row["tp"] is not None:
                 row["cases_cleared_per_100"] = 100 * (row["tn"] + row["fn"]) / sample.cases
                 row |= _patient_cells(cases, cases.called(model, threshold)) if (cases := sample.per_case) else {}

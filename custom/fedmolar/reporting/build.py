@@ -36,7 +36,6 @@ from fedmolar_analysis.sections.manuscript import kinds_of_training, task_in_pro
 from fedmolar_analysis.sections.training import alerts
 
 _MOST_ALERTS = 2
-_VALIDATION = "They were scored with the weights, threshold and calibration that an earlier study had fixed."
 _PICTURES = re.compile(r"gradcam-(examples|means)(-\d+)?\.(png|pdf)|heat-maps\.html")
 
 
@@ -103,9 +102,13 @@ def study_of(run: RunData) -> Study:
         further_limits=context.further_limits(run),
     )
     if info.models:
-        at_home = {model.name: model.info.at_home for model in info.models}
-        models, copies = validation.models_table(info), validation.copies_of(run)
-        return replace(study, design=_VALIDATION, models=models, at_home=at_home, copies=copies)
+        return replace(
+            study,
+            design="They were scored with the weights, threshold and calibration that an earlier study had fixed.",
+            models=validation.models_table(info),
+            at_home={model.name: model.info.at_home for model in info.models},
+            copies=validation.copies_of(run),
+        )
     return replace(
         study,
         guarantees=context.guarantees_table(info),

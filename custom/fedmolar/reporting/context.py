@@ -21,11 +21,6 @@ from fedmolar_analysis.render.wording import applicable, count, listing
 from fedmolar_analysis.sections.columns import text_column
 
 NOT_A_DEVICE = "This is a research tool, not a medical device. Its models must not guide the care of a patient."
-_OF_A_VALIDATION = (
-    "A change from a model's own study can come from the patients, the images or the labelling, and these results do "
-    "not tell which.",
-    "Patients were not matched with those of a model's own study: another image of the same person goes unnoticed.",
-)
 PHANTOMS = (
     "These results come from phantoms, drawn by code. They show that the software works and say nothing about patients."
 )
@@ -94,20 +89,26 @@ def settings_table(settings: Settings) -> ReportTable:
     """Return the table of all `settings`, with no path in it."""
     values = ((key, without_paths(key, value)) for key, value in flattened(settings))
     rows = [(key, value if isinstance(value, str) else json.dumps(value)) for key, value in values]
-    caption = "Every setting, also those that this run had no use for. Methods says what was done."
-    return ReportTable(pd.DataFrame(rows, columns=["setting", "value"]), "settings", caption, display="folded")
-
-
-def limits(run: RunData) -> list[str]:
-    """Return all the limits that follow from a `run`'s data and settings."""
-    return [*main_limits(run), *further_limits(run), NOT_A_DEVICE]
+    return ReportTable(
+        pd.DataFrame(rows, columns=["setting", "value"]),
+        "settings",
+        "Every setting, also those that this run had no use for. Methods says what was done.",
+        display="folded",
+    )
 
 
 def main_limits(run: RunData) -> list[str]:
     """Return the limits of a `run` that its manuscript must state, the weightiest first."""
     info, settings, test_only = run.info, run.info.settings, run.test_only
     if info.models:
-        return applicable(info.phantoms and PHANTOMS, *_OF_A_VALIDATION, REVIEWED in info.cautions and REVIEWED)
+        return applicable(
+            info.phantoms and PHANTOMS,
+            "A change from a model's own study can come from the patients, the images or the labelling, and these "
+            "results do not tell which.",
+            "Patients were not matched with those of a model's own study: another image of the same person goes "
+            "unnoticed.",
+            REVIEWED in info.cautions and REVIEWED,
+        )
     return applicable(
         diverged(run.history, run.shown["variant"]) and "Some training failed, so the comparison is incomplete.",
         info.phantoms and PHANTOMS,
@@ -130,15 +131,14 @@ def main_limits(run: RunData) -> list[str]:
 def further_limits(run: RunData) -> list[str]:
     """Return the limits of a `run` that only its supplement states."""
     shown, trained = run.settings, not run.info.models
-    chose_penalty = (
-        not learner_of(shown.model).in_rounds and len(shown.strategy.penalties) > 1 and not shown.privacy.epsilon
-    )
     return applicable(
         trained
         and shown.train.final == "best_validation"
         and "The final weights were chosen on validation data, so every validation figure is optimistic.",
         trained
-        and chose_penalty
+        and not learner_of(shown.model).in_rounds
+        and len(shown.strategy.penalties) > 1
+        and not shown.privacy.epsilon
         and "The regression's penalty was chosen on validation data, so validation figures are a little optimistic.",
         any(variant.privacy.filter != "none" for variant in run.variants.values())
         and "A privacy filter was used, but no privacy budget was accounted, and none is claimed.",

@@ -58,8 +58,7 @@ def heat_maps_of(
     test = run.findings.example.endpoints[0].sample("test").per_case
     if test is None or run.split is None or not run.split["image"].any():
         return HeatMaps({}, "The images stayed at their sites.")
-    names = {info.architecture for info in files.values()}
-    if code := sorted(name for name in names if is_import_path(name) and name not in allow_imports):
+    if code := sorted(filter(is_import_path, {info.architecture for info in files.values()} - set(allow_imports))):
         return HeatMaps({}, f"They need the code {code[0]}. If you trust it, name it with --allow-import.")
     device = device or ("cpu" if run.info.settings.run.device == "cpu" else "auto")
     try:
@@ -161,10 +160,10 @@ class _Images:
             probe = cast(LinearProbe, load_model(path, info.architecture, device).network)
             folder = Path(run.settings.run.cache or self._run.folder.features)
             try:
-                files = {
-                    site: features_file(folder, encoder, info.image, own.data_hash) for site, own in run.sites.items()
+                kept = {
+                    site: load_arrays(features_file(folder, encoder, info.image, own.data_hash))["features"]
+                    for site, own in run.sites.items()
                 }
-                kept = {site: load_arrays(file)["features"] for site, file in files.items()}
                 seen = np.array(
                     [kept[site][case_place(case)] for site, case in self.cases[["site", "case"]].to_numpy()]
                 )

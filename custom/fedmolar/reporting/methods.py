@@ -70,9 +70,11 @@ def without_paths(key: str, value: Any) -> Any:
         return {name: without_paths(f"{key}.{name}", each) for name, each in value.items()}
     if isinstance(value, list | tuple):
         return [without_paths(key, each) for each in value]
-    if not isinstance(value, str) or value in ("imagenet", "none"):
-        return value
-    if _PUBLISHED.fullmatch(value) and not Path(value.partition(":")[2]).is_dir():
+    if (
+        not isinstance(value, str)
+        or value in ("imagenet", "none")
+        or (_PUBLISHED.fullmatch(value) and not Path(value.partition(":")[2]).is_dir())
+    ):
         return value
     is_path = _HOLDS_A_PATH.search(key) or value.startswith((HUGGING_FACE, TIMM, "/", "~"))
     return "a local file" if is_path or (_HOLDS_ANY_TEXT.search(key) and _LIKE_A_PATH.search(value)) else value
@@ -97,7 +99,7 @@ def methods_of(info: RunInfo, settings: Settings) -> dict[str, str]:
             and not info.released
             and LOCAL in settings.arms
             and "This hospital's own head had no noise. The combined model takes the mean of the two heads' logits.",
-            in_rounds and _federation(settings),
+            in_rounds and set(settings.arms) - {LOCAL, CENTRALIZED} and _federation(settings),
             privacy_methods(info),
             {"fedmolar", "nvflare"} <= info.versions.keys()
             and "The study ran in fedmolar {fedmolar} on NVFlare {nvflare} (Roth et al., 2022).".format(
@@ -111,9 +113,8 @@ def further_methods(info: RunInfo, settings: Settings) -> str:
     """Return what `methods_of` leaves to the supplement, for the same `info` and `settings`."""
     software = listing(text.format(info.versions[key]) for key, text in _SOFTWARE.items() if key in info.versions)
     quorum, penalties = settings.federation.quorum, [f"{penalty:g}" for penalty in settings.strategy.penalties]
-    head = not learner_of(settings.model).in_rounds
     return sentences(
-        head
+        not learner_of(settings.model).in_rounds
         and not info.released
         and "A head without differential privacy was fitted by L-BFGS (Liu and Nocedal, 1989). Its penalty was the one "
         f"of {listing(penalties, len(penalties))} with the least log-loss on the validation cases, or the middle one "
@@ -257,8 +258,6 @@ def _parameters(settings: Settings, arm: str) -> str:
 
 
 def _federation(settings: Settings) -> str:
-    if set(settings.arms) <= {LOCAL, CENTRALIZED}:
-        return ""
     federation, train, privacy = settings.federation, settings.train, settings.privacy
     arguments = ", ".join(f"{name} = {value}" for name, value in privacy.args.items()) or "default arguments"
     return sentences(

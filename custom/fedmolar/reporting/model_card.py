@@ -12,7 +12,7 @@ from fedmolar.dental.classes import wording_of
 from fedmolar.errors import InputError
 from fedmolar.models.model_file import ModelInfo
 from fedmolar.reporting.cautions import cautions_of
-from fedmolar.reporting.context import NOT_A_DEVICE, PHANTOMS, limits
+from fedmolar.reporting.context import NOT_A_DEVICE, PHANTOMS, further_limits, main_limits
 from fedmolar.reporting.methods import training_methods
 from fedmolar.reporting.run_data import RunData
 from fedmolar.runs.folder import RunInfo
@@ -30,17 +30,12 @@ from fedmolar_analysis.sections.pooled import scope_sentences
 from fedmolar_analysis.sections.statement import statistical_limits
 
 _Part = str | ReportTable
-_FROM_THE_FOLDS = (
-    "No case was left to test this file: the results below are those of the same method on part of the data. Any "
-    "threshold and calibration come from the out-of-fold scores, so no data have tested them."
-)
 _REVEALS = (
     "A file without an epsilon holds exact weights, and may hold its training images' mean features and sums of their "
     "appearance. Whoever has it and an image can guess, better than by chance, whether that image trained it, above "
     "all for a model of one site. Share it as you would data on patients. For a file with an epsilon, the limits below "
     "say what that leaves out."
 )
-_PENALTY = "Its penalty is the median of those that the folds chose."
 
 
 def model_card(run: RunData, study: Study, sections: Sequence[Section], files: Mapping[Path, ModelInfo]) -> str:
@@ -114,13 +109,16 @@ def _model_to_use(info: RunInfo, model: ModelInfo) -> list[_Part]:
         if of_all
         else f"model.safetensors has the weights of models/{model.file_name}, which no test case trained.",
         not of_all and info.tests_all and "The command fedmolar finalize trains this arm on all the data.",
-        of_all and split.holds_out and _FROM_THE_FOLDS,
+        of_all
+        and split.holds_out
+        and "No case was left to test this file: the results below are those of the same method on part of the data. "
+        "Any threshold and calibration come from the out-of-fold scores, so no data have tested them.",
         of_all
         and split.holds_out
         and model.design
         and model.design.layer is not None
         and not model.epsilon
-        and _PENALTY,
+        and "Its penalty is the median of those that the folds chose.",
         model.slope is None and "It has no calibration.",
         model.at_home and model.at_home.roc and "For triage, fedmolar predict --sensitivity chooses another threshold.",
         model.epsilon and f"Its weights have an epsilon of {model.epsilon:g}.",
@@ -145,7 +143,13 @@ def _trained_at(info: RunInfo, model: ModelInfo) -> str:
 
 
 def _limits(run: RunData) -> list[str]:
-    return [*statistical_limits(run.findings), *wording_of(run.info.task).limits, *limits(run)]
+    return [
+        *statistical_limits(run.findings),
+        *wording_of(run.info.task).limits,
+        *main_limits(run),
+        *further_limits(run),
+        NOT_A_DEVICE,
+    ]
 
 
 def _card(

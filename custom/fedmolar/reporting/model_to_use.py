@@ -44,8 +44,11 @@ def write_model_to_use(run: RunFolder, train: Train | None = None) -> ModelInfo 
             return write_final_model(study, entries[0], settings, train, run.model_file)
     # Where no results rank them, the arms come as they were declared, with the pooled one last.
     plan = StudyPlan(settings=info.settings, sites=tuple(info.sites))
-    planned = sorted(plan.trainings(plan.sites), key=lambda training: training.arm == CENTRALIZED)
-    planned = [one for one in planned if one.kind in ("federated", "centralized") and one.variant not in plan.left_out]
+    planned = [
+        one
+        for one in sorted(plan.trainings(plan.sites), key=lambda training: training.arm == CENTRALIZED)
+        if one.kind in ("federated", "centralized") and one.variant not in plan.left_out
+    ]
     leading = [one for entry in entries for one in planned if (one.model, one.variant) == (entry.arm, entry.variant)]
     for training in [*leading, *planned]:
         if (path := run.models / f"{training.key}.safetensors").exists():
@@ -88,11 +91,11 @@ def write_final_model(study: RunData, entry: Entry, settings: Settings, train: T
     point = out_of_fold_point(scored.trainings, entry.arm, sites)
 
     say(f"Training {entry.name} on all the data.")
-    everything = amended(settings, {"split.fold": "none"})
-    (trained,) = model_files(train(ALL_DATA, everything))
+    (trained,) = model_files(train(ALL_DATA, amended(settings, {"split.fold": "none"})))
     folds = OutOfFold(Roles.of([entry.arm], {}), {entry.arm: scored.trainings})
-    known = {"variant": entry.variant, "at_home": performance_of(folds, entry.arm)}
-    info = read_model_info(trained).model_copy(update=asdict(point) | known)
+    info = read_model_info(trained).model_copy(
+        update={**asdict(point), "variant": entry.variant, "at_home": performance_of(folds, entry.arm)}
+    )
     write_model(path, read_weights(trained), info)
     return info
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from fedmolar.privacy.accounting import cost_against_one, cost_of, epsilon_of
@@ -13,11 +12,6 @@ from fedmolar.settings.loading import sets_epsilon, variants_of
 from fedmolar.settings.schema import PrivacySettings
 from fedmolar.strategies import ARMS, CENTRALIZED
 from fedmolar_analysis.render.wording import applicable, sentences
-
-_BOUNDED = (
-    "If the listed hospitals are real and at most one helps the coordinator, all that this study sends, apart from "
-    "whether and when {who}, is differentially private for each patient id, at epsilon {epsilon:g} and delta {delta}."
-)
 
 
 class _Guarantee(NamedTuple):
@@ -65,7 +59,11 @@ def guarantees(info: RunInfo) -> list[_Guarantee]:
 
 def promise(privacy: PrivacySettings, who: str = "you answer") -> str:
     """Return the one sentence that is true of a bounded study with these `privacy` settings, as told to `who`."""
-    return _BOUNDED.format(who=who, epsilon=privacy.epsilon, delta=f"{privacy.delta:g}".replace("e-0", "e-"))
+    return (
+        "If the listed hospitals are real and at most one helps the coordinator, all that this study sends, apart from "
+        f"whether and when {who}, is differentially private for each patient id, at epsilon {privacy.epsilon:g} and "
+        f"delta {format(privacy.delta, 'g').replace('e-0', 'e-')}."
+    )
 
 
 def rounded_up(epsilon: float) -> str:
@@ -73,22 +71,27 @@ def rounded_up(epsilon: float) -> str:
     return f"{math.ceil(epsilon * 100 - 1e-6) / 100:g}"
 
 
-def privacy_cautions(info: RunInfo) -> Iterator[str]:
-    """Yield a warning if the run that `info` describes only simulates its protection."""
-    if info.simulated and (info.settings.privacy.secure_sum or sets_epsilon(info.settings)):
-        yield (
-            "This simulation protects nothing. It runs the privacy protocol, but one machine holds every site's data "
-            "and keys, and this folder describes every case."
-        )
+def privacy_cautions(info: RunInfo) -> list[str]:
+    """Return a warning if the run that `info` describes only simulates its protection."""
+    return applicable(
+        info.simulated
+        and (info.settings.privacy.secure_sum or sets_epsilon(info.settings))
+        and "This simulation protects nothing. It runs the privacy protocol, but one machine holds every site's data "
+        "and keys, and this folder describes every case."
+    )
 
 
-def privacy_notes(info: RunInfo) -> Iterator[str]:
-    """Yield a note if privacy keeps the sites' own models at home in the run that `info` describes."""
+def privacy_notes(info: RunInfo) -> list[str]:
+    """Return a note if privacy keeps the sites' own models at home in the run that `info` describes."""
     variants = variants_of(info.settings).values()
     arms = {arm for variant in variants for arm in variant.arms} - {CENTRALIZED}
     protected = info.settings.privacy.secure_sum or all(variant.privacy.epsilon for variant in variants)
-    if protected and not info.settings.privacy.bounded and any(arm in ARMS and ARMS[arm].personalised for arm in arms):
-        yield "For privacy, a site's own model stays at that site, and is scored only there."
+    return applicable(
+        protected
+        and not info.settings.privacy.bounded
+        and any(arm in ARMS and ARMS[arm].personalised for arm in arms)
+        and "For privacy, a site's own model stays at that site, and is scored only there."
+    )
 
 
 def privacy_methods(info: RunInfo) -> str:

@@ -115,10 +115,6 @@ class RunData:
         # Of variants that rank alike, the first in the settings leads.
         places = {name: place for place, name in enumerate(self.variants)}
         trainings.sort(key=lambda training: places.get(training.variant, len(places)))
-        filters = {
-            name: f"epsilon {own.privacy.epsilon:g}" if own.privacy.epsilon else own.privacy.filter
-            for name, own in self.variants.items()
-        }
         origins: dict[str, tuple[str, str | None]] = {name: (name, None) for name in self.variants}
         if self.info.settings.split.leave_site_out:
             origins |= {variant_without(name, site): (name, site) for name in self.variants for site in self.info.sites}
@@ -126,7 +122,10 @@ class RunData:
             trainings,
             task=self.info.task,
             costs=self.models,
-            filters=filters,
+            filters={
+                name: f"epsilon {own.privacy.epsilon:g}" if own.privacy.epsilon else own.privacy.filter
+                for name, own in self.variants.items()
+            },
             origins=origins,
             leaders=self._declared_leaders,
         )

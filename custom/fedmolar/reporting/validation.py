@@ -85,25 +85,31 @@ def _write_copies(run: RunData, traits: np.ndarray) -> None:
     )
     # Otherwise a copy would refuse the very images that it was fitted for.
     appearance = pool([Appearance.of(traits)]) if len(traits) else None
-    hashes = tuple(site.data_hash for site in run.info.sites.values())
     for model in run.info.models:
         if (point := out_of_fold_point([evidence], model.name, evidence.sites)).slope is not None:
-            changes = {"note": note, "recalibrated_on": hashes, "appearance": appearance or model.info.appearance}
+            changes = {
+                "note": note,
+                "recalibrated_on": tuple(site.data_hash for site in run.info.sites.values()),
+                "appearance": appearance or model.info.appearance,
+            }
             copy = ModelInfo(**model.info.model_dump(exclude={"format", "at_home"}) | asdict(point) | changes)
-            weights = load_arrays(run.folder.models / model.file_name)
-            save_arrays(run.folder.path / _COPIES / model.file_name, weights, copy.model_dump(mode="json"))
+            save_arrays(
+                run.folder.path / _COPIES / model.file_name,
+                load_arrays(run.folder.models / model.file_name),
+                copy.model_dump(mode="json"),
+            )
 
 
 def copies_of(run: RunData) -> dict[str, tuple[str, OperatingPoint]] | None:
     """Return the file and operating point of each model's copy in a `run`, or None if it has no single cases."""
     if run.predictions is None:
         return None
-    copies = {}
-    for model in run.info.models:
-        if (run.folder.path / (file := f"{_COPIES}/{model.file_name}")).exists():
-            copy = read_model_info(run.folder.path / file)
-            copies[model.name] = file, OperatingPoint(copy.threshold, copy.slope, copy.intercept)
-    return copies
+    paths = {model.name: run.folder.path / _COPIES / model.file_name for model in run.info.models}
+    copies = {name: read_model_info(path) for name, path in paths.items() if path.exists()}
+    return {
+        name: (f"{_COPIES}/{paths[name].name}", OperatingPoint(copy.threshold, copy.slope, copy.intercept))
+        for name, copy in copies.items()
+    }
 
 
 def models_table(info: RunInfo) -> pd.DataFrame:
