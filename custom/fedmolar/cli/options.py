@@ -33,7 +33,7 @@ Classes = Annotated[
     tuple[str, str] | None,
     typer.Option(metavar="A B [C...]", help="Your own labels, if not the paper's; of two, the negative first."),
 ]
-MoreClasses = Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")]
+MoreClasses = Annotated[list[str] | None, typer.Argument(metavar="C", help="The third and later names of --classes.")]
 
 
 def titles_of(columns: list[str] | None) -> dict[str, str]:
