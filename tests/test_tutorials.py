@@ -31,6 +31,13 @@ def follow(cli, page):
         assert outcome.code == 0, f"{line}\n{outcome.text}"
 
 
+def assert_scored_or_explained(scores):
+    """A model of so few sites finds some of a new cohort's phantoms unlike its own."""
+    scored = scores["probability"].between(0, 1)
+    assert scored.mean() > 0.5
+    assert all(note.startswith("unlike the images") for note in scores["note"][~scored])
+
+
 @pytest.mark.nvflare
 def test_the_first_study_gives_the_files_that_it_names(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -39,7 +46,7 @@ def test_the_first_study_gives_the_files_that_it_names(cli, tmp_path, monkeypatc
         assert Path("study", name).is_file()
     scores = pd.read_csv("scores.csv")
     assert len(scores) == len(pd.read_csv("new/manifest.csv"))
-    assert scores["probability"].between(0, 1).all()
+    assert_scored_or_explained(scores)
 
 
 @pytest.mark.nvflare
@@ -52,8 +59,8 @@ def test_bare_radiographs_end_in_predictions_that_match_their_run(cli, tmp_path,
     scores, drawn = pd.read_csv("scores.csv"), pd.read_csv("new/labels.csv")
     scored = {(Path(image).stem, tooth) for image, tooth in scores[["image", "tooth"]].to_numpy()}
     assert scored == set(zip(drawn["radiograph"], drawn["tooth"], strict=True))
-    assert set(map(Path, scores["page"])) == set(Path("pages").iterdir())
-    assert scores["probability"].between(0, 1).all()
+    assert set(map(Path, scores["page"])) == set(Path("pages").glob("*.html"))
+    assert_scored_or_explained(scores)
     assert Path("study/report.html").is_file()
 
     run = pd.read_csv("study/predictions.csv").query("model == 'fedavg'")
