@@ -66,7 +66,7 @@ def test_bare_radiographs_end_in_predictions_that_match_their_run(cli, tmp_path,
     run = pd.read_csv("study/predictions.csv").query("model == 'fedavg'")
     run = run.merge(pd.read_csv("study/split.csv")[["case", "image"]], on="case")
     again = cli("predict", "study/model.safetensors", *run["image"], "--out", "again.csv")
-    assert "trained on phantoms" in again.err
+    assert "trained on phantoms" in again.out
     np.testing.assert_allclose(pd.read_csv("again.csv")["logit"], run["logit"], atol=1e-5)
 
     example = {}
