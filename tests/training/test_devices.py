@@ -11,6 +11,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from fedmolar.data.images.cache import ImageStack
 from fedmolar.dental.locator.fitting import reframe
 from fedmolar.dental.locator.network import Encoder, Head
+from fedmolar.dental.locator.views import WINDOW, View
 from fedmolar.models.architecture import Architecture
 from fedmolar.models.networks import build_network
 from fedmolar.settings import load_settings
@@ -93,6 +94,6 @@ def test_the_locator(fake, monkeypatch):
     monkeypatch.setattr(torch.nn.Module, "to", lambda module, device: on_gpu(module) if device == GPU else module)
     with fake:
         encoder = Encoder(probe, PROBE, ["4"], Hardware(GPU))
-        compressed = on_gpu(head).compress(encoder._cells(IMAGES))
+        compressed = on_gpu(head).compress(encoder.encode([View(image, 38, WINDOW) for image in IMAGES]))
         views, boxes = reframe(compressed, torch.zeros(6, 4, device=GPU))
         assert [tensor.device for tensor in (*head(views), boxes)] == [GPU] * 3
