@@ -172,6 +172,9 @@ def _choices(context: SiteContext, envelope: Envelope) -> Iterator[tuple[str, An
     for name, variant in variants_of(plan.settings).items():
         terms = digest([plan.sites, context.policy.test_only, variant.model_dump(mode="json", exclude=_MAY_CHANGE)])
         yield f"settings-{safe_name(name)}", terms, "this study began with other settings or sites. Start a new one."
+    if plan.bounded:  # It cannot grow: a model of another seed, fold or name would have its noise drawn afresh.
+        models = sorted(training.key for training in plan.planned)
+        yield "models", models, "a bounded study keeps its models. Start a new one."
     if isinstance(request, tasks.SumOverCases):
         encoders = [(question.training, question.encoder) for question in request.questions]
     else:
