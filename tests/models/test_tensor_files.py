@@ -1,4 +1,5 @@
 import errno
+import json
 import os
 import resource
 
@@ -24,6 +25,22 @@ def test_the_same_content_gives_the_same_plain_safetensors_file(path):
         save_arrays(path, dict(reversed(ARRAYS.items())), RECORD)
         assert path.read_bytes() == first
     np.testing.assert_equal([load_file(path), load_arrays(path), load_record(path)], [ARRAYS, ARRAYS, RECORD])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_safetensors_reads_any_mix_of_types_and_finds_each_array_aligned(path, seed):
+    rng, types = np.random.default_rng(seed), ["?", "u1", "i1", "f2", "i2", "u2", ">f4", "i4", "u4", "f8", ">i8", "u8"]
+    arrays = {
+        str(name): np.array(rng.integers(0, 100, rng.integers(0, 4, rng.integers(3)))).astype(kind)
+        for name, kind in zip(rng.permutation(len(types)), types, strict=True)
+    }
+    save_arrays(path, arrays, "é" * seed)
+    length = int.from_bytes(path.read_bytes()[:8], "little")
+    header, read = json.loads(path.read_bytes()[8 : 8 + length]), load_file(path)
+    np.testing.assert_equal([read, load_arrays(path)], [arrays, arrays])
+    for name, array in arrays.items():
+        assert (read[name].dtype.name, read[name].shape) == (array.dtype.name, array.shape)
+        assert (length + header[name]["data_offsets"][0]) % array.itemsize == 0
 
 
 @pytest.mark.parametrize("load", [load_arrays, load_record])

@@ -12,14 +12,17 @@ from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
 from fedmolar.errors import InputError
 from fedmolar_analysis.files import atomic
 
 Arrays = dict[str, np.ndarray]
 _RECORD, _CHECKSUM = "fedmolar", "fedmolar_crc32"
-_LENGTH_BYTES = 8  # A safetensors file begins with the length of its JSON header.
+_LENGTH_BYTES = 8  # A safetensors file begins with the length of its JSON header, padded to a multiple of this.
+_TYPES = {np.dtype(bool): "BOOL"} | {
+    np.dtype(code): f"{code[0].upper()}{8 * int(code[1])}"
+    for code in ("f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8")
+}
 
 
 class DamagedFile(InputError):
@@ -28,17 +31,19 @@ class DamagedFile(InputError):
 
 def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], record: Any = None) -> None:
     """Write `arrays` and a JSON `record` to `path`, the same bytes for the same content. A full disk is an OSError."""
-    contiguous = {name: np.asarray(arrays[name], order="C") for name in sorted(arrays)}
-    text = json.dumps(record)
-    # Not by its `save_file`, which ignores the umask and puts the system's errors into words.
-    content = memoryview(save(contiguous, metadata={_RECORD: text, _CHECKSUM: _checksum(text, contiguous)}))
-    length = int.from_bytes(content[:_LENGTH_BYTES], "little")
-    header = json.loads(bytes(content[_LENGTH_BYTES : _LENGTH_BYTES + length]))
-    header["__metadata__"] = dict(sorted(header["__metadata__"].items()))  # They come in a random order.
-    ordered = json.dumps(header, separators=(",", ":"), ensure_ascii=False).encode().ljust(length)
+    # safetensors' own writers copy every array twice or ignore the umask, and order the metadata at random.
+    plain = {name: np.asarray(array, array.dtype.newbyteorder("<"), "C") for name, array in sorted(arrays.items())}
+    text, end = json.dumps(record), 0
+    header: dict[str, object] = {"__metadata__": {_RECORD: text, _CHECKSUM: _checksum(text, plain)}}
+    aligned = dict(sorted(plain.items(), key=lambda entry: -entry[1].itemsize))
+    for name, array in aligned.items():
+        start, end = end, end + array.nbytes
+        header[name] = {"dtype": _TYPES[array.dtype], "shape": array.shape, "data_offsets": [start, end]}
+    encoded = json.dumps(header, separators=(",", ":"), ensure_ascii=False).encode()
+    encoded += b" " * (-len(encoded) % _LENGTH_BYTES)
     try:
         with atomic(path) as partial, partial.open("wb") as file:
-            file.writelines([content[:_LENGTH_BYTES], ordered, content[_LENGTH_BYTES + length :]])
+            file.writelines([len(encoded).to_bytes(_LENGTH_BYTES, "little"), encoded, *map(_bytes, aligned.values())])
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
 
@@ -64,7 +69,7 @@ def load_record(path: Path, verify: bool = True) -> Any:
 
 def rename_tensors(path: Path, names: Mapping[str, str]) -> None:
     """Replace `names` in the file at `path`: in its record, and in keys, also between `prefixed` parts."""
-    arrays, text = load_arrays(path), json.dumps(load_record(path))
+    arrays, text = load_arrays(path), json.dumps(load_record(path, verify=False))
     renamed = {"/".join(names.get(part, part) for part in key.split("/")): arrays[key] for key in arrays}
     save_arrays(path, renamed, json.loads(re.sub(r"[\w.]+", lambda word: names.get(word[0], word[0]), text)))
 
@@ -83,8 +88,12 @@ def _checksum(record: str, arrays: Arrays) -> str:
     total = zlib.crc32(record.encode())
     for name, array in arrays.items():
         total = zlib.crc32(f"{name} {array.dtype.name} {array.shape}".encode(), total)
-        total = zlib.crc32(array.reshape(-1).view(np.uint8).data, total)
+        total = zlib.crc32(_bytes(array), total)
     return f"{total:08x}"
+
+
+def _bytes(array: np.ndarray) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data
 
 
 def prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:

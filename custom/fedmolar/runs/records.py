@@ -110,7 +110,7 @@ class Records:
         """Yield the final weights of `training`, each with its site if the arm is personalised."""
         for path in sorted((self.folder / training.key).glob("model-*.safetensors")):
             try:
-                yield load_record(path), load_arrays(path)
+                yield load_record(path, verify=False), load_arrays(path)
             except DamagedFile as error:
                 raise _damaged(path) from error
 
