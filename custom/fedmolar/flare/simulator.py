@@ -20,7 +20,7 @@ from fedmolar.runs.folder import RunFolder
 from fedmolar.runs.records import Records
 
 _POLL_SECONDS = 0.2
-_SHUTDOWN_SECONDS = 5
+_SHUTDOWN_SECONDS = 5  # For the sites' last points to reach TensorBoard.
 
 
 @contextmanager
@@ -51,8 +51,9 @@ def simulate(study: StudyPlan, run: RunFolder, meanwhile: Callable[[], object]) 
         with Supervised([*command, "-t", clients, "-m", clients], log, scratch, environment) as simulator:
             meanwhile()
             _follow(simulator, run, log)
+            deadline = time.monotonic() + _SHUTDOWN_SECONDS
             yield
-            simulator.wait(_SHUTDOWN_SECONDS)
+            simulator.wait(max(0, deadline - time.monotonic()))
 
 
 def _environment(study: StudyPlan) -> dict[str, str]:
