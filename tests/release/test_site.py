@@ -12,6 +12,7 @@ from fedmolar.protocol.envelopes import SendableError, SiteFailure
 from fedmolar.protocol.tasks import Describe, Propose, Summarize
 from fedmolar.runs.folder import RunFolder
 from fedmolar.runs.records import Records
+from fedmolar.site.owed import drawn_once
 from fedmolar.site.policy import SITE_FILE, read_policy
 from fedmolar_analysis.files import write_json
 from support.commands import RELEASE_1, RELEASE_2
@@ -76,6 +77,16 @@ def test_what_it_has_spent_counts_against_a_new_study_even_under_an_old_name(upg
         upgraded.start_job(private(id, 5.9, privacy__bounded=True))
         with pytest.raises(SiteFailure, match=r"It has spent an epsilon of 2\.3"):
             upgraded.ask("site-1", Propose())
+
+
+@pytest.mark.parametrize(("epsilon", "bounded"), [(0.1, True), (2, False)])
+def test_its_stored_noisy_answers_are_neither_sent_under_another_plan_nor_paid_twice(upgraded, epsilon, bounded):
+    upgraded.start_job(plan := private(FIRST_STUDY, epsilon, privacy__bounded=bounded))
+    ledger, (training,) = upgraded.own_folder("site-1") / "ledger.jsonl", plan.planned
+    paid = ledger.read_text()
+    with pytest.raises(SendableError, match=r"began under version 0\.2\.0"):
+        drawn_once(upgraded.federation.clients["site-1"], "site-1", training, "0", (Describe(), {}), list)
+    assert ledger.read_text() == paid
 
 
 def test_without_approval_it_now_joins_bounded_studies_only(upgraded):

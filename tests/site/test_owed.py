@@ -147,8 +147,9 @@ def test_a_study_may_grow_but_keeps_its_settings_and_sites(hospitals):
 def test_a_bounded_study_cannot_spend_its_epsilon_again_on_another_seed(hospitals):
     hospitals.start_job(study(SITES[:2], **BOUNDED))
     hospitals.ask("site-1", Describe())
-    hospitals.start_job(study(SITES[:2], **BOUNDED, seeds=[1]))
-    assert "keeps its models" in refusal(hospitals, Describe())
+    for other in (BOUNDED | {"seeds": [1]}, BOUNDED | {"privacy__bounded": False, "variants": {"other": {}}}):
+        hospitals.start_job(study(SITES[:2], **other))
+        assert "began with another seed, model or privacy.bounded" in refusal(hospitals, Describe())
 
 
 def test_a_bounded_study_gets_only_its_own_tasks_and_no_reason_for_a_failure(hospitals):

@@ -76,8 +76,8 @@ def resumed_run_info(info: RunInfo, settings: Settings) -> RunInfo:
     """Return `info` running again with `settings`, or raise InputError if they do more than add to its own."""
     if changes := conflicts(info.settings, settings, info.view):
         raise InputError(
-            f"Cannot resume with changed settings: {'; '.join(changes)}. Repeat them, or start a new run. "
-            "Only arms, seeds, folds and variants can be added."
+            f"Cannot resume with changed settings: {'; '.join(changes)}. Repeat them, or start a new run."
+            + ("" if info.settings.privacy.bounded else " Only arms, seeds, folds and variants can be added.")
         )
     new_folds = set(settings.split.chosen_folds) - set(info.settings.split.chosen_folds)
     if new_folds and sets_epsilon(settings) and not info.simulated:

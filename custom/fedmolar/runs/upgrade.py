@@ -27,6 +27,8 @@ from fedmolar_analysis.folders import mark, marked_as
 Record = dict[str, Any]
 RUN_FORMAT = 2
 TOLD_HASH = "told.json"  # In a study that knows a site by the plain hash of its data, and so must go on with that.
+# Beside noisy answers that no pin ties to their plan. Sent under another, they could hold less noise than it claims.
+RELEASED_RECEIPT = "paid.json"
 _OF_FINALIZE = ("all-data", "one-penalty", "cache", "model-card.md", "model.safetensors")
 _NOTES_WITHOUT_DATA = ("This is the own report of", "None of these image files was")
 

@@ -21,6 +21,7 @@ from fedmolar.protocol import tasks
 from fedmolar.protocol.envelopes import Envelope, SendableError
 from fedmolar.protocol.messages import MODEL, SUMS, Message
 from fedmolar.protocol.plan import StudyPlan, Training
+from fedmolar.runs.upgrade import RELEASED_RECEIPT
 from fedmolar.settings.loading import variants_of
 from fedmolar.site.consent import check_consent, check_study, pay_once
 from fedmolar.site.context import SiteContext
@@ -115,6 +116,8 @@ def drawn_once(
         draw: Computes the answer, with its noise.
     """
     folder = context.noisy_folder(site, training.key)
+    if (folder / RELEASED_RECEIPT).exists():
+        raise SendableError("this model's noisy fit began under version 0.2.0, and cannot go on. Start a new study.")
     folder.mkdir(parents=True, exist_ok=True)
     stored, request = folder / f"{name}.safetensors", request_hash(*asked)
     with FileLock(folder / "lock"):
@@ -172,9 +175,9 @@ def _choices(context: SiteContext, envelope: Envelope) -> Iterator[tuple[str, An
     for name, variant in variants_of(plan.settings).items():
         terms = digest([plan.sites, context.policy.test_only, variant.model_dump(mode="json", exclude=_MAY_CHANGE)])
         yield f"settings-{safe_name(name)}", terms, "this study began with other settings or sites. Start a new one."
-    if plan.bounded:  # It cannot grow: a model of another seed, fold or name would have its noise drawn afresh.
-        models = sorted(training.key for training in plan.planned)
-        yield "models", models, "a bounded study keeps its models. Start a new one."
+    # A bounded study cannot grow: a model of another seed, fold or name would have its noise drawn afresh.
+    models = sorted(training.key for training in plan.planned) if plan.bounded else None
+    yield "models", models, "this study began with another seed, model or privacy.bounded. Start a new study."
     if isinstance(request, tasks.SumOverCases):
         encoders = [(question.training, question.encoder) for question in request.questions]
     else:
