@@ -6,11 +6,13 @@ from torch import nn
 
 from fedmolar.api import resources
 from fedmolar.dental.phantoms import cohort_size
+from fedmolar.protocol.plan import StudyPlan
 from fedmolar.settings import load_settings
 from fedmolar.settings.schema import PhantomSettings
+from fedmolar.site import compute
 from support.cards import NO_KERNEL, Card, play_cards
 from support.commands import Command, flags, logits, run_info
-from support.memory import TINY_NETWORK, run_in_memory
+from support.memory import TINY_NETWORK, open_site, run_in_memory
 
 
 @pytest.fixture(autouse=True)
@@ -70,6 +72,15 @@ def test_old_and_new_cards_never_mix_precisions(monkeypatch, precision, devices)
     monkeypatch.setattr(resources, "gpu_bytes", lambda *_: 3e9)
     settings = load_settings("demo", ["run.processes=2", f"train.precision={precision}"])
     assert set(resources.with_resources(settings, 8, 100)[1]) == devices
+
+
+@pytest.mark.parametrize(("first", "precision"), [((7, 5), "fp32"), ((8, 0), "bf16")])
+def test_clients_without_a_plan_of_devices_agree_on_one_precision(monkeypatch, tmp_path, first, precision):
+    play_cards(monkeypatch, Card("First", first, 16e9), card(16))
+    monkeypatch.setattr(compute, "configure_process", lambda *_: None)
+    plan = StudyPlan(settings=load_settings("demo", ["train.precision=auto"]), sites=("site-1", "site-2"))
+    clients = [open_site(site, plan, tmp_path, simulated=True).kept(compute.Compute) for site in plan.sites]
+    assert [(one.device.index, one.hardware("auto").precision) for one in clients] == [(0, precision), (1, precision)]
 
 
 @pytest.mark.parametrize(

@@ -22,8 +22,9 @@ from fedmolar.protocol.messages import ComputeCost
 from fedmolar.protocol.plan import Training
 from fedmolar.settings.schema import ImageSettings
 from fedmolar.site.context import SiteContext
+from fedmolar.training.gpus import candidates
 from fedmolar.training.graphs import Graphs
-from fedmolar.training.hardware import Hardware, choose_device, configure_process, hardware_on
+from fedmolar.training.hardware import Hardware, choose_device, configure_process, hardware_on, has_native_bf16
 from fedmolar.training.loop import Examples
 
 
@@ -42,11 +43,15 @@ class Compute:
         self._lost_gpu = bool(warnings) and self.device.type == "cpu"
         for warning in warnings:
             warn(warning)
+        # No plan has left the older cards out, and under `auto` the arms would get the precisions of their cards.
+        cards = candidates(context.policy.device)[0] if context.simulated and not planned else []
+        self._has_old_card = not all(has_native_bf16(torch.device("cuda", card)) for card in cards)
         configure_process(self.device, context.policy.threads)
 
     def hardware(self, precision: str) -> Hardware:
         """Return how the device computes, where the settings ask for `precision`."""
-        return hardware_on(self.device, self._context.policy, precision)
+        chosen = "fp32" if precision == "auto" and self._has_old_card else precision
+        return hardware_on(self.device, self._context.policy, chosen)
 
     def cost(self, precision: str, started: float, **training: Any) -> ComputeCost:
         """Return the cost of a task in `precision` since the time `started`, with any fields on its `training`."""
