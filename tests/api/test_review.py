@@ -4,11 +4,16 @@ import pandas as pd
 import pytest
 
 from fedmolar.api.review import review
+from fedmolar.dental.phantoms import write_cohort
+from fedmolar.dental.shapes import ROI_COLUMNS
 from fedmolar.errors import InputError
+from fedmolar.settings.schema import PhantomSettings
+from support.hospitals import SITES, Hospitals, study
 from support.memory import FROZEN, run_in_memory
 from support.raters import pictures, send_back
 
 HEAD = {"arms": ["exact"], "strategy__penalties": [0.1], "split__fold": "all", **FROZEN}
+ONE_FOLD = HEAD | {"split__fold": 0}
 
 
 def test_doubtful_labels_are_read_again_blind_and_the_next_report_says_so(cli, tmp_path, undrawn):
@@ -42,7 +47,7 @@ def test_doubtful_labels_are_read_again_blind_and_the_next_report_says_so(cli, t
     assert list(merged.subclass[:12]) == ["3C"] * 12 and merged[["age_group", "image_roots"]].notna().all(axis=None)
     assert list(merged.label[12:]) == list(doubtful.label[doubtful.reread.isna()])
 
-    run_in_memory(tmp_path / "again", tmp_path / "merged/manifest.csv", report=True, **HEAD | {"split__fold": 0})
+    run_in_memory(tmp_path / "again", tmp_path / "merged/manifest.csv", report=True, **ONE_FOLD)
     first, _, limits = (tmp_path / "again/report.html").read_text().partition("<h2>Limitations")
     assert "result is optimistic" in first and "result is optimistic" in limits
     assert "result is optimistic" not in (run / "report.html").read_text()
@@ -59,6 +64,29 @@ def test_a_run_on_the_wide_view_keeps_the_roots_and_a_diverged_one_is_refused(cl
     history.assign(train_loss=1e9).to_csv(run / "training/history.csv", index=False)
     with pytest.raises(InputError, match="Training diverged for centralized"):
         review(run, tmp_path / "second")
+
+
+def test_a_run_on_the_roots_keeps_the_wide_views_recipe_and_boxes(tmp_path):
+    manifest = write_cohort(tmp_path / "cohort", PhantomSettings(sites=2, scale=0.2))
+    (given := pd.read_csv(manifest).assign(crop_recipe="wide")).to_csv(manifest, index=False)
+    run_in_memory(tmp_path / "run", manifest, view__name="roots", **ONE_FOLD)
+    review(tmp_path / "run", tmp_path / "review")
+    doubtful = pd.read_csv(tmp_path / "review/doubtful.csv")
+    given.index, columns = [str(manifest.parent / image) for image in given.image], ["crop_recipe", *ROI_COLUMNS]
+    assert doubtful[columns].values.tolist() == given.loc[doubtful.image, columns].values.tolist()
+
+
+def test_a_hospital_keeps_its_own_split(tmp_path, undrawn):
+    cohort = PhantomSettings(sites=3, scale=0.1)
+    manifests = {site: write_cohort(tmp_path / f"of-{site}", cohort, only=[site]) for site in SITES}
+    own = pd.read_csv(manifest := manifests["site-1"])
+    held_out = own.patient.isin(own.patient.unique()[::3])
+    own.assign(split=held_out.map({True: "test", False: ""})).to_csv(manifest, index=False)
+    hospitals = Hospitals(tmp_path, manifests, min_cases=1, sharing="cases")
+    assert not hospitals.conduct(study(**ONE_FOLD), reports=True)
+    review(hospitals.own_folder("site-1") / "studies/study", tmp_path / "review")
+    doubtful = pd.read_csv(tmp_path / "review/doubtful.csv")
+    assert set(doubtful.image[doubtful.split == "test"]) == {str(manifest.parent / one) for one in own.image[held_out]}
 
 
 def test_a_simulated_private_study_is_refused(tmp_path):

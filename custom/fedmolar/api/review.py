@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from fedmolar.data.cases import REREAD
+from fedmolar.data.manifest import read_manifests
 from fedmolar.dental.classes import OVERLAP
 from fedmolar.dental.cutting import ROOTS
 from fedmolar.dental.study_data import read_data
@@ -74,18 +75,19 @@ def _cases(run: RunData) -> pd.DataFrame:
             "own folder, studies/ID; in a simulation, run the preset exact with federation.sharing=cases."
         )
     cases = run.split.drop_duplicates("case").drop(columns=["split", "fold"])
-    known = kept_snapshot(run.folder)
+    known, wide = kept_snapshot(run.folder), pd.DataFrame(columns=["image"])
     with suppress(InputError, OSError):  # A run keeps only its own columns. The manifest has all, if it is unchanged.
         manifests = [*map(Path, read_json(run.folder.manifests_file))] or [run.folder.cohort_file]
         now = read_data(manifests, run.info.settings)
-        known = now if now.data_hash == run.info.data_hash else known
+        if now.data_hash == run.info.data_hash:
+            known, wide = now, read_manifests(manifests, run.info.task, run.info.settings.data).cases
     if known:
         cases = known.cases.assign(case=case_ids(known.cases)).drop(columns=["likeliest", "doubt"], errors="ignore")
     if (roots := f"image_{ROOTS}") in cases:  # The run did not use them, so they are still relative to their manifest.
         homes = (max(manifests, key=lambda one: len(commonpath([one.parent, image]))) for image in cases["image"])
         cases[roots] = [path and home.parent / path for home, path in zip(homes, cases[roots], strict=True)]
     if f"image_{WIDE}" in cases:  # The wide view is the one to show a person.
-        cases = cases.rename(columns={"image": f"image_{run.info.view}", f"image_{WIDE}": "image"}).drop(
-            columns="crop_recipe"
-        )
+        cases = cases.rename(columns={"image": f"image_{run.info.view}", f"image_{WIDE}": "image"})
+        of_wide = wide.drop_duplicates("image").set_index("image").filter(regex="^(crop_recipe$|roi_)")
+        cases = cases.drop(columns="crop_recipe").join(of_wide, on="image")
     return cases.assign(image=[run.folder.path / image for image in cases["image"]])

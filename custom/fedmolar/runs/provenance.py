@@ -51,10 +51,12 @@ def new_run_info(settings: Settings, simulated: bool) -> RunInfo:
 
 
 def record_checks(run: RunFolder, info: RunInfo, snapshot: Snapshot) -> None:
-    """Put the findings on `snapshot` into `info`. The warnings' texts, which name the data, go to the `run`'s work/."""
+    """Put the findings on `snapshot` into `info`. What names the data, as warnings do, goes to the `run`'s work/."""
     info.notes = list(dict.fromkeys([*snapshot.notes, *info.notes]))
     info.warnings, info.reference_standards = snapshot.warning_counts, list(snapshot.standards)
     write_text(run.work / "checks.txt", "".join(f"{warning}\n" for warning in snapshot.warnings))
+    # This copy outlasts the run, so it has no more of the manifest than split.csv has.
+    replace(snapshot, cases=known_columns(snapshot.cases, info.settings.analysis)).write(run.work / SNAPSHOT_FILE)
 
 
 def record_data(run: RunFolder, info: RunInfo, manifests: Sequence[Path], snapshot: Snapshot) -> None:
@@ -62,8 +64,6 @@ def record_data(run: RunFolder, info: RunInfo, manifests: Sequence[Path], snapsh
     record_checks(run, info, snapshot)
     info.data_hash, info.view = snapshot.data_hash, snapshot.view
     snapshot.write(run.site_work / SNAPSHOT_FILE)
-    # This copy outlasts the run, so it has no more of the manifest than split.csv has.
-    replace(snapshot, cases=known_columns(snapshot.cases, info.settings.analysis)).write(run.work / SNAPSHOT_FILE)
     write_json(run.manifests_file, [str(path.resolve()) for path in manifests])
 
 
