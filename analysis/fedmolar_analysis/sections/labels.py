@@ -28,8 +28,10 @@ def triage_blocks(findings: Findings, wording: Wording, evidence: Evidence | Non
     """Return whom the leading model of `findings`, or of some of their `evidence`, clears, in the field's `wording`."""
     evidence = evidence or findings.shown
     table, model = to_frame(triage_rows(evidence)), evidence.roles.leader
-    if table.empty or (rows := table[(table["model"] == model) & table["tp"].notna()].dropna(axis=1, how="all")).empty:
+    if table.empty or (own := table[table["model"] == model]).empty:
         return []
+    if (rows := own[own["tp"].notna()].dropna(axis=1, how="all")).empty:
+        return [Paragraph(f"No threshold for triage could be tested: {own['note'].iloc[0]}.", "Triage.")]
     who, last = "patients" if "patients" in rows else "cases", rows.iloc[-1]
     missed = wording.missed or f"Cases of {findings.endpoint.positive} missed"
     finer = [name.removeprefix("missed_of_") for name in rows.filter(like="missed_of_")]

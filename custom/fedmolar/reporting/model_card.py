@@ -19,7 +19,7 @@ from fedmolar.runs.folder import RunInfo
 from fedmolar.runs.model_files import read_model_info
 from fedmolar_analysis.evidence.out_of_fold import OutOfFold
 from fedmolar_analysis.outline import Study
-from fedmolar_analysis.render.document import Paragraph, ReportTable, Section, blocks_in
+from fedmolar_analysis.render.document import Block, Paragraph, ReportTable, Section, blocks_in
 from fedmolar_analysis.render.grid import escape_markdown, to_markdown
 from fedmolar_analysis.render.wording import in_prose, listing, number, probability_text, sentences
 from fedmolar_analysis.results.ranking import Entry
@@ -42,9 +42,8 @@ def model_card(run: RunData, study: Study, sections: Sequence[Section], files: M
     """Return the card of a `run`'s model `files`. It repeats tables of the `sections` that its `study` gave."""
     tables = {table.name: table for table in blocks_in(sections, ReportTable)}
     names = ["pooled-test"] if run.findings.shown.pools and "pooled-test" in tables else ["pooled-test", "sites-test"]
-    tested: list[_Part] = [
-        tables[name] for name in [*names, "predictive-values", "triage", "endpoints"] if name in tables
-    ]
+    tested: list[_Part] = [tables[name] for name in [*names, "predictive-values", "endpoints"] if name in tables]
+    tested += _triage(triage_blocks(run.findings, study.wording))
     data = counts_blocks(study.findings, study.cases, study.wording, study.lacking)
     to_use: list[_Part] = ["The folder has no model.safetensors, which only an arm with one model for all sites gives."]
     with suppress(InputError):
@@ -80,11 +79,7 @@ def final_model_card(run: RunData, entry: Entry, model: ModelInfo) -> str:
         not entry.pools and f"Nothing was pooled, so the row {POOLED} is the mean of the sites' AUCs.",
     )
     folds = OutOfFold(Roles.of([entry.arm], {}), {entry.arm: entry.trainings})
-    triage = [
-        block
-        for block in triage_blocks(run.findings, wording_of(run.info.task), folds)
-        if isinstance(block, ReportTable)
-    ]
+    triage = _triage(triage_blocks(run.findings, wording_of(run.info.task), folds))
     parts: dict[str, list[_Part]] = {
         "The model to use": _model_to_use(run.info, model),
         "Out-of-fold results": [ReportTable(pd.DataFrame(rows), "out-of-fold", caption), *triage],
@@ -127,6 +122,15 @@ def _model_to_use(info: RunInfo, model: ModelInfo) -> list[_Part]:
     )
     advice = "Check threshold and calibration at a new site with fedmolar validate."
     return [what, _files({Path("model.safetensors"): model}, advice)]
+
+
+def _triage(blocks: Sequence[Block]) -> list[_Part]:
+    """Their table, or else the sentence on why there is none."""
+    return [
+        block.text if isinstance(block, Paragraph) else block
+        for block in blocks[-1:]
+        if isinstance(block, Paragraph | ReportTable)
+    ]
 
 
 def _trained_at(info: RunInfo, model: ModelInfo) -> str:

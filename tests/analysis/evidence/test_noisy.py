@@ -52,3 +52,11 @@ def test_calls_are_counted_from_the_bins_on_each_side_of_the_threshold():
     (row,) = metric_rows(*read_released({"exact": told}, Task(), 0, AnalysisOptions()))
     assert [row[name] for name in ("tp", "fn", "fp", "tn")] == [22, 18, 4, 65]
     assert row["sensitivity_low"] < wilson_interval(22 / 40, 40)[0] - 0.01
+
+
+@pytest.mark.parametrize(("shift", "crowded"), [(0, False), (3, True), (-3, True)])
+def test_scores_that_crowd_into_one_bin_come_with_a_limit(shift, crowded):
+    counts = 100 * np.diff(norm.cdf(EDGES - shift - np.array([[0], [1]])), prepend=0, append=1)
+    told = NoisyHistogram(edges=EDGES, threshold=1.0, counts=counts.tolist(), deviation=2)
+    (evidence,) = read_released({"exact": told}, Task(), 0, AnalysisOptions())
+    assert any("fell into one bin" in limit for limit in evidence.limits) == crowded

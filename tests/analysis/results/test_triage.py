@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 
+from fedmolar_analysis.render.wording import Wording
 from fedmolar_analysis.results.metrics import performance_of
 from fedmolar_analysis.results.rows import to_frame
 from fedmolar_analysis.results.triage import triage_rows
+from fedmolar_analysis.sections.labels import triage_blocks
 from site_scores import cohort, findings_of, in_folds, score
 
 SCORED = score(cohort(sites=2, cases=200, molars=2), {"fedavg": 1.5})
@@ -34,6 +36,11 @@ def test_summaries_clear_cases_but_know_no_patients_and_few_positives_give_no_th
     assert "patients" not in rows and (rows.sensitivity > rows.target - 0.03).all()
     few = to_frame(triage_rows(findings_of(score(cohort(sites=1, cases=15), {"fedavg": 1.5})).shown))
     assert few.tp.isna().all() and few.note.str.contains("too few positive cases").all()
+
+
+def test_a_report_says_why_it_has_no_triage():
+    (paragraph,) = triage_blocks(findings_of(score(cohort(sites=1, cases=15), {"fedavg": 1.5})), Wording())
+    assert paragraph.text == "No threshold for triage could be tested: too few positive cases to choose a threshold on."
 
 
 def test_a_files_counts_are_right_and_hold_no_cases_own_score():
