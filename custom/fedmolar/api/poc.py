@@ -59,7 +59,10 @@ def rehearse(manifests: Sequence[Path], out: Path, settings: Settings, sharing: 
     }
     with holding(out, "poc", private=True):
         say(f"Provisioning a server and {sites} sites in {out}.")
-        with phase("Running the federation"), LoopbackFederation(out, data or settings.phantoms, policy) as federation:
+        with (
+            phase("Running the federation"),
+            LoopbackFederation(out, data or settings.phantoms, policy, settings.analysis.subgroups) as federation,
+        ):
             federation.start()
             kits = federation.kits
             run = submit_study(

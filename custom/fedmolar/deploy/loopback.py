@@ -37,16 +37,19 @@ class LoopbackFederation(ExitStack):
         folder: Where they write, which the caller holds.
         data: The sites and their cases, or the phantoms to draw.
         policy: Changes to every site's policy.
+        columns: The user's own columns that the sites' manifests are to keep.
     """
 
-    def __init__(self, folder: Path, data: Snapshot | PhantomSettings, policy: dict[str, Any]) -> None:
+    def __init__(
+        self, folder: Path, data: Snapshot | PhantomSettings, policy: dict[str, Any], columns: Sequence[str] = ()
+    ) -> None:
         super().__init__()
         sites = list(data.sites) if isinstance(data, Snapshot) else site_names(data)
         self.folder, project = folder.resolve(), trial_project([safe_name(site) for site in sites])
         self._port, self.kits = project["participants"][0]["fed_learn_port"], provision(project, self.folder / "kits")
         self._processes: dict[Path, Supervised] = {}
         for site, kit in zip(sites, self.kits.sites, strict=True):
-            manifest = write_site_data(self.folder / "data" / kit.name, site, data)
+            manifest = write_site_data(self.folder / "data" / kit.name, site, data, columns)
             self.change_policy(kit, manifest=str(manifest), **policy)
 
     def change_policy(self, kit: Path, **changes: Any) -> None:
