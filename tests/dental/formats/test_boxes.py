@@ -39,3 +39,9 @@ def test_a_workbook_is_read_too(read_folder, tmp_path):
 def test_unclear_rows_are_refused(read_folder, row, cause):
     with pytest.raises(InputError, match=cause):
         read_folder("boxes", IMAGES | {"boxes.csv": HEADER + row})
+
+
+def test_an_unclear_column_is_to_be_changed_in_the_file(read_folder):
+    text = HEADER.strip() + ",exclude\nb.png,38,400,140,430,180,yes\nb.png,48,80,140,110,180,no"
+    with pytest.raises(InputError, match=r"may mark rows to leave out.*takes no --column"):
+        read_folder("boxes", IMAGES | {"boxes.csv": text})

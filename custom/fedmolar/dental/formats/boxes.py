@@ -37,7 +37,11 @@ def boxes_table(radiographs: Mapping[str, Mapping[int, Box]]) -> pd.DataFrame:
 
 def read_boxes(path: Path) -> list[Annotation]:
     """Return an annotation for each image in the boxes table at `path`, or raise InputError for unclear rows."""
-    table = read_table(path, COLUMNS, MAX_MANIFEST_ROWS)
+    try:
+        table = read_table(path, COLUMNS, MAX_MANIFEST_ROWS)
+    except InputError as error:  # The `--column` of `crop` is about its sheet of labels.
+        advice = " A table of boxes takes no --column, so change the file itself." * ("--column" in str(error))
+        raise InputError(f"{error}{advice}") from error
     edges = pd.concat([table.numbers(column) for column in EDGES], axis=1)
     teeth = table.cells["tooth"].map(identifier)
     _refuse_unclear_rows(table, teeth, edges)
