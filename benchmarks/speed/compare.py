@@ -5,7 +5,7 @@ model files and a report. Run nothing else meanwhile.
 
   arm     images a second of ResNet-34 at 224 px, in the training loop alone
   short   local, centralized and FedAvg at eight sites, with ResNet-18 at 224 px, for one epoch
-  long    the same for two rounds of two epochs; --scale 0.08 gives it four times the cases
+  long    the same on four times the cases, for two rounds of two epochs
   memory  the peak in each fifth of 30 rounds
 """
 
@@ -36,7 +36,7 @@ COMMON = ("model.name=resnet18", "model.weights=none", "split.folds=5", "analysi
 ROWS = {
     "arm": ("model.name=resnet34", "phantoms.scale=0.01"),
     "short": ("phantoms.scale=0.02", "train.rounds=1", "train.local_epochs=1"),
-    "long": ("phantoms.scale=0.02", "train.rounds=2", "train.local_epochs=2"),
+    "long": ("phantoms.scale=0.08", "train.rounds=2", "train.local_epochs=2"),
     "memory": (
         "arms=[fedavg]",
         "image.size=32",
