@@ -37,9 +37,12 @@ def check_secure_sums(settings: Settings, roster: Sequence[str]) -> None:
 
 def check_epsilon(settings: Settings) -> None:
     """Raise InputError unless the epsilon in one variant's `settings` covers all that the variant trains."""
+    if set(settings.arms) - {LOCAL, CENTRALIZED} != {EXACT}:
+        raise InputError(
+            "privacy.epsilon is for the arm exact, beside which there may be local and centralized, but the arms are "
+            f"{', '.join(settings.arms)}. Use --config exact."
+        )
     obstacles = {
-        "is for the arm exact, beside which there may be local and centralized, but the arms are "
-        f"{', '.join(settings.arms)}. Use --config exact": set(settings.arms) - {LOCAL, CENTRALIZED} != {EXACT},
         "needs a frozen encoder. Use --config exact, or set model.layer": learner_of(settings.model) != HEAD,
         "needs analysis.threshold_data=validation: no training case may be scored": (
             settings.analysis.threshold_data != "validation"

@@ -83,14 +83,15 @@ def _pending_trainings(roster: Roster) -> list[Training]:
     plan = roster.plan
     planned = [one for one in plan.trainings(roster.trainers) if plan.models or roster.training_cases(one)]
     roster.finished += [one.key for one in planned if roster.records.read_result(one)]
-    rounds, work = np.reshape([_LEARNERS[plan.learner(one)].effort(one, roster) for one in planned], (-1, 2)).T
+    efforts = [_LEARNERS[plan.learner(one)].effort(one, roster) for one in planned]
+    rounds, work = [count for count, _ in efforts], [cases for _, cases in efforts]
     done = [
         whole if one.key in roster.finished else _saved_rounds(one, roster)
         for one, whole in zip(planned, rounds, strict=True)
     ]
-    roster.progress.plan(float(work @ rounds), float(work @ done))
+    roster.progress.plan(float(np.dot(work, rounds)), float(np.dot(work, done)))
     with roster.progress.updating() as info:
-        info.rounds_total, info.rounds_done = int(sum(rounds)), int(sum(done))
+        info.rounds_total, info.rounds_done = sum(rounds), sum(done)
     verb, models = "Scoring" if plan.models else "Training", "model" if len(planned) == 1 else "models"
     resumed = f", resuming after {info.rounds_done} of {info.rounds_total} rounds" if info.rounds_done else ""
     roster.progress.say(f"{verb} {len(planned)} {models}{resumed}.")

@@ -147,7 +147,8 @@ class _Rounds(ModelJob):
             extras = self._strategy.broadcast(self._weights, self._state) if federated else {}
             train = partial(self.roster.attempt, self._train, extras)
             outcomes |= zip(group, self.roster.at_once(train, group), strict=True)
-            if federated and (arrived := [one for one in map(outcomes.get, group) if isinstance(one, Update)]):
+            arrived = [outcome for outcome in map(outcomes.get, group) if isinstance(outcome, Update)]
+            if federated and arrived:
                 self._aggregate(arrived)
                 updates += arrived
         self.go_on_without(outcomes, f"Round {round + 1}")
@@ -228,7 +229,7 @@ class _Rounds(ModelJob):
         aggregate = self._strategy.aggregate(self._weights, updates, self._state)
         try:
             self._weights = with_valid_variances(checked(POOLED, aggregate, self._weights), self.initial.layout)
-        except SiteFailure as failure:
+        except SiteFailure as failure:  # `checked` speaks of what a site sent, but these are the server's own.
             raise RunFailed(f"The rule of {self.training.model} gave {failure.cause.removeprefix('sent ')}") from None
 
     def _log_signals(self, sites: Sequence[str], round: int) -> None:

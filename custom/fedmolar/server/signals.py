@@ -83,10 +83,10 @@ def update_signals(
     norms = np.sqrt(products.diagonal())
     # Masked, and so None in the rows, for an update with itself and for one of no length.
     cosines = (np.ma.array(products, mask=np.eye(len(changes), dtype=bool)) / np.outer(norms, norms)).clip(-1, 1)
-    table, to_others = cosines.tolist(), cosines[:, :-1].mean(axis=1).tolist()
+    table, to_others = cosines[:-1].tolist(), cosines[:-1, :-1].mean(axis=1).tolist()
     by_site = {
         update.site: {"update_norm": norm, "cosine_to_aggregate": row[-1], "cosine_to_others": mean}
-        for update, norm, row, mean in zip(updates, norms.tolist(), table, to_others, strict=False)
+        for update, norm, row, mean in zip(updates, norms[:-1].tolist(), table, to_others, strict=True)
     }
     return by_site, [
         {"first": updates[first].site, "second": updates[second].site, "cosine": table[first][second]}

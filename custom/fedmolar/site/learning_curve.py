@@ -65,5 +65,7 @@ def _refitted(context: SiteContext, head: Result) -> pd.DataFrame:
         penalty = (head.penalty or 0) * len(trained) / len(rows)
         sums = SiteSums(features, cases["label"].to_numpy(), rows, rows[:0])
         scores = logits_of(features[tested.index], fit_head(sums, [penalty], {}, classes=context.task.outputs).head)
+        if cases["label"][rows].nunique() == 1:  # Nothing was learnt, and the AUC would rank rounding errors.
+            scores = np.zeros_like(scores)
         tables.append(context.task.with_scores(tested, scores).assign(model=str(share), trained_on=patients))
     return pd.concat(tables)
