@@ -62,7 +62,8 @@ def transformer_blocks(network: nn.Module) -> list[nn.Module]:
 
 def inside_attention_pools(network: nn.Module) -> set[nn.Module]:
     """Return the layers in a `network`'s attention pools. They can give four axes that are no map."""
-    return {inner for pool in network.modules() if "AttentionPool" in type(pool).__name__ for inner in pool.modules()}
+    pools = [module for module in network.modules() if "AttentionPool" in type(module).__name__]
+    return {inner for pool in pools for inner in pool.modules()}
 
 
 def _holds_attention(module: nn.Module) -> bool:

@@ -134,12 +134,11 @@ def _summary(cases: CaseSample) -> Json:
 
 
 def _own_counts(cases: CaseSample, thresholds: Mapping[str, float | None]) -> Json:
-    given = {model: own for model in sorted(cases.models) if (own := thresholds.get(model)) is not None}
-    calls = {model: counts_at(cases.labels, cases.scores[model], np.array(own)) for model, own in given.items()}
-    found = {
-        model: {"threshold": given[model], "true_positives": int(true), "false_positives": int(false)}
-        for model, (true, false) in calls.items()
-    }
+    found = {}
+    for model in sorted(cases.models):
+        if (threshold := thresholds.get(model)) is not None:
+            true, false = map(int, counts_at(cases.labels, cases.scores[model], np.array(threshold)))
+            found[model] = {"threshold": threshold, "true_positives": true, "false_positives": false}
     return {"at_own_threshold": found} if found else {}
 
 
@@ -154,19 +153,18 @@ def _sums(cases: CaseSample, offered: Histogram | None) -> Json:
     labels, bins = cases.labels, bin_of(_logits(cases, pool.models)).T
     centred = pool.centred[labels[:, None], np.arange(len(pool.models)), bins]
     within, between = patient_products(labels, centred, cases.patient_numbers)
-    by_class = (
-        {
+    message = {
+        "models": pool.models,
+        "patients": int(cases.patient_numbers.max()) + 1,
+        "between_classes": between.tolist(),
+    }
+    for label, name in enumerate(CLASSES):
+        own = centred[labels == label]
+        message[name] = {
             "count": len(own),
             "sum": own.sum(axis=0).tolist(),
             "products": (own.T @ own).tolist(),
             "patients": len(set(cases.patient_numbers[labels == label])),
             "patient_products": within[label].tolist(),
         }
-        for label, own in enumerate((centred[labels == 0], centred[labels == 1]))
-    )
-    return {
-        "models": pool.models,
-        "patients": int(cases.patient_numbers.max()) + 1,
-        "between_classes": between.tolist(),
-        **dict(zip(CLASSES, by_class, strict=True)),
-    }
+    return message

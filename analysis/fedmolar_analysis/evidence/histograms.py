@@ -87,12 +87,11 @@ class Histograms:
 def poolable(by_site: Mapping[str, SiteHistograms]) -> dict[Key, dict[str, Histograms]]:
     """Return the histograms in `by_site` that were not withheld, of the models that all of those sites scored."""
     sent = grouped((key, (site, group)) for site in sorted(by_site) for key, group in by_site[site].sent.items())
-    common = {key: sorted(set.intersection(*(set(group.models) for _, group in sent[key]))) for key in sorted(sent)}
-    return {
-        key: {site: Histograms.read(group).only(models) for site, group in sent[key]}
-        for key, models in common.items()
-        if models
-    }
+    found = {}
+    for key in sorted(sent):
+        if common := sorted(set.intersection(*(set(group.models) for _, group in sent[key]))):
+            found[key] = {site: Histograms.read(group).only(common) for site, group in sent[key]}
+    return found
 
 
 def add_up(parts: Collection[Histograms]) -> Histograms:

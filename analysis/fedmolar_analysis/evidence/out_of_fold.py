@@ -185,21 +185,18 @@ class OutOfFold(Evidence):
     def sample(self, split: str, site: str = POOLED) -> Sample:
         """Return the cases that any fold has in that `split`, at one `site` or at all."""
         if (split, site) not in self._samples:
-            self._samples[split, site] = _FoldsSample(
-                {training: training.sample(split, site) for training in self._trainings}, self._sources
-            )
+            parts = {training: training.sample(split, site) for training in self._trainings}
+            self._samples[split, site] = _FoldsSample(parts, self._sources)
         return self._samples[split, site]
 
     def withheld(self, split: str) -> Mapping[str, str]:
         """Return the sites that kept a `split` back, with their reasons and in how many folds."""
-        found = grouped(
-            (site, (each.fold, why)) for each in self._trainings for site, why in each.withheld(split).items()
-        )
-        reasons, folds = (
-            {site: dict(found[site]) for site in sorted(found, key=natural_key)},
-            len(first_seeds(self._trainings)),
-        )
-        return {site: f"{notes(*own.values())} in {len(own)} of {folds} folds" for site, own in reasons.items()}
+        reasons: dict[str, dict[int, str]] = {}
+        for training in self._trainings:
+            for site, reason in training.withheld(split).items():
+                reasons.setdefault(site, {})[training.fold] = reason
+        folds, sites = len(first_seeds(self._trainings)), sorted(reasons, key=natural_key)
+        return {site: f"{notes(*reasons[site].values())} in {len(reasons[site])} of {folds} folds" for site in sites}
 
     def threshold(self, model: str, rule: str | None = None, site: str | None = None) -> Threshold:
         """Return the `model`'s threshold in every fold, or none if a fold has none."""

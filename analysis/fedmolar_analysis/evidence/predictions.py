@@ -18,6 +18,7 @@ from fedmolar_analysis.stats.calibration import Scale
 from fedmolar_analysis.task import CLASS, Task
 
 SPLITS = ("train", "validation", "test")
+_MOST = {"model": 300, "site": 256}
 _DEFAULTS = {"site": POOLED, "patient": "", "split": "test", "variant": "default", "fold": 0, "seed": 0}
 
 
@@ -136,7 +137,7 @@ def _tidy(predictions: pd.DataFrame, keep: Sequence[str]) -> tuple[pd.DataFrame,
     if table["site"].nunique() > 1:
         _refuse(table, table["site"] == POOLED, "site", "is {}, which stands for the pooled sites. Rename that site")
     _read_numbers(table, units)
-    for name, limit in {"model": 300, "site": 256}.items():
+    for name, limit in _MOST.items():
         if (found := table[name].nunique()) > limit:
             raise InputError(f"The predictions name {found:,} {name}s, and the limit is {limit}.")
     return table, units

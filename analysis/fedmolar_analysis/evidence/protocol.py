@@ -117,15 +117,12 @@ class Evidence(Protocol):
         self, first: str, second: str, split: str = "test", clustered: bool = True
     ) -> dict[str, Estimate]:
         """Return the arm `first` minus `second` on a `split`, by site, where both were scored."""
-        pairs = (
-            (site, sample, self.roles.model_at(first, site), self.roles.model_at(second, site))
-            for site, sample in self.by_site(split)
-        )
-        return {
-            site: sample.difference(one, other, clustered)
-            for site, sample, one, other in pairs
-            if one in sample.models and other in sample.models
-        }
+        found = {}
+        for site, sample in self.by_site(split):
+            one, other = (self.roles.model_at(arm, site) for arm in (first, second))
+            if one in sample.models and other in sample.models:
+                found[site] = sample.difference(one, other, clustered)
+        return found
 
 
 class TrainingEvidence(Evidence):
@@ -146,16 +143,12 @@ class TrainingEvidence(Evidence):
         given = copy.copy(self)
         given.frozen, given.roles = True, Roles(other=tuple(points), most_featured=len(points))
         given.parts = {one: part.with_operating_points(points) for one, part in self.parts.items()}
-        given._platts = {
-            model: Platt(own.slope, own.intercept, "the model has no calibration" if own.slope is None else "")
-            for model, own in points.items()
-        }
-        given._given = {
-            model: Threshold(note="the model has no threshold")
-            if own.threshold is None
-            else Threshold({self.fold: own.threshold})
-            for model, own in points.items()
-        }
+        given._platts, given._given = {}, {}
+        for model, point in points.items():
+            note = "the model has no calibration" if point.slope is None else ""
+            given._platts[model] = Platt(point.slope, point.intercept, note)
+            known = {} if point.threshold is None else {self.fold: point.threshold}
+            given._given[model] = Threshold(known, "" if known else "the model has no threshold")
         return given
 
     def folds_of(self, model: str) -> list[TrainingEvidence]:

@@ -211,7 +211,8 @@ class CaseSample(Sample):
 
     def called(self, model: str, threshold: Threshold) -> np.ndarray:
         """Say of each case whether the `model` calls it positive, at its own fold's `threshold`."""
-        return self.scores[model] >= pd.Series(threshold.by_fold, dtype=float).loc[self.table["fold"]].to_numpy()
+        each_case = pd.Series(threshold.by_fold, dtype=float).loc[self.table["fold"]]
+        return self.scores[model] >= each_case.to_numpy()
 
     def confusion(self, model: str, threshold: Threshold) -> dict[str, Any]:
         """Count each case at its own fold's `threshold`."""

@@ -165,13 +165,8 @@ class _Summaries(TrainingEvidence):
         kinds: Mapping[str, str],
         options: AnalysisOptions,
     ) -> None:
-        groups = [
-            (site, group)
-            for site, own in sent.items()
-            if own.summaries
-            for group in own.summaries.groups
-            if group.key._replace(split="test") == test
-        ]
+        groups = [(site, group) for site, own in sent.items() if own.summaries for group in own.summaries.groups]
+        groups = [(site, group) for site, group in groups if group.key._replace(split="test") == test]
         trains = {site for site, group in groups if group.split == "validation"}
         parts = [_part(site, group, trains) for site, group in groups if isinstance(group, Summary)]
         self._withheld = [(site, group) for site, group in groups if not isinstance(group, Summary)]

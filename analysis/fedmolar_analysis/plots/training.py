@@ -25,6 +25,7 @@ _COLOURS = ("#332288", "#CC6677", "#44AA99", "#999933", "#882255", "#88CCEE", "#
 _MARKERS = "os^Dv<>P"
 _UNNAMED: dict[str, Any] = {"color": "#b5b5b5", "linewidth": 0.7, "marker": ".", "markersize": 2, "zorder": 1}
 _MOST_MARKED_ROUNDS = 20
+_MEASURES = dict(list(PANELS.items())[:3])
 _Lines = list[tuple[pd.Series, dict[str, Any]]]
 
 
@@ -46,7 +47,7 @@ def training_curves(history: pd.DataFrame, rows: Mapping[str, Sequence[str]], pa
             },
         )
         for row, (name, arms) in enumerate(rows.items())
-        for column, (measure, title) in enumerate(list(PANELS.items())[:3])
+        for column, (measure, title) in enumerate(_MEASURES.items())
     ]
     figure = _three_a_row(panels, "Epoch")
     if crowded := [arm for arms in rows.values() if len(arms) > 1 for arm in arms]:
@@ -66,16 +67,7 @@ def signals_figure(signals: pd.DataFrame, flagged: Sequence[str]) -> Figure:
     """Return a figure of one training's `signals` by round. Past eight sites, only the `flagged` are told apart."""
     sites = {site: rows.set_index("round").sort_index() for site, rows in signals.groupby("site", sort=False)}
     named = [site for site in sites if len(sites) <= len(_COLOURS) or site in flagged][: len(_COLOURS)]
-    looks: dict[str, dict[str, Any]] = {
-        site: {
-            "color": _COLOURS[place],
-            "linewidth": 2.2 if site in flagged else 1,
-            "zorder": 3 if site in flagged else 2,
-            "marker": _MARKERS[place],
-            "markersize": (4.5 if site in flagged else 3) if signals["round"].nunique() <= _MOST_MARKED_ROUNDS else 1.5,
-        }
-        for place, site in enumerate(named)
-    }
+    looks = {site: _look(place, site in flagged, signals["round"].nunique()) for place, site in enumerate(named)}
     panels = [
         (
             [(rows[signal].astype(float), looks.get(site, _UNNAMED)) for site, rows in sites.items()],
@@ -101,3 +93,13 @@ def _three_a_row(panels: Sequence[tuple[_Lines, Mapping[str, Any]]], step: str) 
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
         axes.grid(axis="y")
     return figure
+
+
+def _look(place: int, flagged: bool, rounds: int) -> dict[str, Any]:
+    return {
+        "color": _COLOURS[place],
+        "linewidth": 2.2 if flagged else 1,
+        "zorder": 3 if flagged else 2,
+        "marker": _MARKERS[place],
+        "markersize": (4.5 if flagged else 3) if rounds <= _MOST_MARKED_ROUNDS else 1.5,
+    }

@@ -79,9 +79,8 @@ def new_figure(height: float, width: float = PAGE_WIDTH, constrained: bool = Tru
 
 def pages(items: Sequence[_Item], size: int) -> list[tuple[str, Sequence[_Item]]]:
     """Return `items` in parts of `size` that each fit a printed page, with the suffix of each part's file name."""
-    return [
-        (f"-{start // size + 1}" if start else "", items[start : start + size]) for start in range(0, len(items), size)
-    ]
+    parts = [items[start : start + size] for start in range(0, len(items), size)]
+    return [(f"-{place + 1}" if place else "", part) for place, part in enumerate(parts)]
 
 
 def place(figure: Figure, left: float, top: float, width: float, height: float) -> Axes:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import combinations, product
+from itertools import combinations
 
 from fedmolar_analysis.evidence.protocol import HELD_OUT, KEY, Evidence, over_sites
 from fedmolar_analysis.results.rows import Row, difference_cells
@@ -34,6 +34,7 @@ COLUMNS = (
     "note",
 )
 _PRIMARY, _ACROSS_SITES, OTHER_PAIRS, WITHIN_SITE = "primary", "arms across sites", "other pairs", "within_site"
+_HOPELESS = "too few sites for any result to be significant"
 
 
 def comparison_rows(evidence: Evidence) -> Iterator[Row]:
@@ -70,10 +71,9 @@ def _pooled_rows(evidence: Evidence) -> Iterator[Row]:
     sample = evidence.sample("test")
     families = {pair: _family(evidence.roles, *pair) for pair in combinations(evidence.roles.models, 2)}
     sizes = Counter(family for pair, family in families.items() if set(pair) <= set(sample.ranked))
-    for test, (pair, family) in product(
-        ["delong", "obuchowski"] if sample.patients_repeat else ["delong"], families.items()
-    ):
-        yield _row(pair, POOLED, test, sample.difference(*pair, test == "obuchowski"), family, sizes[family])
+    for test in ("delong", "obuchowski") if sample.patients_repeat else ("delong",):
+        for pair, family in families.items():
+            yield _row(pair, POOLED, test, sample.difference(*pair, test == "obuchowski"), family, sizes[family])
 
 
 def _within_site_rows(evidence: Evidence) -> Iterator[Row]:
@@ -100,26 +100,24 @@ def _wilcoxon_rows(evidence: Evidence) -> Iterator[Row]:
         for pair in combinations(roles.arms, 2)
     }
     sizes = Counter(families.values())
-    for split, (pair, family) in product(splits if evidence.pools else HELD_OUT, families.items()):
-        by_site = evidence.site_differences(*pair, split, clustered=False)
-        differences = [each.value for each in by_site.values() if each.value is not None]
-        test, (shapiro_w, shapiro_p, untested) = signed_rank(differences), shapiro_wilk(differences)
-        row = _row(pair, POOLED, "wilcoxon", Estimate(test.estimate), family, sizes[family])
-        hopeless = test.smallest_p is not None and test.smallest_p >= row["alpha"]
-        why = f"with {test.n} where the arms differ, p can be no less than {test.smallest_p or 1:.3g}"
-        yield row | {
-            "split": split,
-            "low": test.low,
-            "high": test.high,
-            "statistic": test.statistic,
-            "p": test.p,
-            "sites": len(differences),
-            "shapiro_w": shapiro_w,
-            "shapiro_p": shapiro_p,
-            "hopeless": hopeless,
-            "note": (
-                *(["too few sites for any result to be significant", why] if hopeless else []),
-                test.note,
-                untested,
-            ),
-        }
+    for split in splits if evidence.pools else HELD_OUT:
+        for pair, family in families.items():
+            by_site = evidence.site_differences(*pair, split, clustered=False)
+            differences = [each.value for each in by_site.values() if each.value is not None]
+            test = signed_rank(differences)
+            shapiro_w, shapiro_p, untested = shapiro_wilk(differences)
+            row = _row(pair, POOLED, "wilcoxon", Estimate(test.estimate), family, sizes[family])
+            hopeless = test.smallest_p is not None and test.smallest_p >= row["alpha"]
+            why = f"with {test.n} where the arms differ, p can be no less than {test.smallest_p or 1:.3g}"
+            yield row | {
+                "split": split,
+                "low": test.low,
+                "high": test.high,
+                "statistic": test.statistic,
+                "p": test.p,
+                "sites": len(differences),
+                "shapiro_w": shapiro_w,
+                "shapiro_p": shapiro_p,
+                "hopeless": hopeless,
+                "note": (*([_HOPELESS, why] if hopeless else []), test.note, untested),
+            }

@@ -96,7 +96,8 @@ def _values(estimates: Iterable[Estimate]) -> list[float]:
 def left_out_rows(entries: Sequence[Entry]) -> Iterator[Row]:
     """Yield the `entries`' results by variant and arm, then by the site left out. The last, `all`, is their mean."""
     ordered = sorted(entries, key=lambda each: (each.variant, each.arm, natural_key(str(each.left_out))))
-    for (variant, arm), own in grouped(((each.variant, each.arm), each) for each in ordered if each.left_out).items():
+    by_arm = grouped(((each.variant, each.arm), each) for each in ordered if each.left_out)
+    for (variant, arm), own in by_arm.items():
         results = {each.left_out: _where_left_out(each, entries) for each in own}
         cases, aucs, differences = zip(*results.values(), strict=True)
         mean_difference = mean_over_sites(differences) if _values(differences) else Estimate(None)

@@ -40,25 +40,21 @@ def judge(evidence: Evidence, arm: str) -> Hypotheses:
         site: _better(difference, evidence.sample("test", site).cases, len(at_home), (arm, own[site]), local[site])
         for site, difference in at_home.items()
     }
-    means = [over_sites({site: aucs[site] for site in at_home}) for aucs in (own, local)]
-    home = (
-        _better(over_sites(at_home), _cases_behind(evidence, at_home), 1, (arm, means[0]), means[1])
-        if at_home
-        else None
-    )
+    home = away_mean = None
+    if at_home:
+        means = [over_sites({site: aucs[site] for site in at_home}) for aucs in (own, local)]
+        home = _better(over_sites(at_home), _cases_behind(evidence, at_home), 1, (arm, means[0]), means[1])
     # With one site, the pooled test set is that site's own, and nothing is away.
-    travellers = [
-        model
-        for model in roles.local.values()
-        if model in pooled.ranked and not (evidence.sites and pooled.ranked_sites == 1)
-    ]
+    travellers = [model for model in roles.local.values() if model in pooled.ranked]
+    travellers = [] if evidence.sites and pooled.ranked_sites == 1 else travellers
     auc, cases = (arm, pooled.auc(arm)), pooled.ranked_cases
     away = {
         model: _better(pooled.difference(arm, model), cases, len(travellers), auc, pooled.auc(model))
         for model in travellers
     }
-    against_mean = {arm: 1.0} | {model: -1 / len(travellers) for model in travellers}
-    away_mean = _better(pooled.contrast(against_mean), cases, 1, auc, pooled.auc(*travellers)) if travellers else None
+    if travellers:
+        against_mean = {arm: 1.0} | dict.fromkeys(travellers, -1 / len(travellers))
+        away_mean = _better(pooled.contrast(against_mean), cases, 1, auc, pooled.auc(*travellers))
     return Hypotheses(arm, home, home_by_site, away, away_mean, *_against_pooling(evidence, arm))
 
 

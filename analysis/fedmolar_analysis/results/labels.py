@@ -50,15 +50,13 @@ def classified(evidence: Evidence, task: Task, model: str, site: str = POOLED) -
 
 def confusion_matrices(evidence: Evidence, task: Task) -> pd.DataFrame:
     """Return the `evidence`'s test `cases` by `model`, `label` and `likeliest` of the `task`'s classes."""
-    return pd.DataFrame(
-        [
-            (model, *names, counts.get(pair, 0))
-            for model in evidence.roles.models
-            if len(counts := classified(evidence, task, model).value_counts(["label", "likeliest"]))
-            for pair, names in zip(product(range(task.outputs), repeat=2), product(task.classes, repeat=2), strict=True)
-        ],
-        columns=["model", "label", "likeliest", "cases"],
-    )
+    rows = [
+        (model, *names, counts.get(pair, 0))
+        for model in evidence.roles.models
+        if len(counts := classified(evidence, task, model).value_counts(["label", "likeliest"]))
+        for pair, names in zip(product(range(task.outputs), repeat=2), product(task.classes, repeat=2), strict=True)
+    ]
+    return pd.DataFrame(rows, columns=["model", "label", "likeliest", "cases"])
 
 
 def likeliest_rows(evidence: Evidence, task: Task) -> Iterator[Row]:

@@ -40,6 +40,7 @@ def round_signals(history: pd.DataFrame | None, updates: pd.DataFrame | None) ->
     columns = [*keys, "status", "weight", *SIGNALS, "note"]
     if updates is None or updates.empty:
         return pd.DataFrame(columns=columns)
+    table = updates
     if history is not None and not history.empty:
         federated = history.merge(updates[TRAINING].drop_duplicates()).sort_values("epoch")
         curves = federated.groupby(keys).agg(
@@ -47,8 +48,8 @@ def round_signals(history: pd.DataFrame | None, updates: pd.DataFrame | None) ->
             first_epoch_loss=("train_loss", "first"),
             **{name: (name, "last") for name in VALIDATION},
         )
-        updates = updates.merge(curves.reset_index(), how="outer", on=keys)
-    table = updates.reindex(columns=columns)
+        table = updates.merge(curves.reset_index(), how="outer", on=keys)
+    table = table.reindex(columns=columns)
     numbers = table[["weight", *SIGNALS]].astype(float)
     table[numbers.columns] = numbers.where(numbers.abs() < float("inf"))
     table[["status", "note"]] = table[["status", "note"]].astype(object).fillna("")

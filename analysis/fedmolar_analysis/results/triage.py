@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -17,6 +16,7 @@ from fedmolar_analysis.roles import natural_key
 from fedmolar_analysis.stats.roc import counts_at
 from fedmolar_analysis.stats.thresholds import ThresholdCounts
 
+_TARGETS = (0.9, 0.95)
 # A model file travels, so its thresholds lie on a fixed grid: a case's own score would show who was in the study.
 _GRID = np.sinh(np.arange(-120, 121) / 20).round(3)
 
@@ -50,8 +50,9 @@ def _added_up(counts: ThresholdCounts) -> RocCounts:
 def triage_rows(evidence: Evidence) -> Iterator[Row]:
     """Yield what each shared model of the `evidence` does on its test cases, at sensitivities of 0.90 and 0.95."""
     sample = evidence.sample("test")
-    for model, target in product(evidence.roles.shared, (0.9, 0.95)):
-        if model in sample.models and sample.binary and not sample.noisy:
+    models = [model for model in evidence.roles.shared if model in sample.models and sample.binary and not sample.noisy]
+    for model in models:
+        for target in _TARGETS:
             threshold = _threshold(evidence, model, target)
             row = {
                 "model": model,

@@ -19,6 +19,7 @@ from fedmolar_analysis.stats.estimates import notes
 # Each cell of the confusion matrix, with its truth and its call.
 KINDS = {"True negative": (0, 0), "True positive": (1, 1), "False positive": (0, 1), "False negative": (1, 0)}
 EXAMPLES = 2
+_EXAMPLES = "Two test cases of each kind for each model, picked at random. Each map is scaled to its own peak."
 _MEANS = "The mean map of each kind, scaled to its own peak. N is the number of test cases."
 
 
@@ -70,25 +71,15 @@ def heat_map_blocks(maps: HeatMaps) -> list[Block]:
         "the model decided for, and shows roughly where a model looked, not that it was right to.",
         maps.remarks,
     )
-    pictures = [
-        *_figures(
-            found,
-            "examples",
-            "Two test cases of each kind for each model, picked at random. Each map is scaled to its own peak.",
-            _examples,
-        ),
-        *_figures(found, "means", f"{_MEANS} Each lies over its mean image.", lambda kind: [kind.mean]),
-    ]
+    pictures = _figures(found, "examples", _EXAMPLES, _examples)
+    pictures += _figures(found, "means", f"{_MEANS} Each lies over its mean image.", lambda kind: [kind.mean])
     if not maps.phantoms:
         warning = Paragraph(
             f"This page shows patients. To remove it and its pictures, run: {maps.removal}", kind="warning"
         )
+        page = Section("Heat maps", [warning, Paragraph(text), *pictures])
+        link = PatientPage(page, "heat-maps", "has the maps over patients' images. It is no part of this report.")
         caption = f"{_MEANS} A kind with fewer than {FEWEST_PATIENTS} patients is blank."
-        link = PatientPage(
-            Section("Heat maps", [warning, Paragraph(text), *pictures]),
-            "heat-maps",
-            "has the maps over patients' images. It is no part of this report.",
-        )
         pictures = [*_figures(found, "means", caption, _mean_heat), link]
     return [Paragraph(text), *pictures, _checks(found)]
 

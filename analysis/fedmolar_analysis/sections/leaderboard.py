@@ -107,12 +107,10 @@ def _within_sites(entries: Sequence[Entry]) -> list[Block]:
 
 def fold_blocks(findings: Findings) -> list[Block]:
     """Return the test AUCs of `findings` over folds and seeds, and in each, where there are several."""
-    if all(len(entry.trainings) == 1 for entry in findings.ranked):
+    ranked = findings.ranked
+    if all(len(entry.trainings) == 1 for entry in ranked):
         return []
-    table, each = (
-        to_frame(experiments.out_of_fold_rows(findings.ranked)),
-        to_frame(experiments.fold_rows(findings.ranked)),
-    )
+    table, each = to_frame(experiments.out_of_fold_rows(ranked)), to_frame(experiments.fold_rows(ranked))
     pooled, seeds = table["folds"].max() > 1 and table["pooled_out_of_fold_auc"].count(), table["seeds"].max() > 1
     spread = {"Seed SD": "seed_sd", "Lowest seed": "lowest_seed_auc", "Highest seed": "highest_seed_auc"}
     shown = {
@@ -177,7 +175,8 @@ def left_out_blocks(findings: Findings) -> list[Block]:
 def _left_out_figures(findings: Findings, rows: Sequence[Row]) -> list[Block]:
     """The variant and federated arm that lead the ranking, beside that variant's centralized and local arms."""
     found = grouped(((row["variant"], row["arm"]), row) for row in rows)
-    order = [key for key in (*((entry.variant, entry.arm) for entry in findings.ranked), *found) if key in found]
+    ranked = [(entry.variant, entry.arm) for entry in findings.ranked]
+    order = [key for key in (*ranked, *found) if key in found]
     variant, lead = min(order, key=lambda key: key[1] in (LOCAL, "centralized"))
     aucs = grouped(
         (row["site"], (arm, Measure(value=row["auc"], low=row["auc_low"], high=row["auc_high"])))
@@ -186,16 +185,11 @@ def _left_out_figures(findings: Findings, rows: Sequence[Row]) -> list[Block]:
     )
     where = "" if variant == DEFAULT else f" of variant {variant}"
     caption = f"AUC at each site that was left out{where}, with 95% intervals."
-    lines = [
-        ("Mean over sites" if row["site"] == POOLED else row["site"], dict(aucs[row["site"]]))
-        for row in found[variant, lead]
-    ]
+    palette = Palette(entry.arm for entry in findings.entries)
+    sites = [row["site"] for row in found[variant, lead]]
+    lines = [("Mean over sites" if site == POOLED else site, dict(aucs[site])) for site in sites]
     return [
-        Figure(
-            forest(Palette(entry.arm for entry in findings.entries), Panel("AUC", dict(part))),
-            f"site-left-out{suffix}",
-            caption,
-        )
+        Figure(forest(palette, Panel("AUC", dict(part))), f"site-left-out{suffix}", caption)
         for suffix, part in pages(lines, _ROWS_A_PAGE)
     ]
 

@@ -121,12 +121,11 @@ def _predictive_values(findings: Findings) -> list[Block]:
 
 def threshold_scale(findings: Findings) -> str:
     """Return what the column Threshold holds for `findings`, or "" where it is the raw score."""
-    fitted = [
-        fit.slope is not None for model in findings.shown.roles.models for fit in findings.shown.platt(model).values()
-    ]
+    evidence = findings.shown
+    fitted = [fit.slope is not None for model in evidence.roles.models for fit in evidence.platt(model).values()]
     scale = "calibrated probabilities" if any(fitted) else "the models' own probabilities, which are not calibrated"
     return sentences(
-        findings.shown.scale != "rank" and f"Thresholds are given as {scale}.",
+        evidence.scale != "rank" and f"Thresholds are given as {scale}.",
         any(fitted) and not all(fitted) and "A model that could not be calibrated keeps its own probability.",
     )
 

@@ -34,10 +34,8 @@ LOCAL_QUESTION = Paragraph(
 
 def histogram_blocks(findings: Findings, histogram: NoisyHistogram) -> list[ReportTable]:
     """Return the `histogram` from which all of `findings` follow, with each bin's observed and predicted risk."""
-    return [
-        _histogram_table(*part, f"histogram{f'-{place + 1}' * (place > 0)}")
-        for place, part in enumerate(zip(findings.task.endpoints, histogram.by_endpoint, strict=True))
-    ]
+    parts = zip(findings.task.endpoints, histogram.by_endpoint, strict=True)
+    return [_histogram_table(*part, f"histogram{f'-{place + 1}' * (place > 0)}") for place, part in enumerate(parts)]
 
 
 def _histogram_table(endpoint: Endpoint, histogram: NoisyHistogram, name: str) -> ReportTable:

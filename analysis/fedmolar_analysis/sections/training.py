@@ -124,11 +124,10 @@ def _flag_sentence(site: str, deviations: list[tuple[str, float, float]]) -> str
 def _absence_sentences(signals: pd.DataFrame) -> Iterator[str]:
     several = len(signals[TRAINING].drop_duplicates()) > 1
     for (site, status), rows in absences(signals).groupby(["site", "status"], sort=False):
-        places = [
-            f"round{'s' if len(part) > 1 else ''} {listing(part['round'])} "
-            f"of {_training_name(*key) if several else key[0]}"
-            for key, part in rows.groupby(TRAINING, sort=False)
-        ]
+        places = []
+        for key, part in rows.groupby(TRAINING, sort=False):
+            rounds = f"round{'s' if len(part) > 1 else ''} {listing(part['round'])}"
+            places.append(f"{rounds} of {_training_name(*key) if several else key[0]}")
         what = f"{site} was missing from" if status == "missing" else f"The update from {site} was rejected in"
         causes = listing(dict.fromkeys(note.rstrip(".") for note in rows["note"] if note), most=3)
         yield f"{what} {listing(places, most=3)}{f': {causes}' if causes else ''}."

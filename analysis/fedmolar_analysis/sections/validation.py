@@ -194,13 +194,14 @@ def _changes_in_prose(findings: Findings, model: str, outcome: _Outcome) -> str:
 
 def method_blocks(findings: Findings, models: pd.DataFrame) -> list[Paragraph]:
     """Return the methods of the validation with these `findings`, of the `models` that have a row each."""
+    described = (
+        f"{capital(the_model(findings, row.model))} used the network {row.network}"
+        + f", trained at {row.trained_at}" * bool(row.trained_at)
+        + "."
+        for row in models[:_MOST_IN_PROSE].itertuples()
+    )
     text = sentences(
-        *(
-            f"{capital(the_model(findings, row.model))} used the network {row.network}"
-            + f", trained at {row.trained_at}" * bool(row.trained_at)
-            + "."
-            for row in models[:_MOST_IN_PROSE].itertuples()
-        ),
+        *described,
         "Nothing was trained here, and each image was prepared as in the model's own study.",
         "A change from that study had a 95% interval from the two studies' own (Zou and Donner, 2008). The AUC held if "
         f"its lower limit exceeded −{findings.options.margin:g}, and was otherwise worse if its upper limit "
@@ -211,9 +212,10 @@ def method_blocks(findings: Findings, models: pd.DataFrame) -> list[Paragraph]:
 
 def _cells(performance: Performance, changes: Mapping[str, Measure]) -> Row:
     cells: Row = {"n": performance.cases, "positives": performance.positives, "sites": performance.sites}
-    measures = {name: getattr(performance, name) for name in _MEASURES}
-    for name, each in (measures | {f"{name}_change": each for name, each in changes.items()}).items():
-        cells |= estimate_cells(name, each)
+    for name in _MEASURES:
+        cells |= estimate_cells(name, getattr(performance, name))
+    for name, each in changes.items():
+        cells |= estimate_cells(f"{name}_change", each)
     return cells
 
 
