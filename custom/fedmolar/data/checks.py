@@ -118,26 +118,23 @@ def check_sizes(
                 f"Site {site} has {size} training case{'' if size == 1 else 's'} and needs {_LEAST_TO_TRAIN}. "
                 "Join it to another site, or name it in federation.test_only."
             )
+        elif trains and size < batch_size:
+            text = f"Site {site} has {size} training cases, less than a batch of {batch_size}."
+            manifest.warnings.append(DataWarning("sites with less than a batch to train on", 1, text))
         fewest, part, name = min(
             (rows["label"][split == part].eq(label).sum(), part, name)
             for split in splits.values()
             for part in ((VALIDATION, TEST) if trains and validates else (TEST,))
             for label, name in enumerate(manifest.task.classes)
         )
-        only = manifest.task.classes[rows["label"].iloc[0]] if rows["label"].nunique() == 1 else ""
-        what, name = ("", name) if manifest.task.binary else ("every class ", f"class {name}")
-        doubts = [
-            (
-                trains and _LEAST_TO_TRAIN <= size < batch_size,
-                "sites with less than a batch to train on",
-                f"has {size} training cases, less than a batch of {batch_size}.",
-            ),
-            (only, "sites with only one class", f"has only one class, {only}, so it has no AUC of its own."),
-            (
-                holds_out and fewest < _LEAST_TO_EVALUATE and not only,
-                "sites too small to evaluate on their own",
-                f"is too small to evaluate {what}on its own: its {part} data holds {fewest} {name} "
-                f"case{'' if fewest == 1 else 's'}. Its cases still count in pooled results.",
-            ),
-        ]
-        manifest.warnings += [DataWarning(kind, 1, f"Site {site} {text}") for holds, kind, text in doubts if holds]
+        if rows["label"].nunique() == 1:
+            only = manifest.task.classes[rows["label"].iloc[0]]
+            text = f"Site {site} has only one class, {only}, so it has no AUC of its own."
+            manifest.warnings.append(DataWarning("sites with only one class", 1, text))
+        elif holds_out and fewest < _LEAST_TO_EVALUATE:
+            what, name = ("", name) if manifest.task.binary else ("every class ", f"class {name}")
+            text = (
+                f"Site {site} is too small to evaluate {what}on its own: its {part} data holds {fewest} {name} "
+                f"case{'' if fewest == 1 else 's'}. Its cases still count in pooled results."
+            )
+            manifest.warnings.append(DataWarning("sites too small to evaluate on their own", 1, text))

@@ -129,8 +129,9 @@ class Snapshot:
 
 
 def _appearances(manifest: Manifest, images: pd.Series) -> dict[int, Appearance]:
+    trained = {fold: images[split[images.index] == TRAIN] for fold, split in manifest.splits.items()}
     return {
-        fold: Appearance.of(np.stack([manifest.traits[image] for image in trained]))
-        for fold, split in manifest.splits.items()
-        if (trained := images[split[images.index] == TRAIN]).size
+        fold: Appearance.of(np.stack([manifest.traits[image] for image in own]))
+        for fold, own in trained.items()
+        if own.size
     }

@@ -126,6 +126,7 @@ def _manifest_cells(table: InputTable, task: Task) -> pd.DataFrame:
     own_class = typed.str.casefold().isin([name.casefold() for name in task.classes])
     unreadable = typed.map(_UNREADABLE.fullmatch).notna() & ~own_class
     given = table.cells.assign(label=typed.where(own_class | ~typed.map(is_missing), ""))
+    # The copy shares the table's lists of notes and errors, so what `read_labels` adds to them reaches `table`.
     labels = read_labels(replace(table, cells=given[~unreadable]), task)
     if table.errors:
         table.errors.append("`crop` takes your own classes as --classes A B, and leaves out a molar marked unreadable.")

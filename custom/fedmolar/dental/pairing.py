@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from fedmolar.data.file_names import plain_stem
@@ -34,6 +35,14 @@ def loose_stem(stem: str) -> str:
     return re.sub(r"[\W_]+", "-", stem.casefold()).strip("-").lstrip("0")
 
 
+class _Claim(NamedTuple):
+    """An `annotation` that finds an image by this `name`. The higher its `strength`, the surer that is."""
+
+    strength: tuple[int, ...]
+    name: str
+    annotation: Annotation
+
+
 def pair(
     annotations: list[Annotation], images: list[Path], image_folder: str
 ) -> tuple[dict[Path, list[Annotation]], list[Finding]]:
@@ -59,18 +68,19 @@ def pair(
         best_fit = max(fits.values(), default=())
         best = [path for path, fit in fits.items() if fit == best_fit]
         if len(best) == 1:
-            claims[best[0]].append((sureness + best_fit[:-1], "/".join(name_parts(name)), annotation))
+            claims[best[0]].append(_Claim(sureness + best_fit[:-1], "/".join(name_parts(name)), annotation))
         elif best and not annotation.holds_image:
             skipped.append(Finding(str(annotation.source), "several images fit", detail=f"{best[0]} and {best[1]}"))
         else:
             lost.append(annotation)
     for path, rivals in claims.items():
         # Subsets reuse file names, so an annotation whose own image is missing must not take another's.
-        strongest = max(strength for strength, _, _ in rivals)
-        winners = [annotation for strength, _, annotation in rivals if strength == strongest]
-        lost += [annotation for strength, _, annotation in rivals if strength != strongest]
+        strongest = max(claim.strength for claim in rivals)
+        winners = [claim.annotation for claim in rivals if claim.strength == strongest]
+        lost += [claim.annotation for claim in rivals if claim.strength != strongest]
         # Two uploads of `7.png`, or `a/7.png` and `b/7.png` in one file, need not be one radiograph.
-        names, as_written = sorted({name for strength, name, _ in rivals if strength == strongest}), strongest[0]
+        names = sorted({claim.name for claim in rivals if claim.strength == strongest})
+        as_written = strongest[0]
         if len(names) > 1 and (len({winner.source for winner in winners}) == 1 or not as_written):
             skipped.append(Finding(str(path), "the annotations of several images fit", detail=" and ".join(names[:2])))
         else:

@@ -30,8 +30,12 @@ def filtered(update: Arrays, steps: int, settings: PrivacySettings, frozen: Coll
     if settings.filter == "none":
         return update
     moving = {name: array for name, array in update.items() if name not in frozen}
-    extras = {name: moving.pop(name) for name in list(moving) if name.startswith(f"{EXTRAS}/")}
-    passed = {name: one for part in (moving, extras) if part for name, one in _apply(part, steps, settings).items()}
+    extras = {name: array for name, array in moving.items() if name.startswith(f"{EXTRAS}/")}
+    weights = {name: array for name, array in moving.items() if name not in extras}
+    passed: Arrays = {}
+    for part in (weights, extras):
+        if part:
+            passed |= _apply(part, steps, settings)
     return {name: like(old, passed[name]) if name in passed else np.zeros_like(old) for name, old in update.items()}
 
 

@@ -33,6 +33,7 @@ from fedmolar_analysis.task import Task
 Row = dict[str, Any]
 
 _UNLIKE = "unlike the images that the model was trained on; check that it shows the same thing, upright and cut alike"
+_LEAST_SIDE = 256  # Of an overlay.
 
 
 def list_images(inputs: Sequence[Path]) -> list[Path]:
@@ -199,6 +200,7 @@ def _judged(score: np.ndarray, info: ModelInfo) -> Row:
 
 def _write_overlay(path: Path, image: np.ndarray, heat: np.ndarray) -> None:
     """The image as the network saw it, beside itself under the heat. A small one is enlarged."""
-    pair, side = np.hstack([np.dstack([image] * 3), overlay(image, heat)]), max(len(image), 256)
+    pair = np.hstack([np.dstack([image] * 3), overlay(image, heat)])
+    side = max(len(image), _LEAST_SIDE)
     with atomic(path) as partial:
         Image.fromarray(np.rint(255 * pair).astype(np.uint8)).resize((2 * side, side)).save(partial)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from fedmolar.errors import InputError
 from fedmolar.protocol.learners import HEAD, learner_of
@@ -23,16 +23,18 @@ def check_secure_sums(settings: Settings, roster: Sequence[str]) -> None:
         "federation.fraction": settings.federation.fraction < 1,
         "split.leave_site_out": settings.split.leave_site_out,
     }
-    _refuse(
-        "privacy.secure_sum cannot go with {}: the difference between two sums over different sites would show a "
-        "single site's update.",
-        changing_sites,
-    )
-    _refuse(
-        "{} needs each site's own update, which privacy.secure_sum hides. Take it out of arms. "
-        "A strategy of your own whose `aggregate` needs only the weighted mean can set `needs_only_sum`.",
-        {model_name(arm): True for arm in settings.arms if not strategy_class(arm).works_on_sum()},
-    )
+    for key, is_set in changing_sites.items():
+        if is_set:
+            raise InputError(
+                f"privacy.secure_sum cannot go with {key}: the difference between two sums over different sites would "
+                "show a single site's update."
+            )
+    for arm in settings.arms:
+        if not strategy_class(arm).works_on_sum():
+            raise InputError(
+                f"{model_name(arm)} needs each site's own update, which privacy.secure_sum hides. Take it out of arms. "
+                "A strategy of your own whose `aggregate` needs only the weighted mean can set `needs_only_sum`."
+            )
 
 
 def check_epsilon(settings: Settings) -> None:
@@ -42,17 +44,14 @@ def check_epsilon(settings: Settings) -> None:
             "privacy.epsilon is for the arm exact, beside which there may be local and centralized, but the arms are "
             f"{', '.join(settings.arms)}. Use --config exact."
         )
-    obstacles = {
-        "needs a frozen encoder. Use --config exact, or set model.layer": learner_of(settings.model) != HEAD,
-        "needs analysis.threshold_data=validation: no training case may be scored": (
-            settings.analysis.threshold_data != "validation"
-        ),
-        "cannot go with federation.quorum: a fit that starts again would cost twice": (
-            settings.federation.quorum is not None
-        ),
-        "cannot go with split.leave_site_out, which scores every training case": settings.split.leave_site_out,
-    }
-    _refuse("privacy.epsilon {}.", obstacles)
+    if learner_of(settings.model) != HEAD:
+        raise InputError("privacy.epsilon needs a frozen encoder. Use --config exact, or set model.layer.")
+    if settings.analysis.threshold_data != "validation":
+        raise InputError("privacy.epsilon needs analysis.threshold_data=validation: no training case may be scored.")
+    if settings.federation.quorum is not None:
+        raise InputError("privacy.epsilon cannot go with federation.quorum: a fit that starts again would cost twice.")
+    if settings.split.leave_site_out:
+        raise InputError("privacy.epsilon cannot go with split.leave_site_out, which scores every training case.")
 
 
 def check_bounded(settings: Settings, finished_models: int) -> None:
@@ -67,10 +66,5 @@ def check_bounded(settings: Settings, finished_models: int) -> None:
         ),
         "has one split, which split.seed chooses. Leave split.fold at 0": settings.split.chosen_folds != (0,),
     }
-    _refuse("A bounded study (privacy.bounded) {}.", obstacles)
-
-
-def _refuse(sentence: str, obstacles: Mapping[str, bool]) -> None:
-    """Raise InputError with the words of the first obstacle that is there, put into `sentence`."""
     if found := [words for words, is_there in obstacles.items() if is_there]:
-        raise InputError(sentence.format(found[0]))
+        raise InputError(f"A bounded study (privacy.bounded) {found[0]}.")

@@ -11,7 +11,7 @@ import pandas as pd
 from fedmolar.runs.folder import RunInfo
 from fedmolar.settings.growth import additions
 from fedmolar_analysis.options import AnalysisOptions
-from fedmolar_analysis.render.wording import applicable, listing, sentences
+from fedmolar_analysis.render.wording import applicable, listing
 from fedmolar_analysis.roles import DEFAULT
 
 REVIEWED = (
@@ -72,10 +72,11 @@ def changed_questions(declared: AnalysisOptions, asked: AnalysisOptions) -> str:
         for name, value in asked.model_dump(exclude={"pictures"}).items()
         if value != getattr(declared, name)
     ]
-    return sentences(
-        changes
-        and f"Chosen after the results were seen: {listing(changes, len(changes))}. What depends on that is "
-        "exploratory. The model files and their card keep the declared choices."
+    if not changes:
+        return ""
+    return (
+        f"Chosen after the results were seen: {listing(changes, len(changes))}. What depends on that is exploratory. "
+        "The model files and their card keep the declared choices."
     )
 
 

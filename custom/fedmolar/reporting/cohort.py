@@ -83,5 +83,6 @@ def _raters_labels(cases: pd.DataFrame, task: Task) -> pd.DataFrame:
         return pd.DataFrame()
     # Read together, since "1" means opposite things in two schemes and one rater's column may not show which.
     stacked = pd.concat(columns, ignore_index=True).to_frame("label")
-    labels = read_labels(table := InputTable(Path("split.csv"), stacked, {}), task)["label"]
+    table = InputTable(Path("split.csv"), stacked, {})
+    labels = read_labels(table, task)["label"]
     return pd.DataFrame() if table.errors else pd.DataFrame(labels.to_numpy().reshape(len(columns), -1).T)

@@ -131,14 +131,15 @@ def main_limits(run: RunData) -> list[str]:
 def further_limits(run: RunData) -> list[str]:
     """Return the limits of a `run` that only its supplement states."""
     shown, trained = run.settings, not run.info.models
+    chose_penalty = (
+        not learner_of(shown.model).in_rounds and len(shown.strategy.penalties) > 1 and not shown.privacy.epsilon
+    )
     return applicable(
         trained
         and shown.train.final == "best_validation"
         and "The final weights were chosen on validation data, so every validation figure is optimistic.",
         trained
-        and not learner_of(shown.model).in_rounds
-        and len(shown.strategy.penalties) > 1
-        and not shown.privacy.epsilon
+        and chose_penalty
         and "The regression's penalty was chosen on validation data, so validation figures are a little optimistic.",
         any(variant.privacy.filter != "none" for variant in run.variants.values())
         and "A privacy filter was used, but no privacy budget was accounted, and none is claimed.",

@@ -58,7 +58,8 @@ def heat_maps_of(
     test = run.findings.example.endpoints[0].sample("test").per_case
     if test is None or run.split is None or not run.split["image"].any():
         return HeatMaps({}, "The images stayed at their sites.")
-    if code := sorted(filter(is_import_path, {info.architecture for info in files.values()} - set(allow_imports))):
+    names = {info.architecture for info in files.values()}
+    if code := sorted(name for name in names if is_import_path(name) and name not in allow_imports):
         return HeatMaps({}, f"They need the code {code[0]}. If you trust it, name it with --allow-import.")
     device = device or ("cpu" if run.info.settings.run.device == "cpu" else "auto")
     try:

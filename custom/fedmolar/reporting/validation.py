@@ -104,12 +104,12 @@ def copies_of(run: RunData) -> dict[str, tuple[str, OperatingPoint]] | None:
     """Return the file and operating point of each model's copy in a `run`, or None if it has no single cases."""
     if run.predictions is None:
         return None
-    paths = {model.name: run.folder.path / _COPIES / model.file_name for model in run.info.models}
-    copies = {name: read_model_info(path) for name, path in paths.items() if path.exists()}
-    return {
-        name: (f"{_COPIES}/{paths[name].name}", OperatingPoint(copy.threshold, copy.slope, copy.intercept))
-        for name, copy in copies.items()
-    }
+    copies = {}
+    for model in run.info.models:
+        if (run.folder.path / (file := f"{_COPIES}/{model.file_name}")).exists():
+            copy = read_model_info(run.folder.path / file)
+            copies[model.name] = file, OperatingPoint(copy.threshold, copy.slope, copy.intercept)
+    return copies
 
 
 def models_table(info: RunInfo) -> pd.DataFrame:

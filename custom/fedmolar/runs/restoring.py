@@ -77,7 +77,8 @@ def _result(
     similarity: pd.DataFrame,
     predictions: pd.DataFrame,
 ) -> Result:
-    result = Result.begin(training, plan.variants[training.variant]).model_copy(update=_rows(costs.filter(COSTS))[0])
+    known = _rows(costs.filter(COSTS))[0]
+    result = Result.begin(training, plan.variants[training.variant]).model_copy(update=known)
     result.updates, result.similarity = _rows(updates), _rows(similarity)
     for site, own in history.groupby("site") if len(history) else ():
         result.add_curve(site, [CurvePoint(**row) for row in _rows(own.drop(columns=["site", "round"]))])

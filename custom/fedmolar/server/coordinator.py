@@ -9,8 +9,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-
 from fedmolar.errors import InputError, JobAborted, RunFailed
 from fedmolar.models.tensor_files import DamagedFile, load_record
 from fedmolar.protocol.envelopes import Federation, SiteFailure
@@ -83,17 +81,17 @@ def _pending_trainings(roster: Roster) -> list[Training]:
     plan = roster.plan
     planned = [one for one in plan.trainings(roster.trainers) if plan.models or roster.training_cases(one)]
     roster.finished += [one.key for one in planned if roster.records.read_result(one)]
-    efforts = [_LEARNERS[plan.learner(one)].effort(one, roster) for one in planned]
-    rounds, work = [count for count, _ in efforts], [cases for _, cases in efforts]
-    done = [
-        whole if one.key in roster.finished else _saved_rounds(one, roster)
-        for one, whole in zip(planned, rounds, strict=True)
-    ]
-    roster.progress.plan(float(np.dot(work, rounds)), float(np.dot(work, done)))
+    rounds_total = rounds_done = work_total = work_done = 0
+    for training in planned:
+        rounds, work = _LEARNERS[plan.learner(training)].effort(training, roster)
+        done = rounds if training.key in roster.finished else _saved_rounds(training, roster)
+        rounds_total, rounds_done = rounds_total + rounds, rounds_done + done
+        work_total, work_done = work_total + work * rounds, work_done + work * done
+    roster.progress.plan(work_total, work_done)
     with roster.progress.updating() as info:
-        info.rounds_total, info.rounds_done = sum(rounds), sum(done)
+        info.rounds_total, info.rounds_done = rounds_total, rounds_done
     verb, models = "Scoring" if plan.models else "Training", "model" if len(planned) == 1 else "models"
-    resumed = f", resuming after {info.rounds_done} of {info.rounds_total} rounds" if info.rounds_done else ""
+    resumed = f", resuming after {rounds_done} of {rounds_total} rounds" if rounds_done else ""
     roster.progress.say(f"{verb} {len(planned)} {models}{resumed}.")
     return [one for one in planned if one.key not in roster.finished]
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -81,14 +80,20 @@ def update_signals(
             vectors = np.stack([change[name].ravel() for change in changes], dtype=np.float64)
             products += vectors @ vectors.T
     norms = np.sqrt(products.diagonal())
-    # Masked, and so None in the rows, for an update with itself and for one of no length.
-    cosines = (np.ma.array(products, mask=np.eye(len(changes), dtype=bool)) / np.outer(norms, norms)).clip(-1, 1)
-    table, to_others = cosines[:-1].tolist(), cosines[:-1, :-1].mean(axis=1).tolist()
-    by_site = {
-        update.site: {"update_norm": norm, "cosine_to_aggregate": row[-1], "cosine_to_others": mean}
-        for update, norm, row, mean in zip(updates, norms[:-1].tolist(), table, to_others, strict=True)
-    }
-    return by_site, [
-        {"first": updates[first].site, "second": updates[second].site, "cosine": table[first][second]}
-        for first, second in combinations(range(len(updates)), 2)
-    ]
+
+    def cosine(first: int, second: int) -> float | None:
+        scale = norms[first] * norms[second]
+        return float(np.clip(products[first, second] / scale, -1, 1)) if scale else None
+
+    by_site, pairs = {}, []
+    for index, update in enumerate(updates):
+        cosines = [cosine(index, other) for other in range(len(updates)) if other != index]
+        others = [value for value in cosines if value is not None]
+        by_site[update.site] = {
+            "update_norm": float(norms[index]),
+            "cosine_to_aggregate": cosine(index, -1),
+            "cosine_to_others": float(np.mean(others)) if others else None,
+        }
+        for other in range(index + 1, len(updates)):
+            pairs.append({"first": update.site, "second": updates[other].site, "cosine": cosine(index, other)})
+    return by_site, pairs

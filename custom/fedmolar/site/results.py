@@ -66,7 +66,8 @@ def keep_own_record(order: Order, outgoing: Outgoing) -> Outgoing:
     result.design, result.encoder = request.architecture, request.encoder
     result.add_curve(order.site, reply.curve)
     result.seconds += reply.cost.seconds
-    result.penalty = result.penalty if reply.penalty is None else reply.penalty
+    if reply.penalty is not None:
+        result.penalty = reply.penalty
     if reply.scores:
         result.scores[order.site], result.appearance = reply.scores, request.appearance
     records.write_result(result)

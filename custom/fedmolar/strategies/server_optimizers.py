@@ -52,11 +52,10 @@ class FedAdam(ServerOptimizer):
     def _step(self, name: str, change: np.ndarray, state: Arrays) -> np.ndarray:
         settings = self.settings.strategy
         beta1 = settings.beta1 if self.has_momentum else 0
-        state[f"m/{name}"] = beta1 * state.get(f"m/{name}", 0) + (1 - beta1) * change
-        state[f"v/{name}"] = self._second_moment(
-            state.get(f"v/{name}", np.full_like(change, settings.tau**2)), change**2
-        )
-        return settings.adaptive_lr * state[f"m/{name}"] / (np.sqrt(state[f"v/{name}"]) + settings.tau)
+        first = beta1 * state.get(f"m/{name}", 0) + (1 - beta1) * change
+        second = self._second_moment(state.get(f"v/{name}", np.full_like(change, settings.tau**2)), change**2)
+        state[f"m/{name}"], state[f"v/{name}"] = first, second
+        return settings.adaptive_lr * first / (np.sqrt(second) + settings.tau)
 
     def _second_moment(self, previous: np.ndarray, squared: np.ndarray) -> np.ndarray:
         return previous + (1 - self.settings.strategy.beta2) * (squared - previous)

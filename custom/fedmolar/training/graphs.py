@@ -13,11 +13,13 @@ from collections.abc import Callable, Hashable
 import torch
 from torch import nn
 
+_WARM_UP_STEPS = 3
+
 
 class GraphedGradients:
     """Replays `gradients` for full batches, and runs it eagerly for any other.
 
-    The three warm-up steps are real ones and capturing executes nothing, so no state has to be put back.
+    The warm-up steps are real ones and capturing executes nothing, so no state has to be put back.
     """
 
     def __init__(self, gradients: Callable[..., torch.Tensor], network: nn.Module, batch_size: int) -> None:
@@ -33,7 +35,7 @@ class GraphedGradients:
         if self.failed or len(batch[0]) != self._batch_size:
             return self._gradients(*batch)
         if self.replay is None:
-            if self._warm_ups >= 3 and self._warm_thread is threading.current_thread():
+            if self._warm_ups >= _WARM_UP_STEPS and self._warm_thread is threading.current_thread():
                 return self._capture(*batch)
             self._warm_ups, self._warm_thread = self._warm_ups + 1, threading.current_thread()
             return on_side_stream(lambda: self._gradients(*batch))

@@ -133,21 +133,16 @@ class Trainer:
     ) -> Iterator[tuple[float, torch.Tensor, torch.Tensor, torch.Tensor]]:
         # The whole plan moves to the device at once, so that no step waits for the host.
         rows = torch.as_tensor(plan.rows, device=examples.images.device)
+        all_weights = case_weights(examples.labels, self._train)
         labels, weights, is_changed, draws = (
             torch.as_tensor(values, device=self._device)
-            for values in (
-                examples.labels[plan.rows],
-                case_weights(examples.labels, self._train)[plan.rows],
-                plan.augmented,
-                plan.draws,
-            )
+            for values in (examples.labels[plan.rows], all_weights[plan.rows], plan.augmented, plan.draws)
         )
         for batch in batches(len(rows), self._train.batch_size):
             images = to_unit(examples.images[rows[batch]].to(self._device))
             if plan.augmented[batch].any():
-                images = torch.where(
-                    is_changed[batch].view(-1, 1, 1, 1), augmented(images, draws[batch], self._augment), images
-                )
+                changed = augmented(images, draws[batch], self._augment)
+                images = torch.where(is_changed[batch].view(-1, 1, 1, 1), changed, images)
             yield batch.start / len(rows), self._network.normalise(images), labels[batch], weights[batch]
 
     def optimizer_state(self) -> Arrays:

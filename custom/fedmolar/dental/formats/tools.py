@@ -109,8 +109,8 @@ def read_tufts(path: Path, document: Any) -> list[Annotation]:
 
 
 def _tufts_shape(mark: Any) -> Shape:
-    """A box is its top, left, bottom and right."""
-    return str(mark["title"]), box_around_flat((mark.get("bounding box") or [])[::-1])
+    edges = mark.get("bounding box") or []  # Top, left, bottom, right.
+    return str(mark["title"]), box_around_flat(edges[::-1])
 
 
 def read_via(path: Path, document: Any) -> list[Annotation]:

@@ -37,12 +37,11 @@ def refuse_changed_images(folder: Path, key: Key) -> None:
     for case in key.cases:
         path = (folder / case.path).resolve()
         try:
-            if image_hash(path) != case.sha256:
-                raise InputError(
-                    f"{path} has changed since the packs were made. Put back the file that the raters saw."
-                )
+            same = image_hash(path) == case.sha256
         except UnreadableImage as error:
             raise InputError(f"{error} If the images or {folder} were moved, put them back as they lay.") from error
+        if not same:
+            raise InputError(f"{path} has changed since the packs were made. Put back the file that the raters saw.")
 
 
 def write_merge(folder: Path, key: Key, works: Sequence[Work], out: Path, majority: bool, settler: str | None) -> None:

@@ -104,13 +104,14 @@ def reference_standard(
 
 
 def _agreement(key: Key, compared: Sequence[tuple[Record, list[tuple[Answer, Answer]]]]) -> Agreement:
-    compared = [(raters, pairs) for raters, pairs in compared if pairs]
-    measured = [_overlap(pairs) if key.task == "boxes" else _kappas(pairs, key) for _, pairs in compared]
-    rows = [
-        raters | {"cases": len(pairs), "agreed": sum(agree(*pair, key) for pair in pairs)} | figures
-        for (raters, pairs), (figures, _) in zip(compared, measured, strict=True)
-    ]
-    return Agreement("mean_iou" if key.task == "boxes" else "kappa", rows, [behind for _, behind in measured])
+    agreement = Agreement("mean_iou" if key.task == "boxes" else "kappa", [], [])
+    for raters, pairs in compared:
+        if pairs:
+            figures, behind = _overlap(pairs) if key.task == "boxes" else _kappas(pairs, key)
+            counts = {"cases": len(pairs), "agreed": sum(agree(*pair, key) for pair in pairs)}
+            agreement.rows.append(raters | counts | figures)
+            agreement.behind.append(behind)
+    return agreement
 
 
 def _overlap(pairs: Sequence[tuple[Answer, Answer]]) -> tuple[Record, int]:

@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn import functional
 from torchvision.ops import box_iou, generalized_box_iou_loss
 
-from fedmolar.dental.locator.views import CELL, COLUMNS, ROWS, WINDOW, View
+from fedmolar.dental.locator.views import CELL, COLUMNS, ROWS, View
 from fedmolar.dental.shapes import SAME_TOOTH
 from fedmolar.models.architecture import Architecture, resolve_architecture
 from fedmolar.models.backbone import Backbone
@@ -53,17 +53,20 @@ class Encoder:
     @property
     def channels(self) -> int:
         """How many numbers describe a cell."""
-        return self.encode([View(np.zeros((ROWS * CELL, COLUMNS * CELL), np.uint8), 38, WINDOW)]).shape[-1]
+        return self._cells(np.zeros((1, ROWS * CELL, COLUMNS * CELL), np.uint8)).shape[-1]
 
-    @torch.no_grad()
     def encode(self, views: Sequence[View], fast: bool = False) -> torch.Tensor:
         """Return the layers' outputs for `views`, side by side, as (views, ROWS, COLUMNS, channels).
 
         With `fast`, bf16 is used where the hardware has it. That is for training, as finds must be alike anywhere.
         """
+        return self._cells(np.stack([view.pixels for view in views]), fast and self.hardware.bf16)
+
+    @torch.no_grad()
+    def _cells(self, pixels: np.ndarray, bf16: bool = False) -> torch.Tensor:
         layers = [self.network.find_layer(layer) for layer in self.layers]
-        with torch.autocast(self.hardware.device.type, torch.bfloat16, enabled=fast and self.hardware.bf16):
-            maps = self.network.feature_maps(self.network.prepare(np.stack([view.pixels for view in views])), layers)
+        with torch.autocast(self.hardware.device.type, torch.bfloat16, enabled=bf16):
+            maps = self.network.feature_maps(self.network.prepare(pixels), layers)
         cells = [functional.adaptive_avg_pool2d(found.float(), (ROWS, COLUMNS)) for found in maps]
         return torch.cat(cells, dim=1).permute(0, 2, 3, 1)
 
