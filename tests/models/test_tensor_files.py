@@ -9,7 +9,7 @@ from safetensors.numpy import load_file, save_file
 
 from fedmolar.models.tensor_files import DamagedFile, load_arrays, load_record, rename_tensors, save_arrays
 
-ARRAYS = {"wé\n": np.arange(6, dtype=np.float32).reshape(2, 3).T, "count": np.array(7), "none": np.empty((0, 2))}
+ARRAYS = {"wé\n": np.arange(6, dtype=np.float32).reshape(2, 3).T, "count": 7, "none": np.empty((0, 2))}
 RECORD = {"threshold": 0.25, "site": "Århus"}
 
 

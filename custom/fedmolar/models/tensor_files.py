@@ -31,9 +31,10 @@ class DamagedFile(InputError):
 
 def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], record: Any = None) -> None:
     """Write `arrays` and a JSON `record` to `path`, the same bytes for the same content. A full disk is an OSError."""
-    # safetensors' own writers copy every array twice or ignore the umask, and order the metadata at random.
-    plain = {name: np.asarray(array, array.dtype.newbyteorder("<"), "C") for name, array in sorted(arrays.items())}
+    given = {name: np.asarray(arrays[name]) for name in sorted(arrays)}  # A strategy's state may hold plain numbers.
+    plain = {name: np.asarray(array, array.dtype.newbyteorder("<"), "C") for name, array in given.items()}
     text, end = json.dumps(record), 0
+    # safetensors' own writers copy every array twice or ignore the umask, and order the metadata at random.
     header: dict[str, object] = {"__metadata__": {_RECORD: text, _CHECKSUM: _checksum(text, plain)}}
     aligned = dict(sorted(plain.items(), key=lambda entry: -entry[1].itemsize))
     for name, array in aligned.items():
