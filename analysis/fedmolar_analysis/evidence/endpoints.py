@@ -98,7 +98,8 @@ class _Endpoints(TrainingEvidence):
         fullest = max(parts.values(), key=lambda part: len(part.roles.models))
         super().__init__(fullest.variant, fullest.fold, fullest.seed, fullest.roles, fullest.options)
         self.parts, self._rare, self.splits, self.scale = parts, rare, fullest.splits, fullest.scale
-        self.pools, self.method, self.limits = fullest.pools, fullest.method, fullest.limits
+        self.pools, self.method = fullest.pools, fullest.method
+        self.limits = list(dict.fromkeys(limit for part in parts.values() for limit in part.limits))
         self.sites = sorted({site for part in parts.values() for site in part.sites}, key=natural_key)
 
     def sample(self, split: str, site: str = POOLED) -> Sample:

@@ -32,7 +32,7 @@ _LIMITS = (
     "Every count is noisy, and one of patients. There are no figures for single sites or subgroups, and no heat maps.",
     "A model's calibration from such a study is fitted to that same histogram, so no data have tested it.",
 )
-_CROWDED = (
+CROWDED = (
     "Most scores fell into one bin, as happens when they shift at a new site. The AUC then rests on a few noisy "
     "counts, and its interval misses the truth more often than one time in twenty."
 )
@@ -115,7 +115,7 @@ class _NoisyEvidence(TrainingEvidence):
         super().__init__(DEFAULT, 0, seed, Roles(federated=(model,)), options)
         self.sites, self.splits, self.method, self.limits = [], ["test"], _METHOD, list(_LIMITS)
         if (totals := np.sum(histogram.counts, axis=0).clip(0)).max() > 0.75 * totals.sum():
-            self.limits.insert(0, _CROWDED)
+            self.limits.insert(0, CROWDED)
         self._sample, self._threshold = _NoisySample(model, histogram), histogram.threshold
         unfitted = "no Platt scaling, which on these noisy counts would reverse the ranking"
         self._platts[model] = (

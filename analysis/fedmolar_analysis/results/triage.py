@@ -60,7 +60,9 @@ def triage_rows(evidence: Evidence) -> Iterator[Row]:
                 "target": target,
                 **performance_cells(evidence, sample, model, threshold, with_auc=False),
             }
-            if row["tp"] is not None:
+            if row["tp"] is None:
+                row["note"] = threshold.note or row["note"]  # Without the remarks on an AUC, which is not given here.
+            else:
                 row["cases_cleared_per_100"] = 100 * (row["tn"] + row["fn"]) / sample.cases
                 row |= _patient_cells(cases, cases.called(model, threshold)) if (cases := sample.per_case) else {}
             yield row
@@ -73,7 +75,9 @@ def _threshold(evidence: Evidence, model: str, target: float) -> Threshold:
     apart = len(folds) > 1 and not share_cases(tests)
     for fold, own in zip(folds, tests, strict=True):
         others = join([test for test in tests if test is not own]) if apart else fold
-        if (counts := others.threshold_counts(model)) is None or not (point := _added_up(counts).reaching(target)):
+        if (counts := others.threshold_counts(model)) is None:
+            return Threshold(note="no validation scores are at hand to choose a threshold on")
+        if not (point := _added_up(counts).reaching(target)):
             return Threshold(note="too few positive cases to choose a threshold on")
         by_fold[fold.fold] = point[0]
     return Threshold(by_fold)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from fedmolar_analysis.evidence.noisy import CROWDED
 from fedmolar_analysis.options import THRESHOLD_DATA, AnalysisOptions
 from fedmolar_analysis.render.document import Bullets, Paragraph
 from fedmolar_analysis.render.wording import Wording, applicable, count, folds_and_seeds, listing, sentences
@@ -144,7 +145,8 @@ def limitation_blocks(findings: Findings, wording: Wording, limits: Sequence[str
         f"The test had only {'about ' * findings.shown.sample('test').noisy}{count(rarer, 'case')} of one class, "
         "so its results are uncertain."
     )
-    return [Bullets(applicable(*limits[:1], 0 < rarer < _FEW_CASES and few, *wording.limits, *limits[1:]))]
+    doubts = (CROWDED in findings.shown.limits and CROWDED, 0 < rarer < _FEW_CASES and few)
+    return [Bullets(applicable(*limits[:1], *doubts, *wording.limits, *limits[1:]))]
 
 
 def further_limit_blocks(findings: Findings, limits: Sequence[str]) -> list[Bullets]:

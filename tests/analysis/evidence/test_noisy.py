@@ -1,5 +1,7 @@
 """What is read from a noisy histogram, against the scores' true AUC and by simulation."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy.stats import norm
@@ -7,7 +9,9 @@ from scipy.stats import norm
 from fedmolar_analysis.evidence.messages import NoisyHistogram
 from fedmolar_analysis.evidence.noisy import noisy_auc, read_released
 from fedmolar_analysis.options import AnalysisOptions
+from fedmolar_analysis.render.wording import Wording
 from fedmolar_analysis.results.metrics import metric_rows
+from fedmolar_analysis.sections.statement import limitation_blocks
 from fedmolar_analysis.stats.thresholds import wilson_interval
 from fedmolar_analysis.task import Task
 
@@ -59,4 +63,5 @@ def test_scores_that_crowd_into_one_bin_come_with_a_limit(shift, crowded):
     counts = 100 * np.diff(norm.cdf(EDGES - shift - np.array([[0], [1]])), prepend=0, append=1)
     told = NoisyHistogram(edges=EDGES, threshold=1.0, counts=counts.tolist(), deviation=2)
     (evidence,) = read_released({"exact": told}, Task(), 0, AnalysisOptions())
-    assert any("fell into one bin" in limit for limit in evidence.limits) == crowded
+    (limits,) = limitation_blocks(SimpleNamespace(shown=evidence), Wording(), ())
+    assert any("fell into one bin" in limit for limit in limits.items) == crowded

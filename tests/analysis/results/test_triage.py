@@ -38,9 +38,16 @@ def test_summaries_clear_cases_but_know_no_patients_and_few_positives_give_no_th
     assert few.tp.isna().all() and few.note.str.contains("too few positive cases").all()
 
 
-def test_a_report_says_why_it_has_no_triage():
-    (paragraph,) = triage_blocks(findings_of(score(cohort(sites=1, cases=15), {"fedavg": 1.5})), Wording())
-    assert paragraph.text == "No threshold for triage could be tested: too few positive cases to choose a threshold on."
+@pytest.mark.parametrize(
+    ("predictions", "why"),
+    [
+        (score(cohort(sites=1, cases=15), {"fedavg": 1.5}), "too few positive cases"),
+        (SCORED.query("split == 'test'"), "no validation scores are at hand"),
+    ],
+)
+def test_a_report_says_why_it_has_no_triage(predictions, why):
+    (paragraph,) = triage_blocks(findings_of(predictions), Wording())
+    assert paragraph.text == f"No threshold for triage could be tested: {why} to choose a threshold on."
 
 
 def test_a_files_counts_are_right_and_hold_no_cases_own_score():
