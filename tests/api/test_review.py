@@ -66,27 +66,18 @@ def test_a_run_on_the_wide_view_keeps_the_roots_and_a_diverged_one_is_refused(cl
         review(run, tmp_path / "second")
 
 
-def test_a_run_on_the_roots_keeps_the_wide_views_recipe_and_boxes(tmp_path):
-    manifest = write_cohort(tmp_path / "cohort", PhantomSettings(sites=2, scale=0.2))
-    (given := pd.read_csv(manifest).assign(crop_recipe="wide")).to_csv(manifest, index=False)
-    run_in_memory(tmp_path / "run", manifest, view__name="roots", **ONE_FOLD)
-    review(tmp_path / "run", tmp_path / "review")
-    doubtful = pd.read_csv(tmp_path / "review/doubtful.csv")
-    given.index, columns = [str(manifest.parent / image) for image in given.image], ["crop_recipe", *ROI_COLUMNS]
-    assert doubtful[columns].values.tolist() == given.loc[doubtful.image, columns].values.tolist()
-
-
-def test_a_hospital_keeps_its_own_split(tmp_path, undrawn):
+def test_a_hospital_keeps_its_own_split_and_after_the_roots_the_wide_views_recipe_and_boxes(tmp_path, undrawn):
     cohort = PhantomSettings(sites=3, scale=0.1)
     manifests = {site: write_cohort(tmp_path / f"of-{site}", cohort, only=[site]) for site in SITES}
-    own = pd.read_csv(manifest := manifests["site-1"])
-    held_out = own.patient.isin(own.patient.unique()[::3])
-    own.assign(split=held_out.map({True: "test", False: ""})).to_csv(manifest, index=False)
+    own = pd.read_csv(manifest := manifests["site-1"]).assign(crop_recipe="wide")
+    own["split"] = own.patient.isin(own.patient.unique()[::3]).map({True: "test", False: ""})
+    own.to_csv(manifest, index=False)
     hospitals = Hospitals(tmp_path, manifests, min_cases=1, sharing="cases")
-    assert not hospitals.conduct(study(**ONE_FOLD), reports=True)
+    assert not hospitals.conduct(study(**ONE_FOLD, view__name="roots"), reports=True)
     review(hospitals.own_folder("site-1") / "studies/study", tmp_path / "review")
-    doubtful = pd.read_csv(tmp_path / "review/doubtful.csv")
-    assert set(doubtful.image[doubtful.split == "test"]) == {str(manifest.parent / one) for one in own.image[held_out]}
+    doubtful = pd.read_csv(tmp_path / "review/doubtful.csv", keep_default_na=False)
+    own.index, columns = [str(manifest.parent / image) for image in own.image], ["split", "crop_recipe", *ROI_COLUMNS]
+    assert doubtful[columns].values.tolist() == own.loc[doubtful.image, columns].values.tolist()
 
 
 def test_a_simulated_private_study_is_refused(tmp_path):

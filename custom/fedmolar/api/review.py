@@ -10,8 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fedmolar.data.cases import REREAD
-from fedmolar.data.manifest import read_manifests
+from fedmolar.data.cases import OF_ONE_VIEW, REREAD
 from fedmolar.dental.classes import OVERLAP
 from fedmolar.dental.cutting import ROOTS
 from fedmolar.dental.study_data import read_data
@@ -75,19 +74,17 @@ def _cases(run: RunData) -> pd.DataFrame:
             "own folder, studies/ID; in a simulation, run the preset exact with federation.sharing=cases."
         )
     cases = run.split.drop_duplicates("case").drop(columns=["split", "fold"])
-    known, wide = kept_snapshot(run.folder), pd.DataFrame(columns=["image"])
+    known = kept_snapshot(run.folder)
     with suppress(InputError, OSError):  # A run keeps only its own columns. The manifest has all, if it is unchanged.
         manifests = [*map(Path, read_json(run.folder.manifests_file))] or [run.folder.cohort_file]
         now = read_data(manifests, run.info.settings)
-        if now.data_hash == run.info.data_hash:
-            known, wide = now, read_manifests(manifests, run.info.task, run.info.settings.data).cases
+        known = now if now.data_hash == run.info.data_hash else known
     if known:
         cases = known.cases.assign(case=case_ids(known.cases)).drop(columns=["likeliest", "doubt"], errors="ignore")
     if (roots := f"image_{ROOTS}") in cases:  # The run did not use them, so they are still relative to their manifest.
         homes = (max(manifests, key=lambda one: len(commonpath([one.parent, image]))) for image in cases["image"])
         cases[roots] = [path and home.parent / path for home, path in zip(homes, cases[roots], strict=True)]
     if f"image_{WIDE}" in cases:  # The wide view is the one to show a person.
-        cases = cases.rename(columns={"image": f"image_{run.info.view}", f"image_{WIDE}": "image"})
-        of_wide = wide.drop_duplicates("image").set_index("image").filter(regex="^(crop_recipe$|roi_)")
-        cases = cases.drop(columns="crop_recipe").join(of_wide, on="image")
+        cases = cases.drop(columns="crop_recipe").rename(columns={"image": f"image_{run.info.view}"})
+        cases.columns = cases.columns.str.replace(f"^({OF_ONE_VIEW})_{WIDE}$", r"\1", regex=True)
     return cases.assign(image=[run.folder.path / image for image in cases["image"]])

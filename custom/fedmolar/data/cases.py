@@ -18,6 +18,8 @@ from fedmolar_analysis.results.records import ReferenceStandard
 from fedmolar_analysis.task import Task
 
 COLUMNS = ("image", "label", "site", "patient", "split", "subclass")
+# A pattern for the columns that hold for one view only. In a study of another, the wide view's get the suffix _wide.
+OF_ONE_VIEW = "image|crop_recipe|roi_(?:left|top|right|bottom)"
 REREAD = "reread"  # The column in which `fedmolar review` marks the cases to be labelled again.
 _LISTED_PROBLEMS = 200
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fedmolar.data.cases import COLUMNS, Manifest
+from fedmolar.data.cases import COLUMNS, OF_ONE_VIEW, Manifest
 from fedmolar.data.class_folders import read_class_folders
 from fedmolar.data.image_paths import image_paths
 from fedmolar.data.reference_standard import read_standard
@@ -66,10 +66,11 @@ def read_manifests(
                 table.refuse_open("site")
             cases = _read_cases(table, task, site)
             if view != WIDE and f"image_{view}" in cases:
-                # The boxes lie in the wide image. That is kept at hand, since it is the one to show a person.
-                in_view = {"image": image_paths(table, f"image_{view}"), f"image_{WIDE}": cases["image"]}
-                others = cases.drop(columns=[f"image_{view}", *cases.filter(regex="^roi_")])
-                manifest.view, cases = view, others.assign(crop_recipe=view, **in_view)
+                # The wide image is kept at hand, since it is the one to show a person.
+                wide = cases.filter(regex=f"^({OF_ONE_VIEW})$").add_suffix(f"_{WIDE}")
+                cases = cases.drop(columns=[f"image_{view}", *cases.filter(regex="^roi_")])
+                cases = cases.assign(image=image_paths(table, f"image_{view}"), crop_recipe=view, **wide)
+                manifest.view = view
             prefix = f"{site}/" if len(paths) > 1 else ""
             cases["patient"] = _patients(table, cases["image"], prefix, settings)
             if literal_patients:

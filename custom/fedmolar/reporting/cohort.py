@@ -27,7 +27,8 @@ _FILE = "cohort.json"
 # Columns that say nothing of a patient.
 _BOOKKEEPING = re.compile(
     r"(manifest_)*(case|image|patient|label|split|fold|subclass|model|variant|seed|logit|score)"
-    r"|site|roi_.*|image_(wide|roots)|crop_recipe|locator_confidence|review|radiograph|labelled_by|decided_by|reread|doubt|likeliest"
+    r"|site|roi_.*|image_(wide|roots)|crop_recipe(_wide)?|locator_confidence|review|"
+    r"radiograph|labelled_by|decided_by|reread|doubt|likeliest"
 )
 
 

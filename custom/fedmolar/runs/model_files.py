@@ -127,7 +127,7 @@ def reuse_of_images(path: Path, model: ModelInfo, snapshot: Snapshot) -> Reuse |
 
 
 def _hashes_in_place(run: RunFolder, cases: pd.DataFrame) -> dict[str, str]:
-    """For a folder without a snapshot, such as a site's own: of those images that are still where they were."""
+    """For a folder without a snapshot, such as an earlier version's: of those images that are still where they were."""
     return {image: file_hash(run.path / image) for image in set(cases["image"]) if (run.path / image).is_file()}
 
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from fedmolar.data.cases import OF_ONE_VIEW
 from fedmolar.data.snapshot import Snapshot
 from fedmolar.errors import RunFailed
 from fedmolar.protocol.messages import CaseList, CurvePoint
@@ -17,9 +18,7 @@ from fedmolar_analysis.task import Task
 
 _SPLIT_COLUMNS = ["case", "image", "site", "patient", "label", "split", "fold", "subclass"]
 _PREDICTION_COLUMNS = ["case", "site", "patient", "split", "label", "model", "variant", "fold", "seed"]
-_KNOWN_COLUMNS = re.compile(
-    "|".join([*_SPLIT_COLUMNS, "image_wide", "source", "crop_recipe", "roi_(left|top|right|bottom)"])
-)
+_KNOWN_COLUMNS = re.compile("|".join([*_SPLIT_COLUMNS, "source", f"({OF_ONE_VIEW})(_wide)?"]))
 LEARNING_CURVE = "training/learning-curve.csv"
 MODEL_KEY = ["model", "variant", "fold", "seed"]
 COSTS = ["kind", "megabytes", "seconds", "images", "training_seconds", "penalty"]
