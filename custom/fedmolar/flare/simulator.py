@@ -60,7 +60,12 @@ def _environment(study: StudyPlan) -> dict[str, str]:
     # Sites run in folders of their own, where a relative PYTHONPATH would no longer find a user's strategy or model.
     paths = [str(Path(path).resolve()) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
     threads = str(study.settings.run.threads or 1)
-    return {"PYTHONPATH": os.pathsep.join(paths), "OMP_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": "1"}
+    return {
+        "PYTHONPATH": os.pathsep.join(paths),
+        "OMP_NUM_THREADS": threads,
+        "OPENBLAS_NUM_THREADS": "1",
+        "MALLOC_ARENA_MAX": "1",  # Or each of NVFlare's many threads keeps the freed weights that it once carried.
+    }
 
 
 @phase("Training")
