@@ -6,7 +6,7 @@ model files and a report. Run nothing else meanwhile.
   arm     images a second of ResNet-34 at 224 px, in the training loop alone
   short   local, centralized and FedAvg at eight sites, with ResNet-18 at 224 px, for one epoch
   long    the same on four times the cases, for two rounds of two epochs
-  memory  the peak in each fifth of 30 rounds
+  memory  the peak in each fifth of the time until the last of 30 rounds; the first fifth is start-up
 """
 
 import argparse
@@ -15,6 +15,7 @@ import os
 import shlex
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -89,7 +90,10 @@ class Row:
         return self._beside_flower(*PRECISIONS)
 
     def memory(self) -> Iterator[str]:
-        fifths = np.array_split(self._fedmolar("auto").memory_gb, 5)
+        cost = self._fedmolar("auto")
+        # Without what follows the last round: the report, and NVFlare's import of torch as it shuts down.
+        after = time.time() - (self.folder / "auto" / "work" / "progress.jsonl").stat().st_mtime
+        fifths = np.array_split(cost.memory_gb[: int(len(cost.memory_gb) * (1 - after / cost.seconds))], 5)
         yield f"peak GB in each fifth: {', '.join(f'{max(fifth, default=np.nan):.2f}' for fifth in fifths)}"
 
     def _beside_flower(self, *precisions: str) -> Iterator[str]:
