@@ -84,7 +84,7 @@ def _cases(run: RunData) -> pd.DataFrame:
     if (roots := f"image_{ROOTS}") in cases:  # The run did not use them, so they are still relative to their manifest.
         homes = (max(manifests, key=lambda one: len(commonpath([one.parent, image]))) for image in cases["image"])
         cases[roots] = [path and home.parent / path for home, path in zip(homes, cases[roots], strict=True)]
-    if f"image_{WIDE}" in cases:  # The wide view is the one to show a person.
+    if run.info.view != WIDE and f"image_{WIDE}" in cases:  # The wide view is the one to show a person.
         cases = cases.drop(columns="crop_recipe").rename(columns={"image": f"image_{run.info.view}"})
         cases.columns = cases.columns.str.replace(f"^({OF_ONE_VIEW})_{WIDE}$", r"\1", regex=True)
     return cases.assign(image=[run.folder.path / image for image in cases["image"]])

@@ -67,8 +67,9 @@ def read_manifests(
             cases = _read_cases(table, task, site)
             if view != WIDE and f"image_{view}" in cases:
                 # The wide image is kept at hand, since it is the one to show a person.
-                wide = cases.filter(regex=f"^({OF_ONE_VIEW})$").add_suffix(f"_{WIDE}")
-                cases = cases.drop(columns=[f"image_{view}", *cases.filter(regex="^roi_")])
+                own = cases.filter(regex=f"^({OF_ONE_VIEW})$")
+                wide = own.add_suffix(f"_{WIDE}")
+                cases = cases.drop(columns=[f"image_{view}", *own.filter(like="roi_")])
                 cases = cases.assign(image=image_paths(table, f"image_{view}"), crop_recipe=view, **wide)
                 manifest.view = view
             prefix = f"{site}/" if len(paths) > 1 else ""
