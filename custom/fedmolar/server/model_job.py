@@ -46,10 +46,8 @@ class ModelJob(ABC):
         finished = roster.plan.finished.get(training)
         self.histogram = histogram_for(finished.info, finished.threshold) if finished and roster.plan.bounded else None
         if self._checkpoint.exists():
-            self.saved, self.result = (
-                load_arrays(self._checkpoint),
-                Result.model_validate(load_record(self._checkpoint)),
-            )
+            self.saved = load_arrays(self._checkpoint)  # This verifies the record too.
+            self.result = Result.model_validate(load_record(self._checkpoint, verify=False))
 
     @abstractmethod
     def train_and_score(self) -> None:
